@@ -1,0 +1,29 @@
+"""The parts for a `model.fit` of your own. Importing this registers them with Keras."""
+
+import os
+
+import keras
+
+from keras_selcurr.curricula.confidence import ConfidenceCurriculum
+from keras_selcurr.curricula.coverage import CoverageCurriculum
+from keras_selcurr.difficulty.mcd import mcd_difficulty
+from keras_selcurr.losses.confidence_aware import ConfidenceAwareLoss
+from keras_selcurr.losses.selective import SelectiveLoss
+from keras_selcurr.models.selective_net import selective_net
+from keras_selcurr.stats.pacing import ExponentialPacing
+
+__all__ = [
+    "ConfidenceAwareLoss",
+    "ConfidenceCurriculum",
+    "CoverageCurriculum",
+    "ExponentialPacing",
+    "SelectiveLoss",
+    "load_model",
+    "mcd_difficulty",
+    "selective_net",
+]
+
+
+def load_model(path: str | os.PathLike[str]) -> keras.Model:
+    """Load a `.keras` file in Keras's safe mode, with this package's classes registered."""
+    return keras.saving.load_model(path, safe_mode=True)

@@ -1,0 +1,64 @@
+"""The `selcurr-keras` command. Each command imports its workflow only when it runs."""
+
+import errno
+from typing import Any
+
+import click
+
+from keras_selcurr.cli import (
+    calibrate,
+    compare,
+    evaluate,
+    export,
+    import_original,
+    predict,
+    score,
+    sweep,
+    train,
+)
+from keras_selcurr.errors import SelcurrError, Stopped
+from keras_selcurr.signals import on_stop, stop_now
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with on_stop(stop_now):
+                return super().invoke(ctx)
+        except SelcurrError as error:
+            message, status = f"Error: {error}", error.status
+        except Stopped as stop:
+            message, status = f"Stopped. {ctx.meta.get('go_on', '')}", stop.status
+        except OSError as error:
+            if error.errno == errno.EPIPE:
+                raise
+            message, status = f"Error: {error}. {ctx.meta.get('go_on', '')}", 1
+        click.echo(message.rstrip(), err=True)
+        raise click.exceptions.Exit(status)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="keras-selcurr")
+def main() -> None:
+    """Train classifiers that know when to abstain, and ship them.
+
+    \b
+    Try it:  selcurr-keras train --data digits --out runs/digits
+    """
+
+
+for _module in (
+    train,
+    score,
+    calibrate,
+    evaluate,
+    predict,
+    export,
+    import_original,
+    sweep,
+    compare,
+):
+    main.add_command(_module.command)

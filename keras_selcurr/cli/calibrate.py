@@ -1,0 +1,70 @@
+from pathlib import Path
+
+import click
+
+from keras_selcurr.cli import shared
+from keras_selcurr.environment import start_tensorflow
+from keras_selcurr.errors import NotCertifiedError
+
+
+@click.command("calibrate")
+@click.argument("run", type=shared.PATH, required=False)
+@click.option("--data", metavar="SOURCE", help="Held-out examples, in place of the run's own.")
+@shared.predictions_option
+@click.option("--coverage", type=float, help="Accept this share of the inputs.")
+@click.option("--max-risk", type=float, help="Accept as much as can be certified at this error.")
+@click.option("--delta", type=float, help="The chance that the certificate fails.  [default: 0.05]")
+@click.option("--selector", help=f"{shared.SELECTORS}  [default: the one in use]")
+@click.option("--skip-trained", is_flag=True, help="Leave out --data that the run trained on.")
+@shared.trust_option
+@shared.json_option
+def command(
+    run: Path | None,
+    data: str | None,
+    predictions: Path | None,
+    coverage: float | None,
+    max_risk: float | None,
+    delta: float | None,
+    selector: str | None,
+    skip_trained: bool,
+    body: str | None,
+    as_json: bool,
+) -> None:
+    """Set a new coverage, certified risk or selector, with no retraining."""
+    from keras_selcurr.report import text
+    from keras_selcurr.runs.folder import RunFolder
+    from keras_selcurr.workflows.calibrate_file import calibrate_file
+    from keras_selcurr.workflows.goals import parse_goal, require_goal
+
+    shared.check_run_or_file(run, predictions, data)
+    goal = parse_goal(coverage, max_risk, delta)
+    try:
+        if run is None:
+            assert predictions is not None
+            result = calibrate_file(predictions, require_goal(goal), selector)
+        else:
+            folder = RunFolder.finished(run)
+            start_tensorflow()
+            from keras_selcurr.workflows.calibrate import calibrate_run
+
+            result = calibrate_run(folder, goal, selector, data, skip_trained, body)
+    except NotCertifiedError as error:
+        if as_json:
+            nothing = dict.fromkeys(("threshold", "coverage", "selective_risk", "certificate"))
+            shared.echo_json(nothing | {"reason": str(error)})
+        raise
+    if as_json:
+        shared.echo_json(result)
+        return
+    click.echo(
+        f"Accepts {text.percent(result['coverage'])} of {result['examples']:,} calibration "
+        f"examples at {text.percent(result['selective_risk'], 2)} error."
+    )
+    if run is not None:
+        metrics = RunFolder(run).metrics()
+        shared.echo_summary(metrics, metrics["test"], "test examples")
+        return
+    if result["certificate"]:
+        click.echo(text.promise(result["certificate"]))
+    power = f" with p = {result['pnorm_power']}" if result["selector"] == "pnorm" else ""
+    click.echo(f"Accept where {result['selector']}{power} is at least {result['threshold']!r}.")

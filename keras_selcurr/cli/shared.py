@@ -1,0 +1,76 @@
+"""Options and output that several commands have."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from keras_selcurr.errors import InputError
+
+PATH = click.Path(path_type=Path)
+FILE = click.Path(path_type=Path, dir_okay=False)
+SOURCES = "digits, tfds:NAME, a folder of pictures, a .csv or .tsv, or an .npz."
+SELECTORS = "auto, head, softmax, entropy, margin, pnorm or mc-dropout."
+
+config_argument = click.argument("config", type=PATH, required=False, metavar="[CONFIG.yaml]")
+set_option = click.option(
+    "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Any setting; repeatable."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+report_option = click.option("--report", type=FILE, metavar="FILE.html", help="Write a report.")
+predictions_option = click.option(
+    "--predictions", type=PATH, metavar="FILE", help="Any model's predictions, in place of a run."
+)
+trust_option = click.option(
+    "--body", metavar="MODULE:FUNCTION", help="Import the run's own body, if it has custom layers."
+)
+
+
+def quoted(path: Path) -> str:
+    return shlex.quote(str(path))
+
+
+def on_interruption(advice: str) -> None:
+    click.get_current_context().meta["go_on"] = advice
+
+
+def echo_json(value: Any) -> None:
+    from keras_selcurr.files import to_json
+
+    click.echo(to_json(value), nl=False)
+
+
+def check_run_or_file(run: Path | None, predictions: Path | None, data: str | None) -> None:
+    if (run is None) == (predictions is None):
+        raise InputError("Give either a run's folder or --predictions FILE.")
+    if predictions and data:
+        raise InputError("--data needs a run to predict with. Leave it out with --predictions.")
+
+
+def check_suffix(path: Path | None, option: str, *suffixes: str) -> None:
+    """Keeps a slip of the hand from writing over data, a config or a model."""
+    if path is not None and path.suffix.lower() not in suffixes:
+        raise InputError(f"{option} must end in {' or '.join(suffixes)}, got {path}.")
+
+
+def echo_summary(about: dict[str, Any], figures: dict[str, Any] | None, noun: str) -> None:
+    from keras_selcurr.report.text import summary
+    from keras_selcurr.stats.metrics import worst_class
+
+    click.echo("\n".join(summary(about, figures, worst_class(figures) if figures else None, noun)))
+
+
+def echo_finished(path: Path) -> None:
+    from keras_selcurr.runs.folder import RunFolder
+
+    run = RunFolder(path)
+    metrics = run.metrics()
+    echo_summary(metrics, metrics["test"], "test examples")
+    inputs = "TEXTS.txt" if run.facts().kind == "text" else "PICTURES"
+    click.echo(
+        f"Report: {run.report_file}\n"
+        f"Next:   selcurr-keras predict {quoted(path)} {inputs}\n"
+        f"        selcurr-keras calibrate {quoted(path)} --max-risk 0.05\n"
+        f"        selcurr-keras export {quoted(path)} --out FOLDER --version 1"
+    )

@@ -1,0 +1,27 @@
+from pathlib import Path
+
+import click
+
+from keras_selcurr.cli import shared
+from keras_selcurr.environment import start_tensorflow
+
+
+@click.command("sweep")
+@click.argument("file", type=shared.PATH, metavar="SWEEP.yaml")
+@click.option("--out", required=True, type=shared.PATH, metavar="FOLDER")
+@click.option("--data", metavar="SOURCE", help="In place of the file's.")
+@click.option("--body", help="In place of the file's.")
+@shared.set_option
+def command(file: Path, out: Path, assignments: tuple[str, ...], **flags: str | None) -> None:
+    """Train a grid of runs. Run it again to go on."""
+    from keras_selcurr.config.load import parse_assignments
+    from keras_selcurr.config.sweep import load_sweep
+
+    given = {key: value for key, value in flags.items() if value is not None}
+    runs = load_sweep(file, given | parse_assignments(assignments))
+    shared.on_interruption("To go on, run the same command.")
+    start_tensorflow()
+    from keras_selcurr.workflows.sweep import sweep
+
+    sweep(runs, out)
+    click.echo(f"Finished {len(runs):,} runs.\nNext: selcurr-keras compare {shared.quoted(out)}")

@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from keras_selcurr.cli import shared
+from keras_selcurr.config.presets import METHODS
+
+
+@click.command("train")
+@shared.config_argument
+@click.option("--data", metavar="SOURCE", help=shared.SOURCES)
+@click.option("--out", required=True, type=shared.PATH, metavar="RUN", help="The run's folder.")
+@click.option("--test-data", metavar="SOURCE", help="A second source, all of it the test split.")
+@click.option("--method", help=f"{', '.join(METHODS)}.  [default: curriculum]")
+@click.option(
+    "--body",
+    help="small-cnn, cnn, vgg16, resnet18, resnet34, densenet121, minilm, distilbert, bert, a "
+    "KerasHub preset, hf://NAME, a preset folder, or module:function.  [default: suits the data]",
+)
+@click.option("--coverage", type=float, help="The share of inputs to accept.  [default: 0.8]")
+@click.option("--max-risk", type=float, help="Cut where this error rate can be certified.")
+@click.option("--delta", type=float, help="The chance that the certificate fails.  [default: 0.05]")
+@click.option("--selector", help=f"{shared.SELECTORS}  [default: auto]")
+@click.option("--epochs", type=int, help="[default: suits the body and the data]")
+@click.option("--batch-size", type=int, help="Over all devices.  [default: suits the body]")
+@click.option("--seed", type=int, help="Of weights and batches, not of the splits.  [default: 0]")
+@shared.set_option
+@click.option("--resume", is_flag=True, help="Go on with an interrupted run.")
+@click.option("--overwrite", is_flag=True, help="Replace an existing run.")
+def command(
+    config: Path | None,
+    out: Path,
+    assignments: tuple[str, ...],
+    resume: bool,
+    overwrite: bool,
+    **flags: Any,
+) -> None:
+    """Train, calibrate, evaluate and export a selective classifier."""
+    from keras_selcurr.config.load import parse_assignments
+    from keras_selcurr.workflows.start import start_training
+
+    advice = "with --resume in place of --overwrite" if overwrite else "with --resume"
+    shared.on_interruption(f"To go on, run the same command {advice}.")
+    start_training(config, flags, parse_assignments(assignments), out, resume, overwrite)
+    shared.echo_finished(out)

@@ -1,0 +1,1 @@
+"""Settings, method presets and recipes."""

@@ -1,0 +1,46 @@
+"""What a body's name means."""
+
+import re
+from typing import Literal
+
+Kind = Literal["image", "text"]
+
+# The least height and width that each body's pooling layers leave a pixel of.
+BUILT_IN = {"small-cnn": 1, "cnn": 16, "vgg16": 32}
+
+PRETRAINED: dict[str, tuple[Kind, str]] = {
+    "resnet18": ("image", "hf://timm/resnet18.a1_in1k"),
+    "resnet34": ("image", "hf://timm/resnet34.a1_in1k"),
+    "densenet121": ("image", "hf://timm/densenet121.tv_in1k"),
+    "bert": ("text", "hf://google-bert/bert-base-cased"),
+    "distilbert": ("text", "hf://distilbert/distilbert-base-uncased"),
+    "minilm": ("text", "hf://sentence-transformers/all-MiniLM-L6-v2"),
+}
+
+DEFAULT_BODY: dict[Kind, str] = {"image": "small-cnn", "text": "minilm"}
+TRANSFER_BODY: dict[Kind, str] = {"image": "resnet18", "text": "minilm"}
+
+
+def is_named(body: str) -> bool:
+    return body in BUILT_IN or body in PRETRAINED
+
+
+def is_custom(body: object) -> bool:
+    """Whether the name has the form `module:function`."""
+    return isinstance(body, str) and re.fullmatch(r"[\w.]+:\w+", body) is not None
+
+
+def is_preset(body: str) -> bool:
+    """Whether KerasHub loads it."""
+    return body not in BUILT_IN and not is_custom(body)
+
+
+def preset_of(body: str) -> str:
+    return PRETRAINED[body][1] if body in PRETRAINED else body
+
+
+def reads(body: str) -> Kind | None:
+    """The body's kind of input, where its name alone tells."""
+    if not is_preset(body):
+        return "image"
+    return next((kind for kind, preset in PRETRAINED.values() if preset == preset_of(body)), None)

@@ -1,0 +1,137 @@
+"""From a file, flags and `--set` to one validated Config."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from keras_selcurr.config.bodies import is_custom, is_named
+from keras_selcurr.config.presets import METHODS
+from keras_selcurr.config.schema import FORMAT, Config, flatten, nest
+from keras_selcurr.config.yaml_file import parse_yaml, read_yaml
+from keras_selcurr.errors import InputError, suggestion
+
+Settings = dict[str, Any]
+
+KEYS = list(Config().flat())
+_SHORT_KEYS = {
+    "data": "data.source",
+    "test_data": "data.test_source",
+    "objective": "objective.kind",
+    "smoothing": "smoothing.kind",
+    "difficulty": "difficulty.kind",
+    "curriculum": "curriculum.kind",
+}
+_SECTIONS = {key.partition(".")[0] for key in KEYS if "." in key}
+_SOURCE_KEYS = ("data.source", "data.test_source")
+_BODY_KEYS = ("body", "difficulty.transfer_body")
+
+
+def load_config(
+    file: Path | None = None,
+    flags: Mapping[str, Any] | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Config:
+    """Later wins: defaults, the file's method, the file, the flags' method, flags, settings."""
+    from_file = layer(read_yaml(file), file.parent) if file else {}
+    given = layer({key: value for key, value in (flags or {}).items() if value is not None})
+    overrides = layer(settings or {})
+    return combine([from_file], given | overrides, flags=given.keys() - overrides.keys())
+
+
+def combine(from_files: list[Settings], commanded: Settings, flags: Iterable[str] = ()) -> Config:
+    """Stack layers of settings, each above its own method's preset."""
+    flat: Settings = {}
+    for settings in (*from_files, commanded):
+        flat |= METHODS.get(str(settings.get("method")), {}) | settings
+    config = validate(flat, flags)
+    for key in _BODY_KEYS:
+        if is_custom(flat.get(key)) and key not in commanded:
+            option = "--body " if key == "body" else f"--set {key}="
+            raise InputError(
+                f"A file names the body {flat[key]}, and code is only imported when the command "
+                f"names it. If you trust it, add {option}{flat[key]}."
+            )
+    return config
+
+
+def layer(settings: Mapping[str, Any], folder: Path = Path()) -> Settings:
+    """Settings under their full dotted keys, with paths made absolute from `folder`."""
+    flat: Settings = {}
+    for typed, value in flatten(dict(settings)).items():
+        if value is None and typed in _SECTIONS:
+            continue
+        value = os.fspath(value) if isinstance(value, os.PathLike) else value
+        key = typed.lower().replace("-", "_")
+        if key == "difficulty" and str(value).lower().endswith((".csv", ".tsv")):
+            key = "difficulty.file"
+        key = _SHORT_KEYS.get(key, key)
+        if key not in KEYS:
+            same_name = [known for known in KEYS if _last(known) == _last(key)]
+            hint = f"Did you mean {' or '.join(same_name)}?" if same_name else suggestion(key, KEYS)
+            raise InputError(f"There is no setting {typed}. {hint}")
+        flat[key] = _anchored(key, value, folder)
+    return flat
+
+
+def _last(key: str) -> str:
+    return key.rpartition(".")[2]
+
+
+def _anchored(key: str, value: Any, folder: Path) -> Any:
+    if value is None or isinstance(value, list):
+        return value
+    name = str(value)
+    path = folder / os.path.expanduser(name)  # noqa: PTH111 (Path's version can raise)
+    is_path = (
+        key == "difficulty.file"
+        or (key in _SOURCE_KEYS and name != "digits" and not name.startswith("tfds:"))
+        or (key in _BODY_KEYS and not is_named(name) and path.is_dir())
+    )
+    return os.path.abspath(path) if is_path else value  # noqa: PTH100 (links stay as typed)
+
+
+def source_name(source: str | os.PathLike[str]) -> str:
+    """A data source as a config holds it."""
+    return str(_anchored("data.source", os.fspath(source), Path()))
+
+
+def parse_assignments(assignments: Iterable[str]) -> Settings:
+    settings = {}
+    for assignment in assignments:
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise InputError(f"--set takes key=value, got {assignment}. Example: --set epochs=10.")
+        is_text = key.endswith(("_column", "_prefix"))
+        settings[key] = value if is_text else parse_yaml(value, f"--set {key}")
+    return settings
+
+
+def validate(flat: Settings, flags: Iterable[str] = ()) -> Config:
+    if flat.get("format", FORMAT) != FORMAT:
+        raise InputError(
+            f"This version reads configs of format {FORMAT}, got {flat['format']}. "
+            "Upgrade keras-selcurr."
+        )
+    try:
+        return Config.model_validate(nest(flat))
+    except ValidationError as error:
+        problem = error.errors()[0]
+    key = ".".join(str(part) for part in problem["loc"][:2])
+    name = f"--{key.replace('_', '-')}" if key in flags and "." not in key else key
+    if problem["type"] == "value_error":
+        raise InputError(f"{name} {problem['ctx']['error']}".strip())
+    rule = problem["msg"].replace("Input should", "must")
+    raise InputError(f"{name} {rule}, got {problem['input']!r:.80}.")
+
+
+def read_stored(file: Path) -> Config:
+    """The config of a run, for reading only: a body that it names is not cleared for import."""
+    return validate(layer(read_yaml(file), file.parent))
+
+
+def to_yaml(config: Config) -> str:
+    return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)

@@ -1,0 +1,168 @@
+"""Defaults that depend on the body and the data."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from keras_selcurr.config import bodies
+from keras_selcurr.config.bodies import Kind
+from keras_selcurr.config.schema import Config, resolved
+from keras_selcurr.errors import InputError
+from keras_selcurr.stats.pacing import default_step_length
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a body is trained. Small data gets more than `epochs`, to reach `min_steps`."""
+
+    optimizer: str
+    learning_rate: float
+    batch_size: int
+    epochs: int
+    min_steps: int = 0
+    schedule: str = "cosine"
+    warmup: float = 0.05
+    step_decay: float = 0
+    weight_decay: float = 0
+    l2: float = 0
+    dropout: float = 0.1
+    rotation: float = 0
+    shift: float = 0
+    flip: bool = False
+
+
+_RECIPES = {
+    "small-cnn": Recipe("adamw", 3e-3, 64, 10, 900, weight_decay=0.05, dropout=0.2, shift=0.05),
+    "cnn": Recipe("sgd", 0.05, 128, 30, 900, l2=5e-4, dropout=0.25, shift=0.1, flip=True),
+    # The recipe of the original SelectiveNet code.
+    "vgg16": Recipe(
+        "sgd",
+        0.1,
+        128,
+        300,
+        schedule="step",
+        warmup=0,
+        step_decay=1e-6,
+        l2=5e-4,
+        dropout=0.5,
+        rotation=15,
+        shift=0.1,
+        flip=True,
+    ),
+    "minilm": Recipe("adamw", 1e-4, 32, 3, 200, "linear", warmup=0.1, weight_decay=0.01),
+}
+_CUSTOM = Recipe("adamw", 1e-3, 64, 10, 900, weight_decay=0.01, dropout=0)
+_FROZEN = Recipe("adamw", 2e-3, 64, 10, 800, weight_decay=0.05)
+_FINE_TUNING = {
+    "image": Recipe("adamw", 5e-4, 64, 5, 200, weight_decay=0.05, shift=0.1, flip=True),
+    "text": Recipe("adamw", 3e-5, 32, 3, 200, "linear", warmup=0.1, weight_decay=0.01),
+}
+_MOST_EPOCHS = 60
+_LONGEST_SIDE = {False: 64, True: 224}  # by whether the body is pretrained
+_OBJECTIVE_WARMUP = {"gamblers": 1 / 3, "self-adaptive": 0.5}
+
+
+def choose_body(config: Config, kind: Kind) -> str:
+    body = config.body or bodies.DEFAULT_BODY[kind]
+    check_kind(body, bodies.reads(body), kind)
+    if config.model.frozen and not bodies.is_preset(body) and not bodies.is_custom(body):
+        raise InputError(
+            f"model.frozen needs a pretrained body, got {body}. Try --body "
+            f"{bodies.TRANSFER_BODY[kind]}."
+        )
+    return body
+
+
+def check_kind(body: str, reads: Kind | None, kind: Kind) -> None:
+    if reads not in (None, kind):
+        raise InputError(
+            f"The body {body} reads {reads}s, but the data holds {kind}s. "
+            f"Leave --body out, or use --body {bodies.DEFAULT_BODY[kind]}."
+        )
+
+
+def choose_image_shape(
+    config: Config, body: str, shapes: list[tuple[int, int, int]]
+) -> tuple[int, int, int]:
+    """Height, width and channels, from the settings and a sample of the images' own shapes."""
+    least = bodies.BUILT_IN.get(body, 1)
+    channels = config.data.channels or max(shape[2] for shape in shapes)
+    if config.data.image_size:
+        if min(config.data.image_size) < least:
+            raise InputError(
+                f"{body} needs images of at least {least} pixels a side, got data.image_size "
+                f"{list(config.data.image_size)}."
+            )
+        return (*config.data.image_size, channels)
+    sizes = sorted({shape[:2] for shape in shapes})
+    typical = sorted(max(shape[:2]) for shape in shapes)[len(shapes) // 2]
+    height, width = sizes[0] if len(sizes) == 1 else (typical, typical)
+    scale = min(1, _LONGEST_SIDE[bodies.is_preset(body)] / max(height, width))
+    return max(least, round(height * scale)), max(least, round(width * scale)), channels
+
+
+def apply_recipe(
+    config: Config, kind: Kind, examples: int, classes: int, shape: tuple[int, ...] | None
+) -> Config:
+    """Fill in every setting that the user left open."""
+    body = choose_body(config, kind)
+    recipe = _recipe(body, kind, config.model.frozen)
+    batch_size = config.batch_size or max(2, min(recipe.batch_size, examples))
+    per_epoch = math.ceil(examples / batch_size)
+    enough = min(_MOST_EPOCHS, math.ceil(recipe.min_steps / per_epoch))
+    epochs = config.epochs or max(recipe.epochs, enough)
+    pacing = config.curriculum
+    defaults: dict[str, Any] = {
+        "body": body,
+        "epochs": epochs,
+        "batch_size": batch_size,
+        "data.image_size": shape and shape[:2],
+        "data.channels": shape and shape[2],
+        # ImageNet bodies shrink their input 32 times; frozen, they cannot adapt to a small one.
+        "model.min_side": (128 if config.model.frozen else 64) if shape else None,
+        "model.dropout": recipe.dropout,
+        "model.l2": recipe.l2,
+        "objective.reward": min(2.2, 1 + 0.6 * (classes - 1)),
+        "objective.warmup": _OBJECTIVE_WARMUP.get(config.objective.kind),
+        "difficulty.transfer_body": bodies.TRANSFER_BODY[kind],
+        "curriculum.step_length": default_step_length(
+            epochs * per_epoch, pacing.start, pacing.growth
+        ),
+        "curriculum.mask_epochs": math.ceil(epochs / 3),
+        "training.optimizer": recipe.optimizer,
+        "training.learning_rate": recipe.learning_rate,
+        "training.schedule": recipe.schedule,
+        "training.warmup": recipe.warmup,
+        "training.step_decay": recipe.step_decay,
+        "training.weight_decay": recipe.weight_decay,
+        "augmentation.rotation": recipe.rotation,
+        "augmentation.shift": recipe.shift,
+        # Grey pictures are more often digits, documents or scans than photographs.
+        "augmentation.flip": recipe.flip and shape is not None and shape[2] == 3,
+    }
+    given = config.flat()
+    filled = config.updated({key: value for key, value in defaults.items() if given[key] is None})
+    _check(filled, kind, classes)
+    return filled
+
+
+def _recipe(body: str, kind: Kind, frozen: bool) -> Recipe:
+    if frozen:
+        return _FROZEN
+    if bodies.is_custom(body):
+        return _CUSTOM
+    by_preset = {bodies.preset_of(name): recipe for name, recipe in _RECIPES.items()}
+    return by_preset.get(bodies.preset_of(body), _FINE_TUNING[kind])
+
+
+def _check(config: Config, kind: Kind, classes: int) -> None:
+    if config.objective.kind == "gamblers" and resolved(config.objective.reward) > classes:
+        raise InputError(
+            f"objective.reward must be at most the number of classes, {classes}, "
+            f"got {config.objective.reward:g}."
+        )
+    if any(config.augmentation.model_dump().values()) and (kind == "text" or config.model.frozen):
+        raise InputError(
+            "Augmentation needs images and a body that is not frozen. Set augmentation.rotation "
+            "and augmentation.shift to 0, and augmentation.flip to false."
+        )

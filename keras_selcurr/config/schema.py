@@ -1,0 +1,211 @@
+"""Every setting, with its type and range. None means: chosen to suit the body and the data."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from keras_selcurr import limits
+from keras_selcurr.config.presets import METHODS
+from keras_selcurr.errors import InputError, suggestion
+
+FORMAT = 1
+Selector = Literal["auto", "head", "softmax", "entropy", "margin", "pnorm", "mc-dropout"]
+
+
+def check_rate(value: float, name: str = "", one_allowed: bool = False) -> float:
+    if not (0 < value < 1 or (one_allowed and value == 1)):
+        rule = "at most 1" if one_allowed else "below 1"
+        fix = f" For {value:g}%, write {value / 100:g}." if 1 <= value <= 100 else ""
+        raise InputError(f"{name} must be above 0 and {rule}, got {value:g}.{fix}".lstrip())
+    return value
+
+
+Share = Annotated[float, AfterValidator(lambda value: check_rate(value, one_allowed=True))]
+Rate = Annotated[float, AfterValidator(lambda value: check_rate(value))]
+Unit = Annotated[float, Field(ge=0, le=1)]
+BelowOne = Annotated[float, Field(ge=0, lt=1)]
+Weight = Annotated[float, Field(ge=0)]
+Count = Annotated[int, Field(ge=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**31)]
+Side = Annotated[int, Field(ge=1, le=limits.IMAGE_SIDE)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+
+class Data(Section):
+    source: str | None = None
+    test_source: str | None = None
+    split_seed: Seed = 0
+    test_share: Rate = 0.2
+    validation_share: Rate = 0.2
+    max_validation: Count = 5000
+    image_size: tuple[Side, Side] | None = None
+    channels: Literal[1, 3] | None = None
+    skip_broken: bool = False
+    image_column: str = "image"
+    text_column: str = "text"
+    label_column: str = "label"
+    split_column: str = "split"
+    group_column: str = "group"
+    votes_prefix: str = "votes_"
+
+    @field_validator("image_size", mode="before")
+    @classmethod
+    def _square(cls, size: Any) -> Any:
+        return (size, size) if isinstance(size, int) else size
+
+
+class Model(Section):
+    pretrained: bool = True
+    frozen: bool = False
+    head: Literal["paper", "original"] = "paper"
+    min_side: Side | None = None
+    max_tokens: Annotated[int, Field(ge=3)] = 128
+    dropout: BelowOne | None = None
+    l2: Weight | None = None
+
+
+class Objective(Section):
+    kind: Literal["cross-entropy", "selective", "gamblers", "self-adaptive"] = "selective"
+    form: Literal["paper", "original"] = "paper"
+    penalty: Weight = 32
+    alpha: Unit = 0.5
+    entropy: Weight = 0
+    reward: Annotated[float, Field(gt=1)] | None = None
+    momentum: Unit = 0.9
+    warmup: BelowOne | None = None
+    class_weights: Literal["none", "balanced"] = "none"
+
+
+class Smoothing(Section):
+    kind: Literal["none", "uniform", "model-confidence", "human-confidence"] = "none"
+    alpha: BelowOne = 0.1
+    gamma: Weight = 0.01
+
+    @model_validator(mode="after")
+    def _leaves_the_label(self) -> Self:
+        if self.alpha + self.gamma >= 1:
+            raise ValueError(f"needs alpha + gamma below 1, got {self.alpha:g} + {self.gamma:g}.")
+        return self
+
+
+class Difficulty(Section):
+    kind: Literal["mcd", "transfer", "model-confidence", "human-confidence"] = "mcd"
+    file: str | None = None
+    dimensions: Count = 32
+    reference_share: Share = 0.5
+    transfer_body: str | None = None
+
+
+class Curriculum(Section):
+    kind: Literal["none", "coverage", "easy-first", "mask"] = "coverage"
+    balanced: bool = False
+    start: Share = 0.04
+    growth: Annotated[float, Field(gt=1)] = 1.9
+    step_length: Count | None = None
+    admitted: Share = 0.8
+    mask_epochs: Count | None = None
+
+
+class Training(Section):
+    optimizer: Literal["sgd", "adamw"] | None = None
+    learning_rate: Annotated[float, Field(gt=0)] | None = None
+    schedule: Literal["cosine", "linear", "step"] | None = None
+    warmup: BelowOne | None = None
+    decay_epochs: Count | list[Count] = 25
+    decay_factor: Share = 0.5
+    step_decay: Weight | None = None
+    momentum: BelowOne = 0.9
+    nesterov: bool = True
+    weight_decay: Weight | None = None
+    max_steps: Count | None = None
+
+
+class Augmentation(Section):
+    rotation: Annotated[float, Field(ge=0, le=180)] | None = None
+    shift: BelowOne | None = None
+    flip: bool | None = None
+
+
+class Speed(Section):
+    tuned_layers: bool = True
+
+
+class Config(Section):
+    format: Literal[1] = 1
+    method: str = "curriculum"
+    body: str | None = None
+    coverage: Share = 0.8
+    selector: Selector = "auto"
+    max_risk: Rate | None = None
+    delta: Rate = 0.05
+    epochs: Count | None = None
+    batch_size: Annotated[int, Field(ge=2)] | None = None
+    seed: Seed = 0
+    data: Data = Data()
+    model: Model = Model()
+    objective: Objective = Objective()
+    smoothing: Smoothing = Smoothing()
+    difficulty: Difficulty = Difficulty()
+    curriculum: Curriculum = Curriculum()
+    training: Training = Training()
+    augmentation: Augmentation = Augmentation()
+    speed: Speed = Speed()
+
+    @field_validator("method")
+    @classmethod
+    def _known(cls, method: str) -> str:
+        if method not in METHODS:
+            raise ValueError(f"must name a method, got {method}. {suggestion(method, METHODS)}")
+        return method
+
+    @model_validator(mode="after")
+    def _compatible(self) -> Self:
+        if self.selector == "head" and self.objective.kind == "cross-entropy":
+            raise ValueError(
+                f"The selector head needs a selection head, and {self.method} trains none. "
+                "Use --selector auto."
+            )
+        if self.smoothing.kind != "none" and self.objective.kind in ("gamblers", "self-adaptive"):
+            raise ValueError(
+                f"The {self.objective.kind} objective takes no smoothing, got "
+                f"{self.smoothing.kind}. Set smoothing.kind=none."
+            )
+        if self.model.frozen and not self.model.pretrained:
+            raise ValueError("model.frozen needs model.pretrained: random weights must be trained.")
+        return self
+
+    def flat(self) -> dict[str, Any]:
+        """The settings under dotted keys, as `--set` takes them."""
+        return flatten(self.model_dump(mode="json"))
+
+    def updated(self, changes: dict[str, Any]) -> "Config":
+        return Config.model_validate(nest(self.flat() | changes))
+
+
+def flatten(settings: dict[Any, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def nest(flat: dict[str, Any]) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for key, value in flat.items():
+        section, _, name = key.rpartition(".")
+        (nested.setdefault(section, {}) if section else nested)[name] = value
+    return nested
+
+
+def resolved(value: Any) -> Any:
+    """A setting that may be None in a user's config, read after the recipe has filled it in."""
+    assert value is not None, "the config has not been through apply_recipe"
+    return value

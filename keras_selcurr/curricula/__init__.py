@@ -1,0 +1,1 @@
+"""Keras Sequences whose batches follow from (seed, step) alone."""

@@ -1,0 +1,76 @@
+"""The coverage-calibrated curriculum."""
+
+from typing import Any
+
+import numpy as np
+
+from keras_selcurr.config.schema import check_rate
+from keras_selcurr.curricula.batches import Batches
+from keras_selcurr.stats.pacing import ExponentialPacing, ceil_share, easiest_first
+
+
+class CoverageCurriculum(Batches):
+    """Batches that hold ⌈batch_size · coverage⌉ easy examples, and hard ones for the rest.
+
+    Of the p examples that the pacing puts in play, the easy pool is the easiest ⌈p · coverage⌉
+    and the hard pool the hardest p − ⌈p · coverage⌉. They grow until they meet. With
+    `coverage=1` there is no hard pool, which is the easy-first curriculum.
+
+    Args:
+        x, y, batch_size, seed, outputs: As for `Batches`; the outputs are `selective_net`'s.
+        difficulty: One number for each example; larger is harder.
+        coverage: The target coverage.
+        pacing: By default, all the data is in play after 600 steps or 6 epochs, if that is sooner.
+        balanced: Rank within each class, so that small pools hold every class in proportion.
+
+    Example:
+
+    >>> x, y, difficulty = np.zeros((500, 4)), np.zeros(500), np.arange(500)
+    >>> batches = CoverageCurriculum(x, y, difficulty, coverage=0.8, batch_size=10)
+    >>> int((batches.indices(step=0) < 250).sum())
+    8
+    """
+
+    def __init__(
+        self,
+        x: Any,
+        y: Any,
+        difficulty: Any,
+        coverage: float = 0.8,
+        *,
+        batch_size: int = 128,
+        pacing: ExponentialPacing | None = None,
+        balanced: bool = False,
+        seed: int = 0,
+        outputs: tuple[str, ...] | None = ("selective", "auxiliary"),
+    ) -> None:
+        super().__init__(x, y, batch_size=batch_size, seed=seed, outputs=outputs)
+        self.coverage = check_rate(coverage, "coverage", one_allowed=True)
+        self.pacing = pacing or ExponentialPacing(step_length=min(100, len(self)))
+        rows = self.y.reshape(len(self.y), -1)
+        labels = rows[:, 0] if rows.shape[1] == 1 else rows.argmax(axis=1)
+        difficulty = self._one_each(difficulty, "difficulty")
+        self._order = easiest_first(difficulty, labels if balanced else None, seed)
+        self._easy_draws = ceil_share(batch_size, coverage)
+
+    def pools(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """The examples of the easy and of the hard pool."""
+        total = len(self._order)
+        in_play = ceil_share(total, self.pacing.share(step))
+        easy = ceil_share(in_play, self.coverage)
+        # Rounding can empty the hard pool while the batch still has room for it.
+        hard = max(in_play - easy, int(self._easy_draws < self.batch_size))
+        return self._order[: min(easy, total - hard)], self._order[total - hard :]
+
+    def indices(self, step: int) -> np.ndarray:
+        random = self._random(step)
+        counts = (self._easy_draws, self.batch_size - self._easy_draws)
+        drawn = [
+            random.choice(pool, count, replace=count > len(pool))
+            for pool, count in zip(self.pools(step), counts, strict=True)
+        ]
+        # Replicas take consecutive slices; unshuffled, the last would get every hard example.
+        return random.permutation(np.concatenate(drawn))
+
+    def share_in_play(self, step: int) -> float:
+        return self.pacing.share(step)

@@ -1,0 +1,72 @@
+"""Images decoded once, into a file that is read by index."""
+
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+import numpy as np
+import platformdirs
+
+from keras_selcurr import files
+from keras_selcurr.data.examples import content_hash
+from keras_selcurr.data.listing import Broken, Images, Shape
+from keras_selcurr.data.pixels import fit_image
+from keras_selcurr.progress import Progress
+
+# Raise this when decoding or resizing changes, so that no stale pixels are read.
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Decoded:
+    pixels: np.ndarray
+    hashes: np.ndarray
+    broken: dict[int, str]
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("SELCURR_CACHE") or platformdirs.user_cache_dir("keras-selcurr"))
+
+
+def decoded(source: str, images: Images, count: int, shape: Shape) -> Decoded:
+    """A source has one entry for each image shape, which is replaced when the source changes."""
+    slot = cache_folder() / files.digest([source, shape])
+    entry = slot / files.digest([_VERSION, images.stamp, count])
+    slot.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(slot.with_suffix(".lock")):
+        if not _is_whole(entry, count * math.prod(shape)):
+            for stale in slot.iterdir():
+                files.remove(stale)
+            with files.atomic(entry) as partial:
+                partial.mkdir()
+                _fill(partial, images, count, shape)
+        return Decoded(
+            np.memmap(entry / "pixels", np.uint8, "r", shape=(count, *shape)),
+            np.load(entry / "hashes.npy"),
+            {int(row): reason for row, reason in files.read_json(entry / "broken.json").items()},
+        )
+
+
+def _is_whole(entry: Path, size: int) -> bool:
+    present = all((entry / name).exists() for name in ("pixels", "hashes.npy", "broken.json"))
+    return present and (entry / "pixels").stat().st_size == size
+
+
+def _fill(folder: Path, images: Images, count: int, shape: Shape) -> None:
+    def prepare(image: np.ndarray) -> tuple[int, bytes]:
+        # Hashed before the resize, so that an example is the same one to every body.
+        return content_hash(np.ascontiguousarray(image).data), fit_image(image, shape).tobytes()
+
+    hashes, broken = np.zeros(count, np.uint64), {}
+    with (folder / "pixels").open("wb") as stream, Progress("Reading images", count) as progress:
+        for row, result in enumerate(images.read(prepare)):
+            if isinstance(result, Broken):
+                broken[row], pixels = result.reason, bytes(math.prod(shape))
+            else:
+                hashes[row], pixels = result
+            stream.write(pixels)
+            progress.advance()
+    np.save(folder / "hashes.npy", hashes)
+    (folder / "broken.json").write_text(files.to_json(broken))

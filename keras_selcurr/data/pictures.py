@@ -1,0 +1,129 @@
+"""Picture files as cameras, scanners and editors write them."""
+
+import collections
+import contextlib
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from keras_selcurr import files, limits
+from keras_selcurr.data.listing import Broken, Images, Shape
+from keras_selcurr.data.pixels import without_alpha
+from keras_selcurr.errors import InputError, listed
+from keras_selcurr.progress import warn
+
+# Pillow knows more formats, but hands some of them, such as EPS, to other programs.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
+_SUFFIXES = tuple(
+    f".{suffix}"
+    # HEIC cannot be read, but is listed so that such pictures are named and not passed over.
+    for suffix in "jpg jpeg jpe jfif png bmp gif tif tiff webp ppm pgm pbm avif heic heif".split()  # noqa: SIM905
+)
+_CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "@eadir")
+_SAMPLE = 1000
+_CHUNK = 256
+
+
+def is_clutter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _CLUTTER
+
+
+def find_pictures(folder: Path) -> list[str]:
+    """Paths below the folder, relative to it and sorted. Other files are warned of."""
+    found, others = [], collections.Counter[str]()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        here = Path(parent)
+        # A link back to a parent would list its pictures again and again.
+        above = {path.resolve() for path in (here, *here.parents)}
+        folders[:] = [n for n in folders if not is_clutter(n) and (here / n).resolve() not in above]
+        prefix = f"{here.relative_to(folder).as_posix()}/".removeprefix("./")
+        for name in names:
+            if not is_clutter(name):
+                if name.lower().endswith(_SUFFIXES):
+                    found.append(prefix + name)
+                else:
+                    others[Path(name).suffix.lower() or "no extension"] += 1
+    if others:
+        counts = listed(f"{count} × {suffix}" for suffix, count in others.most_common())
+        warn(f"Files in {folder} that are not pictures are left out: {counts}.")
+    return sorted(found)
+
+
+def picture_files(folder: Path, names: Sequence[str]) -> Images:
+    def read(use: Callable[[np.ndarray], Any]) -> Iterator[Any]:
+        def one(name: str) -> Any:
+            pixels = _attempt(folder / name, _decode)
+            return pixels if isinstance(pixels, Broken) else use(pixels)
+
+        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+            for start in range(0, len(names), _CHUNK):
+                yield from pool.map(one, names[start : start + _CHUNK])
+
+    def shapes() -> list[Shape]:
+        sample = (_attempt(folder / n, _shape) for n in names[:: 1 + len(names) // _SAMPLE])
+        # With nothing readable any shape will do: decoding goes on to name the files.
+        return [shape for shape in sample if not isinstance(shape, Broken)] or [(32, 32, 3)]
+
+    stamp = ""
+    for start in range(0, len(names), _CHUNK):
+        chunk = names[start : start + _CHUNK]
+        stamp = files.digest([stamp, chunk, [file_stamp(folder / name) for name in chunk]])
+    return Images(stamp, shapes, read)
+
+
+def file_stamp(path: Path) -> tuple[int, ...]:
+    with contextlib.suppress(OSError, ValueError):
+        status = path.stat()
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return ()
+
+
+def refuse_broken(problems: dict[str, str], advice: str) -> None:
+    if problems:
+        lines = "".join(f"\n  {name}: {reason}" for name, reason in problems.items())
+        raise InputError(f"{len(problems):,} of the pictures cannot be read:{lines}\n{advice}")
+
+
+# Our own, larger limit stands in for Pillow's, which the newest phone cameras pass.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and limits.PICTURE_PIXELS
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+def _attempt(path: Path, read: Callable[[Image.Image], Any]) -> Any:
+    too_large = Broken(f"it has more than the limit of {limits.PICTURE_PIXELS:,} pixels")
+    try:
+        with Image.open(path, formats=_FORMATS) as image:
+            return too_large if image.width * image.height > limits.PICTURE_PIXELS else read(image)
+    except Image.DecompressionBombError:
+        return too_large
+    except UnidentifiedImageError:
+        return Broken(f"it is none of {', '.join(_FORMATS)}")
+    except (OSError, ValueError, SyntaxError) as error:
+        return Broken(getattr(error, "strerror", None) or str(error))
+
+
+def _is_grey(image: Image.Image) -> bool:
+    return image.mode in ("1", "L", "LA", "F") or image.mode.startswith("I")
+
+
+def _shape(image: Image.Image) -> Shape:
+    turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    width, height = image.size[::-1] if turned else image.size
+    return height, width, 1 if _is_grey(image) else 3
+
+
+def _decode(image: Image.Image) -> np.ndarray:
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode == "F":
+        raise ValueError("its pixels are floating-point, with no known range")
+    if image.mode.startswith("I"):
+        # Pillow's own conversion clips 16 bits to 255 instead of scaling them.
+        return without_alpha((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    mode = ("L" if _is_grey(image) else "RGB") + ("A" if image.has_transparency_data else "")
+    return without_alpha(np.asarray(image if image.mode == mode else image.convert(mode)))

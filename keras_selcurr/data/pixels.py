@@ -1,0 +1,44 @@
+"""The one resize and change of channels that training, `predict` and the export all use."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_selcurr.data.listing import Shape
+
+Tensor = Any
+
+
+def resize(images: Tensor, size: tuple[int, int]) -> Tensor:
+    """uint8 to uint8, bilinear with antialiasing. The aspect ratio is not kept."""
+    resized = tf.image.resize(images, size, antialias=True)
+    return tf.saturate_cast(tf.round(resized), tf.uint8)
+
+
+def to_grey(images: Tensor) -> Tensor:
+    """ITU-R 601 luma in integers, which leaves a grey pixel as it is."""
+    weighted = tf.reduce_sum(tf.cast(images, tf.int32) * [299, 587, 114], axis=-1, keepdims=True)
+    return tf.cast((weighted + 500) // 1000, tf.uint8)
+
+
+def over_white(pixels: Any) -> Any:
+    """Colours and then alpha, as integers of 32 bits, laid over a white background."""
+    colour, alpha = pixels[..., :-1], pixels[..., -1:]
+    return (colour * alpha + 255 * (255 - alpha) + 127) // 255
+
+
+def without_alpha(image: np.ndarray) -> np.ndarray:
+    """`[height, width]` with 0 to 4 channels, as `[height, width, 1 or 3]`."""
+    if image.ndim == 2:
+        return image[..., None]
+    has_alpha = image.shape[2] in (2, 4)
+    return over_white(image.astype(np.int32)).astype(np.uint8) if has_alpha else image
+
+
+def fit_image(image: np.ndarray, shape: Shape) -> np.ndarray:
+    if image.shape[:2] != shape[:2]:
+        image = resize(image, shape[:2]).numpy()
+    if image.shape[2] == shape[2]:
+        return image
+    return to_grey(image).numpy() if shape[2] == 1 else image.repeat(3, axis=2)

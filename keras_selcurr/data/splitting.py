@@ -1,0 +1,89 @@
+"""Training, validation and test: as the source declares them, or cut by class and by group."""
+
+import numpy as np
+
+from keras_selcurr.config.schema import Data
+from keras_selcurr.data.examples import Examples, Splits
+from keras_selcurr.errors import InputError, listed
+from keras_selcurr.progress import warn
+from keras_selcurr.stats.pacing import ceil_share, place_in_class
+
+
+def split(examples: Examples, classes: list[str], settings: Data, test: Examples | None) -> Splits:
+    """`test` is a second source, which replaces any test split of the first."""
+    _check_groups(examples)
+    train = examples.take(np.isin(examples.declared, ("", "train")))
+    validation = examples.take(examples.declared == "validation")
+    own_test = examples.take(examples.declared == "test")
+    if test is None:
+        test = own_test
+    elif len(own_test):
+        warn(f"The {len(own_test):,} test examples of --data give way to those of --test-data.")
+    _check_class_sizes(train, classes, least=1 + (not len(test)) + (not len(validation)))
+    if not len(test):
+        train, test = cut(train, ceil_share(len(train), settings.test_share), settings.split_seed)
+    if not len(validation):
+        train, validation = cut_validation(train, settings)
+    return Splits(train, validation, test)
+
+
+def cut_validation(examples: Examples, settings: Data) -> tuple[Examples, Examples]:
+    count = min(ceil_share(len(examples), settings.validation_share), settings.max_validation)
+    return cut(examples, count, settings.split_seed)
+
+
+def cut(examples: Examples, count: int, seed: int) -> tuple[Examples, Examples]:
+    """The rest, and about `count` examples: whole groups, from each class in proportion."""
+    shuffled = np.random.default_rng([seed, len(examples)]).permutation(len(examples))
+    groups, first, sizes = np.unique(
+        examples.groups[shuffled], return_index=True, return_counts=True
+    )
+    # A group counts towards its rarest class, and the groups stand in random order.
+    rarity = np.bincount(examples.labels)[examples.labels]
+    by_group = np.lexsort((examples.labels, rarity, examples.groups))
+    strata = examples.labels[by_group][np.cumsum(sizes) - sizes]
+    order = np.random.default_rng([seed, len(first)]).permutation(len(groups))
+    places = place_in_class(strata[order])
+    # Each class's last group is never taken, so that the class can still be learnt.
+    spare = places < 1 - 0.75 / np.bincount(strata)[strata[order]]
+    candidates = order[spare][np.argsort(places[spare], kind="stable")]
+    if not len(candidates):
+        raise InputError(
+            f"A split needs several groups for each class, but there are {len(groups)} groups in "
+            "all. Add data, use finer groups, or declare the splits in a split column."
+        )
+    enough = np.abs(np.cumsum(sizes[candidates]) - count).argmin() + 1
+    taken = np.isin(examples.groups, groups[candidates[:enough]])
+    return examples.take(~taken), examples.take(taken)
+
+
+def _check_groups(examples: Examples) -> None:
+    seen: dict[int, int] = {}
+    for row, group in enumerate(examples.groups.tolist()):
+        first = seen.setdefault(group, row)
+        if examples.declared[first] != examples.declared[row]:
+            raise InputError(
+                f"A group must stay in one split, but example {examples.names[first]} is in "
+                f"{examples.declared[first]} and {examples.names[row]}, of the same group, in "
+                f"{examples.declared[row]}. Move one, or remove the split column."
+            )
+
+
+def _check_class_sizes(train: Examples, classes: list[str], least: int) -> None:
+    if not len(train):
+        raise InputError(
+            "The data has no training split. Add train/, x_train or rows marked train."
+        )
+    sizes = np.bincount(train.labels, minlength=len(classes))
+    if np.count_nonzero(sizes) < 2:
+        raise InputError(
+            f"A classifier needs at least 2 classes, but the training data has only "
+            f"{classes[sizes.argmax()]}. Add examples of another class."
+        )
+    if small := [
+        f"{classes[i]} ({sizes[i]})" for i in np.flatnonzero((sizes > 0) & (sizes < least))
+    ]:
+        raise InputError(
+            f"A class needs {least} examples to be split, and these are too small: "
+            f"{listed(small, 20)}. Add examples, merge the classes, or leave them out."
+        )

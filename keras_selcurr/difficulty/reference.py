@@ -1,0 +1,68 @@
+"""The plainly trained model behind MCD difficulty and model confidence."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from keras_selcurr.config.presets import METHODS
+from keras_selcurr.config.schema import Config
+from keras_selcurr.data.prepare import Job
+from keras_selcurr.difficulty.mcd import project
+from keras_selcurr.runs.difficulty_file import Scores
+from keras_selcurr.runs.store import Arrays, Store
+from keras_selcurr.serving.encoder import Encoder
+from keras_selcurr.stats.pacing import ceil_share
+from keras_selcurr.training.fit import Inputs, fit, total_steps
+from keras_selcurr.training.monitor import diverged
+
+_DEPENDS_ON = ("body", "batch_size", "seed", "model", "training", "augmentation", "speed")
+
+
+def reference_job(job: Job) -> Job:
+    """The same body and recipe, with cross-entropy, uniform batches and fewer steps."""
+    config = job.config
+    steps = total_steps(config, len(job.splits.train))
+    plain: dict[str, Any] = {
+        "selector": "auto",
+        "model.head": "paper",
+        "objective.entropy": 0,
+        "training.max_steps": ceil_share(steps, config.difficulty.reference_share),
+    }
+    return dataclasses.replace(job, config=config.updated(METHODS["plain"] | plain))
+
+
+def reference_key(job: Job) -> Any:
+    """All that the reference model's outputs depend on; not the method or the coverage."""
+    config: Config = reference_job(job).config
+    settings = config.model_dump(mode="json", include=set(_DEPENDS_ON))
+    rest = [config.objective.class_weights, config.difficulty.dimensions]
+    return [settings, rest, job.facts.model_dump()]
+
+
+def reference_outputs(job: Job, inputs: Inputs, store: Store) -> Arrays:
+    """Each training example's projected `features`, and the true label's `confidence`."""
+    key = reference_key(job)
+    checkpoint = store.file("checkpoint", key)
+
+    def compute() -> Arrays:
+        model, history = fit(
+            reference_job(job), Inputs(inputs.train), Scores(), checkpoint, "Reference model"
+        )
+        features = inputs.train
+        if not job.config.model.frozen:
+            features = Encoder(model.get_layer("body")).features(features, "Scoring examples")
+        kernel, bias = model.get_layer("heads").get_layer("prediction").get_weights()
+        logits = (features @ kernel + bias).astype(np.float64)
+        if not np.isfinite(logits).all():
+            raise diverged("The reference model's outputs are not finite")
+        return {
+            "features": project(features, job.config.difficulty.dimensions).astype(np.float32),
+            "confidence": softmax(logits, axis=1)[np.arange(len(logits)), job.splits.train.labels],
+            "seconds": np.array(sum(row["seconds"] for row in history)),
+        }
+
+    outputs = store.once("reference", key, compute)
+    checkpoint.unlink(missing_ok=True)
+    return outputs

@@ -1,0 +1,36 @@
+"""Settings that TensorFlow reads once, when it is imported."""
+
+import importlib
+import logging
+import os
+import platform
+import sys
+
+
+def choose_kernels() -> None:
+    """Prefer oneDNN on x86, which TensorFlow leaves off on processors without AVX-512."""
+    if platform.machine().lower() in ("x86_64", "amd64"):
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+
+def start_tensorflow() -> None:
+    """Import TensorFlow without its start-up log. TF_CPP_MIN_LOG_LEVEL=0 brings the log back."""
+    if "tensorflow" in sys.modules:
+        return
+    choose_kernels()
+    # The commands export SavedModels, whichever backend ~/.keras/keras.json names.
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0":
+        return
+    # The first lines are written by C++ before it reads the log level.
+    sys.stderr.flush()
+    stderr = os.dup(2)
+    with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        importlib.import_module("tensorflow")
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
+    for name in ("tensorflow", "absl", "huggingface_hub"):
+        logging.getLogger(name).setLevel(logging.ERROR)

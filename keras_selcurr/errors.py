@@ -1,0 +1,44 @@
+"""The failures that the command line reports without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class SelcurrError(Exception):
+    """A failure whose message is written for the user."""
+
+    status = 1
+
+
+class InputError(SelcurrError, ValueError):
+    """A setting or a file is wrong. The message gives the rule, the value and the fix."""
+
+    status = 2
+
+
+class NotCertifiedError(SelcurrError):
+    """No threshold can be certified at the risk asked for. The message says what would work."""
+
+    status = 3
+
+
+class Stopped(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM ended the work at a point from which it can be resumed."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__()
+        self.status = 128 + signal_number
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest known word, or else lists them."""
+    options = list(known)
+    nearest = difflib.get_close_matches(word, options, n=1)
+    return f"Did you mean {nearest[0]}?" if nearest else f"Choose from {listed(options, 40)}."
+
+
+def listed(values: Iterable[object], most: int = 8) -> str:
+    """The first few values, and how many more there are."""
+    items = [str(value) for value in values]
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest

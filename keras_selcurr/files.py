@@ -1,0 +1,125 @@
+"""Files that appear whole or not at all, and arrays read without running code."""
+
+import contextlib
+import hashlib
+import json
+import math
+import os
+import shutil
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from keras_selcurr import limits
+from keras_selcurr.errors import InputError
+
+PARTIAL = ".partial-"
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def remove_partials(folder: Path) -> None:
+    """Clear what a killed writer left. The caller holds the folder's lock."""
+    for partial in folder.glob(f"{PARTIAL}*"):
+        remove(partial)
+
+
+@contextlib.contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a name to write a file or a new folder under; it becomes `path` on success."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{PARTIAL}{os.getpid()}-{path.name}")
+    remove(partial)
+    try:
+        yield partial
+        for file in [partial, *partial.rglob("*")]:
+            if file.is_file():
+                with file.open("rb+") as stream:
+                    os.fsync(stream.fileno())
+        partial.replace(path)
+    finally:
+        remove(partial)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as partial:
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(value, indent=2, allow_nan=False) + "\n"
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"{path} cannot be read as JSON: {error}") from error
+
+
+def digest(value: Any) -> str:
+    """A short name for anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    with atomic(path) as partial, partial.open("wb") as stream:
+        np.savez(stream, allow_pickle=False, **arrays)
+
+
+@contextlib.contextmanager
+def open_npz(path: Path) -> Iterator[zipfile.ZipFile]:
+    """Open an .npz as the zip file it is, so that sizes are known before anything is unpacked."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            yield archive
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"{path} cannot be read as an .npz ({error}). Write it with numpy.savez."
+        ) from error
+
+
+def array_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """The shape, Fortran order and type of an .npy stream, which is left at its first value."""
+    old = np.lib.format.read_magic(stream) == (1, 0)
+    read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+    shape, fortran, dtype = read(stream)
+    if dtype.hasobject:
+        raise InputError(
+            f"{stream.name} holds pickled Python objects, which are never opened since they can "
+            "run code. Save numbers, or names as array.astype(str)."
+        )
+    return shape, fortran, dtype
+
+
+def read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    with archive.open(f"{name}.npy") as stream:
+        shape, _, dtype = array_header(stream)
+        size = math.prod(shape) * dtype.itemsize
+        if size > limits.ARRAY_BYTES:
+            raise InputError(
+                f"An array may take {limits.ARRAY_BYTES // 2**30} GB, but {name} in "
+                f"{archive.filename} takes {size / 2**30:,.1f} GB. Use fewer rows."
+            )
+        stream.seek(0)
+        return np.lib.format.read_array(stream, allow_pickle=False)
+
+
+def array_names(archive: zipfile.ZipFile) -> list[str]:
+    return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    with open_npz(path) as archive:
+        return {name: read_array(archive, name) for name in array_names(archive)}

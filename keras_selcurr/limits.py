@@ -1,0 +1,12 @@
+"""The largest input that is accepted. docs/data.md states the same figures."""
+
+PICTURE_PIXELS = 250_000_000
+IMAGE_SIDE = 2048
+TEXT_CHARACTERS = 1_000_000
+LINE_CHARACTERS = 8_000_000
+CLASSES = 25_000
+ARRAY_BYTES = 8 * 2**30
+CONFIG_BYTES = 256 * 2**10
+CONFIG_DEPTH = 16
+CONFIG_VALUES = 50_000
+SWEEP_RUNS = 10_000

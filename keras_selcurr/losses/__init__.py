@@ -1,0 +1,1 @@
+"""Keras losses over logits, computed on the whole global batch."""

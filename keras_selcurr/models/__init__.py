@@ -1,0 +1,1 @@
+"""Bodies and heads, as functional models of stock Keras layers."""

@@ -1,0 +1,1 @@
+"""Text, plots and pages. They draw what they are given, and compute no result."""

@@ -1,0 +1,76 @@
+"""A comparison's tables, for the terminal and the page."""
+
+from typing import Any
+
+from keras_selcurr.report import text
+
+Table = list[list[str]]
+
+# Each measure's heading, the factor that it is shown times, and its decimals.
+MEASURES = {
+    "selective_risk": ("Error among accepted, %", 100, 2),
+    "coverage": ("Coverage reached, %", 100, 1),
+    "aurc": ("AURC, %", 100, 3),
+    "coverage_violation": ("Coverage violation at g ≥ 0.5, points", 100, 1),
+    "steps_to_converge": ("Steps to converge", 1, 0),
+    "accuracy": ("Accuracy with no abstention, %", 100, 2),
+    "ece": ("ECE, %", 100, 2),
+    "ece_unscaled": ("ECE before temperature scaling, %", 100, 2),
+    "training_seconds": ("Training seconds, any reference model included", 1, 0),
+}
+_PAIRED = ("selective_risk", "aurc", "accuracy", "ece_unscaled")
+
+
+def tables(comparison: dict[str, Any]) -> list[tuple[str, Table]]:
+    """Arms down, and target coverages across."""
+    rows = comparison["rows"]
+    shown = [
+        (MEASURES[name][0], _grid(rows, [_spread(row, name) for row in rows])) for name in MEASURES
+    ]
+    differences = [
+        (
+            f"{MEASURES[name][0]}: minus {comparison['baseline']}, with paired 95% interval",
+            _grid(rows, [_difference(row["differences"][name], name) for row in rows]),
+        )
+        for name in _PAIRED
+    ]
+    repeats = [f"{max(1, len(row['seeds']))} × {'/'.join(row['selectors'])}" for row in rows]
+    everything = [shown[0], differences[0], *shown[1:], *differences[1:]]
+    everything.append(("Seeds × selector", _grid(rows, repeats)))
+    return [(heading, grid) for heading, grid in everything if len(grid) > 1]
+
+
+def _grid(rows: list[dict[str, Any]], cells: list[str | None] | list[str]) -> Table:
+    at = {(row["arm"], row["goal"]): cell for row, cell in zip(rows, cells, strict=True) if cell}
+    goals = sorted({row["goal"] for row in rows}, reverse=True)
+    arms = dict.fromkeys(arm for arm, _ in at)
+    return [["Target coverage", *goals]] + [
+        [a, *(at.get((a, g), "–") for g in goals)] for a in arms
+    ]
+
+
+def _spread(row: dict[str, Any], name: str) -> str | None:
+    (_, factor, digits), values = MEASURES[name], row[name]
+    if values["mean"] is None:
+        return None
+    cell = f"{factor * values['mean']:,.{digits}f}"
+    if values["deviation"] is not None:
+        cell += f" ± {factor * values['deviation']:,.{digits}f}"
+    return cell + (
+        f" ({values['n']} of {len(row['seeds'])})" if values["n"] < len(row["seeds"]) else ""
+    )
+
+
+def _difference(difference: dict[str, Any] | None, name: str) -> str | None:
+    if difference is None:
+        return None
+    _, factor, digits = MEASURES[name]
+    mean, *ends = (
+        f"{factor * v:+.{digits}f}" for v in (difference["mean"], *(difference["interval"] or ()))
+    )
+    return f"{mean} [{', '.join(ends)}]" if ends else mean
+
+
+def comparison_text(comparison: dict[str, Any]) -> str:
+    parts = [f"{heading}\n{text.table(grid)}" for heading, grid in tables(comparison)]
+    return "\n\n".join(["On test data; mean ± standard deviation over seeds.", *parts])

@@ -1,0 +1,25 @@
+"""Self-contained HTML pages. Every value is escaped, and no script can run."""
+
+from typing import Any
+
+import jinja2
+
+from keras_selcurr.report import plots, text
+from keras_selcurr.report.comparison import tables
+from keras_selcurr.report.view import View
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("keras_selcurr.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def render(template: str, **values: Any) -> str:
+    return _TEMPLATES.get_template(template).render(text=text, plots=plots, tables=tables, **values)
+
+
+def run_page(view: View) -> str:
+    return render("run.html", view=view, about=view.about, figures=view.figures)

@@ -1,0 +1,92 @@
+"""Plots, each as a data URI that an <img> can show with no network."""
+
+import base64
+import io
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from keras_selcurr.report.view import View
+from keras_selcurr.runs.folder import History
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#555555")
+
+
+def _axes(x: str, y: str, size: tuple[float, float] = (5.2, 3.6), rates: str = "") -> Any:
+    axes = Figure(size, layout="constrained").subplots()
+    axes.set(xlabel=x, ylabel=y)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color="#e6e6e6")
+    axes.set_axisbelow(True)
+    for name in rates:
+        getattr(axes, f"{name}axis").set_major_formatter(PercentFormatter(1))
+    return axes
+
+
+def _uri(axes: Any) -> str:
+    for text in axes.legend(frameon=False, fontsize=9).get_texts():
+        text.set_parse_math(False)  # a $ in a user's name is no formula
+    svg = io.BytesIO()
+    with matplotlib.rc_context({"svg.hashsalt": "selcurr"}):
+        axes.figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+
+def _risk_axes(size: tuple[float, float]) -> Any:
+    return _axes("Share of examples accepted", "Error among accepted", size, rates="xy")
+
+
+def risk_coverage(view: View) -> str:
+    axes, figures = _risk_axes((6.4, 4)), view.figures
+    others = itertools.cycle(_COLOURS[1:])
+    for line in view.selectors:
+        style: dict[str, Any] = {"color": _COLOURS[0], "linewidth": 2.6, "zorder": 3}
+        if line.name != view.about["selector"]:
+            style = {"color": next(others), "linewidth": 1.1}
+        axes.plot(line.coverage, line.risk, label=line.name, **style)
+    if figures and figures["accepted"]:
+        point = figures["coverage"], figures["selective_risk"]
+        axes.plot(*point, "ko", markersize=8, zorder=4, clip_on=False, label="chosen point")
+    if certificate := view.about["certificate"]:
+        axes.axhline(certificate["max_risk"], color="black", linestyle=":", label="certified limit")
+    axes.set(xlim=(0, 1), ylim=(0, max(axes.get_ylim()[1], 0.001)))
+    return _uri(axes)
+
+
+def overlaid_curves(curves: Iterable[tuple[str, np.ndarray, np.ndarray]]) -> str:
+    axes = _risk_axes((7.5, 4.4))
+    styles = itertools.cycle(itertools.product(("-", "--", ":", "-."), _COLOURS))
+    for (name, coverage, risk), (dashes, colour) in zip(curves, styles, strict=False):
+        # Matplotlib leaves a label that begins with an underscore out of the legend.
+        axes.plot(coverage, risk, dashes, color=colour, label=f" {name}")
+    axes.set(xlim=(0, 1), ylim=(0, None))
+    return _uri(axes)
+
+
+def reliability(sizes: np.ndarray, claimed: np.ndarray, accuracy: np.ndarray) -> str:
+    axes = _axes("Probability that the model gives", "Share that is right", rates="xy")
+    axes.plot([0, 1], [0, 1], "--", color="#999999", label="perfect")
+    area = 12 + 170 * np.sqrt(sizes / sizes.max())
+    axes.scatter(claimed, accuracy, area, _COLOURS[0], alpha=0.8, label="bins, sized by examples")
+    axes.set(xlim=(0, 1.03), ylim=(-0.04, 1.05))
+    return _uri(axes)
+
+
+def epochs(history: History, title: str, columns: dict[str, str], rates: bool = False) -> str:
+    axes = _axes("Epoch", title, rates="y" * rates)
+    for (column, label), colour in zip(columns.items(), _COLOURS, strict=False):
+        if column in history[0]:
+            values = [row[column] for row in history]
+            marker = "o" if len(history) < 16 else None
+            axes.plot(
+                [r["epoch"] for r in history], values, color=colour, marker=marker, label=label
+            )
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.set_ylim(0, 1.03 if rates else None)
+    return _uri(axes)

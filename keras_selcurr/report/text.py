@@ -1,0 +1,136 @@
+"""Results in plain sentences, for the terminal and the top of a report."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from keras_selcurr.config.schema import Config
+from keras_selcurr.runs.facts import Facts
+from keras_selcurr.stats.ranking import ACCEPT_ALL
+
+Figures = dict[str, Any]
+
+
+def percent(rate: float | None, digits: int = 1) -> str:
+    return "–" if rate is None else f"{rate:.{digits}%}"
+
+
+def span(interval: Sequence[float] | None, digits: int = 1) -> str:
+    return "–" if interval is None else " to ".join(percent(end, digits) for end in interval)
+
+
+def answer(figures: Figures | None, noun: str = "test examples") -> str:
+    if figures is None:
+        return "There are no test examples, so nothing has been measured."
+    examples, error = f"{figures['examples']:,} {noun}", percent(1 - figures["accuracy"], 2)
+    if figures["coverage"] is None:
+        return f"No threshold is set. With no abstention, {error} of {examples} are wrong."
+    if not figures["accepted"]:
+        return f"Accepts none of {examples}; with no abstention, {error} would be wrong."
+    return (
+        f"Accepts {percent(figures['coverage'])} of {examples} at "
+        f"{percent(figures['selective_risk'], 2)} error, against {error} with no abstention."
+    )
+
+
+def promise(certificate: Figures) -> str:
+    return (
+        f"Certified on {certificate['examples']:,} examples: with "
+        f"{100 * (1 - certificate['delta']):g}% confidence, the error among accepted inputs like "
+        f"them is at most {100 * certificate['max_risk']:g}%."
+    )
+
+
+def weak_spot(figures: Figures, name: str) -> str:
+    rates = figures["per_class"][name]
+    return (
+        f"The class {name} is much worse: {rates['accepted_errors']:,} of its "
+        f"{rates['accepted']:,} accepted examples are wrong ({percent(rates['selective_risk'])})."
+    )
+
+
+def cut(about: Figures) -> str:
+    threshold = about["threshold"]
+    if threshold is None:
+        return f"Selector {about['selector']}."
+    shown = "none (accepts everything)" if threshold == ACCEPT_ALL else f"{threshold:.6g}"
+    return f"Selector {about['selector']}, threshold {shown}."
+
+
+def summary(about: Figures, figures: Figures | None, worst: str | None, noun: str) -> list[str]:
+    lines = [answer(figures, noun)]
+    if figures and figures["accepted"]:
+        lines.append(
+            f"95% intervals: coverage {span(figures['coverage_interval'])}, error "
+            f"{span(figures['selective_risk_interval'], 2)}."
+        )
+    if figures and worst is not None:
+        lines.append(weak_spot(figures, worst))
+    if about["certificate"]:
+        lines.append(promise(about["certificate"]))
+    return [*lines, cut(about)]
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """The first column to the left and the others to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+    )
+
+
+def overall_rows(figures: Figures) -> list[tuple[str, str, str]]:
+    """Each metric's name, value and meaning."""
+
+    def number(key: str) -> str:
+        return "–" if figures[key] is None else f"{figures[key]:.4f}"
+
+    return [
+        ("Accuracy", percent(figures["accuracy"], 2), "With no abstention"),
+        ("AURC", percent(figures["aurc"], 3), "Mean error over all coverages"),
+        ("E-AURC", percent(figures["e_aurc"], 3), "AURC above that of a perfect ranking"),
+        ("AUGRC", percent(figures["augrc"], 3), "Mean share of all examples accepted and wrong"),
+        ("AUROC", number("auroc"), "How well the score tells right from wrong"),
+        ("ECE", percent(figures["ece"], 2), "Gap between probability and accuracy"),
+        (
+            "ECE unscaled",
+            percent(figures["ece_unscaled"], 2),
+            "The same before temperature scaling",
+        ),
+        ("NLL", number("nll"), "Negative log-likelihood"),
+        ("Brier", number("brier"), "Squared error of the probabilities"),
+    ]
+
+
+def class_rows(figures: Figures) -> list[list[str]]:
+    """With a header, and the highest error first."""
+    classes = sorted(
+        figures["per_class"].items(), key=lambda item: -(item[1]["selective_risk"] or 0)
+    )
+    return [["Class", "Examples", "Accuracy", "Accepted", "Error if accepted", "95% interval"]] + [
+        [
+            name,
+            f"{rates['examples']:,}",
+            percent(rates["accuracy"]),
+            percent(rates["coverage"]),
+            percent(rates["selective_risk"]),
+            span(rates["selective_risk_interval"]),
+        ]
+        for name, rates in classes
+    ]
+
+
+def describe_plan(config: Config, facts: Facts, devices: Sequence[str]) -> str:
+    shape = facts.image_shape
+    kind = (
+        f"{shape[0]}×{shape[1]} {'grey' if shape[2] == 1 else 'colour'} images"
+        if shape
+        else "texts"
+    )
+    sizes = ", ".join(f"{count:,} {split}" for split, count in facts.examples.items())
+    changes = [name for name, value in config.augmentation if value]
+    return (
+        f"Data: {kind} in {len(facts.classes):,} classes; {sizes}.\n"
+        f"Plan: method {config.method}, body {config.body}{' (frozen)' * config.model.frozen}, "
+        f"{config.epochs} epochs of batch {config.batch_size}, augmentation "
+        f"{' + '.join(changes) or 'none'}, on {', '.join(devices)}."
+    )

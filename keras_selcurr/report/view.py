@@ -1,0 +1,31 @@
+"""What a report shows."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from keras_selcurr.runs.folder import History
+
+
+@dataclass(frozen=True)
+class SelectorLine:
+    name: str
+    coverage: np.ndarray
+    risk: np.ndarray
+    aurc: float
+    risk_at_chosen_coverage: float
+
+
+@dataclass(frozen=True)
+class View:
+    """`about` is a run's metrics, or a Decision; `figures` is like the metrics' `test`."""
+
+    title: str
+    about: dict[str, Any]
+    figures: dict[str, Any] | None = None
+    worst_class: str | None = None
+    selectors: list[SelectorLine] = field(default_factory=list)
+    reliability: tuple[np.ndarray, ...] = ()
+    galleries: dict[str, list[dict[str, str]]] = field(default_factory=dict)
+    history: History = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""Inference: the float32 function behind the metrics, and its SavedModel."""

@@ -1,0 +1,67 @@
+"""From raw inputs to a body's features."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, Self
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_selcurr.config.schema import Config, resolved
+from keras_selcurr.models.classifier import build_body
+from keras_selcurr.progress import Progress
+from keras_selcurr.runs.facts import Facts
+
+Tensor = Any
+
+_BATCH, _BATCH_VALUES, _TEXT_BATCH = 128, 2**22, 32
+
+
+def load_tokenizer(preset: str, config: Config, facts: Facts) -> Any:
+    """None for images."""
+    if facts.kind != "text":
+        return None
+    from keras_selcurr.models.tokenizer import Tokenizer  # KerasHub takes seconds to import
+
+    return Tokenizer(preset, config.model.max_tokens)
+
+
+def batch_size(image_shape: tuple[int, ...] | None) -> int:
+    if image_shape is None:
+        return _TEXT_BATCH
+    return max(1, min(_BATCH, _BATCH_VALUES // math.prod(image_shape)))
+
+
+class Encoder:
+    def __init__(self, body: keras.Model, tokenizer: Any = None) -> None:
+        self.body, self.tokenizer = body, tokenizer
+        like = body.inputs[0]
+        self._is_text = like.dtype == "int32"
+        self.run = tf.function(
+            lambda x: body(tf.cast(x, like.dtype), training=False),
+            input_signature=[tf.TensorSpec(like.shape, tf.int32 if self._is_text else tf.uint8)],
+            autograph=False,
+        )
+
+    @classmethod
+    def untrained(cls, config: Config, facts: Facts) -> Self:
+        """The config's body as it is before training. This fetches any pretrained weights."""
+        keras.utils.set_random_seed(config.seed)
+        return cls(build_body(config, facts), load_tokenizer(resolved(config.body), config, facts))
+
+    def prepared(self, raw: Any) -> Any:
+        """Token ids for texts; images as they are."""
+        return raw if self.tokenizer is None else self.tokenizer.encode(raw)
+
+    def batches(self, inputs: Any, stage: str) -> Iterator[Tensor]:
+        """The features of prepared inputs, a batch at a time."""
+        size = batch_size(None if self._is_text else self.body.inputs[0].shape[1:])
+        with Progress(stage, len(inputs)) as progress:
+            for start in range(0, len(inputs), size):
+                x = inputs[start : start + size]
+                yield self.run(x[:, : max(1, (x >= 0).sum(axis=1).max())] if self._is_text else x)
+                progress.advance(len(x))
+
+    def features(self, inputs: Any, stage: str) -> np.ndarray:
+        return np.concatenate([features.numpy() for features in self.batches(inputs, stage)])

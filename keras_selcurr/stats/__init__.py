@@ -1,0 +1,1 @@
+"""Metrics, selectors, thresholds, certificates and pacing, in NumPy."""

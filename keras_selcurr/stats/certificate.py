@@ -1,0 +1,79 @@
+"""A threshold whose true selective risk is at most R, with probability 1 − δ.
+
+The fallback procedure over a grid of thresholds that is fixed without labels. Walking from strict
+to loose, δ/4 joins the test level at each of four coverages; a pass carries the level on and a
+failure spends it. The chance of any false pass is at most δ, monotone risk or not.
+"""
+
+import math
+
+import numpy as np
+from scipy.special import bdtr
+
+from keras_selcurr.errors import NotCertifiedError
+from keras_selcurr.stats.ranking import Curve
+
+_GRID = np.arange(1, 201) / 200
+_STARTS = (0.125, 0.25, 0.5, 0.75)
+
+
+def examples_needed(max_risk: float, delta: float) -> int:
+    """The fewest accepted examples, all right, that can pass a test at level `delta`."""
+    return math.ceil(math.log(delta) / math.log1p(-max_risk))
+
+
+def certified_threshold(curve: Curve, max_risk: float, delta: float) -> float:
+    point = _loosest_pass(curve, max_risk, delta)
+    if point is None:
+        raise NotCertifiedError(_what_would_work(curve, max_risk, delta))
+    return curve.threshold(point)
+
+
+def _loosest_pass(curve: Curve, max_risk: float, delta: float) -> int | None:
+    total = curve.accepted[-1]
+    points = np.unique(curve.reaching(np.ceil(_GRID * total - 1e-9)))
+    accepted = curve.accepted[points]
+    share = delta / len(_STARTS)
+    least = examples_needed(max_risk, share)
+    if least > total:
+        # No start can pass alone, so they all meet where their sum can.
+        least = max(examples_needed(max_risk, delta), math.ceil(_STARTS[-1] * total))
+    starts = np.searchsorted(accepted, [max(least, start * total) for start in _STARTS])
+    added = share * np.bincount(starts, minlength=len(points) + 1)[:-1]
+    p_values = bdtr(curve.errors[points], accepted, max_risk)
+    level, loosest = 0.0, None
+    for point, p_value, more in zip(points, p_values, added, strict=True):
+        level += more
+        if level and p_value <= level:
+            loosest = int(point)
+        else:
+            level = 0.0
+    return loosest
+
+
+def _what_would_work(curve: Curve, max_risk: float, delta: float) -> str:
+    total = int(curve.accepted[-1])
+    advice = [
+        f"No threshold can be certified at {100 * max_risk:g}% risk with {100 * (1 - delta):g}% "
+        f"confidence from {total:,} examples."
+    ]
+    larger = (float(f"{max_risk * 1.05**step:.2g}") for step in range(1, 600))
+    for risk in dict.fromkeys(risk for risk in larger if max_risk < risk < 1):
+        if (point := _loosest_pass(curve, risk, delta)) is not None:
+            advice.append(f"--max-risk {risk:g} would accept {curve.coverage[point]:.1%}.")
+            break
+    for factor in 1.1 ** np.arange(1, 120):
+        grown = Curve(
+            curve.scores,
+            np.ceil(curve.accepted * factor).astype(int),
+            np.ceil(curve.errors * factor).astype(int),
+        )
+        if _loosest_pass(grown, max_risk, delta) is not None:
+            more = int(grown.accepted[-1]) - total
+            advice.append(f"At the error rates seen, about {more:,} more examples would do.")
+            break
+    else:
+        advice.append(
+            "At the error rates seen, more examples would not do: the model must improve."
+        )
+    return " ".join(advice)

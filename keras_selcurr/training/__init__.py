@@ -1,0 +1,1 @@
+"""Devices, optimizers, checkpoints and the call to `model.fit`."""

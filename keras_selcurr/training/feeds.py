@@ -1,0 +1,98 @@
+"""What `model.fit` reads: a curriculum's batches with their targets, weights and augmentation."""
+
+import math
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_selcurr.config.schema import Config, resolved
+from keras_selcurr.curricula.augmentation import IDENTITY, draw_transforms
+from keras_selcurr.curricula.batches import Batches
+from keras_selcurr.curricula.confidence import ConfidenceCurriculum
+from keras_selcurr.curricula.coverage import CoverageCurriculum
+from keras_selcurr.losses.abstention import NOT_TRAINING, annotate
+from keras_selcurr.stats.confidence import as_confidence
+from keras_selcurr.stats.pacing import ExponentialPacing
+
+
+def build_curriculum(
+    config: Config, x: Any, y: np.ndarray, difficulty: np.ndarray | None
+) -> Batches:
+    c = config.curriculum
+    shared: dict[str, Any] = {"batch_size": config.batch_size, "seed": config.seed}
+    if c.kind == "none":
+        return Batches(x, y, **shared)
+    if c.kind == "mask":
+        confidence = as_confidence(resolved(difficulty))
+        return ConfidenceCurriculum(
+            x, y, confidence, admitted=c.admitted, mask_epochs=resolved(c.mask_epochs), **shared
+        )
+    pacing = ExponentialPacing(c.start, c.growth, resolved(c.step_length))
+    coverage = config.coverage if c.kind == "coverage" else 1
+    return CoverageCurriculum(
+        x, y, difficulty, coverage, pacing=pacing, balanced=c.balanced, **shared
+    )
+
+
+def is_augmented(config: Config) -> bool:
+    return any(config.augmentation.model_dump().values())
+
+
+def _targets(config: Config, labels: np.ndarray, indices: np.ndarray | int, warm: bool) -> Any:
+    column = labels[:, None].astype(np.int32)
+    if config.objective.kind == "selective":
+        return {"selective": column, "auxiliary": column}
+    plain = config.objective.kind == "cross-entropy"
+    return {"prediction": column if plain else annotate(labels, indices, warm)}
+
+
+class TrainingFeed(keras.utils.Sequence):
+    """Endless, like the curriculum itself, so that Keras reads it in order."""
+
+    num_batches = None
+
+    def __init__(self, config: Config, batches: Batches, steps: int, first_step: int) -> None:
+        super().__init__()
+        self.config, self.batches, self.first_step = config, batches, first_step
+        self.warm_from = (config.objective.warmup or 0) * steps
+        self.augmented = is_augmented(config)
+        sizes = np.bincount(batches.y)
+        balanced = config.objective.class_weights == "balanced"
+        self.class_weights = (
+            sizes.mean() / np.maximum(sizes, 1) if balanced else np.ones(len(sizes))
+        )
+
+    def __getitem__(self, position: int) -> tuple[Any, Any, np.ndarray]:
+        config, step = self.config, self.first_step + position
+        indices = self.batches.indices(step)
+        x, labels = self.batches.x[indices], self.batches.y[indices]
+        inputs = {"input": x}
+        if self.augmented:
+            size = x.shape[1:3]
+            inputs["transform"] = draw_transforms(
+                config.augmentation, len(x), size, config.seed, step
+            )
+        mask = self.batches.weights(step, indices)
+        weights = self.class_weights[labels] * (1 if mask is None else mask)
+        targets = _targets(config, labels, indices, step >= self.warm_from)
+        return inputs, targets, weights.astype(np.float32)
+
+
+class ValidationFeed(keras.utils.Sequence):
+    def __init__(self, config: Config, x: Any, y: np.ndarray) -> None:
+        super().__init__()
+        self.config, self.x, self.y = config, x, y
+        # The selective loss belongs to a batch, so batches sorted by class would distort it.
+        order = np.random.default_rng(0).permutation(len(y))
+        self.parts = np.array_split(order, math.ceil(len(y) / resolved(config.batch_size)))
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    def __getitem__(self, position: int) -> tuple[Any, Any]:
+        indices = self.parts[position]
+        inputs = {"input": self.x[indices]}
+        if is_augmented(self.config):
+            inputs["transform"] = np.tile(IDENTITY, (len(indices), 1))
+        return inputs, _targets(self.config, self.y[indices], NOT_TRAINING, True)

@@ -1,0 +1,86 @@
+"""Train one model, from its checkpoint if there is one."""
+
+import contextlib
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from keras_selcurr.config.schema import Config, resolved
+from keras_selcurr.data.prepare import Job
+from keras_selcurr.models.classifier import build_classifier
+from keras_selcurr.progress import Progress
+from keras_selcurr.runs.difficulty_file import Scores
+from keras_selcurr.runs.folder import History
+from keras_selcurr.signals import on_stop
+from keras_selcurr.training import devices
+from keras_selcurr.training.checkpoint import Checkpoint
+from keras_selcurr.training.feeds import TrainingFeed, ValidationFeed, build_curriculum
+from keras_selcurr.training.monitor import Monitor
+from keras_selcurr.training.objectives import build_objective, class_smoothing
+from keras_selcurr.training.optimizers import build_optimizer
+from keras_selcurr.training.trainer import build_trainer
+from keras_selcurr.training.tuned_layers import tuned
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What the trained layers read: pixels, token ids, or a frozen body's features."""
+
+    train: Any
+    validation: Any = None
+
+
+def total_steps(config: Config, examples: int) -> int:
+    steps = resolved(config.epochs) * math.ceil(examples / resolved(config.batch_size))
+    return min(steps, config.training.max_steps or steps)
+
+
+def fit(
+    job: Job,
+    inputs: Inputs,
+    scores: Scores,
+    checkpoint_file: Path,
+    stage: str,
+    on_epoch: Callable[[History], None] = lambda _: None,
+) -> tuple[keras.Model, History]:
+    config, train = job.config, job.splits.train
+    batches = build_curriculum(config, inputs.train, train.labels, scores.difficulty)
+    steps, per_epoch = total_steps(config, len(train)), len(batches)
+    validation = None
+    if inputs.validation is not None:
+        validation = ValidationFeed(config, inputs.validation, job.splits.validation.labels)
+    with devices.strategy().scope():
+        classifier = build_classifier(config, job.facts)
+        trainer = build_trainer(classifier, config)
+        smoothing = class_smoothing(config, train, len(job.facts.classes), scores)
+        objective = build_objective(config, len(train), smoothing)
+        optimizer = build_optimizer(config.training, steps, per_epoch)
+        trainer.compile(optimizer, objective.loss, objective.loss_weights, objective.metrics)
+        trainer.build_from(TrainingFeed(config, batches, steps, 0)[0])
+        # A model's variables include the states of its dropout layers.
+        state = [*trainer.variables, *optimizer.variables, *objective.state]
+        checkpoint = Checkpoint(checkpoint_file, state)
+        position = checkpoint.restore()
+    kernels = (
+        tuned(trainer, devices.on_gpu()) if config.speed.tuned_layers else contextlib.nullcontext()
+    )
+    with kernels, Progress(stage, steps, position.step) as progress:
+        monitor = Monitor(position, steps, batches, checkpoint, progress, on_epoch)
+        with on_stop(monitor.stop_soon):
+            while position.step < steps:
+                # A checkpoint from within an epoch takes one call to finish that epoch.
+                begun = position.step % per_epoch
+                trainer.fit(
+                    TrainingFeed(config, batches, steps, position.step),
+                    steps_per_epoch=per_epoch - begun,
+                    epochs=1 if begun else math.ceil((steps - position.step) / per_epoch),
+                    validation_data=validation,
+                    callbacks=[monitor],
+                    shuffle=False,
+                    verbose=0,
+                )
+    return classifier, position.history

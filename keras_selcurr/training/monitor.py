@@ -1,0 +1,109 @@
+"""The callback that follows a fit: progress, history, checkpoints, divergence and stopping."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import keras
+
+from keras_selcurr.curricula.batches import Batches
+from keras_selcurr.errors import SelcurrError, Stopped
+from keras_selcurr.progress import Progress
+from keras_selcurr.runs.folder import History
+from keras_selcurr.training.checkpoint import Checkpoint, Position
+
+_SAVE_SECONDS = 300
+_SAVE_TIME_SHARE = 0.05
+
+
+class Monitor(keras.callbacks.Callback):
+    def __init__(
+        self,
+        position: Position,
+        steps: int,
+        batches: Batches,
+        checkpoint: Checkpoint,
+        progress: Progress,
+        on_epoch: Callable[[History], None],
+    ) -> None:
+        super().__init__()
+        self.position, self.steps, self.batches = position, steps, batches
+        self.checkpoint, self.progress, self.on_epoch = checkpoint, progress, on_epoch
+        self._signal: int | None = None
+        self._saved_at, self._save_took = time.perf_counter(), 0.0
+
+    def stop_soon(self, signal: int) -> None:
+        """Stop after the step in hand; on a second signal, at once."""
+        if self._signal is not None:
+            raise Stopped(signal)
+        self._signal = signal
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._carried = dict(self.position.sums)
+        self._own = {"seconds": 0.0, "in_play": 0.0}
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        self._began = time.perf_counter()
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        position, means = self.position, _figures(logs)
+        if not math.isfinite(means["loss"]):
+            raise diverged(f"The loss became {means['loss']} at step {position.step + 1}")
+        self._own["seconds"] += time.perf_counter() - self._began
+        self._own["in_play"] += self.batches.share_in_play(position.step)
+        # Keras's means begin again when a resumed epoch does, so sums are carried over.
+        sums = {"steps": batch + 1, **self._own} | {k: v * (batch + 1) for k, v in means.items()}
+        position.sums = {key: value + self._carried.get(key, 0) for key, value in sums.items()}
+        position.step += 1
+        self.model.stop_training = position.step == self.steps
+        self.progress.advance(1, self._describe(means))
+        if position.step % len(self.batches) and position.step < self.steps:
+            self._save_if_due(_SAVE_SECONDS)
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        position, sums = self.position, self.position.sums
+        row: dict[str, float] = {"epoch": len(position.history) + 1, "step": position.step}
+        row |= {key: sums[key] / sums["steps"] for key in (*_figures(logs), "in_play")}
+        row |= {f"val_{key}": value for key, value in _figures(logs, "val_").items()}
+        row["examples_per_second"] = sums["steps"] * self.batches.batch_size / sums["seconds"]
+        row["seconds"] = sums["seconds"]
+        position.history.append(row)
+        position.sums = {}
+        self._save_if_due(0)
+        self.on_epoch(position.history)
+
+    def _describe(self, means: dict[str, float]) -> str:
+        epochs = math.ceil(self.steps / len(self.batches))
+        shown = "coverage" if "coverage" in means else "accuracy"
+        return (
+            f"epoch {len(self.position.history) + 1}/{epochs}, loss {means['loss']:.3f}, "
+            f"{shown} {means[shown]:.0%}"
+        )
+
+    def _save_if_due(self, seconds: float) -> None:
+        now = time.perf_counter()
+        due = now - self._saved_at >= max(seconds, self._save_took / _SAVE_TIME_SHARE)
+        if due or self._signal is not None:
+            self.checkpoint.save(self.position)
+            self._saved_at = time.perf_counter()
+            self._save_took = self._saved_at - now
+            if self._signal is not None:
+                raise Stopped(self._signal)
+
+
+def _figures(logs: dict[str, Any], prefix: str = "") -> dict[str, float]:
+    """Keras puts the output's name before a metric's where a model has several outputs."""
+    return {
+        name: float(logs[key])
+        for name in ("loss", "accuracy", "coverage")
+        for key in (f"{prefix}selective_{name}", f"{prefix}{name}")
+        if key in logs
+    }
+
+
+def diverged(symptom: str) -> SelcurrError:
+    return SelcurrError(
+        f"{symptom}, so nothing was exported. The likely cause is a learning rate that is too "
+        "high: lower training.learning_rate, and run again with --overwrite."
+    )

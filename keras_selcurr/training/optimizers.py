@@ -1,0 +1,46 @@
+"""The optimizer and its learning-rate schedule."""
+
+import math
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_selcurr.config.schema import Training, resolved
+
+
+class Schedule(keras.optimizers.schedules.LearningRateSchedule):
+    """A linear warm-up, times the chosen decay, divided by `1 + step_decay * step`."""
+
+    def __init__(self, settings: Training, steps: int, steps_per_epoch: int) -> None:
+        self.settings, self.steps, self.steps_per_epoch = settings, steps, steps_per_epoch
+
+    def __call__(self, step: Any) -> Any:
+        s = self.settings
+        epoch = ops.cast(step // self.steps_per_epoch, "float32")
+        step = ops.cast(step, "float32")
+        warm_steps = resolved(s.warmup) * self.steps
+        warm = ops.minimum(1.0, (step + 1) / max(warm_steps, 1.0))
+        done = ops.maximum(step - warm_steps, 0.0) / (self.steps - warm_steps)
+        if s.schedule == "cosine":
+            decay = (1 + ops.cos(math.pi * done)) / 2
+        elif s.schedule == "linear":
+            decay = 1 - done
+        elif isinstance(s.decay_epochs, list):
+            drops = sum(ops.cast(epoch >= at, "float32") for at in s.decay_epochs)
+            decay = s.decay_factor**drops
+        else:
+            decay = s.decay_factor ** ops.floor(epoch / s.decay_epochs)
+        return s.learning_rate * warm * decay / (1 + s.step_decay * step)
+
+
+def build_optimizer(settings: Training, steps: int, steps_per_epoch: int) -> keras.Optimizer:
+    rate = Schedule(settings, steps, steps_per_epoch)
+    if settings.optimizer == "adamw":
+        optimizer = keras.optimizers.AdamW(rate, weight_decay=settings.weight_decay)
+    else:
+        optimizer = keras.optimizers.SGD(
+            rate, settings.momentum, settings.nesterov, weight_decay=settings.weight_decay or None
+        )
+    optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
+    return optimizer

@@ -1,0 +1,49 @@
+"""The functional model that `fit` sees: the classifier behind its on-device preprocessing."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_selcurr.config.schema import Config
+from keras_selcurr.training.feeds import is_augmented
+
+Tensor = Any
+
+
+class TrimPadding(keras.layers.Layer):
+    """Cuts a batch of token ids to the length of its longest text."""
+
+    def call(self, tokens: Tensor) -> Tensor:
+        longest = ops.max(ops.sum(ops.cast(tokens >= 0, "int32"), axis=1))
+        return tokens[:, : ops.maximum(longest, 1)]
+
+    def compute_output_shape(self, shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+        return shape[0], None
+
+
+class Trainer(keras.Model):
+    def __init__(self, inputs: Any, outputs: Any, **kwargs: Any) -> None:
+        super().__init__(inputs=inputs, outputs=outputs, **kwargs)
+
+    def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
+        # Keras would build from the mean of the replicas' batches, which fails for uint8 pixels
+        # and for batches that do not divide evenly. `build_from` has built everything already.
+        pass
+
+    def build_from(self, batch: Any) -> None:
+        self._symbolic_build(data_batch=batch)
+
+
+def build_trainer(classifier: keras.Model, config: Config) -> Trainer:
+    """With a frozen body, only the heads are in it, and they read stored features."""
+    trained = classifier.get_layer("heads") if config.model.frozen else classifier
+    like = trained.inputs[0]
+    x = keras.Input(like.shape[1:], dtype=like.dtype, name="input")
+    inputs = {"input": x}
+    if like.dtype == "int32":
+        x = TrimPadding()(x)
+    if is_augmented(config):
+        inputs["transform"] = keras.Input((8,), name="transform")
+        x = ops.image.affine_transform(x, inputs["transform"], fill_mode="nearest")
+    return Trainer(inputs, trained(x))

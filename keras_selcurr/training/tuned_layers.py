@@ -1,0 +1,125 @@
+"""Faster TensorFlow kernels for stock layers, used only while a model trains.
+
+Each class adds no state to its parent, so a layer can change into it and back. What is saved
+therefore holds stock layers alone, and pretrained and users' bodies gain too.
+"""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras import layers
+
+Tensor = Any
+
+_TINY_MAP = 16
+# With fewer channels, many small operations cost more than the slow gradient does.
+_WIDE = 256
+
+
+class FusedBatchNormalization(layers.BatchNormalization):
+    """One kernel in place of a dozen passes over the feature map."""
+
+    def call(self, inputs: Tensor, training: bool | None = None, mask: Tensor = None) -> Tensor:
+        plain = self.scale and self.center and not (self.renorm or self.synchronized)
+        if not plain or mask is not None or len(inputs.shape) != 4 or self.axis not in (-1, 3):
+            return super().call(inputs, training=training, mask=mask)
+        learning = bool(training and self.trainable)
+        stored = [] if learning else [self.moving_mean.value, self.moving_variance.value]
+        outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
+            inputs,
+            self.gamma.value,
+            self.beta.value,
+            *stored,
+            epsilon=self.epsilon,
+            is_training=learning,
+        )
+        if learning:
+            # The kernel returns the unbiased variance, and Keras tracks the biased one.
+            count = tf.cast(tf.reduce_prod(tf.shape(inputs)[:3]), tf.float32)
+            seen = (self.moving_mean, mean), (self.moving_variance, variance * (count - 1) / count)
+            for moving, value in seen:
+                moving.assign(moving * self.momentum + value * (1 - self.momentum))
+        return outputs
+
+
+class TinyMapConv2D(layers.Conv2D):
+    """On maps of 4×4 or less, one matmul for each kernel position, skipping the padding.
+
+    The CPU's convolution gradients run many times slower than a matmul on such maps.
+    """
+
+    def call(self, inputs: Tensor) -> Tensor:
+        if self.data_format != "channels_last":
+            return super().call(inputs)
+        _, height, width, channels = inputs.shape
+        usual = self.strides == self.dilation_rate == (1, 1) and self.groups == 1
+        tiny = height and width and height * width <= _TINY_MAP and channels >= _WIDE
+        by_matmul = usual and tiny and self.padding == "same"
+        kernel = tf.cast(self.kernel, inputs.dtype)
+        outputs = (_matmul_convolution if by_matmul else self.convolution_op)(inputs, kernel)
+        if self.use_bias:
+            outputs = tf.nn.bias_add(outputs, tf.cast(self.bias, outputs.dtype))
+        return self.activation(outputs)
+
+
+def _matmul_convolution(inputs: Tensor, kernel: Tensor) -> Tensor:
+    _, height, width, channels = inputs.shape
+    rows, columns, _, filters = kernel.shape
+    places = list(itertools.product(range(height), range(width)))
+    pixels = tf.unstack(tf.reshape(inputs, [-1, len(places), channels]), axis=1)
+    taps = tf.unstack(tf.reshape(kernel, [-1, channels, filters]))
+    parts: dict[tuple[int, int], list[Tensor]] = {place: [] for place in places}
+    for (row, column), tap in zip(
+        itertools.product(range(rows), range(columns)), taps, strict=True
+    ):
+        down, right = row - (rows - 1) // 2, column - (columns - 1) // 2
+        reached = [(y, x) for y, x in places if 0 <= y + down < height and 0 <= x + right < width]
+        if reached:
+            read = tf.concat([pixels[(y + down) * width + x + right] for y, x in reached], axis=0)
+            for place, part in zip(reached, tf.split(read @ tap, len(reached)), strict=True):
+                parts[place].append(part)
+    outputs = tf.stack([tf.add_n(parts[place]) for place in places], axis=1)
+    return tf.reshape(outputs, [-1, height, width, filters])
+
+
+class ByteDropout(layers.Dropout):
+    """Dropout from one random byte a value instead of four; the rate is rounded to 1/256."""
+
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        if not training or self.noise_shape is not None or not 0.05 <= self.rate <= 0.95:
+            return super().call(inputs, training=training)
+        dropped, size = round(self.rate * 256), tf.size(inputs)
+        # Every replica holds the same generator state, but must draw its own mask.
+        context = tf.distribute.get_replica_context()
+        replica = context.replica_id_in_sync_group if context else 0
+        seed = tf.cast(self.seed_generator.next(), tf.int64) + [1 << 32, 0] * tf.cast(
+            replica, tf.int64
+        )
+        words = tf.random.stateless_uniform([(size + 3) // 4], seed, None, None, tf.int32)
+        noise = tf.reshape(tf.reshape(tf.bitcast(words, tf.uint8), [-1])[:size], tf.shape(inputs))
+        return inputs * (tf.cast(noise >= dropped, inputs.dtype) * (256 / (256 - dropped)))
+
+
+def _replacements(gpu: bool) -> dict[type, type]:
+    fused: dict[type, type] = {layers.BatchNormalization: FusedBatchNormalization}
+    return fused if gpu else fused | {layers.Conv2D: TinyMapConv2D, layers.Dropout: ByteDropout}
+
+
+@contextlib.contextmanager
+def tuned(model: keras.Model, gpu: bool = False) -> Iterator[None]:
+    """Inside the block, the model's stock layers run as their tuned versions."""
+    replacements = _replacements(gpu)
+    stock = [
+        (layer, type(layer)) for layer in model._flatten_layers() if type(layer) in replacements
+    ]
+    for layer, kind in stock:
+        object.__setattr__(layer, "__class__", replacements[kind])
+    try:
+        yield
+    finally:
+        for layer, kind in stock:
+            object.__setattr__(layer, "__class__", kind)

@@ -1,0 +1,26 @@
+"""The training split's difficulty, as a file that later runs can read."""
+
+from pathlib import Path
+
+from keras_selcurr import files
+from keras_selcurr.config.schema import Config
+from keras_selcurr.data.prepare import prepare
+from keras_selcurr.difficulty.scoring import Scorer
+from keras_selcurr.runs.difficulty_file import write_difficulty
+from keras_selcurr.runs.folder import exclusive
+from keras_selcurr.runs.store import Store
+from keras_selcurr.serving.encoder import Encoder
+from keras_selcurr.training.inputs import model_inputs
+
+
+def score(config: Config, out: Path) -> int:
+    """Return the number of examples. After an interruption, the same command goes on."""
+    # Any curriculum makes the pipeline score; an easy-first one suits every objective.
+    job = prepare(config.updated({"curriculum.kind": "easy-first", "difficulty.file": None}))
+    encoder, scorer, train = Encoder.untrained(job.config, job.facts), Scorer(job), job.splits.train
+    store = Store(out.with_name(f".{out.name}.stages"))
+    with exclusive(store.folder):
+        scores = scorer.score(model_inputs(job, encoder, store)[0], store)
+        write_difficulty(out, train.names.tolist(), train.label_names(job.facts.classes), scores)
+    files.remove(store.folder)
+    return len(train)

@@ -1,0 +1,32 @@
+"""The checks of `train` that need no TensorFlow, so that a slip is answered at once."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from keras_selcurr.config.load import load_config
+from keras_selcurr.environment import start_tensorflow
+from keras_selcurr.errors import InputError
+from keras_selcurr.runs.folder import RunFolder
+
+
+def start_training(
+    file: Path | None,
+    flags: Mapping[str, Any],
+    settings: Mapping[str, Any],
+    out: Path,
+    resume: bool,
+    overwrite: bool,
+) -> RunFolder:
+    run = RunFolder(out)
+    if resume and overwrite:
+        raise InputError("--resume keeps a run and --overwrite replaces it. Give one of them.")
+    if resume and file is None and run.is_run and run.config_file.exists():
+        file = run.config_file
+    config = load_config(file, flags, settings)
+    run.check_writable(replace=resume or overwrite)
+    start_tensorflow()
+    from keras_selcurr.workflows.train import train
+
+    train(config, run, resume=resume, overwrite=overwrite)
+    return run
