@@ -32,7 +32,8 @@ class Recipe:
 
 
 _RECIPES = {
-    "small-cnn": Recipe("adamw", 3e-3, 64, 10, 900, weight_decay=0.05, dropout=0.2, shift=0.05),
+    # Under AdamW, g can saturate on a whole class so early that f never learns that class.
+    "small-cnn": Recipe("sgd", 0.05, 64, 10, 720, l2=5e-4, dropout=0.2, shift=0.05),
     "cnn": Recipe("sgd", 0.05, 128, 30, 900, l2=5e-4, dropout=0.25, shift=0.1, flip=True),
     # The recipe of the original SelectiveNet code.
     "vgg16": Recipe(

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
+from tensorflow_datasets.core.download import downloader
 
 from keras_selcurr import files
 from keras_selcurr.data.array_sources import check_image_shape
@@ -57,9 +58,11 @@ def list_tfds(source: str) -> Listing:
 def _prepared(name: str) -> Any:
     # Otherwise TensorFlow asks Google Cloud's metadata server for credentials, and waits.
     os.environ.setdefault("NO_GCE_CHECK", "true")
+    # With its 10 retries, TFDS is silent for over three minutes before it reports no network.
+    downloader.MAX_RETRIES = 3
     try:
         with contextlib.redirect_stdout(sys.stderr):
-            builder = tfds.builder(name)
+            builder = tfds.builder(name, data_dir=os.environ.get("TFDS_DATA_DIR"))
             if not builder.is_prepared():
                 say(f"Downloading {name} to {builder.data_dir}")
                 direct = tfds.download.DownloadConfig(try_download_gcs=False)

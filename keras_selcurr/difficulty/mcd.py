@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.covariance import MinCovDet
 from sklearn.decomposition import PCA
 
+from keras_selcurr.errors import InputError
 from keras_selcurr.progress import Progress
 
 _EXAMPLES_A_DIMENSION = 5
@@ -33,6 +34,20 @@ def project(features: np.ndarray, dimensions: int) -> np.ndarray:
 def mcd_difficulty(
     features: np.ndarray, labels: np.ndarray, dimensions: int = 32, seed: int = 0
 ) -> np.ndarray:
+    """Each example's squared distance from the robust centre of its class; larger is harder.
+
+    Args:
+        features: `[examples, features]`, such as a plainly trained body's outputs.
+        labels: Each example's class.
+        dimensions: The most components to keep. Small classes get fewer.
+        seed: Of the estimator's random starts.
+    """
+    features, labels = np.asarray(features), np.ravel(labels)
+    if features.ndim != 2 or len(features) != len(labels) or not np.isfinite(features).all():
+        raise InputError(
+            f"features must be finite, with one row for each of the {len(labels)} labels, got "
+            f"shape {features.shape}."
+        )
     classes, sizes = np.unique(labels, return_counts=True)
     # One number of dimensions for all classes, since a squared distance grows with it.
     supported = max(2, int(np.median(sizes)) // _EXAMPLES_A_DIMENSION)

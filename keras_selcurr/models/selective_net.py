@@ -18,6 +18,7 @@ class CurriculumModel(keras.Model):
 
     def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
         if isinstance(x, Batches):
+            kwargs["shuffle"] = False  # ignored for a curriculum, but warned of
             kwargs["steps_per_epoch"] = kwargs.get("steps_per_epoch") or len(x)
             if kwargs.get("initial_epoch"):
                 x = x.from_step(kwargs["initial_epoch"] * kwargs["steps_per_epoch"])

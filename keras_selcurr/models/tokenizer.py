@@ -1,13 +1,15 @@
 """From strings to token ids, as TensorFlow operations that training and the export share."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+import keras
 import keras_hub
 import numpy as np
 import tensorflow as tf
 import tensorflow_text
 
+from keras_selcurr import files
 from keras_selcurr.models.pretrained import loading
 
 PADDING = -1
@@ -17,23 +19,30 @@ _CHUNK = 1024
 class Tokenizer(tf.Module):
     """A preset's tokenizer with its start and end tokens, padding a batch to its longest text."""
 
-    def __init__(self, body: str, max_tokens: int) -> None:
+    def __init__(self, pieces: Any, max_tokens: int) -> None:
         super().__init__()
-        with loading(body) as preset:
-            self.pieces = keras_hub.tokenizers.Tokenizer.from_preset(preset)
-        self.max_tokens = max_tokens
-        self._is_bert = isinstance(self.pieces, keras_hub.tokenizers.WordPieceTokenizer)
-        self._uncased = self._is_bert and self.pieces.lowercase
+        self.pieces, self.max_tokens = pieces, max_tokens
+        self._as_given = files.to_json(keras.saving.serialize_keras_object(pieces))
+        self._is_bert = isinstance(pieces, keras_hub.tokenizers.WordPieceTokenizer)
+        self._uncased = self._is_bert and pieces.lowercase
         if self._uncased:
-            self.pieces.lowercase = False
+            pieces.lowercase = False
+
+    @classmethod
+    def of_body(cls, body: str, max_tokens: int) -> Self:
+        with loading(body) as preset:
+            return cls(keras_hub.tokenizers.Tokenizer.from_preset(preset), max_tokens)
+
+    @classmethod
+    def load(cls, folder: Path, max_tokens: int) -> Self:
+        stored = files.read_json(folder / "tokenizer.json")
+        pieces = keras.saving.deserialize_keras_object(stored, safe_mode=True)
+        pieces.load_assets(str(folder))
+        return cls(pieces, max_tokens)
 
     def save(self, folder: Path) -> None:
-        """Write a preset folder, which can be given as `body` to get the same tokenizer back."""
-        if self._is_bert:
-            self.pieces.lowercase = self._uncased
-        self.pieces.save_to_preset(str(folder))
-        if self._is_bert:
-            self.pieces.lowercase = False
+        files.write_text(folder / "tokenizer.json", self._as_given)
+        self.pieces.save_assets(str(folder))
 
     def _normalised(self, texts: Any) -> Any:
         # KerasHub keeps accents, folds case where BERT lowers it (ß becomes ss), and knows only

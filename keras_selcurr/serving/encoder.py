@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, Self
 
 import keras
@@ -18,13 +19,14 @@ Tensor = Any
 _BATCH, _BATCH_VALUES, _TEXT_BATCH = 128, 2**22, 32
 
 
-def load_tokenizer(preset: str, config: Config, facts: Facts) -> Any:
-    """None for images."""
+def load_tokenizer(config: Config, facts: Facts, saved: Path | None = None) -> Any:
+    """The one that a run saved, or else the body's own. None for images."""
     if facts.kind != "text":
         return None
     from keras_selcurr.models.tokenizer import Tokenizer  # KerasHub takes seconds to import
 
-    return Tokenizer(preset, config.model.max_tokens)
+    most = config.model.max_tokens
+    return Tokenizer.load(saved, most) if saved else Tokenizer.of_body(resolved(config.body), most)
 
 
 def batch_size(image_shape: tuple[int, ...] | None) -> int:
@@ -48,7 +50,7 @@ class Encoder:
     def untrained(cls, config: Config, facts: Facts) -> Self:
         """The config's body as it is before training. This fetches any pretrained weights."""
         keras.utils.set_random_seed(config.seed)
-        return cls(build_body(config, facts), load_tokenizer(resolved(config.body), config, facts))
+        return cls(build_body(config, facts), load_tokenizer(config, facts))
 
     def prepared(self, raw: Any) -> Any:
         """Token ids for texts; images as they are."""

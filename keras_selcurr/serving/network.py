@@ -72,7 +72,7 @@ class Network:
                 f"{run.model_file} cannot be loaded: {str(error).splitlines()[0][:200]}"
                 + (trust if is_custom(config.body) else "")
             ) from error
-        return cls(classifier, facts, load_tokenizer(str(run.tokenizer), config, facts))
+        return cls(classifier, facts, load_tokenizer(config, facts, run.tokenizer))
 
     def logits(self, features: Tensor) -> Tensor:
         return self.prediction(features)[..., : len(self.facts.classes)]

@@ -41,6 +41,8 @@ def _loosest_pass(curve: Curve, max_risk: float, delta: float) -> int | None:
     starts = np.searchsorted(accepted, [max(least, start * total) for start in _STARTS])
     added = share * np.bincount(starts, minlength=len(points) + 1)[:-1]
     p_values = bdtr(curve.errors[points], accepted, max_risk)
+    if p_values.min() > delta:
+        return None
     level, loosest = 0.0, None
     for point, p_value, more in zip(points, p_values, added, strict=True):
         level += more

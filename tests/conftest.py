@@ -1,0 +1,31 @@
+import os
+import shutil
+import tempfile
+
+# Two workers with one thread each are quicker than two that compete for both cores.
+os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ["NO_GCE_CHECK"] = "true"
+_CACHE = tempfile.TemporaryDirectory()
+os.environ["SELCURR_CACHE"] = _CACHE.name
+
+import hypothesis  # noqa: E402
+import pytest  # noqa: E402
+
+import keras_selcurr  # noqa: E402
+from keras_selcurr.environment import start_tensorflow  # noqa: E402
+
+start_tensorflow()
+hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def digits_run(tmp_path_factory):
+    """A short run of the default method. Tests that change it take `run_copy`."""
+    return keras_selcurr.train(data="digits", out=tmp_path_factory.mktemp("d") / "run", epochs=4)
+
+
+@pytest.fixture
+def run_copy(digits_run, tmp_path):
+    return keras_selcurr.load(shutil.copytree(digits_run.path, tmp_path / "run"))

@@ -1,0 +1,87 @@
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from keras_selcurr import InputError
+from keras_selcurr.config.schema import Data
+from keras_selcurr.data import cache, pictures
+from keras_selcurr.data.sources import list_source, read_examples
+from tests.helpers import job_for, write_pictures
+
+
+def pixels(folder, shape=(4, 4, 3)):
+    examples = read_examples(list_source(str(folder), Data()), shape, skip_broken=False)
+    return dict(zip(examples.names, examples.inputs[:], strict=True))
+
+
+def test_every_kind_of_picture_gives_its_colour(tmp_path):
+    palette = Image.new("P", (5, 9), 1)
+    palette.putpalette([0, 0, 0, 10, 20, 30])
+    cases = {
+        "grey.PNG": (Image.new("L", (3, 7), 90), [90, 90, 90]),
+        "bits.bmp": (Image.new("1", (3, 7), 1), [255, 255, 255]),
+        "half clear.png": (Image.new("RGBA", (8, 8), (255, 0, 0, 128)), [255, 127, 127]),
+        "clear.png": (Image.new("LA", (8, 8), (0, 0)), [255, 255, 255]),
+        "palette.gif": (palette, [10, 20, 30]),
+        "печать.JPG": (Image.new("CMYK", (40, 30), (0, 255, 255, 0)), [255, 0, 0]),
+        "deep.png": (Image.fromarray(np.full((6, 6), 0x8000, np.uint16)), [128, 128, 128]),
+        "deep.tif": (Image.fromarray(np.full((6, 6), 0x4000, np.uint16)), [64, 64, 64]),
+    }
+    (tmp_path / "é").mkdir()
+    for name, (image, _) in cases.items():
+        image.save(tmp_path / "é" / name)
+    for clutter in (".DS_Store", "é/Thumbs.db", "é/._grey.PNG"):
+        (tmp_path / clutter).write_text("x")
+    got = pixels(tmp_path)
+    assert len(got) == len(cases)
+    for name, (_, colour) in cases.items():
+        np.testing.assert_allclose(got[f"é/{name}"], np.broadcast_to(colour, (4, 4, 3)), atol=1)
+
+
+def test_exif_rotation_is_applied(tmp_path):
+    upright, exif = np.arange(8, dtype=np.uint8).reshape(4, 2), Image.Exif()
+    exif[0x0112] = 6
+    (tmp_path / "a").mkdir()
+    Image.fromarray(np.rot90(upright)).save(tmp_path / "a/1.png", exif=exif)
+    assert list_source(str(tmp_path), Data()).content.shapes() == [(4, 2, 1)]
+    assert np.array_equal(pixels(tmp_path, (4, 2, 1))["a/1.png"][..., 0], upright)
+
+
+def test_broken_pictures_are_all_named_and_can_be_skipped(tmp_path):
+    write_pictures(tmp_path)
+    (tmp_path / "cat/empty.jpg").write_bytes(b"")
+    (tmp_path / "dog/cut.png").write_bytes((tmp_path / "dog/0.png").read_bytes()[:200])
+    (tmp_path / "dog/code.png").write_text("%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 1 1\n")
+    with pytest.raises(
+        InputError, match="(?s)3 of .*cat/empty.jpg.*dog/code.png: it is none.*dog/cut.png"
+    ):
+        job_for(tmp_path)
+    assert sum(job_for(tmp_path, {"data.skip_broken": True}).facts.examples.values()) == 20
+
+
+def test_the_cache_decodes_once_and_notices_a_change(tmp_path, monkeypatch):
+    monkeypatch.setenv("SELCURR_CACHE", str(tmp_path / "cache"))
+    folder, decoded, decode = write_pictures(tmp_path / "p"), [], pictures._decode
+    monkeypatch.setattr(pictures, "_decode", lambda image: decoded.append(1) or decode(image))
+    assert np.array_equal(pixels(folder)["cat/0.png"], pixels(folder)["cat/0.png"])
+    assert len(decoded) == 20
+    shutil.copy(folder / "dog/0.png", folder / "cat/0.png")
+    now = pixels(folder)
+    assert np.array_equal(now["cat/0.png"], now["dog/0.png"])
+    assert len(list(cache.cache_folder().glob("*/*/pixels"))) == 1
+
+
+def test_split_folders_and_a_class_called_train(tmp_path):
+    for seed, split in enumerate(("Train", "val", "test")):
+        write_pictures(tmp_path / split, ("bus", "train"), count=3 + seed, seed=seed)
+    job = job_for(tmp_path)
+    assert job.facts.examples == {"train": 6, "validation": 8, "test": 10}
+    assert job.splits.test.names[0] == "test/bus/0.png"
+    assert list_source(str(tmp_path / "val"), Data()).classes == ["bus", "train"]
+
+
+def test_a_link_to_a_parent_is_not_followed(tmp_path):
+    (write_pictures(tmp_path) / "cat/again").symlink_to(tmp_path)
+    assert len(list_source(str(tmp_path), Data()).names) == 20

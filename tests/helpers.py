@@ -1,0 +1,88 @@
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+from sklearn.datasets import load_digits
+
+from keras_selcurr.cli import main
+from keras_selcurr.config.load import load_config
+from keras_selcurr.data.prepare import prepare
+
+ROOT = Path(__file__).parent.parent
+TINY = "tests.bodies:tiny"
+
+
+def shared(name):
+    path = ROOT.parent / "shared" / name
+    if not path.exists():
+        pytest.skip(f"{name} is not at hand")
+    return path
+
+
+def hub_file(repository, name):
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return hf_hub_download(repository, name)
+    except Exception as error:
+        pytest.skip(f"{repository} cannot be downloaded: {type(error).__name__}")
+
+
+def cli(*arguments, status=0):
+    result = CliRunner().invoke(main, [str(a) for a in arguments], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def cli_json(*arguments, status=0):
+    return json.loads(cli(*arguments, "--json", status=status).stdout)
+
+
+def python(*arguments, status=0, env=None, **options):
+    """A fresh process, in the repository's root."""
+    result = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        cwd=ROOT,
+        env=os.environ | (env or {}),
+        timeout=600,
+        **options,
+    )
+    assert result.returncode == status, result.stdout + result.stderr
+    return result
+
+
+def job_for(source, settings=None, **flags):
+    return prepare(load_config(None, {"data": source, **flags}, settings))
+
+
+def digit_images():
+    digits = load_digits()
+    return np.round(digits.images * 255 / 16).astype(np.uint8), digits.target
+
+
+def write_pictures(folder, classes=("cat", "dog"), count=10, size=(12, 12), seed=0):
+    """Noise whose brightness gives the class away."""
+    random = np.random.default_rng(seed)
+    for index, name in enumerate(classes):
+        (folder / name).mkdir(parents=True)
+        for number in range(count):
+            pixels = random.integers(0, 90, (*size, 3)) + 160 * index // len(classes)
+            Image.fromarray(pixels.astype(np.uint8)).save(folder / name / f"{number}.png")
+    return folder
+
+
+def snapshot(folder):
+    return {
+        str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest()
+        for path in folder.rglob("*")
+        if path.is_file() and path.name != ".lock"
+    }

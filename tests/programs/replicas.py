@@ -1,0 +1,50 @@
+"""Train each objective on so many logical CPUs. Usage: replicas.py COUNT FOLDER"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+count, folder = int(sys.argv[1]), Path(sys.argv[2])
+cpus = [tf.config.LogicalDeviceConfiguration()] * count
+tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], cpus)
+
+import keras  # noqa: E402
+
+import keras_selcurr  # noqa: E402
+from keras_selcurr.config.load import load_config  # noqa: E402
+from keras_selcurr.data.prepare import prepare  # noqa: E402
+from keras_selcurr.runs.difficulty_file import Scores  # noqa: E402
+from keras_selcurr.training import devices  # noqa: E402
+from keras_selcurr.training.fit import Inputs, fit  # noqa: E402
+
+# The check is about the losses; batch statistics are per replica, as everywhere in Keras.
+keras.layers.BatchNormalization.call = lambda self, inputs, training=None, mask=None: (
+    inputs * self.gamma + self.beta
+)
+assert devices.strategy().num_replicas_in_sync == count
+common = {
+    "data": "digits",
+    "body": "tests.bodies:tiny",
+    "batch_size": 33,
+    "coverage": 0.9,
+    "training.max_steps": 4,
+    "training.optimizer": "sgd",
+    "training.learning_rate": 0.05,
+    "objective.warmup": 0,
+    "objective.class_weights": "balanced",
+    "curriculum.admitted": 0.3,
+    "model.l2": 0.01,
+}
+results = {}
+for method in ("curriculum", "mccl-mcls", "sat"):
+    job = prepare(load_config(None, {"method": method}, common))
+    difficulty = np.random.default_rng(0).random(len(job.splits.train))
+    inputs = Inputs(job.splits.train.inputs, job.splits.validation.inputs)
+    model, history = fit(job, inputs, Scores(difficulty, difficulty), folder / method, method)
+    results[f"{method} loss"] = [history[0]["loss"], history[0]["val_loss"]]
+    results[f"{method} weights"] = np.concatenate([w.ravel() for w in model.get_weights()])
+np.savez(folder / "results.npz", **results)
+if count > 1:
+    keras_selcurr.train(data="digits", out=folder / "run", epochs=1, method="selectivenet")

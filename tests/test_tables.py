@@ -1,0 +1,63 @@
+import csv
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from keras_selcurr import InputError, tables
+
+
+def read(tmp_path, text):
+    (tmp_path / "t.csv").write_text(text, newline="")
+    return tables.read_table(tmp_path / "t.csv", "a", lambda h: "a" in h, lambda n: n == "n")
+
+
+@pytest.mark.parametrize(
+    "text, value",
+    [
+        ("a;n\nx;1,234\n", 1.234),
+        ('a,n\nx,"0,234"\n', 0.234),
+        ("a\tn\nx\t1,234\ny\t0,5\n", 1.234),
+        ("a,n\nx,25%\n", 0.25),
+        ("a,n\nx,−1.5E-2\n", -0.015),
+    ],
+)
+def test_numbers_as_they_are_typed(tmp_path, text, value):
+    assert read(tmp_path, text).numbers["n"][0] == pytest.approx(value)
+
+
+def test_a_short_row_has_empty_cells(tmp_path):
+    assert np.isnan(read(tmp_path, "a,n\nx\n").numbers["n"][0])
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ('a,n\nx,"1,234"\n', "line 2: n is 1,234, where the comma may mark thousands"),
+        ("title\n\na,n\nx,1\n\ny,many\n", "line 6: n must be a number, got 'many'"),
+        ("a,n\nx,y,1\n", "line 2: 3 cells stand under 2 headers"),
+        ('n,a\n1,"open\n2,lost\n', "line 2: unexpected end of data"),
+        ("a,a\n1,2\n", "two columns a"),
+        ("a,n\n", "no rows"),
+        ("", "needs a header"),
+    ],
+)
+def test_what_is_ambiguous_is_named(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text)
+
+
+def test_another_encoding_is_named(tmp_path):
+    (tmp_path / "t.csv").write_text("a\ncafé\n", encoding="cp1252")
+    with pytest.raises(InputError, match="not UTF-8"):
+        tables.read_table(tmp_path / "t.csv", "a", lambda h: "a" in h)
+
+
+@given(st.text("=+-@'\t\r\n \",a1.", max_size=6))
+def test_written_text_is_no_formula_and_reads_back(text):
+    [_, [cell, _]] = csv.reader(io.StringIO(tables.to_csv(["a", "b"], [[text, 1]]), newline=""))
+    if cell.lstrip(" ").startswith(tuple("=+-@")) or cell.startswith(("\t", "\r")):
+        assert np.isfinite(float(cell))
+    assert tables.unescape(cell) == text

@@ -1,0 +1,26 @@
+"""A tiny BERT with random weights, as a local KerasHub preset, and a task that it can learn."""
+
+import keras
+import keras_hub
+import numpy as np
+
+WORDS = ["good", "bad", "the", "film", "was", "very", "and", "plot"]
+
+
+def write_preset(folder):
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
+    keras.utils.set_random_seed(0)
+    keras_hub.models.BertBackbone(len(vocabulary), 1, 2, 32, 32, dropout=0).save_to_preset(
+        str(folder)
+    )
+    keras_hub.tokenizers.BertTokenizer(vocabulary, lowercase=True).save_to_preset(str(folder))
+    return folder
+
+
+def sentences(count):
+    """Label 1 where the text says good, and 0 where it says bad."""
+    random = np.random.default_rng(0)
+    return [
+        (" ".join([*random.choice(WORDS[2:], random.integers(0, 5)), WORDS[1 - i % 2]]), i % 2)
+        for i in range(count)
+    ]

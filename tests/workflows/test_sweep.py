@@ -1,0 +1,120 @@
+import json
+import shutil
+import signal
+
+import numpy as np
+import pytest
+
+import keras_selcurr
+from keras_selcurr.runs.folder import RunFolder
+from tests.helpers import TINY, cli, cli_json, python
+
+SWEEP = """
+base: {data: digits, epochs: 2, selector: head}
+grid:
+  arm: [{method: curriculum}, {method: curriculum-vanilla, coverage: 0.7}, {method: selectivenet}]
+  seed: [0, 1]
+"""
+
+
+@pytest.fixture(scope="module")
+def swept(tmp_path_factory):
+    """A sweep that was killed in its second run, and then finished."""
+    folder = tmp_path_factory.mktemp("sweep")
+    (folder / "s.yaml").write_text(SWEEP)
+    command = ["sweep", folder / "s.yaml", "--body", TINY, "--out", folder / "out"]
+    killed = python(
+        "tests/programs/interrupted.py",
+        "SIGKILL",
+        "step",
+        "Training",
+        60,
+        *command,
+        status=-signal.SIGKILL,
+    )
+    return folder / "out", killed.stderr + cli(*command).stderr
+
+
+def test_one_reference_model_for_each_seed(swept):
+    out, log = swept
+    assert log.count("Reference model: 100%") == 2
+    assert log.count("has already finished") == 1
+    assert len(list(out.glob("*/saved_model"))) == 6
+    first, same, other = (
+        (out / name / "difficulty.csv").read_bytes()
+        for name in (
+            "method=curriculum,seed=0",
+            "method=curriculum-vanilla,coverage=0.7,seed=0",
+            "method=curriculum,seed=1",
+        )
+    )
+    assert first == same != other
+
+
+def test_compare_gives_means_and_paired_differences(swept, tmp_path):
+    out, _ = swept
+    rows = {row["arm"]: row for row in cli_json("compare", out)["rows"]}
+    assert list(rows) == ["curriculum", "curriculum-vanilla", "selectivenet"]
+    ours, theirs = (
+        np.array(
+            [
+                keras_selcurr.load(out / f"method={method},seed={seed}").metrics["test"][
+                    "selective_risk"
+                ]
+                for seed in (0, 1)
+            ]
+        )
+        for method in ("curriculum", "selectivenet")
+    )
+    assert rows["curriculum"]["selective_risk"] == pytest.approx(
+        {"mean": ours.mean(), "deviation": ours.std(ddof=1), "n": 2}
+    )
+    assert rows["curriculum"]["differences"]["selective_risk"]["mean"] == pytest.approx(
+        (ours - theirs).mean()
+    )
+    assert rows["curriculum-vanilla"]["differences"]["selective_risk"] is None
+    best = [
+        min(
+            RunFolder(out / f"method=selectivenet,seed={s}").history(), key=lambda r: r["val_loss"]
+        )["step"]
+        for s in (0, 1)
+    ]
+    assert rows["selectivenet"]["steps_to_converge"]["mean"] == np.mean(best)
+    text = cli("compare", out, "--report", tmp_path / "c.html").stdout
+    cell = f"{100 * ours.mean():.2f} ± {100 * ours.std(ddof=1):.2f}"
+    assert cell in text
+    assert cell in (tmp_path / "c.html").read_text()
+
+
+def test_compare_takes_the_originals_results_and_warns_of_other_test_data(swept, tmp_path):
+    run = swept[0] / "method=selectivenet,seed=0"
+    other = shutil.copytree(swept[0] / "method=curriculum,seed=0", tmp_path / "other")
+    facts = json.loads((other / "run.json").read_text())
+    (other / "run.json").write_text(json.dumps(facts | {"fingerprints": {"test": "other"}}))
+    (tmp_path / "vgg.json").write_text(
+        '{"0.8123": {"lambda": 0.8, "selective_risk": 0.0101, "baseline_risk": 0.02}}'
+    )
+    comparison = cli_json("compare", run, other, tmp_path / "vgg.json")
+    ours, _, original, baseline = comparison["rows"]
+    assert (original["arm"], original["target_coverage"], original["selective_risk"]["mean"]) == (
+        "original vgg",
+        0.8,
+        0.0101,
+    )
+    assert original["coverage_violation"]["mean"] == pytest.approx(0.0123)
+    assert baseline["selectors"] == ["mc-dropout"]
+    assert "did not use the same test data" in comparison["warnings"][0]
+    assert ours["differences"]["selective_risk"] is None
+    assert "no results file" in cli("compare", run / "metrics.json", status=2).stderr
+
+
+def test_a_failed_run_does_not_lose_the_others(tmp_path):
+    (tmp_path / "s.yaml").write_text(
+        "base: {data: digits, epochs: 1}\ngrid: {method: [hcls, plain]}"
+    )
+    result = cli("sweep", tmp_path / "s.yaml", "--body", TINY, "--out", tmp_path / "out", status=1)
+    assert "1 of 2 runs failed:\n  method=hcls: Human confidence needs votes" in result.stderr
+    comparison = cli_json("compare", tmp_path / "out")
+    assert [row["arm"] for row in comparison["rows"]] == ["plain"]
+    assert "1 of the 2 runs" in comparison["warnings"][0]
+    assert "is no sweep" in cli("sweep", tmp_path / "s.yaml", "--out", tmp_path, status=2).stderr
