@@ -128,17 +128,16 @@ def _bounded_lines(path: Path, stream: TextIO) -> Iterator[str]:
 def _find_header(
     path: Path, top: list[str], needs: str, is_header: Callable[[set[str]], bool]
 ) -> tuple[int, str, list[str]]:
-    # With one column no separator shows in the header, and the first of these stands.
-    separators = ("\t" if path.suffix.lower() == ".tsv" else "") + _SEPARATORS
     for start, line in enumerate(top):
-        for separator in separators:
+        for separator in _SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             header = [cell.strip() for cell in cells]
             if is_header({name.lower() for name in header}):
                 twice = {name for name in header if name and header.count(name) > 1}
                 if twice:
                     raise InputError(f"{path} has two columns {listed(twice)}. Keep one of them.")
-                return start, separator, header
+                # With one column there is no separator, and a comma is part of the text.
+                return start, separator if len(header) > 1 else "\x1f", header
     first = next((line.strip() for line in top if line.strip()), "")
     raise InputError(f"{path} needs a header with {needs}, but it begins {first[:120]!r}.")
 

@@ -28,6 +28,10 @@ def test_numbers_as_they_are_typed(tmp_path, text, value):
     assert read(tmp_path, text).numbers["n"][0] == pytest.approx(value)
 
 
+def test_a_single_column_has_no_separator(tmp_path):
+    assert read(tmp_path, 'a\nyes, no; so\n"x,\ny"\n').texts == {"a": ["yes, no; so", "x,\ny"]}
+
+
 def test_a_short_row_has_empty_cells(tmp_path):
     assert np.isnan(read(tmp_path, "a,n\nx\n").numbers["n"][0])
 

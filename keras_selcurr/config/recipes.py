@@ -157,6 +157,11 @@ def _recipe(body: str, kind: Kind, frozen: bool) -> Recipe:
 
 
 def _check(config: Config, kind: Kind, classes: int) -> None:
+    if config.difficulty.transfer_body in bodies.BUILT_IN:
+        raise InputError(
+            f"difficulty.transfer_body must be pretrained, got {config.difficulty.transfer_body}. "
+            f"Try {bodies.TRANSFER_BODY[kind]}."
+        )
     if config.objective.kind == "gamblers" and resolved(config.objective.reward) > classes:
         raise InputError(
             f"objective.reward must be at most the number of classes, {classes}, "

@@ -64,7 +64,9 @@ def read_examples(listing: Listing, shape: Shape | None, skip_broken: bool) -> E
     )
     problems = {listing.names[row]: reason for row, reason in broken.items()}
     if not skip_broken or len(broken) == count:
-        refuse_broken(problems, "Mend or remove them, or add --set data.skip_broken=true.")
+        refuse_broken(
+            problems, "Mend or remove them. To train without, --set data.skip_broken=true."
+        )
     elif problems:
         warn(f"Pictures that cannot be read are left out: {listed(problems)}.")
     return examples.take(np.setdiff1d(everything, list(broken)))

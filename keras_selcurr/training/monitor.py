@@ -31,6 +31,7 @@ class Monitor(keras.callbacks.Callback):
         self.position, self.steps, self.batches = position, steps, batches
         self.checkpoint, self.progress, self.on_epoch = checkpoint, progress, on_epoch
         self._signal: int | None = None
+        self._traced = False
         self._saved_at, self._save_took = time.perf_counter(), 0.0
 
     def stop_soon(self, signal: int) -> None:
@@ -41,7 +42,7 @@ class Monitor(keras.callbacks.Callback):
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._carried = dict(self.position.sums)
-        self._own = {"seconds": 0.0, "in_play": 0.0}
+        self._own = dict.fromkeys(("seconds", "timed_steps", "timed_seconds", "in_play"), 0.0)
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         self._began = time.perf_counter()
@@ -50,7 +51,12 @@ class Monitor(keras.callbacks.Callback):
         position, means = self.position, _figures(logs)
         if not math.isfinite(means["loss"]):
             raise diverged(f"The loss became {means['loss']} at step {position.step + 1}")
-        self._own["seconds"] += time.perf_counter() - self._began
+        seconds = time.perf_counter() - self._began
+        self._own["seconds"] += seconds
+        if self._traced:
+            self._own["timed_steps"] += 1
+            self._own["timed_seconds"] += seconds
+        self._traced = True
         self._own["in_play"] += self.batches.share_in_play(position.step)
         # Keras's means begin again when a resumed epoch does, so sums are carried over.
         sums = {"steps": batch + 1, **self._own} | {k: v * (batch + 1) for k, v in means.items()}
@@ -66,12 +72,17 @@ class Monitor(keras.callbacks.Callback):
         row: dict[str, float] = {"epoch": len(position.history) + 1, "step": position.step}
         row |= {key: sums[key] / sums["steps"] for key in (*_figures(logs), "in_play")}
         row |= {f"val_{key}": value for key, value in _figures(logs, "val_").items()}
-        row["examples_per_second"] = sums["steps"] * self.batches.batch_size / sums["seconds"]
+        # The first step also builds the graph, so it is left out unless it was the only one.
+        rate = (sums["timed_steps"] or sums["steps"]) / (sums["timed_seconds"] or sums["seconds"])
+        row["examples_per_second"] = rate * self.batches.batch_size
         row["seconds"] = sums["seconds"]
         position.history.append(row)
         position.sums = {}
         self._save_if_due(0)
         self.on_epoch(position.history)
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self._save_if_due(math.inf)  # only if a signal came after the last look
 
     def _describe(self, means: dict[str, float]) -> str:
         epochs = math.ceil(self.steps / len(self.batches))

@@ -4,6 +4,7 @@ import time
 import traceback
 from pathlib import Path
 
+import keras
 from tqdm import tqdm
 
 from keras_selcurr import files
@@ -32,6 +33,7 @@ def sweep(runs: dict[str, Config], out: Path) -> None:
             say(f"\nRun {number} of {len(runs)}: {name}{estimate}")
             began = time.monotonic()
             try:
+                keras.backend.clear_session()
                 train(config, RunFolder(out / name), resume=True, shared=shared)
             except Exception as error:
                 failures[name] = str(error).strip() or type(error).__name__

@@ -1,7 +1,5 @@
 """load → split → score difficulty → fit → choose selector → set threshold → evaluate → export."""
 
-import keras
-
 from keras_selcurr import files
 from keras_selcurr.config.schema import Config
 from keras_selcurr.data.prepare import Job, prepare
@@ -29,7 +27,6 @@ def train(
 ) -> None:
     """Each stage stores its result, and is passed over when that is there."""
     run.check_writable(replace=resume or overwrite)
-    keras.backend.clear_session()
     job = prepare(config)
     resuming = resume and run.is_run and run.config_file.exists()
     if resuming:

@@ -1,0 +1,5 @@
+# The confidence paper, table 1: the columns for wikiart with distilbert.
+base: ../confidence-wikiart-distilbert.yaml
+grid:
+  method: [plain, ls, mcls, hcls, mccl-mcls, mccl-hcls, hccl-mcls, hccl-hcls]
+  seed: [0, 1, 2]

@@ -1,0 +1,7 @@
+# The curriculum paper, table 2: CIFAR-100.
+base: ../curriculum-cifar10.yaml
+grid:
+  data: [tfds:cifar100]
+  method: [curriculum, selectivenet]
+  coverage: [0.95, 0.9, 0.85, 0.8, 0.75, 0.7]
+  seed: [0, 1, 2]
