@@ -42,7 +42,7 @@ __all__ = [
 ]
 
 choose_kernels()
-if "keras" in sys.modules:
+if sys.modules.get("keras"):
     # Costs nothing now, and lets Keras's own load_model find our losses.
     importlib.import_module("keras_selcurr.blocks")
 

@@ -74,6 +74,8 @@ def text_features(body: str, tokens: Tensor, pretrained: bool, max_tokens: int) 
     most = getattr(backbone, "max_sequence_length", max_tokens)
     if max_tokens > most:
         raise InputError(f"model.max_tokens may be {most} for {body}, got {max_tokens}.")
+    if hasattr(backbone, "pooled_dense"):
+        backbone.pooled_dense.trainable = False  # unused here, so it would get no gradient
     real = ops.cast(ops.greater_equal(tokens, 0), "int32")
     inputs = {
         "token_ids": ops.maximum(tokens, 0),
