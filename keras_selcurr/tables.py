@@ -23,6 +23,11 @@ _PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
+def plain(header: str) -> str:
+    """One spelling, of the same length, for "Votes Cat", "votes-cat" and "votes_cat"."""
+    return re.sub(r"[\s-]", "_", header.lower())
+
+
 @dataclass(frozen=True)
 class Table:
     """Columns under their headers as typed, less outer spaces, and each row's line in the file."""
@@ -33,8 +38,8 @@ class Table:
     lines: list[int]
 
     def header(self, name: str) -> str | None:
-        """The header that is `name` in any letter case."""
-        found = [h for h in (*self.texts, *self.numbers) if h.lower() == name.lower()]
+        """The header that is `name` in any spelling."""
+        found = [h for h in (*self.texts, *self.numbers) if plain(h) == plain(name)]
         if len(found) > 1:
             raise InputError(f"{self.path} has the columns {listed(found)}. Keep one of them.")
         return found[0] if found else None
@@ -51,13 +56,16 @@ class Table:
 
     def class_columns(self, prefix: str, labels: Iterable[str]) -> tuple[list[str], np.ndarray]:
         """The classes that headers such as `votes_cat` name, spelt as `labels` spells them."""
-        headers = [header for header in self.numbers if header.lower().startswith(prefix)]
+        headers = [header for header in self.numbers if plain(header).startswith(prefix)]
         if not headers:
             return [], np.empty((len(self.lines), 0))
         typed = [header[len(prefix) :].strip() for header in headers]
-        if len({name.lower() for name in typed}) == len(typed):
-            spelling = {label.lower(): label for label in dict.fromkeys(labels)}
-            typed = [spelling.get(name.lower(), name) for name in typed]
+        if len(set(map(plain, typed))) == len(typed):
+            used = dict.fromkeys(labels)
+            spelling = {plain(label): label for label in used}
+            typed = [name if name in used else spelling.get(plain(name), name) for name in typed]
+        if len(set(typed)) < len(typed):
+            raise InputError(f"{self.path} has two columns for one class among {listed(headers)}.")
         return typed, np.column_stack([self.numbers[header] for header in headers])
 
     def refuse(self, row: int, problem: str) -> NoReturn:
@@ -72,7 +80,7 @@ def read_table(
 ) -> Table:
     """Read the table below the first row that `is_header` accepts.
 
-    Both tests see names in lower case. `needs` describes the header for the error message.
+    Both tests see `plain` names. `needs` describes the header for the error message.
     An empty numeric cell becomes NaN.
     """
     csv.field_size_limit(limits.LINE_CHARACTERS)
@@ -82,7 +90,7 @@ def read_table(
     rows = _rows(
         path, itertools.chain(top[start + 1 :], stream_lines), separator, header, start + 1
     )
-    numeric = [i for i, name in enumerate(header) if name and is_numeric(name.lower())]
+    numeric = [i for i, name in enumerate(header) if name and is_numeric(plain(name))]
     texts: dict[int, list[str]] = {i: [] for i, h in enumerate(header) if h and i not in numeric}
     lines: list[int] = []
     blocks = []
@@ -132,7 +140,7 @@ def _find_header(
         for separator in _SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             header = [cell.strip() for cell in cells]
-            if is_header({name.lower() for name in header}):
+            if is_header(set(map(plain, header))):
                 twice = {name for name in header if name and header.count(name) > 1}
                 if twice:
                     raise InputError(f"{path} has two columns {listed(twice)}. Keep one of them.")

@@ -27,6 +27,7 @@ def variants(rows):
         "CR": text(lineterminator="\r"),
         "all quoted": text(quoting=csv.QUOTE_ALL),
         "header case and spaces": text([[f" {name.upper()} " for name in header], *body]),
+        "header in words": text([[name.replace("_", " ").title() for name in header], *body]),
         "empty rows": text([header, [], body[0], empty, *body[1:], empty, [" "]]),
         "title": text([["Export of 3 May; draft, " + header[0]], [], *rows]),
         "sep line": "sep=;\n" + text(delimiter=";"),

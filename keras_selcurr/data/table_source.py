@@ -10,16 +10,16 @@ from keras_selcurr.data.listing import SPLIT_NAMES, Images, Listing, index_label
 from keras_selcurr.data.pictures import picture_files
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.progress import warn
-from keras_selcurr.tables import Table, read_table
+from keras_selcurr.tables import Table, plain, read_table
 
 
 def list_table(path: Path, settings: Data) -> Listing:
-    prefix = settings.votes_prefix.lower()
-    inputs = {settings.image_column.lower(), settings.text_column.lower()}
+    prefix = plain(settings.votes_prefix)
+    inputs = {plain(settings.image_column), plain(settings.text_column)}
 
     def is_header(names: set[str]) -> bool:
         voted = any(name.startswith(prefix) for name in names)
-        return bool(inputs & names) and (voted or settings.label_column.lower() in names)
+        return bool(inputs & names) and (voted or plain(settings.label_column) in names)
 
     needs = (
         f"{settings.image_column} or {settings.text_column}, and {settings.label_column} or "

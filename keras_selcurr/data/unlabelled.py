@@ -26,7 +26,7 @@ def expand(path: Path, kind: Kind, settings: Data) -> list[tuple[str, str]]:
         raise InputError(f"The input {path} does not exist.{hint}")
     if suffix in tables.SUFFIXES:
         column = settings.text_column if kind == "text" else settings.image_column
-        wanted = {column.lower(), kind}
+        wanted = {tables.plain(column), kind}
         table = tables.read_table(path, f"the column {column}", lambda names: bool(wanted & names))
         header = table.header(column) or table.header(kind) or ""
         if kind == "text":

@@ -22,13 +22,13 @@ ODD = [
     scope="module", params=["google-bert/bert-base-cased", "distilbert/distilbert-base-uncased"]
 )
 def compare(request, tmp_path_factory):
-    theirs = tokenizers.Tokenizer.from_file(hub_file(request.param, "tokenizer.json"))
+    theirs = tokenizers.Tokenizer.from_file(hub_file(request.param, "tokenizer.json")).compile()
     folder = tmp_path_factory.mktemp("tokenizer")
     Tokenizer.of_body(f"hf://{request.param}", 128).save(folder)
     ours = Tokenizer.load(folder, 128)
 
     def differing(texts):
-        expected = [theirs.encode(text).ids for text in texts]
+        expected = [list(theirs.encode(text).ids) for text in texts]
         expected = [ids[:-1][:127] + ids[-1:] for ids in expected]
         got = [row[row >= 0].tolist() for row in ours.encode(texts)]
         return [text for text, a, b in zip(texts, got, expected, strict=True) if a != b]
