@@ -52,7 +52,9 @@ def fit(
     steps, per_epoch = total_steps(config, len(train)), len(batches)
     validation = None
     if inputs.validation is not None:
-        validation = ValidationFeed(config, inputs.validation, job.splits.validation.labels)
+        validation = devices.prefetched(
+            ValidationFeed(config, inputs.validation, job.splits.validation.labels)
+        )
     with devices.strategy().scope():
         classifier = build_classifier(config, job.facts)
         trainer = build_trainer(classifier, config)
@@ -75,7 +77,7 @@ def fit(
                 # A checkpoint from within an epoch takes one call to finish that epoch.
                 begun = position.step % per_epoch
                 trainer.fit(
-                    TrainingFeed(config, batches, steps, position.step),
+                    devices.prefetched(TrainingFeed(config, batches, steps, position.step)),
                     steps_per_epoch=per_epoch - begun,
                     epochs=1 if begun else math.ceil((steps - position.step) / per_epoch),
                     validation_data=validation,
