@@ -1,7 +1,7 @@
 """A threshold whose true selective risk is at most R, with probability 1 − δ.
 
 The fallback procedure over a grid of thresholds that is fixed without labels. Walking from strict
-to loose, δ/4 joins the test level at each of four coverages; a pass carries the level on and a
+to loose, δ/5 joins the test level at each of five coverages; a pass carries the level on and a
 failure spends it. The chance of any false pass is at most δ, monotone risk or not.
 """
 
@@ -14,7 +14,8 @@ from keras_selcurr.errors import NotCertifiedError
 from keras_selcurr.stats.ranking import Curve
 
 _GRID = np.arange(1, 201) / 200
-_STARTS = (0.125, 0.25, 0.5, 0.75)
+# The first start is for models of which only the top tenth is safe.
+_STARTS = (0.0625, 0.125, 0.25, 0.5, 0.75)
 
 
 def examples_needed(max_risk: float, delta: float) -> int:
