@@ -1,9 +1,9 @@
 """CSV and TSV files as people save them, and as spreadsheets can safely open them."""
 
 import csv
-import io
 import itertools
 import re
+import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -209,11 +209,12 @@ def _numbers(
 
 def to_csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
     """CSV text in which no string can become a formula. `unescape` restores a cell."""
-    text = io.StringIO()
-    writer = csv.writer(text)  # with CRLF, which makes it quote a cell that holds either character
+    lines: list[str] = []
+    # The writer quotes a cell with a lone CR only if its own lines end in CRLF, as here.
+    writer = csv.writer(types.SimpleNamespace(write=lines.append))
     writer.writerow(header)
     writer.writerows([_escape(c) if isinstance(c, str) else c for c in row] for row in rows)
-    return text.getvalue()
+    return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
 
 
 def _escape(cell: str) -> str:

@@ -104,7 +104,9 @@ def _attempt(path: Path, read: Callable[[Image.Image], Any]) -> Any:
         return too_large
     except UnidentifiedImageError:
         return Broken(f"it is none of {', '.join(_FORMATS)}")
-    except (OSError, ValueError, SyntaxError) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # a damaged file can make a decoder raise almost anything
         return Broken(getattr(error, "strerror", None) or str(error))
 
 

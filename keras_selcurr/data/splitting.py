@@ -34,15 +34,12 @@ def cut_validation(examples: Examples, settings: Data) -> tuple[Examples, Exampl
 
 def cut(examples: Examples, count: int, seed: int) -> tuple[Examples, Examples]:
     """The rest, and about `count` examples: whole groups, from each class in proportion."""
-    shuffled = np.random.default_rng([seed, len(examples)]).permutation(len(examples))
-    groups, first, sizes = np.unique(
-        examples.groups[shuffled], return_index=True, return_counts=True
-    )
+    groups, sizes = np.unique(examples.groups, return_counts=True)
     # A group counts towards its rarest class, and the groups stand in random order.
     rarity = np.bincount(examples.labels)[examples.labels]
     by_group = np.lexsort((examples.labels, rarity, examples.groups))
     strata = examples.labels[by_group][np.cumsum(sizes) - sizes]
-    order = np.random.default_rng([seed, len(first)]).permutation(len(groups))
+    order = np.random.default_rng([seed, len(groups)]).permutation(len(groups))
     places = place_in_class(strata[order])
     # Each class's last group is never taken, so that the class can still be learnt.
     spare = places < 1 - 0.75 / np.bincount(strata)[strata[order]]

@@ -71,8 +71,8 @@ class RunFolder:
         if self.is_run:
             if not replace:
                 raise InputError(
-                    f"{self.path} already holds a run. Choose another --out, or add --resume to go "
-                    "on with it, or --overwrite to replace it."
+                    f"{self.path} already holds a run. Choose another --out, or add --overwrite to "
+                    "replace it. To go on with an interrupted one, use train --resume."
                 )
         elif not is_vacant(self.path):
             raise InputError(
