@@ -53,9 +53,10 @@ def fitted_images(inputs: Sequence[Any], shape: Shape) -> Iterator[np.ndarray]:
                 yield image
         refuse_broken(problems, "Mend or remove them.")
         return
-    if len(whole := getattr(inputs, "shape", ())) == 3 and whole[2] <= 4 and whole[2] != shape[1]:
+    whole = list(getattr(inputs, "shape", []))
+    if len(whole) == 3 and whole[2] <= 4 and whole[2] != shape[1]:
         raise InputError(
-            f"predict takes a batch, but shape {tuple(whole)} looks like one image. Pass [image]."
+            f"predict takes a batch, but shape {whole} looks like one image. Pass [image]."
         )
     brightest = 0.0
     for image in map(np.asarray, inputs):

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.special import betaincinv, logsumexp, softmax
+from scipy.special import betaincinv, softmax
 
 from keras_selcurr.stats.predictions import Predictions
 from keras_selcurr.stats.ranking import Curve
@@ -83,12 +83,10 @@ def interval(count: int, total: int) -> list[float] | None:
 
 
 def negative_log_likelihood(logits: np.ndarray, labels: np.ndarray) -> float:
-    losses = [
-        logsumexp(block, axis=1) - block[np.arange(len(block)), labels[start : start + len(block)]]
-        for start in range(0, len(labels), 4096)
-        for block in [logits[start : start + 4096].astype(np.float64)]
-    ]
-    return _mean(np.concatenate(losses))
+    shifted = logits.astype(np.float64)
+    shifted -= shifted.max(axis=1, keepdims=True)
+    own = shifted[np.arange(len(labels)), labels]
+    return _mean(np.log(np.exp(shifted, out=shifted).sum(axis=1)) - own)
 
 
 def reliability(largest: np.ndarray, wrong: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -5,6 +5,7 @@ import io
 import json
 import shutil
 import signal
+import zipfile
 
 import numpy as np
 import pytest
@@ -76,8 +77,6 @@ def test_tensorflow_alone_reproduces_the_run(digits_run, tmp_path):
 
 
 def test_model_keras_holds_stock_layers_alone(digits_run):
-    import zipfile
-
     assert b"keras_selcurr" not in zipfile.ZipFile(digits_run.path / "model.keras").read(
         "config.json"
     )
@@ -148,6 +147,20 @@ def test_every_selector_is_exported(run_copy, selector):
         if 512 in shape
     ]
     assert bool(names) == (selector == "head")
+
+
+@pytest.mark.parametrize(
+    "inputs, message",
+    [
+        (np.zeros((20, 20, 3), np.uint8), "looks like one image"),
+        (X[:5] / 255, "Multiply by 255"),
+        ([], "no images"),
+        (["absent.png"], "absent.png: No such file"),
+    ],
+)
+def test_predict_names_what_is_wrong_with_a_batch(digits_run, inputs, message):
+    with pytest.raises(keras_selcurr.InputError, match=message):
+        digits_run.predict(inputs)
 
 
 def test_a_certified_risk(run_copy):

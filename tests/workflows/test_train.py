@@ -1,3 +1,4 @@
+import keras_hub
 import numpy as np
 import pytest
 
@@ -173,8 +174,6 @@ def test_a_text_selectivenet_serves_raw_strings(voted_texts, tmp_path):
 
 
 def test_a_frozen_body_keeps_its_weights_under_the_confidence_mask(voted_texts):
-    import keras_hub
-
     settings = {"model.frozen": True, "curriculum.admitted": 0.5, "curriculum.mask_epochs": 2}
     run = keras_selcurr.train(**voted_texts, method="mccl-mcls", epochs=4, settings=settings)
     in_play = [row["in_play"] for row in RunFolder(run.path).history()]
