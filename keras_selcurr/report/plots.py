@@ -18,7 +18,7 @@ from keras_selcurr.runs.folder import History
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#555555")
 
 
-def _axes(x: str, y: str, size: tuple[float, float] = (5.2, 3.6), rates: str = "") -> Any:
+def _axes(x: str, y: str, size: tuple[float, float] = (5.2, 4), rates: str = "") -> Any:
     axes = Figure(size, layout="constrained").subplots()
     axes.set(xlabel=x, ylabel=y)
     axes.spines[["top", "right"]].set_visible(False)
@@ -29,8 +29,11 @@ def _axes(x: str, y: str, size: tuple[float, float] = (5.2, 3.6), rates: str = "
     return axes
 
 
-def _uri(axes: Any) -> str:
-    for text in axes.legend(frameon=False, fontsize=9).get_texts():
+def _uri(axes: Any, columns: int = 2) -> str:
+    legend = axes.figure.legend(
+        loc="outside lower center", ncols=columns, frameon=False, fontsize=9
+    )
+    for text in legend.get_texts():
         text.set_parse_math(False)  # a $ in a user's name is no formula
     svg = io.BytesIO()
     with matplotlib.rc_context({"svg.hashsalt": "selcurr"}):
@@ -43,7 +46,7 @@ def _risk_axes(size: tuple[float, float]) -> Any:
 
 
 def risk_coverage(view: View) -> str:
-    axes, figures = _risk_axes((6.4, 4)), view.figures
+    axes, figures = _risk_axes((6.4, 4.5)), view.figures
     others = itertools.cycle(_COLOURS[1:])
     for line in view.selectors:
         style: dict[str, Any] = {"color": _COLOURS[0], "linewidth": 2.6, "zorder": 3}
@@ -56,7 +59,7 @@ def risk_coverage(view: View) -> str:
     if certificate := view.about["certificate"]:
         axes.axhline(certificate["max_risk"], color="black", linestyle=":", label="certified limit")
     axes.set(xlim=(0, 1), ylim=(0, max(axes.get_ylim()[1], 0.001)))
-    return _uri(axes)
+    return _uri(axes, columns=4)
 
 
 def overlaid_curves(curves: Iterable[tuple[str, np.ndarray, np.ndarray]]) -> str:

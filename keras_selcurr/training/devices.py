@@ -26,14 +26,13 @@ def prefetched(feed: keras.utils.Sequence) -> Any:
     """The Sequence as `fit` itself would read it, but without tf.data's autotuning.
 
     Under a strategy, freeing an autotuned iterator waits for its tuning thread to wake, which
-    froze the process for up to a minute at a time.
+    can freeze the process for a minute. It repeats, since Keras builds a second iterator, at a
+    cost of tenths of a second, whenever it reaches an end.
     """
     signature = tf.nest.map_structure(
         lambda a: tf.TensorSpec([None, *a.shape[1:]], a.dtype), feed[0]
     )
     dataset = tf.data.Dataset.from_generator(feed.__iter__, output_signature=signature)
-    if feed.num_batches is not None:
-        dataset = dataset.apply(tf.data.experimental.assert_cardinality(feed.num_batches))
     options = tf.data.Options()
     options.autotune.enabled = False
-    return dataset.prefetch(2).with_options(options)
+    return dataset.repeat().prefetch(2).with_options(options)

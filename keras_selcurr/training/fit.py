@@ -50,11 +50,10 @@ def fit(
     config, train = job.config, job.splits.train
     batches = build_curriculum(config, inputs.train, train.labels, scores.difficulty)
     steps, per_epoch = total_steps(config, len(train)), len(batches)
-    validation = None
+    validation = {}
     if inputs.validation is not None:
-        validation = devices.prefetched(
-            ValidationFeed(config, inputs.validation, job.splits.validation.labels)
-        )
+        feed = ValidationFeed(config, inputs.validation, job.splits.validation.labels)
+        validation = {"validation_data": devices.prefetched(feed), "validation_steps": len(feed)}
     with devices.strategy().scope():
         classifier = build_classifier(config, job.facts)
         trainer = build_trainer(classifier, config)
@@ -80,9 +79,9 @@ def fit(
                     devices.prefetched(TrainingFeed(config, batches, steps, position.step)),
                     steps_per_epoch=per_epoch - begun,
                     epochs=1 if begun else math.ceil((steps - position.step) / per_epoch),
-                    validation_data=validation,
                     callbacks=[monitor],
                     shuffle=False,
                     verbose=0,
+                    **validation,
                 )
     return classifier, position.history
