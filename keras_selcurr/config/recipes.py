@@ -50,6 +50,11 @@ _RECIPES = {
         shift=0.1,
         flip=True,
     ),
+    # timm's A1 weights are about ten times the usual size, so Adam's steps must be larger too.
+    **dict.fromkeys(
+        ("resnet18", "resnet34"),
+        Recipe("adamw", 3e-3, 64, 5, 200, weight_decay=0.01, shift=0.1, flip=True),
+    ),
     "minilm": Recipe("adamw", 1e-4, 32, 3, 200, "linear", warmup=0.1, weight_decay=0.01),
 }
 _CUSTOM = Recipe("adamw", 1e-3, 64, 10, 900, weight_decay=0.01, dropout=0)
