@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from keras_selcurr.config.cluster import cluster
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.workflows import evaluate, export, goals
@@ -20,7 +21,8 @@ class Run:
 
     def __init__(self, path: PathLike, body: str | None = None) -> None:
         self.path, self._body = Path(path), body
-        self._folder()
+        if cluster().is_chief:  # other workers may be on machines that do not have the folder
+            self._folder()
         self._served: tuple[dict[str, Any], Served] | None = None
 
     def __repr__(self) -> str:
@@ -142,4 +144,4 @@ def train(
 
     file = None if config is None else Path(config)
     run = start_training(file, flags, settings or {}, Path(out), resume, overwrite)
-    return Run(run.path, run.config().body)
+    return Run(run.path, run.config().body if cluster().is_chief else body)

@@ -15,8 +15,8 @@ from keras_selcurr.config.presets import METHODS
 @click.option("--method", help=f"{', '.join(METHODS)}.  [default: curriculum]")
 @click.option(
     "--body",
-    help="small-cnn, cnn, vgg16, resnet18, resnet34, densenet121, minilm, distilbert, bert, a "
-    "KerasHub preset, hf://NAME, a preset folder, or module:function.  [default: suits the data]",
+    help="small-cnn, fast, cnn, vgg16, resnet18, resnet34, densenet121, minilm, distilbert, bert, "
+    "a KerasHub preset, hf://NAME, a preset folder, or module:function.  [default: suits the data]",
 )
 @click.option("--coverage", type=float, help="The share of inputs to accept.  [default: 0.8]")
 @click.option("--max-risk", type=float, help="Cut where this error rate can be certified.")
@@ -37,10 +37,12 @@ def command(
     **flags: Any,
 ) -> None:
     """Train, calibrate, evaluate and export a selective classifier."""
+    from keras_selcurr.config.cluster import cluster
     from keras_selcurr.config.load import parse_assignments
     from keras_selcurr.workflows.start import start_training
 
     advice = "with --resume in place of --overwrite" if overwrite else "with --resume"
     shared.on_interruption(f"To go on, run the same command {advice}.")
     start_training(config, flags, parse_assignments(assignments), out, resume, overwrite)
-    shared.echo_finished(out)
+    if cluster().is_chief:
+        shared.echo_finished(out)

@@ -6,7 +6,7 @@ from typing import Literal
 Kind = Literal["image", "text"]
 
 # The least height and width that each body's pooling layers leave a pixel of.
-BUILT_IN = {"small-cnn": 1, "cnn": 16, "vgg16": 32}
+BUILT_IN = {"small-cnn": 1, "fast": 2, "cnn": 16, "vgg16": 32}
 
 PRETRAINED: dict[str, tuple[Kind, str]] = {
     "resnet18": ("image", "hf://timm/resnet18.a1_in1k"),

@@ -34,6 +34,9 @@ class Recipe:
 _RECIPES = {
     # Under AdamW, g can saturate on a whole class so early that f never learns that class.
     "small-cnn": Recipe("sgd", 0.05, 64, 10, 720, l2=5e-4, dropout=0.2, shift=0.05),
+    "fast": Recipe(
+        "muon", 0.025, 128, 8, 600, "linear", weight_decay=0.1, dropout=0, shift=2, flip=True
+    ),
     "cnn": Recipe("sgd", 0.05, 128, 30, 900, l2=5e-4, dropout=0.25, shift=0.1, flip=True),
     # The recipe of the original SelectiveNet code.
     "vgg16": Recipe(
@@ -132,7 +135,7 @@ def apply_recipe(
         "objective.warmup": _OBJECTIVE_WARMUP.get(config.objective.kind),
         "difficulty.transfer_body": bodies.TRANSFER_BODY[kind],
         "curriculum.step_length": default_step_length(
-            epochs * per_epoch, pacing.start, pacing.growth
+            round(epochs * per_epoch * (1 - pacing.delay)), pacing.start, pacing.growth
         ),
         "curriculum.mask_epochs": math.ceil(epochs / 3),
         "training.optimizer": recipe.optimizer,

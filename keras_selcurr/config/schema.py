@@ -75,6 +75,7 @@ class Objective(Section):
     penalty: Weight = 32
     alpha: Unit = 0.5
     entropy: Weight = 0
+    teaching: Weight = 0
     reward: Annotated[float, Field(gt=1)] | None = None
     momentum: Unit = 0.9
     warmup: BelowOne | None = None
@@ -104,6 +105,7 @@ class Difficulty(Section):
 class Curriculum(Section):
     kind: Literal["none", "coverage", "easy-first", "mask"] = "coverage"
     balanced: bool = False
+    delay: BelowOne = 0
     start: Share = 0.04
     growth: Annotated[float, Field(gt=1)] = 1.9
     step_length: Count | None = None
@@ -112,7 +114,7 @@ class Curriculum(Section):
 
 
 class Training(Section):
-    optimizer: Literal["sgd", "adamw"] | None = None
+    optimizer: Literal["sgd", "adamw", "muon"] | None = None
     learning_rate: Annotated[float, Field(gt=0)] | None = None
     schedule: Literal["cosine", "linear", "step"] | None = None
     warmup: BelowOne | None = None
@@ -123,20 +125,35 @@ class Training(Section):
     nesterov: bool = True
     weight_decay: Weight | None = None
     max_steps: Count | None = None
+    averaging: Unit = 0
 
 
 class Augmentation(Section):
     rotation: Annotated[float, Field(ge=0, le=180)] | None = None
-    shift: BelowOne | None = None
+    shift: Annotated[float, Field(ge=0, le=limits.IMAGE_SIDE)] | None = None
     flip: bool | None = None
+
+    @field_validator("shift")
+    @classmethod
+    def _share_or_pixels(cls, shift: float | None) -> float | None:
+        if shift and shift > 1 and shift % 1:
+            raise ValueError(f"must be a share below 1 or a whole number of pixels, got {shift:g}.")
+        return shift
+
+
+class Inference(Section):
+    flips: bool = False
 
 
 class Speed(Section):
     tuned_layers: bool = True
+    precision: Literal["auto", "float32", "mixed_bfloat16"] = "auto"
+    xla: bool = False
 
 
 class Config(Section):
     format: Literal[1] = 1
+    name: Annotated[str, Field(min_length=1, max_length=100)] | None = None
     method: str = "curriculum"
     body: str | None = None
     coverage: Share = 0.8
@@ -154,6 +171,7 @@ class Config(Section):
     curriculum: Curriculum = Curriculum()
     training: Training = Training()
     augmentation: Augmentation = Augmentation()
+    inference: Inference = Inference()
     speed: Speed = Speed()
 
     @field_validator("method")
@@ -174,6 +192,15 @@ class Config(Section):
             raise ValueError(
                 f"The {self.objective.kind} objective takes no smoothing, got "
                 f"{self.smoothing.kind}. Set smoothing.kind=none."
+            )
+        if self.objective.teaching and self.objective.kind != "selective":
+            raise ValueError(
+                f"objective.teaching needs the selective objective, got {self.objective.kind}."
+            )
+        if self.curriculum.delay and self.curriculum.kind not in ("coverage", "easy-first"):
+            raise ValueError(
+                "curriculum.delay needs the coverage or the easy-first curriculum, got "
+                f"{self.curriculum.kind}."
             )
         if self.model.frozen and not self.model.pretrained:
             raise ValueError("model.frozen needs model.pretrained: random weights must be trained.")

@@ -61,6 +61,7 @@ def _axis(key: str, values: Any, folder: Path, commanded: Settings) -> dict[str,
         typed = flatten(value) if isinstance(value, dict) else {key: value}
         kept = {k: v for k, v in typed.items() if not layer({k: v}).keys() & commanded.keys()}
         name = ",".join(f"{k}={_UNSAFE.sub('_', str(v))}" for k, v in kept.items())
+        name = _UNSAFE.sub("_", str(kept["name"])).strip(".") if kept.get("name") else name
         if name in axis and kept == typed:
             raise InputError(f"grid.{key} gives the name {name} twice. Keep one such value.")
         axis[name] = layer(kept, folder)

@@ -16,9 +16,14 @@ def draw_transforms(
     angle = np.radians(angle * (settings.rotation or 0))
     mirror = np.where(side < 0, -1, 1) if settings.flip else 1
     shift = settings.shift or 0
+    if shift < 1:
+        right, down = right * shift * width, down * shift * height
+    else:
+        # Whole pixels, which interpolation does not blur.
+        right, down = (np.round(way * (shift + 0.5)).clip(-shift, shift) for way in (right, down))
     xx, xy, yx, yy = np.cos(angle) * mirror, -np.sin(angle), np.sin(angle) * mirror, np.cos(angle)
     x, y = (width - 1) / 2, (height - 1) / 2
-    to_x = x - xx * x - xy * y + right * shift * width
-    to_y = y - yx * x - yy * y + down * shift * height
+    to_x = x - xx * x - xy * y + right
+    to_y = y - yx * x - yy * y + down
     zero = np.zeros(count)
     return np.column_stack([xx, xy, to_x, yx, yy, to_y, zero, zero]).astype(np.float32)

@@ -28,6 +28,9 @@ def reference_job(job: Job) -> Job:
         "selector": "auto",
         "model.head": "paper",
         "objective.entropy": 0,
+        "objective.teaching": 0,
+        "curriculum.delay": 0,
+        "training.averaging": 0,
         "training.max_steps": ceil_share(steps, config.difficulty.reference_share),
     }
     return dataclasses.replace(job, config=config.updated(METHODS["plain"] | plain))

@@ -26,7 +26,7 @@ class Scorer:
         if config.difficulty.file:
             labels = train.label_names(job.facts.classes)
             self.given = read_difficulty(Path(config.difficulty.file), train.names.tolist(), labels)
-        elif config.curriculum.kind != "none":
+        elif config.curriculum.kind != "none" or config.objective.teaching:
             self.kind = config.difficulty.kind
         if self.kind == "transfer":
             frozen = {

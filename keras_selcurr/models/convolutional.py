@@ -5,7 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 from keras import layers
+from scipy.fft import dct
 
 Tensor = Any
 
@@ -31,6 +33,41 @@ def small_cnn(x: Tensor, l2: float) -> Tensor:
         x = layers.ReLU()(layers.BatchNormalization(momentum=_MOMENTUM)(x))
     x = layers.Dense(128, use_bias=False, kernel_regularizer=l2_penalty(l2))(layers.Flatten()(x))
     return layers.ReLU()(layers.BatchNormalization(momentum=_MOMENTUM)(x))
+
+
+def fast(x: Tensor, l2: float) -> Tensor:
+    """Built for time to accuracy on small images, after airbench (Jordan, arXiv 2404.00498).
+
+    A stride of 2 in the first layer keeps clear of large maps, where a CPU waits for its memory.
+    """
+
+    def convolved(x: Tensor, filters: int, halve: bool = False) -> Tensor:
+        x = layers.Conv2D(
+            filters, 3, padding="same", use_bias=False, kernel_regularizer=l2_penalty(l2)
+        )(x)
+        x = layers.MaxPooling2D(padding="same")(x) if halve else x
+        return layers.ReLU()(layers.BatchNormalization(momentum=0.8)(x))
+
+    x = _whitened_patches(x)
+    for filters in (64, 128):
+        x = convolved(convolved(x, filters, halve=True), filters)
+    while max(x.shape[1:3]) > 4:
+        x = convolved(x, 128, halve=True)
+    return layers.GlobalAveragePooling2D()(convolved(x, 192))
+
+
+def _whitened_patches(x: Tensor) -> Tensor:
+    """Each 2×2 patch in a cosine basis, with every component scaled to the same variance.
+
+    That basis is close to the principal components of photographs' patches, and needs no data.
+    """
+    channels = x.shape[-1]
+    space, colour = (dct(np.eye(size), norm="ortho") for size in (2, channels))
+    basis = np.kron(np.kron(space, space), colour).reshape(2, 2, channels, -1)
+    patches = layers.Conv2D(4 * channels, 2, strides=2, use_bias=False, trainable=False)
+    x = patches(x)
+    patches.set_weights([basis])
+    return layers.BatchNormalization(momentum=0.8, center=False, scale=False)(x)
 
 
 def cnn(x: Tensor, l2: float) -> Tensor:
@@ -68,6 +105,7 @@ def vgg16(x: Tensor, l2: float) -> Tensor:
 
 BODIES: dict[str, Callable[[Tensor, float], Tensor]] = {
     "small-cnn": small_cnn,
+    "fast": fast,
     "cnn": cnn,
     "vgg16": vgg16,
 }

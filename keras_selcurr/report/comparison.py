@@ -73,4 +73,6 @@ def _difference(difference: dict[str, Any] | None, name: str) -> str | None:
 
 def comparison_text(comparison: dict[str, Any]) -> str:
     parts = [f"{heading}\n{text.table(grid)}" for heading, grid in tables(comparison)]
-    return "\n\n".join(["On test data; mean ± standard deviation over seeds.", *parts])
+    return "\n\n".join(
+        [f"On {comparison['split']} data; mean ± standard deviation over seeds.", *parts]
+    )

@@ -162,8 +162,8 @@ class RunFolder:
     def require_export(self) -> Path:
         if not self.saved_model.is_dir():
             raise InputError(
-                f"{self.path} has no saved_model, as when its risk could not be certified. Set a "
-                f"threshold first: calibrate {self.path} --coverage 0.8"
+                f"{self.path} has no saved_model, as after sweep --no-export or a risk that could "
+                f"not be certified. To write one: calibrate {self.path} --coverage 0.8"
             )
         return self.saved_model
 

@@ -13,6 +13,7 @@ from keras_selcurr.config.schema import Config, resolved
 from keras_selcurr.models.classifier import build_body
 from keras_selcurr.progress import Progress
 from keras_selcurr.runs.facts import Facts
+from keras_selcurr.serving.folding import folded
 
 Tensor = Any
 
@@ -36,12 +37,22 @@ def batch_size(image_shape: tuple[int, ...] | None) -> int:
 
 
 class Encoder:
-    def __init__(self, body: keras.Model, tokenizer: Any = None) -> None:
+    """`run` holds the weights as they are at its first call. `flips` adds each mirror image."""
+
+    def __init__(self, body: keras.Model, tokenizer: Any = None, flips: bool = False) -> None:
         self.body, self.tokenizer = body, tokenizer
         like = body.inputs[0]
         self._is_text = like.dtype == "int32"
+
+        def features(x: Tensor) -> Tensor:
+            x = tf.concat([x, x[:, :, ::-1]], axis=0) if flips else x
+            with folded(body):
+                y = body(tf.cast(x, like.dtype), training=False)
+            # The prediction head is linear, so this is also the mean of the logits.
+            return tf.add_n(tf.split(y, 2)) / 2 if flips else y
+
         self.run = tf.function(
-            lambda x: body(tf.cast(x, like.dtype), training=False),
+            features,
             input_signature=[tf.TensorSpec(like.shape, tf.int32 if self._is_text else tf.uint8)],
             autograph=False,
         )

@@ -1,6 +1,6 @@
 """A trained classifier in inference: logits, and every selector's score."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -37,9 +37,11 @@ class Outputs:
 
 
 class Network:
-    def __init__(self, classifier: keras.Model, facts: Facts, tokenizer: Any = None) -> None:
+    def __init__(
+        self, classifier: keras.Model, facts: Facts, tokenizer: Any = None, flips: bool = False
+    ) -> None:
         self.facts = facts
-        self.encoder = Encoder(classifier.get_layer("body"), tokenizer)
+        self.encoder = Encoder(classifier.get_layer("body"), tokenizer, flips)
         heads = classifier.get_layer("heads")
         self.prediction = heads.get_layer("prediction")
         self.selection = None
@@ -72,7 +74,8 @@ class Network:
                 f"{run.model_file} cannot be loaded: {str(error).splitlines()[0][:200]}"
                 + (trust if is_custom(config.body) else "")
             ) from error
-        return cls(classifier, facts, load_tokenizer(config, facts, run.tokenizer))
+        flips = config.inference.flips and bool(config.augmentation.flip)
+        return cls(classifier, facts, load_tokenizer(config, facts, run.tokenizer), flips)
 
     def logits(self, features: Tensor) -> Tensor:
         return self.prediction(features)[..., : len(self.facts.classes)]
@@ -95,9 +98,13 @@ class Network:
         return -ops.mean(ops.var(passes, axis=1), axis=-1)
 
     def outputs(self, examples: Examples, stage: str) -> Outputs:
+        return self.outputs_of(self.encoder.batches(self.encoder.prepared(examples.inputs), stage))
+
+    def outputs_of(self, batches: Iterable[Tensor]) -> Outputs:
+        """From batches of features."""
         functions = {"logits": self.logits, **self.feature_scores}
         parts: dict[str, list[np.ndarray]] = {name: [] for name in functions}
-        for features in self.encoder.batches(self.encoder.prepared(examples.inputs), stage):
+        for features in batches:
             for name, function in functions.items():
                 parts[name].append(function(features).numpy())
         joined = {name: np.concatenate(values) for name, values in parts.items()}

@@ -6,11 +6,13 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from keras_selcurr.config.cluster import cluster
+
 
 def devices() -> list[str]:
-    """Every GPU, or else the CPU."""
+    """Every GPU of this machine, or else the CPU."""
     found = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
-    return [device.name.removeprefix("/device:") for device in found]
+    return list(dict.fromkeys(device.name.rpartition("/device:")[2] for device in found))
 
 
 def on_gpu() -> bool:
@@ -19,6 +21,8 @@ def on_gpu() -> bool:
 
 @functools.cache
 def strategy() -> Any:
+    if cluster().workers > 1:
+        return tf.distribute.MultiWorkerMirroredStrategy()
     return tf.distribute.MirroredStrategy(devices())
 
 
@@ -35,4 +39,6 @@ def prefetched(feed: keras.utils.Sequence) -> Any:
     dataset = tf.data.Dataset.from_generator(feed.__iter__, output_signature=signature)
     options = tf.data.Options()
     options.autotune.enabled = False
+    # Every worker makes the same global batch, and keeps its own part.
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
     return dataset.repeat().prefetch(2).with_options(options)

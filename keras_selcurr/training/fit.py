@@ -1,6 +1,5 @@
 """Train one model, from its checkpoint if there is one."""
 
-import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,14 +15,19 @@ from keras_selcurr.progress import Progress
 from keras_selcurr.runs.difficulty_file import Scores
 from keras_selcurr.runs.folder import History
 from keras_selcurr.signals import on_stop
-from keras_selcurr.training import devices
+from keras_selcurr.training import devices, speed
+from keras_selcurr.training.averaging import WeightAverage
 from keras_selcurr.training.checkpoint import Checkpoint
-from keras_selcurr.training.feeds import TrainingFeed, ValidationFeed, build_curriculum
+from keras_selcurr.training.feeds import (
+    TrainingFeed,
+    ValidationFeed,
+    build_curriculum,
+    easy_examples,
+)
 from keras_selcurr.training.monitor import Monitor
 from keras_selcurr.training.objectives import build_objective, class_smoothing
 from keras_selcurr.training.optimizers import build_optimizer
 from keras_selcurr.training.trainer import build_trainer
-from keras_selcurr.training.tuned_layers import tuned
 
 
 @dataclass(frozen=True)
@@ -48,8 +52,9 @@ def fit(
     on_epoch: Callable[[History], None] = lambda _: None,
 ) -> tuple[keras.Model, History]:
     config, train = job.config, job.splits.train
-    batches = build_curriculum(config, inputs.train, train.labels, scores.difficulty)
-    steps, per_epoch = total_steps(config, len(train)), len(batches)
+    steps = total_steps(config, len(train))
+    batches = build_curriculum(config, inputs.train, train.labels, scores.difficulty, steps)
+    per_epoch, easy = len(batches), easy_examples(config, train.labels, scores.difficulty)
     validation = {}
     if inputs.validation is not None:
         feed = ValidationFeed(config, inputs.validation, job.splits.validation.labels)
@@ -62,21 +67,22 @@ def fit(
         optimizer = build_optimizer(config.training, steps, per_epoch)
         trainer.compile(optimizer, objective.loss, objective.loss_weights, objective.metrics)
         trainer.build_from(TrainingFeed(config, batches, steps, 0)[0])
+        average = WeightAverage(trainer, steps, config.training.averaging)
         # A model's variables include the states of its dropout layers.
-        state = [*trainer.variables, *optimizer.variables, *objective.state]
+        state = [*trainer.variables, *optimizer.variables, *objective.state, *average.sums]
         checkpoint = Checkpoint(checkpoint_file, state)
         position = checkpoint.restore()
-    kernels = (
-        tuned(trainer, devices.on_gpu()) if config.speed.tuned_layers else contextlib.nullcontext()
-    )
-    with kernels, Progress(stage, steps, position.step) as progress:
-        monitor = Monitor(position, steps, batches, checkpoint, progress, on_epoch)
+    with (
+        speed.applied(speed.choose(config), classifier),
+        Progress(stage, steps, position.step) as progress,
+    ):
+        monitor = Monitor(position, steps, batches, checkpoint, progress, average.after, on_epoch)
         with on_stop(monitor.stop_soon):
             while position.step < steps:
                 # A checkpoint from within an epoch takes one call to finish that epoch.
                 begun = position.step % per_epoch
                 trainer.fit(
-                    devices.prefetched(TrainingFeed(config, batches, steps, position.step)),
+                    devices.prefetched(TrainingFeed(config, batches, steps, position.step, easy)),
                     steps_per_epoch=per_epoch - begun,
                     epochs=1 if begun else math.ceil((steps - position.step) / per_epoch),
                     callbacks=[monitor],

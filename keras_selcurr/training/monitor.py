@@ -25,11 +25,13 @@ class Monitor(keras.callbacks.Callback):
         batches: Batches,
         checkpoint: Checkpoint,
         progress: Progress,
+        on_step: Callable[[int], None],
         on_epoch: Callable[[History], None],
     ) -> None:
         super().__init__()
         self.position, self.steps, self.batches = position, steps, batches
-        self.checkpoint, self.progress, self.on_epoch = checkpoint, progress, on_epoch
+        self.checkpoint, self.progress = checkpoint, progress
+        self.on_step, self.on_epoch = on_step, on_epoch
         self._signal: int | None = None
         self._traced = False
         self._saved_at, self._save_took = time.perf_counter(), 0.0
@@ -62,6 +64,7 @@ class Monitor(keras.callbacks.Callback):
         sums = {"steps": batch + 1, **self._own} | {k: v * (batch + 1) for k, v in means.items()}
         position.sums = {key: value + self._carried.get(key, 0) for key, value in sums.items()}
         position.step += 1
+        self.on_step(position.step)
         self.model.stop_training = position.step == self.steps
         self.progress.advance(1, self._describe(means))
         if position.step % len(self.batches) and position.step < self.steps:
@@ -82,7 +85,7 @@ class Monitor(keras.callbacks.Callback):
         self.on_epoch(position.history)
 
     def on_train_end(self, logs: Any = None) -> None:
-        self._save_if_due(math.inf)  # only if a signal came after the last look
+        self._stop_if_signalled()
 
     def _describe(self, means: dict[str, float]) -> str:
         epochs = math.ceil(self.steps / len(self.batches))
@@ -93,14 +96,17 @@ class Monitor(keras.callbacks.Callback):
         )
 
     def _save_if_due(self, seconds: float) -> None:
+        self._stop_if_signalled()
         now = time.perf_counter()
-        due = now - self._saved_at >= max(seconds, self._save_took / _SAVE_TIME_SHARE)
-        if due or self._signal is not None:
+        if now - self._saved_at >= max(seconds, self._save_took / _SAVE_TIME_SHARE):
             self.checkpoint.save(self.position)
             self._saved_at = time.perf_counter()
             self._save_took = self._saved_at - now
-            if self._signal is not None:
-                raise Stopped(self._signal)
+
+    def _stop_if_signalled(self) -> None:
+        if self._signal is not None:
+            self.checkpoint.save(self.position)
+            raise Stopped(self._signal)
 
 
 def _figures(logs: dict[str, Any], prefix: str = "") -> dict[str, float]:

@@ -1,5 +1,6 @@
 """The losses and running metrics that a config asks for."""
 
+import functools
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,9 +13,11 @@ from keras_selcurr.config.schema import Config, resolved
 from keras_selcurr.data.examples import Examples
 from keras_selcurr.losses.abstention import GamblersLoss, SelfAdaptiveLoss
 from keras_selcurr.losses.confidence_aware import ConfidenceAwareLoss
+from keras_selcurr.losses.guided import GuidedSelectiveLoss
 from keras_selcurr.losses.selective import SelectiveLoss
 from keras_selcurr.runs.difficulty_file import Scores
 from keras_selcurr.stats.confidence import class_human_confidence, class_means
+from keras_selcurr.training.feeds import is_guided
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,10 @@ def class_smoothing(config: Config, train: Examples, classes: int, scores: Score
 def build_objective(config: Config, examples: int, smoothing: np.ndarray) -> Objective:
     o, classes = config.objective, len(smoothing)
     if o.kind == "selective":
-        selective = SelectiveLoss(
+        kind: Any = SelectiveLoss
+        if is_guided(config):
+            kind = functools.partial(GuidedSelectiveLoss, teaching=o.teaching)
+        selective = kind(
             config.coverage, penalty=o.penalty, form=o.form, smoothing=smoothing, entropy=o.entropy
         )
         return Objective(

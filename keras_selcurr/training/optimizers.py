@@ -34,10 +34,32 @@ class Schedule(keras.optimizers.schedules.LearningRateSchedule):
         return s.learning_rate * warm * decay / (1 + s.step_decay * step)
 
 
+class ConvolutionMuon(keras.optimizers.Muon):
+    """Muon on the kernels of convolutions, and AdamW on the rest. Keras's own does the reverse."""
+
+    def _should_use_adamw(self, variable: Any) -> bool:
+        return len(variable.shape) != 4
+
+    def _muon_update_step(self, gradient: Any, variable: Any, lr: Any, m: Any) -> None:
+        self.assign(m, self.momentum * m + gradient)
+        matrix = ops.reshape(gradient + self.momentum * m, (-1, variable.shape[-1]))
+        update = self.lr_adjust(lr * self.zeropower_via_newtonschulz5(matrix, self.ns_steps))
+        self.assign_sub(variable, ops.reshape(update, variable.shape))
+
+
 def build_optimizer(settings: Training, steps: int, steps_per_epoch: int) -> keras.Optimizer:
     rate = Schedule(settings, steps, steps_per_epoch)
     if settings.optimizer == "adamw":
         optimizer = keras.optimizers.AdamW(rate, weight_decay=settings.weight_decay)
+    elif settings.optimizer == "muon":
+        decay = settings.weight_decay
+        optimizer = ConvolutionMuon(
+            rate,
+            weight_decay=decay,
+            adam_weight_decay=decay,
+            momentum=settings.momentum,
+            ns_steps=3,
+        )
     else:
         optimizer = keras.optimizers.SGD(
             rate, settings.momentum, settings.nesterov, weight_decay=settings.weight_decay or None

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_selcurr.config.cluster import cluster
 from keras_selcurr.config.schema import Config
 from keras_selcurr.training.feeds import is_augmented
 
@@ -25,14 +26,39 @@ class TrimPadding(keras.layers.Layer):
 class Trainer(keras.Model):
     def __init__(self, inputs: Any, outputs: Any, **kwargs: Any) -> None:
         super().__init__(inputs=inputs, outputs=outputs, **kwargs)
+        self._held_out: Any = None
 
     def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
         # Keras would build from the mean of the replicas' batches, which fails for uint8 pixels
         # and for batches that do not divide evenly. `build_from` has built everything already.
         pass
 
+    def train_step(self, data: Any) -> dict[str, Tensor]:
+        return _reducible(super().train_step(data))
+
+    def test_step(self, data: Any) -> dict[str, Tensor]:
+        return _reducible(super().test_step(data))
+
+    def evaluate(self, x: Any, *, steps: int, **_: Any) -> dict[str, float]:
+        """For `fit`, with validation batches that repeat after `steps`.
+
+        Keras would make a new iterator in each epoch, which takes half a second under a strategy.
+        """
+        if self._held_out is None:
+            self._held_out = iter(self.distribute_strategy.experimental_distribute_dataset(x))
+        self.make_test_function()
+        self.reset_metrics()
+        for _step in range(steps):
+            logs = self.test_function(self._held_out)
+        return self._get_metrics_result_or_logs(logs)
+
     def build_from(self, batch: Any) -> None:
         self._symbolic_build(data_batch=batch)
+
+
+def _reducible(logs: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Across machines, Keras takes the mean of a log over its first axis, so it needs one."""
+    return logs if cluster().workers == 1 else {name: value[None] for name, value in logs.items()}
 
 
 def build_trainer(classifier: keras.Model, config: Config) -> Trainer:

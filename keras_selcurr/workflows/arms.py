@@ -1,5 +1,7 @@
 """The runs below some paths, and which of them are repeats of one experiment: an arm."""
 
+import dataclasses
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,10 +9,15 @@ from typing import Any
 
 from keras_selcurr import files
 from keras_selcurr.config.presets import METHODS
-from keras_selcurr.errors import InputError
+from keras_selcurr.errors import InputError, NotCertifiedError
+from keras_selcurr.progress import warn
 from keras_selcurr.runs.folder import History, RunFolder
+from keras_selcurr.runs.predictions_file import read_predictions
+from keras_selcurr.stats.decision import Goal, choose_selector, decide
+from keras_selcurr.stats.metrics import evaluate
+from keras_selcurr.workflows.goals import stored_goal
 
-_NOT_AN_ARM = ("method", "seed", "coverage")
+_NOT_AN_ARM = ("name", "method", "seed", "coverage")
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,11 @@ class Trial:
     history: History
     test_data: str
     seconds: float | None
+    split: str = "test"
+
+    @property
+    def name(self) -> str:
+        return self.settings["name"] or self.settings["method"]
 
     @property
     def goal(self) -> str:
@@ -77,27 +89,67 @@ def _trial(path: Path, warnings: list[str]) -> Trial | None:
     return Trial(run, settings, metrics, run.history(), test_data, seconds)
 
 
+def restated(
+    trials: list[Trial], split: str, selectors: Sequence[str], coverages: Sequence[float]
+) -> list[Trial]:
+    """The trials on either split, under each other selector and coverage that they allow.
+
+    A threshold still comes from validation.
+    """
+    if split == "test" and not selectors and not coverages:
+        return trials
+    found = []
+    for trial in trials:
+        validation = read_predictions(trial.run.predictions_file("validation"))
+        shown = read_predictions(trial.run.predictions_file(split)).unspent()
+        own = trial.metrics
+        for wanted, coverage in itertools.product(selectors or [None], coverages or [None]):
+            if wanted not in (None, "auto", *validation.scores):
+                continue
+            selector = choose_selector(validation, wanted or own["selector"])
+            held_out = validation.ranked_by(validation.scores[selector])
+            goal = Goal(coverage) if coverage else stored_goal(own)
+            decision = {}
+            if goal and (coverage or selector != own["selector"]):
+                try:
+                    decision = dataclasses.asdict(decide(held_out, selector, goal))
+                except NotCertifiedError:
+                    warn(f"{trial.run.path} certifies nothing by {selector}, and is left out.")
+                    continue
+            metrics = own | decision
+            metrics[split] = evaluate(shown.ranked_by(shown.scores[selector]), metrics["threshold"])
+            settings = trial.settings | ({"selector": wanted} if wanted else {})
+            found.append(
+                dataclasses.replace(trial, settings=settings, metrics=metrics, split=split)
+            )
+    if trials and not found:
+        raise InputError(f"None of the runs has results by {' or '.join(selectors)}.")
+    return found
+
+
 def group(trials: list[Trial]) -> dict[str, list[Trial]]:
-    """Name each arm by its method, and by the fewest settings that tell the arms apart."""
+    """Name each arm by its name or method, and by the fewest settings that tell the arms apart."""
     if not trials:
         return {}
     first = ("data.source", "body", "epochs")
-    keys: list[str] = []
+    unnamed = [trial for trial in trials if not trial.settings["name"]]
+    methods = {(trial.name, trial.settings["method"]) for trial in trials}
+    keys = ["method"] if len(methods) > len(dict(methods)) else []
 
     def identity(trial: Trial, chosen: list[str]) -> tuple[str, ...]:
-        return tuple(str(trial.settings[key]) for key in ("method", *chosen))
+        return trial.name, *(str(trial.settings[key]) for key in chosen)
 
     def count(chosen: list[str]) -> int:
         return len({identity(trial, chosen) for trial in trials})
 
     for key in dict.fromkeys((*first, *trials[0].settings)):
-        always = key in first and len({str(trial.settings[key]) for trial in trials}) > 1
+        always = key in first and len({str(trial.settings[key]) for trial in unnamed}) > 1
         if key not in _NOT_AN_ARM and (always or count([*keys, key]) > count(keys)):
             keys.append(key)
     arms: dict[str, list[Trial]] = {}
     for trial in sorted(trials, key=lambda trial: list(METHODS).index(trial.settings["method"])):
         details = [f"{key}={_short(key, trial, trials)}" for key in keys]
-        arms.setdefault(" ".join([trial.settings["method"], *details]), []).append(trial)
+        arms.setdefault(" ".join([trial.name, *details]), []).append(trial)
     return arms
 
 

@@ -17,7 +17,7 @@ from keras_selcurr.stats.predictions import Predictions
 from keras_selcurr.stats.tuning import divide
 from keras_selcurr.workflows import new_data
 from keras_selcurr.workflows.calibrate_file import calibration_result
-from keras_selcurr.workflows.goals import require_goal
+from keras_selcurr.workflows.goals import require_goal, stored_goal
 from keras_selcurr.workflows.publish import Outcome, publish
 
 
@@ -35,7 +35,7 @@ def calibrate_run(
             run.predictions("validation"),
             run.predictions("test"),
         )
-        goal = require_goal(goal or (_goal_of(metrics) if selector or source else None))
+        goal = require_goal(goal or (stored_goal(metrics) if selector or source else None))
         if validation is None and (source is None or selector == "auto"):
             raise InputError(
                 f"{run.path} was imported without data, so it has no validation predictions. Give "
@@ -53,18 +53,14 @@ def calibrate_run(
         held_out = held_out.ranked_by(held_out.scores[selector])
         decision = decide(held_out, selector, goal)
         figures = evaluate(held_out, decision.threshold)
-        notes = {key: metrics[key] for key in ("versions", "devices")}
+        notes = {
+            k: v for k, v in metrics.items() if k in ("versions", "devices", "workers", "speed")
+        }
         if source is not None:
             notes["calibration"] = {"source": source_name(source), **figures}
         outcome = Outcome(new_data.stored_tuning(metrics), decision, validation, test, notes)
         publish(run, network or Network.of_run(run, body), outcome)
     return calibration_result(decision, figures)
-
-
-def _goal_of(metrics: dict[str, Any]) -> Goal | None:
-    if certificate := metrics["certificate"]:
-        return Goal(None, certificate["max_risk"], certificate["delta"])
-    return metrics["target_coverage"] and Goal(metrics["target_coverage"])
 
 
 def _unseen(run: RunFolder, examples: Examples, skip: bool) -> Examples:

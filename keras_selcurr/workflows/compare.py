@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from keras_selcurr import files
+from keras_selcurr.config.schema import check_rate
 from keras_selcurr.errors import InputError, listed, suggestion
 from keras_selcurr.progress import warn
 from keras_selcurr.report.comparison import MEASURES
@@ -15,7 +16,7 @@ from keras_selcurr.runs.original_results import read_original_results
 from keras_selcurr.runs.predictions_file import read_predictions
 from keras_selcurr.stats.ranking import Curve
 from keras_selcurr.stats.repeats import paired_difference, spread
-from keras_selcurr.workflows.arms import Trial, find, group
+from keras_selcurr.workflows.arms import Trial, find, group, restated
 from keras_selcurr.workflows.views import COVERAGES
 
 Row = dict[str, Any]
@@ -23,9 +24,21 @@ Row = dict[str, Any]
 _LOSS_KEYS = ("objective.", "smoothing.", "coverage", "seed", "body", "data.")
 
 
-def compare(paths: Sequence[Path], baseline: str | None, report: Path | None) -> dict[str, Any]:
+def compare(
+    paths: Sequence[Path],
+    baseline: str | None,
+    report: Path | None,
+    split: str = "test",
+    selectors: Sequence[str] = (),
+    coverages: Sequence[float] = (),
+) -> dict[str, Any]:
+    for coverage in coverages:
+        check_rate(coverage, "--coverage", one_allowed=True)
     warnings: list[str] = []
     trials, result_files = find(paths, warnings)
+    if result_files and split != "test":
+        raise InputError(f"{result_files[0]} has test results only. Leave it or --split out.")
+    trials = restated(trials, split, list(dict.fromkeys(selectors)), sorted(set(coverages)))
     arms = group(trials)
     if not arms and not result_files:
         raise InputError(f"There is nothing to compare. {' '.join(warnings)}")
@@ -44,7 +57,13 @@ def compare(paths: Sequence[Path], baseline: str | None, report: Path | None) ->
     warnings += _caveats(cells, trials, bool(result_files))
     for warning in warnings:
         warn(warning)
-    comparison = {"format": 1, "baseline": baseline, "rows": rows, "warnings": warnings}
+    comparison = {
+        "format": 1,
+        "split": split,
+        "baseline": baseline,
+        "rows": rows,
+        "warnings": warnings,
+    }
     if report:
         from keras_selcurr.report.pages import render  # Matplotlib is slow to import
 
@@ -61,7 +80,7 @@ def _baseline(arms: dict[str, list[Trial]], wanted: str | None) -> str | None:
 
 
 def _measure(trial: Trial, trials: list[Trial]) -> dict[str, float | None]:
-    test, violation = trial.metrics["test"], None
+    test, violation = trial.metrics[trial.split], None
     if trial.settings["objective.kind"] == "selective":
         violation = abs(test["head_coverage"] - trial.settings["coverage"])
     return {name: test.get(name) for name in MEASURES} | {
@@ -160,7 +179,10 @@ def _curves(cells: dict[tuple[str, str], list[Trial]]) -> dict[str, list[Any]]:
     """For each goal, every arm's risk-coverage curve as the mean over its runs."""
     curves: dict[str, list[Any]] = {}
     for (arm, goal), cell in cells.items():
-        tests = (read_predictions(trial.run.predictions_file("test")).unspent() for trial in cell)
-        risks = [Curve.of(test.confidence, test.wrong).risk_at(COVERAGES) for test in tests]
+        risks = []
+        for trial in cell:
+            shown = read_predictions(trial.run.predictions_file(trial.split)).unspent()
+            curve = Curve.of(shown.scores[trial.metrics["selector"]], shown.wrong)
+            risks.append(curve.risk_at(COVERAGES))
         curves.setdefault(goal, []).append((arm, COVERAGES, np.mean(risks, axis=0)))
     return curves

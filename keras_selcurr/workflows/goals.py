@@ -1,5 +1,7 @@
 """The flags that say where the cut should be."""
 
+from typing import Any
+
 from keras_selcurr.config.schema import check_rate
 from keras_selcurr.errors import InputError
 from keras_selcurr.stats.decision import Goal
@@ -16,6 +18,12 @@ def parse_goal(coverage: float | None, max_risk: float | None, delta: float | No
     if delta is not None:
         raise InputError("--delta is the chance that a certificate fails, so it needs --max-risk.")
     return None if coverage is None else Goal(check_rate(coverage, "--coverage", one_allowed=True))
+
+
+def stored_goal(metrics: dict[str, Any]) -> Goal | None:
+    if certificate := metrics["certificate"]:
+        return Goal(None, certificate["max_risk"], certificate["delta"])
+    return metrics["target_coverage"] and Goal(metrics["target_coverage"])
 
 
 def require_goal(goal: Goal | None) -> Goal:

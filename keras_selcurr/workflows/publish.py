@@ -29,7 +29,8 @@ class Outcome:
     notes: dict[str, Any]
 
 
-def publish(run: RunFolder, network: Network, outcome: Outcome) -> None:
+def publish(run: RunFolder, network: Network | None, outcome: Outcome) -> None:
+    """Without a network, no SavedModel is written."""
     config, facts, decision = run.config(), run.facts(), outcome.decision
     splits = {
         name: predictions.ranked_by(predictions.scores[decision.selector])
@@ -56,7 +57,7 @@ def publish(run: RunFolder, network: Network, outcome: Outcome) -> None:
     with run.update() as staged:
         for name, predictions in splits.items():
             write_predictions(staged.predictions_file(name), predictions)
-        if decision.threshold is not None:
+        if network and decision.threshold is not None:
             export(network, outcome.tuning, decision, staged.saved_model)
         files.write_text(staged.report_file, page)
         files.write_text(staged.metrics_file, files.to_json(metrics))

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from keras_selcurr import files
+from keras_selcurr.config.cluster import require_one_machine
 from keras_selcurr.config.schema import Config
 from keras_selcurr.data.prepare import prepare
 from keras_selcurr.difficulty.scoring import Scorer
@@ -15,6 +16,7 @@ from keras_selcurr.training.inputs import model_inputs
 
 def score(config: Config, out: Path) -> int:
     """Return the number of examples. After an interruption, the same command goes on."""
+    require_one_machine("score")
     # Any curriculum makes the pipeline score; an easy-first one suits every objective.
     job = prepare(config.updated({"curriculum.kind": "easy-first", "difficulty.file": None}))
     encoder, scorer, train = Encoder.untrained(job.config, job.facts), Scorer(job), job.splits.train

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from keras_selcurr.config.cluster import cluster
 from keras_selcurr.config.load import load_config
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError
@@ -24,9 +25,16 @@ def start_training(
     if resume and file is None and run.is_run and run.config_file.exists():
         file = run.config_file
     config = load_config(file, flags, settings)
-    run.check_writable(replace=resume or overwrite)
+    is_chief = cluster().is_chief
+    if is_chief:
+        run.check_writable(replace=resume or overwrite)
     start_tensorflow()
-    from keras_selcurr.workflows.train import train
+    from keras_selcurr.training.workers import connected
+    from keras_selcurr.workflows.train import assist, train
 
-    train(config, run, resume=resume, overwrite=overwrite)
+    with connected():
+        if is_chief:
+            train(config, run, resume=resume, overwrite=overwrite)
+        else:
+            assist(config)
     return run

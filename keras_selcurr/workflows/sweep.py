@@ -13,12 +13,13 @@ from keras_selcurr.errors import InputError, SelcurrError
 from keras_selcurr.progress import say
 from keras_selcurr.runs.folder import RunFolder, exclusive, is_vacant
 from keras_selcurr.runs.store import Store
+from keras_selcurr.workflows.conclude import SweepPart
 from keras_selcurr.workflows.train import train
 
 
-def sweep(runs: dict[str, Config], out: Path) -> None:
+def sweep(runs: dict[str, Config], out: Path, export: bool = True) -> None:
     """Finished runs are checked and passed over, and a run that fails does not stop the rest."""
-    shared = Store(out / "shared")
+    part = SweepPart(Store(out / "shared"), export)
     if not is_vacant(out) and not (out / "sweep.json").exists():
         raise InputError(f"{out} exists and is no sweep. Choose a new or empty folder as --out.")
     failures: dict[str, str] = {}
@@ -34,7 +35,7 @@ def sweep(runs: dict[str, Config], out: Path) -> None:
             began = time.monotonic()
             try:
                 keras.backend.clear_session()
-                train(config, RunFolder(out / name), resume=True, shared=shared)
+                train(config, RunFolder(out / name), resume=True, sweep=part)
             except Exception as error:
                 failures[name] = str(error).strip() or type(error).__name__
                 expected = isinstance(error, SelcurrError | OSError)

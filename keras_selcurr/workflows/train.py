@@ -1,10 +1,13 @@
 """load → split → score difficulty → fit → choose selector → set threshold → evaluate → export."""
 
+import tempfile
+from pathlib import Path
+
 from keras_selcurr import files
 from keras_selcurr.config.schema import Config
 from keras_selcurr.data.prepare import Job, prepare
 from keras_selcurr.difficulty.scoring import Scorer
-from keras_selcurr.errors import InputError, NotCertifiedError
+from keras_selcurr.errors import NotCertifiedError
 from keras_selcurr.progress import say
 from keras_selcurr.report.text import describe_plan
 from keras_selcurr.runs.difficulty_file import write_difficulty
@@ -12,10 +15,14 @@ from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.runs.store import Store
 from keras_selcurr.serving.encoder import Encoder
 from keras_selcurr.serving.network import Network
+from keras_selcurr.training import workers
 from keras_selcurr.training.devices import devices
 from keras_selcurr.training.fit import fit
 from keras_selcurr.training.inputs import model_inputs
-from keras_selcurr.workflows.conclude import conclude
+from keras_selcurr.workflows.conclude import SweepPart, conclude
+from keras_selcurr.workflows.sameness import agree, check_resumable
+
+_CHECKPOINT = "checkpoint.npz"
 
 
 def train(
@@ -23,42 +30,60 @@ def train(
     run: RunFolder,
     resume: bool = False,
     overwrite: bool = False,
-    shared: Store | None = None,
+    sweep: SweepPart | None = None,
 ) -> None:
     """Each stage stores its result, and is passed over when that is there."""
-    run.check_writable(replace=resume or overwrite)
     job = prepare(config)
     resuming = resume and run.is_run and run.config_file.exists()
     if resuming:
-        _check_same(run, job)
-        if run.metrics_file.exists():
-            _confirm_finished(run)
-            return
+        check_resumable(run, job)
     # Whatever else can be refused is tried here, before an earlier run is touched.
-    encoder, scorer = Encoder.untrained(job.config, job.facts), Scorer(job)
+    fitting = not (resuming and run.model_file.exists())
+    parts = (Encoder.untrained(job.config, job.facts), Scorer(job)) if fitting else None
+    agree(job, fitting)
+    if resuming and run.metrics_file.exists():
+        _confirm_finished(run)
+        return
+    if sweep:
+        run.check_writable(replace=True)  # before the lock's file is put there
     with run.locked():
         run.check_writable(replace=resume or overwrite)
         if not resuming:
             run.begin(job.config, job.facts)
         say(describe_plan(job.config, job.facts, devices()))
-        if not run.model_file.exists():
-            _score_and_fit(job, encoder, scorer, run, shared or Store(run.stages))
-        del encoder, scorer
+        if parts:
+            _score_and_fit(job, *parts, run, sweep.store if sweep else Store(run.stages))
+        del parts
         files.remove(run.stages)
-        conclude(run, job, Network.of_run(run, job.config.body))
+        conclude(run, job, Network.of_run(run, job.config.body), sweep)
+
+
+def assist(config: Config) -> None:
+    """The part of a worker other than the chief: the same steps, and nothing kept."""
+    job = prepare(config)
+    encoder, scorer = Encoder.untrained(job.config, job.facts), Scorer(job)
+    if agree(job):
+        with tempfile.TemporaryDirectory() as folder:
+            stages = Path(folder)
+            workers.copy_stages(stages)
+            inputs, _ = model_inputs(job, encoder, Store(stages))
+            scores = workers.chiefs_scores(scorer.score(inputs, Store(stages)))
+            fit(job, inputs, scores, stages / _CHECKPOINT, "Training")
 
 
 def _score_and_fit(
     job: Job, encoder: Encoder, scorer: Scorer, run: RunFolder, store: Store
 ) -> None:
     examples = job.splits.train
+    workers.copy_stages(run.stages)
     inputs, feature_seconds = model_inputs(job, encoder, store)
-    scores = scorer.score(inputs, store)
+    scores = workers.chiefs_scores(scorer.score(inputs, store))
     if scores.difficulty is not None:
         labels = examples.label_names(job.facts.classes)
         write_difficulty(run.difficulty_file, examples.names.tolist(), labels, scores)
-    checkpoint = run.stages / "checkpoint.npz"
-    model, history = fit(job, inputs, scores, checkpoint, "Training", run.write_history)
+    model, history = fit(
+        job, inputs, scores, run.stages / _CHECKPOINT, "Training", run.write_history
+    )
     run.write_history(history)
     fitting = feature_seconds + sum(row["seconds"] for row in history)
     cost = {"scoring_seconds": scores.seconds, "fitting_seconds": fitting}
@@ -69,28 +94,6 @@ def _score_and_fit(
             encoder.tokenizer.save(folder)
     with files.atomic(run.model_file) as file:
         model.save(file)
-
-
-def _check_same(run: RunFolder, job: Job) -> None:
-    was, now = run.facts().fingerprints, job.facts.fingerprints
-    stored = run.config().flat()
-    changes = [
-        f"{key} was {stored[key]}, and is now {value}"
-        for key, value in job.config.flat().items()
-        # The data may have moved: its content is what has to be the same.
-        if value != stored[key] and key not in ("data.source", "data.test_source")
-    ]
-    changes += [
-        f"the {split} data differs ({run.facts().examples.get(split, 0):,} examples then, "
-        f"{job.facts.examples[split]:,} now)"
-        for split in now
-        if was.get(split) != now[split]
-    ]
-    if changes:
-        raise InputError(
-            f"--resume needs the settings and the data that {run.path} began with, but "
-            f"{'; '.join(changes)}. Restore them, or start afresh with --overwrite."
-        )
 
 
 def _confirm_finished(run: RunFolder) -> None:
