@@ -15,6 +15,10 @@ def stateful(input_shape):
     return keras.Sequential([keras.Input(input_shape), layers.Conv2D(4, 3), norm, *rest])
 
 
+def convolved(input_shape):
+    return keras.Sequential([keras.Input(input_shape), layers.Conv2D(4, 3), layers.Flatten()])
+
+
 def with_code(input_shape):
     """Keras's safe mode refuses to load this from a file."""
     double = layers.Lambda(lambda x: 2 * x)

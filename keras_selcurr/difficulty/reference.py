@@ -51,7 +51,11 @@ def reference_outputs(job: Job, inputs: Inputs, store: Store) -> Arrays:
 
     def compute() -> Arrays:
         model, history = fit(
-            reference_job(job), Inputs(inputs.train), Scores(), checkpoint, "Reference model"
+            reference_job(job),
+            dataclasses.replace(inputs, validation=None),
+            Scores(),
+            checkpoint,
+            "Reference model",
         )
         features = inputs.train
         if not job.config.model.frozen:

@@ -12,10 +12,10 @@ from keras_selcurr.models.selective_net import check_features
 from keras_selcurr.runs.facts import Facts
 
 
-def build_classifier(config: Config, facts: Facts) -> keras.Model:
-    """Initial weights and dropout follow from `config.seed`."""
+def build_classifier(config: Config, facts: Facts, body: keras.Model | None = None) -> keras.Model:
+    """Initial weights and dropout follow from `config.seed`. A `body` is used as it is."""
     keras.utils.set_random_seed(config.seed)
-    body = build_body(config, facts)
+    body = build_body(config, facts) if body is None else body
     body.trainable = not config.model.frozen
     heads = _build_heads(config, body.output.shape[-1], len(facts.classes))
     inputs = _input(facts)

@@ -1,10 +1,14 @@
 """Where training runs, and how batches get there."""
 
+import contextlib
 import functools
+from collections.abc import Iterator
 from typing import Any
+from unittest import mock
 
 import keras
 import tensorflow as tf
+from tensorflow.python.data.ops import multi_device_iterator_ops
 
 from keras_selcurr.config.cluster import cluster
 
@@ -26,19 +30,38 @@ def strategy() -> Any:
     return tf.distribute.MirroredStrategy(devices())
 
 
-def prefetched(feed: keras.utils.Sequence) -> Any:
-    """The Sequence as `fit` itself would read it, but without tf.data's autotuning.
+@contextlib.contextmanager
+def without_autotuning() -> Iterator[None]:
+    """Freeing an autotuned iterator waits for its tuning thread to wake, for up to a minute.
 
-    Under a strategy, freeing an autotuned iterator waits for its tuning thread to wake, which
-    can freeze the process for a minute. It repeats, since Keras builds a second iterator, at a
-    cost of tenths of a second, whenever it reaches an end.
+    A strategy makes an iterator for each device, which takes no notice of the dataset's options.
+    """
+    create = multi_device_iterator_ops._create_device_dataset
+
+    def untuned(*arguments: Any) -> Any:
+        return create(*arguments).with_options(_untuned_options())
+
+    with mock.patch.object(multi_device_iterator_ops, "_create_device_dataset", untuned):
+        yield
+
+
+def _untuned_options() -> Any:
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return options
+
+
+def prefetched(feed: keras.utils.Sequence) -> Any:
+    """The Sequence as `fit` itself would read it, but without autotuning.
+
+    It repeats, since Keras builds a second iterator, at a cost of tenths of a second, whenever it
+    reaches an end.
     """
     signature = tf.nest.map_structure(
         lambda a: tf.TensorSpec([None, *a.shape[1:]], a.dtype), feed[0]
     )
     dataset = tf.data.Dataset.from_generator(feed.__iter__, output_signature=signature)
-    options = tf.data.Options()
-    options.autotune.enabled = False
+    options = _untuned_options()
     # Every worker makes the same global batch, and keeps its own part.
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
     return dataset.repeat().prefetch(2).with_options(options)

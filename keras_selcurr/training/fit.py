@@ -36,6 +36,7 @@ class Inputs:
 
     train: Any
     validation: Any = None
+    frozen_body: keras.Model | None = None
 
 
 def total_steps(config: Config, examples: int) -> int:
@@ -60,11 +61,11 @@ def fit(
         feed = ValidationFeed(config, inputs.validation, job.splits.validation.labels)
         validation = {"validation_data": devices.prefetched(feed), "validation_steps": len(feed)}
     with devices.strategy().scope():
-        classifier = build_classifier(config, job.facts)
+        classifier = build_classifier(config, job.facts, inputs.frozen_body)
         trainer = build_trainer(classifier, config)
         smoothing = class_smoothing(config, train, len(job.facts.classes), scores)
         objective = build_objective(config, len(train), smoothing)
-        optimizer = build_optimizer(config.training, steps, per_epoch)
+        optimizer = build_optimizer(config.training, steps, per_epoch, config.speed.tuned_layers)
         trainer.compile(optimizer, objective.loss, objective.loss_weights, objective.metrics)
         trainer.build_from(TrainingFeed(config, batches, steps, 0)[0])
         average = WeightAverage(trainer, steps, config.training.averaging)
@@ -77,7 +78,7 @@ def fit(
         Progress(stage, steps, position.step) as progress,
     ):
         monitor = Monitor(position, steps, batches, checkpoint, progress, average.after, on_epoch)
-        with on_stop(monitor.stop_soon):
+        with on_stop(monitor.stop_soon), devices.without_autotuning():
             while position.step < steps:
                 # A checkpoint from within an epoch takes one call to finish that epoch.
                 begun = position.step % per_epoch

@@ -15,7 +15,8 @@ def model_inputs(job: Job, encoder: Encoder, store: Store) -> tuple[Inputs, floa
     """The inputs, and the seconds that a frozen body took over them."""
     if job.config.model.frozen:
         train, validation = (frozen_features(job, encoder, split, store) for split in _SPLITS)
-        return Inputs(train["features"], validation["features"]), float(train["seconds"])
+        inputs = Inputs(train["features"], validation["features"], encoder.body)
+        return inputs, float(train["seconds"])
     return Inputs(*(encoder.prepared(getattr(job.splits, s).inputs) for s in _SPLITS)), 0.0
 
 

@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from keras_selcurr.config.schema import Training, resolved
+from keras_selcurr.training.tuned_optimizer import FusedAdamW
 
 
 class Schedule(keras.optimizers.schedules.LearningRateSchedule):
@@ -37,6 +38,9 @@ class Schedule(keras.optimizers.schedules.LearningRateSchedule):
 class ConvolutionMuon(keras.optimizers.Muon):
     """Muon on the kernels of convolutions, and AdamW on the rest. Keras's own does the reverse."""
 
+    # Muon's own version of this does not allow for several replicas.
+    _apply_weight_decay = keras.optimizers.Optimizer._apply_weight_decay
+
     def _should_use_adamw(self, variable: Any) -> bool:
         return len(variable.shape) != 4
 
@@ -47,16 +51,17 @@ class ConvolutionMuon(keras.optimizers.Muon):
         self.assign_sub(variable, ops.reshape(update, variable.shape))
 
 
-def build_optimizer(settings: Training, steps: int, steps_per_epoch: int) -> keras.Optimizer:
+def build_optimizer(
+    settings: Training, steps: int, steps_per_epoch: int, tuned: bool
+) -> keras.Optimizer:
     rate = Schedule(settings, steps, steps_per_epoch)
     if settings.optimizer == "adamw":
-        optimizer = keras.optimizers.AdamW(rate, weight_decay=settings.weight_decay)
+        adamw = FusedAdamW if tuned else keras.optimizers.AdamW
+        optimizer = adamw(rate, weight_decay=settings.weight_decay)
     elif settings.optimizer == "muon":
-        decay = settings.weight_decay
         optimizer = ConvolutionMuon(
             rate,
-            weight_decay=decay,
-            adam_weight_decay=decay,
+            weight_decay=settings.weight_decay,
             momentum=settings.momentum,
             ns_steps=3,
         )

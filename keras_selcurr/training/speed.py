@@ -16,6 +16,7 @@ from keras_selcurr.training.tuned_layers import tuned
 
 # Smaller bodies spend too little of a step in arithmetic to repay the casts.
 _HEAVY_ON_CPU = ("fast", "cnn", "vgg16")
+_CPU_INFO = Path("/proc/cpuinfo")
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,8 @@ def _gpus_have_bfloat16() -> bool:
     return all(gpu.get("compute_capability", (0, 0)) >= (8, 0) for gpu in details)
 
 
-def _cpu_has_bfloat16(info: Path = Path("/proc/cpuinfo")) -> bool:
-    return info.exists() and "avx512_bf16" in info.read_text().split()
+def _cpu_has_bfloat16() -> bool:
+    return _CPU_INFO.exists() and "avx512_bf16" in _CPU_INFO.read_text().split()
 
 
 @contextlib.contextmanager

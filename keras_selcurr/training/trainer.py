@@ -7,6 +7,7 @@ from keras import ops
 
 from keras_selcurr.config.cluster import cluster
 from keras_selcurr.config.schema import Config
+from keras_selcurr.training import devices
 from keras_selcurr.training.feeds import is_augmented
 
 Tensor = Any
@@ -16,11 +17,33 @@ class TrimPadding(keras.layers.Layer):
     """Cuts a batch of token ids to the length of its longest text."""
 
     def call(self, tokens: Tensor) -> Tensor:
-        longest = ops.max(ops.sum(ops.cast(tokens >= 0, "int32"), axis=1))
-        return tokens[:, : ops.maximum(longest, 1)]
+        longest = ops.max(ops.sum(ops.cast(tokens >= 0, "int32"), axis=1), initial=1)
+        return tokens[:, :longest]
 
     def compute_output_shape(self, shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
         return shape[0], None
+
+
+class ByLength(keras.layers.Layer):
+    """A text body that reads the longest quarter of a batch apart, so the rest needs less padding.
+
+    The batch, and so the gradient, stays the same.
+    """
+
+    def __init__(self, body: keras.Model) -> None:
+        super().__init__()
+        self.body, self.trim = body, TrimPadding()
+
+    def call(self, tokens: Tensor, training: bool = False) -> Tensor:
+        order = ops.argsort(ops.sum(ops.cast(tokens >= 0, "int32"), axis=1))
+        ranked, cut = ops.take(tokens, order, axis=0), ops.shape(tokens)[0] * 3 // 4
+        # A replica may get a single text, and the body is then spared an empty batch.
+        parts = ranked[: ops.maximum(cut, 1)], ranked[cut:]
+        short, long = (self.body(self.trim(part), training=training) for part in parts)
+        return ops.take(ops.concatenate([short[:cut], long]), ops.argsort(order), axis=0)
+
+    def compute_output_shape(self, shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+        return shape[0], self.body.output.shape[-1]
 
 
 class Trainer(keras.Model):
@@ -68,6 +91,9 @@ def build_trainer(classifier: keras.Model, config: Config) -> Trainer:
     x = keras.Input(like.shape[1:], dtype=like.dtype, name="input")
     inputs = {"input": x}
     if like.dtype == "int32":
+        if config.speed.tuned_layers and not devices.on_gpu():
+            features = ByLength(classifier.get_layer("body"))(x)
+            return Trainer(inputs, classifier.get_layer("heads")(features))
         x = TrimPadding()(x)
     if is_augmented(config):
         inputs["transform"] = keras.Input((8,), name="transform")

@@ -55,15 +55,18 @@ class TinyMapConv2D(layers.Conv2D):
     def call(self, inputs: Tensor) -> Tensor:
         if self.data_format != "channels_last":
             return super().call(inputs)
-        _, height, width, channels = inputs.shape
-        usual = self.strides == self.dilation_rate == (1, 1) and self.groups == 1
-        tiny = height and width and height * width <= _TINY_MAP and channels >= _WIDE
-        by_matmul = usual and tiny and self.padding == "same"
-        kernel = tf.cast(self.kernel, inputs.dtype)
-        outputs = (_matmul_convolution if by_matmul else self.convolution_op)(inputs, kernel)
+        outputs = convolution(self, inputs, tf.cast(self.kernel, inputs.dtype))
         if self.use_bias:
             outputs = tf.nn.bias_add(outputs, tf.cast(self.bias, outputs.dtype))
         return self.activation(outputs)
+
+
+def convolution(layer: layers.Conv2D, inputs: Tensor, kernel: Tensor) -> Tensor:
+    _, height, width, channels = inputs.shape
+    usual = layer.strides == layer.dilation_rate == (1, 1) and layer.groups == 1
+    tiny = height and width and height * width <= _TINY_MAP and channels >= _WIDE
+    by_matmul = usual and tiny and layer.padding == "same"
+    return (_matmul_convolution if by_matmul else layer.convolution_op)(inputs, kernel)
 
 
 def _matmul_convolution(inputs: Tensor, kernel: Tensor) -> Tensor:

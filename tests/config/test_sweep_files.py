@@ -27,6 +27,12 @@ def test_the_grid_is_a_product_over_the_base(tmp_path):
     assert [config.seed for config in sweep(tmp_path, text, seed=7).values()] == [7] * 4
 
 
+def test_a_named_arm_gives_its_folder_the_name(tmp_path):
+    runs = sweep(tmp_path, "grid: {arm: [{name: ../a b, epochs: 3}, {name: '..'}], seed: [0]}")
+    assert list(runs) == ["_a_b,seed=0", "seed=0"]
+    assert (runs["_a_b,seed=0"].name, runs["_a_b,seed=0"].epochs) == ("../a b", 3)
+
+
 @pytest.mark.parametrize(
     "text, message",
     [
@@ -44,6 +50,10 @@ def test_mistakes_are_found_before_any_run(tmp_path, text, message):
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("configs/**/*.yaml")), ids=lambda file: file.name)
 def test_every_shipped_config_is_valid(file):
-    configs = load_sweep(file, {}).values() if file.parent.name == "sweeps" else [load_config(file)]
+    configs = (
+        load_sweep(file, {}).values()
+        if "sweeps" in file.relative_to(ROOT).parts
+        else [load_config(file)]
+    )
     assert configs
-    assert all(config.data.source for config in configs)
+    assert all(config.data.source for config in configs) != file.name.startswith("recommended")

@@ -140,3 +140,12 @@ def test_the_blocks_train_on_jax_without_tensorflow():
     backend, accuracy = python("tests/programs/on_jax.py").stdout.split()
     assert backend == "jax"
     assert float(accuracy) > 0.9
+
+
+def test_a_shift_of_one_or_more_is_in_whole_pixels():
+    shifts = draw_transforms(Augmentation(shift=2), 5000, (8, 12), 0, 0)[:, [2, 5]]
+    values, counts = np.unique(shifts, return_counts=True)
+    assert values.tolist() == [-2, -1, 0, 1, 2]
+    assert counts / shifts.size == pytest.approx(0.2, abs=0.02)
+    with pytest.raises(ValueError, match="whole number of pixels"):
+        Augmentation(shift=1.5)

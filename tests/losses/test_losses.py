@@ -10,6 +10,7 @@ import tensorflow as tf
 import keras_selcurr
 from keras_selcurr import ConfidenceAwareLoss, InputError, SelectiveLoss
 from keras_selcurr.losses.abstention import NOT_TRAINING, GamblersLoss, SelfAdaptiveLoss, annotate
+from keras_selcurr.losses.guided import UNKNOWN, GuidedSelectiveLoss, guide
 from tests import bodies
 from tests.helpers import python
 
@@ -132,3 +133,13 @@ def test_the_docstring_examples(module):
     result = doctest.testmod(importlib.import_module(f"keras_selcurr.{module}"))
     assert result.attempted
     assert not result.failed
+
+
+@pytest.mark.parametrize("selecting, main", [(True, 32 / 16 + np.log(2)), (False, np.log(2))])
+def test_the_guided_loss_by_hand(selecting, main):
+    # g is 3/4 and 1/4, and both have the cross-entropy ln 2.
+    outputs = np.array([[0, 0, np.log(3)], [0, 0, -np.log(3)]], np.float32)
+    loss, labels = GuidedSelectiveLoss(0.75, teaching=2), np.array([0, 1])
+    taught = float(loss(guide(labels, np.array([1, 1]), selecting), outputs))
+    assert taught == pytest.approx(main - np.log(3 / 4) - np.log(1 / 4))
+    assert float(loss(guide(labels, UNKNOWN, selecting), outputs)) == pytest.approx(main)

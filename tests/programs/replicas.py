@@ -38,8 +38,14 @@ common = {
     "model.l2": 0.01,
 }
 results = {}
-for method in ("curriculum", "mccl-mcls", "sat"):
-    job = prepare(load_config(None, {"method": method}, common))
+guided = {"objective.teaching": 1, "curriculum.delay": 0.5, "training.averaging": 0.5}
+muon = {"body": "tests.bodies:convolved", "training.optimizer": "muon"}
+for method, own in (
+    ("curriculum", guided),
+    ("mccl-mcls", {"training.optimizer": "adamw", "training.learning_rate": 1e-3}),
+    ("sat", muon),
+):
+    job = prepare(load_config(None, {"method": method}, common | own))
     difficulty = np.random.default_rng(0).random(len(job.splits.train))
     inputs = Inputs(job.splits.train.inputs, job.splits.validation.inputs)
     model, history = fit(job, inputs, Scores(difficulty, difficulty), folder / method, method)

@@ -7,11 +7,10 @@ from keras_selcurr.config.load import load_config
 from keras_selcurr.config.recipes import apply_recipe
 from keras_selcurr.config.schema import Training
 from keras_selcurr.runs.difficulty_file import Scores
-from keras_selcurr.training.feeds import TrainingFeed, build_curriculum
+from keras_selcurr.training.averaging import WeightAverage
+from keras_selcurr.training.feeds import TrainingFeed, build_curriculum, easy_examples
 from keras_selcurr.training.objectives import class_smoothing
-from keras_selcurr.training.optimizers import Schedule
-from keras_selcurr.training.trainer import TrimPadding
-from keras_selcurr.training.tuned_layers import tuned
+from keras_selcurr.training.optimizers import ConvolutionMuon, Schedule
 from tests.helpers import job_for, python
 
 
@@ -78,56 +77,34 @@ def test_balanced_class_weights_give_each_class_the_same_total():
     assert np.bincount(y["prediction"][:, 0], weights).tolist() == [5, 5]
 
 
-def test_a_text_batch_is_cut_to_its_longest():
-    assert TrimPadding()(tf.constant([[5, -1, -1], [0, 6, -1]])).numpy().tolist() == [
-        [5, -1],
-        [0, 6],
-    ]
+def test_a_delayed_curriculum_follows_a_plain_phase_and_g_is_told_the_easy_examples():
+    settings = {"curriculum.delay": 0.4, "curriculum.step_length": 50, "objective.teaching": 1}
+    config = load_config(None, {"batch_size": 10}, settings)
+    x, y = np.arange(200), np.zeros(200, int)
+    batches = build_curriculum(config, x, y, x, steps=50)
+    feed = TrainingFeed(config, batches, 50, 0, easy_examples(config, y, x))
+    seen = [feed[step][0]["input"] for step in range(21)]
+    assert sorted(np.concatenate(seen[:20])) == list(x)
+    assert set(seen[20]) <= {*range(7), 199}
+    assert [feed[step][1]["selective"][0, 2] for step in (19, 20)] == [0, 1]
+    assert feed[3][1]["selective"][:, 1].tolist() == (seen[3] < 160).tolist()
 
 
-def forward_and_back(layer, x, training):
-    with tf.GradientTape() as tape:
-        tape.watch(x)
-        y = layer(x, training=training)
-        loss = tf.reduce_sum(y * np.random.default_rng(1).normal(size=y.shape).astype(np.float32))
-    return [y, *tape.gradient(loss, [x, *layer.trainable_weights]), *layer.get_weights()]
+def test_the_last_weights_are_averaged():
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, use_bias=False)])
+    average = WeightAverage(model, steps=10, share=0.3)
+    for step in range(1, 11):
+        model.set_weights([np.array([[step**2]])])
+        average.after(step)
+    assert model.get_weights()[0].item() == pytest.approx((64 + 81 + 100) / 3)
 
 
-@pytest.mark.parametrize("training", [True, False])
-@pytest.mark.parametrize(
-    "make, shape",
-    [
-        (lambda: keras.layers.BatchNormalization(momentum=0.5), (3, 2, 2, 5)),
-        (lambda: keras.layers.Conv2D(3, 3, padding="same", activation="relu"), (2, 2, 2, 256)),
-        (lambda: keras.layers.Conv2D(3, 2, padding="same"), (2, 4, 3, 256)),
-        (lambda: keras.layers.Conv2D(3, 3, padding="same", use_bias=False), (2, 1, 1, 256)),
-        (lambda: keras.layers.Conv2D(3, 3, 2, padding="same"), (2, 4, 4, 256)),
-    ],
-)
-def test_tuned_layers_match_stock_ones(make, shape, training):
-    random = np.random.default_rng(0)
-    model = keras.Sequential([keras.Input(shape[1:]), make()])
-    weights, stock = [random.uniform(0.1, 1, w.shape) for w in model.weights], type(model.layers[0])
-    x = tf.constant(random.normal(size=shape), tf.float32)
-    model.set_weights(weights)
-    expected = forward_and_back(model, x, training)
-    model.set_weights(weights)
-    with tuned(model):
-        assert type(model.layers[0]) is not stock
-        got = forward_and_back(model, x, training)
-    assert type(model.layers[0]) is stock
-    for ours, theirs in zip(got, expected, strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4)
-
-
-@pytest.mark.parametrize("rate", [0.1, 0.25, 0.4])
-def test_tuned_dropout_drops_at_its_rate_and_keeps_the_mean(rate):
-    model, x = (
-        keras.Sequential([keras.Input((333,)), keras.layers.Dropout(rate, seed=0)]),
-        tf.ones((301, 333)),
-    )
-    with tuned(model):
-        first, second = (model(x, training=True).numpy() for _ in range(2))
-        assert np.array_equal(model(x), x)
-    assert ((first == 0).mean(), first.mean()) == pytest.approx((rate, 1), abs=0.01)
-    assert ((first == 0) & (second == 0)).mean() == pytest.approx(rate**2, abs=0.01)
+def test_muon_updates_a_kernel_as_keras_would_its_matrix():
+    gradients = np.random.default_rng(0).normal(size=(3, 18, 4)).astype(np.float32)
+    ends = []
+    for kind, shape in ((ConvolutionMuon, (3, 3, 2, 4)), (keras.optimizers.Muon, (18, 4))):
+        kernel, optimizer = keras.Variable("ones", shape), kind(0.1, weight_decay=0.5)
+        for gradient in gradients:
+            optimizer.apply([tf.reshape(gradient, shape)], [kernel])
+        ends.append(kernel.numpy().ravel())
+    np.testing.assert_allclose(*ends, atol=1e-5)

@@ -108,13 +108,47 @@ def test_compare_takes_the_originals_results_and_warns_of_other_test_data(swept,
     assert "no results file" in cli("compare", run / "metrics.json", status=2).stderr
 
 
+def test_compare_restates_runs_by_other_selectors_coverages_and_splits(swept, tmp_path):
+    run = shutil.copytree(swept[0] / "method=selectivenet,seed=0", tmp_path / "run")
+    view = ["--selector", "head", "--selector", "margin", "--coverage", 0.5, "--coverage", 0.9]
+    rows = cli_json("compare", run, *view)["rows"]
+    assert [(row["arm"], row["goal"]) for row in rows] == [
+        (f"selectivenet selector={name}", goal)
+        for name in ("head", "margin")
+        for goal in ("0.9", "0.5")
+    ]
+    on_validation = cli_json("compare", run, *view, "--split", "validation")["rows"]
+    cli("calibrate", run, "--selector", "margin", "--coverage", 0.9)
+    metrics = keras_selcurr.load(run).metrics
+    for split, row in (("test", rows[2]), ("validation", on_validation[2])):
+        for name in ("coverage", "selective_risk", "aurc"):
+            assert row[name]["mean"] == pytest.approx(metrics[split][name])
+    assert "write 0.8" in cli("compare", run, "--coverage", 80, status=2).stderr
+
+
 def test_a_failed_run_does_not_lose_the_others(tmp_path):
     (tmp_path / "s.yaml").write_text(
-        "base: {data: digits, epochs: 1}\ngrid: {method: [hcls, plain]}"
+        "base: {data: digits, epochs: 1}\ngrid: {arm: [{method: hcls}, {method: plain, name: own}]}"
     )
-    result = cli("sweep", tmp_path / "s.yaml", "--body", TINY, "--out", tmp_path / "out", status=1)
+    result = cli(
+        "sweep",
+        tmp_path / "s.yaml",
+        "--body",
+        TINY,
+        "--out",
+        tmp_path / "out",
+        "--no-export",
+        status=1,
+    )
     assert "1 of 2 runs failed:\n  method=hcls: Human confidence needs votes" in result.stderr
     comparison = cli_json("compare", tmp_path / "out")
-    assert [row["arm"] for row in comparison["rows"]] == ["plain"]
+    assert [row["arm"] for row in comparison["rows"]] == ["own"]
+    assert (
+        "results by head" in cli("compare", tmp_path / "out", "--selector", "head", status=2).stderr
+    )
+    export = ["export", tmp_path / "out/own", "--out", tmp_path / "model"]
+    assert "--no-export" in cli(*export, status=2).stderr
+    cli("calibrate", tmp_path / "out/own", "--coverage", 0.8)
+    cli(*export)
     assert "1 of the 2 runs" in comparison["warnings"][0]
     assert "is no sweep" in cli("sweep", tmp_path / "s.yaml", "--out", tmp_path, status=2).stderr

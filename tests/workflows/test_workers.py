@@ -30,7 +30,13 @@ def two_workers(folder, *arguments, second=(), killed_at=None):
             place = {"cluster": {"worker": addresses}, "task": {"type": "worker", "index": index}}
             program = ["-m", "keras_selcurr"]
             if index and killed_at:
-                program = ["tests/programs/interrupted.py", "SIGKILL", "step", "Training", killed_at]
+                program = [
+                    "tests/programs/interrupted.py",
+                    "SIGKILL",
+                    "step",
+                    "Training",
+                    killed_at,
+                ]
             command = [*program, *JOB, "--out", folder / str(index), *arguments, *second * index]
             with log.open("w") as stream:
                 processes.append(
@@ -66,7 +72,10 @@ def test_two_workers_resume_after_a_kill_and_end_like_one_device(tmp_path):
     assert not (tmp_path / "1").exists()
     cli(*JOB, "--out", tmp_path / "alone")
     np.testing.assert_allclose(weights(tmp_path / "0"), weights(tmp_path / "alone"), atol=1e-5)
-    both, alone = (np.genfromtxt(tmp_path / f"{name}/history.csv", names=True, delimiter=",") for name in ("0", "alone"))
+    both, alone = (
+        np.genfromtxt(tmp_path / f"{name}/history.csv", names=True, delimiter=",")
+        for name in ("0", "alone")
+    )
     for column in ("step", "loss", "val_loss"):
         np.testing.assert_allclose(both[column], alone[column], rtol=1e-3)
     assert json.loads((tmp_path / "0/metrics.json").read_text())["workers"] == 2
