@@ -11,8 +11,6 @@ def choose_kernels() -> None:
     """Prefer oneDNN on x86, which TensorFlow leaves off on processors without AVX-512."""
     if platform.machine().lower() in ("x86_64", "amd64"):
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    # This compiles nothing. It lets speed.xla apply to the CPU as well.
-    os.environ.setdefault("TF_XLA_FLAGS", "--tf_xla_cpu_global_jit")
 
 
 def start_tensorflow() -> None:
@@ -20,6 +18,8 @@ def start_tensorflow() -> None:
     if "tensorflow" in sys.modules:
         return
     choose_kernels()
+    # This compiles nothing. It lets speed.xla apply to the CPU as well.
+    os.environ.setdefault("TF_XLA_FLAGS", "--tf_xla_cpu_global_jit")
     # The commands export SavedModels, whichever backend ~/.keras/keras.json names.
     os.environ["KERAS_BACKEND"] = "tensorflow"
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0":

@@ -8,4 +8,4 @@ grid:
     - {name: by-confidence, difficulty: model-confidence}
     - {name: taught, difficulty: model-confidence, objective.teaching: 1}
     - {name: second-phase, curriculum.delay: 0.5}
-    - {name: longer, epochs: 15, method: selectivenet}
+    - {name: longer, epochs: 12, method: selectivenet}
