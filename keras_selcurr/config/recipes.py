@@ -28,6 +28,7 @@ class Recipe:
     dropout: float = 0.1
     rotation: float = 0
     shift: float = 0
+    whole_pixels: bool = False
     flip: bool = False
 
 
@@ -35,7 +36,17 @@ _RECIPES = {
     # Under AdamW, g can saturate on a whole class so early that f never learns that class.
     "small-cnn": Recipe("sgd", 0.05, 64, 10, 720, l2=5e-4, dropout=0.2, shift=0.05),
     "fast": Recipe(
-        "muon", 0.025, 128, 8, 600, "linear", weight_decay=0.1, dropout=0, shift=2, flip=True
+        "muon",
+        0.025,
+        128,
+        8,
+        600,
+        "linear",
+        weight_decay=0.1,
+        dropout=0,
+        shift=1 / 16,
+        whole_pixels=True,
+        flip=True,
     ),
     "cnn": Recipe("sgd", 0.05, 128, 30, 900, l2=5e-4, dropout=0.25, shift=0.1, flip=True),
     # The recipe of the original SelectiveNet code.
@@ -121,6 +132,7 @@ def apply_recipe(
     enough = min(_MOST_EPOCHS, math.ceil(recipe.min_steps / per_epoch))
     epochs = config.epochs or max(recipe.epochs, enough)
     pacing = config.curriculum
+    shift = round(recipe.shift * min(shape[:2])) if shape and recipe.whole_pixels else recipe.shift
     defaults: dict[str, Any] = {
         "body": body,
         "epochs": epochs,
@@ -145,7 +157,7 @@ def apply_recipe(
         "training.step_decay": recipe.step_decay,
         "training.weight_decay": recipe.weight_decay,
         "augmentation.rotation": recipe.rotation,
-        "augmentation.shift": recipe.shift,
+        "augmentation.shift": shift,
         # Grey pictures are more often digits, documents or scans than photographs.
         "augmentation.flip": recipe.flip and shape is not None and shape[2] == 3,
     }

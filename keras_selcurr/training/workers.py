@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import io
 import json
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -28,16 +29,17 @@ def connected() -> Iterator[None]:
     if place.workers == 1:
         yield
         return
-    say(f"Worker {place.rank} of 0 to {place.workers - 1}: waiting for the others.")
+    say(f"This is worker {place.rank} in a cluster of {place.workers}. Waiting for the others.")
     try:
         devices.strategy()
         yield
     except tf.errors.ResourceExhaustedError:
         raise
     except tf.errors.OpError as error:
+        cause = textwrap.shorten(error.message.rpartition("\n\n")[2], 400)
         raise SelcurrError(
             "The workers cannot go on together, most likely because one has stopped. Start all of "
-            f"them again with --resume. TensorFlow says: {error.message.strip()[-300:]}"
+            f"them again with --resume. TensorFlow's {type(error).__name__}: {cause}"
         ) from error
 
 
@@ -65,7 +67,8 @@ def chiefs_scores(scores: Scores) -> Scores:
     if cluster().workers == 1:
         return scores
     packed = io.BytesIO()
-    np.savez(packed, **{k: v for k, v in vars(scores).items() if isinstance(v, np.ndarray)})
+    arrays: dict[str, Any] = {k: v for k, v in vars(scores).items() if isinstance(v, np.ndarray)}
+    np.savez(packed, **arrays)
     return dataclasses.replace(scores, **np.load(io.BytesIO(_sent_by(0, packed.getvalue()))))
 
 

@@ -1,7 +1,5 @@
 """The runs below some paths, and which of them are repeats of one experiment: an arm."""
 
-import dataclasses
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,13 +7,8 @@ from typing import Any
 
 from keras_selcurr import files
 from keras_selcurr.config.presets import METHODS
-from keras_selcurr.errors import InputError, NotCertifiedError
-from keras_selcurr.progress import warn
+from keras_selcurr.errors import InputError
 from keras_selcurr.runs.folder import History, RunFolder
-from keras_selcurr.runs.predictions_file import read_predictions
-from keras_selcurr.stats.decision import Goal, choose_selector, decide
-from keras_selcurr.stats.metrics import evaluate
-from keras_selcurr.workflows.goals import stored_goal
 
 _NOT_AN_ARM = ("name", "method", "seed", "coverage")
 
@@ -87,44 +80,6 @@ def _trial(path: Path, warnings: list[str]) -> Trial | None:
     seconds = sum(files.read_json(run.cost_file).values()) if run.cost_file.exists() else None
     test_data = f"{run.facts().fingerprints['test']}/{metrics['test']['examples']}"
     return Trial(run, settings, metrics, run.history(), test_data, seconds)
-
-
-def restated(
-    trials: list[Trial], split: str, selectors: Sequence[str], coverages: Sequence[float]
-) -> list[Trial]:
-    """The trials on either split, under each other selector and coverage that they allow.
-
-    A threshold still comes from validation.
-    """
-    if split == "test" and not selectors and not coverages:
-        return trials
-    found = []
-    for trial in trials:
-        validation = read_predictions(trial.run.predictions_file("validation"))
-        shown = read_predictions(trial.run.predictions_file(split)).unspent()
-        own = trial.metrics
-        for wanted, coverage in itertools.product(selectors or [None], coverages or [None]):
-            if wanted not in (None, "auto", *validation.scores):
-                continue
-            selector = choose_selector(validation, wanted or own["selector"])
-            held_out = validation.ranked_by(validation.scores[selector])
-            goal = Goal(coverage) if coverage else stored_goal(own)
-            decision = {}
-            if goal and (coverage or selector != own["selector"]):
-                try:
-                    decision = dataclasses.asdict(decide(held_out, selector, goal))
-                except NotCertifiedError:
-                    warn(f"{trial.run.path} certifies nothing by {selector}, and is left out.")
-                    continue
-            metrics = own | decision
-            metrics[split] = evaluate(shown.ranked_by(shown.scores[selector]), metrics["threshold"])
-            settings = trial.settings | ({"selector": wanted} if wanted else {})
-            found.append(
-                dataclasses.replace(trial, settings=settings, metrics=metrics, split=split)
-            )
-    if trials and not found:
-        raise InputError(f"None of the runs has results by {' or '.join(selectors)}.")
-    return found
 
 
 def group(trials: list[Trial]) -> dict[str, list[Trial]]:

@@ -16,7 +16,8 @@ from keras_selcurr.runs.original_results import read_original_results
 from keras_selcurr.runs.predictions_file import read_predictions
 from keras_selcurr.stats.ranking import Curve
 from keras_selcurr.stats.repeats import paired_difference, spread
-from keras_selcurr.workflows.arms import Trial, find, group, restated
+from keras_selcurr.workflows.arms import Trial, find, group
+from keras_selcurr.workflows.restate import restated
 from keras_selcurr.workflows.views import COVERAGES
 
 Row = dict[str, Any]

@@ -58,7 +58,10 @@ def table(title: str, header: list[str], body: Iterable[list[str]]) -> None:
 
 def by_both_selectors(sweep: str, arms: list[str], digits: int) -> None:
     at = {
-        selector: [rows(sweep, arms[selector == "head" and arms[0] == "plain" :], selector, c) for c in COVERAGES]
+        selector: [
+            rows(sweep, arms[selector == "head" and arms[0] == "plain" :], selector, c)
+            for c in COVERAGES
+        ]
         for selector in ("softmax", "head")
     }
     body = []
@@ -67,7 +70,10 @@ def by_both_selectors(sweep: str, arms: list[str], digits: int) -> None:
         line = [f"`{arm}`", f"{100 - 100 * own['accuracy']['mean']:.1f}"]
         for found in at.values():
             risks = [cell(each.get(arm), "selective_risk", False) for each in found]
-            line += [" / ".join(risks) if all(risks) else "", cell(found[1].get(arm), "aurc", digits=digits)]
+            line += [
+                " / ".join(risks) if all(risks) else "",
+                cell(found[1].get(arm), "aurc", digits=digits),
+            ]
         steps, selective = own["steps_to_converge"], own["coverage_violation"]["n"]
         reached = f"{steps['mean']:.0f} ({steps['n']})" if steps["n"] else "never"
         body.append([*line, cell(own, "coverage_violation"), reached if selective else ""])
@@ -115,7 +121,9 @@ def plot(file: Path) -> None:
         axes.set_yticks(range(len(arms)), arms)
         axes.invert_yaxis()
         axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
+    figure.legend(
+        *axes.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
+    )
     with matplotlib.rc_context({"svg.hashsalt": "selcurr", "svg.fonttype": "none"}):
         figure.savefig(file, metadata={"Date": None, "Creator": None})
 

@@ -1,0 +1,48 @@
+"""Finished runs as they would be under another selector or coverage, from their stored scores."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+from keras_selcurr.errors import InputError, NotCertifiedError
+from keras_selcurr.progress import warn
+from keras_selcurr.runs.predictions_file import read_predictions
+from keras_selcurr.stats.decision import Goal, choose_selector, decide
+from keras_selcurr.stats.metrics import evaluate
+from keras_selcurr.workflows.arms import Trial
+from keras_selcurr.workflows.goals import stored_goal
+
+
+def restated(
+    trials: list[Trial], split: str, selectors: Sequence[str], coverages: Sequence[float]
+) -> list[Trial]:
+    """With no selectors or no coverages, a trial keeps its own. Thresholds come from validation."""
+    if split == "test" and not selectors and not coverages:
+        return trials
+    found = [view for trial in trials for view in _views(trial, split, selectors, coverages)]
+    if trials and not found:
+        raise InputError(f"None of the runs has results by {' or '.join(selectors)}.")
+    return found
+
+
+def _views(
+    trial: Trial, split: str, selectors: Sequence[str], coverages: Sequence[float]
+) -> Iterator[Trial]:
+    validation = read_predictions(trial.run.predictions_file("validation"))
+    shown = read_predictions(trial.run.predictions_file(split)).unspent()
+    own = trial.metrics
+    for wanted in selectors or [own["selector"]]:
+        if wanted not in ("auto", *validation.scores):
+            continue
+        selector = choose_selector(validation, wanted)
+        held_out = validation.ranked_by(validation.scores[selector])
+        settings = trial.settings | ({"selector": wanted} if selectors else {})
+        for goal in [Goal(coverage) for coverage in coverages] or [stored_goal(own)]:
+            metrics = dict(own)
+            if goal and (coverages or selector != own["selector"]):
+                try:
+                    metrics |= dataclasses.asdict(decide(held_out, selector, goal))
+                except NotCertifiedError:
+                    warn(f"{trial.run.path} certifies nothing by {selector}, and is left out.")
+                    continue
+            metrics[split] = evaluate(shown.ranked_by(shown.scores[selector]), metrics["threshold"])
+            yield dataclasses.replace(trial, settings=settings, metrics=metrics, split=split)
