@@ -30,13 +30,14 @@ def _views(
     validation = read_predictions(trial.run.predictions_file("validation"))
     shown = read_predictions(trial.run.predictions_file(split)).unspent()
     own = trial.metrics
+    goals: list[Goal | None] = [Goal(coverage) for coverage in coverages]
     for wanted in selectors or [own["selector"]]:
         if wanted not in ("auto", *validation.scores):
             continue
         selector = choose_selector(validation, wanted)
         held_out = validation.ranked_by(validation.scores[selector])
         settings = trial.settings | ({"selector": wanted} if selectors else {})
-        for goal in [Goal(coverage) for coverage in coverages] or [stored_goal(own)]:
+        for goal in goals or [stored_goal(own)]:
             metrics = dict(own)
             if goal and (coverages or selector != own["selector"]):
                 try:
