@@ -16,6 +16,14 @@ def resize(images: Tensor, size: tuple[int, int]) -> Tensor:
     return tf.saturate_cast(tf.round(resized), tf.uint8)
 
 
+# Traced once for all sizes. Run eagerly, resizing a small image is mostly Python's overhead.
+_resize_one = tf.function(
+    resize,
+    input_signature=[tf.TensorSpec([None, None, None], tf.uint8), tf.TensorSpec([2], tf.int32)],
+    autograph=False,
+)
+
+
 def to_grey(images: Tensor) -> Tensor:
     """ITU-R 601 luma in integers, which leaves a grey pixel as it is."""
     weighted = tf.reduce_sum(tf.cast(images, tf.int32) * [299, 587, 114], axis=-1, keepdims=True)
@@ -38,7 +46,7 @@ def without_alpha(image: np.ndarray) -> np.ndarray:
 
 def fit_image(image: np.ndarray, shape: Shape) -> np.ndarray:
     if image.shape[:2] != shape[:2]:
-        image = resize(image, shape[:2]).numpy()
+        image = _resize_one(image, np.int32(shape[:2])).numpy()
     if image.shape[2] == shape[2]:
         return image
     return to_grey(image).numpy() if shape[2] == 1 else image.repeat(3, axis=2)
