@@ -9,15 +9,22 @@ covariance.
 import warnings
 
 import numpy as np
+from scipy.stats import chi2
 from sklearn.covariance import MinCovDet
 from sklearn.decomposition import PCA
 
 from keras_selcurr.errors import InputError
 from keras_selcurr.progress import Progress
 
+Estimate = tuple[np.ndarray, np.ndarray]  # a centre and a covariance
+
 _EXAMPLES_A_DIMENSION = 5
 _MOST_FOR_PCA = 20_000
 _MOST_FOR_MCD = 5_000
+# Past 500 points, scikit-learn goes from 30 random starts to 500.
+_MOST_FOR_SEARCH = 500
+_CONCENTRATION_STEPS = 30
+_TYPICAL = 0.975
 _JITTER = 1e-3
 
 
@@ -63,17 +70,41 @@ def mcd_difficulty(
         for rows in members:
             distinct = random.permutation(np.unique(points[rows], axis=0))[:_MOST_FOR_MCD]
             enough = len(distinct) >= max(10, 3 * width)
-            centre, covariance = _robust_fit(distinct, random) if enough else pooled
-            offsets = points[rows] - centre
-            difficulty[rows] = np.sum(offsets * np.linalg.solve(covariance, offsets.T).T, axis=1)
+            estimate = _robust_fit(distinct, random) if enough else pooled
+            difficulty[rows] = _distances(points[rows], estimate)
             progress.advance()
     return difficulty
 
 
-def _robust_fit(points: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _distances(points: np.ndarray, estimate: Estimate) -> np.ndarray:
+    centre, covariance = estimate
+    offsets = points - centre
+    return np.sum(offsets @ np.linalg.inv(covariance) * offsets, axis=1)
+
+
+def _robust_fit(points: np.ndarray, random: np.random.Generator) -> Estimate:
+    """FAST-MCD (Rousseeuw and Van Driessen 1999), searching among the first points alone."""
     # A unit can be dead within one class; the jitter keeps its covariance invertible.
-    jittered = points + random.normal(0, _JITTER, points.shape)
+    points = points + random.normal(0, _JITTER, points.shape)
+    count, width = points.shape
+    first = points[: max(_MOST_FOR_SEARCH, _EXAMPLES_A_DIMENSION * width)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about determinants, from trials that it then discards
-        estimate = MinCovDet(random_state=int(random.integers(2**31))).fit(jittered)
-    return estimate.location_, estimate.covariance_ + _JITTER**2 * np.eye(points.shape[1])
+        start = MinCovDet(random_state=int(random.integers(2**31))).fit(first)
+    size, support = (count + width + 2) // 2, np.zeros(0, int)
+    estimate = _estimate(first[start.raw_support_], size / count)
+    for _ in range(_CONCENTRATION_STEPS):
+        nearest = np.sort(np.argpartition(_distances(points, estimate), size - 1)[:size])
+        if np.array_equal(nearest, support):
+            break
+        support, estimate = nearest, _estimate(points[nearest], size / count)
+    typical = _distances(points, estimate) < chi2.ppf(_TYPICAL, width)
+    return _estimate(points[typical], _TYPICAL)
+
+
+def _estimate(inner: np.ndarray, share: float) -> Estimate:
+    """Of a normal distribution, from the innermost `share` of its points (Croux et al. 1999)."""
+    width, centre = inner.shape[1], inner.mean(axis=0)
+    widening = share / chi2.cdf(chi2.ppf(share, width), width + 2)
+    covariance = (inner - centre).T @ (inner - centre) / len(inner)
+    return centre, widening * covariance + _JITTER**2 * np.eye(width)

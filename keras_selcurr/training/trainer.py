@@ -1,5 +1,6 @@
 """The functional model that `fit` sees: the classifier behind its on-device preprocessing."""
 
+from functools import partial
 from typing import Any
 
 import keras
@@ -9,6 +10,7 @@ from keras_selcurr.config.cluster import cluster
 from keras_selcurr.config.schema import Config
 from keras_selcurr.training import devices
 from keras_selcurr.training.feeds import is_augmented
+from keras_selcurr.training.warp import Warp
 
 Tensor = Any
 
@@ -90,12 +92,14 @@ def build_trainer(classifier: keras.Model, config: Config) -> Trainer:
     like = trained.inputs[0]
     x = keras.Input(like.shape[1:], dtype=like.dtype, name="input")
     inputs = {"input": x}
+    tuned_for_cpu = config.speed.tuned_layers and not devices.on_gpu()
     if like.dtype == "int32":
-        if config.speed.tuned_layers and not devices.on_gpu():
+        if tuned_for_cpu:
             features = ByLength(classifier.get_layer("body"))(x)
             return Trainer(inputs, classifier.get_layer("heads")(features))
         x = TrimPadding()(x)
     if is_augmented(config):
         inputs["transform"] = keras.Input((8,), name="transform")
-        x = ops.image.affine_transform(x, inputs["transform"], fill_mode="nearest")
+        warp = Warp() if tuned_for_cpu else partial(ops.image.affine_transform, fill_mode="nearest")
+        x = warp(x, inputs["transform"])
     return Trainer(inputs, trained(x))

@@ -16,10 +16,10 @@ ROUNDS = 5
 def batches(report: Report) -> None:
     """Seconds an example: drawn from 45,000 by the curriculum, and rotated, shifted and flipped."""
     contestants.start_ours()
-    import keras
     import tensorflow as tf
 
     from keras_selcurr.training.feeds import TrainingFeed, build_curriculum
+    from keras_selcurr.training.warp import Warp
 
     job = contestants.image_job({"body": "cnn", "augmentation.rotation": 15}, 45_000)
     train, steps = job.splits.train, itertools.count(1000)
@@ -30,7 +30,7 @@ def batches(report: Report) -> None:
 
     @tf.function(autograph=False)
     def augment(x: dict[str, tf.Tensor]) -> tf.Tensor:
-        return keras.ops.image.affine_transform(x["input"], x["transform"], fill_mode="nearest")
+        return Warp()(tf.cast(x["input"], tf.float32), x["transform"])
 
     while True:
         drawing = contestants.timed(lambda: feed[next(steps)], 100)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.covariance import MinCovDet
 from sklearn.metrics import roc_auc_score
 
 from keras_selcurr import mcd_difficulty
@@ -14,6 +15,16 @@ def relu_features(sizes, width, wrong_share=0.05):
     centres = random.normal(0, 1, (len(sizes), width))[(labels + wrong) % len(sizes)]
     features = np.maximum(centres + random.normal(0, 0.5, centres.shape), 0)
     return features.astype(np.float32), labels, wrong
+
+
+@pytest.mark.parametrize("count", [200, 1600])
+def test_the_shortened_search_gives_scikit_learns_distances(count):
+    random = np.random.default_rng(0)
+    features = random.normal(size=(count, 5)) @ random.normal(size=(5, 5))
+    features[: count // 4] += 6
+    expected = MinCovDet(random_state=0).fit(features).mahalanobis(features)
+    ratio = mcd_difficulty(features, np.zeros(count)) / expected
+    assert np.percentile(ratio, [5, 95]) == pytest.approx([1, 1], abs=0.1)
 
 
 def test_cifar_100s_examples_and_features_a_class_with_dead_units():

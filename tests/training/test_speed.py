@@ -9,10 +9,22 @@ import tensorflow as tf
 
 import keras_selcurr
 from keras_selcurr.config.load import load_config
+from keras_selcurr.config.schema import Augmentation
+from keras_selcurr.curricula.augmentation import draw_transforms
 from keras_selcurr.training import devices, speed
 from keras_selcurr.training.trainer import ByLength, TrimPadding
 from keras_selcurr.training.tuned_layers import tuned
 from keras_selcurr.training.tuned_optimizer import FusedAdamW
+from keras_selcurr.training.warp import Warp
+
+
+@pytest.mark.parametrize("shape", [(9, 6, 11, 3), (2, 1, 4, 1)])
+def test_the_compiled_warp_moves_pixels_as_the_stock_one_does(shape):
+    images = np.random.default_rng(0).random(shape, np.float32)
+    settings = Augmentation(rotation=40, shift=0.3, flip=True)
+    transforms = draw_transforms(settings, shape[0], shape[1:3], seed=0, step=0)
+    stock = keras.ops.image.affine_transform(images, transforms, fill_mode="nearest")
+    np.testing.assert_allclose(Warp()(images, transforms), stock, atol=1e-5)
 
 
 def test_fused_adamw_takes_the_steps_of_the_stock_one():

@@ -3,6 +3,8 @@
 Each has a process of its own, because TensorFlow chooses its kernels once, when it is imported.
 """
 
+import contextlib
+import io
 import multiprocessing
 import os
 import sys
@@ -51,7 +53,9 @@ def _compete(contestant: Contestant, pipe: Connection) -> None:
         except (EOFError, ConnectionError):  # the race is over
             sys.exit()
 
-    contestant(report)
+    with contextlib.suppress(SystemExit), contextlib.redirect_stderr(io.StringIO()):
+        contestant(report)
+    os._exit(0)  # freeing TensorFlow's graphs would take longer than some races
 
 
 def show(label: str, values: np.ndarray, digits: int = 2) -> None:
