@@ -133,6 +133,6 @@ if __name__ == "__main__":
     by_both_selectors("fashion", METHODS + MENDS, 2)
     confidence()
     against_the_first(["cifar10", "noisy"], METHODS + PARTS)
-    against_the_first(["fashion"], ["plain", "curriculum", "default", "recommended"], 2)
+    against_the_first(["held-out"], ["plain", "curriculum", "recommended"], 2)
     against_the_first(["text"], ["frozen", "frozen-curriculum", "frozen-distilbert", "fine-tuned"])
     plot(Path(sys.argv[2]))
