@@ -9,6 +9,9 @@ from keras import ops
 from keras_selcurr.config.schema import Training, resolved
 from keras_selcurr.training.tuned_optimizer import FusedAdamW
 
+# At Muon's rate, a few of Adam's steps can push g to 1 on every example, where it has no gradient.
+_SELECTION_RATE = 0.1
+
 
 class Schedule(keras.optimizers.schedules.LearningRateSchedule):
     """A linear warm-up, times the chosen decay, divided by `1 + step_decay * step`."""
@@ -43,6 +46,11 @@ class ConvolutionMuon(keras.optimizers.Muon):
 
     def _should_use_adamw(self, variable: Any) -> bool:
         return len(variable.shape) != 4
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        path = self._trainable_variables[self._get_variable_index(variable)].path
+        share = _SELECTION_RATE if path.startswith("selection") else 1
+        super().update_step(gradient, variable, share * learning_rate)
 
     def _muon_update_step(self, gradient: Any, variable: Any, lr: Any, m: Any) -> None:
         self.assign(m, self.momentum * m + gradient)

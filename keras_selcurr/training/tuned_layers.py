@@ -18,6 +18,9 @@ Tensor = Any
 _TINY_MAP = 16
 # With fewer channels, many small operations cost more than the slow gradient does.
 _WIDE = 256
+# On a map narrower than its kernel, oneDNN's gradient can be a hundred times slower, with any
+# number of channels. The limit keeps the graph small, as each pixel adds operations.
+_NARROW_MAP = 64
 
 
 class FusedBatchNormalization(layers.BatchNormalization):
@@ -47,7 +50,7 @@ class FusedBatchNormalization(layers.BatchNormalization):
 
 
 class TinyMapConv2D(layers.Conv2D):
-    """On maps of 4×4 or less, one matmul for each kernel position, skipping the padding.
+    """On tiny or narrow maps, one matmul for each kernel position, skipping the padding.
 
     The CPU's convolution gradients run many times slower than a matmul on such maps.
     """
@@ -64,9 +67,11 @@ class TinyMapConv2D(layers.Conv2D):
 def convolution(layer: layers.Conv2D, inputs: Tensor, kernel: Tensor) -> Tensor:
     _, height, width, channels = inputs.shape
     usual = layer.strides == layer.dilation_rate == (1, 1) and layer.groups == 1
-    tiny = height and width and height * width <= _TINY_MAP and channels >= _WIDE
-    by_matmul = usual and tiny and layer.padding == "same"
-    return (_matmul_convolution if by_matmul else layer.convolution_op)(inputs, kernel)
+    if not (usual and height and width and layer.padding == "same"):
+        return layer.convolution_op(inputs, kernel)
+    tiny = height * width <= _TINY_MAP and channels >= _WIDE
+    narrow = height * width <= _NARROW_MAP and width < layer.kernel_size[1]
+    return (_matmul_convolution if tiny or narrow else layer.convolution_op)(inputs, kernel)
 
 
 def _matmul_convolution(inputs: Tensor, kernel: Tensor) -> Tensor:

@@ -154,6 +154,8 @@ def forward_and_back(layer, x, training):
         (lambda: keras.layers.Conv2D(3, 2, padding="same"), (2, 4, 3, 256)),
         (lambda: keras.layers.Conv2D(3, 3, padding="same", use_bias=False), (2, 1, 1, 256)),
         (lambda: keras.layers.Conv2D(3, 3, 2, padding="same"), (2, 4, 4, 256)),
+        (lambda: keras.layers.Conv2D(3, 3, padding="same"), (2, 9, 2, 4)),
+        (lambda: keras.layers.Conv2D(3, 5, padding="same"), (2, 3, 4, 4)),
     ],
 )
 def test_tuned_layers_match_stock_ones(make, shape, training):
@@ -170,6 +172,17 @@ def test_tuned_layers_match_stock_ones(make, shape, training):
     assert type(model.layers[0]) is stock
     for ours, theirs in zip(got, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "shape, by_matmul",
+    [((2, 2, 8), True), ((8, 2, 8), True), ((4, 4, 256), True), ((2, 3, 8), False)],
+)
+def test_the_maps_with_slow_gradients_use_matmuls(shape, by_matmul):
+    model = keras.Sequential([keras.Input(shape), keras.layers.Conv2D(3, 3, padding="same")])
+    with tuned(model):
+        graph = tf.function(model).get_concrete_function(tf.zeros((2, *shape))).graph
+    assert any(op.type == "Conv2D" for op in graph.get_operations()) != by_matmul
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.25, 0.4])

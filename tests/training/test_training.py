@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import keras_selcurr
 from keras_selcurr.config.load import load_config
 from keras_selcurr.config.recipes import apply_recipe
 from keras_selcurr.config.schema import Training
@@ -97,6 +98,18 @@ def test_the_last_weights_are_averaged():
         model.set_weights([np.array([[step**2]])])
         average.after(step)
     assert model.get_weights()[0].item() == pytest.approx((64 + 81 + 100) / 3)
+
+
+def test_muon_moves_the_selection_head_at_a_tenth_of_the_rate():
+    model = keras_selcurr.selective_net(
+        keras.Sequential([keras.Input((3,)), keras.layers.ReLU()]), 2
+    )
+    weights = model.trainable_weights
+    before = [w.numpy() for w in weights]
+    ConvolutionMuon(0.1, weight_decay=None).apply([tf.ones(w.shape) for w in weights], weights)
+    moved = {w.path.split("/")[0]: np.mean(old - w) for old, w in zip(before, weights, strict=True)}
+    slow = dict.fromkeys(("selection_hidden", "selection_norm", "selection"), 0.01)
+    assert moved == pytest.approx(slow | {"prediction": 0.1, "auxiliary": 0.1}, rel=1e-3)
 
 
 def test_muon_updates_a_kernel_as_keras_would_its_matrix():
