@@ -97,8 +97,10 @@ def against_the_first(sweeps: list[str], arms: list[str], digits: int = 1) -> No
         body.append([f"`{arm}`"])
         for row in (each[arm] for each in found):
             error = f"{100 - 100 * row['accuracy']['mean']:.1f}"
-            body[-1] += [error, cell(row, "aurc", digits=digits), difference(row, "aurc", digits)]
-    table(", ".join(sweeps), ["", *["Error", "AURC", f"Minus `{arms[0]}`"] * len(sweeps)], body)
+            aurc = [cell(row, "aurc", False, digits), difference(row, "aurc", digits)]
+            body[-1] += [error, *aurc, f"{row['training_seconds']['mean']:.0f}"]
+    header = ["Error", "AURC", f"Minus `{arms[0]}`", "Seconds"]
+    table(", ".join(sweeps), ["", *header * len(sweeps)], body)
 
 
 def plot(file: Path) -> None:
