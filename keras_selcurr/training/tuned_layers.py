@@ -75,23 +75,27 @@ def convolution(layer: layers.Conv2D, inputs: Tensor, kernel: Tensor) -> Tensor:
 
 
 def _matmul_convolution(inputs: Tensor, kernel: Tensor) -> Tensor:
+    """Sums by segment, also in the gradient: AddN's order, and so its rounding, varies by call."""
     _, height, width, channels = inputs.shape
     rows, columns, _, filters = kernel.shape
     places = list(itertools.product(range(height), range(width)))
-    pixels = tf.unstack(tf.reshape(inputs, [-1, len(places), channels]), axis=1)
-    taps = tf.unstack(tf.reshape(kernel, [-1, channels, filters]))
-    parts: dict[tuple[int, int], list[Tensor]] = {place: [] for place in places}
-    for (row, column), tap in zip(
-        itertools.product(range(rows), range(columns)), taps, strict=True
-    ):
+    sources, targets, counts = [], [], []
+    for row, column in itertools.product(range(rows), range(columns)):
         down, right = row - (rows - 1) // 2, column - (columns - 1) // 2
         reached = [(y, x) for y, x in places if 0 <= y + down < height and 0 <= x + right < width]
-        if reached:
-            read = tf.concat([pixels[(y + down) * width + x + right] for y, x in reached], axis=0)
-            for place, part in zip(reached, tf.split(read @ tap, len(reached)), strict=True):
-                parts[place].append(part)
-    outputs = tf.stack([tf.add_n(parts[place]) for place in places], axis=1)
-    return tf.reshape(outputs, [-1, height, width, filters])
+        sources += [(y + down) * width + x + right for y, x in reached]
+        targets += [y * width + x for y, x in reached]
+        counts.append(len(reached))
+    pixels = tf.transpose(tf.reshape(inputs, [-1, len(places), channels]), [1, 0, 2])
+    reads = tf.split(tf.gather(pixels, sources), counts)
+    taps = tf.unstack(tf.reshape(kernel, [-1, channels, filters]))
+    products = [
+        tf.reshape(tf.reshape(read, [-1, channels]) @ tap, [count, -1, filters])
+        for read, tap, count in zip(reads, taps, counts, strict=True)
+        if count
+    ]
+    outputs = tf.math.unsorted_segment_sum(tf.concat(products, axis=0), targets, len(places))
+    return tf.reshape(tf.transpose(outputs, [1, 0, 2]), [-1, height, width, filters])
 
 
 class ByteDropout(layers.Dropout):

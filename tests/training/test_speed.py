@@ -185,6 +185,23 @@ def test_the_maps_with_slow_gradients_use_matmuls(shape, by_matmul):
     assert any(op.type == "Conv2D" for op in graph.get_operations()) != by_matmul
 
 
+@pytest.mark.parametrize("shape", [(32, 2, 2, 128), (32, 4, 4, 256)])
+def test_a_convolution_by_matmuls_rounds_the_same_way_every_time(shape):
+    model = keras.Sequential([keras.Input(shape[1:]), keras.layers.Conv2D(64, 3, padding="same")])
+    x = tf.constant(np.random.default_rng(0).normal(size=shape), tf.float32)
+
+    @tf.function
+    def step(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = model(x)
+        return [y, *tape.gradient(y, [x, *model.trainable_weights], y)]
+
+    with tuned(model):
+        results = {b"".join(each.numpy().tobytes() for each in step(x)) for _ in range(30)}
+    assert len(results) == 1
+
+
 @pytest.mark.parametrize("rate", [0.1, 0.25, 0.4])
 def test_tuned_dropout_drops_at_its_rate_and_keeps_the_mean(rate):
     model, x = (
