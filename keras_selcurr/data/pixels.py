@@ -46,7 +46,7 @@ def without_alpha(image: np.ndarray) -> np.ndarray:
 
 def fit_image(image: np.ndarray, shape: Shape) -> np.ndarray:
     if image.shape[:2] != shape[:2]:
-        image = _resize_one(image, np.int32(shape[:2])).numpy()
+        image = _resize_one(image, np.array(shape[:2], np.int32)).numpy()
     if image.shape[2] == shape[2]:
         return image
     return to_grey(image).numpy() if shape[2] == 1 else image.repeat(3, axis=2)
