@@ -7,6 +7,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from common import contestants
 from common.rounds import race, show
 
@@ -26,7 +27,7 @@ if __name__ == "__main__":
     for path, run in runs.items():
         config, test = run.config(), run.predictions("test")
         assert test is not None
-        (risk,) = Curve.of(test.confidence, test.wrong).risk_at([0.8])
+        (risk,) = Curve.of(test.confidence, test.wrong).risk_at(np.array([0.8]))
         print(f"{config.body}, {config.epochs} epochs: {risk:.2%} test error at 80% coverage")
         seconds[path] *= run.history()[-1]["step"] * config.batch_size
         show("  seconds of training steps", seconds[path], 0)
