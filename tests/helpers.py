@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from sklearn.datasets import load_digits
 from keras_selcurr.cli import main
 from keras_selcurr.config.load import load_config
 from keras_selcurr.data.prepare import prepare
+from tests.released.cases import HERE, WITH_PATHS
 
 ROOT = Path(__file__).parent.parent
 TINY = "tests.bodies:tiny"
@@ -86,3 +88,12 @@ def snapshot(folder):
         for path in folder.rglob("*")
         if path.is_file() and path.name != ".lock"
     }
+
+
+def unpack_release(archive, folder):
+    """The runs and data that a release stored. Returns the interface that it recorded."""
+    with tarfile.open(archive) as stored:
+        stored.extractall(folder, filter="data")
+    for file in (f for f in folder.rglob("*") if f.suffix in WITH_PATHS):
+        file.write_text(file.read_text("utf-8").replace(HERE, folder.as_posix()), "utf-8")
+    return json.loads((folder / "interface.json").read_text())

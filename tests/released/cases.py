@@ -1,0 +1,23 @@
+"""The commands that made the stored runs. They run in the folder that holds the data."""
+
+BODY = ["--body", "tests.bodies:stateful"]
+QUICK = ["--set", "training.learning_rate=0.01", "--set", "batch_size=32"]
+PICTURES = ["--data", "pictures.csv", *BODY, *QUICK]
+TEXTS = ["--data", "texts.csv", "--body", "preset", *QUICK]
+
+TRAIN = {
+    "certified": [*PICTURES, "--epochs", 6, "--max-risk", 0.4],
+    "text": [*TEXTS, "--epochs", 6, "--method", "hccl-hcls", "--max-risk", 0.4],
+    "frozen": [*TEXTS, "--epochs", 6, "--method", "sat", "--set", "model.frozen=true"],
+}
+# Its file leaves the mask's length open, and cuts the run short.
+INTERRUPTED = ["train", "short.yaml", *BODY, "--resume", "--out"]
+SWEEP = ["sweep", "sweep.yaml", *BODY, "--no-export", "--out", "swept"]
+INPUTS = {
+    "certified": [f"pictures/{number}.png" for number in range(6)],
+    "text": ["the film was good", "bad plot", "Véry GOOD", ""],
+}
+INPUTS |= {"frozen": INPUTS["text"], "recalibrated": INPUTS["certified"]}
+INPUT_FILES = {"certified": "new.csv", "text": "texts.csv"}
+# Stands for the folder in the paths that runs record.
+HERE, WITH_PATHS = "@HERE@", (".yaml", ".json", ".html")
