@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from keras_selcurr.config.cluster import cluster
 from keras_selcurr.environment import start_tensorflow
+from keras_selcurr.errors import InputError
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.workflows import evaluate, export, goals
 
@@ -28,6 +29,10 @@ class Run:
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy loads the SavedModel again when it needs it."""
+        return vars(self) | {"_served": None}
+
     def _folder(self) -> RunFolder:
         return RunFolder.finished(self.path)
 
@@ -44,7 +49,8 @@ class Run:
         """The SavedModel's `label`, `probabilities`, `confidence` and `accept`, as arrays.
 
         Args:
-            inputs: A batch of texts, of picture paths, or of images from 0 to 255 of any size.
+            inputs: A batch of texts, or of pictures of any size: paths, Pillow images, or arrays
+                from 0 to 255. A data frame gives its `text` or `image` column.
         """
         start_tensorflow()
         from keras_selcurr.serving.served import Served
@@ -53,7 +59,7 @@ class Run:
         # A calibration since the last call, by whichever process, changes the metrics too.
         metrics = run.metrics()
         if self._served is None or self._served[0] != metrics:
-            self._served = metrics, Served(run.require_export(), run.facts())
+            self._served = metrics, Served(run)
         return self._served[1].answer(inputs)
 
     def calibrate(
@@ -65,17 +71,20 @@ class Run:
         selector: str | None = None,
         data: PathLike | None = None,
         skip_trained: bool = False,
+        use_validation: bool = False,
     ) -> dict[str, Any]:
         """Set a new threshold, and return what `calibrate --json` prints.
+
+        `data` stays in use for later calls, until one gives other data or `use_validation`.
 
         Raises:
             NotCertifiedError: No threshold can be certified. The run is unchanged.
         """
         goal = goals.parse_goal(coverage, max_risk, delta)
-        start_tensorflow()
-        from keras_selcurr.workflows.calibrate import calibrate_run
+        from keras_selcurr.workflows.calibrate import Basis, calibrate_run
 
-        return calibrate_run(self._folder(), goal, selector, data, skip_trained, self._body)
+        basis = Basis(_source(data), skip_trained, use_validation)
+        return calibrate_run(self._folder(), goal, selector, basis, self._body)
 
     def evaluate(
         self,
@@ -86,11 +95,22 @@ class Run:
     ) -> dict[str, Any]:
         """Return what `evaluate --json` prints. The run is not changed."""
         page = None if report is None else Path(report)
-        return evaluate.evaluate_run(self._folder(), data, coverage, page, self._body).figures
+        return evaluate.evaluate_run(
+            self._folder(), _source(data), coverage, page, self._body
+        ).figures
 
     def export(self, out: PathLike, *, version: int | None = None) -> Path:
         """Copy the SavedModel to `out`, or to `out/version`, and return where it is."""
         return export.export_run(self._folder(), Path(out), version)
+
+
+def _source(data: PathLike | None) -> PathLike | None:
+    if not isinstance(data, str | os.PathLike | Mapping | None):
+        raise InputError(
+            f"The data must be a name or a path, got a {type(data).__name__}. Save a data frame "
+            "with to_csv, or arrays with numpy.savez(file, x_train=x, y_train=y), and give that."
+        )
+    return data
 
 
 def load(path: PathLike, *, body: str | None = None) -> Run:
@@ -128,8 +148,8 @@ def train(
         SelcurrError: Training diverged.
     """
     flags = {
-        "data": data,
-        "test_data": test_data,
+        "data": _source(data),
+        "test_data": _source(test_data),
         "method": method,
         "body": body,
         "coverage": coverage,

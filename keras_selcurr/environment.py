@@ -15,6 +15,8 @@ def choose_kernels() -> None:
 
 def start_tensorflow() -> None:
     """Import TensorFlow without its start-up log. TF_CPP_MIN_LOG_LEVEL=0 brings the log back."""
+    # Otherwise the first use of a GPU takes nearly all the memory of every GPU.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     if "tensorflow" in sys.modules:
         return
     choose_kernels()

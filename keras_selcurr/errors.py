@@ -22,12 +22,34 @@ class NotCertifiedError(SelcurrError):
     status = 3
 
 
+class DivergedError(SelcurrError):
+    """Training gave NaN or infinity, so there is nothing to resume."""
+
+
 class Stopped(KeyboardInterrupt):
     """Ctrl-C or SIGTERM ended the work at a point from which it can be resumed."""
 
     def __init__(self, signal_number: int) -> None:
         super().__init__()
         self.status = 128 + signal_number
+
+
+def diverged(symptom: str) -> DivergedError:
+    return DivergedError(
+        f"{symptom}, so nothing was exported. The likely cause is a learning rate that is too "
+        "high: lower training.learning_rate, and run again with --overwrite."
+    )
+
+
+def out_of_memory(error: Exception) -> str | None:
+    """What to tell the user, if that is what the error means. TensorFlow is not imported for it."""
+    if not isinstance(error, MemoryError) and type(error).__name__ != "ResourceExhaustedError":
+        return None
+    where = "machine" if isinstance(error, MemoryError) else "device"
+    return (
+        f"The {where} ran out of memory. Stop other programs that use it, or train with a lower "
+        "--batch-size, data.image_size or model.max_tokens"
+    )
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -1,11 +1,13 @@
 """Files that appear whole or not at all, and arrays read without running code."""
 
 import contextlib
+import errno
 import hashlib
 import json
 import math
 import os
 import shutil
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -18,6 +20,7 @@ from keras_selcurr import limits
 from keras_selcurr.errors import InputError
 
 PARTIAL = ".partial-"
+_PASSING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)  # no mistake in the path
 
 
 def remove(path: Path) -> None:
@@ -34,20 +37,43 @@ def remove_partials(folder: Path) -> None:
 
 
 @contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """A failure in the block names `path`, and not the temporary name that it is written under."""
+    try:
+        yield
+    except OSError as error:
+        shown = next((p.parent for p in path.parents if p.name.startswith(PARTIAL)), path)
+        if error.errno in _PASSING:
+            raise OSError(error.errno, error.strerror, str(shown)) from error
+        cause = error.strerror or error
+        raise InputError(f"{shown} cannot be written: {cause}. Choose another place.") from error
+
+
+def check_writable(path: Path) -> None:
+    """Try before any long work. Nothing is left behind."""
+    with writing(path):
+        nearest = next(folder for folder in path.absolute().parents if folder.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
+
+
+@contextlib.contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a name to write a file or a new folder under; it becomes `path` on success."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{PARTIAL}{os.getpid()}-{path.name}")
-    remove(partial)
-    try:
-        yield partial
-        for file in [partial, *partial.rglob("*")]:
-            if file.is_file():
-                with file.open("rb+") as stream:
-                    os.fsync(stream.fileno())
-        partial.replace(path)
-    finally:
+    partial = path.with_name(f"{PARTIAL}{os.getpid()}-{path.name[-50:]}")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
         remove(partial)
+        try:
+            yield partial
+            for file in [partial, *partial.rglob("*")]:
+                if file.is_file():
+                    with file.open("rb+") as stream:
+                        os.fsync(stream.fileno())
+            if partial.is_dir() and path.is_dir():
+                path.rmdir()  # Windows does not rename onto a folder, even an empty one
+            partial.replace(path)
+        finally:
+            remove(partial)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -84,9 +110,12 @@ def open_npz(path: Path) -> Iterator[zipfile.ZipFile]:
             yield archive
     except InputError:
         raise
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
-            f"{path} cannot be read as an .npz ({error}). Write it with numpy.savez."
+            f"{path} is cut short, damaged or no .npz ({error}). Copy it again, or write it anew "
+            "with numpy.savez."
         ) from error
 
 

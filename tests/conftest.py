@@ -26,6 +26,13 @@ def digits_run(tmp_path_factory):
     return keras_selcurr.train(data="digits", out=tmp_path_factory.mktemp("d") / "run", epochs=4)
 
 
+@pytest.fixture(autouse=True)
+def no_plots(monkeypatch):
+    """They take a second a report. `digits_run`, subprocesses and tests/report still draw them."""
+    for name in ("risk_coverage", "reliability", "epochs"):
+        monkeypatch.setattr(f"keras_selcurr.report.plots.{name}", lambda *_: "")
+
+
 @pytest.fixture
 def run_copy(digits_run, tmp_path):
     return keras_selcurr.load(shutil.copytree(digits_run.path, tmp_path / "run"))

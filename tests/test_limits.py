@@ -14,7 +14,7 @@ PROGRAM = """
 import resource, sys
 from keras_selcurr.environment import start_tensorflow
 start_tensorflow()
-import keras_selcurr.workflows.train
+import keras_selcurr.workflows.learn
 from keras_selcurr.cli import main
 used = int(open("/proc/self/statm").read().split()[5]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_DATA, (used + 2**29, used + 2**29))
@@ -65,6 +65,8 @@ def test_input_past_each_limit_is_refused(tmp_path):
     texts = {
         "text.csv": "text,label\n" + "x" * (limits.TEXT_CHARACTERS + 1) + ",a\n",
         "classes.csv": "text,label\n" + "".join(f"x,{i}\n" for i in range(limits.CLASSES + 1)),
+        "label.csv": "label,p_a,p_b\n" + "a,1,0\n" * 20_000 + "x" * 100_000 + ",1,0\n",
+        "columns.csv": "label," + ",".join(f"p_{i}" for i in range(limits.CLASSES + 1)) + "\n",
         "deep.yaml": "a: " + "[" * 100_000,
         "loop.yaml": "a: &a [*a]",
         "laughs.yaml": laughs,
@@ -85,6 +87,8 @@ def test_input_past_each_limit_is_refused(tmp_path):
         "train @laughs.yaml": "may expand to 50,000 values",
         "sweep @grid.yaml": "may have 10,000 runs",
         "evaluate --predictions @long.npz": "may take 8 GB",
+        "evaluate --predictions @label.csv": "may have 1 to 1,000 characters",
+        "evaluate --predictions @columns.csv": "may be 25,000 classes",
     }
     commands = "\n".join(c if c.startswith("evaluate") else f"{c} --out @out" for c in cases)
     output = python("-c", PROGRAM, input=commands.replace("@", f"{tmp_path}/")).stdout

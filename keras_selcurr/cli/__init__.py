@@ -16,7 +16,7 @@ from keras_selcurr.cli import (
     sweep,
     train,
 )
-from keras_selcurr.errors import SelcurrError, Stopped
+from keras_selcurr.errors import SelcurrError, Stopped, out_of_memory
 from keras_selcurr.signals import on_stop, stop_now
 
 
@@ -36,6 +36,10 @@ class _Commands(click.Group):
             if error.errno == errno.EPIPE:
                 raise
             message, status = f"Error: {error}. {ctx.meta.get('go_on', '')}", 1
+        except Exception as error:
+            if not (cause := out_of_memory(error)):
+                raise
+            message, status = f"Error: {cause}.", 1
         click.echo(message.rstrip(), err=True)
         raise click.exceptions.Exit(status)
 

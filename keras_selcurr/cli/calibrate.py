@@ -3,13 +3,13 @@ from pathlib import Path
 import click
 
 from keras_selcurr.cli import shared
-from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import NotCertifiedError
 
 
 @click.command("calibrate")
 @click.argument("run", type=shared.PATH, required=False)
-@click.option("--data", metavar="SOURCE", help="Held-out examples, in place of the run's own.")
+@click.option("--data", metavar="SOURCE", help="Held-out examples, for this and later thresholds.")
+@click.option("--use-validation", is_flag=True, help="Go back to the run's own validation split.")
 @shared.predictions_option
 @click.option("--coverage", type=float, help="Accept this share of the inputs.")
 @click.option("--max-risk", type=float, help="Accept as much as can be certified at this error.")
@@ -21,6 +21,7 @@ from keras_selcurr.errors import NotCertifiedError
 def command(
     run: Path | None,
     data: str | None,
+    use_validation: bool,
     predictions: Path | None,
     coverage: float | None,
     max_risk: float | None,
@@ -43,11 +44,10 @@ def command(
             assert predictions is not None
             result = calibrate_file(predictions, require_goal(goal), selector)
         else:
-            folder = RunFolder.finished(run)
-            start_tensorflow()
-            from keras_selcurr.workflows.calibrate import calibrate_run
+            from keras_selcurr.workflows.calibrate import Basis, calibrate_run
 
-            result = calibrate_run(folder, goal, selector, data, skip_trained, body)
+            basis = Basis(data, skip_trained, use_validation)
+            result = calibrate_run(RunFolder.finished(run), goal, selector, basis, body)
     except NotCertifiedError as error:
         if as_json:
             nothing = dict.fromkeys(("threshold", "coverage", "selective_risk", "certificate"))

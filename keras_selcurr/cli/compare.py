@@ -36,7 +36,7 @@ def command(
     from keras_selcurr.report.comparison import comparison_text
     from keras_selcurr.workflows.compare import compare
 
-    shared.check_suffix(report, "--report", ".html", ".htm")
+    shared.check_output(report, "--report", ".html", ".htm")
     comparison = compare(paths, baseline, report, **view)
     if as_json:
         shared.echo_json(comparison)

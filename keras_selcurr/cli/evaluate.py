@@ -28,7 +28,7 @@ def command(
     from keras_selcurr.workflows.evaluate import evaluate_file, evaluate_run
 
     shared.check_run_or_file(run, predictions, data)
-    shared.check_suffix(report, "--report", ".html", ".htm")
+    shared.check_output(report, "--report", ".html", ".htm")
     if run is None:
         assert predictions is not None
         result = evaluate_file(predictions, coverage, report)

@@ -4,7 +4,6 @@ from typing import Any
 import click
 
 from keras_selcurr.cli import shared
-from keras_selcurr.environment import start_tensorflow
 
 
 @click.command("import-original")
@@ -27,7 +26,6 @@ from keras_selcurr.environment import start_tensorflow
 @click.option("--overwrite", is_flag=True, help="Replace an existing run.")
 def command(out: Path, overwrite: bool, **options: Any) -> None:
     """Make a run from the original SelectiveNet code's weights."""
-    start_tensorflow()
     from keras_selcurr.runs.folder import RunFolder
     from keras_selcurr.workflows.import_original import Request, import_original
 

@@ -5,7 +5,6 @@ from typing import Any
 import click
 
 from keras_selcurr.cli import shared
-from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError
 
 
@@ -24,12 +23,11 @@ def command(config: Path | None, out: Path, assignments: tuple[str, ...], **flag
     """Write the difficulty of each training example."""
     from keras_selcurr.config.load import load_config, parse_assignments
 
-    shared.check_suffix(out, "--out", ".csv")
+    shared.check_output(out, "--out", ".csv")
     settings = load_config(config, flags, parse_assignments(assignments))
     if Path(settings.data.source or "").resolve() == out.resolve():
         raise InputError(f"--out would replace the data, {out}. Choose another name.")
     shared.on_interruption("To go on, run the same command.")
-    start_tensorflow()
     from keras_selcurr.workflows.score import score
 
     count = score(settings, out)

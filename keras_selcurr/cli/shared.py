@@ -48,10 +48,15 @@ def check_run_or_file(run: Path | None, predictions: Path | None, data: str | No
         raise InputError("--data needs a run to predict with. Leave it out with --predictions.")
 
 
-def check_suffix(path: Path | None, option: str, *suffixes: str) -> None:
-    """Keeps a slip of the hand from writing over data, a config or a model."""
-    if path is not None and path.suffix.lower() not in suffixes:
+def check_output(path: Path | None, option: str, *suffixes: str) -> None:
+    """The suffix keeps a slip of the hand from writing over data, a config or a model."""
+    from keras_selcurr.files import check_writable
+
+    if path is None:
+        return
+    if path.suffix.lower() not in suffixes:
         raise InputError(f"{option} must end in {' or '.join(suffixes)}, got {path}.")
+    check_writable(path)
 
 
 def echo_summary(about: dict[str, Any], figures: dict[str, Any] | None, noun: str) -> None:
@@ -68,9 +73,8 @@ def echo_finished(path: Path) -> None:
     metrics = run.metrics()
     echo_summary(metrics, metrics["test"], "test examples")
     inputs = "TEXTS.txt" if run.facts().kind == "text" else "PICTURES"
-    click.echo(
-        f"Report: {run.report_file}\n"
-        f"Next:   selcurr-keras predict {quoted(path)} {inputs}\n"
-        f"        selcurr-keras calibrate {quoted(path)} --max-risk 0.05\n"
-        f"        selcurr-keras export {quoted(path)} --out FOLDER --version 1"
-    )
+    steps = [f"predict {quoted(path)} {inputs}", f"export {quoted(path)} --out FOLDER --version 1"]
+    if not metrics["certificate"]:
+        steps.insert(1, f"calibrate {quoted(path)} --max-risk 0.05")
+    commands = "\n        ".join(f"selcurr-keras {step}" for step in steps)
+    click.echo(f"Report: {run.report_file}\nNext:   {commands}")

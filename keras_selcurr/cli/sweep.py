@@ -3,7 +3,6 @@ from pathlib import Path
 import click
 
 from keras_selcurr.cli import shared
-from keras_selcurr.environment import start_tensorflow
 
 
 @click.command("sweep")
@@ -25,7 +24,6 @@ def command(
     given = {key: value for key, value in flags.items() if value is not None}
     runs = load_sweep(file, given | parse_assignments(assignments))
     shared.on_interruption("To go on, run the same command.")
-    start_tensorflow()
     from keras_selcurr.workflows.sweep import sweep
 
     sweep(runs, out, export=not no_export)

@@ -1,7 +1,12 @@
 """What a body's name means."""
 
+import importlib.util
 import re
+import sys
+from pathlib import Path
 from typing import Literal
+
+from keras_selcurr.errors import InputError, suggestion
 
 Kind = Literal["image", "text"]
 
@@ -37,6 +42,32 @@ def is_preset(body: str) -> bool:
 
 def preset_of(body: str) -> str:
     return PRETRAINED[body][1] if body in PRETRAINED else body
+
+
+def check_name(body: str) -> None:
+    """Refuse what cannot name a body, as far as that can be told without KerasHub."""
+    if is_custom(body):
+        package = re.split(r"[.:]", body)[0]
+        here = Path(package).is_dir() or Path(f"{package}.py").exists()
+        if not (here or package in sys.modules or importlib.util.find_spec(package)):
+            raise InputError(
+                f"The body {body} could not be built (No module named {package!r}). It must be in "
+                "a module that is installed or in this folder."
+            )
+    elif not (is_named(body) or "://" in body or Path(body).is_dir() or could_be_preset(body)):
+        raise unknown(body)
+
+
+def could_be_preset(body: str) -> bool:
+    """KerasHub's own presets have names such as `resnet_50_imagenet`."""
+    return "_" in body and "/" not in body and not is_named(body.replace("_", "-"))
+
+
+def unknown(body: str) -> InputError:
+    return InputError(
+        "The body must be one of ours, a KerasHub preset, an hf:// name, a preset folder or "
+        f"module:function, got {body}. {suggestion(body, [*BUILT_IN, *PRETRAINED])}"
+    )
 
 
 def reads(body: str) -> Kind | None:

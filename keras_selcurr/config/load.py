@@ -1,6 +1,7 @@
 """From a file, flags and `--set` to one validated Config."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,10 @@ from pydantic import ValidationError
 
 from keras_selcurr.config.bodies import is_custom, is_named
 from keras_selcurr.config.presets import METHODS
-from keras_selcurr.config.schema import FORMAT, Config, flatten, nest
+from keras_selcurr.config.schema import FORMAT, Config, dotted, nest
 from keras_selcurr.config.yaml_file import parse_yaml, read_yaml
 from keras_selcurr.errors import InputError, suggestion
+from keras_selcurr.names import plain
 
 Settings = dict[str, Any]
 
@@ -28,6 +30,8 @@ _SHORT_KEYS = {
 _SECTIONS = {key.partition(".")[0] for key in KEYS if "." in key}
 _SOURCE_KEYS = ("data.source", "data.test_source")
 _BODY_KEYS = ("body", "difficulty.transfer_body")
+_TEXT_ENDINGS = ("name", "source", "file", "_column", "_prefix")
+_TYPED_NUMBER = re.compile(r"(\d+(?:\.\d+)?|0,\d+|\d+,\d\d?) ?(%?)")
 
 
 def load_config(
@@ -36,7 +40,7 @@ def load_config(
     settings: Mapping[str, Any] | None = None,
 ) -> Config:
     """Later wins: defaults, the file's method, the file, the flags' method, flags, settings."""
-    from_file = layer(read_yaml(file), file.parent) if file else {}
+    from_file = read_layer(file) if file else {}
     given = layer({key: value for key, value in (flags or {}).items() if value is not None})
     overrides = layer(settings or {})
     return combine([from_file], given | overrides, flags=given.keys() - overrides.keys())
@@ -46,6 +50,7 @@ def combine(from_files: list[Settings], commanded: Settings, flags: Iterable[str
     """Stack layers of settings, each above its own method's preset."""
     flat: Settings = {}
     for settings in (*from_files, commanded):
+        flat = for_method_of(settings, flat)
         flat |= METHODS.get(str(settings.get("method")), {}) | settings
     config = validate(flat, flags)
     for key in _BODY_KEYS:
@@ -58,14 +63,28 @@ def combine(from_files: list[Settings], commanded: Settings, flags: Iterable[str
     return config
 
 
-def layer(settings: Mapping[str, Any], folder: Path = Path()) -> Settings:
-    """Settings under their full dotted keys, with paths made absolute from `folder`."""
+def for_method_of(above: Settings, below: Settings) -> Settings:
+    """`below`, less its method's choices if `above` names another. config.yaml spells them out."""
+    method = below.get("method")
+    replaced = METHODS.get(str(method), {}) if above.get("method", method) != method else {}
+    return {key: value for key, value in below.items() if (key, value) not in replaced.items()}
+
+
+def read_layer(file: Path) -> Settings:
+    return layer(read_yaml(file), file.parent, once=True)
+
+
+def layer(settings: Mapping[str, Any], folder: Path = Path(), once: bool = False) -> Settings:
+    """Settings under their full dotted keys, with paths made absolute from `folder`.
+
+    With `once`, as for a file, two spellings of a key may not give it different values.
+    """
     flat: Settings = {}
-    for typed, value in flatten(dict(settings)).items():
-        if value is None and typed in _SECTIONS:
+    for typed, value in dotted(dict(settings)):
+        if value is None and plain(typed) in _SECTIONS:
             continue
         value = os.fspath(value) if isinstance(value, os.PathLike) else value
-        key = typed.lower().replace("-", "_")
+        key = plain(typed.strip())
         if key == "difficulty" and str(value).lower().endswith((".csv", ".tsv")):
             key = "difficulty.file"
         key = _SHORT_KEYS.get(key, key)
@@ -73,8 +92,24 @@ def layer(settings: Mapping[str, Any], folder: Path = Path()) -> Settings:
             same_name = [known for known in KEYS if _last(known) == _last(key)]
             hint = f"Did you mean {' or '.join(same_name)}?" if same_name else suggestion(key, KEYS)
             raise InputError(f"There is no setting {typed}. {hint}")
-        flat[key] = _anchored(key, value, folder)
+        value = _anchored(key, _as_meant(key, value), folder)
+        if once and key in flat and flat[key] != value:
+            raise InputError(f"{key} is set twice, to {flat[key]} and to {value}. Keep one.")
+        flat[key] = value
     return flat
+
+
+def _as_meant(key: str, value: Any) -> Any:
+    """Choices in any letter case, and numbers such as 80% and 0,8."""
+    if not isinstance(value, str) or key.endswith(_TEXT_ENDINGS):
+        return value
+    word = value.strip().lower()
+    if key in _BODY_KEYS:
+        return word if is_named(word) and not Path(value).is_dir() else value
+    number = _TYPED_NUMBER.fullmatch(word)
+    if number and ("," in word or number[2]):
+        return float(number[1].replace(",", ".") + "e-2" * bool(number[2]))
+    return word
 
 
 def _last(key: str) -> str:
@@ -130,7 +165,7 @@ def validate(flat: Settings, flags: Iterable[str] = ()) -> Config:
 
 def read_stored(file: Path) -> Config:
     """The config of a run, for reading only: a body that it names is not cleared for import."""
-    return validate(layer(read_yaml(file), file.parent))
+    return validate(read_layer(file))
 
 
 def to_yaml(config: Config) -> str:

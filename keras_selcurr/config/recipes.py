@@ -82,6 +82,11 @@ _LONGEST_SIDE = {False: 64, True: 224}  # by whether the body is pretrained
 _OBJECTIVE_WARMUP = {"gamblers": 1 / 3, "self-adaptive": 0.5}
 
 
+def total_steps(config: Config, examples: int) -> int:
+    steps = resolved(config.epochs) * math.ceil(examples / resolved(config.batch_size))
+    return min(steps, config.training.max_steps or steps)
+
+
 def choose_body(config: Config, kind: Kind) -> str:
     body = config.body or bodies.DEFAULT_BODY[kind]
     check_kind(body, bodies.reads(body), kind)
@@ -131,6 +136,7 @@ def apply_recipe(
     per_epoch = math.ceil(examples / batch_size)
     enough = min(_MOST_EPOCHS, math.ceil(recipe.min_steps / per_epoch))
     epochs = config.epochs or max(recipe.epochs, enough)
+    steps = total_steps(config.updated({"epochs": epochs, "batch_size": batch_size}), examples)
     pacing = config.curriculum
     shift = round(recipe.shift * min(shape[:2])) if shape and recipe.whole_pixels else recipe.shift
     defaults: dict[str, Any] = {
@@ -147,9 +153,9 @@ def apply_recipe(
         "objective.warmup": _OBJECTIVE_WARMUP.get(config.objective.kind),
         "difficulty.transfer_body": bodies.TRANSFER_BODY[kind],
         "curriculum.step_length": default_step_length(
-            round(epochs * per_epoch * (1 - pacing.delay)), pacing.start, pacing.growth
+            round(steps * (1 - pacing.delay)), pacing.start, pacing.growth
         ),
-        "curriculum.mask_epochs": math.ceil(epochs / 3),
+        "curriculum.mask_epochs": math.ceil(steps / per_epoch / 3),
         "training.optimizer": recipe.optimizer,
         "training.learning_rate": recipe.learning_rate,
         "training.schedule": recipe.schedule,

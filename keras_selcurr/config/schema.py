@@ -1,5 +1,6 @@
 """Every setting, with its type and range. None means: chosen to suit the body and the data."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
@@ -206,6 +207,12 @@ class Config(Section):
             raise ValueError("model.frozen needs model.pretrained: random weights must be trained.")
         return self
 
+    @property
+    def scored_by(self) -> str | None:
+        """The kind of difficulty that the run has to compute, if any."""
+        used = self.curriculum.kind != "none" or self.objective.teaching
+        return self.difficulty.kind if used and not self.difficulty.file else None
+
     def flat(self) -> dict[str, Any]:
         """The settings under dotted keys, as `--set` takes them."""
         return flatten(self.model_dump(mode="json"))
@@ -214,14 +221,16 @@ class Config(Section):
         return Config.model_validate(nest(self.flat() | changes))
 
 
-def flatten(settings: dict[Any, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
+def dotted(settings: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in settings.items():
         if isinstance(value, dict):
-            flat |= flatten(value, f"{prefix}{key}.")
+            yield from dotted(value, f"{prefix}{key}.")
         else:
-            flat[f"{prefix}{key}"] = value
-    return flat
+            yield f"{prefix}{key}", value
+
+
+def flatten(settings: dict[Any, Any]) -> dict[str, Any]:
+    return dict(dotted(settings))
 
 
 def nest(flat: dict[str, Any]) -> dict[str, Any]:

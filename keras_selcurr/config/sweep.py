@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_selcurr import limits
-from keras_selcurr.config.load import Settings, combine, layer
+from keras_selcurr.config.load import Settings, combine, for_method_of, layer, read_layer
 from keras_selcurr.config.schema import Config, flatten
 from keras_selcurr.config.yaml_file import read_yaml
 from keras_selcurr.errors import InputError, suggestion
@@ -19,9 +19,9 @@ _UNSAFE = re.compile(r"[^\w.+-]+")
 
 def load_sweep(file: Path, overrides: Mapping[str, Any]) -> dict[str, Config]:
     """Every run's config under its folder's name. An override also replaces an axis of the grid."""
-    sweep = read_yaml(file)
+    sweep = {str(key).lower(): value for key, value in read_yaml(file).items()}
     for key in sweep.keys() - set(_KEYS):
-        raise InputError(f"A sweep has base and grid, got {key}. {suggestion(str(key), _KEYS)}")
+        raise InputError(f"A sweep has base and grid, got {key}. {suggestion(key, _KEYS)}")
     base, grid = sweep.get("base") or {}, sweep.get("grid")
     if not isinstance(base, dict | str) or not isinstance(grid, dict) or not grid:
         raise InputError(
@@ -29,9 +29,9 @@ def load_sweep(file: Path, overrides: Mapping[str, Any]) -> dict[str, Config]:
             "and may have a base: settings, or the path of a config."
         )
     if isinstance(base, str):
-        shared = layer(read_yaml(file.parent / base), (file.parent / base).parent)
+        shared = read_layer(file.parent / base)
     else:
-        shared = layer(base, file.parent)
+        shared = layer(base, file.parent, once=True)
     commanded = layer(overrides)
     axes = [_axis(key, values, file.parent, commanded) for key, values in flatten(grid).items()]
     if (count := math.prod(map(len, axes))) > limits.SWEEP_RUNS:
@@ -47,7 +47,7 @@ def load_sweep(file: Path, overrides: Mapping[str, Any]) -> dict[str, Config]:
 def _config(shared: Settings, chosen: Settings, commanded: Settings, name: str) -> Config:
     # The grid fills in the base, so the base's settings stand above the preset of a grid's method.
     try:
-        return combine([shared | chosen], commanded)
+        return combine([for_method_of(chosen, shared) | chosen], commanded)
     except InputError as error:
         raise InputError(f"In the run {name}: {error}") from None
 

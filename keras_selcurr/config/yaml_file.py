@@ -1,5 +1,6 @@
 """Safe YAML of bounded size."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,16 @@ import yaml
 
 from keras_selcurr import limits
 from keras_selcurr.errors import InputError
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML 1.1 takes 010 for 8. Here it stays as typed, and is 10 where a number is needed."""
+
+    def whole_number(self, node: yaml.ScalarNode) -> int | str:
+        return node.value if re.match(r"0\d", node.value) else self.construct_yaml_int(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.whole_number)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -26,7 +37,7 @@ def parse_yaml(content: bytes | str, origin: str) -> Any:
         raise InputError(f"A config may take {limits.CONFIG_BYTES // 1024} KB; {origin} is larger.")
     try:
         _check_shape(yaml.compose(content, yaml.SafeLoader), origin)
-        return yaml.safe_load(content)
+        return yaml.load(content, _Loader)
     except RecursionError:
         raise _too_deep(origin) from None
     except InputError:

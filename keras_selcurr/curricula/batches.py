@@ -2,11 +2,14 @@
 
 import copy
 import math
+from collections.abc import Mapping
 from typing import Any, Self
 
 import keras
 import numpy as np
 
+from keras_selcurr.arrays import by_position, class_indices
+from keras_selcurr.curricula.reader import check_reader, first_step_of_fit
 from keras_selcurr.errors import InputError
 
 
@@ -19,6 +22,7 @@ class Batches(keras.utils.Sequence):
 
     Args:
         x: The inputs: anything with a length that takes an array of indices, such as a memmap.
+            Rows are taken by position, whatever the index of a pandas object.
         y: Class indices or one-hot rows.
         batch_size: The global batch size.
         seed: Decides every draw.
@@ -36,7 +40,7 @@ class Batches(keras.utils.Sequence):
         outputs: tuple[str, ...] | None = None,
     ) -> None:
         super().__init__()
-        self.x = np.asarray(x) if isinstance(x, list | tuple) else x
+        self.x = by_position(x)
         self.y = np.asarray(y)
         if len(self.x) != len(self.y) or len(self.y) < 2 or batch_size < 1:
             raise InputError(
@@ -44,30 +48,51 @@ class Batches(keras.utils.Sequence):
                 f"{len(self.x)} inputs, {len(self.y)} labels and batch size {batch_size}."
             )
         self.batch_size, self.seed, self.outputs = batch_size, seed, outputs
-        self._first_step = 0
+        self._first_step, self._follows_fit = 0, True
+        self._read_by_keras = False
+        self._class_weights: np.ndarray | None = None
         self._shuffled = (-1, np.empty(0, int))
 
     @property
     def num_batches(self) -> None:
+        self._read_by_keras |= check_reader(self)
         return None
+
+    def on_epoch_begin(self) -> None:
+        if self._follows_fit and (step := first_step_of_fit()) is not None:
+            self._first_step = step
 
     def __len__(self) -> int:
         return math.ceil(len(self.y) / self.batch_size)
 
     def __getitem__(self, position: int) -> tuple[Any, ...]:
-        return self.batch(self._first_step + position)
+        x, *rest = self.batch(self._first_step + position)
+        if self._read_by_keras and isinstance(x, np.ndarray) and x.dtype.kind in "OSU":
+            x = keras.ops.convert_to_tensor(x.tolist())  # Keras takes no NumPy array of texts
+        return x, *rest
 
     def from_step(self, step: int) -> Self:
-        """The same batches, beginning at `step`: for training that goes on from a checkpoint."""
+        """The same batches, beginning at `step` whichever epoch `fit` begins with."""
         later = copy.copy(self)
-        later._first_step = step
+        later._first_step, later._follows_fit = step, False
         return later
+
+    def _for_fit(self, from_epoch: bool, class_weight: Mapping[int, float] | None) -> Self:
+        """A copy that follows `initial_epoch`, and has `class_weight` in its sample weights."""
+        own = copy.copy(self)
+        own._follows_fit |= from_epoch
+        if class_weight:
+            each = [class_weight.get(int(label), 1) for label in class_indices(self.y)]
+            own._class_weights = np.array(each, np.float32)
+        return own
 
     def batch(self, step: int) -> tuple[Any, ...]:
         indices = self.indices(step)
         labels = self.y[indices]
         y = labels if self.outputs is None else dict.fromkeys(self.outputs, labels)
         weights = self.weights(step, indices)
+        if self._class_weights is not None:
+            weights = self._class_weights[indices] * (1 if weights is None else weights)
         return (self.x[indices], y) if weights is None else (self.x[indices], y, weights)
 
     def indices(self, step: int) -> np.ndarray:

@@ -44,11 +44,12 @@ class ConfidenceCurriculum(Batches):
                 f"{self.confidence.max():g}."
             )
         self.mask_epochs = mask_epochs
+        self.epoch_steps = len(self)
         count = ceil_share(len(self.y), check_rate(admitted, "admitted", one_allowed=True))
         self._first = float(np.sort(self.confidence)[-count])
 
     def _threshold(self, step: int) -> float:
-        return mask_threshold(self._first, step // len(self), self.mask_epochs)
+        return mask_threshold(self._first, step // self.epoch_steps, self.mask_epochs)
 
     def weights(self, step: int, indices: np.ndarray) -> np.ndarray:
         return (self.confidence[indices] >= self._threshold(step)).astype(np.float32)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_selcurr.arrays import class_indices
 from keras_selcurr.config.schema import check_rate
 from keras_selcurr.curricula.batches import Batches
 from keras_selcurr.stats.pacing import ExponentialPacing, ceil_share, easiest_first
@@ -47,10 +48,8 @@ class CoverageCurriculum(Batches):
         super().__init__(x, y, batch_size=batch_size, seed=seed, outputs=outputs)
         self.coverage = check_rate(coverage, "coverage", one_allowed=True)
         self.pacing = pacing or ExponentialPacing(step_length=min(100, len(self)))
-        rows = self.y.reshape(len(self.y), -1)
-        labels = rows[:, 0] if rows.shape[1] == 1 else rows.argmax(axis=1)
         difficulty = self._one_each(difficulty, "difficulty")
-        self._order = easiest_first(difficulty, labels if balanced else None, seed)
+        self._order = easiest_first(difficulty, class_indices(self.y) if balanced else None, seed)
         self._easy_draws = ceil_share(batch_size, coverage)
 
     def pools(self, step: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
 """Images that come as arrays: an `.npz`, and scikit-learn's digits."""
 
 import math
+import re
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -8,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from keras_selcurr import files, limits
+from keras_selcurr import files, names
+from keras_selcurr.arrays import class_indices
 from keras_selcurr.data.listing import Images, Listing, Shape, row_names
 from keras_selcurr.data.pictures import file_stamp
-from keras_selcurr.data.pixels import without_alpha
+from keras_selcurr.data.values import as_pixels, check_image_shape
 from keras_selcurr.errors import InputError, listed
+from keras_selcurr.progress import warn
 
-_PARTS = {"train": "train", "val": "validation", "test": "test"}
+_ROLES = {"x": "x|images?", "y": "y|labels?"}
 
 
 def list_digits() -> Listing:
@@ -28,62 +31,40 @@ def list_digits() -> Listing:
 
 def list_npz(path: Path) -> Listing:
     with files.open_npz(path) as archive:
-        present = files.array_names(archive)
-        parts = [part for part in _PARTS if {f"x_{part}", f"y_{part}"} & set(present)]
-        if not parts or any(f"{xy}_{part}" not in present for xy in "xy" for part in parts):
-            raise InputError(
-                f"{path} must hold x_train and y_train, and may hold x_val with y_val and x_test "
-                f"with y_test, but has {listed(present) or 'no arrays'}."
-            )
-        shapes = [_header(archive, f"x_{part}") for part in parts]
-        ys = [_labels(archive, f"y_{part}", n) for part, (n, _) in zip(parts, shapes, strict=True)]
-    values, labels = np.unique(np.concatenate(ys), return_inverse=True)
-    splits = [_PARTS[part] for part, y in zip(parts, ys, strict=True) for _ in y]
+        parts = _parts(path, files.array_names(archive))
+        shapes = [_header(archive, x) for x, _ in parts.values()]
+        ys = [_labels(archive, y, n) for (_, y), (n, _) in zip(parts.values(), shapes, strict=True)]
+    # Numbers stand in the order of their values, and not of their digits.
+    values, places = np.unique(np.concatenate(ys), return_inverse=True)
+    classes, labels = names.name_classes(path, values.tolist(), sort=False)
+    splits = [split for split, y in zip(parts, ys, strict=True) for _ in y]
 
     def read(use: Callable[[np.ndarray], Any]) -> Iterator[Any]:
-        for part in parts:
-            yield from map(use, _stream(path, f"x_{part}"))
+        for x, _ in parts.values():
+            yield from map(use, as_pixels(_stream(path, x), f"{x} in {path}"))
 
     images = Images(files.digest(file_stamp(path)), lambda: [shape for _, shape in shapes], read)
-    classes = values.astype(str).tolist()
-    return Listing(str(path), images, row_names(len(labels)), classes, labels, splits)
+    return Listing(str(path), images, row_names(len(places)), classes, labels[places], splits)
 
 
-def check_image_shape(shape: tuple[int, ...], name: str) -> Shape:
-    """Of one image; the result has 1 or 3 channels."""
-    height, width, channels = (*shape, 1)[:3] if len(shape) in (2, 3) else (0, 0, 0)
-    if not (height and width and 1 <= channels <= 4):
+def _parts(path: Path, present: list[str]) -> dict[str, tuple[str, str]]:
+    """For each split, the names of its images and of its labels."""
+    found: dict[tuple[str, str], str] = {}
+    for name in present:
+        for role, word in _ROLES.items():
+            rest, count = re.subn(rf"^({word})|({word})$", "", name.lower(), count=1)
+            split = names.split_of(rest)
+            if count and split and (first := found.setdefault((split, role), name)) != name:
+                raise InputError(f"{path} has both {first} and {name}. Keep one of them.")
+    splits = [s for s in ("train", "validation", "test") if (s, "x") in found or (s, "y") in found]
+    if not splits or len(found) < 2 * len(splits):
         raise InputError(
-            f"An image of {name} must be [height, width] or [height, width, 1 to 4 channels], got "
-            f"{shape}. Reshape flat rows, and move channels last."
+            f"{path} must hold x_train and y_train, and may hold x_val with y_val and x_test "
+            f"with y_test, but has {listed(present) or 'no arrays'}."
         )
-    if height * width > limits.PICTURE_PIXELS:
-        raise InputError(
-            f"An image may have {limits.PICTURE_PIXELS:,} pixels, but those of {name} have "
-            f"{height * width:,}."
-        )
-    return height, width, 1 if channels < 3 else 3
-
-
-def as_pixels(image: np.ndarray, name: str) -> np.ndarray:
-    if image.dtype != np.uint8:
-        if image.dtype.kind not in "fiu":
-            raise InputError(f"{name} must be numbers from 0 to 255, got {image.dtype}.")
-        if not 0 <= image.min() <= image.max() <= 255:
-            raise InputError(
-                f"{name} must hold pixels from 0 to 255, got {image.min():g} to {image.max():g}. "
-                "Leave out any normalisation: the model does its own."
-            )
-        image = np.round(image).astype(np.uint8)
-    return without_alpha(image)
-
-
-def check_not_unit_range(brightest: float, dtype: np.dtype, name: str) -> None:
-    if dtype.kind == "f" and 0 < brightest <= 1:
-        raise InputError(
-            f"{name} must hold pixels from 0 to 255, but its largest is {brightest:g}. "
-            "Multiply by 255."
-        )
+    if others := [name for name in present if name not in found.values()]:
+        warn(f"These arrays of {path} are not used: {listed(others)}.")
+    return {split: (found[split, "x"], found[split, "y"]) for split in splits}
 
 
 def _header(archive: zipfile.ZipFile, name: str) -> tuple[int, Shape]:
@@ -95,10 +76,8 @@ def _header(archive: zipfile.ZipFile, name: str) -> tuple[int, Shape]:
 
 def _labels(archive: zipfile.ZipFile, name: str, count: int) -> np.ndarray:
     y = files.read_array(archive, name)
-    if y.ndim == 2 and y.shape[1] == 1:
-        y = y[:, 0]
-    elif y.ndim == 2 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
-        y = y.argmax(axis=1)
+    if y.ndim == 2 and (y.shape[1] == 1 or (np.isin(y, (0, 1)).all() and (y.sum(1) == 1).all())):
+        y = class_indices(y)
     if y.shape != (count,) or not count:
         raise InputError(
             f"{name} in {archive.filename} must have one label for each of its {count:,} images, "
@@ -114,15 +93,8 @@ def _stream(path: Path, name: str) -> Iterator[np.ndarray]:
     with files.open_npz(path) as archive, archive.open(f"{name}.npy") as stream:
         shape, fortran, dtype = files.array_header(stream)
         size = math.prod(shape[1:]) * dtype.itemsize
-        images = (
-            files.read_array(archive, name)
-            if fortran
-            else (
-                np.frombuffer(stream.read(size), dtype).reshape(shape[1:]) for _ in range(shape[0])
-            )
-        )
-        brightest = 0.0
-        for image in images:
-            yield as_pixels(image, f"{name} in {path}")
-            brightest = max(brightest, float(image.max()))
-        check_not_unit_range(brightest, dtype, f"{name} in {path}")
+        if fortran:
+            yield from files.read_array(archive, name)
+            return
+        for _ in range(shape[0]):
+            yield np.frombuffer(stream.read(size), dtype).reshape(shape[1:])

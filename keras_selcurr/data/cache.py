@@ -1,5 +1,6 @@
 """Images decoded once, into a file that is read by index."""
 
+import contextlib
 import math
 import os
 from dataclasses import dataclass
@@ -12,11 +13,11 @@ import platformdirs
 from keras_selcurr import files
 from keras_selcurr.data.examples import content_hash
 from keras_selcurr.data.listing import Broken, Images, Shape
-from keras_selcurr.data.pixels import fit_image
+from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.progress import Progress
 
 # Raise this when decoding or resizing changes, so that no stale pixels are read.
-_VERSION = 1
+_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -36,25 +37,28 @@ def decoded(source: str, images: Images, count: int, shape: Shape) -> Decoded:
     entry = slot / files.digest([_VERSION, images.stamp, count])
     slot.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(slot.with_suffix(".lock")):
-        if not _is_whole(entry, count * math.prod(shape)):
-            for stale in slot.iterdir():
-                files.remove(stale)
-            with files.atomic(entry) as partial:
-                partial.mkdir()
-                _fill(partial, images, count, shape)
-        return Decoded(
-            np.memmap(entry / "pixels", np.uint8, "r", shape=(count, *shape)),
-            np.load(entry / "hashes.npy"),
-            {int(row): reason for row, reason in files.read_json(entry / "broken.json").items()},
-        )
+        with contextlib.suppress(OSError, ValueError, EOFError):  # absent or damaged
+            return _read(entry, count, shape)
+        for stale in slot.iterdir():
+            files.remove(stale)
+        with files.atomic(entry) as partial:
+            partial.mkdir()
+            _fill(partial, images, count, shape)
+        return _read(entry, count, shape)
 
 
-def _is_whole(entry: Path, size: int) -> bool:
-    present = all((entry / name).exists() for name in ("pixels", "hashes.npy", "broken.json"))
-    return present and (entry / "pixels").stat().st_size == size
+def _read(entry: Path, count: int, shape: Shape) -> Decoded:
+    return Decoded(
+        np.memmap(entry / "pixels", np.uint8, "r", shape=(count, *shape)),
+        np.load(entry / "hashes.npy"),
+        {int(row): reason for row, reason in files.read_json(entry / "broken.json").items()},
+    )
 
 
 def _fill(folder: Path, images: Images, count: int, shape: Shape) -> None:
+    start_tensorflow()
+    from keras_selcurr.data.pixels import fit_image
+
     def prepare(image: np.ndarray) -> tuple[int, bytes]:
         # Hashed before the resize, so that an example is the same one to every body.
         return content_hash(np.ascontiguousarray(image).data), fit_image(image, shape).tobytes()

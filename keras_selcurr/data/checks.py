@@ -1,27 +1,56 @@
 """What is wrong with the splits, found before any training."""
 
+import importlib.util
+from pathlib import Path
+
 import numpy as np
 
+from keras_selcurr.config import bodies
 from keras_selcurr.config.presets import HUMAN
-from keras_selcurr.config.schema import Config
+from keras_selcurr.config.schema import Config, resolved
 from keras_selcurr.data.examples import Splits
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.progress import warn
+from keras_selcurr.runs.difficulty_file import Scores, read_difficulty
 from keras_selcurr.stats.certificate import examples_needed
-from keras_selcurr.stats.tuning import divide
 
 
-def check_splits(splits: Splits, classes: list[str], config: Config) -> None:
+def check_bodies(config: Config) -> None:
+    bodies.check_name(resolved(config.body))
+    if config.scored_by == "transfer":
+        bodies.check_name(resolved(config.difficulty.transfer_body))
+
+
+def check_kind_is_supported(kind: bodies.Kind) -> None:
+    if kind == "text" and importlib.util.find_spec("tensorflow_text") is None:
+        raise InputError(
+            "Texts need the package tensorflow-text, which is not installed. It has no build for "
+            "Windows: use WSL there. Elsewhere, pip install tensorflow-text."
+        )
+
+
+def given_scores(config: Config, splits: Splits, classes: list[str]) -> Scores:
+    """Those of `difficulty.file`, which must have every training example."""
+    if not config.difficulty.file:
+        return Scores()
+    names, labels = splits.train.names.tolist(), splits.train.label_names(classes)
+    return read_difficulty(Path(config.difficulty.file), names, labels)
+
+
+def check_splits(splits: Splits, classes: list[str], config: Config, certifying: int) -> None:
     _check_votes(splits, config)
-    _check_certifiable(splits, config)
-    learnt = np.unique(splits.train.labels)
+    _check_certifiable(certifying, config)
     for name, held_out in (("validation", splits.validation), ("test", splits.test)):
-        if (unlearnt := np.setdiff1d(held_out.labels, learnt)).size:
+        if (unlearnt := np.setdiff1d(held_out.labels, splits.train.labels)).size:
             raise InputError(
                 f"The {name} split has classes that training lacks: "
                 f"{listed(classes[i] for i in unlearnt)}. Add training examples, or remove these."
             )
-        if (absent := np.setdiff1d(learnt, held_out.labels)).size:
+
+
+def warn_of_splits(splits: Splits, classes: list[str]) -> None:
+    for name, held_out in (("validation", splits.validation), ("test", splits.test)):
+        if (absent := np.setdiff1d(splits.train.labels, held_out.labels)).size:
             warn(
                 f"The {name} split has no example of {listed(classes[i] for i in absent)}, so its "
                 "figures say nothing about them."
@@ -30,12 +59,18 @@ def check_splits(splits: Splits, classes: list[str], config: Config) -> None:
             warn(
                 f"{len(twins):,} {name} examples are identical to training examples "
                 f"({listed(twins, 3)}), which can flatter the results."
+                + " They never certify."
+                * (name == "validation")
             )
+    named = splits.train.group_hashes[splits.train.group_hashes != 0]
+    if related := np.isin(splits.test.group_hashes, named).sum():
+        warn(
+            f"{related:,} test examples share a group with training, which can flatter the results."
+        )
 
 
 def _check_votes(splits: Splits, config: Config) -> None:
-    scored = config.curriculum.kind != "none" and not config.difficulty.file
-    needed = config.smoothing.kind == HUMAN or (scored and config.difficulty.kind == HUMAN)
+    needed = HUMAN in (config.smoothing.kind, config.scored_by)
     votes = splits.train.votes
     if needed and (votes is None or not votes.any(axis=1).all()):
         raise InputError(
@@ -45,16 +80,15 @@ def _check_votes(splits: Splits, config: Config) -> None:
         )
 
 
-def _check_certifiable(splits: Splits, config: Config) -> None:
+def _check_certifiable(have: int, config: Config) -> None:
     if config.max_risk is None:
         return
-    have = int(divide(splits.validation.groups, config.data.split_seed)["certify"].sum())
     need = examples_needed(config.max_risk, config.delta)
     if have < need:
         least = np.ceil(1000 * (1 - config.delta ** (1 / max(have, 1)))) / 1000
         raise InputError(
             f"A risk of {100 * config.max_risk:g}% takes at least {need:,} certifying examples "
             f"even with no error, and validation has {have:,} (two thirds of it, one of each "
-            "group). Raise data.validation_share and data.max_validation, add data, or ask for "
-            f"--max-risk {least:g} or more."
+            "group, and no copies of other examples). Raise data.validation_share and "
+            f"data.max_validation, add data, or ask for --max-risk {least:g} or more."
         )

@@ -1,9 +1,12 @@
 """Labelled examples, read by index."""
 
 import hashlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
+
+from keras_selcurr.names import spelling
+from keras_selcurr.stats.eligibility import Marks
 
 
 @dataclass(frozen=True)
@@ -22,13 +25,18 @@ class Rows:
 
 @dataclass(frozen=True)
 class Examples:
-    """`inputs` are uint8 images of one shape, or strings. `hashes` identify their content."""
+    """`inputs` are uint8 images of one shape, or strings. `hashes` identify their content.
+
+    `groups` numbers the groups within this source, and `group_hashes` identify them by name
+    across sources. Where the source names no groups, each example is one, with the hash 0.
+    """
 
     inputs: Rows
     labels: np.ndarray
     names: np.ndarray
     hashes: np.ndarray
     groups: np.ndarray
+    group_hashes: np.ndarray
     declared: np.ndarray
     votes: np.ndarray | None = None
 
@@ -36,11 +44,13 @@ class Examples:
         return len(self.labels)
 
     def take(self, which: np.ndarray) -> "Examples":
-        columns = [getattr(self, field.name) for field in fields(self)[1:-1]]
-        votes = None if self.votes is None else self.votes[which]
-        inputs = Rows(self.inputs.array, self.inputs.rows[which])
-        labels, names, hashes, groups, declared = (column[which] for column in columns)
-        return Examples(inputs, labels, names, hashes, groups, declared, votes)
+        columns = {k: v[which] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return Examples(Rows(self.inputs.array, self.inputs.rows[which]), **columns)
+
+    def marks(self) -> Marks:
+        """This reads every input."""
+        looks = [_look(self.inputs[row]) for row in range(len(self))]
+        return Marks(self.hashes, np.array(looks, np.uint64), self.group_hashes)
 
     def label_names(self, classes: list[str]) -> list[str]:
         return [classes[label] for label in self.labels]
@@ -57,6 +67,13 @@ class Splits:
     train: Examples
     validation: Examples
     test: Examples
+
+
+def _look(example: np.ndarray | str) -> int:
+    """The same for copies that were saved in another way: by the pixels that the model reads."""
+    if isinstance(example, str):
+        return content_hash(" ".join(spelling(example).casefold().split()).encode())
+    return content_hash(example.tobytes())
 
 
 def content_hash(content: bytes | memoryview) -> int:

@@ -1,22 +1,17 @@
 """What every source gives before any picture is decoded."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from keras_selcurr import limits
 from keras_selcurr.config.bodies import Kind
-from keras_selcurr.errors import InputError
+from keras_selcurr.errors import InputError, listed
+from keras_selcurr.progress import warn
 
 Shape = tuple[int, int, int]
-
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 
 
 @dataclass(frozen=True)
@@ -31,11 +26,13 @@ class Images:
     """`read(use)` yields `use(pixels)`, or Broken, for each uint8 image of 1 or 3 channels.
 
     `stamp` changes whenever the pixels may have, and `shapes()` is a sample of their shapes.
+    `missing` has the reason for each name whose file is not there.
     """
 
     stamp: str
     shapes: Callable[[], list[Shape]]
     read: Callable[[Callable[[np.ndarray], Any]], Iterator[Any]]
+    missing: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,6 @@ class Listing:
     votes: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        check_class_count(self.source, len(self.classes))
         if isinstance(self.content, list):
             check_texts(self.content)
 
@@ -63,22 +59,6 @@ def row_names(count: int) -> list[str]:
     return [str(row) for row in range(count)]
 
 
-def index_labels(
-    labels: Sequence[str], classes: list[str] | None = None
-) -> tuple[list[str], np.ndarray]:
-    classes = classes or sorted(set(labels))
-    index = {name: i for i, name in enumerate(classes)}
-    return classes, np.array([index[label] for label in labels], np.int64)
-
-
-def check_class_count(source: str, count: int) -> None:
-    if count > limits.CLASSES:
-        raise InputError(
-            f"There may be {limits.CLASSES:,} classes, but {source} has {count:,}. Check that the "
-            "labels are classes and not identifiers."
-        )
-
-
 def check_texts(texts: Sequence[str]) -> None:
     for row, text in enumerate(texts):
         if len(text) > limits.TEXT_CHARACTERS:
@@ -86,3 +66,8 @@ def check_texts(texts: Sequence[str]) -> None:
                 f"A text may have {limits.TEXT_CHARACTERS:,} characters, but text {row + 1} has "
                 f"{len(text):,}. Shorten it: a model reads only its beginning."
             )
+    if empty := [row + 1 for row, text in enumerate(texts) if not text.strip()]:
+        warn(
+            f"{len(empty):,} of {len(texts):,} texts are empty (number {listed(empty, 5)}), so the "
+            "model has nothing to read in them."
+        )

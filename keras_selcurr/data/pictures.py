@@ -14,7 +14,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from keras_selcurr import files, limits
 from keras_selcurr.data.listing import Broken, Images, Shape
-from keras_selcurr.data.pixels import without_alpha
+from keras_selcurr.data.values import without_alpha
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.progress import warn
 
@@ -58,7 +58,7 @@ def find_pictures(folder: Path) -> list[str]:
 def picture_files(folder: Path, names: Sequence[str]) -> Images:
     def read(use: Callable[[np.ndarray], Any]) -> Iterator[Any]:
         def one(name: str) -> Any:
-            pixels = _attempt(folder / name, _decode)
+            pixels = read_picture(folder / name)
             return pixels if isinstance(pixels, Broken) else use(pixels)
 
         with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
@@ -70,11 +70,19 @@ def picture_files(folder: Path, names: Sequence[str]) -> Images:
         # With nothing readable any shape will do: decoding goes on to name the files.
         return [shape for shape in sample if not isinstance(shape, Broken)] or [(32, 32, 3)]
 
-    stamp = ""
+    stamp, missing = "", {}
     for start in range(0, len(names), _CHUNK):
         chunk = names[start : start + _CHUNK]
-        stamp = files.digest([stamp, chunk, [file_stamp(folder / name) for name in chunk]])
-    return Images(stamp, shapes, read)
+        stamps = [file_stamp(folder / name) for name in chunk]
+        stamp = files.digest([stamp, chunk, stamps])
+        for name in (name for name, found in zip(chunk, stamps, strict=True) if not found):
+            missing[name] = read_picture(folder / name).reason
+    return Images(stamp, shapes, read, missing)
+
+
+def read_picture(picture: Path | Image.Image) -> Any:
+    """Its pixels, or Broken."""
+    return _attempt(picture, _decode)
 
 
 def file_stamp(path: Path) -> tuple[int, ...]:
@@ -95,10 +103,15 @@ Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and limits.PICTURE_PIXELS
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
-def _attempt(path: Path, read: Callable[[Image.Image], Any]) -> Any:
+def _attempt(picture: Path | Image.Image, read: Callable[[Image.Image], Any]) -> Any:
     too_large = Broken(f"it has more than the limit of {limits.PICTURE_PIXELS:,} pixels")
     try:
-        with Image.open(path, formats=_FORMATS) as image:
+        # A caller's own picture is copied, since decoding turns it upright.
+        with (
+            Image.open(picture, formats=_FORMATS)
+            if isinstance(picture, Path)
+            else picture.copy() as image
+        ):
             return too_large if image.width * image.height > limits.PICTURE_PIXELS else read(image)
     except Image.DecompressionBombError:
         return too_large
@@ -125,7 +138,13 @@ def _decode(image: Image.Image) -> np.ndarray:
     if image.mode == "F":
         raise ValueError("its pixels are floating-point, with no known range")
     if image.mode.startswith("I"):
+        values = np.asarray(image).clip(0, 65535)
+        if 0 < values.max() < 256:
+            raise ValueError(
+                f"its 16-bit values run only from {values.min()} to {values.max()} of 65,535, so "
+                "it would be all black; save it with 8 bits"
+            )
         # Pillow's own conversion clips 16 bits to 255 instead of scaling them.
-        return without_alpha((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+        return without_alpha((values >> 8).astype(np.uint8))
     mode = ("L" if _is_grey(image) else "RGB") + ("A" if image.has_transparency_data else "")
     return without_alpha(np.asarray(image if image.mode == mode else image.convert(mode)))

@@ -30,20 +30,6 @@ def to_grey(images: Tensor) -> Tensor:
     return tf.cast((weighted + 500) // 1000, tf.uint8)
 
 
-def over_white(pixels: Any) -> Any:
-    """Colours and then alpha, as integers of 32 bits, laid over a white background."""
-    colour, alpha = pixels[..., :-1], pixels[..., -1:]
-    return (colour * alpha + 255 * (255 - alpha) + 127) // 255
-
-
-def without_alpha(image: np.ndarray) -> np.ndarray:
-    """`[height, width]` with 0 to 4 channels, as `[height, width, 1 or 3]`."""
-    if image.ndim == 2:
-        return image[..., None]
-    has_alpha = image.shape[2] in (2, 4)
-    return over_white(image.astype(np.int32)).astype(np.uint8) if has_alpha else image
-
-
 def fit_image(image: np.ndarray, shape: Shape) -> np.ndarray:
     if image.shape[:2] != shape[:2]:
         image = _resize_one(image, np.array(shape[:2], np.int32)).numpy()

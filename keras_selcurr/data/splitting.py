@@ -5,7 +5,6 @@ import numpy as np
 from keras_selcurr.config.schema import Data
 from keras_selcurr.data.examples import Examples, Splits
 from keras_selcurr.errors import InputError, listed
-from keras_selcurr.progress import warn
 from keras_selcurr.stats.pacing import ceil_share, place_in_class
 
 
@@ -14,11 +13,7 @@ def split(examples: Examples, classes: list[str], settings: Data, test: Examples
     _check_groups(examples)
     train = examples.take(np.isin(examples.declared, ("", "train")))
     validation = examples.take(examples.declared == "validation")
-    own_test = examples.take(examples.declared == "test")
-    if test is None:
-        test = own_test
-    elif len(own_test):
-        warn(f"The {len(own_test):,} test examples of --data give way to those of --test-data.")
+    test = examples.take(examples.declared == "test") if test is None else test
     _check_class_sizes(train, classes, least=1 + (not len(test)) + (not len(validation)))
     if not len(test):
         train, test = cut(train, ceil_share(len(train), settings.test_share), settings.split_seed)

@@ -1,46 +1,54 @@
 """A CSV or TSV of picture paths or texts, with labels or votes."""
 
-import collections
 from pathlib import Path
 
 import numpy as np
 
+from keras_selcurr import names
 from keras_selcurr.config.schema import Data
-from keras_selcurr.data.listing import SPLIT_NAMES, Images, Listing, index_labels, row_names
+from keras_selcurr.data.listing import Images, Listing, row_names
 from keras_selcurr.data.pictures import picture_files
 from keras_selcurr.errors import InputError, listed
-from keras_selcurr.progress import warn
-from keras_selcurr.tables import Table, plain, read_table
+from keras_selcurr.names import plain
+from keras_selcurr.tables import Table, read_table
 
 
 def list_table(path: Path, settings: Data) -> Listing:
     prefix = plain(settings.votes_prefix)
     inputs = {plain(settings.image_column), plain(settings.text_column)}
 
-    def is_header(names: set[str]) -> bool:
-        voted = any(name.startswith(prefix) for name in names)
-        return bool(inputs & names) and (voted or plain(settings.label_column) in names)
+    def is_header(columns: set[str]) -> bool:
+        voted = any(name.startswith(prefix) for name in columns)
+        return bool(inputs & columns) and (voted or plain(settings.label_column) in columns)
 
     needs = (
         f"{settings.image_column} or {settings.text_column}, and {settings.label_column} or "
         f"{settings.votes_prefix}CLASS (--set data.text_column=NAME, data.image_column and "
         "data.label_column name other columns)"
     )
-    table = read_table(path, needs, is_header, lambda name: name.startswith(prefix))
+    table = read_table(path, needs, is_header, class_prefixes=(prefix,))
     _check_named_columns(table, settings)
-    typed = table.filled(settings.label_column)
-    voted, votes = _votes(table, prefix, typed or [])
-    typed = typed or [voted[best] for best in votes.argmax(axis=1)]
-    if voted and (unknown := set(typed) - set(voted)):
-        row = min(map(typed.index, unknown))
-        table.refuse(row, f"the label {typed[row]} has no column {prefix}{typed[row]}. Add one.")
-    classes, labels = index_labels(typed, voted)
-    _warn_of_case(classes)
-    content, names = _content(table, settings)
+    classes, labels, votes = _labels(table, settings.label_column, prefix)
+    content, examples = _content(table, settings)
     splits, groups = _splits(table, settings.split_column), table.filled(settings.group_column)
-    return Listing(
-        str(path), content, names, classes, labels, splits, groups, votes if voted else None
-    )
+    return Listing(str(path), content, examples, classes, labels, splits, groups, votes)
+
+
+def _labels(
+    table: Table, column: str, prefix: str
+) -> tuple[list[str], np.ndarray, np.ndarray | None]:
+    typed = table.filled(column)
+    named, labels = names.name_classes(table.path, typed or [])
+    classes, votes = _votes(table, prefix, named)
+    if not classes:
+        return named, labels, None
+    labels = names.find_classes(named, classes)[labels] if typed else votes.argmax(axis=1)
+    if typed and labels.min() < 0:
+        label = typed[labels.argmin()]
+        problem = f"the label {label} has no column {prefix}{label}. Add one."
+        table.refuse(int(labels.argmin()), problem)
+    names.warn_of_unused(table.path, classes, labels)
+    return classes, labels, votes
 
 
 def picture_paths(table: Table, column: str) -> list[str]:
@@ -71,8 +79,8 @@ def _content(table: Table, settings: Data) -> tuple[Images | list[str], list[str
         text = text if chosen[1] else None
     if text:
         return table.texts[text], row_names(len(table.lines))
-    names = picture_paths(table, settings.image_column)
-    return picture_files(table.path.parent, names), names
+    paths = picture_paths(table, settings.image_column)
+    return picture_files(table.path.parent, paths), paths
 
 
 def _votes(table: Table, prefix: str, labels: list[str]) -> tuple[list[str], np.ndarray]:
@@ -94,13 +102,11 @@ def _votes(table: Table, prefix: str, labels: list[str]) -> tuple[list[str], np.
 
 def _splits(table: Table, column: str) -> list[str] | None:
     cells = table.filled(column)
-    for row, cell in enumerate(cells or []):
-        if cell.lower() not in SPLIT_NAMES:
-            table.refuse(row, f"{column} must be train, validation or test, got {cell}.")
-    return cells and [SPLIT_NAMES[cell.lower()] for cell in cells]
-
-
-def _warn_of_case(classes: list[str]) -> None:
-    counts = collections.Counter(name.lower() for name in classes)
-    if alike := [name for name in classes if counts[name.lower()] > 1]:
-        warn(f"Labels that differ only in letter case are different classes: {listed(alike)}.")
+    if cells is None:
+        return None
+    splits = {cell: names.split_of(cell) or "" for cell in dict.fromkeys(cells)}
+    for cell, split in splits.items():
+        if not split:
+            problem = f"{column} must be train, validation or test, got {cell[:40]}."
+            table.refuse(cells.index(cell), problem)
+    return [splits[cell] for cell in cells]

@@ -2,25 +2,29 @@
 
 import contextlib
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import tensorflow_datasets as tfds
 from tensorflow_datasets.core.download import downloader
 
-from keras_selcurr import files
-from keras_selcurr.data.array_sources import check_image_shape
-from keras_selcurr.data.listing import SPLIT_NAMES, Images, Listing, Shape, row_names
+from keras_selcurr import files, names
+from keras_selcurr.data.listing import Images, Listing, Shape, row_names
 from keras_selcurr.data.pictures import file_stamp
-from keras_selcurr.data.pixels import without_alpha
+from keras_selcurr.data.values import check_image_shape, without_alpha
 from keras_selcurr.errors import InputError, listed
-from keras_selcurr.progress import say
+from keras_selcurr.progress import say, warn
 
 _VOTES = "soft_label"
 _SAMPLE = 500
+# In the order that numbers a set's examples.
+_SPLITS = ("train", "training", "val", "valid", "validation", "dev", "test", "testing")
+_NO_CONTENT = re.compile(r"(.*[_/])?(idx?|uid|guid|key|url|filename|file_name)")
 
 
 def list_tfds(source: str) -> Listing:
@@ -29,7 +33,7 @@ def list_tfds(source: str) -> Listing:
     x, y = _keys(source, builder.info)
     is_text = isinstance(features[x], tfds.features.Text)
     light = {y} | ({x} if is_text else set()) | ({_VOTES} & set(features.keys()))
-    rows = {s: list(_read(builder, s, light)) for s in SPLIT_NAMES if s in builder.info.splits}
+    rows = {s: list(_read(builder, s, light)) for s in _SPLITS if s in builder.info.splits}
     # Benchmarks with a hidden test set label all of it −1.
     rows = {split: part for split, part in rows.items() if part and min(r[y] for r in part) >= 0}
     if not rows:
@@ -44,12 +48,13 @@ def list_tfds(source: str) -> Listing:
         if is_text
         else _images(builder, list(rows), x)
     )
+    classes, places = names.name_classes(source, features[y].names, sort=False)
     return Listing(
         source,
         content,
         row_names(len(every)),
-        list(features[y].names),
-        np.array([row[y] for row in every], np.int64),
+        classes,
+        places[[row[y] for row in every]],
         [roles[split] for split, part in rows.items() for _ in part],
         votes=np.array([row[_VOTES] for row in every], float) if _VOTES in light else None,
     )
@@ -59,9 +64,9 @@ def _prepared(name: str) -> Any:
     # Otherwise TensorFlow asks Google Cloud's metadata server for credentials, and waits.
     os.environ.setdefault("NO_GCE_CHECK", "true")
     # With its 10 retries, TFDS is silent for over three minutes before it reports no network.
-    downloader.MAX_RETRIES = 3
+    fewer_retries = mock.patch.object(downloader, "MAX_RETRIES", 3)
     try:
-        with contextlib.redirect_stdout(sys.stderr):
+        with fewer_retries, contextlib.redirect_stdout(sys.stderr):
             builder = tfds.builder(name, data_dir=os.environ.get("TFDS_DATA_DIR"))
             if not builder.is_prepared():
                 say(f"Downloading {name} to {builder.data_dir}")
@@ -94,6 +99,14 @@ def _keys(source: str, info: Any) -> tuple[str, str]:
             f"{source} must have one image or text and a class label, but its features are "
             f"{listed(features)}."
         )
+    texts = [name for name, kind in features.items() if isinstance(kind, tfds.features.Text)]
+    if x in texts and (others := [n for n in texts if n != x and not _NO_CONTENT.fullmatch(n)]):
+        if x not in (*supervised, "text"):
+            raise InputError(
+                f"A model reads one text, but {source} has {listed([x, *others])}. Join them in "
+                "the text column of a CSV."
+            )
+        warn(f"The model reads only the {x} of {source}, and not its {listed(others)}.")
     return x, y
 
 
@@ -107,11 +120,15 @@ def _read(builder: Any, split: str, keys: set[str], most: int = -1) -> Iterator[
 
 
 def _roles(source: str, rows: dict[str, list[dict[str, Any]]]) -> dict[str, str]:
-    voted = [split for split, part in rows.items() if np.any(part[0].get(_VOTES, 0))]
-    if voted == ["test"] and set(rows) == {"train", "test"}:
+    """TFDS fills a split without votes with one-hot rows, so real votes are those that differ."""
+
+    def widest(split: str) -> int:
+        return min(2, max(int(np.count_nonzero(row.get(_VOTES, 0))) for row in rows[split]))
+
+    if set(rows) == {"train", "test"} and widest("test") > widest("train"):
         say(f"Only the test split of {source} has votes: training on it, and testing on train.")
         return {"test": "train", "train": "test"}
-    return SPLIT_NAMES
+    return {split: names.split_of(split) or "" for split in rows}
 
 
 def _images(builder: Any, splits: list[str], key: str) -> Images:

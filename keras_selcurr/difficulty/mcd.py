@@ -13,6 +13,7 @@ from scipy.stats import chi2
 from sklearn.covariance import MinCovDet
 from sklearn.decomposition import PCA
 
+from keras_selcurr.arrays import class_indices
 from keras_selcurr.errors import InputError
 from keras_selcurr.progress import Progress
 
@@ -45,11 +46,11 @@ def mcd_difficulty(
 
     Args:
         features: `[examples, features]`, such as a plainly trained body's outputs.
-        labels: Each example's class.
+        labels: Each example's class, or one-hot rows.
         dimensions: The most components to keep. Small classes get fewer.
         seed: Of the estimator's random starts.
     """
-    features, labels = np.asarray(features), np.ravel(labels)
+    features, labels = np.asarray(features), class_indices(labels)
     if features.ndim != 2 or len(features) != len(labels) or not np.isfinite(features).all():
         raise InputError(
             f"features must be finite, with one row for each of the {len(labels)} labels, got "

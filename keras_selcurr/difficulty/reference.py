@@ -7,15 +7,16 @@ import numpy as np
 from scipy.special import softmax
 
 from keras_selcurr.config.presets import METHODS
+from keras_selcurr.config.recipes import total_steps
 from keras_selcurr.config.schema import Config
 from keras_selcurr.data.prepare import Job
 from keras_selcurr.difficulty.mcd import project
+from keras_selcurr.errors import diverged
 from keras_selcurr.runs.difficulty_file import Scores
 from keras_selcurr.runs.store import Arrays, Store
 from keras_selcurr.serving.encoder import Encoder
 from keras_selcurr.stats.pacing import ceil_share
-from keras_selcurr.training.fit import Inputs, fit, total_steps
-from keras_selcurr.training.monitor import diverged
+from keras_selcurr.training.fit import Inputs, fit
 
 _DEPENDS_ON = ("body", "batch_size", "seed", "model", "training", "augmentation", "speed")
 

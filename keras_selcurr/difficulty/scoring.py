@@ -1,7 +1,6 @@
 """The scores that a config needs, each computed once."""
 
 import dataclasses
-from pathlib import Path
 
 from keras_selcurr.config.presets import HUMAN, MODEL
 from keras_selcurr.config.schema import resolved
@@ -9,7 +8,7 @@ from keras_selcurr.data.prepare import Job
 from keras_selcurr.difficulty.mcd import mcd_difficulty
 from keras_selcurr.difficulty.reference import reference_key, reference_outputs
 from keras_selcurr.difficulty.transfer import transfer_difficulty
-from keras_selcurr.runs.difficulty_file import Scores, read_difficulty
+from keras_selcurr.runs.difficulty_file import Scores
 from keras_selcurr.runs.store import Store
 from keras_selcurr.serving.encoder import Encoder
 from keras_selcurr.stats.confidence import human_confidence
@@ -18,16 +17,11 @@ from keras_selcurr.training.inputs import frozen_features
 
 
 class Scorer:
-    """Making one reads the difficulty file and fetches any weights, so mistakes show early."""
+    """Making one fetches any weights, so mistakes show early."""
 
     def __init__(self, job: Job) -> None:
-        config, train = job.config, job.splits.train
-        self.job, self.given, self.kind = job, Scores(), None
-        if config.difficulty.file:
-            labels = train.label_names(job.facts.classes)
-            self.given = read_difficulty(Path(config.difficulty.file), train.names.tolist(), labels)
-        elif config.curriculum.kind != "none" or config.objective.teaching:
-            self.kind = config.difficulty.kind
+        config = job.config
+        self.job, self.given, self.kind = job, job.given, config.scored_by
         if self.kind == "transfer":
             frozen = {
                 "body": config.difficulty.transfer_body,

@@ -25,6 +25,8 @@ class BatchLoss(keras.losses.Loss):
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
         outputs = ops.cast(ops.convert_to_tensor(y_pred), "float32")
+        if len(outputs.shape) != 2:
+            raise InputError(f"The logits must be [batch, classes], got shape {outputs.shape}.")
         weights = ops.ones_like(outputs[:, 0])
         if sample_weight is not None:
             weights *= ops.reshape(ops.cast(ops.convert_to_tensor(sample_weight), "float32"), [-1])
@@ -55,15 +57,41 @@ def checked_smoothing(smoothing: Smoothing) -> float | list[float]:
 
 def targets(y_true: Tensor, classes: int, smoothing: float | list[float] = 0.0) -> Tensor:
     """`y * (1 - a) + a / classes`, divided by its sum, from class indices or one-hot rows."""
+    if classes < 2:
+        raise InputError(
+            f"The loss needs a logit for each of at least 2 classes, got {classes}. Give two "
+            "classes two logits, and SelectiveLoss one more for the selection head."
+        )
     if isinstance(smoothing, list) and len(smoothing) != classes:
         raise InputError(f"smoothing has {len(smoothing)} values for {classes} classes.")
-    if len(y_true.shape) == 2 and y_true.shape[1] != 1:
-        hard = ops.cast(y_true, "float32")
+    labels = ops.cast(y_true, "float32")
+    if len(labels.shape) == 2 and labels.shape[1] != 1:
+        if labels.shape[1] not in (None, classes):
+            raise InputError(f"The labels have {labels.shape[1]} columns for {classes} classes.")
+        hard = labels
     else:
-        hard = ops.one_hot(ops.cast(ops.reshape(y_true, [-1]), "int32"), classes, dtype="float32")
+        hard = ops.cast(
+            ops.reshape(labels, [-1, 1]) == ops.arange(classes, dtype="float32"), "float32"
+        )
+    hard = _only_valid(hard)
     share = ops.convert_to_tensor(smoothing, "float32")
     soft = hard * (1 - share) + share / classes
     return soft / ops.sum(soft, axis=-1, keepdims=True)
+
+
+def _only_valid(hard: Tensor) -> Tensor:
+    """An error for a row with no class. Where compiled code cannot raise one, NaN, as in Keras."""
+    valid = ops.logical_and(ops.max(hard, axis=-1) > 0, ops.min(hard, axis=-1) >= 0)
+    problem = f"Each label must be a class index from 0 to {hard.shape[-1] - 1}, or a one-hot row."
+    try:
+        if not bool(ops.all(valid)):
+            raise InputError(problem)
+    except TypeError:  # a traced tensor has no value yet
+        if keras.backend.backend() == "tensorflow":
+            import tensorflow as tf
+
+            tf.debugging.Assert(ops.all(valid), [problem])
+    return ops.where(valid[:, None], hard, np.nan)
 
 
 def cross_entropy(wanted: Tensor, logits: Tensor) -> Tensor:

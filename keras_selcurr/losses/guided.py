@@ -32,6 +32,7 @@ class GuidedSelectiveLoss(SelectiveLoss):
         easy, selecting = ops.cast(y_true[:, 1], "float32"), ops.cast(y_true[:, 2], "float32")
         wanted = batch_loss.targets(labels, logits.shape[-1], self.smoothing)
         plain = weighted_mean(batch_loss.cross_entropy(wanted, logits), weights)
+        plain += batch_loss.entropy_term(logits, weights, self.entropy)
         phase = weighted_mean(selecting, weights)
         known = weights * ops.cast(easy >= 0, "float32")
         taught = weighted_mean(ops.softplus(g) - easy * g, known)

@@ -1,10 +1,14 @@
-"""Sums across the replicas of a TensorFlow strategy. Other backends see one global batch."""
+"""Sums and noise on the replicas of a TensorFlow strategy. Other backends see one global batch."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import keras
 
 Tensor = Any
+
+_SEEDS_APART = 1_000_003
 
 
 def _context() -> Any:
@@ -19,6 +23,34 @@ def _context() -> Any:
 def sum_across_replicas(value: Tensor) -> Tensor:
     context = _context()
     return value if context is None else context.all_reduce("SUM", value)
+
+
+@contextlib.contextmanager
+def own_noise(model: keras.Model) -> Iterator[None]:
+    """Inside the block, each replica draws dropout masks and other noise of its own.
+
+    Keras gives all replicas one seed for each layer. The first replica keeps it, and that is the
+    copy that a checkpoint holds.
+    """
+    strategy = getattr(model, "distribute_strategy", None)
+    shifts = []
+    if strategy is not None and strategy.num_replicas_in_sync > 1:
+        local = strategy.experimental_local_results
+        each = strategy.experimental_distribute_values_from_function
+        numbers = local(each(lambda context: context.replica_id_in_sync_group))
+        shifts = [
+            (copy, [int(number) * _SEEDS_APART, 0])
+            for state in model.variables
+            if state.name == "seed_generator_state"
+            for copy, number in zip(local(state.value), numbers, strict=True)
+        ]
+    for copy, shift in shifts:
+        copy.assign_add(shift)
+    try:
+        yield
+    finally:
+        for copy, shift in shifts:
+            copy.assign_sub(shift)
 
 
 def replica_share(value: Tensor) -> Tensor:

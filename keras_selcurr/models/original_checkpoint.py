@@ -5,12 +5,15 @@ Layer names count on from one model to the next, so layers are told apart by ord
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import h5py
-import keras
 import numpy as np
 
 from keras_selcurr.errors import InputError
+
+if TYPE_CHECKING:
+    import keras
 
 Weights = list[np.ndarray]
 
@@ -40,7 +43,7 @@ class OriginalCheckpoint:
         """Training with α = 0 gives f and g no gradient, so their biases are still zero."""
         return not any(self.heads[name][-1].any() for name in ("prediction", "selection"))
 
-    def load_into(self, classifier: keras.Model, class_order: list[int]) -> None:
+    def load_into(self, classifier: "keras.Model", class_order: list[int]) -> None:
         """Output i of the model becomes the checkpoint's output `class_order[i]`.
 
         A model with one head gets the auxiliary head's weights.

@@ -1,6 +1,7 @@
 """Bodies from KerasHub, each behind its own preprocessing."""
 
 import contextlib
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from keras import layers, ops
 
 from keras_selcurr.config import bodies
 from keras_selcurr.config.recipes import check_kind
-from keras_selcurr.errors import InputError, suggestion
+from keras_selcurr.errors import InputError, out_of_memory
 
 Tensor = Any
 
@@ -22,15 +23,14 @@ def loading(body: str) -> Iterator[str]:
     preset = bodies.preset_of(body)
     known = keras_hub.models.Backbone.presets
     if "://" not in preset and preset not in known and not Path(preset).is_dir():
-        hint = suggestion(body, [*bodies.BUILT_IN, *bodies.PRETRAINED])
-        raise InputError(
-            f"The body must be one of ours, a KerasHub preset, an hf:// name, a preset folder or "
-            f"module:function, got {body}. {hint}"
-        )
+        raise bodies.unknown(body)
     try:
         yield preset
     except Exception as error:
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[0][:300]
+        if out_of_memory(error):
+            raise
+        # Hugging Face gives the status first, and tells a gated model from a wrong name later.
+        cause = textwrap.shorten(str(error), 700) or type(error).__name__
         raise InputError(
             f"The pretrained body {preset} could not be downloaded or loaded: {cause}\nCheck the "
             "name and the network, or pass a folder that holds the preset as --body."

@@ -6,12 +6,13 @@ import keras
 
 from keras_selcurr.curricula.batches import Batches
 from keras_selcurr.errors import InputError
+from keras_selcurr.losses.replicas import own_noise
 from keras_selcurr.models.heads import selective_heads
 
 
 @keras.saving.register_keras_serializable(package="keras_selcurr")
 class CurriculumModel(keras.Model):
-    """A functional model whose `fit` takes a curriculum's epoch length and place from it."""
+    """A functional model whose `fit` takes a curriculum's epoch length from it."""
 
     def __init__(self, inputs: Any, outputs: Any, name: str | None = None, **kwargs: Any) -> None:
         super().__init__(inputs=inputs, outputs=outputs, name=name, **kwargs)
@@ -20,9 +21,10 @@ class CurriculumModel(keras.Model):
         if isinstance(x, Batches):
             kwargs["shuffle"] = False  # ignored for a curriculum, but warned of
             kwargs["steps_per_epoch"] = kwargs.get("steps_per_epoch") or len(x)
-            if kwargs.get("initial_epoch"):
-                x = x.from_step(kwargs["initial_epoch"] * kwargs["steps_per_epoch"])
-        return super().fit(x, *args, **kwargs)
+            # Keras cannot apply class weights to a model with several outputs.
+            x = x._for_fit(bool(kwargs.get("initial_epoch")), kwargs.pop("class_weight", None))
+        with own_noise(self):
+            return super().fit(x, *args, **kwargs)
 
 
 def selective_net(

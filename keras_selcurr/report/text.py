@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from keras_selcurr.config.recipes import total_steps
 from keras_selcurr.config.schema import Config
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.stats.ranking import ACCEPT_ALL
@@ -33,10 +34,17 @@ def answer(figures: Figures | None, noun: str = "test examples") -> str:
 
 
 def promise(certificate: Figures) -> str:
+    count, risk = f"{certificate['examples']:,}", f"{100 * certificate['max_risk']:g}%"
+    sure = f"with {100 * (1 - certificate['delta']):g}% confidence"
+    if certificate.get("unit") == "group":
+        return (
+            f"Certified on one example from each of {count} groups: {sure}, the error among "
+            f"accepted inputs is at most {risk} when each group counts the same, whatever its "
+            "size. Over all inputs it can be higher, if large groups have more errors."
+        )
     return (
-        f"Certified on {certificate['examples']:,} examples: with "
-        f"{100 * (1 - certificate['delta']):g}% confidence, the error among accepted inputs like "
-        f"them is at most {100 * certificate['max_risk']:g}%."
+        f"Certified on {count} examples: {sure}, the error among accepted inputs like them is at "
+        f"most {risk}."
     )
 
 
@@ -128,9 +136,11 @@ def describe_plan(config: Config, facts: Facts, devices: Sequence[str]) -> str:
     )
     sizes = ", ".join(f"{count:,} {split}" for split, count in facts.examples.items())
     changes = [name for name, value in config.augmentation if value]
+    steps = total_steps(config, facts.examples["train"])
+    length = f"{steps:,} steps" if steps == config.training.max_steps else f"{config.epochs} epochs"
     return (
         f"Data: {kind} in {len(facts.classes):,} classes; {sizes}.\n"
         f"Plan: method {config.method}, body {config.body}{' (frozen)' * config.model.frozen}, "
-        f"{config.epochs} epochs of batch {config.batch_size}, augmentation "
+        f"{length} of batch {config.batch_size}, augmentation "
         f"{' + '.join(changes) or 'none'}, on {', '.join(devices)}."
     )

@@ -8,6 +8,7 @@ import numpy as np
 
 from keras_selcurr import files, tables
 from keras_selcurr.errors import InputError, listed
+from keras_selcurr.names import identity
 
 
 @dataclass(frozen=True)
@@ -65,4 +66,4 @@ def read_difficulty(path: Path, names: Sequence[str], labels: Sequence[str]) -> 
 
 
 def _key(name: str, label: str) -> tuple[str, str]:
-    return name.strip().replace("\\", "/"), label.strip()
+    return name.strip().replace("\\", "/"), identity(label)

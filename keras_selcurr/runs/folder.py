@@ -2,34 +2,38 @@
 
 import contextlib
 import csv
-import errno
-import os
+import shlex
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-import filelock
-from pydantic import ValidationError
-
 from keras_selcurr import files
 from keras_selcurr.config.load import read_stored, to_yaml
 from keras_selcurr.config.schema import Config
-from keras_selcurr.errors import InputError, SelcurrError
+from keras_selcurr.errors import DivergedError, InputError
+from keras_selcurr.runs import damage
+from keras_selcurr.runs.changes import COMMIT, WHOLE, apply_commit, exclusive, is_vacant
+from keras_selcurr.runs.damage import reading
 from keras_selcurr.runs.facts import FORMAT, Facts
 from keras_selcurr.runs.predictions_file import read_predictions
+from keras_selcurr.stats.eligibility import NONE, Marks
 from keras_selcurr.stats.predictions import Predictions
 from keras_selcurr.tables import to_csv
 
 History = list[dict[str, Any]]
 
-_LOCK, _COMMIT, _REPLACED = ".lock", ".commit", ".replaced"
+_NEXT = ".next"
+DISPENSABLE = "delete it: only reports and comparisons read it."
 
 
 class RunFolder:
-    """`run.json` marks a folder as a run, and `metrics.json` marks the run as finished."""
+    """`run.json` marks a folder as a run, and `metrics.json` marks the run as finished.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    `home` is where the user knows the run to be, if it is being written somewhere else.
+    """
+
+    def __init__(self, path: Path, home: Path | None = None) -> None:
         self.metrics_file = path / "metrics.json"
         self.report_file = path / "report.html"
         self.saved_model = path / "saved_model"
@@ -43,7 +47,16 @@ class RunFolder:
         self.trained_file = path / "trained_on.npz"
         self.stages = path / "stages"
         self.config_file = path / "config.yaml"
+        self._replaceable = list(vars(self).values())
         self.facts_file = path / "run.json"
+        self.export_checksums = self.saved_model / "assets.extra" / damage.CHECKSUMS
+        self.path, self.home = path, home or path
+        self.quoted = shlex.quote(str(self.home))
+        self.retrain = f"train again with --out {self.quoted} --overwrite."
+        self._conclude_again = (
+            f"delete {self.metrics_file} and run train --out {self.quoted} --resume, which needs "
+            "the data but does not train, and sets the threshold as training did."
+        )
 
     @classmethod
     def finished(cls, path: Path) -> Self:
@@ -52,19 +65,25 @@ class RunFolder:
         if not run.is_run:
             problem = "is no run: it has no run.json" if path.exists() else "does not exist"
             raise InputError(f"{path} {problem}. Give the folder that train --out wrote.")
+        run._settle()
         run.facts()
-        if (path / _COMMIT).exists():
-            with run.locked(wait=30):
-                pass
         if not run.metrics_file.exists():
-            raise InputError(f"{path} has not finished. Go on with: train --out {path} --resume")
+            raise InputError(
+                f"{path} has not finished: it has no metrics.json. Go on with: train --out "
+                f"{run.quoted} --resume"
+            )
         return run
 
     @property
     def is_run(self) -> bool:
         # Other tools write a run.json too, and their folders must never be overwritten.
-        stored = files.read_json(self.facts_file) if self.facts_file.is_file() else None
-        return isinstance(stored, dict) and {"format", "fingerprints"} <= stored.keys()
+        with contextlib.suppress(InputError):
+            stored = files.read_json(self.facts_file)
+            return isinstance(stored, dict) and {"format", "fingerprints"} <= stored.keys()
+        with contextlib.suppress(InputError):  # run.json is missing or damaged
+            others = (self.facts_file, self.trained_file, self.stages, self.export_checksums)
+            return any(path.exists() for path in others) and bool(self.config())
+        return False
 
     def check_writable(self, replace: bool) -> None:
         """Refuse a folder of other files, and a run unless it may be replaced or resumed."""
@@ -79,23 +98,38 @@ class RunFolder:
                 f"{self.path} exists and is no run, so it is never overwritten. Choose a new or "
                 "empty folder as --out."
             )
+        if not self.path.exists():
+            files.check_writable(self.path)
 
     @contextlib.contextmanager
     def locked(self, wait: float = 0) -> Iterator[None]:
         """Be the run's only writer, and tidy up after one that was killed."""
         with exclusive(self.path, wait):
-            self._apply_commit()
-            files.remove_partials(self.path)
-            files.remove_partials(self.stages)
-            yield
+            self._complete_changes()
+            try:
+                yield
+            except DivergedError:
+                files.remove(self._next.path)
+                raise
+            finally:
+                self._complete_changes()
 
-    def begin(self, config: Config, facts: Facts) -> None:
-        """Start afresh. Files that a user added to an earlier run stay."""
-        for own in vars(self).values():
-            if own not in (self.path, self.facts_file):
-                files.remove(own)
-        files.write_text(self.facts_file, files.to_json(facts.model_dump()))
-        files.write_text(self.config_file, to_yaml(config))
+    def begin(self, config: Config, facts: Facts) -> "RunFolder":
+        """Start afresh, under the lock, and return where to write.
+
+        An earlier run stays whole until the new one has finished. Files that a user added stay.
+        """
+        target = self._next if self.is_run else self
+        files.remove(self._next.path)
+        files.write_text(target.facts_file, files.to_json(facts.model_dump()))
+        files.write_text(target.config_file, to_yaml(config))
+        return target
+
+    def to_resume(self) -> "RunFolder | None":
+        """The run that was last begun here, if it got as far as storing its settings."""
+        self._settle()
+        begun = (run for run in (self._next, self) if any(p.exists() for p in run._replaceable))
+        return next(begun, None) if self.is_run else None
 
     @contextlib.contextmanager
     def update(self) -> Iterator["RunFolder"]:
@@ -105,89 +139,127 @@ class RunFolder:
         whoever opens the run next completes them.
         """
         try:
-            with files.atomic(self.path / _COMMIT) as staged:
+            with files.atomic(self.path / COMMIT) as staged:
                 staged.mkdir()
                 yield RunFolder(staged)
-            self._apply_commit()
         finally:
             self._apply_commit()
 
+    @property
+    def _next(self) -> "RunFolder":
+        return RunFolder(self.path / _NEXT, self.home)
+
+    def _settle(self) -> None:
+        pending = (self.path / COMMIT, self._next.path / COMMIT, self._next.metrics_file)
+        if any(path.exists() for path in pending):
+            with self.locked(wait=30):
+                pass
+
+    def _complete_changes(self) -> None:
+        for run in (self, self._next):
+            run._apply_commit()
+            files.remove_partials(run.path)
+            files.remove_partials(run.stages)
+        if self._next.metrics_file.exists():
+            (self._next.path / WHOLE).touch()
+            self._next.path.rename(self.path / COMMIT)
+            self._apply_commit()
+
     def _apply_commit(self) -> None:
-        commit, replaced = self.path / _COMMIT, self.path / _REPLACED
-        if commit.exists():
-            replaced.mkdir(exist_ok=True)
-            for new in sorted(commit.iterdir(), key=lambda new: new.name == self.metrics_file.name):
-                if (self.path / new.name).is_dir():
-                    (self.path / new.name).rename(replaced / new.name)
-                new.replace(self.path / new.name)
-            commit.rmdir()
-        files.remove(replaced)
+        apply_commit(self.path, self._replaceable, last=self.metrics_file.name)
 
     def facts(self) -> Facts:
-        stored = files.read_json(self.facts_file)
-        if stored["format"] != FORMAT:
-            raise InputError(
-                f"This version reads runs of format {FORMAT}, but {self.path} has format "
-                f"{stored['format']}. Upgrade keras-selcurr."
-            )
-        try:
-            return Facts.model_validate(stored)
-        except ValidationError as error:
-            raise InputError(f"{self.facts_file} is damaged: {error.errors()[0]['msg']}.") from None
+        with reading(self.facts_file, self.retrain):
+            stored = files.read_json(self.facts_file)
+            if stored["format"] == FORMAT:
+                return Facts.model_validate(stored)
+        raise InputError(
+            f"This version reads runs of format {FORMAT}, but {self.path} has format "
+            f"{stored['format']}. Upgrade keras-selcurr."
+        )
 
     def config(self) -> Config:
-        return read_stored(self.config_file)
+        try:
+            config = read_stored(self.config_file)
+            # The first part of a config is a config too, with defaults for the rest.
+            if "speed" not in config.model_fields_set:
+                raise InputError("It ends before its last section, speed.")
+        except InputError as error:
+            raise InputError(
+                f"{self.config_file} is missing or damaged: {error}\nRestore it from a copy, or "
+                f"{self.retrain}"
+            ) from error
+        return config
 
     def metrics(self) -> dict[str, Any]:
-        return files.read_json(self.metrics_file)
+        with reading(self.metrics_file, self._conclude_again):
+            metrics = files.read_json(self.metrics_file)
+            if not {"selector", "threshold", "certificate", "calibration"} <= metrics.keys():
+                raise KeyError("threshold")
+        return metrics
+
+    def trained(self) -> Marks:
+        """None are known for a checkpoint that was imported without data."""
+        if not self.facts().examples:
+            return NONE
+        with reading(self.trained_file, self._conclude_again):
+            return Marks.of(files.read_arrays(self.trained_file))
+
+    def gallery(self) -> dict[str, Any]:
+        with reading(self.gallery_file, DISPENSABLE):
+            return dict(files.read_json(self.gallery_file)) if self.gallery_file.exists() else {}
+
+    def seconds(self) -> float | None:
+        """None for a run that was trained elsewhere."""
+        if not self.cost_file.exists():
+            return None
+        with reading(self.cost_file, DISPENSABLE):
+            return sum(files.read_json(self.cost_file).values())
+
+    def check_model(self) -> None:
+        """That the files from which `calibrate` and `evaluate` rebuild the network are whole."""
+        with reading(self.model_file, self.retrain):
+            zipfile.ZipFile(self.model_file).close()
+        damage.verify(self.tokenizer, self.tokenizer / damage.CHECKSUMS, self.retrain)
 
     def predictions_file(self, split: str) -> Path:
         return self.predictions_folder / f"{split}.npz"
 
     def predictions(self, split: str) -> Predictions | None:
-        """None for a checkpoint that was imported without data."""
-        has_split = split in self.facts().examples
-        return read_predictions(self.predictions_file(split)) if has_split else None
+        """Of validation, test or calibration; None where the run has no such data."""
+        file, is_own = self.predictions_file(split), split != "calibration"
+        if not (split in self.facts().examples if is_own else file.exists()):
+            return None
+        remedy = self._conclude_again if is_own else "run calibrate with --data again."
+        with reading(file, remedy):
+            return read_predictions(file)
 
     def history(self) -> History:
         if not self.history_file.exists():
             return []
-        with self.history_file.open(newline="") as stream:
-            rows = list(csv.DictReader(stream))
-        return [{key: float(value) for key, value in row.items()} for row in rows]
+        with reading(self.history_file, DISPENSABLE):
+            text = self.history_file.read_text()
+            rows = list(csv.DictReader(text.splitlines()))
+            if not (rows and text.endswith("\n")):
+                raise EOFError
+            return [{key: float(value) for key, value in row.items()} for row in rows]
 
     def write_history(self, history: History) -> None:
         files.write_text(self.history_file, to_csv(list(history[0]), (r.values() for r in history)))
 
-    def require_export(self) -> Path:
+    @property
+    def export_remedy(self) -> str:
+        """It keeps the run's promise, where a new goal would replace it."""
+        metrics = self.metrics()
+        has_goal = metrics["certificate"] or metrics["target_coverage"]
+        flags = f"--selector {metrics['selector']}" if has_goal else "--coverage C or --max-risk R"
+        return f"write it with: calibrate {self.quoted} {flags}"
+
+    def verify_export(self) -> bool:
+        """Refuse a SavedModel that is absent or damaged. False if only TensorFlow can tell."""
         if not self.saved_model.is_dir():
             raise InputError(
                 f"{self.path} has no saved_model, as after sweep --no-export or a risk that could "
-                f"not be certified. To write one: calibrate {self.path} --coverage 0.8"
+                f"not be certified. You can {self.export_remedy}"
             )
-        return self.saved_model
-
-
-def is_vacant(path: Path) -> bool:
-    """Whether there is nothing at the path that could be lost."""
-    ours = (_LOCK, files.PARTIAL)
-    return not path.exists() or (
-        path.is_dir() and all(p.name.startswith(ours) for p in path.iterdir())
-    )
-
-
-@contextlib.contextmanager
-def exclusive(folder: Path, wait: float = 0) -> Iterator[None]:
-    """Hold the folder's lock. The system frees it when its holder dies."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(folder / _LOCK).acquire(timeout=wait)
-    except filelock.Timeout:
-        raise InputError(
-            f"Another process is working on {folder}. Wait for it, or choose another folder."
-        ) from None
-    except OSError as error:
-        kind = SelcurrError if error.errno == errno.ENOSPC else InputError
-        raise kind(f"{folder} cannot be written: {os.strerror(error.errno or 0)}.") from error
-    with lock:
-        yield
+        return damage.verify(self.saved_model, self.export_checksums, self.export_remedy)

@@ -5,12 +5,14 @@ from typing import NoReturn
 
 import numpy as np
 
-from keras_selcurr import files, limits, tables
+from keras_selcurr import files, limits, names, tables
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.progress import warn
 from keras_selcurr.stats.predictions import Predictions
 
-_OUR_ROWS = ("examples", "hashes", "tune", "certify", "spent")
+_MASKS = ("tune", "certify", "grouped", "spent")
+_OUR_ROWS = ("examples", "hashes", "looks", "group_hashes", *_MASKS)
+_NEARLY = 0.005  # how far rounding, to two decimals or to float16, can move a probability
 _SMALLEST = float(np.finfo(np.float32).tiny)
 
 
@@ -41,16 +43,20 @@ def _read_table(path: Path) -> dict[str, np.ndarray]:
     table = tables.read_table(
         path,
         "label, and p_CLASS or logit_CLASS for each class",
-        lambda names: "label" in names and any(name.startswith(starts) for name in names),
-        lambda name: name == "confidence" or name.startswith(starts),
+        lambda columns: "label" in columns and any(name.startswith(starts) for name in columns),
+        lambda name: name == "confidence",
+        class_prefixes=starts,
     )
-    labels = table.filled("label") or []
-    arrays = {"labels": np.array(labels), "lines": np.array(table.lines)}
-    for name, prefix in prefixes.items():
-        classes, values = table.class_columns(prefix, labels)
-        if classes:
-            arrays |= {"classes": np.array(classes), name: values}
-            break
+    named, places = names.name_classes(path, table.filled("label") or [])
+    # Objects, as an array of text gives every row the room of the longest.
+    arrays = {"labels": np.array(named, object)[places], "lines": np.array(table.lines)}
+    counts = {
+        name: sum(names.plain(header).startswith(prefix) for header in table.numbers)
+        for name, prefix in prefixes.items()
+    }
+    name = "logits" if counts["logits"] >= counts["probabilities"] else "probabilities"
+    classes, arrays[name] = table.class_columns(prefixes[name], named)
+    arrays["classes"] = np.array(classes)
     if header := table.header("confidence"):
         arrays["confidence"] = table.numbers[header]
     return arrays
@@ -59,6 +65,7 @@ def _read_table(path: Path) -> dict[str, np.ndarray]:
 class _Checked:
     def __init__(self, path: Path, arrays: dict[str, np.ndarray]) -> None:
         self.path, self.arrays = path, arrays
+        self.is_ours = {"examples", "hashes", "temperature"} <= arrays.keys()
 
     def refuse(self, problem: str, bad: np.ndarray | None = None) -> NoReturn:
         where = ""
@@ -84,24 +91,30 @@ class _Checked:
         values = self.finite(name, self.arrays[name])
         classes = self.classes(width)
         labels = self.labels(self.column("labels", count), classes)
+        if not self.is_ours:
+            names.warn_of_unused(self.path, classes, labels)
         confidence = None
         if "confidence" in self.arrays:
             confidence = self.finite("confidence", self.column("confidence", count))
         ours = [key for key in self.arrays if key in _OUR_ROWS or key.startswith("score_")]
         rows = {key: self.column(key, count) for key in ours}
+        rows |= {key: self.mask(key, rows[key]) for key in _MASKS if key in rows}
         temperature = float(self.column("temperature", 1)[0]) if "temperature" in self.arrays else 1
+        given = frozenset({name, *self.arrays.keys() & {"confidence"}})
         if name == "logits":
             if values.min() >= 0 and np.allclose(values.sum(axis=1), 1, atol=1e-3):
                 warn(f"The logits in {self.path} look like probabilities. If so, name them that.")
             return Predictions.from_logits(
-                classes, labels, values, confidence, temperature=temperature, rows=rows
+                classes, labels, values, confidence, temperature=temperature, rows=rows, given=given
             )
         self.check_probabilities(values)
-        probabilities = values.astype(np.float64, copy=False)
+        probabilities = values.clip(0, 1, dtype=np.float64)
         if confidence is None:
             confidence = probabilities.max(axis=1)
         logits = np.log(np.maximum(probabilities, _SMALLEST))
-        return Predictions(classes, labels, logits, probabilities, confidence, temperature, rows)
+        return Predictions(
+            classes, labels, logits, probabilities, confidence, temperature, rows, given
+        )
 
     def column(self, name: str, count: int) -> np.ndarray:
         values = self.arrays[name]
@@ -121,38 +134,69 @@ class _Checked:
             )
         return values if values.dtype == np.float32 else values.astype(np.float64, copy=False)
 
+    def mask(self, name: str, values: np.ndarray) -> np.ndarray:
+        if (bad := ~np.isin(self.finite(name, values), (0, 1))).any():
+            self.refuse(f"{name} must be true or false, got {values[bad.argmax()]}.", bad)
+        return values.astype(bool)
+
     def check_probabilities(self, values: np.ndarray) -> None:
-        sums = values.sum(axis=1)
-        # Room for a file that was rounded to two decimals.
-        slack = min(0.05, 0.005 * values.shape[1]) + 1e-6
-        bad = (values.min(axis=1) < 0) | (values.max(axis=1) > 1 + 1e-6) | (abs(sums - 1) > slack)
+        excess, width = values.sum(axis=1) - 1, values.shape[1]
+        bad = abs(excess) > min(0.05, _NEARLY * width) + 1e-6
+        for decimals in (1, 2, 3, 4) if bad.any() else ():
+            if np.allclose(values, values.round(decimals), rtol=0, atol=1e-6):
+                # Each value has lost at most half a unit, and only one above 0 can have gained it.
+                half = 0.5 / 10**decimals + 1e-6
+                bad &= (excess < -half * width) | (excess > half * (values > 0).sum(axis=1))
+                break
+        bad |= (values.min(axis=1) < -1e-6) | (values.max(axis=1) > 1 + _NEARLY)
         if bad.any():
             row = values[bad.argmax()]
             self.refuse(
                 f"probabilities must lie from 0 to 1 and sum to 1, got {row.min():g} to "
                 f"{row.max():g} with sum {row.sum():g}. If they are logits, name them logits "
-                "(logit_CLASS in a CSV).",
+                "(logit_CLASS in a CSV); if they are percentages, divide them by 100.",
                 bad,
             )
 
     def classes(self, width: int) -> list[str]:
         if "classes" not in self.arrays:
             return [str(index) for index in range(width)]
-        classes = self.column("classes", width).astype(str).tolist()
+        classes = self.column("classes", width).tolist()
+        if not self.is_ours:  # a run's classes stay as it was trained with them
+            classes = names.name_classes(self.path, classes, sort=False)[0]
         if len(set(classes)) < width:
-            self.refuse(f"every class needs a name of its own, got {listed(classes)}.")
+            given = listed(self.arrays["classes"].ravel())
+            self.refuse(f"every class needs a name of its own, got {given}.")
         return classes
 
     def labels(self, labels: np.ndarray, classes: list[str]) -> np.ndarray:
-        if labels.dtype.kind in "US":
-            names, inverse = np.unique(labels.astype(str), return_inverse=True)
-            index = {name: i for i, name in enumerate(classes)}
-            indices = np.array([index.get(name, -1) for name in names.tolist()])[inverse]
-            rule = f"one of the classes {listed(classes)}"
+        rule = f"one of the classes {listed(classes)}"
+        if labels.dtype.kind in "USO":
+            named, places = names.name_classes(self.path, labels.tolist())
+            indices = names.find_classes(named, classes)[places]
         else:
-            indices = self.finite("labels", labels)
-            rule = f"a class index from 0 to {len(classes) - 1}"
+            indices = self.numbered(self.finite("labels", labels), classes)
+            rule = f"a class index from 0 to {len(classes) - 1}, or {rule}"
         bad = (indices < 0) | (indices >= len(classes)) | (indices % 1 != 0)
         if bad.any():
             self.refuse(f"the label {labels[bad.argmax()]} is unknown. It must be {rule}.", bad)
         return indices.astype(np.int64)
+
+    def numbered(self, labels: np.ndarray, classes: list[str]) -> np.ndarray:
+        """Numbers can be the classes themselves, as in scikit-learn, or their columns."""
+        if self.is_ours or "classes" not in self.arrays:
+            return labels
+        values, places = np.unique(labels, return_inverse=True)
+        named = names.find_classes(map(names.spelling, values.tolist()), classes)
+        by_name = self.arrays["classes"].dtype.kind not in "US"
+        can_name, can_index = named.min() >= 0, np.isin(values, range(len(classes))).all()
+        if can_name != can_index:
+            by_name = can_name
+        elif can_name and (named != values).any():
+            taken, other = ("classes", "column numbers")[:: 1 if by_name else -1]
+            warn(
+                f"The labels in {self.path} are taken as {taken}, but could also be {other}, as "
+                f"the classes are {listed(classes)}. To leave no doubt, save each label's class as "
+                "text."
+            )
+        return named[places] if by_name else labels

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from keras_selcurr import files
+from keras_selcurr.runs.damage import reading
 
 Arrays = dict[str, np.ndarray]
+REDO = "delete it, and the same command computes it again."
 
 
 class Store:
@@ -25,7 +27,7 @@ class Store:
         """The stage's arrays, and in `seconds` the time that they first took."""
         path = self.file(stage, inputs)
         if path.exists():
-            with np.load(path) as stored:
+            with reading(path, REDO), np.load(path) as stored:
                 return dict(stored)
         began = time.perf_counter()
         arrays = compute()

@@ -1,5 +1,6 @@
 """From raw inputs to a body's features."""
 
+import contextlib
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,6 +29,17 @@ def load_tokenizer(config: Config, facts: Facts, saved: Path | None = None) -> A
 
     most = config.model.max_tokens
     return Tokenizer.load(saved, most) if saved else Tokenizer.of_body(resolved(config.body), most)
+
+
+@contextlib.contextmanager
+def without_tf32() -> Iterator[None]:
+    """GPUs since Ampere multiply with 10 bits by default, which gives other scores than a CPU."""
+    before = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(before)
 
 
 def batch_size(image_shape: tuple[int, ...] | None) -> int:
@@ -76,5 +88,6 @@ class Encoder:
                 yield self.run(x[:, : max(1, (x >= 0).sum(axis=1).max())] if self._is_text else x)
                 progress.advance(len(x))
 
+    @without_tf32()
     def features(self, inputs: Any, stage: str) -> np.ndarray:
         return np.concatenate([features.numpy() for features in self.batches(inputs, stage)])

@@ -12,6 +12,7 @@ from keras import ops
 from keras_selcurr import files
 from keras_selcurr.data import pixels
 from keras_selcurr.data.listing import Shape
+from keras_selcurr.data.values import over_white
 from keras_selcurr.serving.network import Network
 from keras_selcurr.stats import selectors
 from keras_selcurr.stats.decision import Decision
@@ -76,9 +77,7 @@ def _image_signatures(answer: Answer, shape: Shape) -> dict[str, Any]:
             tf.io.is_jpeg(encoded),
             # The default, faster transform gives other pixels than training saw.
             lambda: tf.io.decode_jpeg(encoded, 3, dct_method="INTEGER_ACCURATE"),
-            lambda: tf.cast(
-                pixels.over_white(tf.cast(tf.io.decode_png(encoded, 4), tf.int32)), tf.uint8
-            ),
+            lambda: tf.cast(over_white(tf.cast(tf.io.decode_png(encoded, 4), tf.int32)), tf.uint8),
         )
         image = pixels.resize(image, size)
         return pixels.to_grey(image) if channels == 1 else image

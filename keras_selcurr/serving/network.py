@@ -8,13 +8,15 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_selcurr import files
 from keras_selcurr.config.bodies import is_custom
 from keras_selcurr.data.examples import Examples
-from keras_selcurr.errors import InputError
+from keras_selcurr.errors import InputError, out_of_memory
 from keras_selcurr.models.classifier import build_classifier
+from keras_selcurr.runs.damage import CHECKSUMS, reading
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.runs.folder import RunFolder
-from keras_selcurr.serving.encoder import Encoder, load_tokenizer
+from keras_selcurr.serving.encoder import Encoder, load_tokenizer, without_tf32
 from keras_selcurr.stats import selectors
 from keras_selcurr.stats.predictions import Predictions
 from keras_selcurr.stats.tuning import Tuning
@@ -58,24 +60,24 @@ class Network:
     def of_run(cls, run: RunFolder, body: str | None = None) -> Self:
         """`body` is the user's word that the run's `module:function` may be imported."""
         config, facts = run.config(), run.facts()
-        if body not in (None, config.body):
-            raise InputError(f"The body of {run.path} is {config.body}, got --body {body}.")
         try:
             if is_custom(body):
                 classifier = build_classifier(config, facts)
                 classifier.load_weights(run.model_file)
             else:
                 classifier = keras.saving.load_model(run.model_file, compile=False, safe_mode=True)
-        except InputError:
-            raise
         except Exception as error:
+            if isinstance(error, InputError) or out_of_memory(error):
+                raise
+            cause = (str(error) or repr(error)).splitlines()[0][:200]
             trust = f" If you trust its code, add --body {config.body}."
             raise InputError(
-                f"{run.model_file} cannot be loaded: {str(error).splitlines()[0][:200]}"
+                f"{run.model_file} cannot be loaded: {cause}"
                 + (trust if is_custom(config.body) else "")
             ) from error
         flips = config.inference.flips and bool(config.augmentation.flip)
-        return cls(classifier, facts, load_tokenizer(config, facts, run.tokenizer), flips)
+        tokenizer = _stored_tokenizer(run, classifier) if facts.kind == "text" else None
+        return cls(classifier, facts, tokenizer, flips)
 
     def logits(self, features: Tensor) -> Tensor:
         return self.prediction(features)[..., : len(self.facts.classes)]
@@ -100,6 +102,7 @@ class Network:
     def outputs(self, examples: Examples, stage: str) -> Outputs:
         return self.outputs_of(self.encoder.batches(self.encoder.prepared(examples.inputs), stage))
 
+    @without_tf32()
     def outputs_of(self, batches: Iterable[Tensor]) -> Outputs:
         """From batches of features."""
         functions = {"logits": self.logits, **self.feature_scores}
@@ -124,3 +127,18 @@ class Network:
             temperature=tuning.temperature,
             rows=rows,
         )
+
+
+def _stored_tokenizer(run: RunFolder, classifier: keras.Model) -> Any:
+    with reading(settings := run.tokenizer / "tokenizer.json", run.retrain):
+        files.read_json(settings)
+    vocabulary = next(iter(sorted(run.tokenizer.glob("vocab*"))), run.tokenizer / "vocabulary.txt")
+    with reading(vocabulary, run.retrain):
+        tokenizer = load_tokenizer(run.config(), run.facts(), run.tokenizer)
+        if not (run.tokenizer / CHECKSUMS).exists():
+            # Half a vocabulary loads without an error. A body has at most a few rows to spare.
+            inner = classifier.get_layer("body").layers
+            rows = [getattr(layer, "vocabulary_size", None) or 0 for layer in inner]
+            if tokenizer.pieces.vocabulary_size() < 0.9 * max(rows):
+                raise EOFError
+    return tokenizer

@@ -2,7 +2,8 @@
 
 The fallback procedure over a grid of thresholds that is fixed without labels. Walking from strict
 to loose, δ/5 joins the test level at each of five coverages; a pass carries the level on and a
-failure spends it. The chance of any false pass is at most δ, monotone risk or not.
+failure spends it. Starts that lie too early to pass alone pool their shares. The chance of any
+false pass is at most δ, monotone risk or not.
 """
 
 import math
@@ -30,17 +31,27 @@ def certified_threshold(curve: Curve, max_risk: float, delta: float) -> float:
     return curve.threshold(point)
 
 
+def _starts(total: int, max_risk: float, delta: float) -> np.ndarray:
+    """The number of accepted examples at which each share of δ joins. It depends on no label."""
+    share = delta / len(_STARTS)
+    alone, starts = examples_needed(max_risk, share), np.array(_STARTS) * total
+    if pooled := int(np.sum(starts < alone)):
+        # The pool begins where its sum can first pass, but at no smaller a coverage than it will
+        # once more examples take a share from it. Otherwise more data could lose a certificate.
+        later = examples_needed(max_risk, max(1, pooled - 1) * share) / alone * starts[pooled - 1]
+        starts[:pooled] = max(examples_needed(max_risk, pooled * share), later)
+    return np.ceil(starts - 1e-9)
+
+
 def _loosest_pass(curve: Curve, max_risk: float, delta: float) -> int | None:
     total = curve.accepted[-1]
-    points = np.unique(curve.reaching(np.ceil(_GRID * total - 1e-9)))
+    starts = _starts(total, max_risk, delta)
+    if starts[0] > total:
+        return None
+    points = np.unique(curve.reaching(np.append(np.ceil(_GRID * total - 1e-9), starts)))
     accepted = curve.accepted[points]
-    share = delta / len(_STARTS)
-    least = examples_needed(max_risk, share)
-    if least > total:
-        # No start can pass alone, so they all meet where their sum can.
-        least = max(examples_needed(max_risk, delta), math.ceil(_STARTS[-1] * total))
-    starts = np.searchsorted(accepted, [max(least, start * total) for start in _STARTS])
-    added = share * np.bincount(starts, minlength=len(points) + 1)[:-1]
+    joining = np.bincount(np.searchsorted(accepted, starts), minlength=len(points))
+    added = delta * joining / len(_STARTS)
     p_values = bdtr(curve.errors[points], accepted, max_risk)
     if p_values.min() > delta:
         return None
@@ -54,12 +65,16 @@ def _loosest_pass(curve: Curve, max_risk: float, delta: float) -> int | None:
     return loosest
 
 
+def refusal(max_risk: float, delta: float, examples: int) -> str:
+    return (
+        f"No threshold can be certified at {100 * max_risk:g}% risk with {100 * (1 - delta):g}% "
+        f"confidence from {examples:,} examples."
+    )
+
+
 def _what_would_work(curve: Curve, max_risk: float, delta: float) -> str:
     total = int(curve.accepted[-1])
-    advice = [
-        f"No threshold can be certified at {100 * max_risk:g}% risk with {100 * (1 - delta):g}% "
-        f"confidence from {total:,} examples."
-    ]
+    advice = [refusal(max_risk, delta, total)]
     larger = (float(f"{max_risk * 1.05**step:.2g}") for step in range(1, 600))
     for risk in dict.fromkeys(risk for risk in larger if max_risk < risk < 1):
         if (point := _loosest_pass(curve, risk, delta)) is not None:

@@ -52,10 +52,15 @@ def decide(held_out: Predictions, selector: str, goal: Goal) -> Decision:
         return Decision(selector, threshold, goal.coverage)
     certify = held_out.rows.get("certify", np.ones(len(held_out), bool))
     if not certify.any():
-        raise InputError("No example is left to certify with: all were used for tuning.")
+        raise InputError(
+            "No example is left to certify with: all trained or tuned the model, or are like or in "
+            "a group with those that did. Give new examples."
+        )
     curve = Curve.of(held_out.confidence[certify], held_out.wrong[certify])
     threshold = certified_threshold(curve, goal.max_risk, goal.delta)
     certificate = {"max_risk": goal.max_risk, "delta": goal.delta, "examples": int(certify.sum())}
+    if np.any(held_out.rows.get("grouped", False)):
+        return Decision(selector, threshold, None, certificate | {"unit": "group"})
     return Decision(selector, threshold, None, certificate)
 
 

@@ -13,8 +13,9 @@ from scipy.special import softmax
 class Predictions:
     """`logits` and `probabilities` are temperature-scaled; `confidence` is the score in use.
 
-    `rows` holds further arrays with one value an example: `examples` (names), `hashes`, the
-    masks `tune`, `certify` and `spent`, and `score_NAME` for each selector.
+    `rows` holds further arrays with one value an example: `examples` (names), those of
+    `Marks`, the masks `tune`, `certify`, `grouped` and `spent`, and `score_NAME` for each selector.
+    `given` names the arrays that a file held, where the others were computed from them.
     """
 
     classes: list[str]
@@ -24,6 +25,7 @@ class Predictions:
     confidence: np.ndarray
     temperature: float = 1.0
     rows: dict[str, np.ndarray] = field(default_factory=dict)
+    given: frozenset[str] = frozenset()
 
     @classmethod
     def from_logits(

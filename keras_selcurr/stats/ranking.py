@@ -65,6 +65,13 @@ class Curve:
         if point == len(self.scores) - 1:
             # Accept everything, also inputs less confident than any seen so far.
             return ACCEPT_ALL
-        above, below = self.scores[point : point + 2]
-        middle = above / 2 + below / 2
-        return float(middle if middle > below else above)
+        return between(self.scores[point + 1], self.scores[point])
+
+
+def between(below: np.floating, above: np.floating) -> float:
+    """A threshold that accepts `above` and not `below`, also once it is rounded to float32."""
+    middle = above / 2 + below / 2
+    with np.errstate(over="ignore"):
+        if np.float32(middle) == np.float32(below) < np.float32(above):
+            middle = np.nextafter(middle, above)
+    return float(middle if middle > below else above)

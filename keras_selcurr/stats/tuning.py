@@ -36,13 +36,14 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
     return float(np.float32(math.exp(best.x))) if best.fun < loss(0) else 1.0
 
 
-def divide(groups: np.ndarray, seed: int, tune_share: float = 1 / 3) -> dict[str, np.ndarray]:
+def divide(
+    groups: np.ndarray, seed: int, tune_share: float = 1 / 3, barred: np.ndarray | None = None
+) -> dict[str, np.ndarray]:
     """The masks `tune`, a third of the groups, and `certify`, one example of every other group."""
     random = np.random.default_rng([seed, 1])
-    shuffled = random.permutation(len(groups))
-    names, first = np.unique(groups[shuffled], return_index=True)
-    tuning = random.permutation(names)[: math.ceil(len(names) * tune_share)]
-    tune_mask = np.isin(groups, tuning)
+    shuffled, names = random.permutation(len(groups)), np.unique(groups)
+    tune_mask = np.isin(groups, random.permutation(names)[: math.ceil(len(names) * tune_share)])
+    allowed = shuffled if barred is None else shuffled[~barred[shuffled]]
     one_of_each = np.zeros(len(groups), bool)
-    one_of_each[shuffled[first]] = True
+    one_of_each[allowed[np.unique(groups[allowed], return_index=True)[1]]] = True
     return {"tune": tune_mask, "certify": one_of_each & ~tune_mask}

@@ -10,7 +10,9 @@ import keras
 import numpy as np
 
 from keras_selcurr import files
+from keras_selcurr.runs.damage import reading
 from keras_selcurr.runs.folder import History
+from keras_selcurr.runs.store import REDO
 
 
 @dataclass
@@ -37,7 +39,7 @@ class Checkpoint:
     def restore(self) -> Position:
         if not self.path.exists():
             return Position()
-        with files.open_npz(self.path) as archive:
+        with reading(self.path, REDO), files.open_npz(self.path) as archive:
             for i, variable in enumerate(self.variables):
                 variable.assign(files.read_array(archive, str(i)))
             return Position(**json.loads(str(np.asarray(files.read_array(archive, "position")))))

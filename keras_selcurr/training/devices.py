@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -11,6 +13,10 @@ import tensorflow as tf
 from tensorflow.python.data.ops import multi_device_iterator_ops
 
 from keras_selcurr.config.cluster import cluster
+from keras_selcurr.progress import warn
+
+# NVIDIA's driver on Linux, and under WSL.
+_DRIVER_FILES = (Path("/dev/nvidiactl"), Path("/usr/lib/wsl/lib/libcuda.so"))
 
 
 def devices() -> list[str]:
@@ -21,6 +27,17 @@ def devices() -> list[str]:
 
 def on_gpu() -> bool:
     return devices()[0].startswith("GPU")
+
+
+def warn_of_unused_gpu() -> None:
+    """TensorFlow says so too, but only in the log that we hide."""
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    found = tf.config.list_physical_devices("GPU")
+    if not (hidden or found) and any(file.exists() for file in _DRIVER_FILES):
+        warn(
+            "This machine has an NVIDIA driver, but TensorFlow could load no GPU, so training runs "
+            'on the CPU. Install with pip install ".[gpu]"; TF_CPP_MIN_LOG_LEVEL=0 shows the cause.'
+        )
 
 
 @functools.cache

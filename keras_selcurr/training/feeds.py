@@ -27,9 +27,13 @@ def build_curriculum(
         return Batches(x, y, **shared)
     if c.kind == "mask":
         confidence = as_confidence(resolved(difficulty))
-        return ConfidenceCurriculum(
+        mask = ConfidenceCurriculum(
             x, y, confidence, admitted=c.admitted, mask_epochs=resolved(c.mask_epochs), **shared
         )
+        is_cut = steps == config.training.max_steps or steps <= len(mask)
+        if steps and is_cut and c.mask_epochs == 1:  # one epoch may be more than a third of the run
+            mask.epoch_steps = min(len(mask), math.ceil(steps / 3))
+        return mask
     pacing = ExponentialPacing(c.start, c.growth, resolved(c.step_length))
     coverage = config.coverage if c.kind == "coverage" else 1
     curriculum = CoverageCurriculum(

@@ -8,10 +8,11 @@ from typing import Any
 
 import keras
 
-from keras_selcurr.config.schema import Config, resolved
+from keras_selcurr.config.recipes import total_steps
 from keras_selcurr.data.prepare import Job
+from keras_selcurr.losses.replicas import own_noise
 from keras_selcurr.models.classifier import build_classifier
-from keras_selcurr.progress import Progress
+from keras_selcurr.progress import Progress, warn
 from keras_selcurr.runs.difficulty_file import Scores
 from keras_selcurr.runs.folder import History
 from keras_selcurr.signals import on_stop
@@ -39,9 +40,10 @@ class Inputs:
     frozen_body: keras.Model | None = None
 
 
-def total_steps(config: Config, examples: int) -> int:
-    steps = resolved(config.epochs) * math.ceil(examples / resolved(config.batch_size))
-    return min(steps, config.training.max_steps or steps)
+def new_classifier(job: Job, frozen_body: keras.Model | None = None) -> keras.Model:
+    """Untrained, on the devices that will train it. This fetches any pretrained weights."""
+    with devices.strategy().scope():
+        return build_classifier(job.config, job.facts, frozen_body)
 
 
 def fit(
@@ -51,17 +53,24 @@ def fit(
     checkpoint_file: Path,
     stage: str,
     on_epoch: Callable[[History], None] = lambda _: None,
+    classifier: keras.Model | None = None,
 ) -> tuple[keras.Model, History]:
+    """`classifier` is the job's `new_classifier`, if that has been built already."""
     config, train = job.config, job.splits.train
     steps = total_steps(config, len(train))
     batches = build_curriculum(config, inputs.train, train.labels, scores.difficulty, steps)
     per_epoch, easy = len(batches), easy_examples(config, train.labels, scores.difficulty)
+    if (reached := batches.share_in_play(steps - 1)) < 1:
+        warn(
+            f"The run ends after {steps:,} steps with only {reached:.1%} of the training data in "
+            "play. Train for longer, or lower curriculum.step_length or curriculum.mask_epochs."
+        )
     validation = {}
     if inputs.validation is not None:
         feed = ValidationFeed(config, inputs.validation, job.splits.validation.labels)
         validation = {"validation_data": devices.prefetched(feed), "validation_steps": len(feed)}
+    classifier = new_classifier(job, inputs.frozen_body) if classifier is None else classifier
     with devices.strategy().scope():
-        classifier = build_classifier(config, job.facts, inputs.frozen_body)
         trainer = build_trainer(classifier, config)
         smoothing = class_smoothing(config, train, len(job.facts.classes), scores)
         objective = build_objective(config, len(train), smoothing)
@@ -75,6 +84,7 @@ def fit(
         position = checkpoint.restore()
     with (
         speed.applied(speed.choose(config), classifier),
+        own_noise(trainer),
         Progress(stage, steps, position.step) as progress,
     ):
         monitor = Monitor(position, steps, batches, checkpoint, progress, average.after, on_epoch)

@@ -5,19 +5,31 @@ import numpy as np
 from keras_selcurr.config.bodies import is_custom
 from keras_selcurr.data.prepare import Job
 from keras_selcurr.runs.store import Arrays, Store
-from keras_selcurr.serving.encoder import Encoder
+from keras_selcurr.serving.encoder import Encoder, load_tokenizer
 from keras_selcurr.training.fit import Inputs
 
 _SPLITS = ("train", "validation")
 
 
-def model_inputs(job: Job, encoder: Encoder, store: Store) -> tuple[Inputs, float]:
-    """The inputs, and the seconds that a frozen body took over them."""
-    if job.config.model.frozen:
-        train, validation = (frozen_features(job, encoder, split, store) for split in _SPLITS)
-        inputs = Inputs(train["features"], validation["features"], encoder.body)
-        return inputs, float(train["seconds"])
-    return Inputs(*(encoder.prepared(getattr(job.splits, s).inputs) for s in _SPLITS)), 0.0
+class InputMaker:
+    """Making one fetches the tokenizer and any frozen body, so that mistakes show early."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.frozen = Encoder.untrained(job.config, job.facts) if job.config.model.frozen else None
+        self.frozen_body = self.frozen and self.frozen.body
+        self.tokenizer = (
+            self.frozen.tokenizer if self.frozen else load_tokenizer(job.config, job.facts)
+        )
+
+    def make(self, store: Store) -> tuple[Inputs, float]:
+        """The inputs, and the seconds that a frozen body took over them."""
+        if self.frozen:
+            train, validation = (frozen_features(self.job, self.frozen, s, store) for s in _SPLITS)
+            inputs = Inputs(train["features"], validation["features"], self.frozen_body)
+            return inputs, float(train["seconds"])
+        raw = (getattr(self.job.splits, split).inputs for split in _SPLITS)
+        return Inputs(*(raw if self.tokenizer is None else map(self.tokenizer.encode, raw))), 0.0
 
 
 def frozen_features(job: Job, encoder: Encoder, split: str, store: Store) -> Arrays:

@@ -8,7 +8,7 @@ from typing import Any
 import keras
 
 from keras_selcurr.curricula.batches import Batches
-from keras_selcurr.errors import SelcurrError, Stopped
+from keras_selcurr.errors import Stopped, diverged
 from keras_selcurr.progress import Progress
 from keras_selcurr.runs.folder import History
 from keras_selcurr.training.checkpoint import Checkpoint, Position
@@ -117,10 +117,3 @@ def _figures(logs: dict[str, Any], prefix: str = "") -> dict[str, float]:
         for key in (f"{prefix}selective_{name}", f"{prefix}{name}")
         if key in logs
     }
-
-
-def diverged(symptom: str) -> SelcurrError:
-    return SelcurrError(
-        f"{symptom}, so nothing was exported. The likely cause is a learning rate that is too "
-        "high: lower training.learning_rate, and run again with --overwrite."
-    )

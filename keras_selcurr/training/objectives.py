@@ -48,8 +48,10 @@ def build_objective(config: Config, examples: int, smoothing: np.ndarray) -> Obj
         kind: Any = SelectiveLoss
         if is_guided(config):
             kind = functools.partial(GuidedSelectiveLoss, teaching=o.teaching)
+        # `compile` multiplies this loss by α, and β belongs to the whole.
+        entropy = o.entropy / o.alpha if o.alpha else 0
         selective = kind(
-            config.coverage, penalty=o.penalty, form=o.form, smoothing=smoothing, entropy=o.entropy
+            config.coverage, penalty=o.penalty, form=o.form, smoothing=smoothing, entropy=entropy
         )
         return Objective(
             {"selective": selective, "auxiliary": ConfidenceAwareLoss(smoothing)},

@@ -105,12 +105,7 @@ class ByteDropout(layers.Dropout):
         if not training or self.noise_shape is not None or not 0.05 <= self.rate <= 0.95:
             return super().call(inputs, training=training)
         dropped, size = round(self.rate * 256), tf.size(inputs)
-        # Every replica holds the same generator state, but must draw its own mask.
-        context = tf.distribute.get_replica_context()
-        replica = context.replica_id_in_sync_group if context else 0
-        seed = tf.cast(self.seed_generator.next(), tf.int64) + [1 << 32, 0] * tf.cast(
-            replica, tf.int64
-        )
+        seed = tf.cast(self.seed_generator.next(), tf.int64)
         words = tf.random.stateless_uniform([(size + 3) // 4], seed, None, None, tf.int32)
         noise = tf.reshape(tf.reshape(tf.bitcast(words, tf.uint8), [-1])[:size], tf.shape(inputs))
         return inputs * (tf.cast(noise >= dropped, inputs.dtype) * (256 / (256 - dropped)))

@@ -26,9 +26,6 @@ from keras_selcurr.training import devices
 def connected() -> Iterator[None]:
     """Join the cluster, which must come before any other use of TensorFlow."""
     place = cluster()
-    if place.workers == 1:
-        yield
-        return
     say(f"This is worker {place.rank} in a cluster of {place.workers}. Waiting for the others.")
     try:
         devices.strategy()

@@ -8,7 +8,9 @@ from typing import Any
 from keras_selcurr import files
 from keras_selcurr.config.presets import METHODS
 from keras_selcurr.errors import InputError
+from keras_selcurr.runs.damage import reading
 from keras_selcurr.runs.folder import History, RunFolder
+from keras_selcurr.stats.predictions import Predictions
 
 _NOT_AN_ARM = ("name", "method", "seed", "coverage")
 
@@ -29,6 +31,11 @@ class Trial:
     def name(self) -> str:
         return self.settings["name"] or self.settings["method"]
 
+    def predictions(self) -> Predictions:
+        stored = self.run.predictions(self.split)
+        assert stored is not None
+        return stored.unspent()
+
     @property
     def goal(self) -> str:
         if certificate := self.metrics["certificate"]:
@@ -47,7 +54,7 @@ def find(paths: Sequence[Path], warnings: list[str]) -> tuple[list[Trial], list[
         runs = (
             [path]
             if RunFolder(path).is_run
-            else [f.parent for f in sorted(path.glob("*/run.json"))]
+            else [inner for inner in sorted(path.glob("*/")) if RunFolder(inner).is_run]
         )
         loose = [] if runs or (path / "sweep.json").exists() else sorted(path.glob("*.json"))
         if not runs and not loose:
@@ -58,7 +65,8 @@ def find(paths: Sequence[Path], warnings: list[str]) -> tuple[list[Trial], list[
         folders |= {run.resolve(): run for run in runs}
         results += loose
         if (path / "sweep.json").exists():
-            planned = files.read_json(path / "sweep.json")["runs"]
+            with reading(path / "sweep.json", "run the sweep again, which keeps its runs."):
+                planned = files.read_json(path / "sweep.json")["runs"]
             if missing := sum(not (path / name / "run.json").exists() for name in planned):
                 warnings.append(f"{missing} of the {len(planned)} runs of {path} have not begun.")
     trials = [trial for path in folders.values() if (trial := _trial(path, warnings))]
@@ -67,7 +75,7 @@ def find(paths: Sequence[Path], warnings: list[str]) -> tuple[list[Trial], list[
 
 def _trial(path: Path, warnings: list[str]) -> Trial | None:
     if not RunFolder(path).metrics_file.exists():
-        warnings.append(f"{path} has not finished, and is left out.")
+        warnings.append(f"{path} has not finished: it has no metrics.json, and is left out.")
         return None
     run = RunFolder.finished(path)
     metrics = run.metrics()
@@ -77,9 +85,8 @@ def _trial(path: Path, warnings: list[str]) -> Trial | None:
     settings = run.config().flat()
     if settings["selector"] != "auto":
         settings["selector"] = metrics["selector"]  # calibrate may have changed it
-    seconds = sum(files.read_json(run.cost_file).values()) if run.cost_file.exists() else None
     test_data = f"{run.facts().fingerprints['test']}/{metrics['test']['examples']}"
-    return Trial(run, settings, metrics, run.history(), test_data, seconds)
+    return Trial(run, settings, metrics, run.history(), test_data, run.seconds())
 
 
 def group(trials: list[Trial]) -> dict[str, list[Trial]]:

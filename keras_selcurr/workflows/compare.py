@@ -13,7 +13,6 @@ from keras_selcurr.errors import InputError, listed, suggestion
 from keras_selcurr.progress import warn
 from keras_selcurr.report.comparison import MEASURES
 from keras_selcurr.runs.original_results import read_original_results
-from keras_selcurr.runs.predictions_file import read_predictions
 from keras_selcurr.stats.ranking import Curve
 from keras_selcurr.stats.repeats import paired_difference, spread
 from keras_selcurr.workflows.arms import Trial, find, group
@@ -97,12 +96,16 @@ def _steps_to_converge(trial: Trial, trials: list[Trial]) -> float | None:
     peers = [
         t for t in trials if t.history and all(t.settings[k] == trial.settings[k] for k in keys)
     ]
+    if not trial.history or all(_losses(peer) == _losses(trial) for peer in peers):
+        return None  # it would be measured against itself
     # Without a run that has no curriculum, the target is the lowest loss that every peer reached.
     yardsticks = [peer for peer in peers if peer.settings["curriculum.kind"] == "none"] or peers
-    if not trial.history:
-        return None
     target = max(min(row["val_loss"] for row in peer.history) for peer in yardsticks)
     return next((row["step"] for row in trial.history if row["val_loss"] <= target), None)
+
+
+def _losses(trial: Trial) -> list[float]:
+    return [row["val_loss"] for row in trial.history]
 
 
 Measured = list[tuple[Trial, dict[str, float | None]]]
@@ -182,7 +185,7 @@ def _curves(cells: dict[tuple[str, str], list[Trial]]) -> dict[str, list[Any]]:
     for (arm, goal), cell in cells.items():
         risks = []
         for trial in cell:
-            shown = read_predictions(trial.run.predictions_file(trial.split)).unspent()
+            shown = trial.predictions()
             curve = Curve.of(shown.scores[trial.metrics["selector"]], shown.wrong)
             risks.append(curve.risk_at(COVERAGES))
         curves.setdefault(goal, []).append((arm, COVERAGES, np.mean(risks, axis=0)))

@@ -8,14 +8,15 @@ from typing import Any
 
 from keras_selcurr import files
 from keras_selcurr.config.schema import Config, check_rate
-from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError
 from keras_selcurr.progress import warn
 from keras_selcurr.report.view import View
+from keras_selcurr.runs import held_out
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.runs.predictions_file import read_predictions
 from keras_selcurr.stats import metrics as stats
 from keras_selcurr.stats.decision import Decision, coverage_threshold
+from keras_selcurr.stats.eligibility import Marks
 from keras_selcurr.stats.predictions import Predictions
 from keras_selcurr.workflows.calibrate_file import GIVEN
 from keras_selcurr.workflows.views import predictions_view, run_view
@@ -75,7 +76,7 @@ def _evaluation(about: dict[str, Any], predictions: Predictions) -> Evaluation:
 def _at_coverage(
     run: RunFolder, about: dict[str, Any], coverage: float
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    validation = run.predictions("validation")
+    validation = held_out.latest(run)
     if validation is None:
         raise InputError(
             f"--coverage takes its threshold from validation, and {run.path} was imported without "
@@ -96,14 +97,15 @@ def _own_test(run: RunFolder) -> Predictions:
 def _new(
     run: RunFolder, source: str | os.PathLike[str], body: str | None
 ) -> tuple[Predictions, dict[str, Any]]:
-    start_tensorflow()
-    from keras_selcurr.serving.network import Network
     from keras_selcurr.workflows import gallery, new_data
 
-    examples = new_data.read_new_data(run, source, "test")
-    if trained := new_data.was_trained_on(run, examples).sum():
-        warn(f"The model trained on {trained:,} of these examples, which flatters the figures.")
-    predictions = new_data.predict_new_data(run, Network.of_run(run, body), examples)
+    trained, examples = run.trained(), new_data.read_new_data(run, source, "test")
+    if seen := trained.include(Marks.of(vars(examples)), examples.groups).sum():
+        warn(
+            f"The model trained on {seen:,} of these examples, or on their groups, which flatters "
+            "the figures."
+        )
+    predictions = new_data.predict_new_data(run, new_data.load_network(run, body), examples)
     return predictions, gallery.collect_gallery(examples, predictions)["mistakes"]
 
 

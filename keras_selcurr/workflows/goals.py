@@ -1,9 +1,9 @@
 """The flags that say where the cut should be."""
 
-from typing import Any
+from typing import Any, get_args
 
-from keras_selcurr.config.schema import check_rate
-from keras_selcurr.errors import InputError
+from keras_selcurr.config.schema import Selector, check_rate
+from keras_selcurr.errors import InputError, suggestion
 from keras_selcurr.stats.decision import Goal
 
 
@@ -18,6 +18,13 @@ def parse_goal(coverage: float | None, max_risk: float | None, delta: float | No
     if delta is not None:
         raise InputError("--delta is the chance that a certificate fails, so it needs --max-risk.")
     return None if coverage is None else Goal(check_rate(coverage, "--coverage", one_allowed=True))
+
+
+def check_selector(selector: str | None) -> str | None:
+    known = get_args(Selector)
+    if selector is not None and selector.lower() not in known:
+        raise InputError(f"There is no selector {selector}. {suggestion(selector, known)}")
+    return selector and selector.lower()
 
 
 def stored_goal(metrics: dict[str, Any]) -> Goal | None:

@@ -12,19 +12,17 @@ from keras_selcurr.config.schema import Config, resolved
 from keras_selcurr.data import splitting
 from keras_selcurr.data.examples import Splits
 from keras_selcurr.data.listing import Shape
-from keras_selcurr.data.prepare import Job, describe, pixel_statistics
+from keras_selcurr.data.prepare import Dataset, Job, describe, pixel_statistics
 from keras_selcurr.data.sources import list_source, read_examples
+from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError, listed
-from keras_selcurr.models.classifier import build_classifier
 from keras_selcurr.models.original_checkpoint import OriginalCheckpoint, read_original
 from keras_selcurr.progress import say, warn
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.runs.folder import RunFolder
-from keras_selcurr.serving.network import Network
 from keras_selcurr.stats.decision import Decision
 from keras_selcurr.stats.ranking import ACCEPT_ALL
 from keras_selcurr.stats.tuning import Tuning
-from keras_selcurr.workflows.conclude import conclude, provenance
 from keras_selcurr.workflows.publish import Outcome, publish
 
 # The name of each output, by the original's --dataset.
@@ -66,16 +64,21 @@ def import_original(request: Request, run: RunFolder, overwrite: bool) -> None:
         splits, found = _splits(config, shape)
         classes, order = _classes(request, checkpoint, found)
         facts = describe(splits, "image", classes, shape, pixels or pixel_statistics(splits.train))
+    start_tensorflow()
+    from keras_selcurr.models.classifier import build_classifier
+    from keras_selcurr.serving.network import Network
+    from keras_selcurr.workflows.conclude import conclude, provenance
+
     classifier = build_classifier(config, facts)
     checkpoint.load_into(classifier, order)
     network = Network(classifier, facts)
     with run.locked():
         run.check_writable(replace=overwrite)
-        run.begin(config, facts)
+        run = run.begin(config, facts)
         with files.atomic(run.model_file) as file:
             classifier.save(file)
         if splits is not None:
-            conclude(run, Job(config, facts, splits), network)
+            conclude(run, Job(config, Dataset(facts, splits, config.data.split_seed)), network)
         elif config.method == "plain":
             warn("A baseline has no threshold, so it accepts everything until calibrate --data.")
             publish(

@@ -5,20 +5,34 @@ from pathlib import Path
 from typing import Any
 
 from keras_selcurr.data.unlabelled import expand
+from keras_selcurr.environment import start_tensorflow
+from keras_selcurr.errors import listed
+from keras_selcurr.progress import warn
 from keras_selcurr.runs.folder import RunFolder
-from keras_selcurr.serving.served import Served
 
 
-def predict_files(run: RunFolder, paths: Sequence[Path]) -> list[dict[str, Any]]:
+def predict_files(
+    run: RunFolder, paths: Sequence[Path], skip_broken: bool = False
+) -> list[dict[str, Any]]:
+    """A row for every input. One that is skipped has no label, and is not accepted."""
     facts, settings = run.facts(), run.config().data
     inputs = [pair for path in paths for pair in expand(path, facts.kind, settings)]
-    answers = Served(run.require_export(), facts).answer([item for _, item in inputs])
-    return [
-        {
-            "input": name,
-            "label": str(answers.label[row]),
-            "confidence": float(answers.confidence[row]),
-            "accept": bool(answers.accept[row]),
-        }
-        for row, (name, _) in enumerate(inputs)
+    start_tensorflow()
+    from keras_selcurr.serving.served import Served
+
+    served, items, broken = Served(run), [item for _, item in inputs], dict[int, str]()
+    if skip_broken:
+        answers, broken = served.answer_readable(items)
+    else:
+        answers = served.answer(items, "Mend or remove them, or add --skip-broken.")
+    if broken:
+        skipped = (f"{inputs[row][0]} ({reason})" for row, reason in broken.items())
+        warn(f"Pictures that cannot be read get no label: {listed(skipped)}.")
+    rows: list[dict[str, Any]] = [
+        {"input": name, "label": None, "confidence": None, "accept": False} for name, _ in inputs
     ]
+    if answers is not None:
+        for place, row in enumerate(row for i, row in enumerate(rows) if i not in broken):
+            for key in ("label", "confidence", "accept"):
+                row[key] = getattr(answers, key)[place].item()
+    return rows

@@ -2,20 +2,21 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from keras_selcurr import files
-from keras_selcurr.report.pages import run_page
+from keras_selcurr.runs.damage import seal
 from keras_selcurr.runs.facts import FORMAT
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.runs.predictions_file import write_predictions
-from keras_selcurr.serving.export import export
-from keras_selcurr.serving.network import Network
 from keras_selcurr.stats.decision import Decision
 from keras_selcurr.stats.metrics import evaluate
 from keras_selcurr.stats.predictions import Predictions
 from keras_selcurr.stats.tuning import Tuning
 from keras_selcurr.workflows.views import run_view
+
+if TYPE_CHECKING:
+    from keras_selcurr.serving.network import Network
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,15 @@ class Outcome:
     validation: Predictions | None
     test: Predictions | None
     notes: dict[str, Any]
+    calibration: Predictions | None = None
 
 
-def publish(run: RunFolder, network: Network | None, outcome: Outcome) -> None:
+def publish(run: RunFolder, network: "Network | None", outcome: Outcome) -> None:
     """Without a network, no SavedModel is written."""
+    # Slow to import, and calibrate may refuse before it needs them.
+    from keras_selcurr.report.pages import run_page
+    from keras_selcurr.serving.export import export
+
     config, facts, decision = run.config(), run.facts(), outcome.decision
     splits = {
         name: predictions.ranked_by(predictions.scores[decision.selector])
@@ -57,7 +63,10 @@ def publish(run: RunFolder, network: Network | None, outcome: Outcome) -> None:
     with run.update() as staged:
         for name, predictions in splits.items():
             write_predictions(staged.predictions_file(name), predictions)
+        if outcome.calibration is not None:
+            write_predictions(staged.predictions_file("calibration"), outcome.calibration)
         if network and decision.threshold is not None:
             export(network, outcome.tuning, decision, staged.saved_model)
+            seal(staged.saved_model, staged.export_checksums)
         files.write_text(staged.report_file, page)
         files.write_text(staged.metrics_file, files.to_json(metrics))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from keras_selcurr.errors import InputError, NotCertifiedError
 from keras_selcurr.progress import warn
-from keras_selcurr.runs.predictions_file import read_predictions
+from keras_selcurr.runs import held_out
 from keras_selcurr.stats.decision import Goal, choose_selector, decide
 from keras_selcurr.stats.metrics import evaluate
 from keras_selcurr.workflows.arms import Trial
@@ -15,7 +15,7 @@ from keras_selcurr.workflows.goals import stored_goal
 def restated(
     trials: list[Trial], split: str, selectors: Sequence[str], coverages: Sequence[float]
 ) -> list[Trial]:
-    """With no selectors or no coverages, a trial keeps its own. Thresholds come from validation."""
+    """With no selectors or no coverages, a trial keeps its own. It is cut as `calibrate` would."""
     if split == "test" and not selectors and not coverages:
         return trials
     found = [view for trial in trials for view in _views(trial, split, selectors, coverages)]
@@ -27,21 +27,22 @@ def restated(
 def _views(
     trial: Trial, split: str, selectors: Sequence[str], coverages: Sequence[float]
 ) -> Iterator[Trial]:
-    validation = read_predictions(trial.run.predictions_file("validation"))
-    shown = read_predictions(trial.run.predictions_file(split)).unspent()
+    validation, latest = held_out.validation(trial.run), held_out.latest(trial.run)
+    assert validation is not None and latest is not None  # a run with test results has both
+    shown = dataclasses.replace(trial, split=split).predictions()
     own = trial.metrics
     goals: list[Goal | None] = [Goal(coverage) for coverage in coverages]
     for wanted in selectors or [own["selector"]]:
         if wanted not in ("auto", *validation.scores):
             continue
         selector = choose_selector(validation, wanted)
-        held_out = validation.ranked_by(validation.scores[selector])
+        ranked = latest.ranked_by(latest.scores[selector])
         settings = trial.settings | ({"selector": wanted} if selectors else {})
         for goal in goals or [stored_goal(own)]:
             metrics = dict(own)
             if goal and (coverages or selector != own["selector"]):
                 try:
-                    metrics |= dataclasses.asdict(decide(held_out, selector, goal))
+                    metrics |= dataclasses.asdict(decide(ranked, selector, goal))
                 except NotCertifiedError:
                     warn(f"{trial.run.path} certifies nothing by {selector}, and is left out.")
                     continue

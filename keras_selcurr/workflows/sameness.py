@@ -1,29 +1,49 @@
 """A run's settings and data must stay the same over time, and across its workers."""
 
+import dataclasses
 from typing import Any
 
+from keras_selcurr.config.cluster import cluster
 from keras_selcurr.config.schema import Config
 from keras_selcurr.data.prepare import Job
 from keras_selcurr.errors import InputError
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.runs.folder import RunFolder
-from keras_selcurr.training import workers
 
 # The data may have moved: its content is what has to be the same.
 _PLACES = ("data.source", "data.test_source")
+# 777e5f5 derived these without regard to training.max_steps, and a run ends as it began.
+_DERIVED = ("curriculum.step_length", "curriculum.mask_epochs")
 
 
-def check_resumable(run: RunFolder, job: Job) -> None:
-    was, now = _identity(run.config(), run.facts()), _identity(job.config, job.facts)
+def resumable(run: RunFolder, job: Job, asked: Config) -> Job:
+    """The job of a run that has begun. `asked` is its config before the recipe filled it in."""
+    stored, open_ = run.config(), asked.flat()
+    kept = {key: stored.flat()[key] for key in _DERIVED if open_[key] is None}
+    job = dataclasses.replace(job, config=job.config.updated(kept))
+    was, now = _identity(stored, run.facts()), _identity(job.config, job.facts)
     if changes := _changes(was, now, "{key} was {was}, and is now {now}", "then", "now"):
         raise InputError(
-            f"--resume needs the settings and the data that {run.path} began with, but "
+            f"--resume needs the settings and the data that {run.home} began with, but "
             f"{changes}. Restore them, or start afresh with --overwrite."
         )
+    return job
+
+
+def fit_key(config: Config) -> str:
+    """The same for configs that train the same weights, and differ only in what follows."""
+    follows = {"name", "method", "selector", "max_risk", "delta", "inference"}
+    if config.objective.kind != "selective" and config.curriculum.kind != "coverage":
+        follows.add("coverage")
+    return config.model_dump_json(exclude=follows)
 
 
 def agree(job: Job, fitting: bool = True) -> bool:
     """Check that all workers have one job, and return the chief's `fitting`."""
+    if cluster().workers == 1:
+        return fitting
+    from keras_selcurr.training import workers
+
     chief, *others = workers.exchange(_identity(job.config, job.facts) | {"fitting": fitting})
     for rank, other in enumerate(others, 1):
         wording = "{key} is {now}, not {was}"

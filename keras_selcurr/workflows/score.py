@@ -6,12 +6,10 @@ from keras_selcurr import files
 from keras_selcurr.config.cluster import require_one_machine
 from keras_selcurr.config.schema import Config
 from keras_selcurr.data.prepare import prepare
-from keras_selcurr.difficulty.scoring import Scorer
+from keras_selcurr.environment import start_tensorflow
+from keras_selcurr.runs.changes import exclusive
 from keras_selcurr.runs.difficulty_file import write_difficulty
-from keras_selcurr.runs.folder import exclusive
 from keras_selcurr.runs.store import Store
-from keras_selcurr.serving.encoder import Encoder
-from keras_selcurr.training.inputs import model_inputs
 
 
 def score(config: Config, out: Path) -> int:
@@ -19,10 +17,14 @@ def score(config: Config, out: Path) -> int:
     require_one_machine("score")
     # Any curriculum makes the pipeline score; an easy-first one suits every objective.
     job = prepare(config.updated({"curriculum.kind": "easy-first", "difficulty.file": None}))
-    encoder, scorer, train = Encoder.untrained(job.config, job.facts), Scorer(job), job.splits.train
+    start_tensorflow()
+    from keras_selcurr.difficulty.scoring import Scorer
+    from keras_selcurr.training.inputs import InputMaker
+
+    maker, scorer, train = InputMaker(job), Scorer(job), job.splits.train
     store = Store(out.with_name(f".{out.name}.stages"))
     with exclusive(store.folder):
-        scores = scorer.score(model_inputs(job, encoder, store)[0], store)
+        scores = scorer.score(maker.make(store)[0], store)
         write_difficulty(out, train.names.tolist(), train.label_names(job.facts.classes), scores)
     files.remove(store.folder)
     return len(train)

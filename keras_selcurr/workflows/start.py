@@ -1,4 +1,4 @@
-"""The checks of `train` that need no TensorFlow, so that a slip is answered at once."""
+"""From the arguments of `train` to a config, and to this machine's part in the run."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,6 +9,7 @@ from keras_selcurr.config.load import load_config
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError
 from keras_selcurr.runs.folder import RunFolder
+from keras_selcurr.workflows.train import assist, train
 
 
 def start_training(
@@ -22,15 +23,18 @@ def start_training(
     run = RunFolder(out)
     if resume and overwrite:
         raise InputError("--resume keeps a run and --overwrite replaces it. Give one of them.")
-    if resume and file is None and run.is_run and run.config_file.exists():
-        file = run.config_file
+    if resume and file is None and (begun := run.to_resume()):
+        begun.config()  # names the file if it is damaged
+        file = begun.config_file
     config = load_config(file, flags, settings)
     is_chief = cluster().is_chief
     if is_chief:
         run.check_writable(replace=resume or overwrite)
+    if cluster().workers == 1:
+        train(config, run, resume=resume, overwrite=overwrite)
+        return run
     start_tensorflow()
     from keras_selcurr.training.workers import connected
-    from keras_selcurr.workflows.train import assist, train
 
     with connected():
         if is_chief:

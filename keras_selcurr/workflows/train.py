@@ -1,28 +1,32 @@
-"""load → split → score difficulty → fit → choose selector → set threshold → evaluate → export."""
+"""load → split → score difficulty → fit → choose selector → set threshold → evaluate → export.
 
-import tempfile
-from pathlib import Path
+TensorFlow is imported only once there is work for it, so that a slip is answered at once.
+"""
+
+import contextlib
+import shutil
+from dataclasses import dataclass
 
 from keras_selcurr import files
 from keras_selcurr.config.schema import Config
-from keras_selcurr.data.prepare import Job, prepare
-from keras_selcurr.difficulty.scoring import Scorer
-from keras_selcurr.errors import NotCertifiedError
+from keras_selcurr.data.prepare import Datasets, Job, prepare
+from keras_selcurr.environment import start_tensorflow
+from keras_selcurr.errors import InputError, NotCertifiedError
 from keras_selcurr.progress import say
-from keras_selcurr.report.text import describe_plan
-from keras_selcurr.runs.difficulty_file import write_difficulty
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.runs.store import Store
-from keras_selcurr.serving.encoder import Encoder
-from keras_selcurr.serving.network import Network
-from keras_selcurr.training import workers
-from keras_selcurr.training.devices import devices
-from keras_selcurr.training.fit import fit
-from keras_selcurr.training.inputs import model_inputs
-from keras_selcurr.workflows.conclude import SweepPart, conclude
-from keras_selcurr.workflows.sameness import agree, check_resumable
+from keras_selcurr.workflows.new_data import load_network
+from keras_selcurr.workflows.sameness import agree, fit_key, resumable
 
-_CHECKPOINT = "checkpoint.npz"
+
+@dataclass(frozen=True)
+class SweepPart:
+    """What a run of a sweep shares with the others. `twins` would train the same weights."""
+
+    store: Store
+    export: bool
+    loaded: Datasets
+    twins: list[RunFolder]
 
 
 def train(
@@ -33,67 +37,73 @@ def train(
     sweep: SweepPart | None = None,
 ) -> None:
     """Each stage stores its result, and is passed over when that is there."""
-    job = prepare(config)
-    resuming = resume and run.is_run and run.config_file.exists()
-    if resuming:
-        check_resumable(run, job)
-    # Whatever else can be refused is tried here, before an earlier run is touched.
-    fitting = not (resuming and run.model_file.exists())
-    parts = (Encoder.untrained(job.config, job.facts), Scorer(job)) if fitting else None
-    agree(job, fitting)
-    if resuming and run.metrics_file.exists():
-        _confirm_finished(run)
-        return
+    begun = run.to_resume() if resume else None
+    job = prepare(config, sweep.loaded if sweep else None, begun)
+    if begun:
+        job = resumable(begun, job, config)
+        if begun.metrics_file.exists():
+            agree(job, fitting=False)
+            _confirm_finished(run)
+            return
+    start_tensorflow()
+    from keras_selcurr.workflows.conclude import conclude
+    from keras_selcurr.workflows.learn import Learner, announce
+
+    is_fitted = begun is not None and begun.model_file.exists()
+    twin = _fitted_twin(job, sweep.twins) if sweep and not is_fitted else None
+    # Whatever else can be refused is tried here, before a folder is made.
+    learner = None if is_fitted or twin else Learner(job, fresh_session=sweep is not None)
+    agree(job, fitting=learner is not None)
     if sweep:
         run.check_writable(replace=True)  # before the lock's file is put there
     with run.locked():
         run.check_writable(replace=resume or overwrite)
-        if not resuming:
-            run.begin(job.config, job.facts)
-        say(describe_plan(job.config, job.facts, devices()))
-        if parts:
-            _score_and_fit(job, *parts, run, sweep.store if sweep else Store(run.stages))
-        del parts
-        files.remove(run.stages)
-        conclude(run, job, Network.of_run(run, job.config.body), sweep)
+        target = begun or run.begin(job.config, job.facts)
+        announce(job)
+        if learner:
+            learner.learn(target, sweep.store if sweep else Store(target.stages))
+        elif twin:
+            _copy_fit(twin, target)
+        del learner
+        files.remove(target.stages)
+        network = load_network(target, job.config.body)
+        conclude(
+            target, job, network, sweep.store if sweep else None, sweep is None or sweep.export
+        )
 
 
 def assist(config: Config) -> None:
     """The part of a worker other than the chief: the same steps, and nothing kept."""
+    from keras_selcurr.workflows.learn import Learner
+
     job = prepare(config)
-    encoder, scorer = Encoder.untrained(job.config, job.facts), Scorer(job)
+    learner = Learner(job)
     if agree(job):
-        with tempfile.TemporaryDirectory() as folder:
-            stages = Path(folder)
-            workers.copy_stages(stages)
-            inputs, _ = model_inputs(job, encoder, Store(stages))
-            scores = workers.chiefs_scores(scorer.score(inputs, Store(stages)))
-            fit(job, inputs, scores, stages / _CHECKPOINT, "Training")
+        learner.assist()
 
 
-def _score_and_fit(
-    job: Job, encoder: Encoder, scorer: Scorer, run: RunFolder, store: Store
-) -> None:
-    examples = job.splits.train
-    workers.copy_stages(run.stages)
-    inputs, feature_seconds = model_inputs(job, encoder, store)
-    scores = workers.chiefs_scores(scorer.score(inputs, store))
-    if scores.difficulty is not None:
-        labels = examples.label_names(job.facts.classes)
-        write_difficulty(run.difficulty_file, examples.names.tolist(), labels, scores)
-    model, history = fit(
-        job, inputs, scores, run.stages / _CHECKPOINT, "Training", run.write_history
+def _fitted_twin(job: Job, twins: list[RunFolder]) -> RunFolder | None:
+    for twin in twins:
+        with contextlib.suppress(InputError):  # it has not been trained, or is damaged
+            twin.check_model()
+            if (fit_key(twin.config()), twin.facts()) == (fit_key(job.config), job.facts):
+                return twin
+    return None
+
+
+def _copy_fit(twin: RunFolder, run: RunFolder) -> None:
+    say(f"{twin.path.name} has trained the same model, so it is copied.")
+    fitted = (
+        twin.history_file,
+        twin.difficulty_file,
+        twin.cost_file,
+        twin.tokenizer,
+        twin.model_file,
     )
-    run.write_history(history)
-    fitting = feature_seconds + sum(row["seconds"] for row in history)
-    cost = {"scoring_seconds": scores.seconds, "fitting_seconds": fitting}
-    files.write_text(run.cost_file, files.to_json(cost))
-    if encoder.tokenizer is not None:
-        files.remove(run.tokenizer)
-        with files.atomic(run.tokenizer) as folder:
-            encoder.tokenizer.save(folder)
-    with files.atomic(run.model_file) as file:
-        model.save(file)
+    with run.update() as staged:
+        for source in (path for path in fitted if path.exists()):
+            copy = shutil.copytree if source.is_dir() else shutil.copyfile
+            copy(source, staged.path / source.name)
 
 
 def _confirm_finished(run: RunFolder) -> None:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from keras_selcurr import files
 from keras_selcurr.report.view import SelectorLine, View
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.stats import metrics as stats
@@ -68,8 +67,8 @@ def run_view(
     figures: dict[str, Any] | None,
     previews: dict[str, Any] | None = None,
 ) -> View:
-    gallery = files.read_json(run.gallery_file) if run.gallery_file.exists() else {}
+    gallery = run.gallery()
     previews = gallery.get("mistakes") if previews is None else previews
-    view = predictions_view(run.path.resolve().name, about, predictions, figures, previews)
+    view = predictions_view(run.home.resolve().name, about, predictions, figures, previews)
     galleries = {end: gallery.get(end, []) for end in ("easiest", "hardest")} | view.galleries
     return dataclasses.replace(view, galleries=galleries, history=run.history())

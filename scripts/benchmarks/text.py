@@ -6,16 +6,19 @@ Usage: text TABLE.csv
 import dataclasses
 import sys
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from common import contestants
 from common.rounds import Report, race, show
 
+if TYPE_CHECKING:
+    from keras_selcurr.data.prepare import Job
+
 ROUNDS, EXAMPLES, TOKENS = 5, 256, 30
 
 
-def text_job(table: str, fixed: bool) -> tuple[Any, np.ndarray]:
+def text_job(table: str, fixed: bool) -> tuple["Job", np.ndarray]:
     from keras_selcurr.config.load import load_config
     from keras_selcurr.data.prepare import prepare
     from keras_selcurr.serving.encoder import load_tokenizer
@@ -28,7 +31,8 @@ def text_job(table: str, fixed: bool) -> tuple[Any, np.ndarray]:
     if fixed:
         # Id 0 is not cut off as padding is, and costs as much as masked padding.
         tokens = np.pad(tokens, ((0, 0), (0, TOKENS - tokens.shape[1]))).clip(0)
-    return dataclasses.replace(job, splits=dataclasses.replace(job.splits, train=train)), tokens
+    data = dataclasses.replace(job.data, splits=dataclasses.replace(job.splits, train=train))
+    return dataclasses.replace(job, data=data), tokens
 
 
 def ours(table: str, fixed: bool, report: Report) -> None:

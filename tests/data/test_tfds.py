@@ -3,6 +3,7 @@ import socket
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
+from tensorflow_datasets.core.download import downloader
 
 import keras_selcurr
 from keras_selcurr import InputError
@@ -85,16 +86,22 @@ def test_soft_labels_laid_out_like_cifar10_h(tmp_path):
         "label": tfds.features.ClassLabel(num_classes=10),
         "soft_label": tfds.features.Tensor(shape=(10,), dtype=np.float32),
     }
-    soft = np.eye(10, dtype=np.float32)
-    rows = [
-        {"image": X[i, ..., None], "label": Y[i], "soft_label": soft[Y[i]] * (i < 100)}
-        for i in range(130)
-    ]
+    # TFDS's builder gives the split without votes one-hot rows. Many real votes are unanimous.
+    soft = np.eye(10, dtype=np.float32)[Y[:130]]
+    soft[1:100:2] = 0.9 * soft[1:100:2] + 0.01
+    rows = [{"image": X[i, ..., None], "label": Y[i], "soft_label": soft[i]} for i in range(130)]
     job = job_for(
         build(tmp_path, "voted", features, {"train": rows[100:], "test": rows[:100]}), method="hcls"
     )
     assert job.facts.examples == {"train": 80, "validation": 20, "test": 30}
-    assert np.array_equal(job.splits.train.votes, soft[job.splits.train.labels])
+    assert np.array_equal(job.splits.train.votes, soft[job.splits.train.names.astype(int) - 30])
+
+
+def test_a_pair_of_texts_is_refused():
+    from keras_selcurr.data.tfds_source import _keys
+
+    with pytest.raises(InputError, match="reads one text, but glue/qnli has sentence, question"):
+        _keys("glue/qnli", tfds.builder("glue/qnli").info)
 
 
 @pytest.mark.parametrize(
@@ -124,6 +131,7 @@ def test_a_failed_download_says_so():
 
         with pytest.raises(InputError, match="unreachable could not be downloaded"):
             job_for("tfds:unreachable")
+    assert downloader.MAX_RETRIES == 10  # a caller's own downloads keep TFDS's patience
 
 
 def test_an_unknown_name_says_so():

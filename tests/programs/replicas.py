@@ -53,4 +53,21 @@ for method, own in (
     results[f"{method} weights"] = np.concatenate([w.ravel() for w in model.get_weights()])
 np.savez(folder / "results.npz", **results)
 if count > 1:
-    keras_selcurr.train(data="digits", out=folder / "run", epochs=1, method="selectivenet")
+    # As on a GPU, this run has stock dropout. Each replica notes its first masks.
+    masks, drop = [], keras.layers.Dropout.call
+
+    def noted(self, inputs, training=False):
+        if training:
+            mask = drop(self, tf.ones((8, 8)), training=True)
+            tf.numpy_function(masks.append, [mask], [], stateful=True)
+        return drop(self, inputs, training=training)
+
+    keras.layers.Dropout.call = noted
+    settings = {"speed.tuned_layers": False, "training.max_steps": 3}
+    keras_selcurr.train(data="digits", out=folder / "run", method="selectivenet", settings=settings)
+    with devices.strategy().scope():
+        body = keras.Sequential([keras.Input((2,)), keras.layers.Dropout(0.5)])
+        own = keras_selcurr.selective_net(body, 2)
+        own.compile("sgd", {"selective": keras_selcurr.SelectiveLoss()})
+    own.fit(np.ones((8, 2)), {"selective": np.zeros(8)}, batch_size=4, verbose=0)
+    np.save(folder / "masks.npy", masks)

@@ -10,7 +10,7 @@ from keras_selcurr.config.schema import Training
 from keras_selcurr.runs.difficulty_file import Scores
 from keras_selcurr.training.averaging import WeightAverage
 from keras_selcurr.training.feeds import TrainingFeed, build_curriculum, easy_examples
-from keras_selcurr.training.objectives import class_smoothing
+from keras_selcurr.training.objectives import build_objective, class_smoothing
 from keras_selcurr.training.optimizers import ConvolutionMuon, Schedule
 from tests.helpers import job_for, python
 
@@ -23,6 +23,29 @@ def test_two_logical_devices_equal_one(tmp_path):
     for name in one.files:
         np.testing.assert_allclose(two[name], one[name], rtol=1e-4, atol=1e-5, err_msg=name)
     assert (tmp_path / "2/run/saved_model/saved_model.pb").exists()
+    masks = np.load(tmp_path / "2/masks.npy")
+    assert len(np.unique(masks, axis=0)) == len(masks) == 2 * (3 + 2)
+
+
+@pytest.mark.parametrize("settings", [{}, {"objective.alpha": 0.2}, {"curriculum.delay": 0.5}])
+def test_the_entropy_term_is_added_to_the_whole_loss(settings):
+    totals = []
+    for beta in (0, 0.1):
+        config = load_config(None, {"batch_size": 2}, settings | {"objective.entropy": beta})
+        objective, y = build_objective(config, 2, np.zeros(2)), np.arange(2)
+        targets = TrainingFeed(config, build_curriculum(config, y, y, y, 10), 10, 0)[0][1]
+        loss = objective.loss["selective"](targets["selective"], np.zeros((2, 3)))
+        totals.append(objective.loss_weights["selective"] * float(loss))
+    assert totals[1] - totals[0] == pytest.approx(0.1 * np.log(2), rel=1e-4)
+
+
+@pytest.mark.parametrize("method", ["curriculum", "mccl-mcls"])
+@pytest.mark.parametrize("steps", [12, 40])
+def test_a_run_that_is_cut_short_still_reaches_all_its_data(method, steps):
+    config = load_config(None, {"method": method}, {"training.max_steps": steps})
+    config, y = apply_recipe(config, "image", 1149, 10, (8, 8, 1)), np.arange(1149)
+    batches = build_curriculum(config, y, y, y, steps)
+    assert batches.share_in_play(0) < 1 == batches.share_in_play(steps // 2)
 
 
 def test_the_original_schedule():

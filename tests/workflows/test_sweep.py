@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import keras_selcurr
+from keras_selcurr.data import sources
 from keras_selcurr.runs.folder import RunFolder
+from tests import bodies
 from tests.helpers import TINY, cli, cli_json, python
 
 SWEEP = """
@@ -73,6 +75,7 @@ def test_compare_gives_means_and_paired_differences(swept, tmp_path):
         (ours - theirs).mean()
     )
     assert rows["curriculum-vanilla"]["differences"]["selective_risk"] is None
+    assert rows["curriculum-vanilla"]["steps_to_converge"]["mean"] is None  # no run has its loss
     best = [
         min(
             RunFolder(out / f"method=selectivenet,seed={s}").history(), key=lambda r: r["val_loss"]
@@ -124,6 +127,25 @@ def test_compare_restates_runs_by_other_selectors_coverages_and_splits(swept, tm
         for name in ("coverage", "selective_risk", "aurc"):
             assert row[name]["mean"] == pytest.approx(metrics[split][name])
     assert "write 0.8" in cli("compare", run, "--coverage", 80, status=2).stderr
+
+
+def test_no_work_is_done_twice(tmp_path, monkeypatch):
+    (tmp_path / "s.yaml").write_text(
+        "base: {data: digits, epochs: 1, method: plain}\ngrid: {coverage: [0.5, 0.75]}"
+    )
+    built, tiny = [], bodies.tiny
+    monkeypatch.setattr(bodies, "tiny", lambda shape: built.append(shape) or tiny(shape))
+    sweep = ["sweep", tmp_path / "s.yaml", "--body", TINY, "--no-export", "--out", tmp_path / "out"]
+    assert cli(*sweep).stderr.count("Training: 100%") == 1
+    assert len(built) == 3  # once to train, and once for each run to load what it stored
+    half, most = (keras_selcurr.load(path).metrics for path in sorted(tmp_path.glob("out/cov*")))
+    assert (half["validation"]["coverage"], most["validation"]["coverage"]) == (0.5, 0.75)
+    assert half["test"]["nll"] == most["test"]["nll"]
+
+    listed, list_digits = [], sources.list_digits
+    monkeypatch.setattr(sources, "list_digits", lambda: listed.append(1) or list_digits())
+    assert cli(*sweep).stderr.count("has already finished") == 2
+    assert (len(listed), len(built)) == (1, 3)
 
 
 def test_a_failed_run_does_not_lose_the_others(tmp_path):

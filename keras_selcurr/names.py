@@ -1,0 +1,132 @@
+"""The names of classes, groups and splits, however a source spells them."""
+
+import collections
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+
+import numpy as np
+
+from keras_selcurr import limits
+from keras_selcurr.errors import InputError, listed
+from keras_selcurr.progress import warn
+
+# Marks that editors and web pages leave behind. The joiners stay, as some scripts spell with them.
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u202a\u202b\u202c\u2060\ufeff"))
+# As pandas, NumPy and spreadsheets write a whole number that has passed through a float.
+_FLOAT = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+([eE][+-]\d\d)?|,00?)")
+_SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_SPLIT = re.compile(
+    rf"(?:seg|data|dataset|images?)?({'|'.join(_SPLITS)})(?:set|data|dataset|split|images?|imgs?)?"
+)
+
+
+def plain(name: str) -> str:
+    """One spelling, of the same length, for "Votes Cat", "votes-cat" and "votes_cat"."""
+    return re.sub(r"[\s-]", "_", name.lower())
+
+
+def spelling(label: object) -> str:
+    """A label of any type as text, without what a reader cannot see."""
+    if isinstance(label, bytes):
+        label = label.decode(errors="backslashreplace")
+    elif isinstance(label, float) and label.is_integer():
+        label = int(label)
+    # A folder's name need not be UTF-8, and macOS stores é as two characters.
+    text = str(label).encode(errors="backslashreplace").decode()
+    return unicodedata.normalize("NFC", text.translate(_INVISIBLE)).strip()
+
+
+def identity(label: object) -> str:
+    """What the spellings of one name have in common. 1.0 is 1, but 007 is not 7."""
+    name = " ".join(spelling(label).split())
+    if _FLOAT.fullmatch(name) and (number := Decimal(name.replace(",", "."))) == int(number):
+        return str(int(number))
+    return name
+
+
+def name_classes(
+    source: object, labels: Sequence[object], sort: bool = True
+) -> tuple[list[str], np.ndarray]:
+    """The classes that labels name, and each label's place among them.
+
+    A class keeps its spelling unless it has several. Without `sort`, the first seen comes first.
+    """
+    distinct = dict.fromkeys(labels)
+    check_class_names(source, distinct)
+    keys, names = {label: identity(label) for label in distinct}, dict[str, str]()
+    for label, key in keys.items():
+        names[key] = spelling(label) if names.get(key) in (None, spelling(label)) else key
+    check_class_count(source, len(names))
+    classes = sorted(names.values()) if sort else list(names.values())
+    places = {name: place for place, name in enumerate(classes)}
+    index = {label: places[names[key]] for label, key in keys.items()}
+    return classes, np.array([index[label] for label in labels], np.int64)
+
+
+def find_classes(names: Iterable[str], classes: Sequence[str]) -> np.ndarray:
+    """Each name's place among `classes`, or -1. Case counts only where it tells two apart."""
+    exact = {name: place for place, name in enumerate(classes)}
+    same = {identity(name): place for place, name in enumerate(classes)}
+    counts = collections.Counter(map(plain, same))
+    loose = {plain(key): place for key, place in same.items() if counts[plain(key)] == 1}
+    return np.array(
+        [exact.get(n, same.get(identity(n), loose.get(plain(identity(n)), -1))) for n in names],
+        np.int64,
+    )
+
+
+def check_class_names(source: object, labels: Iterable[object]) -> None:
+    for label in labels:
+        if not 0 < (length := len(spelling(label))) <= limits.CLASS_CHARACTERS:
+            raise InputError(
+                f"A class's name may have 1 to {limits.CLASS_CHARACTERS:,} characters, but one in "
+                f"{source} has {length:,}: {spelling(label)[:40]!r}. Check the labels."
+            )
+
+
+def check_class_count(source: object, count: int) -> None:
+    if count > limits.CLASSES:
+        raise InputError(
+            f"There may be {limits.CLASSES:,} classes, but {source} has {count:,}. Check that the "
+            "labels are classes and not identifiers."
+        )
+
+
+def warn_of_lookalikes(classes: Sequence[str]) -> None:
+    """Such classes can be meant, as a and A are in handwriting, so they are never merged."""
+    alike = collections.defaultdict(list)
+    for name in classes:
+        bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name.casefold()))
+        bare = re.sub(r"(?<=\w)[\s_-]+(?=[^\W\d])|^0+(?=\d)", "", bare.strip("'\"‘’“”.,;: "))
+        alike[bare.replace(",", ".") or name].append(name)
+    if sets := [" and ".join(map(repr, names)) for names in alike.values() if len(names) > 1]:
+        warn(
+            "Labels that differ only in letter case, accents, punctuation or leading zeros are "
+            f"different classes: {listed(sets)}. If they mean the same, spell them alike."
+        )
+
+
+def warn_of_unused(source: object, classes: Sequence[str], labels: np.ndarray) -> None:
+    """For classes that come from columns, where a total or a norm can pass for one."""
+    if (unused := np.setdiff1d(np.arange(len(classes)), labels)).size:
+        warn(
+            f"No row of {source} has the class {listed(classes[i] for i in unused)}. If such a "
+            "column is no class, rename or remove it."
+        )
+
+
+def group_identity(name: str) -> str:
+    """Letter case never parts two groups, since one patient taken for two would be a leak."""
+    return identity(name).casefold()
+
+
+def split_of(name: str) -> str | None:
+    """train, validation or test, for names such as `Valid`, `training_set` and `seg_test`."""
+    found = _SPLIT.fullmatch(re.sub(r"[\s_.-]", "", name.lower()))
+    return _SPLITS[found[1]] if found else None

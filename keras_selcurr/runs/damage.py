@@ -1,0 +1,51 @@
+"""Files of a run that are missing or cut short: how they are noticed, and what the user is told."""
+
+import contextlib
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from keras_selcurr import files
+from keras_selcurr.errors import InputError, out_of_memory
+
+CHECKSUMS = "checksums.json"
+
+
+@contextlib.contextmanager
+def reading(path: Path, remedy: str) -> Iterator[None]:
+    """Any failure to make sense of the file in the block names it. `remedy` follows "or"."""
+    try:
+        yield
+    except Exception as error:  # a damaged file can make its reader raise almost anything
+        if out_of_memory(error):
+            raise
+        refused = error if isinstance(error, PermissionError) else error.__cause__
+        if isinstance(refused, PermissionError):
+            raise InputError(f"{path} cannot be read: {refused.strerror}.") from error
+        state = "is damaged" if path.exists() else "is missing"
+        raise InputError(f"{path} {state}. Restore it from a copy, or {remedy}") from error
+
+
+def seal(folder: Path, checksums: Path) -> None:
+    """For folders whose files could be read in part without any error."""
+    paths = sorted(path for path in folder.rglob("*") if path.is_file())
+    sums = {path.relative_to(folder).as_posix(): _checksum(path) for path in paths}
+    files.write_text(checksums, files.to_json(sums))
+
+
+def verify(folder: Path, checksums: Path, remedy: str) -> bool:
+    """Refuse a folder that is not as it was sealed. False where it has no checksums."""
+    if not checksums.exists():
+        return False
+    with reading(checksums, remedy):
+        sums = dict(files.read_json(checksums))
+    for name, expected in sums.items():
+        with reading(folder / name, remedy):
+            if _checksum(folder / name) != expected:
+                raise ValueError("another checksum")
+    return True
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

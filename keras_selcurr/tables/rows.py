@@ -1,0 +1,153 @@
+"""From a file's lines to its header and rows."""
+
+import collections
+import csv
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TextIO
+
+from keras_selcurr import limits
+from keras_selcurr.errors import InputError, listed
+from keras_selcurr.names import plain
+from keras_selcurr.progress import warn
+
+Row = tuple[int, list[str]]  # its line in the file, and its cells
+
+_SEPARATORS = ",;\t|"
+_NO_SEPARATOR = "\x1f"
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    """The lines of a UTF-8 file with their endings, refusing one that would fill the memory."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as stream:
+            yield from _bounded_lines(path, stream)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+
+
+def _bounded_lines(path: Path, stream: TextIO) -> Iterator[str]:
+    while line := stream.readline(limits.LINE_CHARACTERS):
+        if len(line) == limits.LINE_CHARACTERS:
+            raise InputError(
+                f"A line may have {limits.LINE_CHARACTERS:,} characters, but {path} has a longer "
+                "one. Put one example on each line."
+            )
+        yield line.removeprefix("\ufeff")  # files that were joined keep their marks
+
+
+def find_header(
+    path: Path, top: list[str], needs: str, is_header: Callable[[set[str]], bool]
+) -> tuple[int, str, list[str]]:
+    """The header's place among the first lines, the separator, and the header."""
+    csv.field_size_limit(limits.LINE_CHARACTERS)
+    for start, line in enumerate(top):
+        for separator in _SEPARATORS:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            header = [cell.strip() for cell in cells]
+            if is_header(set(map(plain, header))):
+                if twice := [n for n, k in collections.Counter(header).items() if n and k > 1]:
+                    raise InputError(f"{path} has two columns {listed(twice)}. Keep one of them.")
+                # With one column there is no separator, and a comma is part of the text.
+                return start, separator if len(header) > 1 else _NO_SEPARATOR, header
+    first = next((line.strip() for line in top if line.strip()), "")
+    raise InputError(f"{path} needs a header with {needs}, but it begins {first[:120]!r}.")
+
+
+def read_rows(
+    path: Path, lines: Iterable[str], separator: str, header: list[str], first_line: int
+) -> Iterator[Row]:
+    """Rows as wide as the header, without empty ones and without the header's repeats."""
+    width, names = len(header), [plain(name) for name in header]
+    beginnings = {form.lower() for form in (*header, *names)}
+    for line, row in _records(path, lines, separator, width, first_line):
+        if len(row) != width:
+            if "".join(row[width:]).strip():
+                raise InputError(
+                    f"{path}, line {line}: {len(row)} cells stand under {width} headers. "
+                    f"Put double quotes around a cell that contains {separator!r}."
+                )
+            row = (row + [""] * width)[:width]
+        # In a table of one column, a row that says "text" is a text.
+        if width > 1 and row[0].strip().lower() in beginnings:
+            cells = [plain(cell.strip()) for cell in row]
+            if cells == names:
+                continue
+            if sorted(cells) == sorted(names):
+                raise InputError(
+                    f"{path}, line {line}: the header comes again, with its columns in another "
+                    "order. Give all parts of the table the same order."
+                )
+        yield line, row
+
+
+def _records(
+    path: Path, lines: Iterable[str], separator: str, width: int, first_line: int
+) -> Iterator[Row]:
+    """Many writers of tab-separated files quote nothing, so a quote there may be plain text."""
+    read: list[str] = []
+
+    def noted() -> Iterator[str]:
+        for text in lines:
+            read.append(text)
+            yield text
+
+    reader = csv.reader(noted(), delimiter=separator, skipinitialspace=True, strict=True)
+    line, doubtful = first_line, []
+    while True:
+        try:
+            row = next(reader, None)
+        except csv.Error as error:
+            is_tsv = separator == "\t" or (width == 1 and path.suffix.lower() == ".tsv")
+            if not (is_tsv and _are_rows(read, separator, width)):
+                raise InputError(
+                    f"{path}, line {line}: {error}. A cell that begins with a double quote must "
+                    "end with one, and have those inside it doubled."
+                ) from error
+            yield from _line_by_line(read, separator, line)
+        else:
+            if row is None:
+                break
+            # Two lines with a comma each are as often an ordinary text as two rows.
+            least = 2 if separator == "\t" or path.suffix.lower() == ".tsv" else 3
+            swallows = len(read) >= least and _are_rows(read, separator, width)
+            if swallows and (width > 1 or least == 2):
+                doubtful.append(line)
+            if swallows and separator == "\t":
+                yield from _line_by_line(read, separator, line)
+            elif "".join(row).strip() or (width == 1 and '"' in read[0]):
+                yield line, row
+        line += len(read)
+        read.clear()
+    if doubtful:
+        reading = (
+            "They are read as rows, and the quote as text."
+            if separator == "\t"
+            else "They are read as one cell. If they are rows, remove or double that quote."
+        )
+        warn(
+            f"{path}, line {listed(doubtful, 3)}: a double quote opens a cell that runs over lines "
+            f"which look like whole rows. {reading}"
+        )
+
+
+def _are_rows(lines: list[str], separator: str, width: int) -> bool:
+    return all(line.count(separator) == width - 1 for line in lines if line.strip())
+
+
+def _line_by_line(lines: list[str], separator: str, first_line: int) -> Iterator[Row]:
+    for line, text in enumerate(lines, first_line):
+        if text.strip():
+            yield (
+                line,
+                [_unquoted(cell.lstrip(" ")) for cell in text.rstrip("\r\n").split(separator)],
+            )
+
+
+def _unquoted(cell: str) -> str:
+    try:
+        return "".join(next(csv.reader([cell], delimiter=_NO_SEPARATOR, strict=True), []))
+    except csv.Error:
+        return cell

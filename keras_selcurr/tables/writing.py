@@ -1,0 +1,27 @@
+"""CSV in which a user's text stays text."""
+
+import csv
+import re
+import types
+from collections.abc import Iterable, Sequence
+
+_FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
+_PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+def to_csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
+    """CSV text in which no string can become a formula. `unescape` restores a cell."""
+    lines: list[str] = []
+    # The writer quotes a cell with a lone CR only if its own lines end in CRLF, as here.
+    writer = csv.writer(types.SimpleNamespace(write=lines.append))
+    writer.writerow(header)
+    writer.writerows([_escape(c) if isinstance(c, str) else c for c in row] for row in rows)
+    return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
+
+
+def _escape(cell: str) -> str:
+    return f"'{cell}" if _FORMULA.match(cell) and not _PLAIN_NUMBER.fullmatch(cell) else cell
+
+
+def unescape(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
