@@ -34,7 +34,8 @@ def main(arguments: list[str]) -> None:
             "stock Keras with oneDNN on": partial(contestants.stock, body, True, examples),
         }
         for setting in (a for a in arguments if "=" in a):
-            changed = dict([("body", body), setting.split("=", 1)])
+            key, _, value = setting.partition("=")
+            changed = {"body": body, key: value}
             others[f"ours with {setting}"] = partial(contestants.ours, changed, examples)
         ours = partial(contestants.ours, {"body": body}, examples)
         seconds = race({"ours": ours, "matmul": contestants.matmul, **others}, ROUNDS)

@@ -19,6 +19,8 @@ METHODS = ["plain", "selectivenet", "curriculum", "curriculum-vanilla", "gambler
 MENDS = ["small-lambda", "balanced-pacing", "by-confidence", "taught", "second-phase", "longer"]
 PARTS = ["flips", "smoothing", "averaging", "dropping", "pretrained"]
 COVERAGES = [0.9, 0.8, 0.7]
+# No other arm shares their loss, so there is nothing for them to converge to.
+OWN_LOSS = ("small-lambda", "taught")
 TITLES = {"cifar10": "CIFAR-10", "fashion": "Fashion-MNIST", "noisy": "Noisy CIFAR-10"}
 
 root, split = Path(sys.argv[1]), (sys.argv[3:] or ["test"])[0]
@@ -76,7 +78,13 @@ def by_both_selectors(sweep: str, arms: list[str], digits: int) -> None:
             ]
         steps, selective = own["steps_to_converge"], own["coverage_violation"]["n"]
         reached = f"{steps['mean']:.0f} ({steps['n']})" if steps["n"] else "never"
-        body.append([*line, cell(own, "coverage_violation"), reached if selective else ""])
+        body.append(
+            [
+                *line,
+                cell(own, "coverage_violation"),
+                reached if selective and arm not in OWN_LOSS else "",
+            ]
+        )
     header = ["Error", "By softmax", "AURC", "By head", "AURC", "Violation", "Steps"]
     table(TITLES[sweep], ["", *header], body)
 

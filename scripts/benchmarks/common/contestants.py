@@ -1,16 +1,21 @@
 """Training as `train` does it, the same network in stock Keras, and the machine's matmul peak."""
 
 import importlib
+import operator
 import os
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from common.rounds import Report
+
+if TYPE_CHECKING:  # importing keras_selcurr would choose the kernels for stock Keras too
+    from keras_selcurr.data.prepare import Job
 
 ENDLESS = 10_000
 
@@ -28,12 +33,12 @@ def start_ours() -> None:
     start_tensorflow()
 
 
-def image_job(settings: dict[str, Any], examples: int) -> Any:
+def image_job(settings: dict[str, Any], examples: int) -> "Job":
     """Random 32×32 colour images in ten classes."""
     from keras_selcurr.config.load import load_config
     from keras_selcurr.data.prepare import prepare
 
-    random, arrays = np.random.default_rng(0), {}
+    random, arrays = np.random.default_rng(0), dict[str, Any]()
     for split, count in (("train", examples), ("val", 100), ("test", 100)):
         arrays[f"x_{split}"] = random.integers(0, 256, (count, 32, 32, 3), np.uint8)
         arrays[f"y_{split}"] = np.arange(count) % 10
@@ -43,7 +48,7 @@ def image_job(settings: dict[str, Any], examples: int) -> Any:
         return prepare(load_config(None, {"data": f"{folder}/x.npz", "epochs": ENDLESS}, settings))
 
 
-def our_fit(job: Any, x: Any, report: Report) -> None:
+def our_fit(job: "Job", x: Any, report: Report) -> None:
     """Seconds an example, in each epoch."""
     from keras_selcurr.runs.difficulty_file import Scores
     from keras_selcurr.training.fit import Inputs, fit
@@ -61,14 +66,14 @@ def our_fit(job: Any, x: Any, report: Report) -> None:
         )
 
 
-def stock_fit(job: Any, x: np.ndarray, report: Report) -> None:
+def stock_fit(job: "Job", x: np.ndarray, report: Report) -> None:
     """With Keras's own layers and optimizer, and no strategy, curriculum or augmentation."""
     import keras
 
     from keras_selcurr.models.classifier import build_classifier
     from keras_selcurr.training.objectives import build_objective
 
-    config, began, seconds = job.config, [0.0], []
+    config, began, seconds = job.config, [0.0], list[float]()
     model = build_classifier(config, job.facts)
     objective = build_objective(config, len(x), np.zeros(len(job.facts.classes)))
     if config.training.optimizer == "sgd":
@@ -110,7 +115,10 @@ def matmul(report: Report) -> None:
     a = np.random.default_rng(0).random((2048, 2048), np.float32)
     b = tf.constant(a)
     while True:
-        report(min(timed(lambda x=x: x @ x) for x in (a, a, a, b, b, b)) / (2 * len(a) ** 3))
+        report(
+            min(timed(partial(operator.matmul, x, x)) for x in (a, a, a, b, b, b))
+            / (2 * len(a) ** 3)
+        )
 
 
 def timed(function: Callable[[], Any], repeats: int = 1) -> float:
