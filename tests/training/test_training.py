@@ -31,7 +31,8 @@ def test_two_logical_devices_equal_one(tmp_path):
 def test_the_entropy_term_is_added_to_the_whole_loss(settings):
     totals = []
     for beta in (0, 0.1):
-        config = load_config(None, {"batch_size": 2}, settings | {"objective.entropy": beta})
+        fixed = {"batch_size": 2, "curriculum.step_length": 1, "objective.entropy": beta}
+        config = load_config(None, None, settings | fixed)
         objective, y = build_objective(config, 2, np.zeros(2)), np.arange(2)
         targets = TrainingFeed(config, build_curriculum(config, y, y, y, 10), 10, 0)[0][1]
         loss = objective.loss["selective"](targets["selective"], np.zeros((2, 3)))
