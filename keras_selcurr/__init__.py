@@ -12,16 +12,15 @@ from keras_selcurr.errors import InputError, NotCertifiedError, SelcurrError
 
 if TYPE_CHECKING:
     from keras_selcurr.api import Run, load, train
-    from keras_selcurr.blocks import (
-        ConfidenceAwareLoss,
-        ConfidenceCurriculum,
-        CoverageCurriculum,
-        ExponentialPacing,
-        SelectiveLoss,
-        load_model,
-        mcd_difficulty,
-        selective_net,
-    )
+    from keras_selcurr.blocks import load_model
+    from keras_selcurr.curricula.confidence import ConfidenceCurriculum
+    from keras_selcurr.curricula.coverage import CoverageCurriculum
+    from keras_selcurr.curricula.pacing import ExponentialPacing
+    from keras_selcurr.difficulty.mcd import mcd_difficulty
+    from keras_selcurr.objectives.cross_entropy import ConfidenceAwareLoss
+    from keras_selcurr.objectives.selective import SelectiveLoss
+    from keras_selcurr.objectives.selective_net import selective_net
+    from keras_selcurr.pipeline.certify import certify
 
 __version__ = "0.1.0"
 __all__ = [
@@ -34,12 +33,14 @@ __all__ = [
     "Run",
     "SelcurrError",
     "SelectiveLoss",
+    "certify",
     "load",
     "load_model",
     "mcd_difficulty",
     "selective_net",
     "train",
 ]
+_MODULES = {"Run": "api", "load": "api", "train": "api", "certify": "pipeline.certify"}
 
 choose_kernels()
 if sys.modules.get("keras"):
@@ -50,7 +51,7 @@ if sys.modules.get("keras"):
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "api" if name in ("Run", "load", "train") else "blocks"
+    module = _MODULES.get(name, "blocks")
     return getattr(importlib.import_module(f"{__name__}.{module}"), name)
 
 

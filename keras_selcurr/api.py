@@ -5,16 +5,26 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from keras_selcurr.commands import evaluate
+from keras_selcurr.commands.calibrate import Basis, calibrate_run
+from keras_selcurr.commands.export import export_run
+from keras_selcurr.commands.train import start_training
 from keras_selcurr.config.cluster import cluster
+from keras_selcurr.config.load import IN_MEMORY
 from keras_selcurr.environment import start_tensorflow
-from keras_selcurr.errors import InputError
+from keras_selcurr.export import SAVED_MODEL
+from keras_selcurr.export.answers import Answers
+from keras_selcurr.inputs import input_of
+from keras_selcurr.pipeline.prepare import Sources
 from keras_selcurr.runs.folder import RunFolder
-from keras_selcurr.workflows import evaluate, export, goals
+from keras_selcurr.selection.rules.rule import parse_goal
 
 if TYPE_CHECKING:
-    from keras_selcurr.serving.served import Answers, Served
+    from keras_selcurr.export.served import Served
 
 PathLike = str | os.PathLike[str]
+# A source's name or path, a pandas data frame with a table's columns, or a pair (x, y).
+Source = Any
 
 
 class Run:
@@ -45,22 +55,27 @@ class Run:
     def classes(self) -> list[str]:
         return self._folder().facts().classes
 
-    def predict(self, inputs: Any) -> "Answers":
+    def predict(self, inputs: Any) -> Answers:
         """The SavedModel's `label`, `probabilities`, `confidence` and `accept`, as arrays.
 
         Args:
-            inputs: A batch of texts, or of pictures of any size: paths, Pillow images, or arrays
-                from 0 to 255. A data frame gives its `text` or `image` column.
-        """
-        start_tensorflow()
-        from keras_selcurr.serving.served import Served
+            inputs: A batch of texts; of pictures of any size, as paths, Pillow images or arrays
+                from 0 to 255; or of rows of raw numbers. A data frame gives its `text` or `image`
+                column, or the columns that the model was trained on.
 
+        Returns:
+            The answers, whose `to_frame()` gives them as a data frame.
+        """
         run = self._folder()
+        batch = input_of(run.facts()).from_python(inputs, lambda: run.config().data)
+        start_tensorflow()
+        from keras_selcurr.export.served import Served
+
         # A calibration since the last call, by whichever process, changes the metrics too.
         metrics = run.metrics()
         if self._served is None or self._served[0] != metrics:
             self._served = metrics, Served(run)
-        return self._served[1].answer(inputs)
+        return self._served[1].answer(batch).indexed_like(inputs)
 
     def calibrate(
         self,
@@ -69,7 +84,7 @@ class Run:
         max_risk: float | None = None,
         delta: float | None = None,
         selector: str | None = None,
-        data: PathLike | None = None,
+        data: Source | None = None,
         skip_trained: bool = False,
         use_validation: bool = False,
     ) -> dict[str, Any]:
@@ -80,37 +95,26 @@ class Run:
         Raises:
             NotCertifiedError: No threshold can be certified. The run is unchanged.
         """
-        goal = goals.parse_goal(coverage, max_risk, delta)
-        from keras_selcurr.workflows.calibrate import Basis, calibrate_run
-
-        basis = Basis(_source(data), skip_trained, use_validation)
+        goal = parse_goal(coverage, max_risk, delta)
+        basis = Basis(data, skip_trained, use_validation)
         return calibrate_run(self._folder(), goal, selector, basis, self._body)
 
     def evaluate(
         self,
-        data: PathLike | None = None,
+        data: Source | None = None,
         *,
         coverage: float | None = None,
         report: PathLike | None = None,
     ) -> dict[str, Any]:
         """Return what `evaluate --json` prints. The run is not changed."""
         page = None if report is None else Path(report)
-        return evaluate.evaluate_run(
-            self._folder(), _source(data), coverage, page, self._body
-        ).figures
+        return evaluate.evaluate_run(self._folder(), data, coverage, page, self._body).figures
 
-    def export(self, out: PathLike, *, version: int | None = None) -> Path:
-        """Copy the SavedModel to `out`, or to `out/version`, and return where it is."""
-        return export.export_run(self._folder(), Path(out), version)
-
-
-def _source(data: PathLike | None) -> PathLike | None:
-    if not isinstance(data, str | os.PathLike | Mapping | None):
-        raise InputError(
-            f"The data must be a name or a path, got a {type(data).__name__}. Save a data frame "
-            "with to_csv, or arrays with numpy.savez(file, x_train=x, y_train=y), and give that."
-        )
-    return data
+    def export(
+        self, out: PathLike, *, version: int | None = None, format: str = SAVED_MODEL
+    ) -> Path:
+        """Write the model to `out`, or to `out/version`, and return where it is."""
+        return export_run(self._folder(), Path(out), version, format, self._body)
 
 
 def load(path: PathLike, *, body: str | None = None) -> Run:
@@ -122,8 +126,8 @@ def train(
     config: PathLike | None = None,
     *,
     out: PathLike,
-    data: PathLike | None = None,
-    test_data: PathLike | None = None,
+    data: Source | None = None,
+    test_data: Source | None = None,
     method: str | None = None,
     body: str | None = None,
     coverage: float | None = None,
@@ -140,16 +144,21 @@ def train(
     """Train, calibrate, evaluate and export, as `selcurr-keras train` does.
 
     The arguments are that command's flags, and `settings` is its `--set`, for example
-    `{"training.learning_rate": 0.01}`.
+    `{"training.learning_rate": 0.01}`. `data` and `test_data` may also be in memory: a pandas
+    data frame with a table's columns, or a pair `(x, y)` of pictures, texts or rows of numbers.
 
     Raises:
         InputError: A setting or the data is wrong. Nothing has been trained.
         NotCertifiedError: `max_risk` cannot be certified. The trained model is kept in `out`.
         SelcurrError: Training diverged.
     """
+    given = {"data": data, "test_data": test_data}
+    # A mapping is the config's section of that name.
+    named = str | os.PathLike | Mapping | None
+    in_memory = {key: value for key, value in given.items() if not isinstance(value, named)}
     flags = {
-        "data": _source(data),
-        "test_data": _source(test_data),
+        **given,
+        **dict.fromkeys(in_memory, IN_MEMORY),
         "method": method,
         "body": body,
         "coverage": coverage,
@@ -160,8 +169,8 @@ def train(
         "batch_size": batch_size,
         "seed": seed,
     }
-    from keras_selcurr.workflows.start import start_training
-
     file = None if config is None else Path(config)
-    run = start_training(file, flags, settings or {}, Path(out), resume, overwrite)
+    run = start_training(
+        file, flags, settings or {}, Path(out), resume, overwrite, Sources(**in_memory)
+    )
     return Run(run.path, run.config().body if cluster().is_chief else body)

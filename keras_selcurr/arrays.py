@@ -1,8 +1,13 @@
-"""What a Python caller hands over in place of an array."""
+"""Arrays as callers hand them over, and shares and orders of their rows."""
 
+import math
+from collections.abc import Iterable, Mapping
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
+
+from keras_selcurr.errors import InputError
 
 
 def by_position(values: Any) -> Any:
@@ -20,3 +25,53 @@ def class_indices(labels: Any) -> np.ndarray:
     """One label an example, from a vector, a column or one-hot rows."""
     rows = np.asarray(labels)
     return rows.argmax(axis=1) if rows.ndim == 2 and rows.shape[1] > 1 else rows.ravel()
+
+
+def ceil_share(count: int, share: float) -> int:
+    """⌈count · share⌉ for the decimal that was meant: 100 × 0.55 is 55, not 56."""
+    return math.ceil(count * Fraction(f"{share:.12g}"))
+
+
+def easiest_first(
+    difficulty: np.ndarray, labels: np.ndarray | None = None, seed: int = 0
+) -> np.ndarray:
+    """Indices by rising difficulty; with `labels`, by rank within each class.
+
+    Ties are broken at random, since files often come sorted by class.
+    """
+    order = np.lexsort((np.random.default_rng(seed).random(len(difficulty)), difficulty))
+    if labels is None:
+        return order
+    return order[np.argsort(place_in_class(labels[order]), kind="stable")]
+
+
+def place_in_class(labels: np.ndarray) -> np.ndarray:
+    """Each row's position among the rows of its class, from just above 0 to just below 1."""
+    _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    by_class = np.argsort(classes, kind="stable")
+    rank = np.empty(len(labels))
+    rank[by_class] = np.arange(len(labels)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return (rank + 0.5) / sizes[classes]
+
+
+def concatenated(batches: Iterable[Mapping[str, Any]]) -> dict[str, np.ndarray]:
+    """Batches of named arrays or tensors, as one array for each name."""
+    parts = [{name: np.asarray(values) for name, values in batch.items()} for batch in batches]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def whole_labels(name: str, given: Any) -> np.ndarray:
+    """With none missing, and all of one type."""
+    labels = np.asarray(given, object if isinstance(given, list | tuple) else None)
+    if labels.ndim and labels.dtype.kind in "fO":
+        import pandas as pd  # slow to import
+
+        if (missing := pd.isna(labels)).any():
+            row = np.argwhere(missing)[0, 0]
+            raise InputError(
+                f"{name}, row {row}: the label is missing. Fill it in, or drop the row."
+            )
+    try:
+        return np.array(labels.tolist()) if labels.dtype == object else labels
+    except ValueError as error:
+        raise InputError(f"{name} must have one label for each example: {error}") from error

@@ -6,11 +6,11 @@ import keras
 
 from keras_selcurr.curricula.confidence import ConfidenceCurriculum
 from keras_selcurr.curricula.coverage import CoverageCurriculum
+from keras_selcurr.curricula.pacing import ExponentialPacing
 from keras_selcurr.difficulty.mcd import mcd_difficulty
-from keras_selcurr.losses.confidence_aware import ConfidenceAwareLoss
-from keras_selcurr.losses.selective import SelectiveLoss
-from keras_selcurr.models.selective_net import selective_net
-from keras_selcurr.stats.pacing import ExponentialPacing
+from keras_selcurr.objectives.cross_entropy import ConfidenceAwareLoss
+from keras_selcurr.objectives.selective import SelectiveLoss
+from keras_selcurr.objectives.selective_net import selective_net
 
 __all__ = [
     "ConfidenceAwareLoss",

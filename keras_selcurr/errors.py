@@ -64,3 +64,11 @@ def listed(values: Iterable[object], most: int = 8) -> str:
     items = [str(value) for value in values]
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(items[:most]) + rest
+
+
+def check_rate(value: float, name: str = "", one_allowed: bool = False) -> float:
+    if not (0 < value < 1 or (one_allowed and value == 1)):
+        rule = "at most 1" if one_allowed else "below 1"
+        fix = f" For {value:g}%, write {value / 100:g}." if 1 <= value <= 100 else ""
+        raise InputError(f"{name} must be above 0 and {rule}, got {value:g}.{fix}".lstrip())
+    return value

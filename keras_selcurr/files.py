@@ -135,12 +135,7 @@ def array_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
 def read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     with archive.open(f"{name}.npy") as stream:
         shape, _, dtype = array_header(stream)
-        size = math.prod(shape) * dtype.itemsize
-        if size > limits.ARRAY_BYTES:
-            raise InputError(
-                f"An array may take {limits.ARRAY_BYTES // 2**30} GB, but {name} in "
-                f"{archive.filename} takes {size / 2**30:,.1f} GB. Use fewer rows."
-            )
+        _check_size(f"{name} in {archive.filename}", math.prod(shape) * dtype.itemsize)
         stream.seek(0)
         return np.lib.format.read_array(stream, allow_pickle=False)
 
@@ -152,3 +147,21 @@ def array_names(archive: zipfile.ZipFile) -> list[str]:
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
     with open_npz(path) as archive:
         return {name: read_array(archive, name) for name in array_names(archive)}
+
+
+def map_array(path: Path) -> np.ndarray:
+    """An .npy, which is not read until it is used."""
+    try:
+        array = np.lib.format.open_memmap(path, "r")
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} is no array of numbers, as numpy.save writes: {error}") from error
+    _check_size(path, array.nbytes)
+    return array
+
+
+def _check_size(name: object, size: int) -> None:
+    if size > limits.ARRAY_BYTES:
+        raise InputError(
+            f"An array may take {limits.ARRAY_BYTES // 2**30} GB, but {name} takes "
+            f"{size / 2**30:,.1f} GB. Use fewer rows."
+        )

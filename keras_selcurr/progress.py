@@ -1,20 +1,38 @@
 """Progress and warnings, on standard error."""
 
+import contextlib
+import contextvars
 import sys
 import time
+import warnings
+from collections.abc import Iterator
 from typing import Self
 
 from tqdm import tqdm
 
 _FORMAT = "{desc}: {percentage:3.0f}% |{bar:20}| {elapsed} gone, {remaining} left{postfix}"
 _LOG_SECONDS = 30
+_QUIET = contextvars.ContextVar("quiet", default=False)
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Inside the block, progress is not shown, and warnings go through Python's `warnings`."""
+    token = _QUIET.set(True)
+    try:
+        yield
+    finally:
+        _QUIET.reset(token)
 
 
 def say(message: str) -> None:
-    tqdm.write(message, file=sys.stderr)
+    if not _QUIET.get():
+        tqdm.write(message, file=sys.stderr)
 
 
 def warn(message: str) -> None:
+    if _QUIET.get():
+        warnings.warn(message, stacklevel=2)
     say(f"Warning: {message}")
 
 
@@ -26,7 +44,12 @@ class Progress:
         self._figures = ""
         self._began = self._logged = time.monotonic()
         self._bar = tqdm(
-            desc=stage, total=total, initial=done, bar_format=_FORMAT, disable=None, delay=0.5
+            desc=stage,
+            total=total,
+            initial=done,
+            bar_format=_FORMAT,
+            disable=_QUIET.get() or None,
+            delay=0.5,
         )
 
     def advance(self, count: int = 1, figures: str = "") -> None:

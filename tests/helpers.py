@@ -14,7 +14,10 @@ from sklearn.datasets import load_digits
 
 from keras_selcurr.cli import main
 from keras_selcurr.config.load import load_config
-from keras_selcurr.data.prepare import prepare
+from keras_selcurr.config.recipes import apply_recipe
+from keras_selcurr.inputs import input_of
+from keras_selcurr.pipeline.prepare import prepare
+from keras_selcurr.runs.facts import Facts
 from tests.released.cases import HERE, WITH_PATHS
 
 ROOT = Path(__file__).parent.parent
@@ -64,6 +67,15 @@ def python(*arguments, status=0, env=None, **options):
 
 def job_for(source, settings=None, **flags):
     return prepare(load_config(None, {"data": source, **flags}, settings))
+
+
+def resolved(settings=None, examples=100, **flags):
+    """The settings as a run on small images would have them."""
+    return apply_recipe(load_config(None, flags, settings), "image", examples, 10, (32, 32, 3))
+
+
+def image_input(shape):
+    return input_of(Facts(kind="image", classes=list("0123456789"), image_shape=shape))
 
 
 def digit_images():

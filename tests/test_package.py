@@ -1,5 +1,9 @@
+import doctest
+import importlib
 import shutil
 import zipfile
+
+import pytest
 
 import keras_selcurr
 from tests.helpers import ROOT, python
@@ -25,3 +29,20 @@ def test_the_wheel_holds_every_module_and_template(tmp_path):
     python("-m", "build", "--wheel", "--no-isolation", tmp_path)
     [wheel] = tmp_path.glob("dist/*.whl")
     assert files <= set(zipfile.ZipFile(wheel).namelist())
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        "objectives.selective",
+        "objectives.cross_entropy",
+        "objectives.selective_net",
+        "curricula.coverage",
+        "pipeline.certify",
+        "sklearn",
+    ],
+)
+def test_the_docstring_examples(module):
+    result = doctest.testmod(importlib.import_module(f"keras_selcurr.{module}"))
+    assert result.attempted
+    assert not result.failed

@@ -8,10 +8,12 @@ from hypothesis import strategies as st
 
 from keras_selcurr import InputError, tables
 
+LAYOUT = tables.Layout("a", lambda header: "a" in header, lambda name, _: name == "n")
+
 
 def read(tmp_path, text):
     (tmp_path / "t.csv").write_text(text, newline="")
-    return tables.read_table(tmp_path / "t.csv", "a", lambda h: "a" in h, lambda n: n == "n")
+    return tables.read_table(tmp_path / "t.csv", LAYOUT)
 
 
 @pytest.mark.parametrize(
@@ -56,7 +58,7 @@ def test_what_is_ambiguous_is_named(tmp_path, text, message):
 def test_another_encoding_is_named(tmp_path):
     (tmp_path / "t.csv").write_text("a\ncafé\n", encoding="cp1252")
     with pytest.raises(InputError, match="not UTF-8"):
-        tables.read_table(tmp_path / "t.csv", "a", lambda h: "a" in h)
+        tables.read_table(tmp_path / "t.csv", LAYOUT)
 
 
 @given(st.text("=+-@'\t\r\n \",a1.", max_size=6))

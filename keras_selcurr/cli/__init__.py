@@ -1,4 +1,4 @@
-"""The `selcurr-keras` command. Each command imports its workflow only when it runs."""
+"""The `selcurr-keras` command. Each command imports its work only when it runs."""
 
 import errno
 from typing import Any

@@ -4,6 +4,7 @@ import click
 
 from keras_selcurr.cli import shared
 from keras_selcurr.errors import NotCertifiedError
+from keras_selcurr.selection.selectors import selector_named
 
 
 @click.command("calibrate")
@@ -14,7 +15,7 @@ from keras_selcurr.errors import NotCertifiedError
 @click.option("--coverage", type=float, help="Accept this share of the inputs.")
 @click.option("--max-risk", type=float, help="Accept as much as can be certified at this error.")
 @click.option("--delta", type=float, help="The chance that the certificate fails.  [default: 0.05]")
-@click.option("--selector", help=f"{shared.SELECTORS}  [default: the one in use]")
+@click.option("--selector", help=f"{shared.SELECTOR_NAMES}  [default: the one in use]")
 @click.option("--skip-trained", is_flag=True, help="Leave out --data that the run trained on.")
 @shared.trust_option
 @shared.json_option
@@ -32,19 +33,24 @@ def command(
     as_json: bool,
 ) -> None:
     """Set a new coverage, certified risk or selector, with no retraining."""
+    from keras_selcurr.pipeline.given import calibrate_given
     from keras_selcurr.report import text
     from keras_selcurr.runs.folder import RunFolder
-    from keras_selcurr.workflows.calibrate_file import calibrate_file
-    from keras_selcurr.workflows.goals import parse_goal, require_goal
+    from keras_selcurr.runs.predictions_file import read_predictions
+    from keras_selcurr.selection.rules.rule import parse_goal, require_goal
 
     shared.check_run_or_file(run, predictions, data)
     goal = parse_goal(coverage, max_risk, delta)
     try:
         if run is None:
             assert predictions is not None
-            result = calibrate_file(predictions, require_goal(goal), selector)
+            goal, selector = (
+                require_goal(goal),
+                None if selector is None else selector_named(selector),
+            )
+            result = calibrate_given(read_predictions(predictions), goal, selector)
         else:
-            from keras_selcurr.workflows.calibrate import Basis, calibrate_run
+            from keras_selcurr.commands.calibrate import Basis, calibrate_run
 
             basis = Basis(data, skip_trained, use_validation)
             result = calibrate_run(RunFolder.finished(run), goal, selector, basis, body)

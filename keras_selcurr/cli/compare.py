@@ -1,10 +1,10 @@
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import click
 
 from keras_selcurr.cli import shared
-from keras_selcurr.config.schema import Selector
+from keras_selcurr.selection.selectors import AUTO, SELECTORS
 
 
 @click.command("compare")
@@ -20,7 +20,7 @@ from keras_selcurr.config.schema import Selector
 @click.option(
     "--selector",
     "selectors",
-    type=click.Choice(get_args(Selector), case_sensitive=False),
+    type=click.Choice([AUTO, *SELECTORS], case_sensitive=False),
     multiple=True,
     help="In place of each run's own. May be repeated.",
 )
@@ -33,8 +33,8 @@ def command(
     paths: tuple[Path, ...], baseline: str | None, report: Path | None, as_json: bool, **view: Any
 ) -> None:
     """Tabulate runs, sweeps and the original code's results/*.json."""
+    from keras_selcurr.experiments.compare import compare
     from keras_selcurr.report.comparison import comparison_text
-    from keras_selcurr.workflows.compare import compare
 
     shared.check_output(report, "--report", ".html", ".htm")
     comparison = compare(paths, baseline, report, **view)

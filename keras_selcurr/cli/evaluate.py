@@ -23,9 +23,9 @@ def command(
     as_json: bool,
 ) -> None:
     """Measure a run, or any model's predictions. Nothing is changed."""
+    from keras_selcurr.commands.evaluate import evaluate_file, evaluate_run
     from keras_selcurr.report import text
     from keras_selcurr.runs.folder import RunFolder
-    from keras_selcurr.workflows.evaluate import evaluate_file, evaluate_run
 
     shared.check_run_or_file(run, predictions, data)
     shared.check_output(report, "--report", ".html", ".htm")

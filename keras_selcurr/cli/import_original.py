@@ -26,8 +26,8 @@ from keras_selcurr.cli import shared
 @click.option("--overwrite", is_flag=True, help="Replace an existing run.")
 def command(out: Path, overwrite: bool, **options: Any) -> None:
     """Make a run from the original SelectiveNet code's weights."""
+    from keras_selcurr.original.importing import Request, import_original
     from keras_selcurr.runs.folder import RunFolder
-    from keras_selcurr.workflows.import_original import Request, import_original
 
     import_original(Request(**options), RunFolder(out), overwrite)
     shared.echo_finished(out)

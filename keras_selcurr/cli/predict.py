@@ -15,10 +15,10 @@ from keras_selcurr.errors import InputError
 def command(
     run: Path, inputs: tuple[Path, ...], out: Path | None, skip_broken: bool, as_json: bool
 ) -> None:
-    """Label pictures or texts, or abstain.
+    """Label pictures, texts or rows of numbers, or abstain.
 
-    An INPUT is a picture, a folder, a CSV with an image or text column, or a .txt with one text a
-    line.
+    An INPUT is a picture, a folder, a CSV with the columns that the model reads, a .txt with one
+    text a line, or an .npy of numbers.
     """
     from keras_selcurr import files, tables
     from keras_selcurr.progress import say
@@ -28,7 +28,7 @@ def command(
     shared.check_output(out, "--out", ".csv")
     if out and out.resolve() in (path.resolve() for path in inputs):
         raise InputError(f"--out would replace the input {out}. Choose another name.")
-    from keras_selcurr.workflows.predict import predict_files
+    from keras_selcurr.commands.predict import predict_files
 
     rows = predict_files(folder, inputs, skip_broken)
     table = tables.to_csv(list(rows[0]), (list(row.values()) for row in rows))

@@ -28,7 +28,7 @@ def command(config: Path | None, out: Path, assignments: tuple[str, ...], **flag
     if Path(settings.data.source or "").resolve() == out.resolve():
         raise InputError(f"--out would replace the data, {out}. Choose another name.")
     shared.on_interruption("To go on, run the same command.")
-    from keras_selcurr.workflows.score import score
+    from keras_selcurr.commands.score import score
 
     count = score(settings, out)
     option = shlex.quote(f"difficulty.file={out}")

@@ -7,11 +7,12 @@ from typing import Any
 import click
 
 from keras_selcurr.errors import InputError
+from keras_selcurr.selection.selectors import AUTO, SELECTORS
 
 PATH = click.Path(path_type=Path)
 FILE = click.Path(path_type=Path, dir_okay=False)
 SOURCES = "digits, tfds:NAME, a folder of pictures, a .csv or .tsv, or an .npz."
-SELECTORS = "auto, head, softmax, entropy, margin, pnorm or mc-dropout."
+SELECTOR_NAMES = f"{', '.join([AUTO, *SELECTORS])}."
 
 config_argument = click.argument("config", type=PATH, required=False, metavar="[CONFIG.yaml]")
 set_option = click.option(
@@ -61,18 +62,19 @@ def check_output(path: Path | None, option: str, *suffixes: str) -> None:
 
 def echo_summary(about: dict[str, Any], figures: dict[str, Any] | None, noun: str) -> None:
     from keras_selcurr.report.text import summary
-    from keras_selcurr.stats.metrics import worst_class
+    from keras_selcurr.selection.metrics import worst_class
 
     click.echo("\n".join(summary(about, figures, worst_class(figures) if figures else None, noun)))
 
 
 def echo_finished(path: Path) -> None:
+    from keras_selcurr.inputs import input_of
     from keras_selcurr.runs.folder import RunFolder
 
     run = RunFolder(path)
     metrics = run.metrics()
     echo_summary(metrics, metrics["test"], "test examples")
-    inputs = "TEXTS.txt" if run.facts().kind == "text" else "PICTURES"
+    inputs = input_of(run.facts()).hint
     steps = [f"predict {quoted(path)} {inputs}", f"export {quoted(path)} --out FOLDER --version 1"]
     if not metrics["certificate"]:
         steps.insert(1, f"calibrate {quoted(path)} --max-risk 0.05")

@@ -24,7 +24,7 @@ def command(
     given = {key: value for key, value in flags.items() if value is not None}
     runs = load_sweep(file, given | parse_assignments(assignments))
     shared.on_interruption("To go on, run the same command.")
-    from keras_selcurr.workflows.sweep import sweep
+    from keras_selcurr.experiments.sweep import sweep
 
     sweep(runs, out, export=not no_export)
     click.echo(f"Finished {len(runs):,} runs.\nNext: selcurr-keras compare {shared.quoted(out)}")

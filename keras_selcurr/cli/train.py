@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from keras_selcurr.cli import shared
+from keras_selcurr.config.bodies import BUILT_IN, PRETRAINED
 from keras_selcurr.config.presets import METHODS
 
 
@@ -15,13 +16,13 @@ from keras_selcurr.config.presets import METHODS
 @click.option("--method", help=f"{', '.join(METHODS)}.  [default: curriculum]")
 @click.option(
     "--body",
-    help="small-cnn, fast, cnn, vgg16, resnet18, resnet34, densenet121, minilm, distilbert, bert, "
+    help=f"{', '.join([*BUILT_IN, *PRETRAINED])}, "
     "a KerasHub preset, hf://NAME, a preset folder, or module:function.  [default: suits the data]",
 )
 @click.option("--coverage", type=float, help="The share of inputs to accept.  [default: 0.8]")
 @click.option("--max-risk", type=float, help="Cut where this error rate can be certified.")
 @click.option("--delta", type=float, help="The chance that the certificate fails.  [default: 0.05]")
-@click.option("--selector", help=f"{shared.SELECTORS}  [default: auto]")
+@click.option("--selector", help=f"{shared.SELECTOR_NAMES}  [default: auto]")
 @click.option("--epochs", type=int, help="[default: suits the body and the data]")
 @click.option("--batch-size", type=int, help="Over all devices.  [default: suits the body]")
 @click.option("--seed", type=int, help="Of weights and batches, not of the splits.  [default: 0]")
@@ -37,9 +38,9 @@ def command(
     **flags: Any,
 ) -> None:
     """Train, calibrate, evaluate and export a selective classifier."""
+    from keras_selcurr.commands.train import start_training
     from keras_selcurr.config.cluster import cluster
     from keras_selcurr.config.load import parse_assignments
-    from keras_selcurr.workflows.start import start_training
 
     advice = "with --resume in place of --overwrite" if overwrite else "with --resume"
     shared.on_interruption(f"To go on, run the same command {advice}.")

@@ -3,15 +3,23 @@
 import importlib.util
 import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
 from keras_selcurr.errors import InputError, suggestion
 
-Kind = Literal["image", "text"]
+Kind = Literal["image", "text", "vector"]
 
+BUILT_IN: dict[str, Kind] = {
+    "small-cnn": "image",
+    "fast": "image",
+    "cnn": "image",
+    "vgg16": "image",
+    "dense": "vector",
+}
 # The least height and width that each body's pooling layers leave a pixel of.
-BUILT_IN = {"small-cnn": 1, "fast": 2, "cnn": 16, "vgg16": 32}
+LEAST_SIDE = {"fast": 2, "cnn": 16, "vgg16": 32}
 
 PRETRAINED: dict[str, tuple[Kind, str]] = {
     "resnet18": ("image", "hf://timm/resnet18.a1_in1k"),
@@ -22,7 +30,7 @@ PRETRAINED: dict[str, tuple[Kind, str]] = {
     "minilm": ("text", "hf://sentence-transformers/all-MiniLM-L6-v2"),
 }
 
-DEFAULT_BODY: dict[Kind, str] = {"image": "small-cnn", "text": "minilm"}
+DEFAULT_BODY: dict[Kind, str] = {"image": "small-cnn", "text": "minilm", "vector": "dense"}
 TRANSFER_BODY: dict[Kind, str] = {"image": "resnet18", "text": "minilm"}
 
 
@@ -70,8 +78,9 @@ def unknown(body: str) -> InputError:
     )
 
 
-def reads(body: str) -> Kind | None:
-    """The body's kind of input, where its name alone tells."""
+def reads(body: str) -> Sequence[Kind]:
+    """The kinds of input that the body may read, as far as its name tells."""
     if not is_preset(body):
-        return "image"
-    return next((kind for kind, preset in PRETRAINED.values() if preset == preset_of(body)), None)
+        return [BUILT_IN[body]] if body in BUILT_IN else ["image", "vector"]
+    known = [kind for kind, preset in PRETRAINED.values() if preset == preset_of(body)]
+    return known or ["image", "text"]

@@ -4,19 +4,24 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 from pydantic import ValidationError
 
 from keras_selcurr.config.bodies import is_custom, is_named
 from keras_selcurr.config.presets import METHODS
+from keras_selcurr.config.resolved import Resolved
 from keras_selcurr.config.schema import FORMAT, Config, dotted, nest
 from keras_selcurr.config.yaml_file import parse_yaml, read_yaml
 from keras_selcurr.errors import InputError, suggestion
 from keras_selcurr.names import plain
 
 Settings = dict[str, Any]
+_Kind = TypeVar("_Kind", bound=Config)
+
+# What a config holds in place of a data frame or arrays.
+IN_MEMORY = "<memory>"
 
 KEYS = list(Config().flat())
 _SHORT_KEYS = {
@@ -30,7 +35,7 @@ _SHORT_KEYS = {
 _SECTIONS = {key.partition(".")[0] for key in KEYS if "." in key}
 _SOURCE_KEYS = ("data.source", "data.test_source")
 _BODY_KEYS = ("body", "difficulty.transfer_body")
-_TEXT_ENDINGS = ("name", "source", "file", "_column", "_prefix")
+_TEXT_ENDINGS = ("name", "source", "file", "_column", "_columns", "_prefix")
 _TYPED_NUMBER = re.compile(r"(\d+(?:\.\d+)?|0,\d+|\d+,\d\d?) ?(%?)")
 
 
@@ -52,7 +57,7 @@ def combine(from_files: list[Settings], commanded: Settings, flags: Iterable[str
     for settings in (*from_files, commanded):
         flat = for_method_of(settings, flat)
         flat |= METHODS.get(str(settings.get("method")), {}) | settings
-    config = validate(flat, flags)
+    config = validate(Config, flat, flags)
     for key in _BODY_KEYS:
         if is_custom(flat.get(key)) and key not in commanded:
             option = "--body " if key == "body" else f"--set {key}="
@@ -123,7 +128,11 @@ def _anchored(key: str, value: Any, folder: Path) -> Any:
     path = folder / os.path.expanduser(name)  # noqa: PTH111 (Path's version can raise)
     is_path = (
         key == "difficulty.file"
-        or (key in _SOURCE_KEYS and name != "digits" and not name.startswith("tfds:"))
+        or (
+            key in _SOURCE_KEYS
+            and name not in ("digits", IN_MEMORY)
+            and not name.startswith("tfds:")
+        )
         or (key in _BODY_KEYS and not is_named(name) and path.is_dir())
     )
     return os.path.abspath(path) if is_path else value  # noqa: PTH100 (links stay as typed)
@@ -140,19 +149,20 @@ def parse_assignments(assignments: Iterable[str]) -> Settings:
         key, equals, value = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise InputError(f"--set takes key=value, got {assignment}. Example: --set epochs=10.")
-        is_text = key.endswith(("_column", "_prefix"))
+        is_list = key.endswith("_columns") and value.startswith("[")
+        is_text = key.endswith(("_column", "_columns", "_prefix")) and not is_list
         settings[key] = value if is_text else parse_yaml(value, f"--set {key}")
     return settings
 
 
-def validate(flat: Settings, flags: Iterable[str] = ()) -> Config:
+def validate(kind: type[_Kind], flat: Settings, flags: Iterable[str] = ()) -> _Kind:
     if flat.get("format", FORMAT) != FORMAT:
         raise InputError(
             f"This version reads configs of format {FORMAT}, got {flat['format']}. "
             "Upgrade keras-selcurr."
         )
     try:
-        return Config.model_validate(nest(flat))
+        return kind.model_validate(nest(flat))
     except ValidationError as error:
         problem = error.errors()[0]
     key = ".".join(str(part) for part in problem["loc"][:2])
@@ -163,9 +173,9 @@ def validate(flat: Settings, flags: Iterable[str] = ()) -> Config:
     raise InputError(f"{name} {rule}, got {problem['input']!r:.80}.")
 
 
-def read_stored(file: Path) -> Config:
+def read_stored(file: Path) -> Resolved:
     """The config of a run, for reading only: a body that it names is not cleared for import."""
-    return validate(read_layer(file))
+    return validate(Resolved, read_layer(file))
 
 
 def to_yaml(config: Config) -> str:

@@ -1,14 +1,15 @@
 """Defaults that depend on the body and the data."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from keras_selcurr.config import bodies
 from keras_selcurr.config.bodies import Kind
-from keras_selcurr.config.schema import Config, resolved
+from keras_selcurr.config.resolved import Resolved, total_steps
+from keras_selcurr.config.schema import Config, Data, nest
 from keras_selcurr.errors import InputError
-from keras_selcurr.stats.pacing import default_step_length
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ _RECIPES = {
         ("resnet18", "resnet34"),
         Recipe("adamw", 3e-3, 64, 5, 200, weight_decay=0.01, shift=0.1, flip=True),
     ),
+    "dense": Recipe("adamw", 2e-3, 64, 20, 600, weight_decay=0.05, dropout=0.2),
     "minilm": Recipe("adamw", 1e-4, 32, 3, 200, "linear", warmup=0.1, weight_decay=0.01),
 }
 _CUSTOM = Recipe("adamw", 1e-3, 64, 10, 900, weight_decay=0.01, dropout=0)
@@ -79,12 +81,6 @@ _FINE_TUNING = {
 }
 _MOST_EPOCHS = 60
 _LONGEST_SIDE = {False: 64, True: 224}  # by whether the body is pretrained
-_OBJECTIVE_WARMUP = {"gamblers": 1 / 3, "self-adaptive": 0.5}
-
-
-def total_steps(config: Config, examples: int) -> int:
-    steps = resolved(config.epochs) * math.ceil(examples / resolved(config.batch_size))
-    return min(steps, config.training.max_steps or steps)
 
 
 def choose_body(config: Config, kind: Kind) -> str:
@@ -92,33 +88,37 @@ def choose_body(config: Config, kind: Kind) -> str:
     check_kind(body, bodies.reads(body), kind)
     if config.model.frozen and not bodies.is_preset(body) and not bodies.is_custom(body):
         raise InputError(
-            f"model.frozen needs a pretrained body, got {body}. Try --body "
-            f"{bodies.TRANSFER_BODY[kind]}."
+            f"model.frozen needs a pretrained body, got {body}. {_pretrained_for(kind)}"
         )
     return body
 
 
-def check_kind(body: str, reads: Kind | None, kind: Kind) -> None:
-    if reads not in (None, kind):
+def _pretrained_for(kind: Kind) -> str:
+    body = bodies.TRANSFER_BODY.get(kind)
+    return f"Try {body}." if body else f"There is none for {kind}s, so leave that setting out."
+
+
+def check_kind(body: str, reads: Sequence[Kind], kind: Kind) -> None:
+    if kind not in reads:
         raise InputError(
-            f"The body {body} reads {reads}s, but the data holds {kind}s. "
+            f"The body {body} reads {'s or '.join(reads)}s, but the data holds {kind}s. "
             f"Leave --body out, or use --body {bodies.DEFAULT_BODY[kind]}."
         )
 
 
 def choose_image_shape(
-    config: Config, body: str, shapes: list[tuple[int, int, int]]
+    settings: Data, body: str, shapes: list[tuple[int, int, int]]
 ) -> tuple[int, int, int]:
     """Height, width and channels, from the settings and a sample of the images' own shapes."""
-    least = bodies.BUILT_IN.get(body, 1)
-    channels = config.data.channels or max(shape[2] for shape in shapes)
-    if config.data.image_size:
-        if min(config.data.image_size) < least:
+    least = bodies.LEAST_SIDE.get(body, 1)
+    channels = settings.channels or max(shape[2] for shape in shapes)
+    if settings.image_size:
+        if min(settings.image_size) < least:
             raise InputError(
                 f"{body} needs images of at least {least} pixels a side, got data.image_size "
-                f"{list(config.data.image_size)}."
+                f"{list(settings.image_size)}."
             )
-        return (*config.data.image_size, channels)
+        return (*settings.image_size, channels)
     sizes = sorted({shape[:2] for shape in shapes})
     typical = sorted(max(shape[:2]) for shape in shapes)[len(shapes) // 2]
     height, width = sizes[0] if len(sizes) == 1 else (typical, typical)
@@ -128,7 +128,7 @@ def choose_image_shape(
 
 def apply_recipe(
     config: Config, kind: Kind, examples: int, classes: int, shape: tuple[int, ...] | None
-) -> Config:
+) -> Resolved:
     """Fill in every setting that the user left open."""
     body = choose_body(config, kind)
     recipe = _recipe(body, kind, config.model.frozen)
@@ -136,7 +136,7 @@ def apply_recipe(
     per_epoch = math.ceil(examples / batch_size)
     enough = min(_MOST_EPOCHS, math.ceil(recipe.min_steps / per_epoch))
     epochs = config.epochs or max(recipe.epochs, enough)
-    steps = total_steps(config.updated({"epochs": epochs, "batch_size": batch_size}), examples)
+    steps = total_steps(examples, epochs, batch_size, config.training.max_steps)
     pacing = config.curriculum
     shift = round(recipe.shift * min(shape[:2])) if shape and recipe.whole_pixels else recipe.shift
     defaults: dict[str, Any] = {
@@ -150,8 +150,8 @@ def apply_recipe(
         "model.dropout": recipe.dropout,
         "model.l2": recipe.l2,
         "objective.reward": min(2.2, 1 + 0.6 * (classes - 1)),
-        "objective.warmup": _OBJECTIVE_WARMUP.get(config.objective.kind),
-        "difficulty.transfer_body": bodies.TRANSFER_BODY[kind],
+        "objective.warmup": config.objective.traits.warmup,
+        "difficulty.transfer_body": bodies.TRANSFER_BODY.get(kind),
         "curriculum.step_length": default_step_length(
             round(steps * (1 - pacing.delay)), pacing.start, pacing.growth
         ),
@@ -168,7 +168,8 @@ def apply_recipe(
         "augmentation.flip": recipe.flip and shape is not None and shape[2] == 3,
     }
     given = config.flat()
-    filled = config.updated({key: value for key, value in defaults.items() if given[key] is None})
+    chosen = {key: value for key, value in defaults.items() if given[key] is None}
+    filled = Resolved.model_validate(nest(given | chosen))
     _check(filled, kind, classes)
     return filled
 
@@ -179,22 +180,31 @@ def _recipe(body: str, kind: Kind, frozen: bool) -> Recipe:
     if bodies.is_custom(body):
         return _CUSTOM
     by_preset = {bodies.preset_of(name): recipe for name, recipe in _RECIPES.items()}
-    return by_preset.get(bodies.preset_of(body), _FINE_TUNING[kind])
+    return by_preset.get(bodies.preset_of(body)) or _FINE_TUNING[kind]
 
 
-def _check(config: Config, kind: Kind, classes: int) -> None:
-    if config.difficulty.transfer_body in bodies.BUILT_IN:
+def _check(config: Resolved, kind: Kind, classes: int) -> None:
+    if (transfer := config.difficulty.transfer_body) in bodies.BUILT_IN:
         raise InputError(
-            f"difficulty.transfer_body must be pretrained, got {config.difficulty.transfer_body}. "
-            f"Try {bodies.TRANSFER_BODY[kind]}."
+            f"difficulty.transfer_body must be pretrained, got {transfer}. {_pretrained_for(kind)}"
         )
-    if config.objective.kind == "gamblers" and resolved(config.objective.reward) > classes:
+    if config.objective.kind == "gamblers" and config.objective.reward > classes:
         raise InputError(
             f"objective.reward must be at most the number of classes, {classes}, "
             f"got {config.objective.reward:g}."
         )
-    if any(config.augmentation.model_dump().values()) and (kind == "text" or config.model.frozen):
+    if config.augmentation.is_on and (kind != "image" or config.model.frozen):
         raise InputError(
             "Augmentation needs images and a body that is not frozen. Set augmentation.rotation "
             "and augmentation.shift to 0, and augmentation.flip to false."
         )
+
+
+def growths(start: float, growth: float) -> int:
+    """How often a pacing grows before all the data is in play."""
+    return math.floor(-math.log(start) / math.log(growth)) + 1
+
+
+def default_step_length(steps: int, start: float = 0.04, growth: float = 1.9) -> int:
+    """100 steps, or fewer, so that all the data is in play after a fifth of the run."""
+    return max(1, min(100, steps // (5 * growths(start, growth))))

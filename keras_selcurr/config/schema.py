@@ -1,24 +1,27 @@
 """Every setting, with its type and range. None means: chosen to suit the body and the data."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from keras_selcurr import limits
+from keras_selcurr.config.objectives import OBJECTIVES, Traits
 from keras_selcurr.config.presets import METHODS
-from keras_selcurr.errors import InputError, suggestion
+from keras_selcurr.errors import check_rate, suggestion
+from keras_selcurr.selection.rules.rule import DELTA, Goal
+from keras_selcurr.selection.selectors import AUTO, SELECTORS
 
 FORMAT = 1
-Selector = Literal["auto", "head", "softmax", "entropy", "margin", "pnorm", "mc-dropout"]
 
 
-def check_rate(value: float, name: str = "", one_allowed: bool = False) -> float:
-    if not (0 < value < 1 or (one_allowed and value == 1)):
-        rule = "at most 1" if one_allowed else "below 1"
-        fix = f" For {value:g}%, write {value / 100:g}." if 1 <= value <= 100 else ""
-        raise InputError(f"{name} must be above 0 and {rule}, got {value:g}.{fix}".lstrip())
-    return value
+def _one_of(known: Callable[[], Iterable[str]], noun: str) -> AfterValidator:
+    def check(name: str) -> str:
+        if name not in known():
+            raise ValueError(f"must name {noun}, got {name}. {suggestion(name, known())}")
+        return name
+
+    return AfterValidator(check)
 
 
 Share = Annotated[float, AfterValidator(lambda value: check_rate(value, one_allowed=True))]
@@ -53,6 +56,12 @@ class Data(Section):
     split_column: str = "split"
     group_column: str = "group"
     votes_prefix: str = "votes_"
+    ignore_columns: tuple[str, ...] = ()
+
+    @field_validator("ignore_columns", mode="before")
+    @classmethod
+    def _listed(cls, columns: Any) -> Any:
+        return columns.split(",") if isinstance(columns, str) else columns
 
     @field_validator("image_size", mode="before")
     @classmethod
@@ -71,7 +80,7 @@ class Model(Section):
 
 
 class Objective(Section):
-    kind: Literal["cross-entropy", "selective", "gamblers", "self-adaptive"] = "selective"
+    kind: Annotated[str, _one_of(OBJECTIVES.keys, "an objective")] = "selective"
     form: Literal["paper", "original"] = "paper"
     penalty: Weight = 32
     alpha: Unit = 0.5
@@ -81,6 +90,10 @@ class Objective(Section):
     momentum: Unit = 0.9
     warmup: BelowOne | None = None
     class_weights: Literal["none", "balanced"] = "none"
+
+    @property
+    def traits(self) -> Traits:
+        return OBJECTIVES[self.kind]
 
 
 class Smoothing(Section):
@@ -134,6 +147,10 @@ class Augmentation(Section):
     shift: Annotated[float, Field(ge=0, le=limits.IMAGE_SIDE)] | None = None
     flip: bool | None = None
 
+    @property
+    def is_on(self) -> bool:
+        return bool(self.rotation or self.shift or self.flip)
+
     @field_validator("shift")
     @classmethod
     def _share_or_pixels(cls, shift: float | None) -> float | None:
@@ -155,12 +172,12 @@ class Speed(Section):
 class Config(Section):
     format: Literal[1] = 1
     name: Annotated[str, Field(min_length=1, max_length=100)] | None = None
-    method: str = "curriculum"
+    method: Annotated[str, _one_of(METHODS.keys, "a method")] = "curriculum"
     body: str | None = None
     coverage: Share = 0.8
-    selector: Selector = "auto"
+    selector: Annotated[str, _one_of(lambda: [AUTO, *SELECTORS], "a selector")] = AUTO
     max_risk: Rate | None = None
-    delta: Rate = 0.05
+    delta: Rate = DELTA
     epochs: Count | None = None
     batch_size: Annotated[int, Field(ge=2)] | None = None
     seed: Seed = 0
@@ -175,26 +192,20 @@ class Config(Section):
     inference: Inference = Inference()
     speed: Speed = Speed()
 
-    @field_validator("method")
-    @classmethod
-    def _known(cls, method: str) -> str:
-        if method not in METHODS:
-            raise ValueError(f"must name a method, got {method}. {suggestion(method, METHODS)}")
-        return method
-
     @model_validator(mode="after")
     def _compatible(self) -> Self:
-        if self.selector == "head" and self.objective.kind == "cross-entropy":
+        traits = self.objective.traits
+        if self.selector == "head" and not traits.has_head:
             raise ValueError(
                 f"The selector head needs a selection head, and {self.method} trains none. "
                 "Use --selector auto."
             )
-        if self.smoothing.kind != "none" and self.objective.kind in ("gamblers", "self-adaptive"):
+        if self.smoothing.kind != "none" and not traits.takes_smoothing:
             raise ValueError(
                 f"The {self.objective.kind} objective takes no smoothing, got "
                 f"{self.smoothing.kind}. Set smoothing.kind=none."
             )
-        if self.objective.teaching and self.objective.kind != "selective":
+        if self.objective.teaching and not traits.can_be_taught:
             raise ValueError(
                 f"objective.teaching needs the selective objective, got {self.objective.kind}."
             )
@@ -213,12 +224,19 @@ class Config(Section):
         used = self.curriculum.kind != "none" or self.objective.teaching
         return self.difficulty.kind if used and not self.difficulty.file else None
 
+    @property
+    def goal(self) -> Goal:
+        """Where the threshold is set. With `max_risk`, only training aims at `coverage`."""
+        return (
+            Goal(self.coverage) if self.max_risk is None else Goal(None, self.max_risk, self.delta)
+        )
+
     def flat(self) -> dict[str, Any]:
         """The settings under dotted keys, as `--set` takes them."""
         return flatten(self.model_dump(mode="json"))
 
-    def updated(self, changes: dict[str, Any]) -> "Config":
-        return Config.model_validate(nest(self.flat() | changes))
+    def updated(self, changes: dict[str, Any]) -> Self:
+        return self.model_validate(nest(self.flat() | changes))
 
 
 def dotted(settings: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -239,9 +257,3 @@ def nest(flat: dict[str, Any]) -> dict[str, Any]:
         section, _, name = key.rpartition(".")
         (nested.setdefault(section, {}) if section else nested)[name] = value
     return nested
-
-
-def resolved(value: Any) -> Any:
-    """A setting that may be None in a user's config, read after the recipe has filled it in."""
-    assert value is not None, "the config has not been through apply_recipe"
-    return value

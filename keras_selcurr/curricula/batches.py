@@ -9,8 +9,8 @@ import keras
 import numpy as np
 
 from keras_selcurr.arrays import by_position, class_indices
-from keras_selcurr.curricula.reader import check_reader, first_step_of_fit
 from keras_selcurr.errors import InputError
+from keras_selcurr.speed.reader import check_reader, first_step_of_fit
 
 
 class Batches(keras.utils.Sequence):

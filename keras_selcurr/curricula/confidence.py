@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from keras_selcurr.config.schema import check_rate
+from keras_selcurr.arrays import ceil_share
 from keras_selcurr.curricula.batches import Batches
-from keras_selcurr.errors import InputError
-from keras_selcurr.stats.pacing import ceil_share, mask_threshold
+from keras_selcurr.curricula.pacing import mask_threshold
+from keras_selcurr.errors import InputError, check_rate
 
 
 class ConfidenceCurriculum(Batches):

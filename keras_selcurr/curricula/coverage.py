@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from keras_selcurr.arrays import class_indices
-from keras_selcurr.config.schema import check_rate
+from keras_selcurr.arrays import ceil_share, class_indices, easiest_first
 from keras_selcurr.curricula.batches import Batches
-from keras_selcurr.stats.pacing import ExponentialPacing, ceil_share, easiest_first
+from keras_selcurr.curricula.pacing import ExponentialPacing
+from keras_selcurr.errors import check_rate
 
 
 class CoverageCurriculum(Batches):

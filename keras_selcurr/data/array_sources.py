@@ -1,4 +1,4 @@
-"""Images that come as arrays: an `.npz`, and scikit-learn's digits."""
+"""Images and vectors that come as arrays: an `.npz`, and scikit-learn's digits."""
 
 import math
 import re
@@ -11,9 +11,11 @@ import numpy as np
 
 from keras_selcurr import files, names
 from keras_selcurr.arrays import class_indices
-from keras_selcurr.data.listing import Images, Listing, Shape, row_names
+from keras_selcurr.config.bodies import Kind
+from keras_selcurr.data.listing import Images, Listing, row_names
 from keras_selcurr.data.pictures import file_stamp
 from keras_selcurr.data.values import as_pixels, check_image_shape
+from keras_selcurr.data.vectors import Vectors, array_vectors, check_feature_count
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.progress import warn
 
@@ -26,29 +28,74 @@ def list_digits() -> Listing:
     digits = load_digits()
     pixels = np.round(digits.images[..., None] * (255 / 16)).astype(np.uint8)
     images = Images("digits", lambda: [(8, 8, 1)], lambda use: map(use, pixels))
-    return Listing("digits", images, row_names(len(pixels)), row_names(10), digits.target)
+    return Listing("digits", "image", images, row_names(len(pixels)), row_names(10), digits.target)
 
 
 def list_npz(path: Path) -> Listing:
     with files.open_npz(path) as archive:
         parts = _parts(path, files.array_names(archive))
-        shapes = [_header(archive, x) for x, _ in parts.values()]
-        ys = [_labels(archive, y, n) for (_, y), (n, _) in zip(parts.values(), shapes, strict=True)]
-    # Numbers stand in the order of their values, and not of their digits.
-    values, places = np.unique(np.concatenate(ys), return_inverse=True)
-    classes, labels = names.name_classes(path, values.tolist(), sort=False)
+        shapes = {x: _shape(archive, x) for x, _ in parts.values()}
+        is_flat = len(next(iter(shapes.values()))) == 2
+        content = _vectors(archive, shapes) if is_flat else _images(path, shapes)
+        ys = [
+            checked_labels(f"{y} in {path}", files.read_array(archive, y), shapes[x][0])
+            for x, y in parts.values()
+        ]
+    classes, labels = array_classes(path, np.concatenate(ys))
     splits = [split for split, y in zip(parts, ys, strict=True) for _ in y]
+    kind: Kind = "vector" if is_flat else "image"
+    return Listing(str(path), kind, content, row_names(len(labels)), classes, labels, splits)
+
+
+def checked_labels(name: str, y: np.ndarray, count: int) -> np.ndarray:
+    """One whole number or name an example, from a vector, a column or one-hot rows."""
+    if y.ndim == 2 and (y.shape[1] == 1 or (np.isin(y, (0, 1)).all() and (y.sum(1) == 1).all())):
+        y = class_indices(y)
+    if y.shape != (count,) or not count:
+        raise InputError(
+            f"{name} must have one label for each of its {count:,} examples, and at least one, "
+            f"got shape {y.shape}."
+        )
+    if y.dtype.kind == "f" and (odd := y[y % 1 != 0]).size:
+        raise InputError(f"{name} must hold whole numbers or names, got {odd[0]:g}.")
+    return y.astype(np.int64) if y.dtype.kind == "f" else y
+
+
+def array_classes(source: object, y: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """Numbers stand in the order of their values, and not of their digits."""
+    values, places = np.unique(y, return_inverse=True)
+    classes, labels = names.name_classes(source, values.tolist(), sort=False)
+    return classes, labels[places]
+
+
+def _images(path: Path, shapes: dict[str, tuple[int, ...]]) -> Images:
+    each = [check_image_shape(shape[1:], f"{x} in {path}") for x, shape in shapes.items()]
 
     def read(use: Callable[[np.ndarray], Any]) -> Iterator[Any]:
-        for x, _ in parts.values():
+        for x in shapes:
             yield from map(use, as_pixels(_stream(path, x), f"{x} in {path}"))
 
-    images = Images(files.digest(file_stamp(path)), lambda: [shape for _, shape in shapes], read)
-    return Listing(str(path), images, row_names(len(places)), classes, labels[places], splits)
+    return Images(files.digest(file_stamp(path)), lambda: each, read)
+
+
+def _vectors(archive: zipfile.ZipFile, shapes: dict[str, tuple[int, ...]]) -> Vectors:
+    if len({shape[1:] for shape in shapes.values()}) > 1:
+        given = listed(f"{x} is {list(shape)}" for x, shape in shapes.items())
+        raise InputError(f"All of {archive.filename} needs the same features, but {given}.")
+    check_feature_count(archive.filename, next(iter(shapes.values()))[1])
+    parts = [
+        array_vectors(f"{x} in {archive.filename}", files.read_array(archive, x)) for x in shapes
+    ]
+    return Vectors(np.concatenate([part.values for part in parts]))
+
+
+def _shape(archive: zipfile.ZipFile, name: str) -> tuple[int, ...]:
+    with archive.open(f"{name}.npy") as stream:
+        return files.array_header(stream)[0]
 
 
 def _parts(path: Path, present: list[str]) -> dict[str, tuple[str, str]]:
-    """For each split, the names of its images and of its labels."""
+    """For each split, the names of its inputs and of its labels."""
     found: dict[tuple[str, str], str] = {}
     for name in present:
         for role, word in _ROLES.items():
@@ -65,27 +112,6 @@ def _parts(path: Path, present: list[str]) -> dict[str, tuple[str, str]]:
     if others := [name for name in present if name not in found.values()]:
         warn(f"These arrays of {path} are not used: {listed(others)}.")
     return {split: (found[split, "x"], found[split, "y"]) for split in splits}
-
-
-def _header(archive: zipfile.ZipFile, name: str) -> tuple[int, Shape]:
-    with archive.open(f"{name}.npy") as stream:
-        shape = files.array_header(stream)[0]
-    image = check_image_shape(shape[1:], f"{name} in {archive.filename}")
-    return shape[0], image
-
-
-def _labels(archive: zipfile.ZipFile, name: str, count: int) -> np.ndarray:
-    y = files.read_array(archive, name)
-    if y.ndim == 2 and (y.shape[1] == 1 or (np.isin(y, (0, 1)).all() and (y.sum(1) == 1).all())):
-        y = class_indices(y)
-    if y.shape != (count,) or not count:
-        raise InputError(
-            f"{name} in {archive.filename} must have one label for each of its {count:,} images, "
-            f"and at least one, got shape {y.shape}."
-        )
-    if y.dtype.kind == "f" and (odd := y[y % 1 != 0]).size:
-        raise InputError(f"{name} must hold whole numbers or names, got {odd[0]:g}.")
-    return y.astype(np.int64) if y.dtype.kind == "f" else y
 
 
 def _stream(path: Path, name: str) -> Iterator[np.ndarray]:

@@ -3,8 +3,10 @@
 import contextlib
 import math
 import os
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import filelock
 import numpy as np
@@ -33,6 +35,8 @@ def cache_folder() -> Path:
 
 def decoded(source: str, images: Images, count: int, shape: Shape) -> Decoded:
     """A source has one entry for each image shape, which is replaced when the source changes."""
+    if images.stamp is None:
+        return _uncached(images, count, shape)
     slot = cache_folder() / files.digest([source, shape])
     entry = slot / files.digest([_VERSION, images.stamp, count])
     slot.mkdir(parents=True, exist_ok=True)
@@ -43,7 +47,10 @@ def decoded(source: str, images: Images, count: int, shape: Shape) -> Decoded:
             files.remove(stale)
         with files.atomic(entry) as partial:
             partial.mkdir()
-            _fill(partial, images, count, shape)
+            with (partial / "pixels").open("wb") as stream:
+                hashes, broken = _fill(stream, images, count, shape)
+            np.save(partial / "hashes.npy", hashes)
+            (partial / "broken.json").write_text(files.to_json(broken))
         return _read(entry, count, shape)
 
 
@@ -55,7 +62,18 @@ def _read(entry: Path, count: int, shape: Shape) -> Decoded:
     )
 
 
-def _fill(folder: Path, images: Images, count: int, shape: Shape) -> None:
+def _uncached(images: Images, count: int, shape: Shape) -> Decoded:
+    """In a file with no name, which goes when the pixels do."""
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=cache_folder()) as stream:
+        hashes, broken = _fill(stream, images, count, shape)
+        stream.flush()
+        return Decoded(np.memmap(stream, np.uint8, "r", shape=(count, *shape)), hashes, broken)
+
+
+def _fill(
+    stream: IO[bytes], images: Images, count: int, shape: Shape
+) -> tuple[np.ndarray, dict[int, str]]:
     start_tensorflow()
     from keras_selcurr.data.pixels import fit_image
 
@@ -64,7 +82,7 @@ def _fill(folder: Path, images: Images, count: int, shape: Shape) -> None:
         return content_hash(np.ascontiguousarray(image).data), fit_image(image, shape).tobytes()
 
     hashes, broken = np.zeros(count, np.uint64), {}
-    with (folder / "pixels").open("wb") as stream, Progress("Reading images", count) as progress:
+    with Progress("Reading images", count) as progress:
         for row, result in enumerate(images.read(prepare)):
             if isinstance(result, Broken):
                 broken[row], pixels = result.reason, bytes(math.prod(shape))
@@ -72,5 +90,4 @@ def _fill(folder: Path, images: Images, count: int, shape: Shape) -> None:
                 hashes[row], pixels = result
             stream.write(pixels)
             progress.advance()
-    np.save(folder / "hashes.npy", hashes)
-    (folder / "broken.json").write_text(files.to_json(broken))
+    return hashes, broken

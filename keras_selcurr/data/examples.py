@@ -1,12 +1,13 @@
 """Labelled examples, read by index."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from keras_selcurr.names import spelling
-from keras_selcurr.stats.eligibility import Marks
+from keras_selcurr.selection.eligibility import Marks
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,9 @@ class Rows:
 
 @dataclass(frozen=True)
 class Examples:
-    """`inputs` are uint8 images of one shape, or strings. `hashes` identify their content.
+    """`inputs` are uint8 images of one shape, strings or vectors. `hashes` identify their content.
+
+    `look` gives bytes that are the same for copies of an input that were saved in another way.
 
     `groups` numbers the groups within this source, and `group_hashes` identify them by name
     across sources. Where the source names no groups, each example is one, with the hash 0.
@@ -39,17 +42,22 @@ class Examples:
     group_hashes: np.ndarray
     declared: np.ndarray
     votes: np.ndarray | None = None
+    look: Callable[[Any], bytes] = np.ndarray.tobytes
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, which: np.ndarray) -> "Examples":
         columns = {k: v[which] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
-        return Examples(Rows(self.inputs.array, self.inputs.rows[which]), **columns)
+        return replace(self, inputs=Rows(self.inputs.array, self.inputs.rows[which]), **columns)
+
+    def holding(self, array: np.ndarray, hashes: np.ndarray) -> "Examples":
+        """With a row of `array` as each one's input."""
+        return replace(self, inputs=Rows(array, np.arange(len(self))), hashes=hashes)
 
     def marks(self) -> Marks:
         """This reads every input."""
-        looks = [_look(self.inputs[row]) for row in range(len(self))]
+        looks = [content_hash(self.look(self.inputs[row])) for row in range(len(self))]
         return Marks(self.hashes, np.array(looks, np.uint64), self.group_hashes)
 
     def label_names(self, classes: list[str]) -> list[str]:
@@ -67,13 +75,6 @@ class Splits:
     train: Examples
     validation: Examples
     test: Examples
-
-
-def _look(example: np.ndarray | str) -> int:
-    """The same for copies that were saved in another way: by the pixels that the model reads."""
-    if isinstance(example, str):
-        return content_hash(" ".join(spelling(example).casefold().split()).encode())
-    return content_hash(example.tobytes())
 
 
 def content_hash(content: bytes | memoryview) -> int:

@@ -29,7 +29,9 @@ def list_folder(folder: Path) -> Listing:
             f"{listed(deeper, 4)}. If the inner ones are meant, move them up."
         )
     splits = [kept[above[name]][0] for name in names] if is_split else None
-    return Listing(str(folder), picture_files(folder, names), names, classes, labels, splits)
+    return Listing(
+        str(folder), "image", picture_files(folder, names), names, classes, labels, splits
+    )
 
 
 def _place(parent: str) -> tuple[str, list[str]]:

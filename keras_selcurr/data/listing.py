@@ -6,10 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_selcurr import limits
 from keras_selcurr.config.bodies import Kind
-from keras_selcurr.errors import InputError, listed
-from keras_selcurr.progress import warn
 
 Shape = tuple[int, int, int]
 
@@ -25,11 +22,11 @@ class Broken:
 class Images:
     """`read(use)` yields `use(pixels)`, or Broken, for each uint8 image of 1 or 3 channels.
 
-    `stamp` changes whenever the pixels may have, and `shapes()` is a sample of their shapes.
-    `missing` has the reason for each name whose file is not there.
+    `stamp` changes whenever the pixels may have; images in memory have none. `shapes()` is a
+    sample of their shapes. `missing` has the reason for each name whose file is not there.
     """
 
-    stamp: str
+    stamp: str | None
     shapes: Callable[[], list[Shape]]
     read: Callable[[Callable[[np.ndarray], Any]], Iterator[Any]]
     missing: dict[str, str] = field(default_factory=dict)
@@ -37,8 +34,11 @@ class Images:
 
 @dataclass(frozen=True)
 class Listing:
+    """`content` is Images, a list of texts or Vectors, as `kind` says."""
+
     source: str
-    content: Images | list[str]
+    kind: Kind
+    content: Any
     names: Sequence[str]
     classes: list[str]
     labels: np.ndarray
@@ -46,28 +46,6 @@ class Listing:
     groups: Sequence[str] | None = None
     votes: np.ndarray | None = None
 
-    def __post_init__(self) -> None:
-        if isinstance(self.content, list):
-            check_texts(self.content)
-
-    @property
-    def kind(self) -> Kind:
-        return "image" if isinstance(self.content, Images) else "text"
-
 
 def row_names(count: int) -> list[str]:
     return [str(row) for row in range(count)]
-
-
-def check_texts(texts: Sequence[str]) -> None:
-    for row, text in enumerate(texts):
-        if len(text) > limits.TEXT_CHARACTERS:
-            raise InputError(
-                f"A text may have {limits.TEXT_CHARACTERS:,} characters, but text {row + 1} has "
-                f"{len(text):,}. Shorten it: a model reads only its beginning."
-            )
-    if empty := [row + 1 for row, text in enumerate(texts) if not text.strip()]:
-        warn(
-            f"{len(empty):,} of {len(texts):,} texts are empty (number {listed(empty, 5)}), so the "
-            "model has nothing to read in them."
-        )

@@ -34,6 +34,10 @@ def is_clutter(name: str) -> bool:
     return name.startswith(".") or name.lower() in _CLUTTER
 
 
+def is_picture(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES)
+
+
 def find_pictures(folder: Path) -> list[str]:
     """Paths below the folder, relative to it and sorted. Other files are warned of."""
     found, others = [], collections.Counter[str]()
@@ -45,7 +49,7 @@ def find_pictures(folder: Path) -> list[str]:
         prefix = f"{here.relative_to(folder).as_posix()}/".removeprefix("./")
         for name in names:
             if not is_clutter(name):
-                if name.lower().endswith(_SUFFIXES):
+                if is_picture(name):
                     found.append(prefix + name)
                 else:
                     others[Path(name).suffix.lower() or "no extension"] += 1

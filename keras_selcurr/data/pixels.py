@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_selcurr.data.listing import Shape
+from keras_selcurr.data.values import over_white
 
 Tensor = Any
 
@@ -36,3 +37,26 @@ def fit_image(image: np.ndarray, shape: Shape) -> np.ndarray:
     if image.shape[2] == shape[2]:
         return image
     return to_grey(image).numpy() if shape[2] == 1 else image.repeat(3, axis=2)
+
+
+def fit_batch(images: Tensor, shape: Shape) -> Tensor:
+    """In a graph, for images of any one size with the right channels."""
+    fits = tf.reduce_all(tf.shape(images)[1:3] == shape[:2])
+    sized = tf.cond(fits, lambda: images, lambda: resize(images, shape[:2]))
+    return tf.ensure_shape(sized, [None, *shape])
+
+
+def decode_batch(files: Tensor, shape: Shape) -> Tensor:
+    """In a graph, from the bytes of JPEG and PNG files."""
+
+    def decode(encoded: Tensor) -> Tensor:
+        image = tf.cond(
+            tf.io.is_jpeg(encoded),
+            # The default, faster transform gives other pixels than training saw.
+            lambda: tf.io.decode_jpeg(encoded, 3, dct_method="INTEGER_ACCURATE"),
+            lambda: tf.cast(over_white(tf.cast(tf.io.decode_png(encoded, 4), tf.int32)), tf.uint8),
+        )
+        image = resize(image, shape[:2])
+        return to_grey(image) if shape[2] == 1 else image
+
+    return tf.map_fn(decode, files, fn_output_signature=tf.TensorSpec(shape, tf.uint8))

@@ -1,45 +1,48 @@
-"""Any source, by its name, as examples."""
+"""Any source, by its name or in memory, as a listing."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from keras_selcurr import names, tables
-from keras_selcurr.config.bodies import Kind
+from keras_selcurr.config.load import IN_MEMORY
 from keras_selcurr.config.schema import Data
-from keras_selcurr.data import cache
 from keras_selcurr.data.array_sources import list_digits, list_npz
+from keras_selcurr.data.columns import labelled_layout
 from keras_selcurr.data.examples import Examples, Rows, content_hash
 from keras_selcurr.data.folder_source import list_folder
-from keras_selcurr.data.listing import Images, Listing, Shape
-from keras_selcurr.data.pictures import refuse_broken
-from keras_selcurr.data.table_source import list_table
-from keras_selcurr.data.values import check_brightness
+from keras_selcurr.data.listing import Listing
+from keras_selcurr.data.memory_source import list_memory
+from keras_selcurr.data.table_source import table_listing
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.progress import say, warn
+from keras_selcurr.runs.facts import Facts
 
 _FORMS = "digits, tfds:NAME, a folder of pictures, a .csv or .tsv, or an .npz"
-_MEND = "Mend or remove them. To train without, --set data.skip_broken=true."
 
 
-def list_source(source: str, settings: Data) -> Listing:
-    listing = _list(source, settings)
+def list_source(source: Any, settings: Data, features: Sequence[str] | None = None) -> Listing:
+    """`features` are the columns of a table that a trained model reads."""
+    if isinstance(source, Listing):
+        return source
+    listing = (_list if isinstance(source, str) else list_memory)(source, settings, features)
     names.warn_of_lookalikes(listing.classes)
     return listing
 
 
-def check_present(listing: Listing) -> None:
-    """A wrong path in a table shows without decoding anything."""
-    if isinstance(listing.content, Images):
-        refuse_broken(listing.content.missing, _MEND)
-
-
-def _list(source: str, settings: Data) -> Listing:
+def _list(source: str, settings: Data, features: Sequence[str] | None) -> Listing:
     path = Path(source)
     if source == "digits":
         return list_digits()
+    if source == IN_MEMORY:
+        raise InputError(
+            "The run's data was in memory, and is not stored. Pass it to keras_selcurr.train "
+            "again, or give --data with a file that holds it."
+        )
     if source.startswith("tfds:"):
         start_tensorflow()
         from keras_selcurr.data.tfds_source import list_tfds
@@ -50,7 +53,8 @@ def _list(source: str, settings: Data) -> Listing:
     if not path.exists():
         raise InputError(f"The data {source} does not exist. Give {_FORMS}.")
     if path.suffix.lower() in tables.SUFFIXES:
-        return list_table(path, settings)
+        table = tables.read_table(path, labelled_layout(settings, features))
+        return table_listing(table, settings, features)
     if path.suffix.lower() == ".npz":
         return list_npz(path)
     raise InputError(f"The data must be {_FORMS}, got {source}.")
@@ -79,36 +83,17 @@ def unread(listing: Listing) -> Examples:
     )
 
 
-def read_examples(listing: Listing, shape: Shape | None, skip_broken: bool) -> Examples:
-    everything, broken = np.arange(len(listing.labels)), {}
-    if isinstance(listing.content, list):
-        array = np.array(listing.content, object)
-        hashes = np.array([content_hash(text.encode()) for text in listing.content], np.uint64)
-    else:
-        assert shape is not None
-        if not skip_broken:
-            check_present(listing)
-        images = cache.decoded(listing.source, listing.content, len(everything), shape)
-        array, hashes, broken = images.pixels, images.hashes, images.broken
-        problems = {listing.names[row]: reason for row, reason in broken.items()}
-        if not skip_broken or len(broken) == len(everything):
-            refuse_broken(problems, _MEND)
-        elif problems:
-            warn(f"Pictures that cannot be read are left out: {listed(problems)}.")
-        check_brightness(array, listing.source)
-    examples = dataclasses.replace(unread(listing), inputs=Rows(array, everything), hashes=hashes)
-    return examples.take(np.setdiff1d(everything, list(broken)))
-
-
-def list_matching(source: str, settings: Data, kind: Kind, classes: list[str]) -> Listing:
+def list_matching(data: Any, settings: Data, facts: Facts) -> Listing:
     """Another source, for a model whose input and classes are settled."""
-    listing = list_source(source, settings)
+    listing = list_source(data, settings, facts.features.names if facts.features else None)
+    source, kind, classes = listing.source, facts.kind, facts.classes
     if listing.kind != kind:
         raise InputError(f"The model reads {kind}s, but {source} holds {listing.kind}s.")
     used = [listing.classes[label] for label in np.unique(listing.labels)]
     known = classes
     numbered = any(names.identity(name).isdigit() for name in classes)
-    if not numbered and source.lower().endswith(".npz") and used[0].isdigit():
+    are_arrays = isinstance(data, tuple | list) or source.lower().endswith(".npz")
+    if not numbered and are_arrays and used[0].isdigit():
         say(f"The labels of {source} are taken as places in the list {listed(classes)}.")
         known = [str(place) for place in range(len(classes))]
     places = dict(zip(used, names.find_classes(used, known), strict=True))

@@ -2,20 +2,30 @@
 
 import numpy as np
 
+from keras_selcurr.arrays import ceil_share, place_in_class
 from keras_selcurr.config.schema import Data
 from keras_selcurr.data.examples import Examples, Splits
 from keras_selcurr.errors import InputError, listed
-from keras_selcurr.stats.pacing import ceil_share, place_in_class
 
 
-def split(examples: Examples, classes: list[str], settings: Data, test: Examples | None) -> Splits:
-    """`test` is a second source, which replaces any test split of the first."""
+def split(
+    examples: Examples,
+    classes: list[str],
+    settings: Data,
+    test: Examples | None,
+    tested: bool = True,
+) -> Splits:
+    """`test` is a second source, which replaces any test split of the first.
+
+    Unless the model is to be `tested`, no test split is cut.
+    """
     _check_groups(examples)
     train = examples.take(np.isin(examples.declared, ("", "train")))
     validation = examples.take(examples.declared == "validation")
     test = examples.take(examples.declared == "test") if test is None else test
-    _check_class_sizes(train, classes, least=1 + (not len(test)) + (not len(validation)))
-    if not len(test):
+    lacks_test = tested and not len(test)
+    _check_class_sizes(train, classes, least=1 + lacks_test + (not len(validation)))
+    if lacks_test:
         train, test = cut(train, ceil_share(len(train), settings.test_share), settings.split_seed)
     if not len(validation):
         train, validation = cut_validation(train, settings)
@@ -28,12 +38,17 @@ def cut_validation(examples: Examples, settings: Data) -> tuple[Examples, Exampl
 
 
 def cut(examples: Examples, count: int, seed: int) -> tuple[Examples, Examples]:
-    """The rest, and about `count` examples: whole groups, from each class in proportion."""
-    groups, sizes = np.unique(examples.groups, return_counts=True)
+    taken = set_aside(examples.labels, examples.groups, count, seed)
+    return examples.take(~taken), examples.take(taken)
+
+
+def set_aside(labels: np.ndarray, members: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """A mask of about `count` examples: whole groups, from each class in proportion."""
+    groups, sizes = np.unique(members, return_counts=True)
     # A group counts towards its rarest class, and the groups stand in random order.
-    rarity = np.bincount(examples.labels)[examples.labels]
-    by_group = np.lexsort((examples.labels, rarity, examples.groups))
-    strata = examples.labels[by_group][np.cumsum(sizes) - sizes]
+    rarity = np.bincount(labels)[labels]
+    by_group = np.lexsort((labels, rarity, members))
+    strata = labels[by_group][np.cumsum(sizes) - sizes]
     order = np.random.default_rng([seed, len(groups)]).permutation(len(groups))
     places = place_in_class(strata[order])
     # Each class's last group is never taken, so that the class can still be learnt.
@@ -45,8 +60,7 @@ def cut(examples: Examples, count: int, seed: int) -> tuple[Examples, Examples]:
             "all. Add data, use finer groups, or declare the splits in a split column."
         )
     enough = np.abs(np.cumsum(sizes[candidates]) - count).argmin() + 1
-    taken = np.isin(examples.groups, groups[candidates[:enough]])
-    return examples.take(~taken), examples.take(taken)
+    return np.isin(members, groups[candidates[:enough]])
 
 
 def _check_groups(examples: Examples) -> None:

@@ -1,44 +1,105 @@
-"""A CSV or TSV of picture paths or texts, with labels or votes."""
+"""A table of picture paths, texts or numbers, with labels or votes."""
 
-from pathlib import Path
+import re
+import shlex
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from keras_selcurr import names
+from keras_selcurr.config.bodies import Kind
 from keras_selcurr.config.schema import Data
-from keras_selcurr.data.listing import Images, Listing, row_names
+from keras_selcurr.data.columns import TARGET, has_usual_name, input_columns, takes_target
+from keras_selcurr.data.listing import Listing, row_names
 from keras_selcurr.data.pictures import picture_files
+from keras_selcurr.data.vectors import table_vectors
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.names import plain
-from keras_selcurr.tables import Table, read_table
+from keras_selcurr.progress import say, warn
+from keras_selcurr.tables import Table
+
+_IDENTIFIER = re.compile(r"(.*_)?(id|idx|index)")
 
 
-def list_table(path: Path, settings: Data) -> Listing:
-    prefix = plain(settings.votes_prefix)
-    inputs = {plain(settings.image_column), plain(settings.text_column)}
-
-    def is_header(columns: set[str]) -> bool:
-        voted = any(name.startswith(prefix) for name in columns)
-        return bool(inputs & columns) and (voted or plain(settings.label_column) in columns)
-
-    needs = (
-        f"{settings.image_column} or {settings.text_column}, and {settings.label_column} or "
-        f"{settings.votes_prefix}CLASS (--set data.text_column=NAME, data.image_column and "
-        "data.label_column name other columns)"
-    )
-    table = read_table(path, needs, is_header, class_prefixes=(prefix,))
-    _check_named_columns(table, settings)
-    classes, labels, votes = _labels(table, settings.label_column, prefix)
-    content, examples = _content(table, settings)
+def table_listing(table: Table, settings: Data, features: Sequence[str] | None = None) -> Listing:
+    """Of a table that was read by the `labelled_layout` of the same arguments."""
+    _check_named_columns(table, settings, is_new=features is None)
+    column, prefix = settings.label_column, plain(settings.votes_prefix)
+    if takes_target(settings, set(map(plain, [*table.texts, *table.numbers]))):
+        say(f"{table.source} has no column {column}, so {table.header(TARGET)} is the label.")
+        column = TARGET
+    classes, labels, votes = _labels(table, column, prefix)
+    kind, content, examples = _content(table, settings, features)
     splits, groups = _splits(table, settings.split_column), table.filled(settings.group_column)
-    return Listing(str(path), content, examples, classes, labels, splits, groups, votes)
+    return Listing(
+        str(table.source), kind, content, examples, classes, labels, splits, groups, votes
+    )
+
+
+def _check_named_columns(table: Table, settings: Data, is_new: bool) -> None:
+    roles = ("image", "text", "label", "split", "group")
+    named = [
+        (f"{r}_column", getattr(settings, f"{r}_column"))
+        for r in roles
+        if not has_usual_name(settings, r)
+    ]
+    for key, name in named + [
+        ("ignore_columns", name) for name in settings.ignore_columns if is_new
+    ]:
+        if not table.header(name.strip()):
+            present = listed([*table.texts, *table.numbers], 20)
+            raise InputError(f"data.{key} is {name}, but {table.source} has only {present}.")
+
+
+def _content(
+    table: Table, settings: Data, features: Sequence[str] | None
+) -> tuple[Kind, Any, list[str]]:
+    inputs, rows = set() if features else input_columns(settings), row_names(len(table.lines))
+    image, text = (
+        table.header(name) if plain(name) in inputs else None
+        for name in (settings.image_column, settings.text_column)
+    )
+    if image and text:
+        if has_usual_name(settings, "image") == has_usual_name(settings, "text"):
+            raise InputError(
+                f"{table.source} has both {image} and {text}, and a model reads one. Leave the "
+                "other out with --set data.ignore_columns=NAME."
+            )
+        text = None if has_usual_name(settings, "text") else text
+    if text:
+        return "text", table.texts[text], rows
+    if image:
+        paths = picture_paths(table, image)
+        return "image", picture_files(table.folder, paths), paths
+    columns = [n for n in table.numbers if not plain(n).startswith(plain(settings.votes_prefix))]
+    vectors = table_vectors(table, columns)
+    if features is None:
+        _warn_of_identifiers(table, columns)
+    return "vector", vectors, rows
+
+
+def _warn_of_identifiers(table: Table, columns: list[str]) -> None:
+    """In a file that is sorted by class, a row's number gives its label away."""
+
+    def identifies(name: str, values: np.ndarray) -> bool:
+        counts_up = len(values) > 10 and (np.diff(values) == 1).all()
+        is_named = _IDENTIFIER.fullmatch(plain(name))
+        return bool(counts_up or (is_named and len(np.unique(values)) > len(values) / 2))
+
+    if found := [name for name in columns if identifies(name, table.numbers[name])]:
+        option = shlex.quote(f"data.ignore_columns={','.join(found)}")
+        warn(
+            f"{listed(found)} in {table.source} looks like an identifier, but is read as a "
+            f"feature, which can flatter the results. To leave it out, add --set {option}."
+        )
 
 
 def _labels(
     table: Table, column: str, prefix: str
 ) -> tuple[list[str], np.ndarray, np.ndarray | None]:
     typed = table.filled(column)
-    named, labels = names.name_classes(table.path, typed or [])
+    named, labels = names.name_classes(table.source, typed or [])
     classes, votes = _votes(table, prefix, named)
     if not classes:
         return named, labels, None
@@ -47,40 +108,12 @@ def _labels(
         label = typed[labels.argmin()]
         problem = f"the label {label} has no column {prefix}{label}. Add one."
         table.refuse(int(labels.argmin()), problem)
-    names.warn_of_unused(table.path, classes, labels)
+    names.warn_of_unused(table.source, classes, labels)
     return classes, labels, votes
 
 
 def picture_paths(table: Table, column: str) -> list[str]:
     return [cell.replace("\\", "/") for cell in table.filled(column) or []]
-
-
-def _check_named_columns(table: Table, settings: Data) -> None:
-    for key, default in Data():
-        name = getattr(settings, key)
-        if key.endswith("_column") and name != default and not table.header(name):
-            raise InputError(
-                f"data.{key} is {name}, but {table.path} has only {listed(table.texts, 20)}."
-            )
-
-
-def _content(table: Table, settings: Data) -> tuple[Images | list[str], list[str]]:
-    image, text = table.header(settings.image_column), table.header(settings.text_column)
-    if image and text:
-        chosen = (
-            settings.image_column != Data().image_column,
-            settings.text_column != Data().text_column,
-        )
-        if chosen[0] == chosen[1]:
-            raise InputError(
-                f"{table.path} has both {image} and {text}, and a model reads one. Rename or "
-                "remove the other column."
-            )
-        text = text if chosen[1] else None
-    if text:
-        return table.texts[text], row_names(len(table.lines))
-    paths = picture_paths(table, settings.image_column)
-    return picture_files(table.path.parent, paths), paths
 
 
 def _votes(table: Table, prefix: str, labels: list[str]) -> tuple[list[str], np.ndarray]:

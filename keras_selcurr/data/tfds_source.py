@@ -51,6 +51,7 @@ def list_tfds(source: str) -> Listing:
     classes, places = names.name_classes(source, features[y].names, sort=False)
     return Listing(
         source,
+        "text" if is_text else "image",
         content,
         row_names(len(every)),
         classes,

@@ -21,7 +21,7 @@ def check_image_shape(shape: tuple[int, ...], name: str) -> Shape:
     if not (height and width and 1 <= channels <= 4):
         raise InputError(
             f"An image of {name} must be [height, width] or [height, width, 1 to 4 channels], got "
-            f"{shape}. Reshape flat rows, and move channels last."
+            f"{shape}. Move channels last."
         )
     if height * width > limits.PICTURE_PIXELS:
         raise InputError(

@@ -6,17 +6,16 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from keras_selcurr.arrays import ceil_share
 from keras_selcurr.config.presets import METHODS
-from keras_selcurr.config.recipes import total_steps
-from keras_selcurr.config.schema import Config
-from keras_selcurr.data.prepare import Job
+from keras_selcurr.data.job import Job
 from keras_selcurr.difficulty.mcd import project
 from keras_selcurr.errors import diverged
+from keras_selcurr.predictors.network import Network
 from keras_selcurr.runs.difficulty_file import Scores
 from keras_selcurr.runs.store import Arrays, Store
-from keras_selcurr.serving.encoder import Encoder
-from keras_selcurr.stats.pacing import ceil_share
-from keras_selcurr.training.fit import Inputs, fit
+from keras_selcurr.training.fit import fit, new_network
+from keras_selcurr.training.inputs import Inputs
 
 _DEPENDS_ON = ("body", "batch_size", "seed", "model", "training", "augmentation", "speed")
 
@@ -24,7 +23,6 @@ _DEPENDS_ON = ("body", "batch_size", "seed", "model", "training", "augmentation"
 def reference_job(job: Job) -> Job:
     """The same body and recipe, with cross-entropy, uniform batches and fewer steps."""
     config = job.config
-    steps = total_steps(config, len(job.splits.train))
     plain: dict[str, Any] = {
         "selector": "auto",
         "model.head": "paper",
@@ -32,36 +30,37 @@ def reference_job(job: Job) -> Job:
         "objective.teaching": 0,
         "curriculum.delay": 0,
         "training.averaging": 0,
-        "training.max_steps": ceil_share(steps, config.difficulty.reference_share),
+        "inference.flips": False,
+        "training.max_steps": ceil_share(job.steps, config.difficulty.reference_share),
     }
     return dataclasses.replace(job, config=config.updated(METHODS["plain"] | plain))
 
 
 def reference_key(job: Job) -> Any:
     """All that the reference model's outputs depend on; not the method or the coverage."""
-    config: Config = reference_job(job).config
+    config = reference_job(job).config
     settings = config.model_dump(mode="json", include=set(_DEPENDS_ON))
     rest = [config.objective.class_weights, config.difficulty.dimensions]
-    return [settings, rest, job.facts.model_dump()]
+    return [settings, rest, job.facts.stored()]
 
 
-def reference_outputs(job: Job, inputs: Inputs, store: Store) -> Arrays:
-    """Each training example's projected `features`, and the true label's `confidence`."""
+def reference_outputs(job: Job, like: Network, inputs: Inputs, store: Store) -> Arrays:
+    """Each training example's projected `features`, and the true label's `confidence`.
+
+    It reads its inputs as `like` does, and shares its body if that is frozen.
+    """
     key = reference_key(job)
     checkpoint = store.file("checkpoint", key)
 
     def compute() -> Arrays:
-        model, history = fit(
-            reference_job(job),
-            dataclasses.replace(inputs, validation=None),
-            Scores(),
-            checkpoint,
-            "Reference model",
+        plain, frozen, features = reference_job(job), job.config.model.frozen, inputs.train
+        network = new_network(plain, like.reader, like.body if frozen else None)
+        history = fit(
+            plain, network, Inputs(features), Scores(), checkpoint, stage="Reference model"
         )
-        features = inputs.train
-        if not job.config.model.frozen:
-            features = Encoder(model.get_layer("body")).features(features, "Scoring examples")
-        kernel, bias = model.get_layer("heads").get_layer("prediction").get_weights()
+        if not frozen:
+            features = network.encoder.features(features, "Scoring examples")
+        kernel, bias = network.heads.get_layer("prediction").get_weights()
         logits = (features @ kernel + bias).astype(np.float64)
         if not np.isfinite(logits).all():
             raise diverged("The reference model's outputs are not finite")
@@ -72,5 +71,6 @@ def reference_outputs(job: Job, inputs: Inputs, store: Store) -> Arrays:
         }
 
     outputs = store.once("reference", key, compute)
-    checkpoint.unlink(missing_ok=True)
+    if checkpoint:
+        checkpoint.unlink(missing_ok=True)
     return outputs

@@ -3,17 +3,17 @@
 import dataclasses
 
 from keras_selcurr.config.presets import HUMAN, MODEL
-from keras_selcurr.config.schema import resolved
-from keras_selcurr.data.prepare import Job
+from keras_selcurr.data.job import Job
 from keras_selcurr.difficulty.mcd import mcd_difficulty
 from keras_selcurr.difficulty.reference import reference_key, reference_outputs
 from keras_selcurr.difficulty.transfer import transfer_difficulty
+from keras_selcurr.inputs import input_of
+from keras_selcurr.predictors.encoder import Encoder
+from keras_selcurr.predictors.network import Network, pretrained_encoder
 from keras_selcurr.runs.difficulty_file import Scores
 from keras_selcurr.runs.store import Store
-from keras_selcurr.serving.encoder import Encoder
-from keras_selcurr.stats.confidence import human_confidence
-from keras_selcurr.training.fit import Inputs
-from keras_selcurr.training.inputs import frozen_features
+from keras_selcurr.training.confidence import human_confidence
+from keras_selcurr.training.inputs import Inputs, frozen_features
 
 
 class Scorer:
@@ -22,21 +22,26 @@ class Scorer:
     def __init__(self, job: Job) -> None:
         config = job.config
         self.job, self.given, self.kind = job, job.given, config.scored_by
-        if self.kind == "transfer":
+        self._transfer: tuple[Job, Encoder] | None = None
+        if self.kind == "transfer" and config.difficulty.transfer_body:
             frozen = {
                 "body": config.difficulty.transfer_body,
                 "model.pretrained": True,
                 "model.min_side": max(config.model.min_side or 0, 128),
             }
-            self._transfer_job = dataclasses.replace(job, config=config.updated(frozen))
-            self._transfer_encoder = Encoder.untrained(self._transfer_job.config, job.facts)
+            other = config.updated(frozen)
+            reader = input_of(job.facts).fetched(other.body, other.model.max_tokens)
+            self._transfer = (
+                dataclasses.replace(job, config=other),
+                pretrained_encoder(other, reader),
+            )
 
-    def score(self, inputs: Inputs, store: Store) -> Scores:
+    def score(self, network: Network, inputs: Inputs, store: Store) -> Scores:
         job, train = self.job, self.job.splits.train
         difficulty, confidence, stages = self.given.difficulty, self.given.model_confidence, []
         smoothed = job.config.smoothing.kind == MODEL and confidence is None
         if smoothed or self.kind in ("mcd", MODEL):
-            stages.append(reference_outputs(job, inputs, store))
+            stages.append(reference_outputs(job, network, inputs, store))
             confidence = stages[0]["confidence"]
         if self.kind == "mcd":
             settings = (job.config.difficulty.dimensions, job.config.seed)
@@ -50,12 +55,14 @@ class Scorer:
                 )
             )
             difficulty = stages[-1]["scores"]
-        elif self.kind == "transfer":
-            features = frozen_features(self._transfer_job, self._transfer_encoder, "train", store)
-            stages.append(features)
-            difficulty = transfer_difficulty(features["features"], train.labels)
+        elif self._transfer:
+            stages.append(frozen_features(*self._transfer, "train", store))
+            difficulty = transfer_difficulty(stages[-1]["features"], train.labels)
+        elif self.kind == "transfer":  # vectors are features already
+            difficulty = transfer_difficulty(train.inputs[:], train.labels)
         elif self.kind == HUMAN:
-            difficulty = 1 - human_confidence(resolved(train.votes))
+            assert train.votes is not None
+            difficulty = 1 - human_confidence(train.votes)
         elif difficulty is None and confidence is not None:
             difficulty = 1 - confidence
         return Scores(difficulty, confidence, sum(float(stage["seconds"]) for stage in stages))

@@ -1,1 +1,1 @@
-"""Bodies and heads, as functional models of stock Keras layers."""
+"""Bodies and tokenizers. A body is a functional model of stock Keras layers."""

@@ -1,7 +1,6 @@
-"""The built-in bodies: from normalised images to features, before their last dropout."""
+"""The built-in bodies for images: from normalised pixels to features, before their last dropout."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -101,11 +100,3 @@ def vgg16(x: Tensor, l2: float) -> Tensor:
     x = layers.Flatten()(layers.Dropout(0.5)(x))
     x = layers.Dense(512, activation="relu", kernel_regularizer=l2_penalty(l2))(x)
     return layers.BatchNormalization()(x)
-
-
-BODIES: dict[str, Callable[[Tensor, float], Tensor]] = {
-    "small-cnn": small_cnn,
-    "fast": fast,
-    "cnn": cnn,
-    "vgg16": vgg16,
-}

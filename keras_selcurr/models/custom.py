@@ -3,6 +3,7 @@
 import importlib
 import sys
 from pathlib import Path
+from typing import Any
 
 import keras
 
@@ -24,3 +25,13 @@ def custom_body(name: str, input_shape: tuple[int, ...]) -> keras.Model:
     if not isinstance(body, keras.Model):
         raise InputError(f"The body {name} must return a keras.Model, got {type(body).__name__}.")
     return body
+
+
+def check_features(features: Any, body: str) -> Any:
+    shape = getattr(features, "shape", None)
+    if shape is None or len(shape) != 2:
+        raise InputError(
+            f"The body {body} must give one output of shape [batch, features], got "
+            f"{shape or 'several outputs'}. End it with Flatten or GlobalAveragePooling2D."
+        )
+    return features

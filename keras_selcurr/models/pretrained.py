@@ -41,7 +41,7 @@ def _backbone(body: str, kind: bodies.Kind, pretrained: bool) -> keras.Model:
     with loading(body) as preset:
         backbone = keras_hub.models.Backbone.from_preset(preset, load_weights=pretrained)
     names = set(backbone.input) if isinstance(backbone.input, dict) else set()
-    check_kind(body, "text" if "token_ids" in names else "image", kind)
+    check_kind(body, ["text" if "token_ids" in names else "image"], kind)
     if len(backbone.inputs) > 1 and not names <= {"token_ids", "padding_mask", "segment_ids"}:
         raise InputError(f"A body must read only images or only texts, but {body} needs {names}.")
     return backbone

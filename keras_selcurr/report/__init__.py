@@ -1,1 +1,1 @@
-"""Text, plots and pages. They draw what they are given, and compute no result."""
+"""Text, plots and pages, and the figures and previews behind them. No TensorFlow."""

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from keras_selcurr.config.recipes import total_steps
-from keras_selcurr.config.schema import Config
+from tabulate import tabulate
+
+from keras_selcurr.config.resolved import Resolved
 from keras_selcurr.runs.facts import Facts
-from keras_selcurr.stats.ranking import ACCEPT_ALL
+from keras_selcurr.selection.ranking import ACCEPT_ALL
 
 Figures = dict[str, Any]
 
@@ -80,10 +81,8 @@ def summary(about: Figures, figures: Figures | None, worst: str | None, noun: st
 
 def table(rows: Sequence[Sequence[str]]) -> str:
     """The first column to the left and the others to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
-    )
+    sides = ["left"] + ["right"] * (len(rows[0]) - 1)
+    return tabulate(rows, tablefmt="plain", colalign=sides, disable_numparse=True)
 
 
 def overall_rows(figures: Figures) -> list[tuple[str, str, str]]:
@@ -127,19 +126,13 @@ def class_rows(figures: Figures) -> list[list[str]]:
     ]
 
 
-def describe_plan(config: Config, facts: Facts, devices: Sequence[str]) -> str:
-    shape = facts.image_shape
-    kind = (
-        f"{shape[0]}×{shape[1]} {'grey' if shape[2] == 1 else 'colour'} images"
-        if shape
-        else "texts"
-    )
+def describe_plan(config: Resolved, facts: Facts, inputs: str, devices: Sequence[str]) -> str:
     sizes = ", ".join(f"{count:,} {split}" for split, count in facts.examples.items())
     changes = [name for name, value in config.augmentation if value]
-    steps = total_steps(config, facts.examples["train"])
+    steps = config.steps(facts.examples["train"])
     length = f"{steps:,} steps" if steps == config.training.max_steps else f"{config.epochs} epochs"
     return (
-        f"Data: {kind} in {len(facts.classes):,} classes; {sizes}.\n"
+        f"Data: {inputs} in {len(facts.classes):,} classes; {sizes}.\n"
         f"Plan: method {config.method}, body {config.body}{' (frozen)' * config.model.frozen}, "
         f"{length} of batch {config.batch_size}, augmentation "
         f"{' + '.join(changes) or 'none'}, on {', '.join(devices)}."

@@ -19,7 +19,7 @@ class SelectorLine:
 
 @dataclass(frozen=True)
 class View:
-    """`about` is a run's metrics, or a Decision; `figures` is like the metrics' `test`."""
+    """`about` is a run's metrics, or a selector and a Rule; `figures` is like their `test`."""
 
     title: str
     about: dict[str, Any]

@@ -32,12 +32,12 @@ def write_difficulty(
 def read_difficulty(path: Path, names: Sequence[str], labels: Sequence[str]) -> Scores:
     """The scores of these examples. The file may hold others too, in any order."""
     numeric = ("difficulty", "model_confidence")
-    table = tables.read_table(
-        path,
+    layout = tables.Layout(
         "example and difficulty",
         lambda header: {"example", "difficulty"} <= header,
-        lambda name: name in numeric,
+        lambda name, _: name in numeric,
     )
+    table = tables.read_table(path, layout)
     columns = {name: table.numbers[header] for name in numeric if (header := table.header(name))}
     for name, values in columns.items():
         most = 1 if name == "model_confidence" else np.inf

@@ -1,10 +1,23 @@
 """What a run knows about its data, so that later commands need none of it."""
 
+from typing import Any
+
 from pydantic import BaseModel, ConfigDict
 
 from keras_selcurr.config.bodies import Kind
 
 FORMAT = 1
+
+
+class Features(BaseModel):
+    """Of vectors. `names` is None where they came as bare arrays."""
+
+    model_config = ConfigDict(frozen=True)
+
+    count: int
+    names: list[str] | None = None
+    means: list[float] = []
+    deviations: list[float] = []
 
 
 class Facts(BaseModel):
@@ -18,3 +31,8 @@ class Facts(BaseModel):
     pixel_std: float = 1.0
     examples: dict[str, int] = {}
     fingerprints: dict[str, str] = {}
+    features: Features | None = None
+
+    def stored(self) -> dict[str, Any]:
+        """Stored stages are found by this, so it has no key that does not apply."""
+        return self.model_dump(exclude=None if self.features else {"features"})

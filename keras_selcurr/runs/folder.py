@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from keras_selcurr import files
 from keras_selcurr.config.load import read_stored, to_yaml
+from keras_selcurr.config.resolved import Resolved
 from keras_selcurr.config.schema import Config
 from keras_selcurr.errors import DivergedError, InputError
 from keras_selcurr.runs import damage
@@ -17,8 +18,9 @@ from keras_selcurr.runs.changes import COMMIT, WHOLE, apply_commit, exclusive, i
 from keras_selcurr.runs.damage import reading
 from keras_selcurr.runs.facts import FORMAT, Facts
 from keras_selcurr.runs.predictions_file import read_predictions
-from keras_selcurr.stats.eligibility import NONE, Marks
-from keras_selcurr.stats.predictions import Predictions
+from keras_selcurr.selection.eligibility import NONE, Marks
+from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.rules.rule import Rule
 from keras_selcurr.tables import to_csv
 
 History = list[dict[str, Any]]
@@ -121,7 +123,7 @@ class RunFolder:
         """
         target = self._next if self.is_run else self
         files.remove(self._next.path)
-        files.write_text(target.facts_file, files.to_json(facts.model_dump()))
+        files.write_text(target.facts_file, files.to_json(facts.stored()))
         files.write_text(target.config_file, to_yaml(config))
         return target
 
@@ -178,7 +180,7 @@ class RunFolder:
             f"{stored['format']}. Upgrade keras-selcurr."
         )
 
-    def config(self) -> Config:
+    def config(self) -> Resolved:
         try:
             config = read_stored(self.config_file)
             # The first part of a config is a config too, with defaults for the rest.
@@ -251,7 +253,7 @@ class RunFolder:
     def export_remedy(self) -> str:
         """It keeps the run's promise, where a new goal would replace it."""
         metrics = self.metrics()
-        has_goal = metrics["certificate"] or metrics["target_coverage"]
+        has_goal = Rule.restore(metrics).goal
         flags = f"--selector {metrics['selector']}" if has_goal else "--coverage C or --max-risk R"
         return f"write it with: calibrate {self.quoted} {flags}"
 

@@ -2,8 +2,8 @@
 
 from keras_selcurr.progress import warn
 from keras_selcurr.runs.folder import RunFolder
-from keras_selcurr.stats.eligibility import NONE, stored_roles
-from keras_selcurr.stats.predictions import Predictions
+from keras_selcurr.selection.eligibility import NONE, stored_roles
+from keras_selcurr.selection.predictions import Predictions
 
 
 def validation(run: RunFolder) -> Predictions | None:

@@ -1,8 +1,8 @@
 """From a file's lines to its header and rows."""
 
-import collections
 import csv
-from collections.abc import Callable, Iterable, Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TextIO
 
@@ -10,6 +10,7 @@ from keras_selcurr import limits
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.names import plain
 from keras_selcurr.progress import warn
+from keras_selcurr.tables.table import Layout
 
 Row = tuple[int, list[str]]  # its line in the file, and its cells
 
@@ -38,22 +39,22 @@ def _bounded_lines(path: Path, stream: TextIO) -> Iterator[str]:
         yield line.removeprefix("\ufeff")  # files that were joined keep their marks
 
 
-def find_header(
-    path: Path, top: list[str], needs: str, is_header: Callable[[set[str]], bool]
-) -> tuple[int, str, list[str]]:
+def find_header(path: Path, top: list[str], layout: Layout) -> tuple[int, str, list[str]]:
     """The header's place among the first lines, the separator, and the header."""
     csv.field_size_limit(limits.LINE_CHARACTERS)
-    for start, line in enumerate(top):
-        for separator in _SEPARATORS:
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            header = [cell.strip() for cell in cells]
-            if is_header(set(map(plain, header))):
-                if twice := [n for n, k in collections.Counter(header).items() if n and k > 1]:
-                    raise InputError(f"{path} has two columns {listed(twice)}. Keep one of them.")
-                # With one column there is no separator, and a comma is part of the text.
-                return start, separator if len(header) > 1 else _NO_SEPARATOR, header
-    first = next((line.strip() for line in top if line.strip()), "")
-    raise InputError(f"{path} needs a header with {needs}, but it begins {first[:120]!r}.")
+    best, found = 0.0, None
+    for (start, line), separator in itertools.product(enumerate(top), _SEPARATORS):
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        header = [cell.strip() for cell in cells]
+        if (rating := layout.is_header(set(map(plain, header)))) > best:
+            # With one column there is no separator, and a comma is part of the text.
+            best, found = rating, (start, separator if len(header) > 1 else _NO_SEPARATOR, header)
+    if found is None:
+        first = next((line.strip() for line in top if line.strip()), "")
+        raise InputError(
+            f"{path} needs a header with {layout.needs}, but it begins {first[:120]!r}."
+        )
+    return found
 
 
 def read_rows(

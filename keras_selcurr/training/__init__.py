@@ -1,1 +1,1 @@
-"""Devices, optimizers, checkpoints and the call to `model.fit`."""
+"""Batches, devices, optimizers, checkpoints and the call to `model.fit`."""

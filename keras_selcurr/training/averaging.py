@@ -3,7 +3,7 @@
 import keras
 import numpy as np
 
-from keras_selcurr.stats.pacing import ceil_share
+from keras_selcurr.arrays import ceil_share
 
 _SNAPSHOTS = 20
 

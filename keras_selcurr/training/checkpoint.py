@@ -25,19 +25,21 @@ class Position:
 
 
 class Checkpoint:
-    """One file, replaced atomically. Batches need no state: they follow from the step."""
+    """One file, replaced atomically, or none. Batches need no state: they follow from the step."""
 
-    def __init__(self, path: Path, variables: list[keras.Variable]) -> None:
+    def __init__(self, path: Path | None, variables: list[keras.Variable]) -> None:
         self.path, self.variables = path, variables
 
     def save(self, position: Position) -> None:
+        if self.path is None:
+            return
         arrays = {str(i): variable.numpy() for i, variable in enumerate(self.variables)}
         files.write_arrays(
             self.path, arrays | {"position": json.dumps(dataclasses.asdict(position))}
         )
 
     def restore(self) -> Position:
-        if not self.path.exists():
+        if self.path is None or not self.path.exists():
             return Position()
         with reading(self.path, REDO), files.open_npz(self.path) as archive:
             for i, variable in enumerate(self.variables):

@@ -1,19 +1,16 @@
 """Where training runs, and how batches get there."""
 
-import contextlib
 import functools
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import keras
 import tensorflow as tf
-from tensorflow.python.data.ops import multi_device_iterator_ops
 
 from keras_selcurr.config.cluster import cluster
 from keras_selcurr.progress import warn
+from keras_selcurr.speed.autotuning import untuned_options
 
 # NVIDIA's driver on Linux, and under WSL.
 _DRIVER_FILES = (Path("/dev/nvidiactl"), Path("/usr/lib/wsl/lib/libcuda.so"))
@@ -47,27 +44,6 @@ def strategy() -> Any:
     return tf.distribute.MirroredStrategy(devices())
 
 
-@contextlib.contextmanager
-def without_autotuning() -> Iterator[None]:
-    """Freeing an autotuned iterator waits for its tuning thread to wake, for up to a minute.
-
-    A strategy makes an iterator for each device, which takes no notice of the dataset's options.
-    """
-    create = multi_device_iterator_ops._create_device_dataset
-
-    def untuned(*arguments: Any) -> Any:
-        return create(*arguments).with_options(_untuned_options())
-
-    with mock.patch.object(multi_device_iterator_ops, "_create_device_dataset", untuned):
-        yield
-
-
-def _untuned_options() -> Any:
-    options = tf.data.Options()
-    options.autotune.enabled = False
-    return options
-
-
 def prefetched(feed: keras.utils.Sequence) -> Any:
     """The Sequence as `fit` itself would read it, but without autotuning.
 
@@ -78,7 +54,7 @@ def prefetched(feed: keras.utils.Sequence) -> Any:
         lambda a: tf.TensorSpec([None, *a.shape[1:]], a.dtype), feed[0]
     )
     dataset = tf.data.Dataset.from_generator(feed.__iter__, output_signature=signature)
-    options = _untuned_options()
+    options = untuned_options()
     # Every worker makes the same global batch, and keeps its own part.
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
     return dataset.repeat().prefetch(2).with_options(options)

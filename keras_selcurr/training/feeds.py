@@ -6,72 +6,60 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_selcurr.config.schema import Config, resolved
+from keras_selcurr.arrays import ceil_share, easiest_first
+from keras_selcurr.config.resolved import ResolvedCurriculum
+from keras_selcurr.config.schema import Augmentation
 from keras_selcurr.curricula.augmentation import IDENTITY, draw_transforms
 from keras_selcurr.curricula.batches import Batches
 from keras_selcurr.curricula.confidence import ConfidenceCurriculum
 from keras_selcurr.curricula.coverage import CoverageCurriculum
 from keras_selcurr.curricula.delayed import Delayed
-from keras_selcurr.losses.abstention import NOT_TRAINING, annotate
-from keras_selcurr.losses.guided import UNKNOWN, guide
-from keras_selcurr.stats.confidence import as_confidence
-from keras_selcurr.stats.pacing import ExponentialPacing, ceil_share, easiest_first
+from keras_selcurr.curricula.pacing import ExponentialPacing
+from keras_selcurr.objectives.base import UNKNOWN, Labels, Objective
+from keras_selcurr.training.confidence import as_confidence
 
 
 def build_curriculum(
-    config: Config, x: Any, y: np.ndarray, difficulty: np.ndarray | None, steps: int = 0
+    settings: ResolvedCurriculum,
+    uniform: Batches,
+    difficulty: np.ndarray | None,
+    coverage: float,
+    steps: int,
+    is_cut_short: bool = False,
 ) -> Batches:
-    c = config.curriculum
-    shared: dict[str, Any] = {"batch_size": config.batch_size, "seed": config.seed}
-    if c.kind == "none":
-        return Batches(x, y, **shared)
-    if c.kind == "mask":
-        confidence = as_confidence(resolved(difficulty))
+    """Over the examples of `uniform`, with its batch size and seed, for a run of `steps`."""
+    s, x, y = settings, uniform.x, uniform.y
+    shared: dict[str, Any] = {"batch_size": uniform.batch_size, "seed": uniform.seed}
+    if s.kind == "none":
+        return uniform
+    assert difficulty is not None
+    if s.kind == "mask":
         mask = ConfidenceCurriculum(
-            x, y, confidence, admitted=c.admitted, mask_epochs=resolved(c.mask_epochs), **shared
+            x,
+            y,
+            as_confidence(difficulty),
+            admitted=s.admitted,
+            mask_epochs=s.mask_epochs,
+            **shared,
         )
-        is_cut = steps == config.training.max_steps or steps <= len(mask)
-        if steps and is_cut and c.mask_epochs == 1:  # one epoch may be more than a third of the run
+        # One epoch may be more than a third of the run.
+        if (is_cut_short or steps <= len(mask)) and s.mask_epochs == 1:
             mask.epoch_steps = min(len(mask), math.ceil(steps / 3))
         return mask
-    pacing = ExponentialPacing(c.start, c.growth, resolved(c.step_length))
-    coverage = config.coverage if c.kind == "coverage" else 1
+    pacing = ExponentialPacing(s.start, s.growth, s.step_length)
+    easy_share = coverage if s.kind == "coverage" else 1
     curriculum = CoverageCurriculum(
-        x, y, difficulty, coverage, pacing=pacing, balanced=c.balanced, **shared
+        x, y, difficulty, easy_share, pacing=pacing, balanced=s.balanced, **shared
     )
-    return Delayed(curriculum, ceil_share(steps, c.delay)) if c.delay else curriculum
+    return Delayed(curriculum, ceil_share(steps, s.delay)) if s.delay else curriculum
 
 
-def easy_examples(config: Config, y: np.ndarray, difficulty: np.ndarray | None) -> Any:
-    """Where g is taught, whether each example is among the easiest share `coverage`."""
-    if not config.objective.teaching:
-        return None
-    ranked_within = y if config.curriculum.balanced else None
-    order = easiest_first(resolved(difficulty), ranked_within, config.seed)
-    return np.argsort(order) < ceil_share(len(y), config.coverage)
-
-
-def is_guided(config: Config) -> bool:
-    return bool(config.objective.teaching or config.curriculum.delay)
-
-
-def is_augmented(config: Config) -> bool:
-    return any(config.augmentation.model_dump().values())
-
-
-def _targets(
-    config: Config,
-    labels: np.ndarray,
-    indices: np.ndarray | int = NOT_TRAINING,
-    warm: bool = True,
-    easy: np.ndarray | int = UNKNOWN,
-) -> Any:
-    column = labels[:, None].astype(np.int32)
-    if config.objective.kind == "selective":
-        selective = guide(labels, easy, warm) if is_guided(config) else column
-        return {"selective": selective, "auxiliary": column}
-    plain = config.objective.kind == "cross-entropy"
-    return {"prediction": column if plain else annotate(labels, indices, warm)}
+def easy_examples(
+    difficulty: np.ndarray, within: np.ndarray | None, coverage: float, seed: int
+) -> np.ndarray:
+    """Whether each example is among the easiest share `coverage`, of all or `within` its class."""
+    order = easiest_first(difficulty, within, seed)
+    return np.argsort(order) < ceil_share(len(order), coverage)
 
 
 class TrainingFeed(keras.utils.Sequence):
@@ -80,44 +68,49 @@ class TrainingFeed(keras.utils.Sequence):
     num_batches = None
 
     def __init__(
-        self, config: Config, batches: Batches, steps: int, first_step: int, easy: Any = None
+        self,
+        batches: Batches,
+        objective: Objective,
+        augmentation: Augmentation,
+        steps: int,
+        easy: np.ndarray | None = None,
+        first_step: int = 0,
     ) -> None:
         super().__init__()
-        self.config, self.batches, self.first_step = config, batches, first_step
-        selective = config.objective.kind == "selective"
-        plain_share = config.curriculum.delay if selective else config.objective.warmup or 0
-        self.warm_from, self.easy = ceil_share(steps, plain_share), easy
-        self.augmented = is_augmented(config)
+        self.batches, self.objective, self.augmentation = batches, objective, augmentation
+        self.easy, self.first_step = easy, first_step
+        self.warm_from = ceil_share(steps, objective.plain_share)
         sizes = np.bincount(batches.y)
-        balanced = config.objective.class_weights == "balanced"
+        balanced = objective.settings.class_weights == "balanced"
         self.class_weights = (
             sizes.mean() / np.maximum(sizes, 1) if balanced else np.ones(len(sizes))
         )
 
     def __getitem__(self, position: int) -> tuple[Any, Any, np.ndarray]:
-        config, step = self.config, self.first_step + position
+        step = self.first_step + position
         indices = self.batches.indices(step)
         x, labels = self.batches.x[indices], self.batches.y[indices]
         inputs = {"input": x}
-        if self.augmented:
-            size = x.shape[1:3]
+        if self.augmentation.is_on:
             inputs["transform"] = draw_transforms(
-                config.augmentation, len(x), size, config.seed, step
+                self.augmentation, len(x), x.shape[1:3], self.batches.seed, step
             )
         mask = self.batches.weights(step, indices)
         weights = self.class_weights[labels] * (1 if mask is None else mask)
         easy = UNKNOWN if self.easy is None else self.easy[indices]
-        targets = _targets(config, labels, indices, step >= self.warm_from, easy)
+        targets = self.objective.targets(Labels(labels, indices, easy, step >= self.warm_from))
         return inputs, targets, weights.astype(np.float32)
 
 
 class ValidationFeed(keras.utils.Sequence):
-    def __init__(self, config: Config, x: Any, y: np.ndarray) -> None:
+    def __init__(
+        self, x: Any, y: np.ndarray, objective: Objective, batch_size: int, augmented: bool
+    ) -> None:
         super().__init__()
-        self.config, self.x, self.y = config, x, y
+        self.x, self.y, self.objective, self.augmented = x, y, objective, augmented
         # The selective loss belongs to a batch, so batches sorted by class would distort it.
         order = np.random.default_rng(0).permutation(len(y))
-        self.parts = np.array_split(order, math.ceil(len(y) / resolved(config.batch_size)))
+        self.parts = np.array_split(order, math.ceil(len(y) / batch_size))
 
     def __len__(self) -> int:
         return len(self.parts)
@@ -125,6 +118,6 @@ class ValidationFeed(keras.utils.Sequence):
     def __getitem__(self, position: int) -> tuple[Any, Any]:
         indices = self.parts[position]
         inputs = {"input": self.x[indices]}
-        if is_augmented(self.config):
+        if self.augmented:
             inputs["transform"] = np.tile(IDENTITY, (len(indices), 1))
-        return inputs, _targets(self.config, self.y[indices])
+        return inputs, self.objective.targets(Labels(self.y[indices]))

@@ -5,62 +5,43 @@ from typing import Any
 
 import keras
 from keras import ops
+from keras.optimizers import schedules
 
-from keras_selcurr.config.schema import Training, resolved
-from keras_selcurr.training.tuned_optimizer import FusedAdamW
-
-# At Muon's rate, a few of Adam's steps can push g to 1 on every example, where it has no gradient.
-_SELECTION_RATE = 0.1
+from keras_selcurr.config.resolved import ResolvedTraining
+from keras_selcurr.speed.adamw import FusedAdamW
+from keras_selcurr.speed.muon import ConvolutionMuon
 
 
-class Schedule(keras.optimizers.schedules.LearningRateSchedule):
+class Schedule(schedules.LearningRateSchedule):
     """A linear warm-up, times the chosen decay, divided by `1 + step_decay * step`."""
 
-    def __init__(self, settings: Training, steps: int, steps_per_epoch: int) -> None:
-        self.settings, self.steps, self.steps_per_epoch = settings, steps, steps_per_epoch
+    def __init__(self, settings: ResolvedTraining, steps: int, steps_per_epoch: int) -> None:
+        s = settings
+        self.peak, self.warm_steps = s.learning_rate, s.warmup * steps
+        self.slowing = schedules.InverseTimeDecay(1.0, 1, s.step_decay)
+        # Steps of the rate are counted in epochs from the start, whatever the warm-up.
+        self.decay_from = 0 if s.schedule == "step" else self.warm_steps
+        if s.schedule == "cosine":
+            self.decay = schedules.CosineDecay(1.0, steps - self.warm_steps)
+        elif s.schedule == "linear":
+            self.decay = schedules.PolynomialDecay(1.0, steps - self.warm_steps, 0.0)
+        elif isinstance(s.decay_epochs, int):
+            period = s.decay_epochs * steps_per_epoch
+            self.decay = schedules.ExponentialDecay(1.0, period, s.decay_factor, staircase=True)
+        else:
+            last_steps = [epoch * steps_per_epoch - 1 for epoch in sorted(s.decay_epochs)]
+            factors = [s.decay_factor**drops for drops in range(len(last_steps) + 1)]
+            self.decay = schedules.PiecewiseConstantDecay([*last_steps, math.inf], [*factors, 0.0])
 
     def __call__(self, step: Any) -> Any:
-        s = self.settings
-        epoch = ops.cast(step // self.steps_per_epoch, "float32")
         step = ops.cast(step, "float32")
-        warm_steps = resolved(s.warmup) * self.steps
-        warm = ops.minimum(1.0, (step + 1) / max(warm_steps, 1.0))
-        done = ops.maximum(step - warm_steps, 0.0) / (self.steps - warm_steps)
-        if s.schedule == "cosine":
-            decay = (1 + ops.cos(math.pi * done)) / 2
-        elif s.schedule == "linear":
-            decay = 1 - done
-        elif isinstance(s.decay_epochs, list):
-            drops = sum(ops.cast(epoch >= at, "float32") for at in s.decay_epochs)
-            decay = s.decay_factor**drops
-        else:
-            decay = s.decay_factor ** ops.floor(epoch / s.decay_epochs)
-        return s.learning_rate * warm * decay / (1 + s.step_decay * step)
-
-
-class ConvolutionMuon(keras.optimizers.Muon):
-    """Muon on the kernels of convolutions, and AdamW on the rest. Keras's own does the reverse."""
-
-    # Muon's own version of this does not allow for several replicas.
-    _apply_weight_decay = keras.optimizers.Optimizer._apply_weight_decay
-
-    def _should_use_adamw(self, variable: Any) -> bool:
-        return len(variable.shape) != 4
-
-    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
-        path = self._trainable_variables[self._get_variable_index(variable)].path
-        share = _SELECTION_RATE if path.startswith("selection") else 1
-        super().update_step(gradient, variable, share * learning_rate)
-
-    def _muon_update_step(self, gradient: Any, variable: Any, lr: Any, m: Any) -> None:
-        self.assign(m, self.momentum * m + gradient)
-        matrix = ops.reshape(gradient + self.momentum * m, (-1, variable.shape[-1]))
-        update = self.lr_adjust(lr * self.zeropower_via_newtonschulz5(matrix, self.ns_steps))
-        self.assign_sub(variable, ops.reshape(update, variable.shape))
+        warm = ops.minimum(1.0, (step + 1) / max(self.warm_steps, 1.0))
+        decay = self.decay(ops.maximum(step - self.decay_from, 0.0))
+        return self.peak * warm * decay * self.slowing(step)
 
 
 def build_optimizer(
-    settings: Training, steps: int, steps_per_epoch: int, tuned: bool
+    settings: ResolvedTraining, steps: int, steps_per_epoch: int, tuned: bool
 ) -> keras.Optimizer:
     rate = Schedule(settings, steps, steps_per_epoch)
     if settings.optimizer == "adamw":

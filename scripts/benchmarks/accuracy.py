@@ -12,7 +12,7 @@ from common import contestants
 from common.rounds import race, show
 
 from keras_selcurr.runs.folder import RunFolder
-from keras_selcurr.stats.ranking import Curve
+from keras_selcurr.selection.ranking import Curve
 
 ROUNDS = 7
 

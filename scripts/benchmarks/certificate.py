@@ -13,8 +13,8 @@ from scipy.special import bdtr
 
 from keras_selcurr import NotCertifiedError
 from keras_selcurr.runs.predictions_file import read_predictions
-from keras_selcurr.stats.certificate import certified_threshold
-from keras_selcurr.stats.ranking import Curve
+from keras_selcurr.selection.ranking import Curve
+from keras_selcurr.selection.rules.fallback import certified_threshold
 
 DRAWS, DELTA = 500, 0.05
 

@@ -25,7 +25,7 @@ def work(folder: str) -> None:
     start_tensorflow()
     from keras_selcurr.config.load import load_config
     from keras_selcurr.curricula.batches import Batches
-    from keras_selcurr.data.prepare import prepare
+    from keras_selcurr.pipeline.prepare import prepare
 
     began = time.perf_counter()
     train = prepare(load_config(None, {"data": folder})).splits.train

@@ -18,15 +18,19 @@ def batches(report: Report) -> None:
     contestants.start_ours()
     import tensorflow as tf
 
+    from keras_selcurr.curricula.batches import Batches
+    from keras_selcurr.speed.warp import Warp
     from keras_selcurr.training.feeds import TrainingFeed, build_curriculum
-    from keras_selcurr.training.warp import Warp
 
     job = contestants.image_job({"body": "cnn", "augmentation.rotation": 15}, 45_000)
     train, steps = job.splits.train, itertools.count(1000)
     difficulty = np.random.default_rng(0).random(len(train))
-    feed = TrainingFeed(
-        job.config, build_curriculum(job.config, train.inputs, train.labels, difficulty), 1, 0
+    config, objective = job.config, contestants.untrained(job).objective
+    uniform = Batches(train.inputs, train.labels, batch_size=config.batch_size)
+    curriculum = build_curriculum(
+        config.curriculum, uniform, difficulty, config.coverage, job.steps
     )
+    feed = TrainingFeed(curriculum, objective, config.augmentation, job.steps)
 
     @tf.function(autograph=False)
     def augment(x: dict[str, tf.Tensor]) -> tf.Tensor:

@@ -21,21 +21,20 @@ def calls(body: str, onednn: bool, report: Report) -> None:
     import keras
     import tensorflow as tf
 
-    from keras_selcurr.models.classifier import build_classifier
-    from keras_selcurr.serving.export import export
-    from keras_selcurr.serving.network import Network
-    from keras_selcurr.stats.decision import Decision
-    from keras_selcurr.stats.tuning import Tuning
+    from keras_selcurr.export import write_export
+    from keras_selcurr.selection.model import SelectiveModel
+    from keras_selcurr.selection.rules.rule import Rule
 
     job = contestants.image_job({"body": body}, 128)
-    model = build_classifier(job.config, job.facts)
+    network = contestants.untrained(job)
+    model = network.classifier
     # TensorFlow would drop an untrained network's zero offsets and unit scales.
     random = np.random.default_rng(0)
     model.set_weights(
         [w + random.uniform(0, 0.1, w.shape) * (w.ndim == 1) for w in model.get_weights()]
     )
     with tempfile.TemporaryDirectory() as folder:
-        export(Network(model, job.facts), Tuning(), Decision("head", 0.0), Path(folder, "ours"))
+        write_export(SelectiveModel(network, "head", Rule(0.0)), Path(folder, "ours"))
         model.export(f"{folder}/stock", verbose=False)
         loaded = [tf.saved_model.load(f"{folder}/{name}") for name in ("ours", "stock")]
     ours, stock = (each.signatures["serving_default"] for each in loaded)

@@ -17,11 +17,9 @@ EXAMPLES = {"vgg16": 128}  # in a turn; the other bodies get 768
 def operations(body: str) -> float:
     """Of an image: a multiplication and an addition, once forwards and twice backwards."""
     contestants.start_ours()
-    from keras_selcurr.models.classifier import build_body
-
     job = contestants.image_job({"body": body}, 100)
     weighted = [
-        layer for layer in build_body(job.config, job.facts).layers if hasattr(layer, "kernel")
+        layer for layer in contestants.untrained(job).body.layers if hasattr(layer, "kernel")
     ]
     return 6 * sum(math.prod((*w.kernel.shape, *w.output.shape[1:-1])) for w in weighted)
 

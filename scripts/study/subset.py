@@ -23,7 +23,7 @@ from keras_selcurr.environment import start_tensorflow
 def main(source: str, out: Path, imbalance: float, noise: float, **sizes: int) -> None:
     start_tensorflow()
     from keras_selcurr.config.load import load_config
-    from keras_selcurr.data.prepare import prepare
+    from keras_selcurr.pipeline.prepare import prepare
 
     job, random, arrays = prepare(load_config(None, {"data": source})), np.random.default_rng(0), {}
     classes = np.array(job.facts.classes)

@@ -12,7 +12,7 @@ import matplotlib
 from matplotlib.figure import Figure
 from scipy.special import stdtrit
 
-from keras_selcurr.workflows.compare import compare
+from keras_selcurr.experiments.compare import compare
 
 Row = dict[str, Any]
 METHODS = ["plain", "selectivenet", "curriculum", "curriculum-vanilla", "gamblers", "sat"]

@@ -81,7 +81,7 @@ def test_the_command_line_may_name_code(written):
     ],
 )
 def test_the_image_shape_suits_data_and_body(body, shapes, expected):
-    assert choose_image_shape(Config(), body, shapes) == expected
+    assert choose_image_shape(Config().data, body, shapes) == expected
 
 
 def test_vgg16_defaults_to_the_original_recipe():

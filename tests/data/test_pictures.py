@@ -7,12 +7,12 @@ from PIL import Image
 from keras_selcurr import InputError
 from keras_selcurr.config.schema import Data
 from keras_selcurr.data import cache, pictures
-from keras_selcurr.data.sources import list_source, read_examples
-from tests.helpers import job_for, write_pictures
+from keras_selcurr.data.sources import list_source
+from tests.helpers import image_input, job_for, write_pictures
 
 
 def pixels(folder, shape=(4, 4, 3)):
-    examples = read_examples(list_source(str(folder), Data()), shape, skip_broken=False)
+    examples = image_input(shape).read(list_source(str(folder), Data()))
     return dict(zip(examples.names, examples.inputs[:], strict=True))
 
 

@@ -10,7 +10,10 @@ from hypothesis import strategies as st
 from keras_selcurr import InputError
 from keras_selcurr.config.schema import Data
 from keras_selcurr.data.sources import list_source
-from keras_selcurr.data.unlabelled import expand
+from keras_selcurr.inputs import input_of
+from keras_selcurr.runs.facts import Facts
+
+TEXTS = input_of(Facts(kind="text", classes=["a", "b"]))
 
 
 def read(folder, text, name="t.tsv"):
@@ -68,9 +71,10 @@ def test_joined_files_with_columns_in_another_order(tmp_path):
 
 def test_an_empty_text_is_an_input(tmp_path):
     (tmp_path / "t.csv").write_text('text\ngood\n""\n\ntext\n')
-    assert [text for _, text in expand(tmp_path / "t.csv", "text", Data())] == ["good", "", "text"]
+    assert [text for _, text in TEXTS.from_file(tmp_path / "t.csv", Data())] == ["good", "", "text"]
 
 
 def test_empty_texts_are_warned_of(tmp_path, capsys):
-    assert len(read(tmp_path, "text,label\nx,a\n,b\n  ,a\n", "t.csv")) == 3
+    (tmp_path / "t.csv").write_text("text,label\nx,a\n,b\n  ,a\n")
+    assert len(TEXTS.read(list_source(str(tmp_path / "t.csv"), Data()))) == 3
     assert "2 of 3 texts are empty (number 2, 3)" in capsys.readouterr().err

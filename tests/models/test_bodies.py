@@ -6,17 +6,14 @@ import pytest
 from keras_selcurr import InputError
 from keras_selcurr.config.load import load_config
 from keras_selcurr.config.recipes import apply_recipe
-from keras_selcurr.models.classifier import build_classifier
-from keras_selcurr.runs.facts import Facts
-from tests.helpers import hub_file, python
+from keras_selcurr.predictors.network import Network
+from tests.helpers import hub_file, image_input, python
 from tests.text_preset import write_preset
 
 
 def classifier(body, shape=(32, 32, 3), **flags):
-    facts = Facts(kind="image", classes=list("0123456789"), image_shape=shape)
-    return build_classifier(
-        apply_recipe(load_config(None, {"body": body, **flags}), "image", 100, 10, shape), facts
-    )
+    config = apply_recipe(load_config(None, {"body": body, **flags}), "image", 100, 10, shape)
+    return Network.untrained(config, image_input(shape)).classifier
 
 
 def test_vgg16_has_the_originals_parameters_and_dropout():

@@ -14,10 +14,12 @@ import keras  # noqa: E402
 
 import keras_selcurr  # noqa: E402
 from keras_selcurr.config.load import load_config  # noqa: E402
-from keras_selcurr.data.prepare import prepare  # noqa: E402
+from keras_selcurr.inputs import input_of  # noqa: E402
+from keras_selcurr.pipeline.prepare import prepare  # noqa: E402
 from keras_selcurr.runs.difficulty_file import Scores  # noqa: E402
 from keras_selcurr.training import devices  # noqa: E402
-from keras_selcurr.training.fit import Inputs, fit  # noqa: E402
+from keras_selcurr.training.fit import fit, new_network  # noqa: E402
+from keras_selcurr.training.inputs import Inputs  # noqa: E402
 
 # The check is about the losses; batch statistics are per replica, as everywhere in Keras.
 keras.layers.BatchNormalization.call = lambda self, inputs, training=None, mask=None: (
@@ -48,9 +50,12 @@ for method, own in (
     job = prepare(load_config(None, {"method": method}, common | own))
     difficulty = np.random.default_rng(0).random(len(job.splits.train))
     inputs = Inputs(job.splits.train.inputs, job.splits.validation.inputs)
-    model, history = fit(job, inputs, Scores(difficulty, difficulty), folder / method, method)
+    network = new_network(job, input_of(job.facts))
+    history = fit(job, network, inputs, Scores(difficulty, difficulty), folder / method)
     results[f"{method} loss"] = [history[0]["loss"], history[0]["val_loss"]]
-    results[f"{method} weights"] = np.concatenate([w.ravel() for w in model.get_weights()])
+    results[f"{method} weights"] = np.concatenate(
+        [w.ravel() for w in network.classifier.get_weights()]
+    )
 np.savez(folder / "results.npz", **results)
 if count > 1:
     # As on a GPU, this run has stock dropout. Each replica notes its first masks.

@@ -3,9 +3,9 @@ from html.parser import HTMLParser
 import numpy as np
 
 from keras_selcurr.report.pages import run_page
-from keras_selcurr.stats.metrics import evaluate
-from keras_selcurr.stats.predictions import Predictions
-from keras_selcurr.workflows.views import predictions_view
+from keras_selcurr.report.views import predictions_view
+from keras_selcurr.selection.metrics import evaluate
+from keras_selcurr.selection.predictions import Predictions
 
 HOSTILE = '"><script>alert(1)</script>$\\x$'
 

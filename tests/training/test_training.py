@@ -6,13 +6,24 @@ import tensorflow as tf
 import keras_selcurr
 from keras_selcurr.config.load import load_config
 from keras_selcurr.config.recipes import apply_recipe
-from keras_selcurr.config.schema import Training
-from keras_selcurr.runs.difficulty_file import Scores
+from keras_selcurr.config.schema import Augmentation, Training
+from keras_selcurr.curricula.batches import Batches
+from keras_selcurr.objectives.base import build_objective
+from keras_selcurr.speed.muon import ConvolutionMuon
 from keras_selcurr.training.averaging import WeightAverage
+from keras_selcurr.training.confidence import class_smoothing
 from keras_selcurr.training.feeds import TrainingFeed, build_curriculum, easy_examples
-from keras_selcurr.training.objectives import build_objective, class_smoothing
-from keras_selcurr.training.optimizers import ConvolutionMuon, Schedule
-from tests.helpers import job_for, python
+from keras_selcurr.training.optimizers import Schedule
+from tests.helpers import job_for, python, resolved
+
+
+def feed_of(config, x, y, steps, easy=None):
+    """The inputs are also their own difficulty."""
+    uniform = Batches(x, y, batch_size=config.batch_size)
+    is_cut_short = steps == config.training.max_steps
+    batches = build_curriculum(config.curriculum, uniform, x, config.coverage, steps, is_cut_short)
+    objective = build_objective(config.objective, 2, config.coverage, config.curriculum.delay)
+    return TrainingFeed(batches, objective, Augmentation(), steps, easy)
 
 
 def test_two_logical_devices_equal_one(tmp_path):
@@ -32,9 +43,8 @@ def test_the_entropy_term_is_added_to_the_whole_loss(settings):
     totals = []
     for beta in (0, 0.1):
         fixed = {"batch_size": 2, "curriculum.step_length": 1, "objective.entropy": beta}
-        config = load_config(None, None, settings | fixed)
-        objective, y = build_objective(config, 2, np.zeros(2)), np.arange(2)
-        targets = TrainingFeed(config, build_curriculum(config, y, y, y, 10), 10, 0)[0][1]
+        feed = feed_of(resolved(settings | fixed), np.arange(2), np.arange(2), 10)
+        objective, targets = feed.objective.losses(np.zeros(2), 2), feed[0][1]
         loss = objective.loss["selective"](targets["selective"], np.zeros((2, 3)))
         totals.append(objective.loss_weights["selective"] * float(loss))
     assert totals[1] - totals[0] == pytest.approx(0.1 * np.log(2), rel=1e-4)
@@ -45,7 +55,7 @@ def test_the_entropy_term_is_added_to_the_whole_loss(settings):
 def test_a_run_that_is_cut_short_still_reaches_all_its_data(method, steps):
     config = load_config(None, {"method": method}, {"training.max_steps": steps})
     config, y = apply_recipe(config, "image", 1149, 10, (8, 8, 1)), np.arange(1149)
-    batches = build_curriculum(config, y, y, y, steps)
+    batches = feed_of(config, y, y, steps).batches
     assert batches.share_in_play(0) < 1 == batches.share_in_play(steps // 2)
 
 
@@ -88,26 +98,23 @@ def test_class_confidence_comes_from_the_training_split_alone(tmp_path):
     for method, confidence in (("hcls", [0.875, 0.6]), ("mcls", [0.3, 0.9]), ("ls", [0, 0])):
         job = job_for(tmp_path / "t.csv", {"smoothing.gamma": 0.5}, method=method)
         smoothing = class_smoothing(
-            job.config, job.splits.train, 2, Scores(None, np.array([0.2, 0.4, 0.9]))
+            job.config.smoothing, job.splits.train, 2, np.array([0.2, 0.4, 0.9])
         )
         assert smoothing == pytest.approx(0.1 + 0.5 * np.array(confidence))
 
 
 def test_balanced_class_weights_give_each_class_the_same_total():
-    config = load_config(
-        None, {"method": "plain", "batch_size": 10}, {"objective.class_weights": "balanced"}
-    )
+    config = resolved({"objective.class_weights": "balanced"}, method="plain", batch_size=10)
     labels = np.repeat([0, 1], [8, 2])
-    _, y, weights = TrainingFeed(config, build_curriculum(config, labels, labels, None), 1, 0)[0]
+    _, y, weights = feed_of(config, labels, labels, 1)[0]
     assert np.bincount(y["prediction"][:, 0], weights).tolist() == [5, 5]
 
 
 def test_a_delayed_curriculum_follows_a_plain_phase_and_g_is_told_the_easy_examples():
     settings = {"curriculum.delay": 0.4, "curriculum.step_length": 50, "objective.teaching": 1}
-    config = load_config(None, {"batch_size": 10}, settings)
+    config = resolved(settings, batch_size=10)
     x, y = np.arange(200), np.zeros(200, int)
-    batches = build_curriculum(config, x, y, x, steps=50)
-    feed = TrainingFeed(config, batches, 50, 0, easy_examples(config, y, x))
+    feed = feed_of(config, x, y, 50, easy_examples(x, None, config.coverage, seed=0))
     seen = [feed[step][0]["input"] for step in range(21)]
     assert sorted(np.concatenate(seen[:20])) == list(x)
     assert set(seen[20]) <= {*range(7), 199}

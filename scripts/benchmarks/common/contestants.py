@@ -7,7 +7,6 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +14,8 @@ import numpy as np
 from common.rounds import Report
 
 if TYPE_CHECKING:  # importing keras_selcurr would choose the kernels for stock Keras too
-    from keras_selcurr.data.prepare import Job
+    from keras_selcurr.data.job import Job
+    from keras_selcurr.predictors.network import Network
 
 ENDLESS = 10_000
 
@@ -36,7 +36,7 @@ def start_ours() -> None:
 def image_job(settings: dict[str, Any], examples: int) -> "Job":
     """Random 32×32 colour images in ten classes."""
     from keras_selcurr.config.load import load_config
-    from keras_selcurr.data.prepare import prepare
+    from keras_selcurr.pipeline.prepare import prepare
 
     random, arrays = np.random.default_rng(0), dict[str, Any]()
     for split, count in (("train", examples), ("val", 100), ("test", 100)):
@@ -48,34 +48,37 @@ def image_job(settings: dict[str, Any], examples: int) -> "Job":
         return prepare(load_config(None, {"data": f"{folder}/x.npz", "epochs": ENDLESS}, settings))
 
 
+def untrained(job: "Job") -> "Network":
+    from keras_selcurr.inputs import input_of
+    from keras_selcurr.predictors.network import Network
+
+    return Network.untrained(job.config, input_of(job.facts))
+
+
 def our_fit(job: "Job", x: Any, report: Report) -> None:
     """Seconds an example, in each epoch."""
+    from keras_selcurr.inputs import input_of
     from keras_selcurr.runs.difficulty_file import Scores
-    from keras_selcurr.training.fit import Inputs, fit
+    from keras_selcurr.training.fit import fit, new_network
+    from keras_selcurr.training.inputs import Inputs
 
-    scores = Scores(np.random.default_rng(0).random(len(x)))
-    with tempfile.TemporaryDirectory() as folder:
-        checkpoint = Path(folder, "checkpoint.npz")
-        fit(
-            job,
-            Inputs(x),
-            scores,
-            checkpoint,
-            "",
-            lambda h: report(1 / h[-1]["examples_per_second"]),
-        )
+    network, scores = (
+        new_network(job, input_of(job.facts)),
+        Scores(np.random.default_rng(0).random(len(x))),
+    )
+    fit(job, network, Inputs(x), scores, None, lambda h: report(1 / h[-1]["examples_per_second"]))
 
 
 def stock_fit(job: "Job", x: np.ndarray, report: Report) -> None:
     """With Keras's own layers and optimizer, and no strategy, curriculum or augmentation."""
     import keras
 
-    from keras_selcurr.models.classifier import build_classifier
-    from keras_selcurr.training.objectives import build_objective
-
     config, began, seconds = job.config, [0.0], list[float]()
-    model = build_classifier(config, job.facts)
-    objective = build_objective(config, len(x), np.zeros(len(job.facts.classes)))
+    network = untrained(job)
+    model, objective = (
+        network.classifier,
+        network.objective.losses(np.zeros(len(network.classes)), len(x)),
+    )
     if config.training.optimizer == "sgd":
         optimizer = keras.optimizers.SGD(1e-3, momentum=0.9, nesterov=True)
     else:

@@ -1,0 +1,130 @@
+"""A new threshold or selector for a finished run."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from keras_selcurr.commands.new_data import name_of, read_unseen
+from keras_selcurr.commands.opening import open_model
+from keras_selcurr.commands.results import publish
+from keras_selcurr.errors import InputError, NotCertifiedError
+from keras_selcurr.pipeline.calibrate import lopsided, predicted, spending
+from keras_selcurr.pipeline.given import calibration_result
+from keras_selcurr.pipeline.result import Result
+from keras_selcurr.progress import say, warn
+from keras_selcurr.runs import held_out as stored
+from keras_selcurr.runs.folder import RunFolder
+from keras_selcurr.selection.metrics import evaluate
+from keras_selcurr.selection.model import SelectiveModel
+from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.rules.certificate import refusal
+from keras_selcurr.selection.rules.rule import Goal, require_goal
+from keras_selcurr.selection.selectors import AUTO, selector_named
+
+_KEPT_NOTES = ("versions", "devices", "workers", "speed")
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The data to calibrate on. With no `source`, it is what the run was last calibrated on."""
+
+    source: Any = None
+    skip_trained: bool = False
+    use_validation: bool = False
+
+
+def calibrate_run(
+    run: RunFolder, goal: Goal | None, selector: str | None, basis: Basis, body: str | None
+) -> dict[str, Any]:
+    is_new = basis.source is not None
+    if is_new and basis.use_validation:
+        raise InputError("--data and --use-validation both name the data. Give one of them.")
+    selector = None if selector is None else selector_named(selector)
+    with run.locked():
+        metrics, validation, test = run.metrics(), stored.validation(run), run.predictions("test")
+        model, bias = open_model(run, body), None
+        changes_more = selector or is_new or basis.use_validation
+        goal = require_goal(goal or (model.rule.goal if changes_more else None))
+        last = None if basis.use_validation or is_new else metrics["calibration"]
+        source = name_of(basis.source) if is_new else last and last["source"]
+        selector = _selector(run, selector or model.selector, validation, source)
+        if is_new:
+            held_out = _predict(run, model, basis.source, basis.skip_trained)
+            test = test and spending(test, held_out)
+            bias = lopsided(model, metrics["calibration"] or metrics["validation"], held_out)
+        elif last:
+            held_out = run.predictions("calibration") or _predict_again(run, model, last)
+        else:
+            assert validation is not None
+            held_out = validation
+        say(_describe(held_out, goal, source, is_remembered=last is not None))
+        model = _calibrated(model.selecting(selector, held_out), held_out, goal, bias, is_new)
+        figures = evaluate(held_out.by(selector), model.rule.threshold)
+        notes = {key: value for key, value in metrics.items() if key in _KEPT_NOTES}
+        if source:
+            notes["calibration"] = {"source": source, **figures}
+        publish(run, Result(model, validation, test, held_out if source else None), notes)
+    return calibration_result(selector, model.rule, figures)
+
+
+def _selector(run: RunFolder, wanted: str, validation: Predictions | None, source: object) -> str:
+    """Only the run's own validation split may choose it."""
+    if validation is not None:
+        return validation.by(wanted).selector
+    if source is None or wanted == AUTO:
+        raise InputError(
+            f"{run.path} was imported without data, so it has no validation predictions. Give "
+            "--data with held-out examples, and a selector other than auto."
+        )
+    return wanted
+
+
+def _predict(run: RunFolder, model: SelectiveModel, data: Any, skip_trained: bool) -> Predictions:
+    examples, rows = read_unseen(run, data, skip_trained)
+    return predicted(model, examples).with_rows(**rows)
+
+
+def _predict_again(run: RunFolder, model: SelectiveModel, last: dict[str, Any]) -> Predictions:
+    """777e5f5 kept the figures of its calibration data, but not the predictions."""
+    try:
+        again = _predict(run, model, last["source"], skip_trained=True)
+        figures = evaluate(again, None)
+        if all(np.isclose(figures[key], last[key], 1e-3) for key in ("examples", "nll")):
+            return again
+        cause = "It has other usable examples now."
+    except InputError as error:
+        cause = str(error)
+    raise InputError(
+        f"{run.predictions_file('calibration')} is missing, and cannot be made again from "
+        f"{last['source']}, on which the run was last calibrated. {cause} Give --data SOURCE, or "
+        "--use-validation for the run's own validation split."
+    )
+
+
+def _describe(held_out: Predictions, goal: Goal, source: object, is_remembered: bool) -> str:
+    line = f"Calibrating on {len(held_out):,} examples of {source or 'the validation split'}"
+    line += ", as last time; --use-validation goes back to the run's own." if is_remembered else "."
+    if goal.max_risk is None or held_out.rows["certify"].all():
+        return line
+    return (
+        f"{line} {held_out.rows['certify'].sum():,} may certify: the others tuned the model, are "
+        "copies, or share a group."
+    )
+
+
+def _calibrated(
+    model: SelectiveModel, held_out: Predictions, goal: Goal, bias: str | None, is_new: bool
+) -> SelectiveModel:
+    try:
+        model = model.calibrated(held_out, goal)
+    except NotCertifiedError as error:
+        if bias and goal.max_risk:  # advice from such a sample would mislead
+            examples = int(held_out.rows["certify"].sum())
+            message = f"{refusal(goal.max_risk, goal.delta, examples)} {bias}"
+        else:
+            message = f"{error}{' The run is unchanged, so give --data again.' * is_new}"
+        raise NotCertifiedError(message) from None
+    if bias:
+        warn(bias)
+    return model

@@ -1,0 +1,80 @@
+"""A run's model in a folder of its own, which appears whole."""
+
+import contextlib
+import shutil
+from pathlib import Path
+
+from keras_selcurr import files
+from keras_selcurr.commands.opening import loaded, open_model
+from keras_selcurr.environment import start_tensorflow
+from keras_selcurr.errors import InputError, suggestion
+from keras_selcurr.export import FORMATS, SAVED_MODEL, write_export
+from keras_selcurr.runs.folder import RunFolder
+
+
+def export_run(
+    run: RunFolder,
+    out: Path,
+    version: int | None,
+    format: str = SAVED_MODEL,
+    body: str | None = None,
+) -> Path:
+    if format not in FORMATS:
+        raise InputError(f"There is no export format {format}. {suggestion(format, FORMATS)}")
+    target = _target(run.saved_model, out, version)
+    if format == SAVED_MODEL:
+        _copy_saved_model(run, target.resolve())
+        return target
+    model = open_model(run, body)
+    if model.rule.threshold is None:
+        raise InputError(f"{run.path} has no threshold to export. You can {run.export_remedy}")
+    model = loaded(model)
+    with files.atomic(target.resolve()) as partial:
+        write_export(model, partial, format)
+    return target
+
+
+def _target(source: Path, out: Path, version: int | None) -> Path:
+    if version is not None and version < 0:
+        raise InputError(f"--version must be 0 or more, got {version}.")
+    target = out if version is None else out / str(version)
+    if out.is_file() or target.is_file() or (target.exists() and any(target.iterdir())):
+        raise InputError(
+            f"{out if out.is_file() else target} exists, and an export never replaces anything. "
+            "Choose another --out or a new --version."
+        )
+    if target.resolve().is_relative_to(source.resolve()):
+        raise InputError(f"--out must lie outside {source}, got {out}.")
+    files.check_writable(target)
+    return target
+
+
+def _copy_saved_model(run: RunFolder, target: Path) -> None:
+    source = run.saved_model
+    # No lock, as the run may be read-only. A calibration puts a new folder in this one's place.
+    before = _identity(source)
+    if not run.verify_export():
+        start_tensorflow()
+        from keras_selcurr.export.served import Served
+
+        Served(run)  # it names any damaged file
+    # TensorFlow Serving passes over the partial folder, whose name is not a number.
+    with files.atomic(target) as partial:
+        try:
+            partial.mkdir()
+            for path in sorted(source.rglob("*")):  # copytree would hide the cause of a failure
+                copy = partial / path.relative_to(source)
+                if path.is_dir():
+                    copy.mkdir()
+                else:
+                    shutil.copyfile(path, copy)
+        finally:
+            if _identity(source) != before:
+                raise InputError(f"{run.path} changed while it was being copied. Export it again.")
+
+
+def _identity(folder: Path) -> tuple[int, int] | None:
+    with contextlib.suppress(OSError):
+        status = folder.stat()
+        return status.st_ino, status.st_mtime_ns
+    return None

@@ -1,0 +1,74 @@
+"""A run's settings and data must stay the same over time, and across its workers."""
+
+import dataclasses
+from typing import Any
+
+from keras_selcurr.config.cluster import cluster
+from keras_selcurr.config.schema import Config
+from keras_selcurr.data.job import Job
+from keras_selcurr.errors import InputError
+from keras_selcurr.runs.facts import Facts
+from keras_selcurr.runs.folder import RunFolder
+
+# The data may have moved: its content is what has to be the same.
+_PLACES = ("data.source", "data.test_source")
+# 777e5f5 derived these without regard to training.max_steps, and a run ends as it began.
+_DERIVED = ("curriculum.step_length", "curriculum.mask_epochs")
+
+
+def resumable(run: RunFolder, job: Job, asked: Config) -> Job:
+    """The job of a run that has begun. `asked` is its config before the recipe filled it in."""
+    stored, open_ = run.config(), asked.flat()
+    kept = {key: stored.flat()[key] for key in _DERIVED if open_[key] is None}
+    job = dataclasses.replace(job, config=job.config.updated(kept))
+    was, now = _identity(stored, run.facts()), _identity(job.config, job.facts)
+    if changes := _changes(was, now, "{key} was {was}, and is now {now}", "then", "now"):
+        raise InputError(
+            f"--resume needs the settings and the data that {run.home} began with, but "
+            f"{changes}. Restore them, or start afresh with --overwrite."
+        )
+    return job
+
+
+def fit_key(config: Config) -> str:
+    """The same for configs that train the same weights, and differ only in what follows."""
+    follows = {"name", "method", "selector", "max_risk", "delta", "inference"}
+    if not config.objective.traits.aims_at_coverage and config.curriculum.kind != "coverage":
+        follows.add("coverage")
+    return config.model_dump_json(exclude=follows)
+
+
+def agree(job: Job, fitting: bool = True) -> bool:
+    """Check that all workers have one job, and return the chief's `fitting`."""
+    if cluster().workers == 1:
+        return fitting
+    from keras_selcurr.training import workers
+
+    chief, *others = workers.exchange(_identity(job.config, job.facts) | {"fitting": fitting})
+    for rank, other in enumerate(others, 1):
+        wording = "{key} is {now}, not {was}"
+        if changes := _changes(chief, other, wording, "on the chief", "there"):
+            raise InputError(
+                f"All workers need the same settings and data, but on worker {rank} {changes}. "
+                "Give each the same command."
+            )
+    return chief["fitting"]
+
+
+def _identity(config: Config, facts: Facts) -> dict[str, Any]:
+    return {"settings": config.flat(), "data": facts.fingerprints, "sizes": facts.examples}
+
+
+def _changes(a: dict[str, Any], b: dict[str, Any], wording: str, at_a: str, at_b: str) -> str:
+    changes = [
+        wording.format(key=key, was=a["settings"].get(key), now=value)
+        for key, value in b["settings"].items()
+        if value != a["settings"].get(key) and key not in _PLACES
+    ]
+    changes += [
+        f"the {split} data differs ({a['sizes'].get(split, 0):,} examples {at_a}, "
+        f"{b['sizes'][split]:,} {at_b})"
+        for split, fingerprint in b["data"].items()
+        if a["data"].get(split) != fingerprint
+    ]
+    return "; ".join(changes)

@@ -1,0 +1,149 @@
+"""The pipeline's training, in a run folder that can be resumed.
+
+TensorFlow is imported only once there is work for it, so that a slip is answered at once.
+"""
+
+import contextlib
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from keras_selcurr import files
+from keras_selcurr.commands.opening import StoredNetwork
+from keras_selcurr.commands.results import provenance, publish_first
+from keras_selcurr.commands.resuming import agree, resumable
+from keras_selcurr.config.cluster import cluster
+from keras_selcurr.config.load import load_config
+from keras_selcurr.config.schema import Config
+from keras_selcurr.data.job import Job
+from keras_selcurr.environment import start_tensorflow
+from keras_selcurr.errors import InputError, NotCertifiedError
+from keras_selcurr.inputs import input_of
+from keras_selcurr.pipeline.prepare import Begun, Datasets, Sources, prepare
+from keras_selcurr.progress import say
+from keras_selcurr.report.text import describe_plan
+from keras_selcurr.runs.folder import RunFolder
+from keras_selcurr.runs.store import Store
+
+
+@dataclass(frozen=True)
+class SweepPart:
+    """What a run of a sweep shares with the others. `twins` would train the same weights."""
+
+    store: Store
+    export: bool
+    loaded: Datasets
+    twins: list[RunFolder]
+
+
+def start_training(
+    file: Path | None,
+    flags: Mapping[str, Any],
+    settings: Mapping[str, Any],
+    out: Path,
+    resume: bool,
+    overwrite: bool,
+    sources: Sources | None = None,
+) -> RunFolder:
+    """From the arguments of `train` to a config, and to this machine's part in the run."""
+    run = RunFolder(out)
+    if resume and overwrite:
+        raise InputError("--resume keeps a run and --overwrite replaces it. Give one of them.")
+    if resume and file is None and (begun := run.to_resume()):
+        begun.config()  # names the file if it is damaged
+        file = begun.config_file
+    config, is_chief = load_config(file, flags, settings), cluster().is_chief
+    if is_chief:
+        run.check_writable(replace=resume or overwrite)
+    with _among_workers():
+        if is_chief:
+            train_run(config, run, resume, overwrite, sources)
+        else:
+            from keras_selcurr.commands.fitting import assist
+            from keras_selcurr.pipeline.train import Learner
+
+            if agree(job := prepare(config, sources)):
+                assist(Learner.of(job))
+    return run
+
+
+def train_run(
+    config: Config,
+    run: RunFolder,
+    resume: bool = False,
+    overwrite: bool = False,
+    sources: Sources | None = None,
+    sweep: SweepPart | None = None,
+) -> None:
+    """Each stage stores its result, and is passed over when that is there."""
+    begun = run.to_resume() if resume else None
+    is_fitted = begun is not None and begun.model_file.exists()
+    known = Begun(begun.facts().classes, is_fitted) if begun else None
+    job = prepare(config, sources, known, sweep.loaded if sweep else None)
+    if begun:
+        job = resumable(begun, job, config)
+        if begun.metrics_file.exists():
+            agree(job, fitting=False)
+            _confirm_finished(run)
+            return
+    start_tensorflow()
+    import keras
+
+    from keras_selcurr.commands.fitting import copy_fit, fit_into, fitted_twin
+    from keras_selcurr.pipeline.train import Learner
+
+    twin = fitted_twin(job, sweep.twins) if sweep and not is_fitted else None
+    if sweep:
+        keras.backend.clear_session()
+        run.check_writable(replace=True)  # before the lock's file is put there
+    # Whatever else can be refused is tried here, before a folder is made.
+    learner = Learner.of(job) if agree(job, fitting=not (is_fitted or twin)) else None
+    with run.locked():
+        run.check_writable(replace=resume or overwrite)
+        target = begun or run.begin(job.config, job.facts)
+        _announce(job)
+        if learner:
+            fit_into(target, learner, sweep.store if sweep else None)
+        elif twin:
+            copy_fit(twin, target)
+        del learner
+        files.remove(target.stages)
+        _finish(target, job, sweep)
+
+
+def _among_workers() -> contextlib.AbstractContextManager[None]:
+    if cluster().workers == 1:
+        return contextlib.nullcontext()
+    start_tensorflow()
+    from keras_selcurr.training.workers import connected
+
+    return connected()
+
+
+def _announce(job: Job) -> None:
+    from keras_selcurr.training import devices
+
+    devices.warn_of_unused_gpu()
+    say(describe_plan(job.config, job.facts, input_of(job.facts).describe(), devices.devices()))
+
+
+def _finish(run: RunFolder, job: Job, sweep: SweepPart | None) -> None:
+    """From the stored network, so that a resumed run, and `calibrate`, get the very same one."""
+    from keras_selcurr.pipeline.train import finish
+    from keras_selcurr.training.fit import speed_of
+
+    network = StoredNetwork(run, job.config.body).network
+    result = finish(job, network, sweep.store if sweep else None)
+    notes = provenance()
+    if run.cost_file.exists():  # an imported run was trained elsewhere
+        notes["speed"] = dataclasses.asdict(speed_of(job.config, network.reader))
+    publish_first(run, job, result, notes, export=sweep is None or sweep.export)
+
+
+def _confirm_finished(run: RunFolder) -> None:
+    metrics = RunFolder.finished(run.path).metrics()
+    if metrics["threshold"] is None:
+        raise NotCertifiedError(metrics["reason"])
+    say(f"{run.path} has already finished.")

@@ -1,0 +1,52 @@
+"""The data of a run, and a run that is ready to train."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from keras_selcurr.config.resolved import Resolved
+from keras_selcurr.data.examples import Splits
+from keras_selcurr.runs.difficulty_file import Scores
+from keras_selcurr.runs.facts import Facts
+from keras_selcurr.selection.eligibility import Marks, validation_roles
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The data, as a body reads it. Runs with the same data settings and body can share it."""
+
+    facts: Facts
+    splits: Splits
+    split_seed: int
+
+    @cached_property
+    def trained(self) -> Marks:
+        return self.splits.train.marks()
+
+    @cached_property
+    def validation_rows(self) -> dict[str, np.ndarray]:
+        """What is stored beside the validation predictions: their marks and their roles."""
+        marks, groups = self.splits.validation.marks(), self.splits.validation.groups
+        return vars(marks) | validation_roles(marks, groups, self.trained, self.split_seed)
+
+
+@dataclass(frozen=True)
+class Job:
+    """Everything that a stage needs: resolved settings, the data, and any given difficulty."""
+
+    config: Resolved
+    data: Dataset
+    given: Scores = Scores()
+
+    @property
+    def facts(self) -> Facts:
+        return self.data.facts
+
+    @property
+    def splits(self) -> Splits:
+        return self.data.splits
+
+    @property
+    def steps(self) -> int:
+        return self.config.steps(len(self.splits.train))

@@ -1,0 +1,85 @@
+"""A data frame, or a pair of inputs and labels."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from keras_selcurr import tables
+from keras_selcurr.arrays import by_position, whole_labels
+from keras_selcurr.config.bodies import Kind
+from keras_selcurr.config.schema import Data
+from keras_selcurr.data.array_sources import array_classes, checked_labels
+from keras_selcurr.data.columns import labelled_layout
+from keras_selcurr.data.listing import Listing, row_names
+from keras_selcurr.data.picture_objects import picture_objects
+from keras_selcurr.data.pictures import is_picture
+from keras_selcurr.data.table_source import table_listing
+from keras_selcurr.data.vectors import array_vectors
+from keras_selcurr.errors import InputError
+from keras_selcurr.names import plain
+
+_FRAME = "The data frame"
+
+
+def list_memory(data: Any, settings: Data, features: Sequence[str] | None) -> Listing:
+    if hasattr(data, "iloc") and data.ndim == 2:
+        return _list_frame(data, settings, features)
+    if not (isinstance(data, tuple | list) and len(data) == 2):
+        raise InputError(
+            "The data must be a name, a path, a pandas data frame or a pair (x, y), got a "
+            f"{type(data).__name__}."
+        )
+    x, y = data
+    if not hasattr(x, "shape") and not isinstance(x, list | tuple):
+        raise InputError(f"x must be an array, a list or a data frame, got a {type(x).__name__}.")
+    count = len(x) if isinstance(x, list | tuple) else (*x.shape, 0)[0]
+    classes, labels = array_classes("y", checked_labels("y", whole_labels("y", y), count))
+    if hasattr(x, "iloc") and x.ndim == 2:
+        own = [
+            name for name in x.columns if plain(str(name).strip()) == plain(settings.label_column)
+        ]
+        frame = x.drop(columns=own).assign(
+            **{settings.label_column: np.array(classes, object)[labels]}
+        )
+        listing = _list_frame(frame, settings, features)
+        if listing.votes is not None:
+            return listing
+        return replace(listing, classes=classes, labels=labels)
+    kind, content = _content(x if isinstance(x, list | tuple) else by_position(x))
+    return Listing("x", kind, content, row_names(count), classes, labels)
+
+
+def _list_frame(frame: Any, settings: Data, features: Sequence[str] | None) -> Listing:
+    name = next(
+        (n for n in frame.columns if plain(str(n).strip()) == plain(settings.image_column)), None
+    )
+    items = [] if name is None else frame[name].to_numpy().ravel().tolist()
+    has_objects = any(isinstance(item, np.ndarray | Image.Image) for item in items)
+    if has_objects:  # a table holds text, so their rows' numbers stand in for them
+        frame = frame.copy(deep=False)
+        frame[name] = row_names(len(frame))
+    table = tables.frame_table(_FRAME, frame, labelled_layout(settings, features))
+    listing = table_listing(table, settings, features)
+    if listing.kind != "image":
+        return listing
+    # With no stamp, they get no place in the cache, which tells sources apart by name.
+    images = picture_objects(items, _FRAME) if has_objects else replace(listing.content, stamp=None)
+    return replace(listing, content=images)
+
+
+def _content(x: Any) -> tuple[Kind, Any]:
+    """The first input tells the kind. A string is a text, unless all of them name pictures."""
+    if hasattr(x, "toarray"):
+        return "vector", array_vectors("x", x)
+    first = x[0]
+    if isinstance(first, str) and not all(isinstance(item, str) and is_picture(item) for item in x):
+        return "text", x
+    if isinstance(first, str | os.PathLike | Image.Image) or np.ndim(first) > 1:
+        return "image", picture_objects(x, "x")
+    return "vector", array_vectors(
+        "x", x.tolist() if getattr(x, "dtype", None) == np.dtype(object) else x
+    )

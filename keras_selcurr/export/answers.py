@@ -1,0 +1,48 @@
+"""What `predict` gives a Python caller."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Answers:
+    """The SavedModel's outputs, one row for each input."""
+
+    label: np.ndarray
+    probabilities: np.ndarray
+    confidence: np.ndarray
+    accept: np.ndarray
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The columns `label`, its `probability`, `confidence` and `accept`.
+
+        Answers to a pandas object have its index, so that `frame.join(...)` lines them up.
+        """
+        import pandas as pd  # slow to import
+
+        columns = {
+            "label": self.label,
+            "probability": self.probabilities.max(axis=1),
+            "confidence": self.confidence,
+            "accept": self.accept,
+        }
+        return pd.DataFrame(columns, index=getattr(self, "_index", None))
+
+    def indexed_like(self, inputs: Any) -> "Answers":
+        if not hasattr(inputs, "iloc"):
+            return self
+        answers = IndexedAnswers(**vars(self))
+        answers._index = inputs.index
+        return answers
+
+
+class IndexedAnswers(Answers):
+    """The index is in a slot, so that `vars` and `asdict` give the four arrays alone."""
+
+    __slots__ = ("_index",)
+    _index: Any

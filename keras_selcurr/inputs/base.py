@@ -1,0 +1,131 @@
+"""All that differs between kinds of input."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from keras_selcurr.config.resolved import ResolvedModel
+from keras_selcurr.config.schema import Data
+from keras_selcurr.data.examples import Examples
+from keras_selcurr.data.listing import Listing
+from keras_selcurr.runs.facts import Facts
+from keras_selcurr.runs.folder import RunFolder
+
+if TYPE_CHECKING:
+    import keras
+
+Tensor = Any
+Answer = Callable[[Tensor], dict[str, Tensor]]
+# By name, a function of one tensor, and that tensor's TensorSpec.
+Signatures = dict[str, tuple[Answer, Any]]
+
+
+@dataclass(frozen=True)
+class Input(ABC):
+    """A kind of input, as the run with these `facts` reads it."""
+
+    facts: Facts
+
+    name: ClassVar[str]  # in the SavedModel's signature
+    dtype: ClassVar[str]  # of prepared inputs
+    hint: ClassVar[str]  # stands for the files that `predict` takes
+    files: ClassVar[str]  # describes them
+    is_slow_to_read: ClassVar[bool] = False
+    needs_float32: ClassVar[bool] = False
+
+    # Labelled examples.
+
+    def check_supported(self) -> None:  # noqa: B027
+        """Refuse a platform that cannot read this kind."""
+
+    def measured(self, listing: Listing, settings: Data, body: str) -> Self:
+        """With the facts that say how examples are read, such as their size."""
+        return self
+
+    def check_present(self, listing: Listing) -> None:  # noqa: B027
+        """Refuse what shows to be missing before anything is read."""
+
+    @abstractmethod
+    def read(self, listing: Listing, skip_broken: bool = False) -> Examples: ...
+
+    def standardised(self, train: Examples, body: str) -> Self:
+        """With the statistics by which the body normalises its inputs."""
+        return self
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    @abstractmethod
+    def preview(self, example: Any) -> dict[str, str]:
+        """For a report: `text`, or `png` in base64."""
+
+    # Inputs to predict.
+
+    @abstractmethod
+    def from_file(self, path: Path, settings: Data) -> list[tuple[str, Any]]:
+        """Each input's name for the output, and the input."""
+
+    @abstractmethod
+    def from_python(self, inputs: Any, settings: Callable[[], Data]) -> Sequence[Any]:
+        """One item an input, in order."""
+
+    def for_signature(self, items: Sequence[Any]) -> Iterable[Any]:
+        """Each item as the default signature takes it, or Broken."""
+        return items
+
+    # The network.
+
+    @property
+    @abstractmethod
+    def batch_size(self) -> int:
+        """For inference."""
+
+    def fetched(self, body: str, max_tokens: int) -> Self:
+        """With whatever else the body needs to prepare raw inputs."""
+        return self
+
+    def save(self, run: RunFolder) -> None:  # noqa: B027
+        """Store what `fetched` got."""
+
+    def restored(self, run: RunFolder, body: "keras.Model") -> Self:
+        return self
+
+    def prepared(self, raw: Any) -> Any:
+        """What the body reads, taken by index."""
+        return raw
+
+    def trimmed(self, batch: Any) -> Any:
+        return batch
+
+    @abstractmethod
+    def placeholder(self) -> Tensor:
+        """The body's `keras.Input`."""
+
+    @abstractmethod
+    def features(self, x: Tensor, body: str, settings: ResolvedModel) -> Tensor:
+        """The named body, behind the normalisation that it needs."""
+
+    def in_training(self, body: "keras.Model", x: Tensor, tuned_for_cpu: bool) -> Tensor:
+        return body(x)
+
+    # The export.
+
+    @abstractmethod
+    def signatures(self, answer: Answer) -> Signatures:
+        """From raw inputs to `answer`, which takes prepared ones."""
+
+    def register_operations(self) -> None:  # noqa: B027
+        """Import what TensorFlow needs before it can load the SavedModel."""
+
+    def assets(self) -> dict[str, Any]:
+        """The TensorFlow objects that the signatures use."""
+        return {}
+
+    def about(self) -> dict[str, Any]:
+        """What a client must know to call the export."""
+        return {}
+
+    def _knowing(self, **facts: Any) -> Self:
+        return replace(self, facts=self.facts.model_copy(update=facts))

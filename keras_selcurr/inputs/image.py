@@ -1,0 +1,151 @@
+"""Pictures, as uint8 of one shape."""
+
+import base64
+import io
+import math
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from PIL import Image
+
+from keras_selcurr import tables
+from keras_selcurr.config import bodies
+from keras_selcurr.config.recipes import choose_image_shape
+from keras_selcurr.config.resolved import ResolvedModel
+from keras_selcurr.config.schema import Data
+from keras_selcurr.data import cache
+from keras_selcurr.data.examples import Examples
+from keras_selcurr.data.listing import Listing, Shape
+from keras_selcurr.data.picture_objects import picture_objects
+from keras_selcurr.data.pictures import find_pictures, refuse_broken
+from keras_selcurr.data.sources import unread
+from keras_selcurr.data.table_source import picture_paths
+from keras_selcurr.data.values import check_brightness
+from keras_selcurr.errors import InputError, listed
+from keras_selcurr.inputs.base import Answer, Input, Signatures, Tensor
+from keras_selcurr.inputs.columns import in_order, table_column
+from keras_selcurr.progress import warn
+
+_MEND = "Mend or remove them. To train without, --set data.skip_broken=true."
+_BATCH, _BATCH_VALUES, _CHUNK_BYTES = 128, 2**22, 2**22
+_PREVIEW_SIDE = 96
+
+
+class ImageInput(Input):
+    name, dtype, hint, is_slow_to_read = "image", "uint8", "PICTURES", True
+    files = "picture files, folders, or a CSV"
+
+    @property
+    def shape(self) -> Shape:
+        assert self.facts.image_shape is not None
+        return self.facts.image_shape
+
+    def measured(self, listing: Listing, settings: Data, body: str) -> Self:
+        return self._knowing(
+            image_shape=choose_image_shape(settings, body, listing.content.shapes())
+        )
+
+    def check_present(self, listing: Listing) -> None:
+        refuse_broken(listing.content.missing, _MEND)
+
+    def read(self, listing: Listing, skip_broken: bool = False) -> Examples:
+        if not skip_broken:
+            self.check_present(listing)
+        count = len(listing.labels)
+        images = cache.decoded(listing.source, listing.content, count, self.shape)
+        problems = {listing.names[row]: reason for row, reason in images.broken.items()}
+        if not skip_broken or len(images.broken) == count:
+            refuse_broken(problems, _MEND)
+        elif problems:
+            warn(f"Pictures that cannot be read are left out: {listed(problems)}.")
+        check_brightness(images.pixels, listing.source)
+        examples = unread(listing).holding(images.pixels, images.hashes)
+        return examples.take(np.setdiff1d(np.arange(count), list(images.broken)))
+
+    def standardised(self, train: Examples, body: str) -> Self:
+        """One mean and one standard deviation over all pixels and channels."""
+        if bodies.is_preset(body):  # it has its own
+            return self
+        step = max(1, _CHUNK_BYTES // math.prod(self.shape))
+        counts, values = np.zeros(256), np.arange(256)
+        for start in range(0, len(train), step):
+            counts += np.bincount(train.inputs[start : start + step].ravel(), minlength=256)
+        mean = np.average(values, weights=counts)
+        deviation = np.sqrt(np.average((values - mean) ** 2, weights=counts))
+        return self._knowing(pixel_mean=float(mean), pixel_std=float(deviation))
+
+    def describe(self) -> str:
+        height, width, channels = self.shape
+        return f"{height}×{width} {'grey' if channels == 1 else 'colour'} images"
+
+    def preview(self, example: np.ndarray) -> dict[str, str]:
+        picture = Image.fromarray(example[..., 0] if example.shape[2] == 1 else example)
+        picture.thumbnail((_PREVIEW_SIDE, _PREVIEW_SIDE))
+        encoded = io.BytesIO()
+        picture.save(encoded, "PNG")
+        return {"png": base64.b64encode(encoded.getvalue()).decode()}
+
+    def from_file(self, path: Path, settings: Data) -> list[tuple[str, Any]]:
+        if path.suffix.lower() in tables.SUFFIXES:
+            names = picture_paths(*table_column(path, settings.image_column, self.name))
+            return [(name, str(path.parent / name)) for name in names]
+        if path.suffix.lower() == ".txt":
+            raise InputError(f"This model reads images, got {path}. Give {self.files}.")
+        found = [path / name for name in find_pictures(path)] if path.is_dir() else [path]
+        return [(str(picture), str(picture)) for picture in found]
+
+    def from_python(self, inputs: Any, settings: Callable[[], Data]) -> Sequence[Any]:
+        batch = in_order(inputs, self.name, lambda: settings().image_column)
+        whole = list(getattr(batch, "shape", []))
+        if len(whole) == 3 and whole[2] <= 4 and whole[2] != self.shape[1]:
+            raise InputError(
+                f"predict takes a batch, but shape {whole} looks like one image. Pass [image]."
+            )
+        return batch
+
+    def for_signature(self, items: Sequence[Any]) -> Iterable[Any]:
+        from keras_selcurr.data.pixels import fit_image
+
+        return picture_objects(items, "The batch").read(lambda image: fit_image(image, self.shape))
+
+    @property
+    def batch_size(self) -> int:
+        return max(1, min(_BATCH, _BATCH_VALUES // math.prod(self.shape)))
+
+    def placeholder(self) -> Tensor:
+        import keras
+
+        return keras.Input(self.shape, name="image")
+
+    def features(self, x: Tensor, body: str, settings: ResolvedModel) -> Tensor:
+        if bodies.is_preset(body):
+            from keras_selcurr.models import pretrained  # KerasHub takes seconds to import
+
+            return pretrained.image_features(body, x, settings.pretrained, settings.min_side or 1)
+        from keras import layers
+
+        from keras_selcurr.models.from_scratch import own_features
+
+        scale = 1 / (self.facts.pixel_std + 1e-7)
+        x = layers.Rescaling(scale, -self.facts.pixel_mean * scale)(x)
+        return own_features(body, x, settings.l2)
+
+    def signatures(self, answer: Answer) -> Signatures:
+        import tensorflow as tf
+
+        from keras_selcurr.data import pixels
+
+        any_size = tf.TensorSpec([None, None, None, self.shape[2]], tf.uint8, self.name)
+        files = tf.TensorSpec([None], tf.string, "image_bytes")
+        return {
+            "serving_default": (
+                lambda image: answer(pixels.fit_batch(image, self.shape)),
+                any_size,
+            ),
+            "encoded": (
+                lambda image_bytes: answer(pixels.decode_batch(image_bytes, self.shape)),
+                files,
+            ),
+        }

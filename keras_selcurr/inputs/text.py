@@ -1,0 +1,155 @@
+"""Texts, which a body reads as token ids padded with −1."""
+
+import importlib.util
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from keras_selcurr import files, limits, tables
+from keras_selcurr.config.resolved import ResolvedModel
+from keras_selcurr.config.schema import Data
+from keras_selcurr.data.examples import Examples, content_hash
+from keras_selcurr.data.listing import Listing
+from keras_selcurr.data.sources import unread
+from keras_selcurr.errors import InputError, listed
+from keras_selcurr.inputs.base import Answer, Input, Signatures, Tensor
+from keras_selcurr.inputs.columns import in_order, table_column
+from keras_selcurr.names import spelling
+from keras_selcurr.progress import warn
+from keras_selcurr.runs.damage import CHECKSUMS, reading, seal
+from keras_selcurr.runs.folder import RunFolder
+
+if TYPE_CHECKING:
+    import keras
+
+_BATCH, _PREVIEW_CHARACTERS = 32, 240
+
+
+@dataclass(frozen=True)
+class TextInput(Input):
+    tokenizer: Any = None
+
+    name, dtype, hint = "text", "int32", "TEXTS.txt"
+    files = "a .txt with one text a line, or a CSV"
+
+    def check_supported(self) -> None:
+        if importlib.util.find_spec("tensorflow_text") is None:
+            raise InputError(
+                "Texts need the package tensorflow-text, which is not installed. It has no build "
+                "for Windows: use WSL there. Elsewhere, pip install tensorflow-text."
+            )
+
+    def read(self, listing: Listing, skip_broken: bool = False) -> Examples:
+        texts = _checked(listing.content)
+        hashes = np.array([content_hash(text.encode()) for text in texts], np.uint64)
+        return replace(unread(listing).holding(np.array(texts, object), hashes), look=_look)
+
+    def describe(self) -> str:
+        return "texts"
+
+    def preview(self, example: str) -> dict[str, str]:
+        return {"text": example[:_PREVIEW_CHARACTERS] + "…" * (len(example) > _PREVIEW_CHARACTERS)}
+
+    def from_file(self, path: Path, settings: Data) -> list[tuple[str, Any]]:
+        if path.suffix.lower() in tables.SUFFIXES:
+            table, header = table_column(path, settings.text_column, self.name)
+            return [(text, text) for text in table.texts[header]]
+        if path.suffix.lower() != ".txt":
+            raise InputError(f"This model reads texts, got {path}. Give {self.files}.")
+        return [(line.rstrip("\r\n"),) * 2 for line in tables.read_lines(path) if line.strip()]
+
+    def from_python(self, inputs: Any, settings: Callable[[], Data]) -> Sequence[Any]:
+        return in_order(inputs, self.name, lambda: settings().text_column)
+
+    def for_signature(self, items: Sequence[Any]) -> Iterable[Any]:
+        return _checked(items)
+
+    @property
+    def batch_size(self) -> int:
+        return _BATCH
+
+    def fetched(self, body: str, max_tokens: int) -> Self:
+        from keras_selcurr.models.tokenizer import Tokenizer  # KerasHub takes seconds to import
+
+        return replace(self, tokenizer=Tokenizer.of_body(body, max_tokens))
+
+    def save(self, run: RunFolder) -> None:
+        files.remove(run.tokenizer)
+        with files.atomic(run.tokenizer) as folder:
+            self.tokenizer.save(folder)
+            seal(folder, folder / CHECKSUMS)
+
+    def restored(self, run: RunFolder, body: "keras.Model") -> Self:
+        from keras_selcurr.models.tokenizer import Tokenizer
+
+        folder, max_tokens = run.tokenizer, run.config().model.max_tokens
+        with reading(settings := folder / "tokenizer.json", run.retrain):
+            files.read_json(settings)
+        with reading(min(folder.glob("vocab*"), default=folder / "vocabulary.txt"), run.retrain):
+            tokenizer = Tokenizer.load(folder, max_tokens)
+            if not (folder / CHECKSUMS).exists():
+                # Half a vocabulary loads without an error. A body has at most a few rows to spare.
+                rows = [getattr(layer, "vocabulary_size", None) or 0 for layer in body.layers]
+                if tokenizer.pieces.vocabulary_size() < 0.9 * max(rows):
+                    raise EOFError
+        return replace(self, tokenizer=tokenizer)
+
+    def prepared(self, raw: Any) -> Any:
+        return self.tokenizer.encode(raw)
+
+    def trimmed(self, batch: Any) -> Any:
+        return batch[:, : max(1, (batch >= 0).sum(axis=1).max())]
+
+    def placeholder(self) -> Tensor:
+        import keras
+
+        return keras.Input((None,), dtype=self.dtype, name="tokens")
+
+    def features(self, x: Tensor, body: str, settings: ResolvedModel) -> Tensor:
+        from keras_selcurr.models import pretrained
+
+        return pretrained.text_features(body, x, settings.pretrained, settings.max_tokens)
+
+    def in_training(self, body: "keras.Model", x: Tensor, tuned_for_cpu: bool) -> Tensor:
+        from keras_selcurr.speed.padding import ByLength, TrimPadding
+
+        return ByLength(body)(x) if tuned_for_cpu else body(TrimPadding()(x))
+
+    def signatures(self, answer: Answer) -> Signatures:
+        import tensorflow as tf
+
+        texts = tf.TensorSpec([None], tf.string, self.name)
+        return {"serving_default": (lambda text: answer(self.tokenizer(text)), texts)}
+
+    def register_operations(self) -> None:
+        importlib.import_module("tensorflow_text")
+
+    def assets(self) -> dict[str, Any]:
+        return {"tokenizer": self.tokenizer}
+
+
+def _look(text: str) -> bytes:
+    return " ".join(spelling(text).casefold().split()).encode()
+
+
+def _checked(texts: Sequence[Any]) -> list[str]:
+    for row, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise InputError(
+                f"This model reads texts, so every input must be a str, but input {row} is "
+                f'{text!r:.40}. For a missing text, pass "".'
+            )
+        if len(text) > limits.TEXT_CHARACTERS:
+            raise InputError(
+                f"A text may have {limits.TEXT_CHARACTERS:,} characters, but text {row + 1} has "
+                f"{len(text):,}. Shorten it: a model reads only its beginning."
+            )
+    if empty := [row + 1 for row, text in enumerate(texts) if not text.strip()]:
+        warn(
+            f"{len(empty):,} of {len(texts):,} texts are empty (number {listed(empty, 5)}), so the "
+            "model has nothing to read in them."
+        )
+    return [str(text) for text in texts]

@@ -1,0 +1,175 @@
+"""Rows of numbers, which the model itself standardises."""
+
+import math
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from keras_selcurr import files, tables
+from keras_selcurr.config.resolved import ResolvedModel
+from keras_selcurr.config.schema import Data
+from keras_selcurr.data.columns import not_a_number, reserved_columns
+from keras_selcurr.data.examples import Examples, content_hash
+from keras_selcurr.data.listing import Listing, row_names
+from keras_selcurr.data.sources import unread
+from keras_selcurr.data.vectors import Vectors, array_vectors, table_vectors
+from keras_selcurr.errors import InputError, listed
+from keras_selcurr.inputs.base import Answer, Input, Signatures, Tensor
+from keras_selcurr.names import plain
+from keras_selcurr.runs.facts import Features
+from keras_selcurr.tables.table import Layout, Table
+
+_BATCH, _CHUNK_VALUES, _PREVIEWED = 512, 2**22, 8
+
+
+class VectorInput(Input):
+    name, dtype, hint = "features", "float32", "ROWS.csv"
+    files = "a CSV or an .npy"
+    needs_float32 = True  # a raw number may be large beside its spread
+
+    @property
+    def known(self) -> Features:
+        assert self.facts.features is not None
+        return self.facts.features
+
+    def measured(self, listing: Listing, settings: Data, body: str) -> Self:
+        vectors: Vectors = listing.content
+        return self._knowing(features=Features(count=vectors.values.shape[1], names=vectors.names))
+
+    def read(self, listing: Listing, skip_broken: bool = False) -> Examples:
+        values = self._matched(listing.source, listing.content)
+        hashes = np.array([content_hash(row.tobytes()) for row in values], np.uint64)
+        return unread(listing).holding(values, hashes)
+
+    def standardised(self, train: Examples, body: str) -> Self:
+        step = max(1, _CHUNK_VALUES // self.known.count)
+
+        def mean(of: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+            chunks = (train.inputs[row : row + step] for row in range(0, len(train), step))
+            return np.sum([of(chunk.astype(float)).sum(axis=0) for chunk in chunks], 0) / len(train)
+
+        # From the first row, so that a constant column has a deviation of exactly 0.
+        first = train.inputs[0].astype(float)
+        means = first + mean(lambda x: x - first)
+        deviations = np.sqrt(mean(lambda x: (x - means) ** 2))
+        statistics = {"means": means.tolist(), "deviations": deviations.tolist()}
+        return self._knowing(features=self.known.model_copy(update=statistics))
+
+    def describe(self) -> str:
+        return f"vectors of {self.known.count:,} features"
+
+    def preview(self, example: np.ndarray) -> dict[str, str]:
+        """The features that lie furthest from their means."""
+        known = self.known
+        unusual = np.abs(example - known.means) * self._scales()
+        shown = np.argsort(-unusual, kind="stable")[:_PREVIEWED]
+        parts = (
+            f"{known.names[i][:40] if known.names else f'feature {i}'} {example[i]:.4g}"
+            for i in shown
+        )
+        return {"text": ", ".join(parts) + ", …" * (known.count > _PREVIEWED)}
+
+    def from_file(self, path: Path, settings: Data) -> list[tuple[str, Any]]:
+        if path.suffix.lower() in tables.SUFFIXES:
+            vectors = _all_numbers(tables.read_table(path, self._layout(settings)))
+        elif path.suffix.lower() == ".npy":
+            vectors = array_vectors(path, files.map_array(path))
+        else:
+            raise InputError(f"This model reads vectors, got {path}. Give {self.files}.")
+        rows = self._matched(path, vectors)
+        return list(zip(row_names(len(rows)), rows, strict=True))
+
+    def from_python(self, inputs: Any, settings: Callable[[], Data]) -> Any:
+        source = "The batch"
+        if hasattr(inputs, "iloc") and inputs.ndim == 2:
+            table = tables.frame_table(source, inputs, self._layout(settings()))
+            return self._matched(source, _all_numbers(table))
+        return self._matched(source, array_vectors(source, inputs))
+
+    def _layout(self, settings: Data) -> Layout:
+        """Named features are found among any other columns."""
+        wanted, reserved = set(map(plain, self.known.names or ())), reserved_columns(settings)
+        if not wanted:
+            # A row of numbers is no header, unless it counts the columns, as pandas does.
+            counted = set(row_names(self.known.count))
+            return Layout(
+                f"names for its {self.known.count:,} columns",
+                lambda names: len(names - {""}) * (counted <= names or any(map(_is_word, names))),
+                lambda name, _: name not in reserved,
+                advice=not_a_number,
+            )
+        return Layout(
+            f"the columns {listed(self.known.names or ())}",
+            lambda names: len(wanted & names),
+            lambda name, _: name in wanted,
+            advice=not_a_number,
+        )
+
+    def _matched(self, source: object, given: Vectors) -> np.ndarray:
+        """In the model's order: by name where both sides have names, and otherwise by position."""
+        names, width = self.known.names, given.values.shape[1]
+        if names and given.names and given.names != names:
+            places = {plain(name): i for i, name in enumerate(given.names)}
+            exact = {name: i for i, name in enumerate(given.names)}
+            found = {name: exact.get(name, places.get(plain(name))) for name in names}
+            if lacking := [name for name, place in found.items() if place is None]:
+                raise InputError(f"{source} lacks columns that the model reads: {listed(lacking)}.")
+            return given.values[:, np.array(list(found.values()))]
+        if width != self.known.count:
+            raise InputError(
+                f"The model reads {self.known.count:,} features, but {source} has {width:,}. Give "
+                "the columns that it was trained on, in the same order."
+            )
+        return given.values
+
+    @property
+    def batch_size(self) -> int:
+        return _BATCH
+
+    def placeholder(self) -> Tensor:
+        import keras
+
+        return keras.Input((self.known.count,), name="vector")
+
+    def features(self, x: Tensor, body: str, settings: ResolvedModel) -> Tensor:
+        from keras import layers
+
+        from keras_selcurr.models.from_scratch import own_features
+
+        # Keras's Normalization would floor a small deviation at 1e-7.
+        centred = layers.Rescaling(1.0, [-mean for mean in self.known.means])(x)
+        return own_features(body, layers.Rescaling(self._scales().tolist())(centred), settings.l2)
+
+    def _scales(self) -> np.ndarray:
+        """0 for a column that never varied, as the model has learnt nothing about it."""
+        deviations = np.array(self.known.deviations)
+        varies = deviations > np.finfo(np.float32).tiny
+        return np.divide(1, deviations, out=np.zeros_like(deviations), where=varies)
+
+    def signatures(self, answer: Answer) -> Signatures:
+        import tensorflow as tf
+
+        def from_numbers(features: Tensor) -> dict[str, Tensor]:
+            # A ReLU can turn NaN into 0, and a row with gaps would then get a confident answer.
+            finite = tf.math.is_finite(features)
+            whole = tf.reduce_all(finite, axis=1)
+            answers = answer(tf.where(finite, features, np.array(self.known.means, np.float32)))
+            confidence = tf.where(whole, answers["confidence"], -math.inf)
+            return answers | {"confidence": confidence, "accept": answers["accept"] & whole}
+
+        rows = tf.TensorSpec([None, self.known.count], tf.float32, self.name)
+        return {"serving_default": (from_numbers, rows)}
+
+    def about(self) -> dict[str, Any]:
+        return {"features": self.known.names}
+
+
+def _all_numbers(table: Table) -> Vectors:
+    return table_vectors(table, list(table.numbers))
+
+
+def _is_word(name: str) -> bool:
+    return re.search(r"[^\W\de_]", name) is not None

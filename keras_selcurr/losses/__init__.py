@@ -1,1 +1,0 @@
-"""Keras losses over logits, computed on the whole global batch."""

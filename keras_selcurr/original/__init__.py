@@ -1,0 +1,1 @@
+"""The checkpoints and results of the original SelectiveNet code."""

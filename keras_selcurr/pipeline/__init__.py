@@ -1,0 +1,1 @@
+"""Prepare, train and calibrate in memory. The commands add locks, resuming and files."""

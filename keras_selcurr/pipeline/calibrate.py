@@ -1,0 +1,98 @@
+"""A selector and a rule from held-out examples, if those are unseen and a fair sample."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from keras_selcurr.data.examples import Examples
+from keras_selcurr.errors import InputError, NotCertifiedError, listed
+from keras_selcurr.progress import warn
+from keras_selcurr.selection.eligibility import Marks, Rows, calibration_roles
+from keras_selcurr.selection.metrics import Metrics, coverage_drifted
+from keras_selcurr.selection.model import SelectiveModel
+from keras_selcurr.selection.outputs import Outputs, Predictor, joined
+from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.rules.rule import Goal
+
+# A sample is lopsided if it has less than this part of the accepted, or abstained, share expected.
+_LOPSIDED = 0.15
+
+
+def validated(
+    predictor: Predictor,
+    batches: Sequence[Outputs],
+    labels: np.ndarray,
+    roles: Rows,
+    scale: bool = True,
+) -> tuple[SelectiveModel, Predictions]:
+    """A model that is tuned on the `tune` rows of its own validation split, and its predictions."""
+    model, tune = SelectiveModel(predictor), roles["tune"]
+    if tune.any():
+        model = model.tuned(joined(batches, tune), labels[tune], scale)
+    return model, model.predictions(batches, labels).with_rows(**roles)
+
+
+def first_rule(
+    model: SelectiveModel, validation: Predictions, selector: str, goal: Goal
+) -> tuple[SelectiveModel, str | None]:
+    """Where nothing can be certified the model is kept, with no threshold, beside the reason."""
+    model = model.selecting(selector, validation)
+    try:
+        return model.calibrated(validation, goal), None
+    except NotCertifiedError as error:
+        return model, str(error)
+
+
+def predicted(model: SelectiveModel, examples: Examples) -> Predictions:
+    batches = model.predictor.outputs(examples.inputs, "Predicting")
+    return named(model.predictions(batches, examples.labels), examples)
+
+
+def named(predictions: Predictions, examples: Examples) -> Predictions:
+    return predictions.with_rows(examples=examples.names.astype(str), hashes=examples.hashes)
+
+
+def unseen(
+    examples: Examples, trained: Marks, tuned: Marks, skip_trained: bool
+) -> tuple[Examples, Rows]:
+    """The examples that the model did not train on, with their marks and roles."""
+    marks = examples.marks()
+    seen = trained.include(marks, examples.groups)
+    if seen.all() or (seen.any() and not skip_trained):
+        own = np.isin(marks.hashes, trained.hashes)
+        related = f"the groups of {(seen & ~own).sum():,}"
+        counts = [f"{own.sum():,}"] * bool(own.any()) + [related] * bool((seen & ~own).any())
+        raise InputError(
+            "Calibration needs examples and groups that the model has not seen, but it trained on "
+            f"{' and on '.join(counts)} of these {len(examples):,} "
+            f"({listed(examples.names[seen], 3)}). Give held-out data, or add --skip-trained to "
+            "leave those out."
+        )
+    examples, marks = examples.take(~seen), marks.take(~seen)
+    return examples, vars(marks) | calibration_roles(marks, examples.groups, trained + tuned)
+
+
+def spending(test: Predictions, calibrating: Predictions) -> Predictions:
+    """Test examples that help to choose the threshold stop counting as test examples."""
+    used = np.isin(test.rows["hashes"], calibrating.rows["hashes"])
+    if not used.any():
+        return test
+    warn(f"{used.sum():,} of these are in the run's test split, and now leave its test figures.")
+    return test.with_rows(spent=used | test.rows.get("spent", False))
+
+
+def lopsided(model: SelectiveModel, expected: Metrics | None, new: Predictions) -> str | None:
+    """A sentence, if the model's present threshold seems to have picked these examples."""
+    if expected is None or model.rule.threshold is None or not (seen := model.measure(new)):
+        return None
+    for verb, share, usual in (
+        ("abstained on", 1 - seen["coverage"], 1 - expected["coverage"]),
+        ("accepted", seen["coverage"], expected["coverage"]),
+    ):
+        if 1 - share < _LOPSIDED * (1 - usual) and coverage_drifted(expected, seen):
+            return (
+                f"Nearly all of these examples were {verb} by the run ({share:.0%}, where "
+                f"{usual:.0%} is usual). If they were picked for that, they are no fair sample, "
+                "and a threshold from them means nothing. Label a random sample of all inputs."
+            )
+    return None

@@ -1,0 +1,126 @@
+"""A certified threshold from arrays of probabilities and labels. No TensorFlow."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from keras_selcurr.arrays import whole_labels
+from keras_selcurr.data.array_sources import checked_labels
+from keras_selcurr.errors import InputError, check_rate
+from keras_selcurr.pipeline.given import portable_rule
+from keras_selcurr.progress import quietly, warn
+from keras_selcurr.selection.checking import checked_predictions
+from keras_selcurr.selection.metrics import evaluate
+from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.rules import fit_rule
+from keras_selcurr.selection.rules.rule import DELTA, Goal
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """Accept an answer whose largest probability is at least `threshold`.
+
+    With probability `1 - delta`, at most the share `max_risk` of the accepted answers is then
+    wrong, on inputs like the `examples` that certified. `coverage` and `selective_risk` are the
+    accepted share of those examples, and the error that was seen among it.
+    """
+
+    threshold: float
+    coverage: float
+    selective_risk: float
+    max_risk: float
+    delta: float
+    examples: int
+
+    def accept(self, probabilities: Any) -> np.ndarray:
+        """For each row of new probabilities, whether its answer may be used."""
+        return _numbers("probabilities", probabilities).max(axis=-1) >= self.threshold
+
+
+def certify(
+    probabilities: Any,
+    labels: Any,
+    max_risk: float,
+    *,
+    delta: float = DELTA,
+    classes: Any = None,
+    guide: tuple[Any, Any] | None = None,
+) -> Certificate:
+    """The loosest threshold on the largest probability at which the risk can be certified.
+
+    Args:
+        probabilities: `[examples, classes]`, from any model, for independent examples that had no
+            part in making or choosing it.
+        labels: Each example's true class: its column's number, its name, or a one-hot row.
+        max_risk: The highest share of wrong answers among those accepted.
+        delta: The chance that the certificate is false.
+        classes: The class of each column, such as an estimator's `classes_`. Labels that are names
+            need it, unless `probabilities` is a data frame with those names as its columns.
+        guide: `(probabilities, labels)` of other examples, such as out-of-fold predictions of the
+            training data. They choose which thresholds to try, so that few examples certify more.
+
+    Raises:
+        InputError: An argument is wrong.
+        NotCertifiedError: No threshold can be certified. The message says what would work.
+
+    Example:
+    >>> sure, unsure = [[0.99, 0.01]] * 800, [[0.6, 0.4]] * 200
+    >>> labels = [0] * 800 + [0, 1] * 100
+    >>> certificate = certify(sure + unsure, labels, max_risk=0.02)
+    >>> certificate.coverage, certificate.accept([[0.01, 0.99], [0.5, 0.5]]).tolist()
+    (0.8, [True, False])
+    """
+    goal = Goal(None, check_rate(max_risk, "max_risk"), check_rate(delta, "delta"))
+    with quietly():
+        held_out = _predictions("certify", probabilities, labels, classes)
+        if guide is None:
+            rule, figures = portable_rule(held_out, goal, is_computed=False)
+        else:
+            rule = fit_rule(held_out, goal, _guide(guide, classes, held_out))
+            figures = evaluate(held_out, rule.threshold)
+    assert rule.threshold is not None
+    seen = figures["coverage"], figures["selective_risk"]
+    return Certificate(rule.threshold, *seen, max_risk, delta, len(held_out))
+
+
+def _guide(guide: Any, classes: Any, held_out: Predictions) -> Predictions:
+    if not (isinstance(guide, tuple | list) and len(guide) == 2):
+        raise InputError(f"guide must be (probabilities, labels), got a {type(guide).__name__}.")
+    other, count = _predictions("The guide", guide[0], guide[1], classes), len(held_out.classes)
+    if len(other.classes) != count:
+        raise InputError(f"The guide must have the same {count} classes, got {len(other.classes)}.")
+    if _overlap(held_out.confidence, other.confidence):
+        warn(
+            "The guide seems to hold the very examples that certify, and the certificate is then "
+            "not valid. Divide the examples between the two, or leave the guide out."
+        )
+    return other
+
+
+def _overlap(ours: np.ndarray, theirs: np.ndarray) -> bool:
+    """Whether the two share far more scores than ties, such as a forest's, can explain."""
+    rarely_tie = all(len(np.unique(scores)) > 0.9 * len(scores) for scores in (ours, theirs))
+    shared = len(np.intersect1d(ours, theirs)) / min(len(ours), len(theirs))
+    return np.array_equal(ours, theirs) or (rarely_tie and shared > 0.5)
+
+
+def _predictions(source: str, probabilities: Any, labels: Any, classes: Any) -> Predictions:
+    values = _numbers(f"{source}: probabilities", probabilities)
+    arrays = {"probabilities": values, "labels": whole_labels(f"{source}: labels", labels)}
+    if arrays["labels"].shape == values.shape:
+        arrays["labels"] = checked_labels(f"{source}: labels", arrays["labels"], len(values))
+    if classes is None and arrays["labels"].dtype.kind in "US":
+        classes = getattr(probabilities, "columns", None)
+    if classes is not None:
+        arrays["classes"] = whole_labels("classes", classes)
+    # In their own precision, so that a threshold divides them here as it will for the caller.
+    return checked_predictions(source, arrays).ranked_by(values.max(axis=1))
+
+
+def _numbers(name: str, values: Any) -> np.ndarray:
+    try:
+        array = np.asarray(values)
+        return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be rows of numbers, all of one length: {error}") from error

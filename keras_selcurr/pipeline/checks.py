@@ -1,0 +1,86 @@
+"""What is wrong with the splits, found before any training."""
+
+from pathlib import Path
+
+import numpy as np
+
+from keras_selcurr.config import bodies
+from keras_selcurr.config.presets import HUMAN
+from keras_selcurr.config.resolved import Resolved
+from keras_selcurr.config.schema import Config
+from keras_selcurr.data.examples import Splits
+from keras_selcurr.errors import InputError, listed
+from keras_selcurr.progress import warn
+from keras_selcurr.runs.difficulty_file import Scores, read_difficulty
+from keras_selcurr.selection.rules.certificate import examples_needed
+
+
+def check_bodies(config: Resolved) -> None:
+    bodies.check_name(config.body)
+    if config.scored_by == "transfer" and config.difficulty.transfer_body:
+        bodies.check_name(config.difficulty.transfer_body)
+
+
+def given_scores(config: Config, splits: Splits, classes: list[str]) -> Scores:
+    """Those of `difficulty.file`, which must have every training example."""
+    if not config.difficulty.file:
+        return Scores()
+    names, labels = splits.train.names.tolist(), splits.train.label_names(classes)
+    return read_difficulty(Path(config.difficulty.file), names, labels)
+
+
+def check_splits(splits: Splits, classes: list[str], config: Config, certifying: int) -> None:
+    _check_votes(splits, config)
+    _check_certifiable(certifying, config)
+    for name, held_out in (("validation", splits.validation), ("test", splits.test)):
+        if (unlearnt := np.setdiff1d(held_out.labels, splits.train.labels)).size:
+            raise InputError(
+                f"The {name} split has classes that training lacks: "
+                f"{listed(classes[i] for i in unlearnt)}. Add training examples, or remove these."
+            )
+
+
+def warn_of_splits(splits: Splits, classes: list[str]) -> None:
+    for name, held_out in (("validation", splits.validation), ("test", splits.test)):
+        if len(held_out) and (absent := np.setdiff1d(splits.train.labels, held_out.labels)).size:
+            warn(
+                f"The {name} split has no example of {listed(classes[i] for i in absent)}, so its "
+                "figures say nothing about them."
+            )
+        if (twins := held_out.names[np.isin(held_out.hashes, splits.train.hashes)]).size:
+            warn(
+                f"{len(twins):,} {name} examples are identical to training examples "
+                f"({listed(twins, 3)}), which can flatter the results."
+                + " They never certify."
+                * (name == "validation")
+            )
+    named = splits.train.group_hashes[splits.train.group_hashes != 0]
+    if related := np.isin(splits.test.group_hashes, named).sum():
+        warn(
+            f"{related:,} test examples share a group with training, which can flatter the results."
+        )
+
+
+def _check_votes(splits: Splits, config: Config) -> None:
+    needed = HUMAN in (config.smoothing.kind, config.scored_by)
+    votes = splits.train.votes
+    if needed and (votes is None or not votes.any(axis=1).all()):
+        raise InputError(
+            f"Human confidence needs votes for every training example, and {config.data.source} "
+            "lacks them. Use a CSV with a votes_CLASS column for each class, or model confidence "
+            "(--method mccl-mcls)."
+        )
+
+
+def _check_certifiable(have: int, config: Config) -> None:
+    if config.max_risk is None:
+        return
+    need = examples_needed(config.max_risk, config.delta)
+    if have < need:
+        least = np.ceil(1000 * (1 - config.delta ** (1 / max(have, 1)))) / 1000
+        raise InputError(
+            f"A risk of {100 * config.max_risk:g}% takes at least {need:,} certifying examples "
+            f"even with no error, and validation has {have:,} (two thirds of it, one of each "
+            "group, and no copies of other examples). Raise data.validation_share and "
+            f"data.max_validation, add data, or ask for --max-risk {least:g} or more."
+        )

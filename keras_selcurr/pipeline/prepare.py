@@ -1,0 +1,136 @@
+"""From a config to splits, and to the settings that depend on them.
+
+All that can be refused without pixels is refused first: only decoding pictures needs TensorFlow.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from keras_selcurr.config import recipes
+from keras_selcurr.config.schema import Config, Data
+from keras_selcurr.data.examples import Examples, Splits
+from keras_selcurr.data.job import Dataset, Job
+from keras_selcurr.data.listing import Listing
+from keras_selcurr.data.sources import list_matching, list_source, unread
+from keras_selcurr.data.splitting import split
+from keras_selcurr.errors import InputError
+from keras_selcurr.inputs import input_of
+from keras_selcurr.names import find_classes
+from keras_selcurr.pipeline import checks
+from keras_selcurr.progress import warn
+from keras_selcurr.runs.facts import Facts
+from keras_selcurr.selection.eligibility import divide
+
+_MOST_LOADED = 8  # texts and vectors are held in memory
+Datasets = dict[tuple[Data, str | None], Dataset]
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Data in memory, in place of the config's. Without `tested`, no test split is cut."""
+
+    data: Any = None
+    test_data: Any = None
+    tested: bool = True
+
+
+@dataclass(frozen=True)
+class Begun:
+    """What is known of a run that is being resumed."""
+
+    classes: list[str]
+    is_fitted: bool
+
+
+def prepare(
+    config: Config,
+    sources: Sources | None = None,
+    begun: Begun | None = None,
+    loaded: Datasets | None = None,
+) -> Job:
+    """`loaded` keeps data for other runs."""
+    loaded, key = {} if loaded is None else loaded, (config.data, config.body)
+    if key not in loaded:
+        if len(loaded) >= _MOST_LOADED:
+            loaded.clear()
+        loaded[key] = _load(config, sources or Sources(), begun)
+    data = loaded[key]
+    certifying = data.validation_rows["certify"].sum() if config.max_risk else 0
+    return _checked(config, data, certifying, begun)
+
+
+def dataset(facts: Facts, splits: Splits, split_seed: int) -> Dataset:
+    """With the size and the fingerprint of each split among its facts."""
+    parts = vars(splits)
+    counted = {
+        "examples": {name: len(part) for name, part in parts.items()},
+        "fingerprints": {name: part.fingerprint(facts.classes) for name, part in parts.items()},
+    }
+    return Dataset(facts.model_copy(update=counted), splits, split_seed)
+
+
+def _checked(config: Config, data: Dataset, certifying: int, begun: Begun | None) -> Job:
+    facts, splits = data.facts, data.splits
+    checks.check_splits(splits, facts.classes, config, certifying)
+    sizes = len(splits.train), len(facts.classes)
+    config = recipes.apply_recipe(config, facts.kind, *sizes, facts.image_shape)
+    if begun and begun.is_fitted:  # what only the fit needed may be gone by now
+        return Job(config, data)
+    checks.check_bodies(config)
+    return Job(config, data, checks.given_scores(config, splits, facts.classes))
+
+
+def _load(config: Config, sources: Sources, begun: Begun | None) -> Dataset:
+    settings, seed = config.data, config.data.split_seed
+    listing = _spelt_as(list_source(_own_source(sources, settings), settings), begun)
+    reader = input_of(Facts(kind=listing.kind, classes=listing.classes))
+    reader.check_supported()
+    body = recipes.choose_body(config, listing.kind)
+    reader = reader.measured(listing, settings, body)
+    other = _test_listing(sources, settings, listing, reader.facts)
+
+    def splits_by(read: Callable[[Listing], Examples]) -> Splits:
+        examples, test = read(listing), read(other) if other else None
+        return split(examples, listing.classes, settings, test, sources.tested)
+
+    if reader.is_slow_to_read and not settings.skip_broken:  # a rehearsal
+        for source in filter(None, (listing, other)):
+            reader.check_present(source)
+        splits = splits_by(unread)
+        certifying = divide(splits.validation.groups, seed)["certify"].sum()
+        _checked(config, Dataset(reader.facts, splits, seed), certifying, begun)
+    splits = splits_by(lambda source: reader.read(source, settings.skip_broken))
+    checks.warn_of_splits(splits, listing.classes)
+    return dataset(reader.standardised(splits.train, body).facts, splits, seed)
+
+
+def _own_source(sources: Sources, settings: Data) -> Any:
+    if sources.data is None and settings.source is None:
+        raise InputError(
+            "There is no data to train on. Give --data SOURCE; to try it, --data digits."
+        )
+    return settings.source if sources.data is None else sources.data
+
+
+def _test_listing(sources: Sources, settings: Data, own: Listing, facts: Facts) -> Listing | None:
+    source = settings.test_source if sources.test_data is None else sources.test_data
+    if source is None:
+        return None
+    listing = list_matching(source, settings, facts)
+    if count := list(own.splits or ()).count("test"):
+        warn(f"The {count:,} test examples of --data give way to those of --test-data.")
+    return listing
+
+
+def _spelt_as(listing: Listing, begun: Begun | None) -> Listing:
+    """777e5f5 did not normalise the names in a table, and its runs keep theirs."""
+    if begun is None:
+        return listing
+    places = find_classes(listing.classes, begun.classes)
+    if sorted(places) != list(range(len(begun.classes))):
+        return listing
+    votes = None if listing.votes is None else listing.votes[:, np.argsort(places)]
+    return replace(listing, classes=begun.classes, labels=places[listing.labels], votes=votes)

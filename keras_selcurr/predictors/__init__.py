@@ -1,0 +1,1 @@
+"""From raw inputs to logits: a Keras network, or anyone's estimator."""

@@ -1,0 +1,62 @@
+"""A Keras classifier as a predictor."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import keras
+from keras import ops
+
+from keras_selcurr.config.resolved import Resolved
+from keras_selcurr.inputs.base import Input
+from keras_selcurr.objectives.base import Objective, build_objective
+from keras_selcurr.predictors.classifier import build_body, build_classifier
+from keras_selcurr.predictors.encoder import Encoder, without_tf32
+from keras_selcurr.selection.outputs import Outputs
+
+Tensor = Any
+
+
+class Network:
+    """`reader` prepares its inputs. It can be pickled."""
+
+    def __init__(self, classifier: keras.Model, reader: Input, config: Resolved) -> None:
+        self.classifier, self.reader, self.classes = classifier, reader, reader.facts.classes
+        self._config, self.objective = config, _objective(config, reader)
+        self.body, self.heads = classifier.get_layer("body"), classifier.get_layer("heads")
+        flips = config.inference.flips and bool(config.augmentation.flip)
+        self.encoder = Encoder(self.body, reader, flips, config.speed.tuned_layers)
+        select = self.objective.selection(self.heads)
+        self._select = select and without_tf32()(select)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.classifier, self.reader, self._config)
+
+    @classmethod
+    def untrained(cls, config: Resolved, reader: Input, body: keras.Model | None = None) -> Self:
+        """Initial weights and dropout follow from `config.seed`. A `body` is used as it is."""
+        keras.utils.set_random_seed(config.seed)
+        body = build_body(reader, config.body, config.model) if body is None else body
+        classifier = build_classifier(reader, body, _objective(config, reader), config.model)
+        return cls(classifier, reader, config)
+
+    @without_tf32()
+    def logits(self, features: Tensor) -> Tensor:
+        return self.heads.get_layer("prediction")(features)[..., : len(self.classes)]
+
+    def outputs_of(self, features: Tensor) -> Outputs:
+        return Outputs(self.logits(features), features, self.logits, self._select, ops)
+
+    def outputs(self, inputs: Any, stage: str) -> Iterator[Outputs]:
+        return map(self.outputs_of, self.encoder.batches(self.reader.prepared(inputs), stage))
+
+
+def pretrained_encoder(config: Resolved, reader: Input) -> Encoder:
+    """The config's body as it is before training."""
+    keras.utils.set_random_seed(config.seed)
+    body = build_body(reader, config.body, config.model)
+    return Encoder(body, reader, folding=config.speed.tuned_layers)
+
+
+def _objective(config: Resolved, reader: Input) -> Objective:
+    classes = len(reader.facts.classes)
+    return build_objective(config.objective, classes, config.coverage, config.curriculum.delay)

@@ -1,0 +1,39 @@
+"""Previews of the examples that a report may show, kept so that a new report needs no data."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from keras_selcurr.arrays import easiest_first
+from keras_selcurr.data.examples import Examples
+from keras_selcurr.report.views import SHOWN, surest_mistakes
+from keras_selcurr.selection.predictions import Predictions
+
+
+def collect_gallery(
+    preview: Callable[[Any], dict[str, str]],
+    tested: Examples,
+    predictions: Predictions,
+    train: Examples | None = None,
+    difficulty: np.ndarray | None = None,
+) -> dict[str, Any]:
+    """The surest mistakes by any selector, under their names, and the ends of the difficulty."""
+    rows = {
+        r for s in predictions.scores.values() for r in surest_mistakes(predictions.ranked_by(s))
+    }
+    gallery: dict[str, Any] = {
+        "mistakes": {tested.names[row]: preview(tested.inputs[row]) for row in sorted(rows)}
+    }
+    if train is not None and difficulty is not None:
+        order = easiest_first(difficulty)
+        for end, ranked in (("easiest", order), ("hardest", order[::-1])):
+            gallery[end] = [
+                {
+                    "name": train.names[row],
+                    "label": predictions.classes[train.labels[row]],
+                    **preview(train.inputs[row]),
+                }
+                for row in ranked[:SHOWN]
+            ]
+    return gallery

@@ -1,0 +1,74 @@
+"""The figures behind a report, which itself only draws."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from keras_selcurr.report.view import SelectorLine, View
+from keras_selcurr.runs.folder import RunFolder
+from keras_selcurr.selection import metrics as stats
+from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.ranking import Curve
+
+SHOWN = 20
+COVERAGES = np.linspace(0.05, 1, 191)
+
+
+def surest_mistakes(predictions: Predictions) -> list[int]:
+    wrong = np.flatnonzero(predictions.wrong)
+    return wrong[np.argsort(-predictions.confidence[wrong], kind="stable")[:SHOWN]].tolist()
+
+
+def predictions_view(
+    title: str,
+    about: dict[str, Any],
+    predictions: Predictions | None,
+    figures: dict[str, Any] | None,
+    previews: dict[str, Any] | None = None,
+) -> View:
+    """`about` has a selector, and the keys of a Rule."""
+    if predictions is None or figures is None:
+        return View(title, about)
+    p, threshold = predictions, about["threshold"]
+    scores = p.scores if about["selector"] in p.scores else {about["selector"]: p.confidence}
+    curves = {name: Curve.of(score, p.wrong) for name, score in scores.items()}
+    at = np.array([figures["coverage"] or 1])
+    mistakes = [
+        {
+            "name": name,
+            "label": p.classes[p.labels[row]],
+            "answer": p.classes[p.predicted[row]],
+            **previews[name],
+        }
+        for row in surest_mistakes(p)
+        if previews and threshold is not None and p.confidence[row] >= threshold
+        if (name := str(p.rows["examples"][row])) in previews
+    ]
+    lines = [
+        SelectorLine(name, COVERAGES, curve.risk_at(COVERAGES), curve.aurc, curve.risk_at(at)[0])
+        for name, curve in curves.items()
+    ]
+    return View(
+        title,
+        about,
+        figures,
+        stats.worst_class(figures),
+        sorted(lines, key=lambda line: line.aurc),
+        stats.reliability(p.probabilities.max(axis=1), p.wrong),
+        {"mistakes": mistakes},
+    )
+
+
+def run_view(
+    run: RunFolder,
+    about: dict[str, Any],
+    predictions: Predictions | None,
+    figures: dict[str, Any] | None,
+    previews: dict[str, Any] | None = None,
+) -> View:
+    gallery = run.gallery()
+    previews = gallery.get("mistakes") if previews is None else previews
+    view = predictions_view(run.home.resolve().name, about, predictions, figures, previews)
+    galleries = {end: gallery.get(end, []) for end in ("easiest", "hardest")} | view.galleries
+    return dataclasses.replace(view, galleries=galleries, history=run.history())

@@ -1,0 +1,1 @@
+"""The selective model: its selectors, its rules and its metrics. No TensorFlow."""

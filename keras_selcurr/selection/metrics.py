@@ -1,0 +1,123 @@
+"""Everything that is reported about a set of predictions. None of it depends on row order."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import betaincinv, softmax
+
+from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.ranking import Curve
+
+BINS = 15
+Metrics = dict[str, Any]
+
+
+def evaluate(predictions: Predictions, threshold: float | None) -> Metrics:
+    """With no threshold, the figures that need one are None."""
+    p = predictions
+    curve = Curve.of(p.confidence, p.wrong)
+    accept = None if threshold is None else p.confidence >= threshold
+    own = np.arange(len(p)), p.labels
+    unscaled = p.probabilities
+    if p.temperature != 1:
+        unscaled = softmax(p.logits.astype(np.float64) * p.temperature, axis=1)
+    squares = np.einsum("ij,ij->i", p.probabilities, p.probabilities)
+    cells = _tally(p, accept)
+    return {
+        **_rates(cells.sum(axis=0), accept is not None),
+        "aurc": curve.aurc,
+        "e_aurc": curve.e_aurc,
+        "augrc": curve.augrc,
+        "auroc": curve.auroc,
+        "ece": calibration_error(p.probabilities.max(axis=1), p.wrong),
+        "ece_unscaled": calibration_error(unscaled.max(axis=1), p.wrong),
+        "nll": negative_log_likelihood(p.logits, p.labels),
+        "brier": _mean(squares - 2 * p.probabilities[own] + 1),
+        "head_coverage": _mean(p.scores["head"] >= 0) if "head" in p.scores else None,
+        "per_class": {
+            name: _rates(counts, accept is not None)
+            for name, counts in zip(p.classes, cells, strict=True)
+        },
+    }
+
+
+def _tally(p: Predictions, accept: np.ndarray | None) -> np.ndarray:
+    """Counts by [class, accepted, wrong]."""
+    cell = 4 * p.labels + p.wrong + (0 if accept is None else 2 * accept)
+    return np.bincount(cell, minlength=4 * len(p.classes)).reshape(-1, 2, 2)
+
+
+def _rates(counts: np.ndarray, decided: bool) -> Metrics:
+    examples, accepted, errors = int(counts.sum()), int(counts[1].sum()), int(counts[1, 1])
+    selective = {
+        "coverage": _ratio(accepted, examples),
+        "selective_risk": _ratio(errors, accepted),
+        "accepted": accepted,
+        "accepted_errors": errors,
+        "coverage_interval": interval(accepted, examples),
+        "selective_risk_interval": interval(errors, accepted),
+    }
+    return {
+        "examples": examples,
+        "accuracy": _ratio(int(counts[:, 0].sum()), examples),
+        **(selective if decided else dict.fromkeys(selective)),
+    }
+
+
+def _ratio(count: int, total: int) -> float | None:
+    return count / total if total else None
+
+
+def _mean(values: np.ndarray) -> float:
+    return math.fsum(values.tolist()) / len(values)
+
+
+def interval(count: int, total: int) -> list[float] | None:
+    """The exact (Clopper-Pearson) 95% interval of a rate."""
+    if not total:
+        return None
+    low = betaincinv(count, total - count + 1, 0.025) if count else 0
+    high = betaincinv(count + 1, total - count, 0.975) if count < total else 1
+    return [float(low), float(high)]
+
+
+def negative_log_likelihood(logits: np.ndarray, labels: np.ndarray) -> float:
+    shifted = logits.astype(np.float64)
+    shifted -= shifted.max(axis=1, keepdims=True)
+    own = shifted[np.arange(len(labels)), labels]
+    return _mean(np.log(np.exp(shifted, out=shifted).sum(axis=1)) - own)
+
+
+def reliability(largest: np.ndarray, wrong: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Size, mean probability and accuracy of each bin (low, high] that is not empty."""
+    bins = np.searchsorted(np.arange(1, BINS) / BINS, largest)
+    sizes = np.bincount(bins)
+    used = np.flatnonzero(sizes)
+    claimed = np.array([_mean(largest[bins == each]) for each in used])
+    return sizes[used], claimed, np.bincount(bins, ~wrong)[used] / sizes[used]
+
+
+def calibration_error(largest: np.ndarray, wrong: np.ndarray) -> float:
+    sizes, claimed, accuracy = reliability(largest, wrong)
+    return float(np.average(np.abs(claimed - accuracy), weights=sizes))
+
+
+def worst_class(metrics: Metrics) -> str | None:
+    """The class with the highest risk, of those at 1.5 times the overall risk beyond chance."""
+    overall = metrics["selective_risk"]
+    risks = {
+        name: rates["selective_risk"]
+        for name, rates in metrics["per_class"].items()
+        if rates["selective_risk"]
+        and rates["selective_risk"] >= 1.5 * overall
+        and rates["selective_risk_interval"][0] > overall
+    }
+    return max(risks, key=risks.__getitem__, default=None)
+
+
+def coverage_drifted(expected: Metrics, seen: Metrics) -> bool:
+    """Whether two coverages differ by more than 5 points, and by more than chance explains."""
+    (low, high), (seen_low, seen_high) = expected["coverage_interval"], seen["coverage_interval"]
+    apart = seen_high < low or seen_low > high
+    return bool(apart and abs(seen["coverage"] - expected["coverage"]) > 0.05)

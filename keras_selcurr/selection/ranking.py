@@ -1,0 +1,77 @@
+"""The risk-coverage curve and the areas under it. Tied examples are accepted together."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+# Finite, since JSON has no infinity.
+ACCEPT_ALL = float(np.finfo(np.float32).min)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """For each distinct confidence, highest first: the examples and errors at or above it."""
+
+    scores: np.ndarray
+    accepted: np.ndarray
+    errors: np.ndarray
+
+    @classmethod
+    def of(cls, confidence: np.ndarray, wrong: np.ndarray) -> "Curve":
+        order = np.argsort(confidence)[::-1]
+        ranked = confidence[order]
+        last = np.flatnonzero(np.append(ranked[:-1] != ranked[1:], True))
+        return cls(ranked[last], last + 1, np.cumsum(wrong[order])[last])
+
+    @property
+    def coverage(self) -> np.ndarray:
+        return self.accepted / self.accepted[-1]
+
+    @property
+    def risk(self) -> np.ndarray:
+        return self.errors / self.accepted
+
+    @property
+    def aurc(self) -> float:
+        return float(np.average(self.risk, weights=np.diff(self.accepted, prepend=0)))
+
+    @property
+    def e_aurc(self) -> float:
+        error = self.risk[-1]
+        return float(self.aurc - error - (1 - error) * math.log(1 - error or 1))
+
+    @property
+    def augrc(self) -> float:
+        silent = np.append(0, self.errors) / self.accepted[-1]
+        return float(np.trapezoid(silent, np.append(0, self.coverage)))
+
+    @property
+    def auroc(self) -> float | None:
+        wrong, right = np.append(0, self.errors), np.append(0, self.accepted - self.errors)
+        if not (wrong[-1] and right[-1]):
+            return None
+        return float(np.trapezoid(right / right[-1], wrong / wrong[-1]))
+
+    def reaching(self, accepted: int | np.ndarray) -> np.ndarray:
+        """The first point that accepts at least so many examples."""
+        return np.searchsorted(self.accepted, accepted)
+
+    def risk_at(self, coverages: np.ndarray) -> np.ndarray:
+        return self.risk[np.searchsorted(self.coverage, coverages - 1e-12)]
+
+    def threshold(self, point: int) -> float:
+        """A threshold halfway to the next lower score, in the scores' own precision."""
+        if point == len(self.scores) - 1:
+            # Accept everything, also inputs less confident than any seen so far.
+            return ACCEPT_ALL
+        return between(self.scores[point + 1], self.scores[point])
+
+
+def between(below: np.floating, above: np.floating) -> float:
+    """A threshold that accepts `above` and not `below`, also once it is rounded to float32."""
+    middle = above / 2 + below / 2
+    with np.errstate(over="ignore"):
+        if np.float32(middle) == np.float32(below) < np.float32(above):
+            middle = np.nextafter(middle, above)
+    return float(middle if middle > below else above)

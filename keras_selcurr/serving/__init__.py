@@ -1,1 +1,0 @@
-"""Inference: the float32 function behind the metrics, and its SavedModel."""

@@ -1,0 +1,286 @@
+"""The selective model as a scikit-learn classifier."""
+
+import contextlib
+import numbers
+import random
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import _safe_indexing, check_random_state, get_tags, indexable
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d, validate_data
+
+from keras_selcurr.arrays import ceil_share, whole_labels
+from keras_selcurr.config.cluster import require_one_machine
+from keras_selcurr.config.load import load_config
+from keras_selcurr.config.schema import Config
+from keras_selcurr.data.listing import Listing, row_names
+from keras_selcurr.data.row_marks import row_marks
+from keras_selcurr.data.splitting import set_aside
+from keras_selcurr.data.vectors import array_vectors
+from keras_selcurr.environment import start_tensorflow
+from keras_selcurr.errors import InputError, NotCertifiedError, check_rate
+from keras_selcurr.pipeline.calibrate import first_rule, validated
+from keras_selcurr.pipeline.prepare import Sources, prepare
+from keras_selcurr.pipeline.result import Result
+from keras_selcurr.predictors.estimator import Estimator, check_estimator_suits
+from keras_selcurr.progress import quietly
+from keras_selcurr.selection.eligibility import TUNE_SHARE, validation_roles
+from keras_selcurr.selection.rules.certificate import examples_needed
+from keras_selcurr.selection.rules.rule import DELTA, parse_goal, require_goal
+from keras_selcurr.selection.selectors import AUTO, needs_labels
+
+_LEAST_SHARE, _MOST_SHARE = 0.2, 0.5
+# Held-out rows for each that a certificate needs with no error: most models make a few.
+_ROOM = 10
+
+
+class SelectiveClassifier(ClassifierMixin, BaseEstimator):
+    """A classifier that also says which of its answers to use.
+
+    `fit` holds some rows out, trains on the others, and sets a threshold on those held out.
+    `predict` answers every row, and `accept` says which answers clear the threshold.
+
+    Args:
+        estimator: Any classifier with `predict_proba` or `decision_function`. One that is fitted
+            already goes in a `FrozenEstimator`, and every row given to `fit` is then held out.
+            With None, a SelectiveNet is trained on rows of numbers, which needs TensorFlow.
+        coverage: The share of the inputs to accept.
+        max_risk: If given, accept as much as can be certified at this error instead.
+        delta: The chance that the certificate is false.
+        selector: The score that ranks answers. By default `softmax` for an estimator, and for the
+            network `auto`, which chooses on a third of the held-out rows.
+        validation_share: The share to hold out. By default a fifth, or with `max_risk` as much as
+            that risk calls for, up to a half.
+        method, epochs, batch_size, settings: For the network, as in `keras_selcurr.train`.
+        random_state: Decides the rows held out, and the network's weights and batches.
+        verbose: Show the network's progress.
+
+    Attributes:
+        classes_: The labels, in the order of `predict_proba`'s columns.
+        estimator_: The fitted estimator, if one was given.
+        selector_: The name of the selector in use.
+        threshold_: The least `confidence` that is accepted.
+        certificate_: With `max_risk`, its `max_risk`, `delta` and number of `examples`.
+
+    Example:
+    >>> from sklearn.datasets import load_digits
+    >>> from sklearn.naive_bayes import MultinomialNB
+    >>> x, y = load_digits(return_X_y=True)
+    >>> model = SelectiveClassifier(MultinomialNB(), coverage=0.7).fit(x[::2], y[::2])
+    >>> right, accepted = model.predict(x[1::2]) == y[1::2], model.accept(x[1::2])
+    >>> bool(right[accepted].mean() > right.mean() + 0.05)
+    True
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        coverage: float = 0.8,
+        max_risk: float | None = None,
+        delta: float = DELTA,
+        selector: str | None = None,
+        validation_share: float | None = None,
+        method: str = "selectivenet",
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        settings: Mapping[str, Any] | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.estimator = estimator
+        self.coverage = coverage
+        self.max_risk = max_risk
+        self.delta = delta
+        self.selector = selector
+        self.validation_share = validation_share
+        self.method = method
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.settings = settings
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Train, and set the threshold. Rows of one of the `groups` stay on one side.
+
+        Raises:
+            NotCertifiedError: `max_risk` cannot be certified. The model is fitted all the same,
+                and accepts nothing until `calibrate` gives it a threshold.
+        """
+        config = self._config()
+        X, y, groups = self._checked(X, y, groups)
+        with contextlib.nullcontext() if self.verbose else quietly():
+            fit = self._fit_network if self.estimator is None else self._fit_estimator
+            result = fit(config, X, y, groups)
+        self.model_, self._held_out = result.model, result.validation
+        if result.refusal:
+            raise NotCertifiedError(result.refusal)
+        return self
+
+    def calibrate(
+        self,
+        *,
+        coverage: float | None = None,
+        max_risk: float | None = None,
+        delta: float | None = None,
+    ) -> Self:
+        """Set a new threshold from the same held-out rows, with no training."""
+        check_is_fitted(self)
+        assert self._held_out is not None
+        goal = require_goal(parse_goal(coverage, max_risk, delta, flags=False))
+        self.model_ = self.model_.calibrated(self._held_out, goal)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of every row, accepted or not."""
+        places = self._answers(X)["label_index"]
+        return self.classes_[places]
+
+    @available_if(lambda self: self.estimator is None or hasattr(self.estimator, "predict_proba"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """An estimator's own probabilities, or the network's after temperature scaling."""
+        if self.estimator is None:
+            return self._answers(X)["probabilities"]
+        check_is_fitted(self)
+        return self.estimator_.predict_proba(X)
+
+    def accept(self, X: Any) -> np.ndarray:
+        """For each row, whether its answer may be used."""
+        return self._answers(X)["accept"]
+
+    def confidence(self, X: Any) -> np.ndarray:
+        """The selector's score of each row; larger is surer. It is no probability."""
+        return self._answers(X)["confidence"]
+
+    @property
+    def selector_(self) -> str:
+        return self.model_.selector
+
+    @property
+    def threshold_(self) -> float | None:
+        return self.model_.rule.threshold
+
+    @property
+    def certificate_(self) -> dict[str, Any] | None:
+        return self.model_.rule.certificate
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if self.estimator is not None:
+            theirs = get_tags(self.estimator)
+            tags.input_tags, tags.non_deterministic = theirs.input_tags, theirs.non_deterministic
+        return tags
+
+    def _answers(self, X: Any) -> dict[str, np.ndarray]:
+        check_is_fitted(self)
+        if self.estimator is None:
+            X = array_vectors("X", validate_data(self, X, reset=False)).values
+        with quietly():
+            return self.model_.predict(X)
+
+    def _config(self) -> Config:
+        seed = self.random_state
+        if not isinstance(seed, numbers.Integral):
+            seed = check_random_state(seed).randint(2**31)
+        own = ("coverage", "max_risk", "delta", "method", "epochs", "batch_size")
+        settings = {name: getattr(self, name) for name in own} | {
+            "selector": self.selector or (AUTO if self.estimator is None else "softmax"),
+            "seed": int(seed) % 2**31,
+            "data.split_seed": int(seed) % 2**31,
+        }
+        return load_config(settings=settings | dict(self.settings or {}))
+
+    def _checked(self, X: Any, y: Any, groups: Any) -> tuple[Any, np.ndarray, np.ndarray | None]:
+        if self.estimator is None:
+            X, y = validate_data(self, X, y, ensure_min_samples=2)
+        else:
+            check_estimator_suits(self.estimator)
+            validate_data(self, X, y, skip_check_array=True)
+            assert_all_finite(y := column_or_1d(y, warn=True), input_name="y")
+        X, y, groups = indexable(X, y, groups)
+        check_classification_targets(y)
+        if groups is None:
+            return X, y, None
+        return X, y, np.unique(whole_labels("groups", groups), return_inverse=True)[1]
+
+    def _set_aside(self, config: Config, y: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+        classes, labels = np.unique(y, return_inverse=True)
+        if not 2 <= len(classes) < len(y):
+            raise InputError(
+                "A classifier needs at least 2 classes, and rows to spare for a threshold, got "
+                f"{len(classes)} class(es) in n_samples={len(y)}."
+            )
+        if self.validation_share is not None:
+            share = check_rate(self.validation_share, "validation_share")
+        else:
+            needed = (
+                _ROOM * examples_needed(config.max_risk, config.delta) if config.max_risk else 0
+            )
+            share = min(max(_LEAST_SHARE, needed / len(y)), _MOST_SHARE)
+        members = np.arange(len(y)) if groups is None else groups
+        return set_aside(labels, members, ceil_share(len(y), share), config.data.split_seed)
+
+    def _fit_network(
+        self, config: Config, X: Any, y: np.ndarray, groups: np.ndarray | None
+    ) -> Result:
+        held = self._set_aside(config, y, groups)
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        listing = Listing(
+            "X",
+            "vector",
+            array_vectors("X", X),
+            row_names(len(y)),
+            list(map(str, self.classes_)),
+            labels,
+            np.where(held, "validation", "train").tolist(),
+            None if groups is None else list(map(str, groups)),
+        )
+        require_one_machine("SelectiveClassifier")
+        job = prepare(config, Sources(listing, tested=False))
+        start_tensorflow()
+        from keras_selcurr.pipeline.train import train
+
+        with _keeping_global_seeds():
+            return train(job)
+
+    def _fit_estimator(
+        self, config: Config, X: Any, y: np.ndarray, groups: np.ndarray | None
+    ) -> Result:
+        is_frozen = isinstance(self.estimator, FrozenEstimator)
+        held = np.ones(len(y), bool) if is_frozen else self._set_aside(config, y, groups)
+        self.estimator_ = clone(self.estimator)
+        if not is_frozen:
+            self.estimator_.fit(_safe_indexing(X, np.flatnonzero(~held)), y[~held])
+        self.classes_ = self.estimator_.classes_
+        marks, members = row_marks(X, groups), np.arange(len(y)) if groups is None else groups
+        share = TUNE_SHARE if needs_labels(config.selector) else 0
+        roles = validation_roles(
+            marks.take(held), members[held], marks.take(~held), config.data.split_seed, share
+        )
+        predictor = Estimator(self.estimator_)
+        outputs = predictor.outputs(_safe_indexing(X, np.flatnonzero(held)), "Validating")
+        model, validation = validated(
+            predictor, outputs, predictor.places(y[held]), roles, scale=False
+        )
+        model, refusal = first_rule(model, validation, config.selector, config.goal)
+        return Result(model, validation, refusal=refusal)
+
+
+@contextlib.contextmanager
+def _keeping_global_seeds() -> Iterator[None]:
+    """Keras seeds Python's and NumPy's generators too, which the caller may be drawing from."""
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)

@@ -1,1 +1,0 @@
-"""Metrics, selectors, thresholds, certificates and pacing, in NumPy."""

@@ -1,1 +1,0 @@
-"""What each command does, from settings to files."""
