@@ -57,7 +57,7 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         validation_share: The share to hold out. By default a fifth, or with `max_risk` as much as
             that risk calls for, up to a half.
         method, epochs, batch_size, settings: For the network, as in `keras_selcurr.train`.
-        random_state: Decides the rows held out, and the network's weights and batches.
+        random_state: Decides the rows held out, and seeds a model that has no seed of its own.
         verbose: Show the network's progress.
 
     Attributes:
@@ -257,7 +257,9 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
     ) -> Result:
         is_frozen = isinstance(self.estimator, FrozenEstimator)
         held = np.ones(len(y), bool) if is_frozen else self._set_aside(config, y, groups)
-        self.estimator_ = clone(self.estimator)
+        self.estimator_ = (
+            self.estimator if is_frozen else _seeded(clone(self.estimator), config.seed)
+        )
         if not is_frozen:
             self.estimator_.fit(_safe_indexing(X, np.flatnonzero(~held)), y[~held])
         self.classes_ = self.estimator_.classes_
@@ -273,6 +275,14 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         )
         model, refusal = first_rule(model, validation, config.selector, config.goal)
         return Result(model, validation, refusal=refusal)
+
+
+def _seeded(estimator: Any, seed: int) -> Any:
+    """The parts that have no `random_state` of their own take ours."""
+    given = estimator.get_params()
+    unset = [key for key in given if key.endswith("random_state") and given[key] is None]
+    estimator.set_params(**dict.fromkeys(unset, seed))
+    return estimator
 
 
 @contextlib.contextmanager

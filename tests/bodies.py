@@ -27,3 +27,7 @@ def with_code(input_shape):
 
 def unflattened(input_shape):
     return keras.Sequential([keras.Input(input_shape), layers.Conv2D(2, 3)])
+
+
+def identity(shape):
+    return keras.Sequential([keras.Input(shape), keras.layers.Identity()])

@@ -1,9 +1,10 @@
 import csv
 import io
+from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keras_selcurr import InputError, tables
@@ -67,3 +68,63 @@ def test_written_text_is_no_formula_and_reads_back(text):
     if cell.lstrip(" ").startswith(tuple("=+-@")) or cell.startswith(("\t", "\r")):
         assert np.isfinite(float(cell))
     assert tables.unescape(cell) == text
+
+
+CELLS = st.sampled_from(
+    [
+        "1",
+        "-2.5",
+        "1e3",
+        " 3",
+        "4 ",
+        "",
+        "nan",
+        "inf",
+        "0,5",
+        '"7"',
+        "a",
+        "n",
+        "x",
+        '"x"',
+        '"',
+        " x",
+        "+1",
+        "1_0",
+        "0x1",
+        "1.5.",
+        "true",
+        "\ufeffx",
+    ]
+)
+
+
+@settings(max_examples=400)
+@given(
+    st.lists(st.lists(CELLS, max_size=3), min_size=1, max_size=3),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+)
+def test_arrow_reads_what_the_careful_reader_does(tmp_path_factory, rows, separator, ending):
+    folder = tmp_path_factory.mktemp("t")
+    text = ending.join(map(separator.join, [["title"], ["a", "n"], ["x", "1"], *rows]))
+
+    def outcome():
+        try:
+            table = read(folder, text)
+        except InputError as error:
+            return str(error)
+        return table.texts, str(table.numbers["n"].tolist()), list(table.lines)
+
+    with mock.patch("keras_selcurr.tables.reading.regular_table", return_value=None):
+        careful = outcome()
+    assert outcome() == careful
+
+
+def test_a_regular_table_needs_no_careful_reader(tmp_path, monkeypatch):
+    monkeypatch.setattr("keras_selcurr.tables.reading.read_rows", None)
+    table = read(tmp_path, 'title\r\na;n\r\n"x";1,5\r\n\r\ny;\r\n')
+    assert (table.texts, table.numbers["n"][0], list(table.lines)) == (
+        {"a": ["x", "y"]},
+        1.5,
+        [3, 5],
+    )

@@ -112,6 +112,11 @@ def _predictions(source: str, probabilities: Any, labels: Any, classes: Any) -> 
         arrays["labels"] = checked_labels(f"{source}: labels", arrays["labels"], len(values))
     if classes is None and arrays["labels"].dtype.kind in "US":
         classes = getattr(probabilities, "columns", None)
+        if classes is None and not all(map(str.isdigit, arrays["labels"].astype(str).ravel())):
+            raise InputError(
+                f"{source}: the labels are names, and nothing says which column each one has. Give "
+                "classes, such as the estimator's classes_."
+            )
     if classes is not None:
         arrays["classes"] = whole_labels("classes", classes)
     # In their own precision, so that a threshold divides them here as it will for the caller.

@@ -17,25 +17,38 @@ from keras_selcurr.selection.rules.rule import Goal, Rule
 
 # The start has the highest chance of a pass, times its coverage to this power.
 _COVERAGE_POWER = 0.25
+# Working out the chances takes time in proportion to the examples, and more hardly move the start.
+_MOST_PLANNED = 100_000
 
 
 def rule(held_out: Predictions, goal: Goal, guide: Predictions | None) -> Rule | None:
     if (risk := goal.max_risk) is None or guide is None:
         return None
-    curve = Curve.of(guide.confidence, guide.wrong)
-    return certified(
-        held_out, goal, lambda p: guided_threshold(curve, p.confidence, p.wrong, risk, goal.delta)
-    )
+
+    def search(p: Predictions) -> float:
+        thresholds = sequence(Curve.of(guide.confidence, guide.wrong), len(p), risk, goal.delta)
+        return last_pass(thresholds, p.confidence, p.wrong, risk, goal.delta)
+
+    return certified(held_out, goal, search)
 
 
-def guided_threshold(
-    guide: Curve, confidence: np.ndarray, wrong: np.ndarray, max_risk: float, delta: float
-) -> float:
+def sequence(guide: Curve, examples: int, max_risk: float, delta: float) -> list[float]:
+    """The thresholds to try on so many certifying examples, from strict to loose."""
     points = np.unique(guide.reaching(np.ceil(GRID * guide.accepted[-1] - 1e-9)))
-    chances = _chances(guide, points, len(confidence), max_risk, delta)
+    chances = _chances(guide, points, min(examples, _MOST_PLANNED), max_risk, delta)
     start = np.argmax(chances * guide.coverage[points] ** _COVERAGE_POWER)
+    return [guide.threshold(point) for point in points[start:]]
+
+
+def last_pass(
+    thresholds: list[float],
+    confidence: np.ndarray,
+    wrong: np.ndarray,
+    max_risk: float,
+    delta: float,
+) -> float:
     loosest = None
-    for threshold in map(guide.threshold, points[start:]):
+    for threshold in thresholds:
         accept = confidence >= threshold
         accepted, errors = int(accept.sum()), int(wrong[accept].sum())
         if bdtr(errors, accepted, max_risk) > delta:
