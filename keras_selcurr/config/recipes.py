@@ -70,7 +70,7 @@ _RECIPES = {
         ("resnet18", "resnet34"),
         Recipe("adamw", 3e-3, 64, 5, 200, weight_decay=0.01, shift=0.1, flip=True),
     ),
-    "dense": Recipe("adamw", 2e-3, 64, 20, 600, weight_decay=0.05, dropout=0.2),
+    "dense": Recipe("adamw", 5e-3, 64, 20, 600, weight_decay=0.2, dropout=0.2),
     "minilm": Recipe("adamw", 1e-4, 32, 3, 200, "linear", warmup=0.1, weight_decay=0.01),
 }
 _CUSTOM = Recipe("adamw", 1e-3, 64, 10, 900, weight_decay=0.01, dropout=0)

@@ -1,0 +1,136 @@
+"""What each use of a private part of Keras or TensorFlow gains: the same work without it.
+
+Usage: speedups [NAME]... [IMAGES]    IMAGES is a source of small photographs, for Muon.
+"""
+
+import contextlib
+import gc
+import pkgutil
+import sys
+import time
+from functools import partial
+from typing import Any
+from unittest import mock
+
+import numpy as np
+from common import contestants
+from common.rounds import Contestant, Report, race, show
+
+ROUNDS, SEEDS = 7, 3
+
+
+def steps(body: str, examples: int, report: Report) -> None:
+    contestants.ours({"body": body}, examples, report)
+
+
+def wide_steps(report: Report) -> None:
+    from keras_selcurr.config.load import load_config
+    from keras_selcurr.pipeline.prepare import Sources, prepare
+
+    data = np.random.default_rng(0).random((8000, 4096), np.float32), np.arange(8000) % 10
+    job = prepare(load_config(None, {"epochs": contestants.ENDLESS}), Sources(data))
+    contestants.our_fit(job, job.splits.train.inputs, report)
+
+
+def whole_fits(report: Report) -> None:
+    """From building the network to freeing it."""
+    from keras_selcurr.config.load import load_config
+    from keras_selcurr.pipeline.prepare import prepare
+    from keras_selcurr.pipeline.train import Learner, learn
+    from keras_selcurr.runs.store import Store
+
+    job = prepare(load_config(None, {"data": "digits", "method": "plain"}))
+    while True:
+        began = time.perf_counter()
+        learn(Learner.of(job), Store())
+        gc.collect()
+        report(time.perf_counter() - began)
+
+
+def answers(batch: int, report: Report) -> None:
+    job = contestants.image_job({"body": "cnn"}, 128)
+    encode = partial(contestants.untrained(job).encoder.run, job.splits.train.inputs[:batch])
+    while True:
+        report(contestants.timed(encode, 20))
+
+
+def nothing(*_: Any) -> contextlib.AbstractContextManager[None]:
+    return contextlib.nullcontext()
+
+
+# The work, a name in the package, and the stock thing to put in its place.
+_NOTHING, _PACKAGE = f"{__name__}:nothing", "keras_selcurr."
+SPEEDUPS: dict[str, tuple[Contestant, str, str]] = {
+    "batch-norm": (
+        partial(steps, "cnn", 768),
+        "speed.layers.FusedBatchNormalization",
+        "keras.layers:BatchNormalization",
+    ),
+    "convolution": (
+        partial(steps, "vgg16", 256),
+        "speed.layers.TinyMapConv2D",
+        "keras.layers:Conv2D",
+    ),
+    "dropout": (partial(steps, "vgg16", 256), "speed.layers.ByteDropout", "keras.layers:Dropout"),
+    "bfloat16": (partial(steps, "vgg16", 256), "training.hardware.lowered", _NOTHING),
+    "adamw": (wide_steps, "training.optimizers.FusedAdamW", "keras.optimizers:AdamW"),
+    "validation": (
+        whole_fits,
+        "training.trainer.QuickTrainer",
+        "keras_selcurr.speed.trainer:Trainer",
+    ),
+    "autotuning": (whole_fits, "training.hardware.without_autotuning", _NOTHING),
+    "folding-1": (partial(answers, 1), "predictors.encoder.folded", _NOTHING),
+    "folding-128": (partial(answers, 128), "predictors.encoder.folded", _NOTHING),
+}
+
+
+def without(name: str, report: Report) -> None:
+    contestants.start_ours()
+    work, ours, stock = SPEEDUPS[name]
+    with mock.patch(_PACKAGE + ours, pkgutil.resolve_name(stock)):
+        work(report)
+
+
+def with_it(name: str, report: Report) -> None:
+    contestants.start_ours()
+    SPEEDUPS[name][0](report)
+
+
+def muon(source: str) -> None:
+    """It changes the result and not the time of a step, so this is the validation error."""
+    contestants.start_ours()
+    import keras
+
+    from keras_selcurr.config.load import load_config
+    from keras_selcurr.pipeline.prepare import Sources, prepare
+    from keras_selcurr.pipeline.train import train
+    from keras_selcurr.progress import quietly
+
+    def error(seed: int, settings: dict[str, Any]) -> float:
+        flags = {"data": source, "body": "fast", "method": "plain", "epochs": 5, "seed": seed}
+        with quietly():
+            result = train(prepare(load_config(None, flags, settings), Sources(tested=False)))
+        assert result.validation is not None
+        return 100 * float(result.validation.wrong.mean())
+
+    def errors(settings: dict[str, Any]) -> np.ndarray:
+        return np.array([error(seed, settings) for seed in range(SEEDS)])
+
+    show("Validation error of fast, %: our Muon", errors({}), 1)
+    with mock.patch(f"{_PACKAGE}training.optimizers.ConvolutionMuon", keras.optimizers.Muon):
+        for rate in (0.025, 0.005):
+            show(f"  Keras's Muon at {rate}", errors({"training.learning_rate": rate}), 1)
+
+
+def main(arguments: list[str]) -> None:
+    for name in arguments or SPEEDUPS:
+        if name not in SPEEDUPS:
+            muon(name)
+            continue
+        seconds = race({"with": partial(with_it, name), "without": partial(without, name)}, ROUNDS)
+        show(f"{name}: times as fast", seconds["without"] / seconds["with"])
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
