@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import _safe_indexing, check_random_state, get_tags, indexable
+from sklearn.utils import check_random_state, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d, validate_data
@@ -19,20 +19,18 @@ from keras_selcurr.config.cluster import require_one_machine
 from keras_selcurr.config.load import load_config
 from keras_selcurr.config.schema import Config
 from keras_selcurr.data.listing import Listing, row_names
-from keras_selcurr.data.row_marks import row_marks
 from keras_selcurr.data.splitting import set_aside
 from keras_selcurr.data.vectors import array_vectors
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError, NotCertifiedError, check_rate
-from keras_selcurr.pipeline.calibrate import first_rule, validated
+from keras_selcurr.pipeline.estimator import around_estimator, fitted_copy
 from keras_selcurr.pipeline.prepare import Sources, prepare
 from keras_selcurr.pipeline.result import Result
-from keras_selcurr.predictors.estimator import Estimator, check_estimator_suits
+from keras_selcurr.predictors.estimator import check_estimator_suits
 from keras_selcurr.progress import quietly
-from keras_selcurr.selection.eligibility import TUNE_SHARE, validation_roles
 from keras_selcurr.selection.rules.certificate import examples_needed
 from keras_selcurr.selection.rules.rule import DELTA, parse_goal, require_goal
-from keras_selcurr.selection.selectors import AUTO, needs_labels
+from keras_selcurr.selection.selectors import AUTO
 
 _LEAST_SHARE, _MOST_SHARE = 0.2, 0.5
 # Held-out rows for each that a certificate needs with no error: most models make a few.
@@ -192,7 +190,7 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31)
         own = ("coverage", "max_risk", "delta", "method", "epochs", "batch_size")
-        settings = {name: getattr(self, name) for name in own} | {
+        settings = {name: value for name in own if (value := getattr(self, name)) is not None} | {
             "selector": self.selector or (AUTO if self.estimator is None else "softmax"),
             "seed": int(seed) % 2**31,
             "data.split_seed": int(seed) % 2**31,
@@ -255,34 +253,13 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
     def _fit_estimator(
         self, config: Config, X: Any, y: np.ndarray, groups: np.ndarray | None
     ) -> Result:
-        is_frozen = isinstance(self.estimator, FrozenEstimator)
-        held = np.ones(len(y), bool) if is_frozen else self._set_aside(config, y, groups)
-        self.estimator_ = (
-            self.estimator if is_frozen else _seeded(clone(self.estimator), config.seed)
-        )
-        if not is_frozen:
-            self.estimator_.fit(_safe_indexing(X, np.flatnonzero(~held)), y[~held])
+        if isinstance(self.estimator, FrozenEstimator):
+            held, self.estimator_ = np.ones(len(y), bool), self.estimator
+        else:
+            held = self._set_aside(config, y, groups)
+            self.estimator_ = fitted_copy(self.estimator, X, y, ~held, config.seed)
         self.classes_ = self.estimator_.classes_
-        marks, members = row_marks(X, groups), np.arange(len(y)) if groups is None else groups
-        share = TUNE_SHARE if needs_labels(config.selector) else 0
-        roles = validation_roles(
-            marks.take(held), members[held], marks.take(~held), config.data.split_seed, share
-        )
-        predictor = Estimator(self.estimator_)
-        outputs = predictor.outputs(_safe_indexing(X, np.flatnonzero(held)), "Validating")
-        model, validation = validated(
-            predictor, outputs, predictor.places(y[held]), roles, scale=False
-        )
-        model, refusal = first_rule(model, validation, config.selector, config.goal)
-        return Result(model, validation, refusal=refusal)
-
-
-def _seeded(estimator: Any, seed: int) -> Any:
-    """The parts that have no `random_state` of their own take ours."""
-    given = estimator.get_params()
-    unset = [key for key in given if key.endswith("random_state") and given[key] is None]
-    estimator.set_params(**dict.fromkeys(unset, seed))
-    return estimator
+        return around_estimator(self.estimator_, X, y, groups, held, config)
 
 
 @contextlib.contextmanager

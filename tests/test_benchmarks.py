@@ -1,6 +1,7 @@
 """The benchmarks still run. Their figures are not judged here."""
 
 import importlib
+import pkgutil
 
 import numpy as np
 import pytest
@@ -46,3 +47,14 @@ def test_the_certificate_beside_sgr(script, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(script("certificate"), "DRAWS", 1)
     script("certificate").main([tmp_path / "p.npz"])
     assert capsys.readouterr().out.splitlines()[-1].split()[:3] == ["10,000", "15%", "100.0%"]
+
+
+def test_every_speedup_can_be_taken_out(script, monkeypatch):
+    speedups = script("speedups")
+    for name, (_, ours, stock) in speedups.SPEEDUPS.items():
+
+        def look(report, ours=ours, stock=stock):
+            report(pkgutil.resolve_name(f"keras_selcurr.{ours}") is pkgutil.resolve_name(stock))
+
+        monkeypatch.setitem(speedups.SPEEDUPS, name, (look, ours, stock))
+        assert first_report(speedups.without, name) and not first_report(speedups.with_it, name)

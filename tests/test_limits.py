@@ -55,6 +55,8 @@ def test_input_past_each_limit_is_refused(tmp_path):
     for side in (16_000, 100_000):
         (tmp_path / f"pictures/cat/{side}.png").write_bytes(png_claiming(side))
     npz_claiming(tmp_path / "wide.npz", x_train=(9, 20_000, 20_000), y_train=(9,))
+    npz_claiming(tmp_path / "features.npz", x_train=(9, limits.FEATURES + 1), y_train=(9,))
+    npz_claiming(tmp_path / "vectors.npz", x_train=(10**8, 100), y_train=(10**8,))
     npz_claiming(tmp_path / "long.npz", labels=(10**10,), logits=(10**10, 10))
     for name in ("endless.csv", "endless.yaml"):
         with (tmp_path / name).open("wb") as sparse:
@@ -77,6 +79,8 @@ def test_input_past_each_limit_is_refused(tmp_path):
     cases = {
         "train --data @pictures": "limit of 250,000,000 pixels\n  cat/16000.png: it has more",
         "train --data @wide.npz": "may have 250,000,000 pixels",
+        "train --data @features.npz": "may have 100,000 features",
+        "train --data @vectors.npz": "may take 8 GB",
         "train --data digits --set data.image_size=5000": "less than or equal to 2048",
         "train --data @text.csv": "may have 1,000,000 characters",
         "train --data @endless.csv": "may have 8,000,000 characters",

@@ -24,6 +24,13 @@ def read(tmp_path, text):
         ('a,n\nx,"0,234"\n', 0.234),
         ("a\tn\nx\t1,234\ny\t0,5\n", 1.234),
         ("a,n\nx,25%\n", 0.25),
+        ('a,n\nx,"1,001.5"\n', 1001.5),
+        ('a,n\nx,"1,234"\ny,"1,234,567"\n', 1234),
+        ("a;n\nx;-1.001,5\n", -1001.5),
+        ("a;n\nx;45.000\ny;1.001,5\n", 45_000),
+        ("a;n\nx;12\u00a0001,5\n", 12_001.5),
+        ("a;n\nx;1'001.5\n", 1001.5),
+        ("a;n\nx;1.234\ny;5%\n", 1.234),
         ("a,n\nx,−1.5E-2\n", -0.015),
     ],
 )
@@ -43,6 +50,8 @@ def test_a_short_row_has_empty_cells(tmp_path):
     "text, message",
     [
         ('a,n\nx,"1,234"\n', "line 2: n is 1,234, where the comma may mark thousands"),
+        ("a;n\nx;0,5\ny;45.000\n", "line 3: n is 45.000, where the point may mark thousands"),
+        ("a;n\nx;1,23,4\n", "line 2: n must be a number"),
         ("title\n\na,n\nx,1\n\ny,many\n", "line 6: n must be a number, got 'many'"),
         ("a,n\nx,y,1\n", "line 2: 3 cells stand under 2 headers"),
         ('n,a\n1,"open\n2,lost\n', "line 2: unexpected end of data"),

@@ -33,7 +33,7 @@ def array_vectors(source: object, array: Any) -> Vectors:
     except (TypeError, ValueError) as error:
         raise InputError(f"{source} must be rows of numbers, all of one length: {error}") from error
     if values.ndim != 2 or not values.size or values.dtype.kind not in "fiub":
-        one = " For one example, pass [row]." * (values.ndim == 1)
+        one = " For one example, pass [row]; for one feature, a column." * (values.ndim == 1)
         raise InputError(
             f"{source} must be real numbers of shape [examples, features], got {values.dtype} of "
             f"shape {list(values.shape)}.{one}"

@@ -120,7 +120,7 @@ class VectorInput(Input):
             return given.values[:, np.array(list(found.values()))]
         if width != self.known.count:
             raise InputError(
-                f"The model reads {self.known.count:,} features, but {source} has {width:,}. Give "
+                f"{source} has {width:,} features, but the model reads {self.known.count:,}. Give "
                 "the columns that it was trained on, in the same order."
             )
         return given.values

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +10,11 @@ import numpy as np
 from keras_selcurr.errors import InputError
 from keras_selcurr.tables.table import Layout, place
 
-_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _WORDS = {"": "nan", "true": "1", "false": "0"}
+# 1,234 and 1.234 do not show whether their mark is for thousands or for decimals.
+_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., \u00a0\u202f'’])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+_NAMES = {",": "comma", ".": "point"}
 
 
 def typed_numbers(
@@ -24,21 +27,31 @@ def typed_numbers(
     """`[columns, rows]`. Without `decimal_comma`, a number such as 0,25 has to show it."""
     with contextlib.suppress(ValueError):
         return np.array(list(columns.values()), float).reshape(len(columns), len(lines))
-    commas = [cell.strip() for column in columns.values() for cell in column if "," in cell]
-    decimal_comma = decimal_comma or not all(map(_MAYBE_THOUSANDS.fullmatch, commas))
+    thousands, decimals = _marks_shown(cell for column in columns.values() for cell in column)
+    is_decimal = {
+        ",": decimal_comma or "," in decimals,
+        ".": "." in decimals or "," not in decimals,
+    }
 
     def number(cell: str, name: str, line: int) -> float:
-        digits = cell.replace(",", ".").replace("−", "-").removesuffix("%")
+        digits = _bare(cell)
+        if either := _EITHER.fullmatch(digits):
+            mark = either[1]
+            if mark in thousands - decimals:
+                digits = digits.replace(mark, "")
+            elif mark in thousands or not is_decimal[mark]:
+                raise InputError(
+                    f"{place(source, line)}: {name} is {cell}, where the {_NAMES[mark]} may mark "
+                    f"thousands or decimals. Write {cell.replace(mark, '')} or "
+                    f"{digits.replace(',', '.')}0."
+                )
+        elif grouped := _GROUPED.fullmatch(digits):
+            digits = digits.replace(grouped[1], "")
         try:
-            value = float(_WORDS.get(cell.lower(), digits))
+            value = float(_WORDS.get(cell.lower(), digits.replace(",", ".")))
         except ValueError:
             problem = f"{name} must be a number, got {cell[:40]!r}. {layout.advice(name, cell)}"
             raise InputError(f"{place(source, line)}: {problem}".strip()) from None
-        if "," in cell and not decimal_comma:
-            raise InputError(
-                f"{place(source, line)}: {name} is {cell}, where the comma may mark thousands or "
-                f"decimals. Write {cell.replace(',', '')} or {cell.replace(',', '.')}."
-            )
         return value / 100 if cell.endswith("%") else value
 
     return np.array(
@@ -47,3 +60,19 @@ def typed_numbers(
             for name, column in columns.items()
         ]
     )
+
+
+def _bare(cell: str) -> str:
+    return cell.replace("−", "-").removesuffix("%").strip()
+
+
+def _marks_shown(cells: Iterable[str]) -> tuple[set[str], set[str]]:
+    """The marks that some cell plainly uses for thousands, and those that one uses for decimals."""
+    thousands, decimals = set(), set()
+    for cell in (_bare(cell.strip()) for cell in set(cells)):
+        if not _EITHER.fullmatch(cell):
+            if grouped := _GROUPED.fullmatch(cell):
+                thousands.add(grouped[1])
+                cell = cell.replace(grouped[1], "")
+            decimals.update(re.findall(r"\d([.,])\d", cell))
+    return thousands, decimals

@@ -1,3 +1,4 @@
+import zipfile
 from math import log
 
 import keras
@@ -133,3 +134,26 @@ def test_the_guided_loss_by_hand(selecting, main):
     taught = float(loss(columns(labels, np.array([1, 1]), selecting), outputs))
     assert taught == pytest.approx(main - np.log(3 / 4) - np.log(1 / 4))
     assert float(loss(columns(labels, UNKNOWN, selecting), outputs)) == pytest.approx(main)
+
+
+def test_a_model_that_names_the_modules_of_777e5f5_still_loads(tmp_path):
+    model = keras_selcurr.selective_net(
+        keras.Sequential([keras.Input((2,)), keras.layers.Dense(3)]), 2
+    )
+    model.compile("sgd", {"selective": SelectiveLoss(0.7), "auxiliary": ConfidenceAwareLoss(0.1)})
+    model.save(tmp_path / "new.keras")
+    with (
+        zipfile.ZipFile(tmp_path / "new.keras") as new,
+        zipfile.ZipFile(tmp_path / "old.keras", "w") as old,
+    ):
+        config = new.read("config.json").decode()
+        for now, then in (
+            ("selective_net", "models.selective_net"),
+            ("selective", "losses.selective"),
+            ("cross_entropy", "losses.confidence_aware"),
+        ):
+            assert f'"keras_selcurr.objectives.{now}"' in config
+            config = config.replace(f'"keras_selcurr.objectives.{now}"', f'"keras_selcurr.{then}"')
+        for name in new.namelist():
+            old.writestr(name, config if name == "config.json" else new.read(name))
+    assert keras_selcurr.load_model(tmp_path / "old.keras").loss["selective"].coverage == 0.7
