@@ -1,10 +1,19 @@
-"""Settings that TensorFlow reads once, when it is imported."""
+"""Settings of the process that must be made before TensorFlow is imported."""
 
+import gc
 import importlib
 import logging
 import os
 import platform
 import sys
+
+
+def collect_garbage_rarely() -> None:
+    """Spare Python from searching TensorFlow's long-lived objects for cycles again and again.
+
+    This is for the commands, which own their process. The library leaves the collector alone.
+    """
+    gc.set_threshold(100_000)
 
 
 def choose_kernels() -> None:

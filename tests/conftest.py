@@ -13,8 +13,9 @@ import hypothesis  # noqa: E402
 import pytest  # noqa: E402
 
 import keras_selcurr  # noqa: E402
-from keras_selcurr.environment import start_tensorflow  # noqa: E402
+from keras_selcurr.environment import collect_garbage_rarely, start_tensorflow  # noqa: E402
 
+collect_garbage_rarely()
 start_tensorflow()
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60)
 hypothesis.settings.load_profile("quick")

@@ -16,6 +16,7 @@ from keras_selcurr.cli import (
     sweep,
     train,
 )
+from keras_selcurr.environment import collect_garbage_rarely
 from keras_selcurr.errors import SelcurrError, Stopped, out_of_memory
 from keras_selcurr.signals import on_stop, stop_now
 
@@ -52,6 +53,7 @@ def main() -> None:
     \b
     Try it:  selcurr-keras train --data digits --out runs/digits
     """
+    collect_garbage_rarely()
 
 
 for _module in (
