@@ -1,6 +1,6 @@
 """A run that is damaged, changing or being replaced.
 
-SELCURR_THOROUGH=1 tries every command on every kind of damage, which takes about an hour.
+SELCURR_THOROUGH=1 tries every command on every kind of damage.
 """
 
 import errno
