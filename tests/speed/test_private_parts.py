@@ -77,6 +77,12 @@ def test_the_whole_pipeline_runs_without_the_optional_ones(tmp_path, monkeypatch
         "training.optimizer": "adamw",
         "training.learning_rate": 0.003,
     }
-    run = keras_selcurr.train(data="digits", out=tmp_path / "run", epochs=2, settings=settings)
+    run = keras_selcurr.train(data="digits", out=tmp_path / "run", epochs=3, settings=settings)
     x, y = digit_images()
-    assert (run.predict(x[:200]).label.astype(int) == y[:200]).mean() > 0.7
+    decisions = run.predict(x)
+    right = decisions.label.astype(int) == y
+    assert decisions.accept.mean() > 0.7
+    assert right[decisions.accept].mean() > 0.98
+    # g may reject one whole class, which f then never learns (docs/methods.md).
+    least_accepted = min(range(10), key=lambda digit: decisions.accept[y == digit].mean())
+    assert right[y != least_accepted].mean() > 0.9
