@@ -1,5 +1,4 @@
-# For text: selcurr-keras train configs/recommended-text.yaml --data tickets.csv --out runs/tickets
-# For a quicker and rougher run, add: --set model.frozen=true
+# For texts, if you fine-tune. Try train with no config first. As a flag: --fine-tune
 # docs/results.md has the evidence.
 method: plain
 body: minilm

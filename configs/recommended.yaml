@@ -1,5 +1,5 @@
-# For images: selcurr-keras train configs/recommended.yaml --data photos/ --out runs/photos
-# With few or noisy labels on photographs, also try: --body resnet18 --set model.frozen=true
+# For images, if you train from scratch. Where pretrained weights may be used, train needs no config
+# and is far more accurate. As flags: --body fast --method plain --set inference.flips=true
 # docs/results.md has the evidence, and the parts that did not pay.
 method: plain
 body: fast

@@ -140,12 +140,16 @@ def train(
     settings: Mapping[str, Any] | None = None,
     resume: bool = False,
     overwrite: bool = False,
+    label_column: str | None = None,
+    effort: str | None = None,
+    fine_tune: bool | None = None,
 ) -> Run:
     """Train, calibrate, evaluate and export, as `selcurr-keras train` does.
 
     The arguments are that command's flags, and `settings` is its `--set`, for example
-    `{"training.learning_rate": 0.01}`. `data` and `test_data` may also be in memory: a pandas
-    data frame with a table's columns, or a pair `(x, y)` of pictures, texts or rows of numbers.
+    `{"training.learning_rate": 0.01}`. `fine_tune=False` is `--frozen`. `data` and `test_data` may
+    also be in memory: a pandas data frame with a table's columns, or a pair `(x, y)` of pictures,
+    texts or rows of numbers.
 
     Raises:
         InputError: A setting or the data is wrong. Nothing has been trained.
@@ -168,6 +172,9 @@ def train(
         "epochs": epochs,
         "batch_size": batch_size,
         "seed": seed,
+        "label_column": label_column,
+        "effort": effort,
+        "model.frozen": None if fine_tune is None else not fine_tune,
     }
     file = None if config is None else Path(config)
     run = start_training(

@@ -45,13 +45,25 @@ def easiest_first(
     return order[np.argsort(place_in_class(labels[order]), kind="stable")]
 
 
+def rank_in_class(labels: np.ndarray) -> np.ndarray:
+    """How many earlier rows have each row's class."""
+    sizes = np.unique(labels, return_counts=True)[1]
+    rank = np.empty(len(labels), int)
+    starts = np.repeat(np.cumsum(sizes) - sizes, sizes)
+    rank[np.argsort(labels, kind="stable")] = np.arange(len(labels)) - starts
+    return rank
+
+
 def place_in_class(labels: np.ndarray) -> np.ndarray:
     """Each row's position among the rows of its class, from just above 0 to just below 1."""
     _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    by_class = np.argsort(classes, kind="stable")
-    rank = np.empty(len(labels))
-    rank[by_class] = np.arange(len(labels)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return (rank + 0.5) / sizes[classes]
+    return (rank_in_class(classes) + 0.5) / sizes[classes]
+
+
+def balancing_weights(labels: np.ndarray, classes: int = 0) -> np.ndarray:
+    """For each class, the weight of an example with which all classes count the same."""
+    sizes = np.bincount(labels, minlength=classes)
+    return sizes.mean() / np.maximum(sizes, 1)
 
 
 def concatenated(batches: Iterable[Mapping[str, Any]]) -> dict[str, np.ndarray]:

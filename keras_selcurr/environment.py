@@ -6,6 +6,21 @@ import logging
 import os
 import platform
 import sys
+from pathlib import Path
+
+# NVIDIA's driver on Linux, and under WSL.
+_DRIVER_FILES = (Path("/dev/nvidiactl"), Path("/usr/lib/wsl/lib/libcuda.so"))
+
+
+def may_have_gpu() -> bool:
+    """As far as can be told without TensorFlow."""
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return not hidden and any(file.exists() for file in _DRIVER_FILES)
+
+
+def cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def collect_garbage_rarely() -> None:

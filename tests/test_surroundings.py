@@ -8,14 +8,14 @@ import tensorflow as tf
 
 from keras_selcurr import InputError
 from keras_selcurr.environment import start_tensorflow
-from keras_selcurr.models.pretrained import loading
+from keras_selcurr.models.presets import loading
 from keras_selcurr.training import devices
 from tests.helpers import TINY, cli
 
 
 @pytest.mark.parametrize("visible, warned", [("0", True), ("", False), ("-1", False)])
 def test_a_gpu_that_did_not_load_is_named(tmp_path, monkeypatch, capsys, visible, warned):
-    monkeypatch.setattr(devices, "_DRIVER_FILES", [tmp_path])
+    monkeypatch.setattr("keras_selcurr.environment._DRIVER_FILES", [tmp_path])
     monkeypatch.setattr(tf.config, "list_physical_devices", lambda _: [])
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     devices.warn_of_unused_gpu()

@@ -7,10 +7,10 @@ import numpy as np
 WORDS = ["good", "bad", "the", "film", "was", "very", "and", "plot"]
 
 
-def write_preset(folder):
+def write_preset(folder, layers=1):
     vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
     keras.utils.set_random_seed(0)
-    keras_hub.models.BertBackbone(len(vocabulary), 1, 2, 32, 32, dropout=0).save_to_preset(
+    keras_hub.models.BertBackbone(len(vocabulary), layers, 2, 32, 32, dropout=0).save_to_preset(
         str(folder)
     )
     keras_hub.tokenizers.BertTokenizer(vocabulary, lowercase=True).save_to_preset(str(folder))

@@ -13,7 +13,14 @@ from keras_selcurr.config.presets import METHODS
 @click.option("--data", metavar="SOURCE", help=shared.SOURCES)
 @click.option("--out", required=True, type=shared.PATH, metavar="RUN", help="The run's folder.")
 @click.option("--test-data", metavar="SOURCE", help="A second source, all of it the test split.")
-@click.option("--method", help=f"{', '.join(METHODS)}.  [default: curriculum]")
+@click.option("--label-column", metavar="NAME", help="Of a table.  [default: label]")
+@click.option("--effort", help="quick, normal or best: what is left open is chosen for that.")
+@click.option(
+    "--fine-tune/--frozen",
+    default=None,
+    help="Train a pretrained body too, or only the heads on its cached features.",
+)
+@click.option("--method", help=f"auto, {', '.join(METHODS)}.  [default: auto]")
 @click.option(
     "--body",
     help=f"{', '.join([*BUILT_IN, *PRETRAINED])}, "
@@ -35,6 +42,7 @@ def command(
     assignments: tuple[str, ...],
     resume: bool,
     overwrite: bool,
+    fine_tune: bool | None,
     **flags: Any,
 ) -> None:
     """Train, calibrate, evaluate and export a selective classifier."""
@@ -44,6 +52,7 @@ def command(
 
     advice = "with --resume in place of --overwrite" if overwrite else "with --resume"
     shared.on_interruption(f"To go on, run the same command {advice}.")
+    flags["model.frozen"] = None if fine_tune is None else not fine_tune
     start_training(config, flags, parse_assignments(assignments), out, resume, overwrite)
     if cluster().is_chief:
         shared.echo_finished(out)

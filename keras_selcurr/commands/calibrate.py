@@ -9,7 +9,7 @@ from keras_selcurr.commands.new_data import name_of, read_unseen
 from keras_selcurr.commands.opening import open_model
 from keras_selcurr.commands.results import publish
 from keras_selcurr.errors import InputError, NotCertifiedError
-from keras_selcurr.pipeline.calibrate import lopsided, predicted, spending
+from keras_selcurr.pipeline.calibrate import lopsided, predicted, selector_for, spending
 from keras_selcurr.pipeline.given import calibration_result
 from keras_selcurr.pipeline.result import Result
 from keras_selcurr.progress import say, warn
@@ -69,9 +69,9 @@ def calibrate_run(
 
 
 def _selector(run: RunFolder, wanted: str, validation: Predictions | None, source: object) -> str:
-    """Only the run's own validation split may choose it."""
+    """Only the run's own validation split, or its out-of-fold predictions, may choose it."""
     if validation is not None:
-        return validation.by(wanted).selector
+        return selector_for(wanted, validation, run.out_of_fold() if wanted == AUTO else None)
     if source is None or wanted == AUTO:
         raise InputError(
             f"{run.path} was imported without data, so it has no validation predictions. Give "

@@ -9,6 +9,8 @@ from keras_selcurr.commands.opening import loaded, open_model
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError, suggestion
 from keras_selcurr.export import FORMATS, SAVED_MODEL, write_export
+from keras_selcurr.progress import say
+from keras_selcurr.report.text import held_examples
 from keras_selcurr.runs.folder import RunFolder
 
 
@@ -22,6 +24,8 @@ def export_run(
     if format not in FORMATS:
         raise InputError(f"There is no export format {format}. {suggestion(format, FORMATS)}")
     target = _target(run.saved_model, out, version)
+    if run.solved_file.exists() and (notice := held_examples(run.config(), run.facts())):
+        say(f"Note: {notice}")
     if format == SAVED_MODEL:
         _copy_saved_model(run, target.resolve())
         return target

@@ -13,6 +13,7 @@ from keras_selcurr.pipeline.train import Learner, learn
 from keras_selcurr.progress import say
 from keras_selcurr.runs.difficulty_file import write_difficulty
 from keras_selcurr.runs.folder import RunFolder
+from keras_selcurr.runs.predictions_file import write_predictions
 from keras_selcurr.runs.store import Store
 from keras_selcurr.training import workers
 
@@ -20,7 +21,7 @@ _CHECKPOINT = "checkpoint.npz"
 
 
 def fit_into(run: RunFolder, learner: Learner, shared: Store | None) -> None:
-    """Write the difficulty, the history, the cost and, last, the model."""
+    """Write the difficulty, the history, the cost, what a solved head adds and, last, the model."""
     workers.copy_stages(run.stages)
     learnt = learn(
         learner, shared or Store(run.stages), run.stages / _CHECKPOINT, run.write_history
@@ -32,6 +33,9 @@ def fit_into(run: RunFolder, learner: Learner, shared: Store | None) -> None:
     run.write_history(learnt.history)
     cost = {"scoring_seconds": learnt.scores.seconds, "fitting_seconds": learnt.seconds}
     files.write_text(run.cost_file, files.to_json(cost))
+    if learnt.out_of_fold:
+        write_predictions(run.out_of_fold_file, learnt.out_of_fold)
+        files.write_text(run.solved_file, files.to_json(learnt.chosen))
     learnt.network.reader.save(run)
     with files.atomic(run.model_file) as file:
         learnt.network.classifier.save(file)
@@ -59,6 +63,8 @@ def copy_fit(twin: RunFolder, run: RunFolder) -> None:
         twin.history_file,
         twin.difficulty_file,
         twin.cost_file,
+        twin.out_of_fold_file,
+        twin.solved_file,
         twin.tokenizer,
         twin.model_file,
     )

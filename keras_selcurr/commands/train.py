@@ -5,12 +5,13 @@ TensorFlow is imported only once there is work for it, so that a slip is answere
 
 import contextlib
 import dataclasses
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from keras_selcurr import files
+from keras_selcurr import files, forecast
 from keras_selcurr.commands.opening import StoredNetwork
 from keras_selcurr.commands.results import provenance, publish_first
 from keras_selcurr.commands.resuming import agree, resumable
@@ -21,11 +22,17 @@ from keras_selcurr.data.job import Job
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError, NotCertifiedError
 from keras_selcurr.inputs import input_of
+from keras_selcurr.names import plain
+from keras_selcurr.pipeline.choosing import advice
 from keras_selcurr.pipeline.prepare import Begun, Datasets, Sources, prepare
 from keras_selcurr.progress import say
-from keras_selcurr.report.text import describe_plan
+from keras_selcurr.report.text import describe_plan, held_examples
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.runs.store import Store
+from keras_selcurr.selection.selectors import AUTO
+
+if TYPE_CHECKING:
+    from keras_selcurr.predictors.network import Network
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,10 @@ def start_training(
     if resume and file is None and (begun := run.to_resume()):
         begun.config()  # names the file if it is damaged
         file = begun.config_file
+        if plain(str(flags.get("method"))) == AUTO:  # it has been chosen
+            flags = {**flags, "method": None}
+    elif file is None and flags.get("method") is None:  # a file's default stays `curriculum`
+        flags = {**flags, "method": AUTO}
     config, is_chief = load_config(file, flags, settings), cluster().is_chief
     if is_chief:
         run.check_writable(replace=resume or overwrite)
@@ -78,7 +89,7 @@ def train_run(
     sweep: SweepPart | None = None,
 ) -> None:
     """Each stage stores its result, and is passed over when that is there."""
-    begun = run.to_resume() if resume else None
+    began, begun = time.monotonic(), run.to_resume() if resume else None
     is_fitted = begun is not None and begun.model_file.exists()
     known = Begun(begun.facts().classes, is_fitted) if begun else None
     job = prepare(config, sources, known, sweep.loaded if sweep else None)
@@ -92,6 +103,7 @@ def train_run(
     import keras
 
     from keras_selcurr.commands.fitting import copy_fit, fit_into, fitted_twin
+    from keras_selcurr.pipeline.estimating import expected
     from keras_selcurr.pipeline.train import Learner
 
     twin = fitted_twin(job, sweep.twins) if sweep and not is_fitted else None
@@ -105,12 +117,16 @@ def train_run(
         target = begun or run.begin(job.config, job.facts)
         _announce(job)
         if learner:
-            fit_into(target, learner, sweep.store if sweep else None)
+            with forecast.following(expected(learner, began, advice(config, job))):
+                fit_into(target, learner, sweep.store if sweep else None)
+                forecast.tell()
         elif twin:
             copy_fit(twin, target)
+        # Solving leaves the body as it was loaded, and its graph is built already.
+        solved = learner.network if learner and job.config.objective.traits.is_solved else None
         del learner
         files.remove(target.stages)
-        _finish(target, job, sweep)
+        _finish(target, job, sweep, solved)
 
 
 def _among_workers() -> contextlib.AbstractContextManager[None]:
@@ -127,15 +143,17 @@ def _announce(job: Job) -> None:
 
     devices.warn_of_unused_gpu()
     say(describe_plan(job.config, job.facts, input_of(job.facts).describe(), devices.devices()))
+    if notice := held_examples(job.config, job.facts):
+        say(f"Note: {notice}")
 
 
-def _finish(run: RunFolder, job: Job, sweep: SweepPart | None) -> None:
+def _finish(run: RunFolder, job: Job, sweep: SweepPart | None, solved: "Network | None") -> None:
     """From the stored network, so that a resumed run, and `calibrate`, get the very same one."""
     from keras_selcurr.pipeline.train import finish
     from keras_selcurr.training.fit import speed_of
 
-    network = StoredNetwork(run, job.config.body).network
-    result = finish(job, network, sweep.store if sweep else None)
+    network = solved or StoredNetwork(run, job.config.body).network
+    result = finish(job, network, run.out_of_fold())
     notes = provenance()
     if run.cost_file.exists():  # an imported run was trained elsewhere
         notes["speed"] = dataclasses.asdict(speed_of(job.config, network.reader))

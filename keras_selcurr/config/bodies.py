@@ -17,6 +17,7 @@ BUILT_IN: dict[str, Kind] = {
     "cnn": "image",
     "vgg16": "image",
     "dense": "vector",
+    "identity": "vector",
 }
 # The least height and width that each body's pooling layers leave a pixel of.
 LEAST_SIDE = {"fast": 2, "cnn": 16, "vgg16": 32}
@@ -25,12 +26,20 @@ PRETRAINED: dict[str, tuple[Kind, str]] = {
     "resnet18": ("image", "hf://timm/resnet18.a1_in1k"),
     "resnet34": ("image", "hf://timm/resnet34.a1_in1k"),
     "densenet121": ("image", "hf://timm/densenet121.tv_in1k"),
+    "dinov2": ("image", "hf://facebook/dinov2-small"),
+    "dinov2-base": ("image", "hf://facebook/dinov2-base"),
     "bert": ("text", "hf://google-bert/bert-base-cased"),
     "distilbert": ("text", "hf://distilbert/distilbert-base-uncased"),
     "minilm": ("text", "hf://sentence-transformers/all-MiniLM-L6-v2"),
+    "minilm-l12": ("text", "hf://sentence-transformers/all-MiniLM-L12-v2"),
+    "minilm-multilingual": (
+        "text",
+        "hf://sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    ),
 }
 
 DEFAULT_BODY: dict[Kind, str] = {"image": "small-cnn", "text": "minilm", "vector": "dense"}
+FROZEN_BODY: dict[Kind, str] = {"image": "dinov2", "text": "minilm", "vector": "identity"}
 TRANSFER_BODY: dict[Kind, str] = {"image": "resnet18", "text": "minilm"}
 
 
@@ -50,6 +59,16 @@ def is_preset(body: str) -> bool:
 
 def preset_of(body: str) -> str:
     return PRETRAINED[body][1] if body in PRETRAINED else body
+
+
+def is_dinov2(body: str) -> bool:
+    """It reads squares of any size, where other vision transformers have one size."""
+    settings = Path(body, "config.json")
+    is_folder = not is_named(body) and settings.is_file()
+    return (
+        is_preset(body)
+        and b"dinov2" in (settings.read_bytes() if is_folder else body.encode()).lower()
+    )
 
 
 def check_name(body: str) -> None:

@@ -27,6 +27,7 @@ KEYS = list(Config().flat())
 _SHORT_KEYS = {
     "data": "data.source",
     "test_data": "data.test_source",
+    "label_column": "data.label_column",
     "objective": "objective.kind",
     "smoothing": "smoothing.kind",
     "difficulty": "difficulty.kind",

@@ -12,6 +12,7 @@ class Traits:
     takes_smoothing: bool = True
     can_be_taught: bool = False
     aims_at_coverage: bool = False
+    is_solved: bool = False
     warmup: float | None = None
 
 
@@ -20,6 +21,7 @@ _OURS = "keras_selcurr.objectives"
 OBJECTIVES = {
     "cross-entropy": Traits(f"{_OURS}.cross_entropy:CrossEntropy", has_head=False),
     "selective": Traits(f"{_OURS}.selective:Selective", can_be_taught=True, aims_at_coverage=True),
+    "solved": Traits(f"{_OURS}.solved:Solved", takes_smoothing=False, is_solved=True),
     "gamblers": Traits(f"{_OURS}.gamblers:Gamblers", takes_smoothing=False, warmup=1 / 3),
     "self-adaptive": Traits(
         f"{_OURS}.self_adaptive:SelfAdaptive", takes_smoothing=False, warmup=0.5

@@ -35,4 +35,5 @@ METHODS: dict[str, dict[str, Any]] = {
     "hccl-hcls": _method("cross-entropy", HUMAN, "mask", HUMAN),
     "gamblers": _method("gamblers"),
     "sat": _method("self-adaptive"),
+    "solved": _method("solved"),
 }

@@ -70,27 +70,43 @@ _RECIPES = {
         ("resnet18", "resnet34"),
         Recipe("adamw", 3e-3, 64, 5, 200, weight_decay=0.01, shift=0.1, flip=True),
     ),
-    "dense": Recipe("adamw", 5e-3, 64, 20, 600, weight_decay=0.2, dropout=0.2),
-    "minilm": Recipe("adamw", 1e-4, 32, 3, 200, "linear", warmup=0.1, weight_decay=0.01),
+    **dict.fromkeys(
+        ("dense", "identity"), Recipe("adamw", 5e-3, 64, 20, 600, weight_decay=0.2, dropout=0.2)
+    ),
+    **dict.fromkeys(
+        ("minilm", "minilm-l12", "minilm-multilingual"),
+        Recipe("adamw", 1e-4, 32, 3, 200, "linear", warmup=0.1, weight_decay=0.01),
+    ),
 }
 _CUSTOM = Recipe("adamw", 1e-3, 64, 10, 900, weight_decay=0.01, dropout=0)
+# Of a solved head, only the selection head g learns by steps.
+_SOLVED = Recipe("sgd", 0.2, 256, 10, 300, warmup=0, dropout=0)
 _FROZEN = Recipe("adamw", 2e-3, 64, 10, 800, weight_decay=0.05)
+# At the rate that suits a convolutional body, a vision transformer forgets what it knew.
+_DINOV2 = Recipe("adamw", 3e-5, 32, 3, 200, warmup=0.1, weight_decay=0.05, shift=0.1, flip=True)
 _FINE_TUNING = {
     "image": Recipe("adamw", 5e-4, 64, 5, 200, weight_decay=0.05, shift=0.1, flip=True),
     "text": Recipe("adamw", 3e-5, 32, 3, 200, "linear", warmup=0.1, weight_decay=0.01),
 }
 _MOST_EPOCHS = 60
+DINOV2_SIDE = 224
 _LONGEST_SIDE = {False: 64, True: 224}  # by whether the body is pretrained
 
 
 def choose_body(config: Config, kind: Kind) -> str:
-    body = config.body or bodies.DEFAULT_BODY[kind]
+    usual = bodies.FROZEN_BODY if is_frozen(config) else bodies.DEFAULT_BODY
+    body = config.body or usual[kind]
     check_kind(body, bodies.reads(body), kind)
-    if config.model.frozen and not bodies.is_preset(body) and not bodies.is_custom(body):
+    if is_frozen(config) and body in bodies.BUILT_IN and body != "identity":
+        what = "model.frozen" if config.model.frozen else "A solved head"
         raise InputError(
-            f"model.frozen needs a pretrained body, got {body}. {_pretrained_for(kind)}"
+            f"{what} needs a pretrained body, got {body}. Try {bodies.FROZEN_BODY[kind]}."
         )
     return body
+
+
+def is_frozen(config: Config) -> bool:
+    return bool(config.model.frozen) or config.objective.traits.is_solved
 
 
 def _pretrained_for(kind: Kind) -> str:
@@ -107,7 +123,7 @@ def check_kind(body: str, reads: Sequence[Kind], kind: Kind) -> None:
 
 
 def choose_image_shape(
-    settings: Data, body: str, shapes: list[tuple[int, int, int]]
+    settings: Data, body: str, shapes: list[tuple[int, int, int]], min_side: int | None = None
 ) -> tuple[int, int, int]:
     """Height, width and channels, from the settings and a sample of the images' own shapes."""
     least = bodies.LEAST_SIDE.get(body, 1)
@@ -121,6 +137,9 @@ def choose_image_shape(
         return (*settings.image_size, channels)
     sizes = sorted({shape[:2] for shape in shapes})
     typical = sorted(max(shape[:2]) for shape in shapes)[len(shapes) // 2]
+    if bodies.is_dinov2(body):
+        side = min(typical, min_side or DINOV2_SIDE)
+        return side, side, channels
     height, width = sizes[0] if len(sizes) == 1 else (typical, typical)
     scale = min(1, _LONGEST_SIDE[bodies.is_preset(body)] / max(height, width))
     return max(least, round(height * scale)), max(least, round(width * scale)), channels
@@ -131,7 +150,8 @@ def apply_recipe(
 ) -> Resolved:
     """Fill in every setting that the user left open."""
     body = choose_body(config, kind)
-    recipe = _recipe(body, kind, config.model.frozen)
+    is_solved = config.objective.traits.is_solved
+    recipe = _SOLVED if is_solved else _recipe(body, kind, is_frozen(config))
     batch_size = config.batch_size or max(2, min(recipe.batch_size, examples))
     per_epoch = math.ceil(examples / batch_size)
     enough = min(_MOST_EPOCHS, math.ceil(recipe.min_steps / per_epoch))
@@ -145,8 +165,9 @@ def apply_recipe(
         "batch_size": batch_size,
         "data.image_size": shape and shape[:2],
         "data.channels": shape and shape[2],
-        # ImageNet bodies shrink their input 32 times; frozen, they cannot adapt to a small one.
-        "model.min_side": (128 if config.model.frozen else 64) if shape else None,
+        "model.min_side": _min_side(config, body) if shape else None,
+        "model.frozen": is_frozen(config),
+        "model.middle_layer": is_solved and kind == "text",
         "model.dropout": recipe.dropout,
         "model.l2": recipe.l2,
         "objective.reward": min(2.2, 1 + 0.6 * (classes - 1)),
@@ -174,9 +195,18 @@ def apply_recipe(
     return filled
 
 
+def _min_side(config: Config, body: str) -> int:
+    if bodies.is_dinov2(body):
+        return DINOV2_SIDE // 2 if config.data.image_size else DINOV2_SIDE
+    # ImageNet bodies shrink their input 32 times; frozen, they cannot adapt to a small one.
+    return 128 if is_frozen(config) else 64
+
+
 def _recipe(body: str, kind: Kind, frozen: bool) -> Recipe:
     if frozen:
         return _FROZEN
+    if bodies.is_dinov2(body):
+        return _DINOV2
     if bodies.is_custom(body):
         return _CUSTOM
     by_preset = {bodies.preset_of(name): recipe for name, recipe in _RECIPES.items()}
@@ -193,10 +223,11 @@ def _check(config: Resolved, kind: Kind, classes: int) -> None:
             f"objective.reward must be at most the number of classes, {classes}, "
             f"got {config.objective.reward:g}."
         )
-    if config.augmentation.is_on and (kind != "image" or config.model.frozen):
+    on_features = config.model.frozen and not config.objective.traits.is_solved
+    if config.augmentation.is_on and (kind != "image" or on_features):
         raise InputError(
-            "Augmentation needs images and a body that is not frozen. Set augmentation.rotation "
-            "and augmentation.shift to 0, and augmentation.flip to false."
+            "Augmentation needs images and a body that is not frozen, or a solved head. Set "
+            "augmentation.rotation and augmentation.shift to 0, and augmentation.flip to false."
         )
 
 

@@ -8,14 +8,24 @@ from pydantic import Field
 from keras_selcurr.config import schema
 from keras_selcurr.config.schema import BelowOne, Count, Weight
 
+# The exact kernel of so many examples takes 1 GB.
+_MOST_EXACT, _LANDMARKS = 16_000, 6000
+
 
 class ResolvedModel(schema.Model):
+    frozen: bool = False
+    middle_layer: bool = False
     dropout: BelowOne
     l2: Weight
 
 
 class ResolvedObjective(schema.Objective):
     reward: Annotated[float, Field(gt=1)]
+
+    def centres(self, examples: int) -> int:
+        """How many of so many training examples a solved head holds."""
+        usual = examples if examples <= _MOST_EXACT else _LANDMARKS
+        return min(examples, self.landmarks or usual)
 
 
 class ResolvedCurriculum(schema.Curriculum):
@@ -42,6 +52,10 @@ class Resolved(schema.Config):
     objective: ResolvedObjective
     curriculum: ResolvedCurriculum
     training: ResolvedTraining
+
+    def solved_rows(self, examples: int) -> int:
+        """A solved head also learns from one augmented copy of each example."""
+        return examples * (1 + self.augmentation.is_on)
 
     def steps(self, examples: int) -> int:
         return total_steps(examples, self.epochs, self.batch_size, self.training.max_steps)

@@ -71,10 +71,11 @@ class Data(Section):
 
 class Model(Section):
     pretrained: bool = True
-    frozen: bool = False
+    frozen: bool | None = None
     head: Literal["paper", "original"] = "paper"
     min_side: Side | None = None
     max_tokens: Annotated[int, Field(ge=3)] = 128
+    middle_layer: bool | None = None
     dropout: BelowOne | None = None
     l2: Weight | None = None
 
@@ -90,6 +91,9 @@ class Objective(Section):
     momentum: Unit = 0.9
     warmup: BelowOne | None = None
     class_weights: Literal["none", "balanced"] = "none"
+    width: Annotated[float, Field(gt=0)] | None = None
+    ridge: Annotated[float, Field(gt=0)] | None = None
+    landmarks: Annotated[int, Field(ge=2, le=limits.LANDMARKS)] | None = None
 
     @property
     def traits(self) -> Traits:
@@ -172,7 +176,8 @@ class Speed(Section):
 class Config(Section):
     format: Literal[1] = 1
     name: Annotated[str, Field(min_length=1, max_length=100)] | None = None
-    method: Annotated[str, _one_of(METHODS.keys, "a method")] = "curriculum"
+    method: Annotated[str, _one_of(lambda: [AUTO, *METHODS], "a method")] = "curriculum"
+    effort: Literal["quick", "normal", "best"] = "normal"
     body: str | None = None
     coverage: Share = 0.8
     selector: Annotated[str, _one_of(lambda: [AUTO, *SELECTORS], "a selector")] = AUTO
@@ -213,6 +218,16 @@ class Config(Section):
             raise ValueError(
                 "curriculum.delay needs the coverage or the easy-first curriculum, got "
                 f"{self.curriculum.kind}."
+            )
+        if traits.is_solved and (self.model.frozen is False or not self.model.pretrained):
+            raise ValueError(
+                "A solved head needs a frozen, pretrained body. To train the body, choose another "
+                "--method, or leave it out."
+            )
+        if traits.is_solved and (self.curriculum.kind != "none" or self.difficulty.file):
+            raise ValueError(
+                "A solved head sees all examples at once, so it takes no curriculum and no "
+                "difficulty.file. For those on cached features, use --method curriculum --frozen."
             )
         if self.model.frozen and not self.model.pretrained:
             raise ValueError("model.frozen needs model.pretrained: random weights must be trained.")

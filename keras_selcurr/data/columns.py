@@ -40,8 +40,8 @@ def labelled_layout(settings: Data, features: Sequence[str] | None = None) -> La
 
     needs = (
         f"{settings.label_column} or {settings.votes_prefix}CLASS, and {settings.image_column}, "
-        f"{settings.text_column} or columns of numbers (--set data.label_column=NAME, "
-        "data.text_column and data.image_column name other columns)"
+        f"{settings.text_column} or columns of numbers (--label-column NAME, and --set "
+        "data.text_column=NAME or data.image_column=NAME, name other columns)"
     )
     return Layout(needs, is_header, is_numeric, (prefix,), advice)
 

@@ -9,7 +9,7 @@ from keras_selcurr.config.resolved import Resolved
 from keras_selcurr.data.examples import Splits
 from keras_selcurr.runs.difficulty_file import Scores
 from keras_selcurr.runs.facts import Facts
-from keras_selcurr.selection.eligibility import Marks, validation_roles
+from keras_selcurr.selection.eligibility import TUNE_SHARE, Marks, validation_roles
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Dataset:
     facts: Facts
     splits: Splits
     split_seed: int
+    tune_share: float = TUNE_SHARE
 
     @cached_property
     def trained(self) -> Marks:
@@ -28,7 +29,8 @@ class Dataset:
     def validation_rows(self) -> dict[str, np.ndarray]:
         """What is stored beside the validation predictions: their marks and their roles."""
         marks, groups = self.splits.validation.marks(), self.splits.validation.groups
-        return vars(marks) | validation_roles(marks, groups, self.trained, self.split_seed)
+        roles = validation_roles(marks, groups, self.trained, self.split_seed, self.tune_share)
+        return vars(marks) | roles
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """The scores that a config needs, each computed once."""
 
-import dataclasses
+import numpy as np
 
+from keras_selcurr import forecast
+from keras_selcurr.config.bodies import is_dinov2
 from keras_selcurr.config.presets import HUMAN, MODEL
 from keras_selcurr.data.job import Job
 from keras_selcurr.difficulty.mcd import mcd_difficulty
@@ -9,11 +11,12 @@ from keras_selcurr.difficulty.reference import reference_key, reference_outputs
 from keras_selcurr.difficulty.transfer import transfer_difficulty
 from keras_selcurr.inputs import input_of
 from keras_selcurr.predictors.encoder import Encoder
+from keras_selcurr.predictors.frozen import frozen_features
 from keras_selcurr.predictors.network import Network, pretrained_encoder
 from keras_selcurr.runs.difficulty_file import Scores
 from keras_selcurr.runs.store import Store
 from keras_selcurr.training.confidence import human_confidence
-from keras_selcurr.training.inputs import Inputs, frozen_features
+from keras_selcurr.training.inputs import Inputs
 
 
 class Scorer:
@@ -22,19 +25,16 @@ class Scorer:
     def __init__(self, job: Job) -> None:
         config = job.config
         self.job, self.given, self.kind = job, job.given, config.scored_by
-        self._transfer: tuple[Job, Encoder] | None = None
-        if self.kind == "transfer" and config.difficulty.transfer_body:
+        self._transfer: Encoder | None = None
+        if self.kind == "transfer" and (body := config.difficulty.transfer_body):
             frozen = {
-                "body": config.difficulty.transfer_body,
+                "body": body,
                 "model.pretrained": True,
-                "model.min_side": max(config.model.min_side or 0, 128),
+                "model.min_side": max(config.model.min_side or 0, 224 if is_dinov2(body) else 128),
             }
             other = config.updated(frozen)
             reader = input_of(job.facts).fetched(other.body, other.model.max_tokens)
-            self._transfer = (
-                dataclasses.replace(job, config=other),
-                pretrained_encoder(other, reader),
-            )
+            self._transfer = pretrained_encoder(other, reader)
 
     def score(self, network: Network, inputs: Inputs, store: Store) -> Scores:
         job, train = self.job, self.job.splits.train
@@ -56,8 +56,11 @@ class Scorer:
             )
             difficulty = stages[-1]["scores"]
         elif self._transfer:
-            stages.append(frozen_features(*self._transfer, "train", store))
-            difficulty = transfer_difficulty(stages[-1]["features"], train.labels)
+            prepared = self._transfer.reader.prepared(train.inputs)
+            with forecast.following(None):  # this body's speed is not that of the run's
+                (encoded,) = frozen_features(self._transfer, [prepared], "Computing features")
+            stages.append({"seconds": np.array(encoded.seconds)})
+            difficulty = transfer_difficulty(encoded.features, train.labels)
         elif self.kind == "transfer":  # vectors are features already
             difficulty = transfer_difficulty(train.inputs[:], train.labels)
         elif self.kind == HUMAN:

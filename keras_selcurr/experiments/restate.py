@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from keras_selcurr.errors import InputError, NotCertifiedError
 from keras_selcurr.experiments.arms import Trial
+from keras_selcurr.pipeline.calibrate import selector_for
 from keras_selcurr.progress import warn
 from keras_selcurr.runs import held_out
 from keras_selcurr.selection.metrics import evaluate
@@ -36,7 +37,7 @@ def _views(
     for wanted in selectors or [own["selector"]]:
         if wanted not in (AUTO, *validation.scores):
             continue
-        selector = validation.by(wanted).selector
+        selector = selector_for(wanted, validation, trial.run.out_of_fold())
         settings = trial.settings | ({"selector": wanted} if selectors else {})
         for goal in goals or [Rule.restore(own).goal]:
             metrics = dict(own)

@@ -17,13 +17,17 @@ Tensor = Any
 def write(model: SelectiveModel, folder: Path) -> None:
     network = model.predictor
     assert isinstance(network, Network)
-    reader, encode = network.reader, network.encoder.run
+    reader, encode = network.reader.for_export(), network.encoder.run
 
     def labelled(prepared: Tensor) -> dict[str, Tensor]:
         answers = model.answer(network.outputs_of(encode(prepared)))
         return {"label": tf.gather(network.classes, answers.pop("label_index")), **answers}
 
     answer, about = _traced(labelled, *encode.input_signature), model.about() | reader.about()
+    if network.objective.settings.traits.is_solved:
+        about["training_examples_held"] = network.objective.settings.centres(
+            network.objective.examples
+        )
     module = tf.Module()
     # Only the variables that the answer reads: no auxiliary head, and no unused selection head.
     module.weights = list(answer.get_concrete_function().variables)

@@ -1,13 +1,15 @@
 """All that differs between kinds of input."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import numpy as np
+
 from keras_selcurr.config.resolved import ResolvedModel
-from keras_selcurr.config.schema import Data
+from keras_selcurr.config.schema import Config, Data
 from keras_selcurr.data.examples import Examples
 from keras_selcurr.data.listing import Listing
 from keras_selcurr.runs.facts import Facts
@@ -40,7 +42,7 @@ class Input(ABC):
     def check_supported(self) -> None:  # noqa: B027
         """Refuse a platform that cannot read this kind."""
 
-    def measured(self, listing: Listing, settings: Data, body: str) -> Self:
+    def measured(self, listing: Listing, config: Config, body: str) -> Self:
         """With the facts that say how examples are read, such as their size."""
         return self
 
@@ -96,6 +98,12 @@ class Input(ABC):
         """What the body reads, taken by index."""
         return raw
 
+    def batches(
+        self, prepared: Any, rows: np.ndarray, body: "keras.Model"
+    ) -> Iterator[tuple[np.ndarray, float]]:
+        """The rows in batches for inference, each with its work in average examples."""
+        return in_turn(rows, self.batch_size)
+
     def trimmed(self, batch: Any) -> Any:
         return batch
 
@@ -111,6 +119,10 @@ class Input(ABC):
         return body(x)
 
     # The export.
+
+    def for_export(self) -> Self:
+        """Without any trace of the inputs that it has prepared."""
+        return self
 
     @abstractmethod
     def signatures(self, answer: Answer) -> Signatures:
@@ -129,3 +141,8 @@ class Input(ABC):
 
     def _knowing(self, **facts: Any) -> Self:
         return replace(self, facts=self.facts.model_copy(update=facts))
+
+
+def in_turn(rows: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, float]]:
+    for start in range(0, len(rows), size):
+        yield rows[start : start + size], min(size, len(rows) - start)

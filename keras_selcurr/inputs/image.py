@@ -3,9 +3,9 @@
 import base64
 import io
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from PIL import Image
@@ -14,7 +14,7 @@ from keras_selcurr import tables
 from keras_selcurr.config import bodies
 from keras_selcurr.config.recipes import choose_image_shape
 from keras_selcurr.config.resolved import ResolvedModel
-from keras_selcurr.config.schema import Data
+from keras_selcurr.config.schema import Config, Data
 from keras_selcurr.data import cache
 from keras_selcurr.data.examples import Examples
 from keras_selcurr.data.listing import Listing, Shape
@@ -24,13 +24,16 @@ from keras_selcurr.data.sources import unread
 from keras_selcurr.data.table_source import picture_paths
 from keras_selcurr.data.values import check_brightness
 from keras_selcurr.errors import InputError, listed
-from keras_selcurr.inputs.base import Answer, Input, Signatures, Tensor
+from keras_selcurr.inputs.base import Answer, Input, Signatures, Tensor, in_turn
 from keras_selcurr.inputs.columns import in_order, table_column
 from keras_selcurr.progress import warn
 
+if TYPE_CHECKING:
+    import keras
+
 _MEND = "Mend or remove them. To train without, --set data.skip_broken=true."
 _BATCH, _BATCH_VALUES, _CHUNK_BYTES = 128, 2**22, 2**22
-_PREVIEW_SIDE = 96
+_BATCH_PIXELS, _PREVIEW_SIDE = 2**19, 96
 
 
 class ImageInput(Input):
@@ -42,10 +45,11 @@ class ImageInput(Input):
         assert self.facts.image_shape is not None
         return self.facts.image_shape
 
-    def measured(self, listing: Listing, settings: Data, body: str) -> Self:
-        return self._knowing(
-            image_shape=choose_image_shape(settings, body, listing.content.shapes())
+    def measured(self, listing: Listing, config: Config, body: str) -> Self:
+        shape = choose_image_shape(
+            config.data, body, listing.content.shapes(), config.model.min_side
         )
+        return self._knowing(image_shape=shape)
 
     def check_present(self, listing: Listing) -> None:
         refuse_broken(listing.content.missing, _MEND)
@@ -113,6 +117,14 @@ class ImageInput(Input):
     @property
     def batch_size(self) -> int:
         return max(1, min(_BATCH, _BATCH_VALUES // math.prod(self.shape)))
+
+    def batches(
+        self, prepared: Any, rows: np.ndarray, body: "keras.Model"
+    ) -> Iterator[tuple[np.ndarray, float]]:
+        """A pretrained body may enlarge small pictures, and its work goes by their new size."""
+        sides = [layer.height for layer in body.layers if type(layer).__name__ == "Resizing"]
+        side = max(*self.shape, *sides)
+        return in_turn(rows, max(1, min(self.batch_size, _BATCH_PIXELS // side**2)))
 
     def placeholder(self) -> Tensor:
         import keras

@@ -1,7 +1,7 @@
 """Texts, which a body reads as token ids padded with −1."""
 
 import importlib.util
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -25,7 +25,7 @@ from keras_selcurr.runs.folder import RunFolder
 if TYPE_CHECKING:
     import keras
 
-_BATCH, _PREVIEW_CHARACTERS = 32, 240
+_BATCH, _BATCH_TOKENS, _PREVIEW_CHARACTERS = 32, 1536, 240
 
 
 @dataclass(frozen=True)
@@ -100,6 +100,17 @@ class TextInput(Input):
     def prepared(self, raw: Any) -> Any:
         return self.tokenizer.encode(raw)
 
+    def batches(
+        self, prepared: Any, rows: np.ndarray, body: "keras.Model"
+    ) -> Iterator[tuple[np.ndarray, float]]:
+        """Texts of like length, which need no padding. Shuffled, the first few show the speed."""
+        lengths = np.maximum(1, (prepared >= 0).sum(axis=1)[rows])
+        order = np.argsort(lengths, kind="stable")
+        ends = np.flatnonzero(np.diff(np.cumsum(lengths[order]) // _BATCH_TOKENS)) + 1
+        parts, usual = np.split(order, ends) if len(rows) else [], lengths.sum() / max(1, len(rows))
+        for place in np.random.default_rng(0).permutation(len(parts)):
+            yield rows[parts[place]], lengths[parts[place]].sum() / usual
+
     def trimmed(self, batch: Any) -> Any:
         return batch[:, : max(1, (batch >= 0).sum(axis=1).max())]
 
@@ -111,12 +122,15 @@ class TextInput(Input):
     def features(self, x: Tensor, body: str, settings: ResolvedModel) -> Tensor:
         from keras_selcurr.models import pretrained
 
-        return pretrained.text_features(body, x, settings.pretrained, settings.max_tokens)
+        return pretrained.text_features(body, x, settings)
 
     def in_training(self, body: "keras.Model", x: Tensor, tuned_for_cpu: bool) -> Tensor:
         from keras_selcurr.speed.padding import ByLength, TrimPadding
 
         return ByLength(body)(x) if tuned_for_cpu else body(TrimPadding()(x))
+
+    def for_export(self) -> Self:
+        return replace(self, tokenizer=self.tokenizer.unused())
 
     def signatures(self, answer: Answer) -> Signatures:
         import tensorflow as tf

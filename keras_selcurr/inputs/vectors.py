@@ -10,7 +10,7 @@ import numpy as np
 
 from keras_selcurr import files, tables
 from keras_selcurr.config.resolved import ResolvedModel
-from keras_selcurr.config.schema import Data
+from keras_selcurr.config.schema import Config, Data
 from keras_selcurr.data.columns import not_a_number, reserved_columns
 from keras_selcurr.data.examples import Examples, content_hash
 from keras_selcurr.data.listing import Listing, row_names
@@ -35,7 +35,7 @@ class VectorInput(Input):
         assert self.facts.features is not None
         return self.facts.features
 
-    def measured(self, listing: Listing, settings: Data, body: str) -> Self:
+    def measured(self, listing: Listing, config: Config, body: str) -> Self:
         vectors: Vectors = listing.content
         return self._knowing(features=Features(count=vectors.values.shape[1], names=vectors.names))
 

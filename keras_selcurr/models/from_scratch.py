@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from keras import layers
+from keras import layers, ops
 
 from keras_selcurr.models import convolutional
 from keras_selcurr.models.convolutional import l2_penalty
@@ -18,12 +18,21 @@ def dense(x: Tensor, l2: float) -> Tensor:
     return layers.Dense(128, "relu", kernel_regularizer=l2_penalty(l2))(layers.Dropout(0.2)(x))
 
 
+def identity(x: Tensor, l2: float) -> Tensor:
+    """Standardised vectors as they are, and a constant of their usual length.
+
+    A solved head compares directions. Beside the constant, those also tell a vector's length.
+    """
+    return ops.pad(x, [[0, 0], [0, 1]], constant_values=x.shape[-1] ** 0.5)
+
+
 BODIES: dict[str, Callable[[Tensor, float], Tensor]] = {
     "small-cnn": convolutional.small_cnn,
     "fast": convolutional.fast,
     "cnn": convolutional.cnn,
     "vgg16": convolutional.vgg16,
     "dense": dense,
+    "identity": identity,
 }
 
 

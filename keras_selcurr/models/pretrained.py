@@ -1,9 +1,5 @@
 """Bodies from KerasHub, each behind its own preprocessing."""
 
-import contextlib
-import textwrap
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -12,68 +8,85 @@ from keras import layers, ops
 
 from keras_selcurr.config import bodies
 from keras_selcurr.config.recipes import check_kind
-from keras_selcurr.errors import InputError, out_of_memory
+from keras_selcurr.config.schema import Model
+from keras_selcurr.errors import InputError
+from keras_selcurr.models import densenet, dinov2
+from keras_selcurr.models.preprocessing import PIXELS_AS_SHARES, published_preprocessing
+from keras_selcurr.models.presets import loading, published
 
 Tensor = Any
 
-
-@contextlib.contextmanager
-def loading(body: str) -> Iterator[str]:
-    """Yield the body's preset, and turn any failure to fetch it into a clear error."""
-    preset = bodies.preset_of(body)
-    known = keras_hub.models.Backbone.presets
-    if "://" not in preset and preset not in known and not Path(preset).is_dir():
-        raise bodies.unknown(body)
-    try:
-        yield preset
-    except Exception as error:
-        if out_of_memory(error):
-            raise
-        # Hugging Face gives the status first, and tells a gated model from a wrong name later.
-        cause = textwrap.shorten(str(error), 700) or type(error).__name__
-        raise InputError(
-            f"The pretrained body {preset} could not be downloaded or loaded: {cause}\nCheck the "
-            "name and the network, or pass a folder that holds the preset as --body."
-        ) from error
+# KerasHub builds a transformer from its sizes alone, and takes these for granted.
+_ASSUMED = {"hidden_act": "gelu", "activation": "gelu", "position_embedding_type": "absolute"}
+_ENCODERS = ("bert", "distilbert", "roberta", "xlm-roberta", "vit", "deit", "dinov2")
 
 
 def _backbone(body: str, kind: bodies.Kind, pretrained: bool) -> keras.Model:
+    settings = published(body, "config.json") or {}
+    for key, assumed in _ASSUMED.items() if settings.get("model_type") in _ENCODERS else ():
+        if not settings.get(key, assumed).startswith(assumed):
+            raise InputError(
+                f"The body {body} has the {key} {settings[key]}, but KerasHub would run it with "
+                f"{assumed}, and its features would be wrong. Choose another body."
+            )
     with loading(body) as preset:
         backbone = keras_hub.models.Backbone.from_preset(preset, load_weights=pretrained)
     names = set(backbone.input) if isinstance(backbone.input, dict) else set()
     check_kind(body, ["text" if "token_ids" in names else "image"], kind)
     if len(backbone.inputs) > 1 and not names <= {"token_ids", "padding_mask", "segment_ids"}:
         raise InputError(f"A body must read only images or only texts, but {body} needs {names}.")
+    if kind == "text" and "padding_mask" not in names:
+        raise InputError(
+            f"The body {body} cannot be told what is padding, so its answer to a text would depend "
+            "on the other texts in the batch. Choose another body."
+        )
     return backbone
 
 
 def image_features(body: str, x: Tensor, pretrained: bool, min_side: int) -> Tensor:
     """From pixels of 0 to 255, grey or colour."""
     backbone = _backbone(body, "image", pretrained)
-    with loading(body) as preset:
-        converter = keras_hub.layers.ImageConverter.from_preset(preset)
-    size, fixed = tuple(x.shape[1:3]), tuple(backbone.inputs[0].shape[1:3])
+    own = published_preprocessing(body) or (None if pretrained else PIXELS_AS_SHARES)
+    if own is None:
+        raise InputError(
+            f"The body {body} does not say how its pictures were normalised: it has no image "
+            "converter, and no preprocessor_config.json with image_mean and image_std. A guess "
+            "would give wrong features. Add that file to a copy of the preset, or choose another."
+        )
+    size, interpolation = tuple(x.shape[1:3]), "bilinear"
+    if is_dinov2 := isinstance(backbone, keras_hub.models.DINOV2Backbone):
+        side = max(*size, min_side) if bodies.is_dinov2(body) else own.side
+        backbone, interpolation = dinov2.at_side(backbone, side), "bicubic"
+    fixed = tuple(backbone.inputs[0].shape[1:3])
     enlarged = tuple(round(side * max(1, min_side / max(size))) for side in size)
     wanted = fixed if all(fixed) else enlarged
     if wanted != size:
-        x = layers.Resizing(*wanted)(x)
+        x = layers.Resizing(*wanted, interpolation)(x)
     if x.shape[-1] == 1:
         x = layers.Concatenate()([x, x, x])
-    scale, offset = getattr(converter, "scale", 1 / 255), getattr(converter, "offset", None)
-    x = layers.Rescaling(1.0 if scale is None else scale, 0.0 if offset is None else offset)(x)
-    x = backbone(keras.tree.pack_sequence_as(backbone.input, [x]))
+    x = layers.Rescaling(own.scale, own.offset)(x)
+    is_timm = "architecture" in (published(body, "config.json") or {})
+    if is_timm and isinstance(backbone, keras_hub.models.DenseNetBackbone):
+        x = densenet.as_in_pytorch(backbone, x)
+    else:
+        x = backbone(keras.tree.pack_sequence_as(backbone.input, [x]))
     if isinstance(x, dict):
         raise InputError(f"A body must give one feature map, but {body} gives {sorted(x)}.")
+    if is_dinov2:
+        return dinov2.pooled(x, backbone)
     pooling = {4: layers.GlobalAveragePooling2D, 3: layers.GlobalAveragePooling1D}
     return pooling[len(x.shape)]()(x) if len(x.shape) > 2 else x
 
 
-def text_features(body: str, tokens: Tensor, pretrained: bool, max_tokens: int) -> Tensor:
-    """The mean of the last layer over a text's tokens. Padding is any negative id."""
-    backbone = _backbone(body, "text", pretrained)
-    most = getattr(backbone, "max_sequence_length", max_tokens)
-    if max_tokens > most:
-        raise InputError(f"model.max_tokens may be {most} for {body}, got {max_tokens}.")
+def text_features(body: str, tokens: Tensor, settings: Model) -> Tensor:
+    """The mean of the last layer over a text's tokens. Padding is any negative id.
+
+    With `middle_layer`, that of the middle layer follows it, and each has length 1.
+    """
+    backbone = _backbone(body, "text", settings.pretrained)
+    most = getattr(backbone, "max_sequence_length", settings.max_tokens)
+    if settings.max_tokens > most:
+        raise InputError(f"model.max_tokens may be {most} for {body}, got {settings.max_tokens}.")
     if hasattr(backbone, "pooled_dense"):
         backbone.pooled_dense.trainable = False  # unused here, so it would get no gradient
     real = ops.cast(ops.greater_equal(tokens, 0), "int32")
@@ -82,7 +95,17 @@ def text_features(body: str, tokens: Tensor, pretrained: bool, max_tokens: int) 
         "padding_mask": real,
         "segment_ids": ops.zeros_like(tokens),
     }
-    x = backbone({name: inputs[name] for name in backbone.input})
-    x = x["sequence_output"] if isinstance(x, dict) else x
     weights = ops.expand_dims(ops.cast(real, "float32"), -1)
-    return ops.sum(x * weights, axis=1) / ops.maximum(ops.sum(weights, axis=1), 1.0)
+
+    def mean(x: Tensor) -> Tensor:
+        return ops.sum(x * weights, axis=1) / ops.maximum(ops.sum(weights, axis=1), 1.0)
+
+    def last(x: Tensor) -> Tensor:
+        return x["sequence_output"] if isinstance(x, dict) else x
+
+    given = {name: inputs[name] for name in backbone.input}
+    blocks = getattr(backbone, "transformer_layers", [])
+    if not settings.middle_layer or len(blocks) < 2:
+        return mean(last(backbone(given)))
+    both = keras.Model(backbone.input, [last(backbone.output), blocks[len(blocks) // 2 - 1].output])
+    return layers.Concatenate()([layers.UnitNormalization()(mean(x)) for x in both(given)])

@@ -1,5 +1,6 @@
 """From strings to token ids, as TensorFlow operations that training and the export share."""
 
+import tempfile
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,10 +11,12 @@ import tensorflow as tf
 import tensorflow_text
 
 from keras_selcurr import files
-from keras_selcurr.models.pretrained import loading
+from keras_selcurr.models.presets import loading, preset_file
 
 PADDING = -1
 _CHUNK = 1024
+# Otherwise a byte-pair tokenizer also builds a twin with `tokenizers`, which fails from its 1.0 on.
+_IN_TENSORFLOW = {"_allow_python_workflow": False}
 
 
 class Tokenizer(tf.Module):
@@ -31,11 +34,19 @@ class Tokenizer(tf.Module):
     @classmethod
     def of_body(cls, body: str, max_tokens: int) -> Self:
         with loading(body) as preset:
-            return cls(keras_hub.tokenizers.Tokenizer.from_preset(preset), max_tokens)
+            try:
+                pieces = keras_hub.tokenizers.Tokenizer.from_preset(preset, **_IN_TENSORFLOW)
+            except FileNotFoundError:
+                # A multilingual BERT can have XLM-R's vocabulary in place of a vocab.txt.
+                if not (proto := preset_file(preset, "sentencepiece.bpe.model")):
+                    raise
+                pieces = keras_hub.tokenizers.XLMRobertaTokenizer(proto, **_IN_TENSORFLOW)
+            return cls(pieces, max_tokens)
 
     @classmethod
     def load(cls, folder: Path, max_tokens: int) -> Self:
         stored = files.read_json(folder / "tokenizer.json")
+        stored["config"] |= _IN_TENSORFLOW
         pieces = keras.saving.deserialize_keras_object(stored, safe_mode=True)
         pieces.load_assets(str(folder))
         return cls(pieces, max_tokens)
@@ -43,6 +54,14 @@ class Tokenizer(tf.Module):
     def save(self, folder: Path) -> None:
         files.write_text(folder / "tokenizer.json", self._as_given)
         self.pieces.save_assets(str(folder))
+
+    def unused(self) -> Self:
+        """A byte-pair tokenizer remembers every word that it has seen, and an export must not."""
+        if not isinstance(self.pieces, keras_hub.tokenizers.BytePairTokenizer):
+            return self
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(Path(folder))
+            return self.load(Path(folder), self.max_tokens)
 
     def _normalised(self, texts: Any) -> Any:
         # KerasHub keeps accents, folds case where BERT lowers it (ß becomes ss), and knows only

@@ -1,7 +1,6 @@
 """What an objective is."""
 
 import pkgutil
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +11,7 @@ from keras import layers, ops
 
 from keras_selcurr.config.resolved import ResolvedObjective
 from keras_selcurr.objectives.replicas import Tensor
+from keras_selcurr.selection.outputs import Outputs
 
 # In place of an example's index, and of whether it is easy, for held-out examples.
 NOT_TRAINING = UNKNOWN = -1
@@ -38,13 +38,17 @@ class Labels:
 
 
 @dataclass(frozen=True)
-class Objective(ABC):
-    """By default it has one head, with a logit for each class. `delay` is the curriculum's."""
+class Objective:
+    """By default it has one head, with a logit for each class.
+
+    `delay` is the curriculum's, and `examples` counts those that a solved head is made of.
+    """
 
     settings: ResolvedObjective
     classes: int
     coverage: float
     delay: float = 0
+    examples: int = 0
 
     @property
     def plain_share(self) -> float:
@@ -55,12 +59,21 @@ class Objective(ABC):
         """The outputs by name. A layer named `prediction` must give the classes' logits first."""
         return {"prediction": layers.Dense(self.classes, name="prediction")(features)}
 
-    @abstractmethod
     def losses(self, smoothing: np.ndarray, examples: int) -> Losses:
         """`smoothing` has a value for each class, and `examples` is the training split's size."""
+        raise TypeError(f"The {self.settings.kind} objective has no loss to descend.")
 
     def targets(self, labels: Labels) -> dict[str, np.ndarray]:
         return {"prediction": columns(labels.classes)}
+
+    def outputs(self, heads: keras.Model) -> Callable[[Tensor], Outputs]:
+        """From a batch of features to all that selectors read."""
+        select = self.selection(heads)
+
+        def logits(features: Tensor) -> Tensor:
+            return heads.get_layer("prediction")(features)[..., : self.classes]
+
+        return lambda features: Outputs(logits(features), features, logits, select, ops)
 
     def selection(self, heads: keras.Model) -> Callable[[Tensor], Tensor] | None:
         """From features to the score of the selector `head`, if the heads give one."""
@@ -75,9 +88,9 @@ class Objective(ABC):
 
 
 def build_objective(
-    settings: ResolvedObjective, classes: int, coverage: float, delay: float = 0
+    settings: ResolvedObjective, classes: int, coverage: float, delay: float = 0, examples: int = 0
 ) -> Objective:
-    return pkgutil.resolve_name(settings.traits.place)(settings, classes, coverage, delay)
+    return pkgutil.resolve_name(settings.traits.place)(settings, classes, coverage, delay, examples)
 
 
 def columns(*values: Any) -> np.ndarray:

@@ -10,26 +10,31 @@ from keras_selcurr.progress import warn
 from keras_selcurr.selection.eligibility import Marks, Rows, calibration_roles
 from keras_selcurr.selection.metrics import Metrics, coverage_drifted
 from keras_selcurr.selection.model import SelectiveModel
-from keras_selcurr.selection.outputs import Outputs, Predictor, joined
+from keras_selcurr.selection.outputs import Outputs, joined
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.rules.rule import Goal
+from keras_selcurr.selection.selectors import AUTO
 
 # A sample is lopsided if it has less than this part of the accepted, or abstained, share expected.
 _LOPSIDED = 0.15
 
 
 def validated(
-    predictor: Predictor,
+    model: SelectiveModel,
     batches: Sequence[Outputs],
     labels: np.ndarray,
     roles: Rows,
     scale: bool = True,
 ) -> tuple[SelectiveModel, Predictions]:
-    """A model that is tuned on the `tune` rows of its own validation split, and its predictions."""
-    model, tune = SelectiveModel(predictor), roles["tune"]
-    if tune.any():
+    """The model, tuned on any `tune` rows of its own validation split, and its predictions."""
+    if (tune := roles["tune"]).any():
         model = model.tuned(joined(batches, tune), labels[tune], scale)
     return model, model.predictions(batches, labels).with_rows(**roles)
+
+
+def selector_for(wanted: str, validation: Predictions, out_of_fold: Predictions | None) -> str:
+    """What `auto` comes to, on predictions that never certify. Another name must have a score."""
+    return (out_of_fold if out_of_fold and wanted == AUTO else validation).by(wanted).selector
 
 
 def first_rule(

@@ -78,9 +78,10 @@ def _check_certifiable(have: int, config: Config) -> None:
     need = examples_needed(config.max_risk, config.delta)
     if have < need:
         least = np.ceil(1000 * (1 - config.delta ** (1 / max(have, 1)))) / 1000
+        part = "" if config.objective.traits.is_solved else "two thirds of it, "
         raise InputError(
             f"A risk of {100 * config.max_risk:g}% takes at least {need:,} certifying examples "
-            f"even with no error, and validation has {have:,} (two thirds of it, one of each "
+            f"even with no error, and validation has {have:,} ({part}one of each "
             "group, and no copies of other examples). Raise data.validation_share and "
             f"data.max_validation, add data, or ask for --max-risk {least:g} or more."
         )

@@ -12,6 +12,7 @@ from keras_selcurr.pipeline.calibrate import first_rule, validated
 from keras_selcurr.pipeline.result import Result
 from keras_selcurr.predictors.estimator import Estimator
 from keras_selcurr.selection.eligibility import TUNE_SHARE, validation_roles
+from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.selection.selectors import needs_labels
 
 
@@ -35,6 +36,7 @@ def around_estimator(
     )
     predictor = Estimator(fitted)
     outputs = predictor.outputs(_safe_indexing(x, np.flatnonzero(held)), "Validating")
-    model, validation = validated(predictor, outputs, predictor.places(y[held]), roles, scale=False)
+    labels = predictor.places(y[held])
+    model, validation = validated(SelectiveModel(predictor), outputs, labels, roles, scale=False)
     model, refusal = first_rule(model, validation, config.selector, config.goal)
     return Result(model, validation, refusal=refusal)

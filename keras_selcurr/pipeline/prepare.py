@@ -3,7 +3,8 @@
 All that can be refused without pixels is refused first: only decoding pictures needs TensorFlow.
 """
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,12 +21,13 @@ from keras_selcurr.errors import InputError
 from keras_selcurr.inputs import input_of
 from keras_selcurr.names import find_classes
 from keras_selcurr.pipeline import checks
+from keras_selcurr.pipeline.choosing import chosen, is_open
 from keras_selcurr.progress import warn
 from keras_selcurr.runs.facts import Facts
-from keras_selcurr.selection.eligibility import divide
+from keras_selcurr.selection.eligibility import TUNE_SHARE, divide
 
 _MOST_LOADED = 8  # texts and vectors are held in memory
-Datasets = dict[tuple[Data, str | None], Dataset]
+Datasets = dict[Hashable, Dataset]
 
 
 @dataclass(frozen=True)
@@ -52,24 +54,40 @@ def prepare(
     loaded: Datasets | None = None,
 ) -> Job:
     """`loaded` keeps data for other runs."""
-    loaded, key = {} if loaded is None else loaded, (config.data, config.body)
+    given, loaded = sources or Sources(), {} if loaded is None else loaded
+
+    @functools.cache
+    def listing(settings: Data = config.data) -> Listing:
+        return _spelt_as(list_source(_own_source(given, settings), settings), begun)
+
+    if is_open(config):
+        config = chosen(config, listing())
+    key = (
+        config.data,
+        config.body,
+        recipes.is_frozen(config),
+        config.model.min_side,
+        _tune_share(config),
+    )
     if key not in loaded:
         if len(loaded) >= _MOST_LOADED:
             loaded.clear()
-        loaded[key] = _load(config, sources or Sources(), begun)
+        loaded[key] = _load(config, listing(), given, begun)
     data = loaded[key]
     certifying = data.validation_rows["certify"].sum() if config.max_risk else 0
     return _checked(config, data, certifying, begun)
 
 
-def dataset(facts: Facts, splits: Splits, split_seed: int) -> Dataset:
+def dataset(
+    facts: Facts, splits: Splits, split_seed: int, tune_share: float = TUNE_SHARE
+) -> Dataset:
     """With the size and the fingerprint of each split among its facts."""
     parts = vars(splits)
     counted = {
         "examples": {name: len(part) for name, part in parts.items()},
         "fingerprints": {name: part.fingerprint(facts.classes) for name, part in parts.items()},
     }
-    return Dataset(facts.model_copy(update=counted), splits, split_seed)
+    return Dataset(facts.model_copy(update=counted), splits, split_seed, tune_share)
 
 
 def _checked(config: Config, data: Dataset, certifying: int, begun: Begun | None) -> Job:
@@ -83,13 +101,16 @@ def _checked(config: Config, data: Dataset, certifying: int, begun: Begun | None
     return Job(config, data, checks.given_scores(config, splits, facts.classes))
 
 
-def _load(config: Config, sources: Sources, begun: Begun | None) -> Dataset:
-    settings, seed = config.data, config.data.split_seed
-    listing = _spelt_as(list_source(_own_source(sources, settings), settings), begun)
+def _tune_share(config: Config) -> float:
+    return 0 if config.objective.traits.is_solved else TUNE_SHARE
+
+
+def _load(config: Config, listing: Listing, sources: Sources, begun: Begun | None) -> Dataset:
+    settings, seed, tune_share = config.data, config.data.split_seed, _tune_share(config)
     reader = input_of(Facts(kind=listing.kind, classes=listing.classes))
     reader.check_supported()
     body = recipes.choose_body(config, listing.kind)
-    reader = reader.measured(listing, settings, body)
+    reader = reader.measured(listing, config, body)
     other = _test_listing(sources, settings, listing, reader.facts)
 
     def splits_by(read: Callable[[Listing], Examples]) -> Splits:
@@ -100,11 +121,11 @@ def _load(config: Config, sources: Sources, begun: Begun | None) -> Dataset:
         for source in filter(None, (listing, other)):
             reader.check_present(source)
         splits = splits_by(unread)
-        certifying = divide(splits.validation.groups, seed)["certify"].sum()
+        certifying = divide(splits.validation.groups, seed, tune_share)["certify"].sum()
         _checked(config, Dataset(reader.facts, splits, seed), certifying, begun)
     splits = splits_by(lambda source: reader.read(source, settings.skip_broken))
     checks.warn_of_splits(splits, listing.classes)
-    return dataset(reader.standardised(splits.train, body).facts, splits, seed)
+    return dataset(reader.standardised(splits.train, body).facts, splits, seed, tune_share)
 
 
 def _own_source(sources: Sources, settings: Data) -> Any:

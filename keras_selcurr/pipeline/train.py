@@ -8,11 +8,12 @@ from typing import Self
 
 import numpy as np
 
+from keras_selcurr import forecast
 from keras_selcurr.data.job import Job
 from keras_selcurr.difficulty.scoring import Scorer
 from keras_selcurr.errors import diverged
 from keras_selcurr.inputs import input_of
-from keras_selcurr.pipeline.calibrate import first_rule, named, validated
+from keras_selcurr.pipeline.calibrate import first_rule, named, selector_for, validated
 from keras_selcurr.pipeline.result import Result
 from keras_selcurr.predictors.network import Network
 from keras_selcurr.runs.difficulty_file import Scores
@@ -24,10 +25,10 @@ from keras_selcurr.selection.outputs import Outputs
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.training import workers
 from keras_selcurr.training.fit import fit, new_network
-from keras_selcurr.training.inputs import frozen_features, training_inputs
+from keras_selcurr.training.inputs import training_inputs
+from keras_selcurr.training.solved import solve_heads
 
 _STAGES = {"validation": "Validating", "test": "Testing"}
-_BATCH = 128
 
 
 @dataclass(frozen=True)
@@ -47,17 +48,23 @@ class Learner:
 
 @dataclass(frozen=True)
 class Learnt:
-    """`seconds` is the time of the fit, with that of a frozen body's features."""
+    """`seconds` is the time of the fit, with that of a frozen body's features.
+
+    A solved head has predictions `out_of_fold`, and the settings that those have `chosen`.
+    """
 
     network: Network
     scores: Scores
     history: History
     seconds: float
+    out_of_fold: Predictions | None = None
+    chosen: dict[str, float] | None = None
 
 
 def train(job: Job) -> Result:
     """All of it in memory. The command stores the network between the two halves."""
-    return finish(job, learn(Learner.of(job), Store()).network)
+    learnt = learn(Learner.of(job), Store())
+    return finish(job, learnt.network, learnt.out_of_fold)
 
 
 def learn(
@@ -68,31 +75,34 @@ def learn(
 ) -> Learnt:
     """Every worker does this half."""
     job, network = learner.job, learner.network
-    inputs = training_inputs(job, network.encoder, store)
+    inputs = training_inputs(job, network.encoder)
+    if job.config.model.frozen:
+        forecast.tell()  # if the body had too little to do for that
+    if job.config.objective.traits.is_solved:
+        solved = solve_heads(job, network, inputs)
+        seconds, more = inputs.seconds + solved.seconds, (solved.out_of_fold, solved.chosen)
+        return Learnt(network, solved.scores, solved.history, seconds, *more)
     scores = workers.chiefs_scores(learner.scorer.score(network, inputs, store))
     history = fit(job, network, inputs, scores, checkpoint, on_epoch)
     return Learnt(network, scores, history, inputs.seconds + sum(r["seconds"] for r in history))
 
 
-def finish(job: Job, network: Network, shared: Store | None = None) -> Result:
-    """`shared` holds a sweep's frozen features."""
-    outputs = functools.partial(_outputs, job, network, shared)
+def finish(job: Job, network: Network, out_of_fold: Predictions | None = None) -> Result:
+    """Predictions `out_of_fold` do the work of validation's `tune` rows, and it then has none."""
+    outputs = functools.partial(_outputs, job, network)
     held_out, roles = job.splits.validation, job.data.validation_rows
-    model, validation = validated(network, list(outputs("validation")), held_out.labels, roles)
-    model, refusal = first_rule(model, validation, job.config.selector, job.config.goal)
+    model = SelectiveModel(network)
+    if out_of_fold:
+        model = model.tuned(Outputs(out_of_fold.logits), out_of_fold.labels, scale=False)
+    model, validation = validated(model, list(outputs("validation")), held_out.labels, roles)
+    selector = selector_for(job.config.selector, validation, out_of_fold)
+    model, refusal = first_rule(model, validation, selector, job.config.goal)
     test = _tested(job, model, outputs("test")) if len(job.splits.test) else None
     return Result(model, named(validation, held_out), test, refusal=refusal)
 
 
-def _outputs(job: Job, network: Network, shared: Store | None, split: str) -> Iterator[Outputs]:
-    if shared and job.config.model.frozen:
-        features = frozen_features(job, network.encoder, split, shared)["features"]
-        batches: Iterable[Outputs] = map(
-            network.outputs_of, np.array_split(features, 1 + len(features) // _BATCH)
-        )
-    else:
-        batches = network.outputs(getattr(job.splits, split).inputs, _STAGES[split])
-    for batch in batches:
+def _outputs(job: Job, network: Network, split: str) -> Iterator[Outputs]:
+    for batch in network.outputs(getattr(job.splits, split).inputs, _STAGES[split]):
         selection = batch.select(batch.features) if batch.select else 0
         if not (np.isfinite(batch.logits).all() and np.isfinite(selection).all()):
             raise diverged("The trained model's outputs are NaN or infinite")

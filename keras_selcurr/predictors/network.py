@@ -1,6 +1,7 @@
 """A Keras classifier as a predictor."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 import keras
@@ -11,9 +12,12 @@ from keras_selcurr.inputs.base import Input
 from keras_selcurr.objectives.base import Objective, build_objective
 from keras_selcurr.predictors.classifier import build_body, build_classifier
 from keras_selcurr.predictors.encoder import Encoder, without_tf32
+from keras_selcurr.predictors.frozen import frozen_features
 from keras_selcurr.selection.outputs import Outputs
 
 Tensor = Any
+
+_BATCH = 128
 
 
 class Network:
@@ -24,9 +28,9 @@ class Network:
         self._config, self.objective = config, _objective(config, reader)
         self.body, self.heads = classifier.get_layer("body"), classifier.get_layer("heads")
         flips = config.inference.flips and bool(config.augmentation.flip)
-        self.encoder = Encoder(self.body, reader, flips, config.speed.tuned_layers)
-        select = self.objective.selection(self.heads)
-        self._select = select and without_tf32()(select)
+        frozen_as = config.body if config.model.frozen else None
+        self.encoder = Encoder(self.body, reader, flips, config.speed.tuned_layers, frozen_as)
+        self._outputs = self.objective.outputs(self.heads)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.classifier, self.reader, self._config)
@@ -40,23 +44,27 @@ class Network:
         return cls(classifier, reader, config)
 
     @without_tf32()
-    def logits(self, features: Tensor) -> Tensor:
-        return self.heads.get_layer("prediction")(features)[..., : len(self.classes)]
-
     def outputs_of(self, features: Tensor) -> Outputs:
-        return Outputs(self.logits(features), features, self.logits, self._select, ops)
+        outputs = self._outputs(features)
+        classify, select = (f and without_tf32()(f) for f in (outputs.classify, outputs.select))
+        return replace(outputs, classify=classify, select=select)
 
     def outputs(self, inputs: Any, stage: str) -> Iterator[Outputs]:
-        return map(self.outputs_of, self.encoder.batches(self.reader.prepared(inputs), stage))
+        features = frozen_features(self.encoder, [self.reader.prepared(inputs)], stage)[0].features
+        for start in range(0, len(features), size := max(_BATCH, self.reader.batch_size)):
+            yield self.outputs_of(ops.convert_to_tensor(features[start : start + size]))
 
 
 def pretrained_encoder(config: Resolved, reader: Input) -> Encoder:
     """The config's body as it is before training."""
     keras.utils.set_random_seed(config.seed)
     body = build_body(reader, config.body, config.model)
-    return Encoder(body, reader, folding=config.speed.tuned_layers)
+    return Encoder(body, reader, folding=config.speed.tuned_layers, frozen_as=config.body)
 
 
 def _objective(config: Resolved, reader: Input) -> Objective:
-    classes = len(reader.facts.classes)
-    return build_objective(config.objective, classes, config.coverage, config.curriculum.delay)
+    classes, examples = len(reader.facts.classes), reader.facts.examples.get("train", 0)
+    rows = config.solved_rows(examples)
+    return build_objective(
+        config.objective, classes, config.coverage, config.curriculum.delay, rows
+    )

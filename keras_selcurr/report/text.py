@@ -5,6 +5,7 @@ from typing import Any
 
 from tabulate import tabulate
 
+from keras_selcurr.config.bodies import is_dinov2
 from keras_selcurr.config.resolved import Resolved
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.selection.ranking import ACCEPT_ALL
@@ -131,9 +132,28 @@ def describe_plan(config: Resolved, facts: Facts, inputs: str, devices: Sequence
     changes = [name for name, value in config.augmentation if value]
     steps = config.steps(facts.examples["train"])
     length = f"{steps:,} steps" if steps == config.training.max_steps else f"{config.epochs} epochs"
+    learning = f"{length} of batch {config.batch_size}"
+    if config.objective.traits.is_solved:
+        learning = f"selection head for {length}"
+    body = f"{config.body}{' (frozen)' * config.model.frozen}"
+    if facts.image_shape and is_dinov2(config.body):
+        body += f" at {max(*facts.image_shape, config.model.min_side or 0)} pixels"
     return (
         f"Data: {inputs} in {len(facts.classes):,} classes; {sizes}.\n"
-        f"Plan: method {config.method}, body {config.body}{' (frozen)' * config.model.frozen}, "
-        f"{length} of batch {config.batch_size}, augmentation "
+        f"Plan: method {config.method}, body {body}, {learning}, augmentation "
         f"{' + '.join(changes) or 'none'}, on {', '.join(devices)}."
+    )
+
+
+def held_examples(config: Resolved, facts: Facts) -> str | None:
+    """What the owner of a solved head must know before passing the model on."""
+    if not config.objective.traits.is_solved:
+        return None
+    count = min(
+        total := facts.examples["train"], config.objective.centres(config.solved_rows(total))
+    )
+    extent = "can be read back" if facts.kind == "vector" else "can partly be reconstructed"
+    return (
+        f"The model holds the features and labels of {count:,} training examples, from which those "
+        f"{extent}. For a model that holds none, use --method plain --frozen."
     )

@@ -46,6 +46,8 @@ class RunFolder:
         self.tokenizer = path / "tokenizer"
         self.history_file = path / "history.csv"
         self.difficulty_file = path / "difficulty.csv"
+        self.out_of_fold_file = path / "out_of_fold.npz"
+        self.solved_file = path / "solved.json"
         self.trained_file = path / "trained_on.npz"
         self.stages = path / "stages"
         self.config_file = path / "config.yaml"
@@ -235,6 +237,13 @@ class RunFolder:
         remedy = self._conclude_again if is_own else "run calibrate with --data again."
         with reading(file, remedy):
             return read_predictions(file)
+
+    def out_of_fold(self) -> Predictions | None:
+        """Of training examples, where the head is solved."""
+        if not self.config().objective.traits.is_solved:
+            return None
+        with reading(self.out_of_fold_file, self.retrain):
+            return read_predictions(self.out_of_fold_file)
 
     def history(self) -> History:
         if not self.history_file.exists():

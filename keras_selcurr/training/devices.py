@@ -1,19 +1,15 @@
 """Where training runs, and how batches get there."""
 
 import functools
-import os
-from pathlib import Path
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from keras_selcurr.config.cluster import cluster
+from keras_selcurr.environment import may_have_gpu
 from keras_selcurr.progress import warn
 from keras_selcurr.speed.autotuning import untuned_options
-
-# NVIDIA's driver on Linux, and under WSL.
-_DRIVER_FILES = (Path("/dev/nvidiactl"), Path("/usr/lib/wsl/lib/libcuda.so"))
 
 
 def devices() -> list[str]:
@@ -28,9 +24,7 @@ def on_gpu() -> bool:
 
 def warn_of_unused_gpu() -> None:
     """TensorFlow says so too, but only in the log that we hide."""
-    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    found = tf.config.list_physical_devices("GPU")
-    if not (hidden or found) and any(file.exists() for file in _DRIVER_FILES):
+    if may_have_gpu() and not tf.config.list_physical_devices("GPU"):
         warn(
             "This machine has an NVIDIA driver, but TensorFlow could load no GPU, so training runs "
             'on the CPU. Install with pip install ".[gpu]"; TF_CPP_MIN_LOG_LEVEL=0 shows the cause.'

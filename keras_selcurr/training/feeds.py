@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_selcurr.arrays import ceil_share, easiest_first
+from keras_selcurr.arrays import balancing_weights, ceil_share, easiest_first
 from keras_selcurr.config.resolved import ResolvedCurriculum
 from keras_selcurr.config.schema import Augmentation
 from keras_selcurr.curricula.augmentation import IDENTITY, draw_transforms
@@ -80,11 +80,9 @@ class TrainingFeed(keras.utils.Sequence):
         self.batches, self.objective, self.augmentation = batches, objective, augmentation
         self.easy, self.first_step = easy, first_step
         self.warm_from = ceil_share(steps, objective.plain_share)
-        sizes = np.bincount(batches.y)
+        weights = balancing_weights(batches.y)
         balanced = objective.settings.class_weights == "balanced"
-        self.class_weights = (
-            sizes.mean() / np.maximum(sizes, 1) if balanced else np.ones(len(sizes))
-        )
+        self.class_weights = weights if balanced else np.ones(len(weights))
 
     def __getitem__(self, position: int) -> tuple[Any, Any, np.ndarray]:
         step = self.first_step + position

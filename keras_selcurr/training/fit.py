@@ -9,6 +9,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_selcurr import forecast
 from keras_selcurr.config.resolved import Resolved
 from keras_selcurr.curricula.batches import Batches
 from keras_selcurr.data.job import Job
@@ -30,7 +31,7 @@ from keras_selcurr.training.feeds import (
     easy_examples,
 )
 from keras_selcurr.training.inputs import Inputs
-from keras_selcurr.training.monitor import Monitor
+from keras_selcurr.training.monitor import STEP_PASSES, Monitor
 from keras_selcurr.training.optimizers import build_optimizer
 from keras_selcurr.training.trainer import build_trainer
 
@@ -82,6 +83,7 @@ def fit(
         state = [*trainer.variables, *optimizer.variables, *losses.state, *average.sums]
         checkpoint = Checkpoint(checkpoint_file, state)
         position = checkpoint.restore()
+    forecast.spare(position.step * STEP_PASSES * config.batch_size)
     with (
         hardware.applied(speed_of(config, network.reader), network.classifier),
         own_noise(trainer),

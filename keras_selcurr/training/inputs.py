@@ -3,40 +3,62 @@
 from dataclasses import dataclass
 from typing import Any
 
+import keras
 import numpy as np
 
-from keras_selcurr.config.bodies import is_custom
+from keras_selcurr.config.schema import Augmentation
+from keras_selcurr.curricula.augmentation import draw_transforms
+from keras_selcurr.data.examples import Examples
 from keras_selcurr.data.job import Job
 from keras_selcurr.predictors.encoder import Encoder
-from keras_selcurr.runs.store import Arrays, Store
-
-_SPLITS = ("train", "validation")
+from keras_selcurr.predictors.frozen import frozen_features
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """Prepared inputs, or a frozen body's features and the `seconds` that training's took."""
+    """Prepared inputs, or a frozen body's features and the `seconds` that training's first took."""
 
     train: Any
     validation: Any = None
     seconds: float = 0.0
 
 
-def training_inputs(job: Job, encoder: Encoder, store: Store) -> Inputs:
-    if not job.config.model.frozen:
-        prepared = encoder.reader.prepared
-        return Inputs(prepared(job.splits.train.inputs), prepared(job.splits.validation.inputs))
-    train, validation = (frozen_features(job, encoder, split, store) for split in _SPLITS)
-    return Inputs(train["features"], validation["features"], float(train["seconds"]))
+@dataclass(frozen=True)
+class WithCopies:
+    """Pictures, and then one augmented copy of each, which is the same in every run."""
+
+    pictures: Examples
+    augmentation: Augmentation
+
+    def __len__(self) -> int:
+        return 2 * len(self.pictures)
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        is_copy, own = np.divmod(rows, len(self.pictures))
+        batch, moves = (
+            self.pictures.inputs[own],
+            self.augmentation.model_copy(update={"flip": False}),
+        )
+        for place in np.flatnonzero(is_copy):
+            seed = int(self.pictures.hashes[own[place]])
+            transform = draw_transforms(moves, 1, batch.shape[1:3], seed, 0)[0]
+            picture = batch[place, :, ::-1] if self.augmentation.flip else batch[place]
+            batch[place] = np.round(
+                keras.ops.image.affine_transform(
+                    picture.astype(np.float32), transform, fill_mode="nearest"
+                )
+            )
+        return batch
 
 
-def frozen_features(job: Job, encoder: Encoder, split: str, store: Store) -> Arrays:
-    def compute() -> dict[str, np.ndarray]:
-        inputs = encoder.reader.prepared(getattr(job.splits, split).inputs)
-        return {"features": encoder.features(inputs, f"Computing {split} features")}
-
-    config = job.config
-    # A user's function may draw its weights at random; a preset's are the same for every seed.
-    seed = config.seed if is_custom(config.body) else None
-    body = [config.body, config.model.min_side, config.model.max_tokens, seed]
-    return store.once("features", [body, job.facts.stored(), split], compute)
+def training_inputs(job: Job, encoder: Encoder) -> Inputs:
+    """A frozen body encodes the test split now too, so that the forecast knows all its work."""
+    config, splits, prepared = job.config, job.splits, encoder.reader.prepared
+    train, validation = prepared(splits.train.inputs), prepared(splits.validation.inputs)
+    if not config.model.frozen:
+        return Inputs(train, validation)
+    if config.augmentation.is_on:
+        train = WithCopies(splits.train, config.augmentation)
+    later = [prepared(splits.test.inputs)] if len(splits.test) and encoder.is_cached else []
+    encoded = frozen_features(encoder, [train, validation, *later], "Computing features")
+    return Inputs(encoded[0].features, encoded[1].features, encoded[0].seconds)

@@ -7,12 +7,14 @@ from typing import Any
 
 import keras
 
+from keras_selcurr import forecast
 from keras_selcurr.curricula.batches import Batches
 from keras_selcurr.errors import Stopped, diverged
 from keras_selcurr.progress import Progress
 from keras_selcurr.runs.folder import History
 from keras_selcurr.training.checkpoint import Checkpoint, Position
 
+STEP_PASSES = 3  # the gradient costs twice what the outputs do
 _SAVE_SECONDS = 300
 _SAVE_TIME_SHARE = 0.05
 
@@ -58,6 +60,7 @@ class Monitor(keras.callbacks.Callback):
         if self._traced:
             self._own["timed_steps"] += 1
             self._own["timed_seconds"] += seconds
+        forecast.observe(STEP_PASSES * self.batches.batch_size, seconds if self._traced else 0)
         self._traced = True
         self._own["in_play"] += self.batches.share_in_play(position.step)
         # Keras's means begin again when a resumed epoch does, so sums are carried over.

@@ -1,0 +1,84 @@
+"""The features of frozen bodies, kept across runs under the content that they came from."""
+
+import contextlib
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from keras_selcurr.data.cache import cache_folder
+from keras_selcurr.progress import warn
+
+_TABLE = "CREATE TABLE IF NOT EXISTS features (input BLOB PRIMARY KEY, vector BLOB, seconds REAL)"
+_WAIT_SECONDS, _WRITE_SECONDS = 60, 3
+
+
+class FeatureCache:
+    """One body's features. Runs may share it at once, and go on without it if it fails."""
+
+    def __init__(self, file: Path) -> None:
+        self._file, self._works = file, True
+        self._waiting: list[tuple[bytes, bytes, float]] = []
+        self._written = time.monotonic()
+
+    def fill(self, keys: Sequence[bytes], features: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+        """Put in what is known, and return the rows that are not."""
+        missing = np.ones(len(keys), bool)
+        with self._database() as database:
+            for row, key in enumerate(keys):
+                query = "SELECT vector, seconds FROM features WHERE input = ?"
+                found = database.execute(query, [key]).fetchone()
+                if found and len(found[0]) == features[row].nbytes:
+                    features[row], seconds[row] = np.frombuffer(found[0], "<f4"), found[1]
+                    missing[row] = False
+        return np.flatnonzero(missing)
+
+    def add(self, key: bytes, vector: np.ndarray, seconds: float) -> None:
+        self._waiting.append((key, vector.astype("<f4").tobytes(), seconds))
+        if time.monotonic() - self._written > _WRITE_SECONDS:
+            self.write()
+
+    def write(self) -> None:
+        if self._waiting:
+            with self._database() as database:
+                database.executemany("REPLACE INTO features VALUES (?, ?, ?)", self._waiting)
+        self._waiting, self._written = [], time.monotonic()
+
+    @contextlib.contextmanager
+    def _database(self) -> Iterator[sqlite3.Connection]:
+        with contextlib.closing(self._connection()) as database:
+            try:
+                with database:
+                    yield database
+            except sqlite3.Error as error:
+                self._give_up(error)
+
+    def _connection(self) -> sqlite3.Connection:
+        try:
+            if self._works:
+                self._file.parent.mkdir(parents=True, exist_ok=True)
+            database = sqlite3.connect(self._file if self._works else ":memory:", _WAIT_SECONDS)
+            database.execute(_TABLE)
+        except (OSError, sqlite3.Error) as error:
+            self._give_up(error)
+            return self._connection()
+        return database
+
+    def _give_up(self, error: Exception) -> None:
+        self._works = False
+        warn(
+            f"The cache {self._file} cannot be used ({error}), so features are computed again in "
+            "every run. Delete it if it is damaged, or set SELCURR_CACHE to another folder."
+        )
+
+
+@contextlib.contextmanager
+def feature_cache(body: str) -> Iterator[FeatureCache]:
+    """`body` is a digest of all that the features depend on. An interruption loses none."""
+    cache = FeatureCache(cache_folder() / "features" / f"{body}.sqlite")
+    try:
+        yield cache
+    finally:
+        cache.write()

@@ -1,0 +1,57 @@
+"""DINOv2 at another size than its weights were published for."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import layers
+
+Tensor = Any
+
+_SHARPNESS = -0.75  # PyTorch's bicubic kernel. TensorFlow's has -0.5
+
+
+def at_side(backbone: keras.Model, side: int | None) -> keras.Model:
+    """A copy for squares of about this side, whose position embeddings are of that size.
+
+    KerasHub can resize them too, but with another kernel than DINOv2's own code, and it does so
+    again at every load, which loses what fine-tuning has taught them.
+    """
+    patch, embeddings = backbone.patch_size, backbone.embeddings
+    cells = max(1, round((side or backbone.image_shape[0]) / patch))
+    shape = (cells * patch, cells * patch, 3)
+    sizes = {"image_shape": shape, "position_embedding_shape": shape}
+    resized = type(backbone).from_config(backbone.get_config() | sizes)
+    if backbone.antialias_in_interpolation:  # there the two libraries have one kernel
+        positions = _resized(embeddings.position_embeddings.numpy(), cells, _antialiased)
+    else:
+        positions = _resized(embeddings.position_embeddings.numpy(), cells, _bicubic)
+    for new, old in zip(resized.weights, backbone.weights, strict=True):
+        new.assign(positions if new.name.endswith("position_embeddings") else old)
+    return resized
+
+
+def pooled(tokens: Tensor, backbone: keras.Model) -> Tensor:
+    """The class token joined with the mean of the patches, as in the paper's linear probes."""
+    patches = tokens[:, 1 + backbone.num_register_tokens :]
+    return layers.Concatenate()([tokens[:, 0], layers.GlobalAveragePooling1D()(patches)])
+
+
+def _resized(positions: np.ndarray, cells: int, resize: Any) -> np.ndarray:
+    before, width = round((positions.shape[1] - 1) ** 0.5), positions.shape[2]
+    grid = resize(positions[0, 1:].reshape(before, before, width), cells)
+    return np.concatenate([positions[:, :1], grid.reshape(1, -1, width)], axis=1, dtype=np.float32)
+
+
+def _antialiased(grid: np.ndarray, cells: int) -> np.ndarray:
+    return np.asarray(keras.ops.image.resize(grid, (cells, cells), "bicubic", antialias=True))
+
+
+def _bicubic(grid: np.ndarray, cells: int) -> np.ndarray:
+    """Keys's cubic convolution between the cells' centres, with the edge repeated."""
+    centres = (np.arange(cells)[:, None] + 0.5) * len(grid) / cells - 0.5
+    taps = np.floor(centres).astype(int) + np.arange(-1, 3)
+    t, a = np.abs(taps - centres), _SHARPNESS
+    weights = np.where(t <= 1, ((a + 2) * t - (a + 3)) * t**2 + 1, a * (((t - 5) * t + 8) * t - 4))
+    along = np.einsum("ot,oti->oi", weights, np.eye(len(grid))[taps.clip(0, len(grid) - 1)])
+    return np.einsum("yi,xj,ijw->yxw", along, along, grid, optimize=True)
