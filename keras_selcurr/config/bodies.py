@@ -86,8 +86,8 @@ def check_name(body: str) -> None:
 
 
 def could_be_preset(body: str) -> bool:
-    """KerasHub's own presets have names such as `resnet_50_imagenet`."""
-    return "_" in body and "/" not in body and not is_named(body.replace("_", "-"))
+    """KerasHub's own presets have names such as `resnet_50_imagenet` and `dinov2_base`."""
+    return "_" in body and "/" not in body and body.replace("_", "-") not in BUILT_IN
 
 
 def unknown(body: str) -> InputError:

@@ -19,7 +19,7 @@ from tests.text_preset import sentences, write_preset
         ("--data digits --set epoch=3", "Did you mean epochs?"),
         ("--data digits --set epochs", "key=value"),
         ("--data digits --body distilbert", "reads texts"),
-        ("--data digits --set model.frozen=true", "needs a pretrained body"),
+        ("--data digits --body small-cnn --set model.frozen=true", "needs a pretrained body"),
         ("--data digits --set difficulty.file=absent.csv", "absent.csv cannot be read"),
         (
             "--data digits --method gamblers --set objective.reward=11",

@@ -169,7 +169,8 @@ def test_an_identifier_among_the_features_is_warned_of(tmp_path, capsys):
     "settings, message",
     [
         ({"body": "cnn"}, "reads images, but the data holds vectors"),
-        ({"model.frozen": True}, "There is none for vectors"),
+        ({"model.frozen": True, "body": "dense"}, "got dense. Try identity"),
+        ({"difficulty.transfer_body": "dense"}, "There is none for vectors"),
         ({"augmentation.flip": True}, "Augmentation needs images"),
         ({"data.ignore_columns": "c"}, "data.ignore_columns is c, but"),
     ],
