@@ -27,6 +27,7 @@ class FeatureCache:
         """Put in what is known, and return the rows that are not."""
         missing = np.ones(len(keys), bool)
         with self._database() as database:
+            database.execute("BEGIN")  # or each query would lock the file anew
             for row, key in enumerate(keys):
                 query = "SELECT vector, seconds FROM features WHERE input = ?"
                 found = database.execute(query, [key]).fetchone()

@@ -17,20 +17,22 @@ Tensor = Any
 def write(model: SelectiveModel, folder: Path) -> None:
     network = model.predictor
     assert isinstance(network, Network)
-    reader, encode = network.reader.for_export(), network.encoder.run
+    # Saving traces every function again that is not concrete yet, which takes seconds for a body.
+    reader, encode = network.reader.for_export(), network.encoder.run.get_concrete_function()
 
     def labelled(prepared: Tensor) -> dict[str, Tensor]:
         answers = model.answer(network.outputs_of(encode(prepared)))
         return {"label": tf.gather(network.classes, answers.pop("label_index")), **answers}
 
-    answer, about = _traced(labelled, *encode.input_signature), model.about() | reader.about()
+    answer = _traced(labelled, *network.encoder.run.input_signature).get_concrete_function()
+    about = model.about() | reader.about()
     if network.objective.settings.traits.is_solved:
         about["training_examples_held"] = network.objective.settings.centres(
             network.objective.examples
         )
     module = tf.Module()
     # Only the variables that the answer reads: no auxiliary head, and no unused selection head.
-    module.weights = list(answer.get_concrete_function().variables)
+    module.weights = list(answer.variables)
     module.about = _traced(lambda: tf.constant(files.to_json(about)))
     for name, asset in reader.assets().items():
         setattr(module, name, asset)

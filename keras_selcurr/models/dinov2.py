@@ -20,13 +20,15 @@ def at_side(backbone: keras.Model, side: int | None) -> keras.Model:
     patch, embeddings = backbone.patch_size, backbone.embeddings
     cells = max(1, round((side or backbone.image_shape[0]) / patch))
     shape = (cells * patch, cells * patch, 3)
-    sizes = {"image_shape": shape, "position_embedding_shape": shape}
-    resized = type(backbone).from_config(backbone.get_config() | sizes)
+    # Only pretraining masks patches, so that token would get no gradient.
+    changes = {"image_shape": shape, "position_embedding_shape": shape, "use_mask_token": False}
+    resized = type(backbone).from_config(backbone.get_config() | changes)
     if backbone.antialias_in_interpolation:  # there the two libraries have one kernel
         positions = _resized(embeddings.position_embeddings.numpy(), cells, _antialiased)
     else:
         positions = _resized(embeddings.position_embeddings.numpy(), cells, _bicubic)
-    for new, old in zip(resized.weights, backbone.weights, strict=True):
+    used = [weight for weight in backbone.weights if weight.name != "mask_token"]
+    for new, old in zip(resized.weights, used, strict=True):
         new.assign(positions if new.name.endswith("position_embeddings") else old)
     return resized
 

@@ -1,7 +1,6 @@
 """The files of a pretrained body, and the true cause where it cannot be had."""
 
 import contextlib
-import logging
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
@@ -65,7 +64,7 @@ def published(body: str, name: str) -> Any:
 
 def why_unavailable(body: str) -> str | None:
     """Download a named body's weights, or say why that fails. This needs no TensorFlow."""
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    huggingface_hub.logging.set_verbosity_error()  # or each retry is printed
     try:
         for name in ("config.json", "model.safetensors"):
             preset_file(bodies.preset_of(body), name)

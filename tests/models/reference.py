@@ -71,7 +71,9 @@ def pixels(picture, side, resampling, statistics=IMAGENET):
 def bert(model, text):
     """The means of the last and of the middle layer."""
     tokenizer = tokenizers.Tokenizer.from_file(hub_file(model.repository, "tokenizer.json"))
-    ids = [i for i in tokenizer.compile().encode(text).ids if i != model.config["pad_token_id"]]
+    ids = list(tokenizer.compile().encode(text).ids)
+    while ids[-1] == model.config["pad_token_id"]:  # which in one config is the start token's id
+        ids.pop()
     positions = np.arange(len(ids)) + 2 * ("roberta" in model.config["model_type"])
     x = model["word_embeddings.weight"][ids] + model["position_embeddings.weight"][positions]
     x, means = model.norm(x + model["token_type_embeddings.weight"][0], "embeddings.LayerNorm"), []

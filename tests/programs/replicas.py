@@ -56,7 +56,10 @@ for method, own in (
     results[f"{method} weights"] = np.concatenate(
         [w.ravel() for w in network.classifier.get_weights()]
     )
-np.savez(folder / "results.npz", **results)
+x = np.random.default_rng(0).normal(size=(100, 4))
+solved = keras_selcurr.train(data=(x, x[:, 0] > 0), out=folder / "solved", method="solved")
+results["solved"] = solved.predict(x).confidence
+np.savez(folder / "results.npz", x=x, **results)
 if count > 1:
     # As on a GPU, this run has stock dropout. Each replica notes its first masks.
     masks, drop = [], keras.layers.Dropout.call

@@ -30,10 +30,12 @@ def test_two_logical_devices_equal_one(tmp_path):
     for count in (1, 2):
         python("-m", "tests.programs.replicas", count, tmp_path / str(count))
     one, two = (np.load(tmp_path / f"{count}/results.npz") for count in (1, 2))
-    assert len(one.files) == 6
+    assert len(one.files) == 8
     for name in one.files:
         np.testing.assert_allclose(two[name], one[name], rtol=1e-4, atol=1e-5, err_msg=name)
     assert (tmp_path / "2/run/saved_model/saved_model.pb").exists()
+    on_one_device = keras_selcurr.load(tmp_path / "2/solved").predict(one["x"])
+    np.testing.assert_allclose(on_one_device.confidence, one["solved"], rtol=1e-4, atol=1e-5)
     masks = np.load(tmp_path / "2/masks.npy")
     assert len(np.unique(masks, axis=0)) == len(masks) == 2 * (3 + 2)
 
