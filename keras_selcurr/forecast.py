@@ -14,7 +14,8 @@ _CURRENT: contextvars.ContextVar["Forecast | None"] = contextvars.ContextVar("no
 
 @dataclass
 class Forecast:
-    """`passes` counts examples going through the body, and `seconds` is all the other work.
+    """`passes` counts examples going through the body, `solving` is the time of solving a head,
+    and `seconds` is all the other work.
 
     `began` is the run's start on the clock of `time.monotonic`.
     """
@@ -23,6 +24,7 @@ class Forecast:
     passes: float
     seconds: float
     advice: str = ""
+    solving: float = 0
     seen_passes: float = 0
     seen_seconds: float = 0
 
@@ -52,12 +54,12 @@ def observe(passes: float, seconds: float) -> None:
             tell()
 
 
-def tell() -> None:
-    """Now, unless it has been said."""
+def tell(solved: bool = False) -> None:
+    """Now, unless it has been said. A head that is `solved` already takes no time."""
     if forecast := _CURRENT.get():
         _CURRENT.set(None)
         rate = forecast.seen_seconds / forecast.seen_passes if forecast.seen_passes else 0
-        left = max(0, forecast.passes) * rate + forecast.seconds
+        left = max(0, forecast.passes) * rate + forecast.seconds + forecast.solving * (not solved)
         whole = duration(time.monotonic() - forecast.began + left)
         say(f"Time: about {whole} for the whole run. {forecast.advice}".rstrip())
 

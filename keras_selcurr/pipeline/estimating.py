@@ -15,7 +15,7 @@ from keras_selcurr.training.monitor import STEP_PASSES
 
 # Seconds of Python, on a machine that takes `_PYTHON_PROBE` for the probe below.
 _PYTHON_PROBE = 0.01
-_FINISH, _FINISH_A_WEIGHT, _FINISH_A_BYTE = 2.5, 0.02, 1e-8
+_FINISH, _FINISH_A_WEIGHT, _FINISH_A_BYTE = 2.0, 0.012, 8e-9
 _FIT, _FIT_A_WEIGHT, _HEAD_STEP, _EXAMPLE = 2.0, 0.02, 0.003, 1e-4
 _SEARCH_TRIALS, _DROPOUT_PASSES = 10, 100
 
@@ -31,9 +31,10 @@ def expected(learner: Learner, began: float, advice: str) -> Forecast:
     arithmetic = 2.0 * tested * _DROPOUT_PASSES * width * (classes + 30)
     if config.objective.traits.is_solved:
         centres = config.objective.centres(train)
-        arithmetic += _solving(train, centres, width + classes) + 8.0 * tested * centres * width
+        arithmetic += 4.0 * tested * centres * width
         passes: float = (train + tested) * network.encoder.is_cached
-        return Forecast(began, passes, slow * python + arithmetic / flops, advice)
+        solving = _solving(train, centres, width + classes) / flops
+        return Forecast(began, passes, slow * python + arithmetic / flops, advice, solving)
 
     has_reference = config.scored_by in ("mcd", MODEL) or config.smoothing.kind == MODEL
     steps = job.steps + has_reference * reference_job(job).steps
@@ -73,7 +74,7 @@ def _flops(side: int = 1024) -> float:
 
 def _quickest(work: Callable[[], object]) -> float:
     times = []
-    for _ in range(3):
+    for _ in range(5):
         began = time.perf_counter()
         work()
         times.append(time.perf_counter() - began)

@@ -76,12 +76,12 @@ def learn(
     """Every worker does this half."""
     job, network = learner.job, learner.network
     inputs = training_inputs(job, network.encoder)
-    if job.config.model.frozen:
-        forecast.tell()  # if the body had too little to do for that
     if job.config.objective.traits.is_solved:
         solved = solve_heads(job, network, inputs)
         seconds, more = inputs.seconds + solved.seconds, (solved.out_of_fold, solved.chosen)
         return Learnt(network, solved.scores, solved.history, seconds, *more)
+    if job.config.model.frozen:
+        forecast.tell()  # if the body had too little to do for that
     scores = workers.chiefs_scores(learner.scorer.score(network, inputs, store))
     history = fit(job, network, inputs, scores, checkpoint, on_epoch)
     return Learnt(network, scores, history, inputs.seconds + sum(r["seconds"] for r in history))

@@ -90,9 +90,8 @@ class Encoder:
     @cached_property
     def identity(self) -> str:
         """A digest of all that the features of a prepared input depend on."""
-        weights = hashlib.sha256()
-        for weight in self.body.weights:
-            weights.update(np.ascontiguousarray(weight.numpy()).data)
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            weights = hashlib.sha256(b"".join(pool.map(_digest, self.body.weights)))
         shape, parts = self.body.inputs[0].shape[1:], []
         if bodies.is_custom(self.frozen_as):  # its code may have changed, and its weights not
             probe = np.random.default_rng(0).integers(0, 256, (1, *shape))
@@ -129,6 +128,10 @@ class Encoder:
                 features[batch.rows] = batch.features
                 progress.advance(len(batch.rows))
         return features
+
+
+def _digest(weight: keras.Variable) -> bytes:
+    return hashlib.sha256(np.ascontiguousarray(weight.value).data).digest()
 
 
 def _settings(layer: keras.Layer) -> Any:

@@ -17,7 +17,8 @@ from keras_selcurr.selection.outputs import Outputs
 
 Tensor = Any
 
-_BATCH = 128
+# Large batches are quicker, but dropout's passes hold a hundred times a batch's features and logits.
+_LEAST_BATCH, _MOST_BATCH, _BATCH_VALUES = 128, 512, 2**19
 
 
 class Network:
@@ -51,7 +52,9 @@ class Network:
 
     def outputs(self, inputs: Any, stage: str) -> Iterator[Outputs]:
         features = frozen_features(self.encoder, [self.reader.prepared(inputs)], stage)[0].features
-        for start in range(0, len(features), size := max(_BATCH, self.reader.batch_size)):
+        fitting = min(_MOST_BATCH, _BATCH_VALUES // (self.encoder.width + len(self.classes)))
+        size = max(_LEAST_BATCH, self.reader.batch_size, fitting)
+        for start in range(0, len(features), size):
             yield self.outputs_of(ops.convert_to_tensor(features[start : start + size]))
 
 

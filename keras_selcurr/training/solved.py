@@ -4,12 +4,13 @@ import contextlib
 import hashlib
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from keras_selcurr import files
+from keras_selcurr import files, forecast
 from keras_selcurr.arrays import balancing_weights
 from keras_selcurr.data.cache import cache_folder
 from keras_selcurr.data.job import Job
@@ -71,19 +72,25 @@ def solve_heads(job: Job, network: Network, inputs: Inputs) -> Solved:
 
 def _solution(job: Job, problem: Problem, is_cached: bool) -> Solution:
     """Kept beside cached features, for a run that differs only in its goal or its selector."""
-    settings, seed = job.config.objective, job.config.seed
-    if not is_cached:
-        return solve(problem, settings, seed)
-    content = hashlib.sha256(settings.model_dump_json().encode())
+    file = _cache_file(job, problem) if is_cached else None
+    solution = None
+    with contextlib.suppress(InputError):  # absent or damaged
+        solution = Solution.of(files.read_arrays(file), problem) if file else None
+    forecast.tell(solved=solution is not None)  # if the body had too little to do for that
+    if solution is None:
+        solution = solve(problem, job.config.objective, job.config.seed)
+        if file:
+            with contextlib.suppress(InputError, OSError):  # the feature cache has warned of that
+                files.write_arrays(file, solution.arrays())
+    return solution
+
+
+def _cache_file(job: Job, problem: Problem) -> Path:
+    content = hashlib.sha256(job.config.objective.model_dump_json().encode())
     for values in vars(problem).values():
         content.update(np.ascontiguousarray(values).data)
-    file = cache_folder() / "heads" / f"{files.digest([VERSION, content.hexdigest(), seed])}.npz"
-    with contextlib.suppress(InputError):  # absent or damaged
-        return Solution.of(files.read_arrays(file), problem)
-    solution = solve(problem, settings, seed)
-    with contextlib.suppress(InputError, OSError):  # the feature cache has warned of that
-        files.write_arrays(file, solution.arrays())
-    return solution
+    name = files.digest([VERSION, content.hexdigest(), job.config.seed])
+    return cache_folder() / "heads" / f"{name}.npz"
 
 
 def _problem(job: Job, features: np.ndarray) -> Problem:

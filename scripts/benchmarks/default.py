@@ -76,7 +76,10 @@ def ours(train: Path, test: Path, label: str, folder: Path) -> tuple[float, floa
 
 def alone(work: Callable[..., Any], *arguments: Any) -> Any:
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(work, arguments)
+        result = pool.apply(work, arguments)
+        pool.close()
+        pool.join()
+    return result
 
 
 def main(train: str, test: str, label: str = "label") -> None:

@@ -141,3 +141,7 @@ def test_the_forecast_is_the_time_gone_and_the_work_left_at_the_speed_seen(capsy
             forecast.observe(10, seconds)
         forecast.tell()
     assert capsys.readouterr().err == "Time: about 4 minutes for the whole run. Quicker: X.\n"
+    for solved, expected in ((True, "70 seconds"), (False, "100 seconds")):
+        with forecast.following(forecast.Forecast(0, 0, 10, solving=30)):
+            forecast.tell(solved)
+        assert expected in capsys.readouterr().err
