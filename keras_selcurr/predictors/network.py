@@ -17,7 +17,7 @@ from keras_selcurr.selection.outputs import Outputs
 
 Tensor = Any
 
-# Large batches are quicker, but dropout's passes hold a hundred times a batch's features and logits.
+# Large batches are quicker, but dropout's passes hold each feature and logit a hundred times.
 _LEAST_BATCH, _MOST_BATCH, _BATCH_VALUES = 128, 512, 2**19
 
 
