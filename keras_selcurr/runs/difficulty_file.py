@@ -51,8 +51,8 @@ def read_difficulty(path: Path, names: Sequence[str], labels: Sequence[str]) -> 
         key = _key(
             tables.unescape(name), tables.unescape(their_labels[row]) if their_labels else ""
         )
-        first = rows.setdefault(key, row)
-        if first != row and not np.isclose(*columns["difficulty"][[first, row]], rtol=1e-3):
+        first, difficulty = rows.setdefault(key, row), columns["difficulty"]
+        if first != row and not np.isclose(difficulty[first], difficulty[row], rtol=1e-3):
             table.refuse(row, f"{name} has another difficulty on line {table.lines[first]}.")
     keys = [_key(n, label if their_labels else "") for n, label in zip(names, labels, strict=True)]
     if missing := [key[0] for key in keys if key not in rows]:
