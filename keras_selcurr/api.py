@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 from keras_selcurr.commands import evaluate
 from keras_selcurr.commands.calibrate import Basis, calibrate_run
 from keras_selcurr.commands.export import export_run
+from keras_selcurr.commands.monitor import monitor
+from keras_selcurr.commands.predict import read_inputs
 from keras_selcurr.commands.train import start_training
 from keras_selcurr.config.cluster import cluster
 from keras_selcurr.config.load import IN_MEMORY
@@ -56,7 +58,7 @@ class Run:
         return self._folder().facts().classes
 
     def predict(self, inputs: Any) -> Answers:
-        """The SavedModel's `label`, `probabilities`, `confidence` and `accept`, as arrays.
+        """The SavedModel's `label`, `probabilities`, `confidence`, `accept` and `foreign`.
 
         Args:
             inputs: A batch of texts; of pictures of any size, as paths, Pillow images or arrays
@@ -87,6 +89,7 @@ class Run:
         data: Source | None = None,
         skip_trained: bool = False,
         use_validation: bool = False,
+        class_risk: Mapping[Any, float] | None = None,
     ) -> dict[str, Any]:
         """Set a new threshold, and return what `calibrate --json` prints.
 
@@ -95,7 +98,7 @@ class Run:
         Raises:
             NotCertifiedError: No threshold can be certified. The run is unchanged.
         """
-        goal = parse_goal(coverage, max_risk, delta)
+        goal = parse_goal(coverage, max_risk, delta, class_risk)
         basis = Basis(data, skip_trained, use_validation)
         return calibrate_run(self._folder(), goal, selector, basis, self._body)
 
@@ -105,10 +108,22 @@ class Run:
         *,
         coverage: float | None = None,
         report: PathLike | None = None,
+        foreign: Any = None,
     ) -> dict[str, Any]:
-        """Return what `evaluate --json` prints. The run is not changed."""
-        page = None if report is None else Path(report)
-        return evaluate.evaluate_run(self._folder(), data, coverage, page, self._body).figures
+        """Return what `evaluate --json` prints. The run is not changed.
+
+        `foreign` holds inputs of no class: a path, or a batch as `predict` takes it.
+        """
+        run, page = self._folder(), None if report is None else Path(report)
+        if isinstance(foreign, str | os.PathLike):
+            foreign = [item for _, item in read_inputs(run, [Path(foreign)])]
+        elif foreign is not None:
+            foreign = input_of(run.facts()).from_python(foreign, lambda: run.config().data)
+        return evaluate.evaluate_run(run, data, coverage, page, self._body, foreign).figures
+
+    def monitor(self, answers: Any) -> dict[str, Any]:
+        """Return what `monitor --json` prints, for a CSV's path or a data frame of answers."""
+        return monitor(self._folder().path, answers).as_json()
 
     def export(
         self, out: PathLike, *, version: int | None = None, format: str = SAVED_MODEL
@@ -143,13 +158,14 @@ def train(
     label_column: str | None = None,
     effort: str | None = None,
     fine_tune: bool | None = None,
+    class_risk: Mapping[Any, float] | None = None,
 ) -> Run:
     """Train, calibrate, evaluate and export, as `selcurr-keras train` does.
 
     The arguments are that command's flags, and `settings` is its `--set`, for example
-    `{"training.learning_rate": 0.01}`. `fine_tune=False` is `--frozen`. `data` and `test_data` may
-    also be in memory: a pandas data frame with a table's columns, or a pair `(x, y)` of pictures,
-    texts or rows of numbers.
+    `{"training.learning_rate": 0.01}`. `fine_tune=False` is `--frozen`, and `class_risk` maps
+    classes to risks. `data` and `test_data` may also be in memory: a pandas data frame with a
+    table's columns, or a pair `(x, y)` of pictures, texts or rows of numbers.
 
     Raises:
         InputError: A setting or the data is wrong. Nothing has been trained.
@@ -167,6 +183,7 @@ def train(
         "body": body,
         "coverage": coverage,
         "max_risk": max_risk,
+        "class_risk": class_risk and dict(class_risk),
         "delta": delta,
         "selector": selector,
         "epochs": epochs,

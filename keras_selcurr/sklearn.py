@@ -17,7 +17,7 @@ from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_
 from keras_selcurr.arrays import ceil_share, whole_labels
 from keras_selcurr.config.cluster import require_one_machine
 from keras_selcurr.config.load import load_config
-from keras_selcurr.config.schema import Config
+from keras_selcurr.config.schema import GATE_SHARE, Config
 from keras_selcurr.data.listing import Listing, row_names
 from keras_selcurr.data.splitting import set_aside
 from keras_selcurr.data.vectors import array_vectors
@@ -26,15 +26,14 @@ from keras_selcurr.errors import InputError, NotCertifiedError, check_rate
 from keras_selcurr.pipeline.estimator import around_estimator, fitted_copy
 from keras_selcurr.pipeline.prepare import Sources, prepare
 from keras_selcurr.pipeline.result import Result
+from keras_selcurr.pipeline.sizing import held_out_share
 from keras_selcurr.predictors.estimator import check_estimator_suits
 from keras_selcurr.progress import quietly
-from keras_selcurr.selection.rules.certificate import examples_needed
+from keras_selcurr.selection.eligibility import TUNE_SHARE
 from keras_selcurr.selection.rules.rule import DELTA, parse_goal, require_goal
 from keras_selcurr.selection.selectors import AUTO
 
-_LEAST_SHARE, _MOST_SHARE = 0.2, 0.5
-# Held-out rows for each that a certificate needs with no error: most models make a few.
-_ROOM = 10
+_LEAST_SHARE = 0.2
 
 
 class SelectiveClassifier(ClassifierMixin, BaseEstimator):
@@ -49,6 +48,8 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
             With None, a SelectiveNet is trained on rows of numbers, which needs TensorFlow.
         coverage: The share of the inputs to accept.
         max_risk: If given, accept as much as can be certified at this error instead.
+        class_risk: With `max_risk`, the error among the rows accepted as each of some classes, as
+            in `{"fraud": 0.005}`. A class with 0 is never accepted.
         delta: The chance that the certificate is false.
         selector: The score that ranks answers. By default `softmax` for an estimator, and for the
             network `auto`, which chooses on a third of the held-out rows.
@@ -62,7 +63,7 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         classes_: The labels, in the order of `predict_proba`'s columns.
         estimator_: The fitted estimator, if one was given.
         selector_: The name of the selector in use.
-        threshold_: The least `confidence` that is accepted.
+        threshold_: The least `confidence` that is accepted, but for the classes of `class_risk`.
         certificate_: With `max_risk`, its `max_risk`, `delta` and number of `examples`.
 
     Example:
@@ -81,6 +82,7 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         *,
         coverage: float = 0.8,
         max_risk: float | None = None,
+        class_risk: Mapping[Any, float] | None = None,
         delta: float = DELTA,
         selector: str | None = None,
         validation_share: float | None = None,
@@ -94,6 +96,7 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         self.estimator = estimator
         self.coverage = coverage
         self.max_risk = max_risk
+        self.class_risk = class_risk
         self.delta = delta
         self.selector = selector
         self.validation_share = validation_share
@@ -117,6 +120,7 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
             fit = self._fit_network if self.estimator is None else self._fit_estimator
             result = fit(config, X, y, groups)
         self.model_, self._held_out = result.model, result.validation
+        self._guide = result.guide
         if result.refusal:
             raise NotCertifiedError(result.refusal)
         return self
@@ -126,13 +130,14 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         *,
         coverage: float | None = None,
         max_risk: float | None = None,
+        class_risk: Mapping[Any, float] | None = None,
         delta: float | None = None,
     ) -> Self:
         """Set a new threshold from the same held-out rows, with no training."""
         check_is_fitted(self)
         assert self._held_out is not None
-        goal = require_goal(parse_goal(coverage, max_risk, delta, flags=False))
-        self.model_ = self.model_.calibrated(self._held_out, goal)
+        goal = require_goal(parse_goal(coverage, max_risk, delta, class_risk, flags=False))
+        self.model_ = self.model_.calibrated(self._held_out, goal, self._guide)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -151,6 +156,10 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
     def accept(self, X: Any) -> np.ndarray:
         """For each row, whether its answer may be used."""
         return self._answers(X)["accept"]
+
+    def foreign(self, X: Any) -> np.ndarray:
+        """For each row, whether the network's gate refuses it. An estimator has no gate."""
+        return self._answers(X)["foreign"]
 
     def confidence(self, X: Any) -> np.ndarray:
         """The selector's score of each row; larger is surer. It is no probability."""
@@ -189,9 +198,10 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         seed = self.random_state
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31)
-        own = ("coverage", "max_risk", "delta", "method", "epochs", "batch_size")
+        own = ("coverage", "max_risk", "class_risk", "delta", "method", "epochs", "batch_size")
         settings = {name: value for name in own if (value := getattr(self, name)) is not None} | {
             "selector": self.selector or (AUTO if self.estimator is None else "softmax"),
+            "gate.share": GATE_SHARE,
             "seed": int(seed) % 2**31,
             "data.split_seed": int(seed) % 2**31,
         }
@@ -219,11 +229,14 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
             )
         if self.validation_share is not None:
             share = check_rate(self.validation_share, "validation_share")
+        elif config.max_risk:
+            shares = dict(zip(map(str, classes), np.bincount(labels) / len(y), strict=True))
+            units = len(y) if groups is None else groups.max() + 1
+            certifying = units * (1 - TUNE_SHARE * (self.estimator is None))
+            goal = config.goal.among(list(shares))
+            share = max(_LEAST_SHARE, held_out_share(goal, shares, certifying))
         else:
-            needed = (
-                _ROOM * examples_needed(config.max_risk, config.delta) if config.max_risk else 0
-            )
-            share = min(max(_LEAST_SHARE, needed / len(y)), _MOST_SHARE)
+            share = _LEAST_SHARE
         members = np.arange(len(y)) if groups is None else groups
         return set_aside(labels, members, ceil_share(len(y), share), config.data.split_seed)
 

@@ -14,6 +14,7 @@ from keras_selcurr.selection.selectors import selector_named
 @shared.predictions_option
 @click.option("--coverage", type=float, help="Accept this share of the inputs.")
 @click.option("--max-risk", type=float, help="Accept as much as can be certified at this error.")
+@shared.class_risk_option
 @click.option("--delta", type=float, help="The chance that the certificate fails.  [default: 0.05]")
 @click.option("--selector", help=f"{shared.SELECTOR_NAMES}  [default: the one in use]")
 @click.option("--skip-trained", is_flag=True, help="Leave out --data that the run trained on.")
@@ -26,6 +27,7 @@ def command(
     predictions: Path | None,
     coverage: float | None,
     max_risk: float | None,
+    class_risk: tuple[str, ...],
     delta: float | None,
     selector: str | None,
     skip_trained: bool,
@@ -37,10 +39,11 @@ def command(
     from keras_selcurr.report import text
     from keras_selcurr.runs.folder import RunFolder
     from keras_selcurr.runs.predictions_file import read_predictions
+    from keras_selcurr.selection.rules.class_risks import parse_risks
     from keras_selcurr.selection.rules.rule import parse_goal, require_goal
 
     shared.check_run_or_file(run, predictions, data)
-    goal = parse_goal(coverage, max_risk, delta)
+    goal = parse_goal(coverage, max_risk, delta, parse_risks(class_risk))
     try:
         if run is None:
             assert predictions is not None
@@ -71,6 +74,9 @@ def command(
         shared.echo_summary(metrics, metrics["test"], "test examples")
         return
     if result["certificate"]:
-        click.echo(text.promise(result["certificate"]))
+        click.echo("\n".join(text.promises(result)))
     power = f" with p = {result['pnorm_power']}" if result["selector"] == "pnorm" else ""
     click.echo(f"Accept where {result['selector']}{power} is at least {result['threshold']!r}.")
+    for name, threshold in result["class_thresholds"].items():
+        if threshold is not None:
+            click.echo(f"For the answer {name}, the threshold is {threshold!r}.")

@@ -3,11 +3,19 @@ from pathlib import Path
 import click
 
 from keras_selcurr.cli import shared
+from keras_selcurr.errors import InputError
 
 
 @click.command("evaluate")
 @click.argument("run", type=shared.PATH, required=False)
 @click.option("--data", metavar="SOURCE", help="New examples, in place of the run's test split.")
+@click.option(
+    "--foreign",
+    type=shared.PATH,
+    multiple=True,
+    metavar="INPUT",
+    help="Inputs of no class, as predict takes them: say how many get through. Repeatable.",
+)
 @shared.predictions_option
 @click.option("--coverage", type=float, help="[default: the run's threshold; 0.8 for a file]")
 @shared.report_option
@@ -16,6 +24,7 @@ from keras_selcurr.cli import shared
 def command(
     run: Path | None,
     data: str | None,
+    foreign: tuple[Path, ...],
     predictions: Path | None,
     coverage: float | None,
     report: Path | None,
@@ -31,12 +40,23 @@ def command(
     shared.check_output(report, "--report", ".html", ".htm")
     if run is None:
         assert predictions is not None
+        if foreign:
+            raise InputError("--foreign needs a run to predict with. Leave it out.")
         result = evaluate_file(predictions, coverage, report)
     else:
-        result = evaluate_run(RunFolder.finished(run), data, coverage, report, body)
+        from keras_selcurr.commands.predict import read_inputs
+
+        folder = RunFolder.finished(run)
+        inputs = [item for _, item in read_inputs(folder, foreign)] if foreign else None
+        result = evaluate_run(folder, data, coverage, report, body, inputs)
     if as_json:
         shared.echo_json(result.figures)
         return
     shared.echo_summary(result.about, result.figures, "examples")
+    if foreign:
+        click.echo(text.foreign_answer(result.figures["foreign"]))
     click.echo(f"\n{text.table([row[:2] for row in text.overall_rows(result.figures)])}")
     click.echo(f"\n{text.table(text.class_rows(result.figures))}")
+    click.echo(f"\n{text.table(text.class_rows(result.figures, 'per_predicted_class'))}")
+    if result.figures["confusions"]:
+        click.echo(f"\n{text.table(text.confusion_rows(result.figures))}")

@@ -19,6 +19,12 @@ set_option = click.option(
     "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Any setting; repeatable."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+class_risk_option = click.option(
+    "--class-risk",
+    multiple=True,
+    metavar="CLASS=R",
+    help="With --max-risk: the error among inputs accepted as that class. 0 never accepts it.",
+)
 report_option = click.option("--report", type=FILE, metavar="FILE.html", help="Write a report.")
 predictions_option = click.option(
     "--predictions", type=PATH, metavar="FILE", help="Any model's predictions, in place of a run."

@@ -28,6 +28,7 @@ from keras_selcurr.config.presets import METHODS
 )
 @click.option("--coverage", type=float, help="The share of inputs to accept.  [default: 0.8]")
 @click.option("--max-risk", type=float, help="Cut where this error rate can be certified.")
+@shared.class_risk_option
 @click.option("--delta", type=float, help="The chance that the certificate fails.  [default: 0.05]")
 @click.option("--selector", help=f"{shared.SELECTOR_NAMES}  [default: auto]")
 @click.option("--epochs", type=int, help="[default: suits the body and the data]")
@@ -49,10 +50,12 @@ def command(
     from keras_selcurr.commands.train import start_training
     from keras_selcurr.config.cluster import cluster
     from keras_selcurr.config.load import parse_assignments
+    from keras_selcurr.selection.rules.class_risks import parse_risks
 
     advice = "with --resume in place of --overwrite" if overwrite else "with --resume"
     shared.on_interruption(f"To go on, run the same command {advice}.")
     flags["model.frozen"] = None if fine_tune is None else not fine_tune
+    flags["class_risk"] = parse_risks(flags["class_risk"]) or None
     start_training(config, flags, parse_assignments(assignments), out, resume, overwrite)
     if cluster().is_chief:
         shared.echo_finished(out)

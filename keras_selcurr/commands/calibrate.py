@@ -8,7 +8,7 @@ import numpy as np
 from keras_selcurr.commands.new_data import name_of, read_unseen
 from keras_selcurr.commands.opening import open_model
 from keras_selcurr.commands.results import publish
-from keras_selcurr.errors import InputError, NotCertifiedError
+from keras_selcurr.errors import InputError, NotCertifiedError, listed
 from keras_selcurr.pipeline.calibrate import lopsided, predicted, selector_for, spending
 from keras_selcurr.pipeline.given import calibration_result
 from keras_selcurr.pipeline.result import Result
@@ -19,7 +19,7 @@ from keras_selcurr.selection.metrics import evaluate
 from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.rules.certificate import refusal
-from keras_selcurr.selection.rules.rule import Goal, require_goal
+from keras_selcurr.selection.rules.rule import Goal, Rule, require_goal
 from keras_selcurr.selection.selectors import AUTO, selector_named
 
 _KEPT_NOTES = ("versions", "devices", "workers", "speed")
@@ -59,8 +59,11 @@ def calibrate_run(
             assert validation is not None
             held_out = validation
         say(_describe(held_out, goal, source, is_remembered=last is not None))
-        model = _calibrated(model.selecting(selector, held_out), held_out, goal, bias, is_new)
-        figures = evaluate(held_out.by(selector), model.rule.threshold)
+        guide, earlier = stored.guide(run) if goal.max_risk else None, model.rule.goal
+        model = model.selecting(selector, held_out)
+        model = _calibrated(model, held_out, goal, guide, bias, is_new)
+        figures = evaluate(held_out.by(selector), model.rule)
+        _warn_of_dropped(earlier, goal.among(held_out.classes))
         notes = {key: value for key, value in metrics.items() if key in _KEPT_NOTES}
         if source:
             notes["calibration"] = {"source": source, **figures}
@@ -89,7 +92,7 @@ def _predict_again(run: RunFolder, model: SelectiveModel, last: dict[str, Any]) 
     """777e5f5 kept the figures of its calibration data, but not the predictions."""
     try:
         again = _predict(run, model, last["source"], skip_trained=True)
-        figures = evaluate(again, None)
+        figures = evaluate(again, Rule())
         if all(np.isclose(figures[key], last[key], 1e-3) for key in ("examples", "nll")):
             return again
         cause = "It has other usable examples now."
@@ -100,6 +103,12 @@ def _predict_again(run: RunFolder, model: SelectiveModel, last: dict[str, Any]) 
         f"{last['source']}, on which the run was last calibrated. {cause} Give --data SOURCE, or "
         "--use-validation for the run's own validation split."
     )
+
+
+def _warn_of_dropped(earlier: Goal | None, goal: Goal) -> None:
+    risks = earlier.class_risks if earlier else {}
+    if lost := [f"{name}={r:g}" for name, r in risks.items() if name not in goal.class_risks]:
+        warn(f"The class risks {listed(lost)} no longer apply. To keep them, give them again.")
 
 
 def _describe(held_out: Predictions, goal: Goal, source: object, is_remembered: bool) -> str:
@@ -114,10 +123,15 @@ def _describe(held_out: Predictions, goal: Goal, source: object, is_remembered: 
 
 
 def _calibrated(
-    model: SelectiveModel, held_out: Predictions, goal: Goal, bias: str | None, is_new: bool
+    model: SelectiveModel,
+    held_out: Predictions,
+    goal: Goal,
+    guide: Predictions | None,
+    bias: str | None,
+    is_new: bool,
 ) -> SelectiveModel:
     try:
-        model = model.calibrated(held_out, goal)
+        model = model.calibrated(held_out, goal, guide)
     except NotCertifiedError as error:
         if bias and goal.max_risk:  # advice from such a sample would mislead
             examples = int(held_out.rows["certify"].sum())

@@ -1,13 +1,18 @@
 """Metrics and a report for a run's test split, new data, or a predictions file."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from keras_selcurr import files
 from keras_selcurr.config.schema import Config
+from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError, check_rate
+from keras_selcurr.names import find_classes
 from keras_selcurr.progress import warn
 from keras_selcurr.report.view import View
 from keras_selcurr.report.views import predictions_view, run_view
@@ -18,7 +23,7 @@ from keras_selcurr.selection import metrics as stats
 from keras_selcurr.selection.eligibility import Marks
 from keras_selcurr.selection.predictions import GIVEN, Predictions
 from keras_selcurr.selection.rules import fit_rule
-from keras_selcurr.selection.rules.rule import Goal
+from keras_selcurr.selection.rules.rule import Goal, Rule
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,9 @@ def evaluate_run(
     coverage: float | None,
     report: Path | None,
     body: str | None = None,
+    foreign: Sequence[Any] | None = None,
 ) -> Evaluation:
+    """`foreign` holds inputs that belong to no class, as `Served` takes them."""
     about = run.metrics()
     if report and report.resolve() == run.report_file.resolve():
         raise InputError(f"evaluate never changes a run, so --report cannot be {report}.")
@@ -55,6 +62,8 @@ def evaluate_run(
     predictions, previews = (_own_test(run), None) if source is None else _new(run, source, body)
     predictions = predictions.by(about["selector"])
     result = _evaluation(about, predictions)
+    if foreign is not None:
+        result.figures["foreign"] = _foreign(run, Rule.restore(about), foreign)
     comparable = source is not None and expected and about["threshold"] is not None
     if comparable and stats.coverage_drifted(expected, result.figures):
         warn(
@@ -68,8 +77,24 @@ def evaluate_run(
 
 
 def _evaluation(about: dict[str, Any], predictions: Predictions) -> Evaluation:
-    figures = stats.evaluate(predictions, about["threshold"])
+    figures = stats.evaluate(predictions, Rule.restore(about))
     return Evaluation(about, figures | {key: about[key] for key in ("selector", "threshold")})
+
+
+def _foreign(run: RunFolder, rule: Rule, inputs: Sequence[Any]) -> dict[str, Any]:
+    start_tensorflow()
+    from keras_selcurr.export.served import Served
+
+    answers, classes = Served(run).answer(inputs), run.facts().classes
+    thresholds = rule.thresholds(classes).astype(answers.confidence.dtype)
+    accepted = int(np.sum(answers.confidence >= thresholds[find_classes(answers.label, classes)]))
+    return {
+        "examples": len(inputs),
+        "accepted": accepted,
+        "coverage": accepted / len(inputs),
+        "coverage_interval": stats.interval(accepted, len(inputs)),
+        "foreign_share": float(answers.foreign.mean()) if run.metrics().get("gate") else None,
+    }
 
 
 def _at_coverage(
@@ -82,7 +107,7 @@ def _at_coverage(
             "data. Run calibrate with --data first, and leave --coverage out here."
         )
     rule = fit_rule(validation, Goal(coverage))
-    return about | dataclasses.asdict(rule), stats.evaluate(validation, rule.threshold)
+    return about | dataclasses.asdict(rule), stats.evaluate(validation, rule)
 
 
 def _own_test(run: RunFolder) -> Predictions:

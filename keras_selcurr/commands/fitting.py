@@ -16,12 +16,16 @@ from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.runs.predictions_file import write_predictions
 from keras_selcurr.runs.store import Store
 from keras_selcurr.training import workers
+from keras_selcurr.training.inputs import Inputs
 
 _CHECKPOINT = "checkpoint.npz"
 
 
-def fit_into(run: RunFolder, learner: Learner, shared: Store | None) -> None:
-    """Write the difficulty, the history, the cost, what a solved head adds and, last, the model."""
+def fit_into(run: RunFolder, learner: Learner, shared: Store | None) -> Inputs | None:
+    """Write the difficulty, the history, the cost, what a solved head adds and, last, the model.
+
+    Returns the features of a frozen body.
+    """
     workers.copy_stages(run.stages)
     learnt = learn(
         learner, shared or Store(run.stages), run.stages / _CHECKPOINT, run.write_history
@@ -39,6 +43,7 @@ def fit_into(run: RunFolder, learner: Learner, shared: Store | None) -> None:
     learnt.network.reader.save(run)
     with files.atomic(run.model_file) as file:
         learnt.network.classifier.save(file)
+    return learnt.features
 
 
 def assist(learner: Learner) -> None:

@@ -69,7 +69,7 @@ class StoredNetwork:
 
 
 def open_model(run: RunFolder, body: str | None) -> SelectiveModel:
-    return SelectiveModel.restore(StoredNetwork(run, body), run.metrics())
+    return SelectiveModel.restore(StoredNetwork(run, body), run.metrics(), run.gate())
 
 
 def loaded(model: SelectiveModel) -> SelectiveModel:

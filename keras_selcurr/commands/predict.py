@@ -11,15 +11,20 @@ from keras_selcurr.progress import warn
 from keras_selcurr.runs.folder import RunFolder
 
 
-def predict_files(
-    run: RunFolder, paths: Sequence[Path], skip_broken: bool = False
-) -> list[dict[str, Any]]:
-    """A row for every input. One that is skipped has no label, and is not accepted."""
+def read_inputs(run: RunFolder, paths: Sequence[Path]) -> list[tuple[str, Any]]:
+    """Each input's name, and the input."""
     reader, settings = input_of(run.facts()), run.config().data
     for path in paths:
         if not path.exists():
             raise InputError(f"The input {path} does not exist. Give {reader.files}.")
-    inputs = [pair for path in paths for pair in reader.from_file(path, settings)]
+    return [pair for path in paths for pair in reader.from_file(path, settings)]
+
+
+def predict_files(
+    run: RunFolder, paths: Sequence[Path], skip_broken: bool = False
+) -> list[dict[str, Any]]:
+    """A row for every input. One that is skipped has no label, and is not accepted."""
+    inputs = read_inputs(run, paths)
     start_tensorflow()
     from keras_selcurr.export.served import Served
 

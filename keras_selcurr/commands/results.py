@@ -1,5 +1,6 @@
 """Store a result in its run. All that depends on the threshold is written as one change."""
 
+import contextlib
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
@@ -10,8 +11,8 @@ from keras_selcurr import files
 from keras_selcurr.commands.opening import loaded
 from keras_selcurr.config.cluster import cluster
 from keras_selcurr.data.job import Job
-from keras_selcurr.errors import NotCertifiedError
-from keras_selcurr.export import write_export
+from keras_selcurr.errors import InputError, NotCertifiedError
+from keras_selcurr.export import cut, write_export
 from keras_selcurr.inputs import input_of
 from keras_selcurr.pipeline.result import Result
 from keras_selcurr.report.gallery import collect_gallery
@@ -21,6 +22,7 @@ from keras_selcurr.runs.difficulty_file import read_difficulty
 from keras_selcurr.runs.facts import FORMAT
 from keras_selcurr.runs.folder import DISPENSABLE, RunFolder
 from keras_selcurr.runs.predictions_file import write_predictions
+from keras_selcurr.selection.model import SelectiveModel
 
 _PACKAGES = ("keras-selcurr", "tensorflow", "keras", "keras-hub", "numpy", "scikit-learn")
 
@@ -44,16 +46,29 @@ def publish(run: RunFolder, result: Result, notes: dict[str, Any], export: bool 
     }
     test = result.test.unspent().by(model.selector) if result.test else None
     page = run_page(run_view(run, metrics, test, metrics["test"]))
-    shipped = loaded(model) if export and model.rule.threshold is not None else None
+    is_shipped = export and model.rule.threshold is not None
+    is_recut = is_shipped and _can_recut(run, model)
+    model = loaded(model) if is_shipped and not is_recut else model
     with run.update() as staged:
         for name, predictions in (splits | {"calibration": result.calibration}).items():
             if predictions is not None:
                 write_predictions(staged.predictions_file(name), predictions.by(model.selector))
-        if shipped:
-            write_export(shipped, staged.saved_model)
+        if is_recut:
+            cut.recut(run.saved_model, staged.saved_model, model)
+        elif is_shipped:
+            write_export(model, staged.saved_model)
+        if is_shipped:
             seal(staged.saved_model, staged.export_checksums)
         files.write_text(staged.report_file, page)
         files.write_text(staged.metrics_file, files.to_json(metrics))
+
+
+def _can_recut(run: RunFolder, model: SelectiveModel) -> bool:
+    """A finished run's SavedModel is of the same network. One that is damaged is written anew."""
+    with contextlib.suppress(InputError):
+        is_whole = run.metrics_file.exists() and run.verify_export()
+        return is_whole and cut.can_recut(run.saved_model, model)
+    return False
 
 
 def publish_first(
@@ -67,6 +82,9 @@ def publish_first(
     )
     files.write_arrays(run.trained_file, vars(job.data.trained))
     files.write_text(run.gallery_file, files.to_json(gallery))
+    if gate := result.model.gate:
+        guide = {} if result.strangeness is None else {"out_of_fold": result.strangeness}
+        files.write_arrays(run.gate_file, gate.arrays() | guide)
     if result.refusal:
         kept = f"The model is kept: set its threshold with calibrate {run.quoted}."
         result = replace(result, refusal=f"{result.refusal} {kept}")

@@ -32,7 +32,7 @@ def resumable(run: RunFolder, job: Job, asked: Config) -> Job:
 
 def fit_key(config: Config) -> str:
     """The same for configs that train the same weights, and differ only in what follows."""
-    follows = {"name", "method", "selector", "max_risk", "delta", "inference"}
+    follows = {"name", "method", "selector", "max_risk", "class_risk", "delta", "inference", "gate"}
     if not config.objective.traits.aims_at_coverage and config.curriculum.kind != "coverage":
         follows.add("coverage")
     return config.model_dump_json(exclude=follows)

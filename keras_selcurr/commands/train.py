@@ -17,12 +17,13 @@ from keras_selcurr.commands.results import provenance, publish_first
 from keras_selcurr.commands.resuming import agree, resumable
 from keras_selcurr.config.cluster import cluster
 from keras_selcurr.config.load import load_config
-from keras_selcurr.config.schema import Config
+from keras_selcurr.config.schema import GATE_SHARE, Config
 from keras_selcurr.data.job import Job
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError, NotCertifiedError
 from keras_selcurr.inputs import input_of
 from keras_selcurr.names import plain
+from keras_selcurr.pipeline.checks import announce_risks
 from keras_selcurr.pipeline.choosing import advice
 from keras_selcurr.pipeline.prepare import Begun, Datasets, Sources, prepare
 from keras_selcurr.progress import say
@@ -33,6 +34,7 @@ from keras_selcurr.selection.selectors import AUTO
 
 if TYPE_CHECKING:
     from keras_selcurr.predictors.network import Network
+    from keras_selcurr.training.inputs import Inputs
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ def start_training(
             flags = {**flags, "method": None}
     elif file is None and flags.get("method") is None:  # a file's default stays `curriculum`
         flags = {**flags, "method": AUTO}
+    if file is None:
+        flags = {**flags, "gate.share": GATE_SHARE}
     config, is_chief = load_config(file, flags, settings), cluster().is_chief
     if is_chief:
         run.check_writable(replace=resume or overwrite)
@@ -91,7 +95,7 @@ def train_run(
     """Each stage stores its result, and is passed over when that is there."""
     began, begun = time.monotonic(), run.to_resume() if resume else None
     is_fitted = begun is not None and begun.model_file.exists()
-    known = Begun(begun.facts().classes, is_fitted) if begun else None
+    known = Begun(begun.facts().classes, begun.config().data, is_fitted) if begun else None
     job = prepare(config, sources, known, sweep.loaded if sweep else None)
     if begun:
         job = resumable(begun, job, config)
@@ -116,9 +120,10 @@ def train_run(
         run.check_writable(replace=resume or overwrite)
         target = begun or run.begin(job.config, job.facts)
         _announce(job)
+        features = None
         if learner:
             with forecast.following(expected(learner, began, advice(config, job))):
-                fit_into(target, learner, sweep.store if sweep else None)
+                features = fit_into(target, learner, sweep.store if sweep else None)
                 forecast.tell()
         elif twin:
             copy_fit(twin, target)
@@ -126,7 +131,7 @@ def train_run(
         solved = learner.network if learner and job.config.objective.traits.is_solved else None
         del learner
         files.remove(target.stages)
-        _finish(target, job, sweep, solved)
+        _finish(target, job, sweep, solved, features)
 
 
 def _among_workers() -> contextlib.AbstractContextManager[None]:
@@ -143,17 +148,25 @@ def _announce(job: Job) -> None:
 
     devices.warn_of_unused_gpu()
     say(describe_plan(job.config, job.facts, input_of(job.facts).describe(), devices.devices()))
+    if job.config.max_risk:
+        announce_risks(job)
     if notice := held_examples(job.config, job.facts):
         say(f"Note: {notice}")
 
 
-def _finish(run: RunFolder, job: Job, sweep: SweepPart | None, solved: "Network | None") -> None:
+def _finish(
+    run: RunFolder,
+    job: Job,
+    sweep: SweepPart | None,
+    solved: "Network | None",
+    features: "Inputs | None",
+) -> None:
     """From the stored network, so that a resumed run, and `calibrate`, get the very same one."""
     from keras_selcurr.pipeline.train import finish
     from keras_selcurr.training.fit import speed_of
 
     network = solved or StoredNetwork(run, job.config.body).network
-    result = finish(job, network, run.out_of_fold())
+    result = finish(job, network, run.out_of_fold(), features)
     notes = provenance()
     if run.cost_file.exists():  # an imported run was trained elsewhere
         notes["speed"] = dataclasses.asdict(speed_of(job.config, network.reader))

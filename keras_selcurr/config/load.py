@@ -1,7 +1,6 @@
 """From a file, flags and `--set` to one validated Config."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,10 +11,12 @@ from pydantic import ValidationError
 from keras_selcurr.config.bodies import is_custom, is_named
 from keras_selcurr.config.presets import METHODS
 from keras_selcurr.config.resolved import Resolved
-from keras_selcurr.config.schema import FORMAT, Config, dotted, nest
+from keras_selcurr.config.schema import FORMAT, GATE_SHARE, Config, dotted, nest
 from keras_selcurr.config.yaml_file import parse_yaml, read_yaml
 from keras_selcurr.errors import InputError, suggestion
 from keras_selcurr.names import plain
+from keras_selcurr.selection.selectors import AUTO
+from keras_selcurr.tables.numbers import typed_rate
 
 Settings = dict[str, Any]
 _Kind = TypeVar("_Kind", bound=Config)
@@ -32,12 +33,12 @@ _SHORT_KEYS = {
     "smoothing": "smoothing.kind",
     "difficulty": "difficulty.kind",
     "curriculum": "curriculum.kind",
+    "gate": "gate.share",
 }
 _SECTIONS = {key.partition(".")[0] for key in KEYS if "." in key}
 _SOURCE_KEYS = ("data.source", "data.test_source")
 _BODY_KEYS = ("body", "difficulty.transfer_body")
 _TEXT_ENDINGS = ("name", "source", "file", "_column", "_columns", "_prefix")
-_TYPED_NUMBER = re.compile(r"(\d+(?:\.\d+)?|0,\d+|\d+,\d\d?) ?(%?)")
 
 
 def load_config(
@@ -58,6 +59,8 @@ def combine(from_files: list[Settings], commanded: Settings, flags: Iterable[str
     for settings in (*from_files, commanded):
         flat = for_method_of(settings, flat)
         flat |= METHODS.get(str(settings.get("method")), {}) | settings
+    if flat.get("method") == AUTO:
+        flat = {"gate.share": GATE_SHARE} | flat
     config = validate(Config, flat, flags)
     for key in _BODY_KEYS:
         if is_custom(flat.get(key)) and key not in commanded:
@@ -112,10 +115,8 @@ def _as_meant(key: str, value: Any) -> Any:
     word = value.strip().lower()
     if key in _BODY_KEYS:
         return word if is_named(word) and not Path(value).is_dir() else value
-    number = _TYPED_NUMBER.fullmatch(word)
-    if number and ("," in word or number[2]):
-        return float(number[1].replace(",", ".") + "e-2" * bool(number[2]))
-    return word
+    number = typed_rate(word) if "," in word or "%" in word else None
+    return word if number is None else number
 
 
 def _last(key: str) -> str:
@@ -169,7 +170,7 @@ def validate(kind: type[_Kind], flat: Settings, flags: Iterable[str] = ()) -> _K
     key = ".".join(str(part) for part in problem["loc"][:2])
     name = f"--{key.replace('_', '-')}" if key in flags and "." not in key else key
     if problem["type"] == "value_error":
-        raise InputError(f"{name} {problem['ctx']['error']}".strip())
+        raise InputError(f"{name} {str(problem['ctx']['error']).strip()}".strip())
     rule = problem["msg"].replace("Input should", "must")
     raise InputError(f"{name} {rule}, got {problem['input']!r:.80}.")
 

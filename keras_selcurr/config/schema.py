@@ -9,10 +9,14 @@ from keras_selcurr import limits
 from keras_selcurr.config.objectives import OBJECTIVES, Traits
 from keras_selcurr.config.presets import METHODS
 from keras_selcurr.errors import check_rate, suggestion
+from keras_selcurr.names import plain
+from keras_selcurr.selection.rules.class_risks import checked_risks
 from keras_selcurr.selection.rules.rule import DELTA, Goal
 from keras_selcurr.selection.selectors import AUTO, SELECTORS
 
 FORMAT = 1
+# With no config file, or with `method: auto`. Other files keep their meaning.
+GATE_SHARE = 0.02
 
 
 def _one_of(known: Callable[[], Iterable[str]], noun: str) -> AfterValidator:
@@ -167,6 +171,10 @@ class Inference(Section):
     flips: bool = False
 
 
+class Gate(Section):
+    share: Annotated[float, Field(ge=0, le=0.5)] = 0
+
+
 class Speed(Section):
     tuned_layers: bool = True
     precision: Literal["auto", "float32", "mixed_bfloat16"] = "auto"
@@ -182,6 +190,7 @@ class Config(Section):
     coverage: Share = 0.8
     selector: Annotated[str, _one_of(lambda: [AUTO, *SELECTORS], "a selector")] = AUTO
     max_risk: Rate | None = None
+    class_risk: dict[str, float] = {}
     delta: Rate = DELTA
     epochs: Count | None = None
     batch_size: Annotated[int, Field(ge=2)] | None = None
@@ -195,11 +204,21 @@ class Config(Section):
     training: Training = Training()
     augmentation: Augmentation = Augmentation()
     inference: Inference = Inference()
+    gate: Gate = Gate()
     speed: Speed = Speed()
+
+    @field_validator("class_risk", mode="before")
+    @classmethod
+    def _risks(cls, risks: Any) -> Any:
+        return checked_risks(risks, "")
 
     @model_validator(mode="after")
     def _compatible(self) -> Self:
         traits = self.objective.traits
+        if self.class_risk and self.max_risk is None:
+            raise ValueError(
+                "--class-risk is certified together with the overall risk, so it needs --max-risk."
+            )
         if self.selector == "head" and not traits.has_head:
             raise ValueError(
                 f"The selector head needs a selection head, and {self.method} trains none. "
@@ -242,9 +261,9 @@ class Config(Section):
     @property
     def goal(self) -> Goal:
         """Where the threshold is set. With `max_risk`, only training aims at `coverage`."""
-        return (
-            Goal(self.coverage) if self.max_risk is None else Goal(None, self.max_risk, self.delta)
-        )
+        if self.max_risk is None:
+            return Goal(self.coverage)
+        return Goal(None, self.max_risk, self.delta, self.class_risk)
 
     def flat(self) -> dict[str, Any]:
         """The settings under dotted keys, as `--set` takes them."""
@@ -256,7 +275,8 @@ class Config(Section):
 
 def dotted(settings: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in settings.items():
-        if isinstance(value, dict):
+        # The keys of class_risk are classes, and no settings.
+        if isinstance(value, dict) and plain(str(key)) != "class_risk":
             yield from dotted(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value

@@ -26,6 +26,16 @@ class Dataset:
         return self.splits.train.marks()
 
     @cached_property
+    def related(self) -> np.ndarray:
+        """One number for all training examples that a group, or being copies, links together."""
+        from scipy.sparse import coo_array, csgraph  # slow to import
+
+        keys = self.splits.train.groups, self.trained.looks
+        a, b = (np.unique(values, return_inverse=True)[1] for values in keys)
+        links = coo_array((np.ones(len(a)), (a, len(a) + b)), shape=(2 * len(a),) * 2)
+        return csgraph.connected_components(links, directed=False)[1][a].astype(np.int64)
+
+    @cached_property
     def validation_rows(self) -> dict[str, np.ndarray]:
         """What is stored beside the validation predictions: their marks and their roles."""
         marks, groups = self.splits.validation.marks(), self.splits.validation.groups

@@ -17,9 +17,10 @@ class Answers:
     probabilities: np.ndarray
     confidence: np.ndarray
     accept: np.ndarray
+    foreign: np.ndarray
 
     def to_frame(self) -> "pd.DataFrame":
-        """The columns `label`, its `probability`, `confidence` and `accept`.
+        """The columns `label`, its `probability`, `confidence`, `accept` and `foreign`.
 
         Answers to a pandas object have its index, so that `frame.join(...)` lines them up.
         """
@@ -30,6 +31,7 @@ class Answers:
             "probability": self.probabilities.max(axis=1),
             "confidence": self.confidence,
             "accept": self.accept,
+            "foreign": self.foreign,
         }
         return pd.DataFrame(columns, index=getattr(self, "_index", None))
 
@@ -42,7 +44,7 @@ class Answers:
 
 
 class IndexedAnswers(Answers):
-    """The index is in a slot, so that `vars` and `asdict` give the four arrays alone."""
+    """The index is in a slot, so that `vars` and `asdict` give the arrays alone."""
 
     __slots__ = ("_index",)
     _index: Any

@@ -14,6 +14,7 @@ from keras_selcurr.data.listing import Broken
 from keras_selcurr.data.pictures import refuse_broken
 from keras_selcurr.errors import InputError
 from keras_selcurr.export.answers import Answers
+from keras_selcurr.export.cut import about_file
 from keras_selcurr.inputs import input_of
 from keras_selcurr.predictors.encoder import without_tf32
 from keras_selcurr.progress import Progress
@@ -65,12 +66,13 @@ class Served:
             return None, broken
         outputs = concatenated(parts)
         labels = np.array([label.decode() for label in outputs.pop("label")])
+        outputs.setdefault("foreign", np.zeros(len(labels), bool))  # 777e5f5 had no gate
         return Answers(labels, **outputs), broken
 
 
 def _check_all_but_graph(folder: Path, remedy: str) -> None:
     """Name the damaged file of a SavedModel that has no checksums."""
-    with reading(about := folder / "assets.extra" / "selcurr.json", remedy):
+    with reading(about := about_file(folder), remedy):
         files.read_json(about)
     with reading(fingerprint := folder / "fingerprint.pb", remedy):
         if fingerprint.exists():  # TensorFlow writes none on Windows

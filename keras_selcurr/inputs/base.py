@@ -115,6 +115,13 @@ class Input(ABC):
     def features(self, x: Tensor, body: str, settings: ResolvedModel) -> Tensor:
         """The named body, behind the normalisation that it needs."""
 
+    def statistics(self, prepared: Tensor, xp: Any) -> Tensor | None:
+        """`[batch, count]`, by which a gate knows what a body may take for ordinary.
+
+        Larger is stranger. `xp` is NumPy or `keras.ops`.
+        """
+        return None
+
     def in_training(self, body: "keras.Model", x: Tensor, tuned_for_cpu: bool) -> Tensor:
         return body(x)
 

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 _MEND = "Mend or remove them. To train without, --set data.skip_broken=true."
 _BATCH, _BATCH_VALUES, _CHUNK_BYTES = 128, 2**22, 2**22
-_BATCH_PIXELS, _PREVIEW_SIDE = 2**19, 96
+_BATCH_PIXELS, _PREVIEW_SIDE, _MEASURED_ROWS = 2**19, 96, 32
 
 
 class ImageInput(Input):
@@ -143,6 +143,15 @@ class ImageInput(Input):
         scale = 1 / (self.facts.pixel_std + 1e-7)
         x = layers.Rescaling(scale, -self.facts.pixel_mean * scale)(x)
         return own_features(body, x, settings.l2)
+
+    def statistics(self, prepared: Tensor, xp: Any) -> Tensor:
+        """Blanks have no contrast, and in noise a pixel is unlike its neighbour."""
+        x = xp.array(prepared[:, :: math.ceil(self.shape[0] / _MEASURED_ROWS)], "float32")
+        count, axes = math.prod(x.shape[1:]), (1, 2, 3)
+        centred = x - xp.mean(x, axis=(1, 2), keepdims=True)
+        variance = xp.sum(xp.square(centred), axis=axes) / count + 0.01
+        steps = xp.sum(xp.square(x[:, :, 1:] - x[:, :, :-1]), axis=axes) / count + 0.01
+        return xp.stack([-xp.log(variance), xp.log(steps / variance)], axis=-1)
 
     def signatures(self, answer: Answer) -> Signatures:
         import tensorflow as tf

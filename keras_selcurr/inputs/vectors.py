@@ -143,6 +143,13 @@ class VectorInput(Input):
         centred = layers.Rescaling(1.0, [-mean for mean in self.known.means])(x)
         return own_features(body, layers.Rescaling(self._scales().tolist())(centred), settings.l2)
 
+    def statistics(self, prepared: Tensor, xp: Any) -> Tensor:
+        """How far a row lies from the mean, and whether it is blank: one number throughout."""
+        x = (prepared - np.array(self.known.means, "float32")) * self._scales().astype("float32")
+        is_blank = xp.max(prepared, axis=-1) == xp.min(prepared, axis=-1)
+        length = xp.log1p(xp.mean(xp.abs(x), axis=-1))
+        return xp.stack([length, xp.array(is_blank, "float32")], axis=-1)
+
     def _scales(self) -> np.ndarray:
         """0 for a column that never varied, as the model has learnt nothing about it."""
         deviations = np.array(self.known.deviations)
@@ -158,7 +165,8 @@ class VectorInput(Input):
             whole = tf.reduce_all(finite, axis=1)
             answers = answer(tf.where(finite, features, np.array(self.known.means, np.float32)))
             confidence = tf.where(whole, answers["confidence"], -math.inf)
-            return answers | {"confidence": confidence, "accept": answers["accept"] & whole}
+            accept, foreign = answers["accept"] & whole, answers["foreign"] | ~whole
+            return answers | {"confidence": confidence, "accept": accept, "foreign": foreign}
 
         rows = tf.TensorSpec([None, self.known.count], tf.float32, self.name)
         return {"serving_default": (from_numbers, rows)}

@@ -19,17 +19,15 @@ from keras_selcurr.selection.selectors import AUTO
 _LOPSIDED = 0.15
 
 
-def validated(
+def tuned(
     model: SelectiveModel,
     batches: Sequence[Outputs],
     labels: np.ndarray,
-    roles: Rows,
+    tune: np.ndarray,
     scale: bool = True,
-) -> tuple[SelectiveModel, Predictions]:
-    """The model, tuned on any `tune` rows of its own validation split, and its predictions."""
-    if (tune := roles["tune"]).any():
-        model = model.tuned(joined(batches, tune), labels[tune], scale)
-    return model, model.predictions(batches, labels).with_rows(**roles)
+) -> SelectiveModel:
+    """On any `tune` rows of its own validation split."""
+    return model.tuned(joined(batches, tune), labels[tune], scale) if tune.any() else model
 
 
 def selector_for(wanted: str, validation: Predictions, out_of_fold: Predictions | None) -> str:
@@ -38,12 +36,16 @@ def selector_for(wanted: str, validation: Predictions, out_of_fold: Predictions 
 
 
 def first_rule(
-    model: SelectiveModel, validation: Predictions, selector: str, goal: Goal
+    model: SelectiveModel,
+    validation: Predictions,
+    selector: str,
+    goal: Goal,
+    guide: Predictions | None = None,
 ) -> tuple[SelectiveModel, str | None]:
     """Where nothing can be certified the model is kept, with no threshold, beside the reason."""
     model = model.selecting(selector, validation)
     try:
-        return model.calibrated(validation, goal), None
+        return model.calibrated(validation, goal, guide), None
     except NotCertifiedError as error:
         return model, str(error)
 
@@ -58,7 +60,7 @@ def named(predictions: Predictions, examples: Examples) -> Predictions:
 
 
 def unseen(
-    examples: Examples, trained: Marks, tuned: Marks, skip_trained: bool
+    examples: Examples, trained: Marks, tuning: Marks, skip_trained: bool
 ) -> tuple[Examples, Rows]:
     """The examples that the model did not train on, with their marks and roles."""
     marks = examples.marks()
@@ -74,7 +76,7 @@ def unseen(
             "leave those out."
         )
     examples, marks = examples.take(~seen), marks.take(~seen)
-    return examples, vars(marks) | calibration_roles(marks, examples.groups, trained + tuned)
+    return examples, vars(marks) | calibration_roles(marks, examples.groups, trained + tuning)
 
 
 def spending(test: Predictions, calibrating: Predictions) -> Predictions:

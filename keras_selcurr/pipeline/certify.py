@@ -78,7 +78,7 @@ def certify(
             rule, figures = portable_rule(held_out, goal, is_computed=False)
         else:
             rule = fit_rule(held_out, goal, _guide(guide, classes, held_out))
-            figures = evaluate(held_out, rule.threshold)
+            figures = evaluate(held_out, rule)
     assert rule.threshold is not None
     seen = figures["coverage"], figures["selective_risk"]
     return Certificate(rule.threshold, *seen, max_risk, delta, len(held_out))

@@ -3,16 +3,20 @@
 from pathlib import Path
 
 import numpy as np
+from scipy.special import bdtr
 
 from keras_selcurr.config import bodies
 from keras_selcurr.config.presets import HUMAN
 from keras_selcurr.config.resolved import Resolved
 from keras_selcurr.config.schema import Config
 from keras_selcurr.data.examples import Splits
+from keras_selcurr.data.job import Job
 from keras_selcurr.errors import InputError, listed
-from keras_selcurr.progress import warn
+from keras_selcurr.progress import say, warn
 from keras_selcurr.runs.difficulty_file import Scores, read_difficulty
 from keras_selcurr.selection.rules.certificate import examples_needed
+
+_FEW_ERRORS = 2
 
 
 def check_bodies(config: Resolved) -> None:
@@ -58,6 +62,33 @@ def warn_of_splits(splits: Splits, classes: list[str]) -> None:
     if related := np.isin(splits.test.group_hashes, named).sum():
         warn(
             f"{related:,} test examples share a group with training, which can flatter the results."
+        )
+
+
+def announce_risks(job: Job) -> None:
+    """What the certifying examples can show, whatever the model turns out to be."""
+    goal, labels = job.config.goal.among(job.facts.classes), job.splits.validation.labels
+    labels, risk = labels[job.data.validation_rows["certify"]], goal.max_risk
+    assert risk is not None
+    allowed = int(np.sum(bdtr(np.arange(len(labels)), len(labels), risk) <= goal.delta)) - 1
+    least = examples_needed(risk, goal.delta)
+    say(
+        f"Risk: {len(labels):,} examples can certify. For {100 * risk:g}%, at least {least:,} must "
+        f"be accepted with no error; if all are accepted, {allowed:,} may be wrong."
+    )
+    if allowed < _FEW_ERRORS:
+        warn(
+            "With so few examples, only a model that is nearly always right can be certified. Add "
+            "data, or allow a higher risk."
+        )
+    have = dict(
+        zip(job.facts.classes, np.bincount(labels, minlength=len(job.facts.classes)), strict=True)
+    )
+    needs = {name: examples_needed(r, goal.delta) for name, r in goal.class_risks.items() if r}
+    if short := [f"{n} ({have[n]:,} of {need:,})" for n, need in needs.items() if have[n] < need]:
+        warn(
+            f"Too few examples can certify the risk of {listed(short)}, so nothing will be "
+            "accepted as such. Add examples of the class, or allow it a higher risk."
         )
 
 

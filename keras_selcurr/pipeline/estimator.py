@@ -8,7 +8,7 @@ from sklearn.utils import _safe_indexing
 
 from keras_selcurr.config.schema import Config
 from keras_selcurr.data.row_marks import row_marks
-from keras_selcurr.pipeline.calibrate import first_rule, validated
+from keras_selcurr.pipeline.calibrate import first_rule, tuned
 from keras_selcurr.pipeline.result import Result
 from keras_selcurr.predictors.estimator import Estimator
 from keras_selcurr.selection.eligibility import TUNE_SHARE, validation_roles
@@ -37,6 +37,7 @@ def around_estimator(
     predictor = Estimator(fitted)
     outputs = predictor.outputs(_safe_indexing(x, np.flatnonzero(held)), "Validating")
     labels = predictor.places(y[held])
-    model, validation = validated(SelectiveModel(predictor), outputs, labels, roles, scale=False)
+    model = tuned(SelectiveModel(predictor), outputs, labels, roles["tune"], scale=False)
+    validation = model.predictions(outputs, labels).with_rows(**roles)
     model, refusal = first_rule(model, validation, config.selector, config.goal)
     return Result(model, validation, refusal=refusal)

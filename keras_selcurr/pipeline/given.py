@@ -37,7 +37,10 @@ def calibrate_given(predictions: Predictions, goal: Goal, selector: str | None) 
             fit_selectors(Outputs(tune.logits), tune.labels) if tunes else restore_selectors({})
         )
         fitted = fitted_values(selectors)
-        predictions = predictions.with_rows(**_plain_scores(predictions, selectors)).by(selector)
+        # Whoever computes such a score has no gate.
+        rows = {key: values for key, values in predictions.rows.items() if key != "foreign"}
+        rows |= _plain_scores(predictions, selectors)
+        predictions = replace(predictions, rows=rows).by(selector)
         is_computed = predictions.selector != "softmax" or "probabilities" not in predictions.given
     rule, figures = portable_rule(predictions, goal, is_computed)
     return calibration_result(predictions.selector, rule, figures) | fitted
@@ -50,7 +53,9 @@ def portable_rule(predictions: Predictions, goal: Goal, is_computed: bool) -> tu
     tied = portable.tied_within_rounding(rounded) if is_computed else rounded
     rule = fit_rule(predictions.ranked_by(tied), goal)
     assert rule.threshold is not None
-    accepted = rule.accepts(tied)
+    if rule.class_thresholds or "guide" in (rule.certificate or ()):  # they were fixed beforehand
+        return rule, evaluate(predictions.ranked_by(rounded), rule)
+    accepted = tied >= rule.threshold
     top = tied == tied[accepted].min()
     if top.mean() > _NOTICEABLE and len(np.unique(exact[top])) > _NOTICEABLE * len(exact) + 1:
         warn(
@@ -58,8 +63,8 @@ def portable_rule(predictions: Predictions, goal: Goal, is_computed: bool) -> tu
             "so they are accepted together. For a finer cut, add a confidence that does not round "
             "to 1, such as the gap between the two largest logits."
         )
-    threshold = portable.centred(rule.threshold, rounded, accepted)
-    return replace(rule, threshold=threshold), evaluate(predictions.ranked_by(rounded), threshold)
+    rule = replace(rule, threshold=portable.centred(rule.threshold, rounded, accepted))
+    return rule, evaluate(predictions.ranked_by(rounded), rule)
 
 
 def _plain_scores(predictions: Predictions, selectors: Mapping[str, Selector]) -> Rows:
@@ -74,6 +79,7 @@ def _plain_scores(predictions: Predictions, selectors: Mapping[str, Selector]) -
 def calibration_result(selector: str, rule: Rule, figures: Metrics) -> dict[str, Any]:
     return {
         "threshold": rule.threshold,
+        "class_thresholds": rule.class_thresholds,
         "coverage": figures["coverage"],
         "selective_risk": figures["selective_risk"],
         "certificate": rule.certificate,

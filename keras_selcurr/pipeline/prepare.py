@@ -22,6 +22,7 @@ from keras_selcurr.inputs import input_of
 from keras_selcurr.names import find_classes
 from keras_selcurr.pipeline import checks
 from keras_selcurr.pipeline.choosing import chosen, is_open
+from keras_selcurr.pipeline.sizing import sized
 from keras_selcurr.progress import warn
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.selection.eligibility import TUNE_SHARE, divide
@@ -44,6 +45,7 @@ class Begun:
     """What is known of a run that is being resumed."""
 
     classes: list[str]
+    settings: Data
     is_fitted: bool
 
 
@@ -62,6 +64,11 @@ def prepare(
 
     if is_open(config):
         config = chosen(config, listing())
+    if config.max_risk:
+        cuts_test = given.tested and given.test_data is None and not config.data.test_source
+        config = sized(
+            config, listing(), _tune_share(config), cuts_test, begun.settings if begun else None
+        )
     key = (
         config.data,
         config.body,

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -13,19 +13,21 @@ from keras_selcurr.data.job import Job
 from keras_selcurr.difficulty.scoring import Scorer
 from keras_selcurr.errors import diverged
 from keras_selcurr.inputs import input_of
-from keras_selcurr.pipeline.calibrate import first_rule, named, selector_for, validated
+from keras_selcurr.pipeline.calibrate import first_rule, named, selector_for, tuned
+from keras_selcurr.pipeline.gating import solved_gate, tuned_gate
 from keras_selcurr.pipeline.result import Result
 from keras_selcurr.predictors.network import Network
 from keras_selcurr.runs.difficulty_file import Scores
 from keras_selcurr.runs.folder import History
 from keras_selcurr.runs.store import Store
 from keras_selcurr.selection.eligibility import Marks, calibration_roles
+from keras_selcurr.selection.gating.gate import behind_gate
 from keras_selcurr.selection.model import SelectiveModel
-from keras_selcurr.selection.outputs import Outputs
+from keras_selcurr.selection.outputs import Outputs, joined
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.training import workers
 from keras_selcurr.training.fit import fit, new_network
-from keras_selcurr.training.inputs import training_inputs
+from keras_selcurr.training.inputs import Inputs, training_inputs
 from keras_selcurr.training.solved import solve_heads
 
 _STAGES = {"validation": "Validating", "test": "Testing"}
@@ -48,7 +50,7 @@ class Learner:
 
 @dataclass(frozen=True)
 class Learnt:
-    """`seconds` is the time of the fit, with that of a frozen body's features.
+    """`seconds` is the time of the fit, with that of a frozen body's `features`.
 
     A solved head has predictions `out_of_fold`, and the settings that those have `chosen`.
     """
@@ -57,6 +59,7 @@ class Learnt:
     scores: Scores
     history: History
     seconds: float
+    features: Inputs | None = None
     out_of_fold: Predictions | None = None
     chosen: dict[str, float] | None = None
 
@@ -64,7 +67,7 @@ class Learnt:
 def train(job: Job) -> Result:
     """All of it in memory. The command stores the network between the two halves."""
     learnt = learn(Learner.of(job), Store())
-    return finish(job, learnt.network, learnt.out_of_fold)
+    return finish(job, learnt.network, learnt.out_of_fold, learnt.features)
 
 
 def learn(
@@ -78,31 +81,47 @@ def learn(
     inputs = training_inputs(job, network.encoder)
     if job.config.objective.traits.is_solved:
         solved = solve_heads(job, network, inputs)
-        seconds, more = inputs.seconds + solved.seconds, (solved.out_of_fold, solved.chosen)
+        seconds, more = inputs.seconds + solved.seconds, (inputs, solved.out_of_fold, solved.chosen)
         return Learnt(network, solved.scores, solved.history, seconds, *more)
     if job.config.model.frozen:
         forecast.tell()  # if the body had too little to do for that
     scores = workers.chiefs_scores(learner.scorer.score(network, inputs, store))
     history = fit(job, network, inputs, scores, checkpoint, on_epoch)
-    return Learnt(network, scores, history, inputs.seconds + sum(r["seconds"] for r in history))
+    seconds = inputs.seconds + sum(row["seconds"] for row in history)
+    return Learnt(network, scores, history, seconds, inputs if job.config.model.frozen else None)
 
 
-def finish(job: Job, network: Network, out_of_fold: Predictions | None = None) -> Result:
+def finish(
+    job: Job,
+    network: Network,
+    out_of_fold: Predictions | None = None,
+    features: Inputs | None = None,
+) -> Result:
     """Predictions `out_of_fold` do the work of validation's `tune` rows, and it then has none."""
-    outputs = functools.partial(_outputs, job, network)
+    known = features or Inputs(None)
+    outputs = functools.partial(_outputs, job, network, known)
     held_out, roles = job.splits.validation, job.data.validation_rows
-    model = SelectiveModel(network)
+    batches, tune = list(outputs("validation")), roles["tune"]
+    model, guide, strangeness = SelectiveModel(network), out_of_fold, None
     if out_of_fold:
         model = model.tuned(Outputs(out_of_fold.logits), out_of_fold.labels, scale=False)
-    model, validation = validated(model, list(outputs("validation")), held_out.labels, roles)
+    model = tuned(model, batches, held_out.labels, tune)
+    if job.config.gate.share and out_of_fold:
+        gate, strangeness = solved_gate(job, network, out_of_fold, known.train)
+        model, guide = replace(model, gate=gate), behind_gate(out_of_fold, strangeness)
+    elif job.config.gate.share:
+        tuning = joined(batches, tune), held_out.labels[tune]
+        model = replace(model, gate=tuned_gate(job, model, *tuning, known.train))
+    validation = model.predictions(batches, held_out.labels).with_rows(**roles)
     selector = selector_for(job.config.selector, validation, out_of_fold)
-    model, refusal = first_rule(model, validation, selector, job.config.goal)
+    model, refusal = first_rule(model, validation, selector, job.config.goal, guide)
     test = _tested(job, model, outputs("test")) if len(job.splits.test) else None
-    return Result(model, named(validation, held_out), test, refusal=refusal)
+    return Result(model, named(validation, held_out), test, None, refusal, guide, strangeness)
 
 
-def _outputs(job: Job, network: Network, split: str) -> Iterator[Outputs]:
-    for batch in network.outputs(getattr(job.splits, split).inputs, _STAGES[split]):
+def _outputs(job: Job, network: Network, known: Inputs, split: str) -> Iterator[Outputs]:
+    inputs = getattr(job.splits, split).inputs
+    for batch in network.outputs(inputs, _STAGES[split], getattr(known, split)):
         selection = batch.select(batch.features) if batch.select else 0
         if not (np.isfinite(batch.logits).all() and np.isfinite(selection).all()):
             raise diverged("The trained model's outputs are NaN or infinite")

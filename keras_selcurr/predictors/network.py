@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import Any, Self
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_selcurr.config.resolved import Resolved
-from keras_selcurr.inputs.base import Input
+from keras_selcurr.inputs.base import Input, in_turn
 from keras_selcurr.objectives.base import Objective, build_objective
 from keras_selcurr.predictors.classifier import build_body, build_classifier
 from keras_selcurr.predictors.encoder import Encoder, without_tf32
@@ -45,17 +46,37 @@ class Network:
         return cls(classifier, reader, config)
 
     @without_tf32()
-    def outputs_of(self, features: Tensor) -> Outputs:
+    def outputs_of(self, features: Tensor, statistics: Tensor = None) -> Outputs:
         outputs = self._outputs(features)
         classify, select = (f and without_tf32()(f) for f in (outputs.classify, outputs.select))
-        return replace(outputs, classify=classify, select=select)
+        return replace(outputs, classify=classify, select=select, statistics=statistics)
 
-    def outputs(self, inputs: Any, stage: str) -> Iterator[Outputs]:
-        features = frozen_features(self.encoder, [self.reader.prepared(inputs)], stage)[0].features
+    def features(self, inputs: Any, stage: str) -> np.ndarray:
+        return frozen_features(self.encoder, [self.reader.prepared(inputs)], stage)[0].features
+
+    def statistics(self, inputs: Any) -> np.ndarray | None:
+        """Of raw inputs, for a gate. The kinds that have any are prepared as they are."""
+        if not self._config.gate.share:
+            return None
+        parts = []
+        for rows, _ in in_turn(np.arange(len(inputs)), self.reader.batch_size):
+            if (part := self.reader.statistics(inputs[rows], np)) is None:
+                return None
+            parts.append(part)
+        return np.concatenate(parts)
+
+    def outputs(
+        self, inputs: Any, stage: str, features: np.ndarray | None = None
+    ) -> Iterator[Outputs]:
+        """`features` are those of the inputs, if they are at hand."""
+        features = self.features(inputs, stage) if features is None else features
+        statistics = self.statistics(inputs)
         fitting = min(_MOST_BATCH, _BATCH_VALUES // (self.encoder.width + len(self.classes)))
         size = max(_LEAST_BATCH, self.reader.batch_size, fitting)
         for start in range(0, len(features), size):
-            yield self.outputs_of(ops.convert_to_tensor(features[start : start + size]))
+            rows = slice(start, start + size)
+            own = None if statistics is None else statistics[rows]
+            yield self.outputs_of(ops.convert_to_tensor(features[rows]), own)
 
 
 def pretrained_encoder(config: Resolved, reader: Input) -> Encoder:

@@ -7,10 +7,16 @@ from tabulate import tabulate
 
 from keras_selcurr.config.bodies import is_dinov2
 from keras_selcurr.config.resolved import Resolved
+from keras_selcurr.errors import listed
 from keras_selcurr.runs.facts import Facts
-from keras_selcurr.selection.ranking import ACCEPT_ALL
+from keras_selcurr.selection.ranking import ACCEPT_ALL, ALL_BUT_FOREIGN
 
 Figures = dict[str, Any]
+
+_NO_THRESHOLDS = {
+    ACCEPT_ALL: "none (accepts everything)",
+    ALL_BUT_FOREIGN: "none (accepts all that is not foreign)",
+}
 
 
 def percent(rate: float | None, digits: int = 1) -> str:
@@ -50,6 +56,33 @@ def promise(certificate: Figures) -> str:
     )
 
 
+def promises(about: Figures) -> list[str]:
+    """The overall one, and those for classes."""
+    risks, cuts = about["certificate"].get("class_risks", {}), about.get("class_thresholds", {})
+    kept = [f"{100 * risk:g}% as {name}" for name, risk in risks.items() if cuts[name] is not None]
+    idle = [name for name in risks if cuts[name] is None]
+    return [
+        promise(about["certificate"]),
+        *[f"Together with that, the error is at most {listed(kept, 20)}."] * bool(kept),
+        *[f"Nothing is accepted as {listed(idle, 20)}."] * bool(idle),
+    ]
+
+
+def gate(about: Figures, figures: Figures) -> str:
+    line = f"The gate takes {percent(figures['foreign_share'])} of the examples for foreign."
+    return line + " At this coverage they are accepted too." * (about["threshold"] == ACCEPT_ALL)
+
+
+def foreign_answer(figures: Figures) -> str:
+    share = figures["foreign_share"]
+    gated = "The run has no gate." if share is None else f"The gate refuses {percent(share)}."
+    return (
+        f"Accepts {figures['accepted']:,} of {figures['examples']:,} foreign inputs "
+        f"({percent(figures['coverage'])}; 95% interval {span(figures['coverage_interval'])}). "
+        f"{gated}"
+    )
+
+
 def weak_spot(figures: Figures, name: str) -> str:
     rates = figures["per_class"][name]
     return (
@@ -62,7 +95,7 @@ def cut(about: Figures) -> str:
     threshold = about["threshold"]
     if threshold is None:
         return f"Selector {about['selector']}."
-    shown = "none (accepts everything)" if threshold == ACCEPT_ALL else f"{threshold:.6g}"
+    shown = _NO_THRESHOLDS.get(threshold, f"{threshold:.6g}")
     return f"Selector {about['selector']}, threshold {shown}."
 
 
@@ -73,10 +106,12 @@ def summary(about: Figures, figures: Figures | None, worst: str | None, noun: st
             f"95% intervals: coverage {span(figures['coverage_interval'])}, error "
             f"{span(figures['selective_risk_interval'], 2)}."
         )
+    if figures and figures.get("foreign_share"):
+        lines.append(gate(about, figures))
     if figures and worst is not None:
         lines.append(weak_spot(figures, worst))
     if about["certificate"]:
-        lines.append(promise(about["certificate"]))
+        lines += promises(about)
     return [*lines, cut(about)]
 
 
@@ -109,12 +144,11 @@ def overall_rows(figures: Figures) -> list[tuple[str, str, str]]:
     ]
 
 
-def class_rows(figures: Figures) -> list[list[str]]:
+def class_rows(figures: Figures, key: str = "per_class") -> list[list[str]]:
     """With a header, and the highest error first."""
-    classes = sorted(
-        figures["per_class"].items(), key=lambda item: -(item[1]["selective_risk"] or 0)
-    )
-    return [["Class", "Examples", "Accuracy", "Accepted", "Error if accepted", "95% interval"]] + [
+    classes = sorted(figures[key].items(), key=lambda item: -(item[1]["selective_risk"] or 0))
+    noun = "Class" if key == "per_class" else "Answer"
+    return [[noun, "Examples", "Accuracy", "Accepted", "Error if accepted", "95% interval"]] + [
         [
             name,
             f"{rates['examples']:,}",
@@ -124,6 +158,12 @@ def class_rows(figures: Figures) -> list[list[str]]:
             span(rates["selective_risk_interval"]),
         ]
         for name, rates in classes
+    ]
+
+
+def confusion_rows(figures: Figures) -> list[list[str]]:
+    return [["True class", "Accepted as", "Times"]] + [
+        [pair["label"], pair["predicted"], f"{pair['count']:,}"] for pair in figures["confusions"]
     ]
 
 

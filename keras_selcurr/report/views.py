@@ -10,6 +10,7 @@ from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.selection import metrics as stats
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.ranking import Curve
+from keras_selcurr.selection.rules.rule import Rule
 
 SHOWN = 20
 COVERAGES = np.linspace(0.05, 1, 191)
@@ -30,7 +31,7 @@ def predictions_view(
     """`about` has a selector, and the keys of a Rule."""
     if predictions is None or figures is None:
         return View(title, about)
-    p, threshold = predictions, about["threshold"]
+    p, accepted = predictions, Rule.restore(about).accepts(predictions)
     scores = p.scores if about["selector"] in p.scores else {about["selector"]: p.confidence}
     curves = {name: Curve.of(score, p.wrong) for name, score in scores.items()}
     at = np.array([figures["coverage"] or 1])
@@ -42,7 +43,7 @@ def predictions_view(
             **previews[name],
         }
         for row in surest_mistakes(p)
-        if previews and threshold is not None and p.confidence[row] >= threshold
+        if previews and accepted[row]
         if (name := str(p.rows["examples"][row])) in previews
     ]
     lines = [

@@ -28,7 +28,7 @@ def reading(path: Path, remedy: str) -> Iterator[None]:
 
 def seal(folder: Path, checksums: Path) -> None:
     """For folders whose files could be read in part without any error."""
-    paths = sorted(path for path in folder.rglob("*") if path.is_file())
+    paths = sorted(path for path in folder.rglob("*") if path.is_file() and path != checksums)
     sums = {path.relative_to(folder).as_posix(): _checksum(path) for path in paths}
     files.write_text(checksums, files.to_json(sums))
 

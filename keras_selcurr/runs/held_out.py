@@ -15,6 +15,12 @@ def validation(run: RunFolder) -> Predictions | None:
     return stored.with_rows(**stored_roles(stored.rows, len(stored), trained))
 
 
+def guide(run: RunFolder) -> Predictions | None:
+    """Predictions that never certify: those out of fold, or else validation's `tune` rows."""
+    own = validation(run)
+    return run.guide() or (own and own.tuning())
+
+
 def latest(run: RunFolder) -> Predictions | None:
     """Those of the data that `calibrate` was last given, or else of validation."""
     calibration = run.metrics()["calibration"]

@@ -8,22 +8,24 @@ from scipy.special import betaincinv, softmax
 
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.ranking import Curve
+from keras_selcurr.selection.rules.rule import Rule
 
-BINS = 15
+BINS, CONFUSIONS = 15, 10
 Metrics = dict[str, Any]
 
 
-def evaluate(predictions: Predictions, threshold: float | None) -> Metrics:
+def evaluate(predictions: Predictions, rule: Rule) -> Metrics:
     """With no threshold, the figures that need one are None."""
     p = predictions
     curve = Curve.of(p.confidence, p.wrong)
-    accept = None if threshold is None else p.confidence >= threshold
+    accept = None if rule.threshold is None else rule.accepts(p)
     own = np.arange(len(p)), p.labels
     unscaled = p.probabilities
     if p.temperature != 1:
         unscaled = softmax(p.logits.astype(np.float64) * p.temperature, axis=1)
     squares = np.einsum("ij,ij->i", p.probabilities, p.probabilities)
-    cells = _tally(p, accept)
+    cells, answered = _tally(p, p.labels, accept), _tally(p, p.predicted, accept)
+    head = p.rows.get("g_accepts", p.scores["head"] >= 0) if "head" in p.scores else None
     return {
         **_rates(cells.sum(axis=0), accept is not None),
         "aurc": curve.aurc,
@@ -34,22 +36,48 @@ def evaluate(predictions: Predictions, threshold: float | None) -> Metrics:
         "ece_unscaled": calibration_error(unscaled.max(axis=1), p.wrong),
         "nll": negative_log_likelihood(p.logits, p.labels),
         "brier": _mean(squares - 2 * p.probabilities[own] + 1),
-        "head_coverage": _mean(p.scores["head"] >= 0) if "head" in p.scores else None,
-        "per_class": {
-            name: _rates(counts, accept is not None)
-            for name, counts in zip(p.classes, cells, strict=True)
+        "head_coverage": None if head is None else _mean(head),
+        "foreign_share": float(p.foreign.mean()) if "foreign" in p.rows else None,
+        **{
+            key: {
+                name: _rates(own, accept is not None)
+                for name, own in zip(p.classes, table, strict=True)
+            }
+            for key, table in (("per_class", cells), ("per_predicted_class", answered))
         },
+        "confusions": None if accept is None else _confusions(p, accept),
     }
 
 
-def _tally(p: Predictions, accept: np.ndarray | None) -> np.ndarray:
+def counts(p: Predictions, rule: Rule) -> dict[str, int]:
+    """What later answers are held against."""
+    accept = rule.accepts(p)
+    masks = {"accepted": accept, "accepted_errors": accept & p.wrong, "foreign": p.foreign}
+    return {"examples": len(p)} | {name: int(mask.sum()) for name, mask in masks.items()}
+
+
+def _confusions(p: Predictions, accept: np.ndarray) -> list[Metrics]:
+    """Among accepted answers, the most frequent first."""
+    mistaken, width = accept & p.wrong, len(p.classes)
+    pairs, times = np.unique(p.labels[mistaken] * width + p.predicted[mistaken], return_counts=True)
+    return [
+        {
+            "label": p.classes[pairs[place] // width],
+            "predicted": p.classes[pairs[place] % width],
+            "count": int(times[place]),
+        }
+        for place in np.argsort(-times, kind="stable")[:CONFUSIONS]
+    ]
+
+
+def _tally(p: Predictions, classes: np.ndarray, accept: np.ndarray | None) -> np.ndarray:
     """Counts by [class, accepted, wrong]."""
-    cell = 4 * p.labels + p.wrong + (0 if accept is None else 2 * accept)
+    cell = 4 * classes + p.wrong + (0 if accept is None else 2 * accept)
     return np.bincount(cell, minlength=4 * len(p.classes)).reshape(-1, 2, 2)
 
 
-def _rates(counts: np.ndarray, decided: bool) -> Metrics:
-    examples, accepted, errors = int(counts.sum()), int(counts[1].sum()), int(counts[1, 1])
+def _rates(cells: np.ndarray, decided: bool) -> Metrics:
+    examples, accepted, errors = int(cells.sum()), int(cells[1].sum()), int(cells[1, 1])
     selective = {
         "coverage": _ratio(accepted, examples),
         "selective_risk": _ratio(errors, accepted),
@@ -60,7 +88,7 @@ def _rates(counts: np.ndarray, decided: bool) -> Metrics:
     }
     return {
         "examples": examples,
-        "accuracy": _ratio(int(counts[:, 0].sum()), examples),
+        "accuracy": _ratio(int(cells[:, 0].sum()), examples),
         **(selective if decided else dict.fromkeys(selective)),
     }
 
@@ -73,12 +101,12 @@ def _mean(values: np.ndarray) -> float:
     return math.fsum(values.tolist()) / len(values)
 
 
-def interval(count: int, total: int) -> list[float] | None:
-    """The exact (Clopper-Pearson) 95% interval of a rate."""
+def interval(count: int, total: int, tail: float = 0.025) -> list[float] | None:
+    """The exact (Clopper-Pearson) interval of a rate, by default at 95%."""
     if not total:
         return None
-    low = betaincinv(count, total - count + 1, 0.025) if count else 0
-    high = betaincinv(count + 1, total - count, 0.975) if count < total else 1
+    low = betaincinv(count, total - count + 1, tail) if count else 0
+    high = betaincinv(count + 1, total - count, 1 - tail) if count < total else 1
     return [float(low), float(high)]
 
 

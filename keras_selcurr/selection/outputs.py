@@ -15,7 +15,7 @@ class Outputs:
 
     A network also has `features`, the function `classify` from those to unscaled logits, and, with
     a selection head, `select` from those to its logit. As they are functions, an export holds only
-    the heads that its selector calls.
+    the heads that its selectors call. `statistics` describe the raw inputs, for a gate.
     """
 
     logits: Array
@@ -23,6 +23,7 @@ class Outputs:
     classify: Callable[[Array], Array] | None = None
     select: Callable[[Array], Array] | None = None
     xp: Any = np
+    statistics: Array = None
 
     def tempered(self, temperature: float) -> "Outputs":
         return replace(self, logits=self.logits / temperature)
@@ -37,7 +38,7 @@ def joined(batches: Sequence[Outputs], rows: np.ndarray) -> Outputs:
     """Some rows of all the batches, in NumPy."""
     arrays = {
         name: np.concatenate([getattr(batch, name) for batch in batches])[rows]
-        for name in ("logits", "features")
+        for name in ("logits", "features", "statistics")
         if getattr(batches[0], name) is not None
     }
     return replace(batches[0], xp=np, **arrays)

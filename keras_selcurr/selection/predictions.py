@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import softmax
 
 from keras_selcurr.errors import InputError, listed
+from keras_selcurr.selection.ranking import ACCEPT_ALL, ALL_BUT_FOREIGN
 from keras_selcurr.selection.selectors import AUTO, best_selector
 
 # The selector of predictions that come with a confidence of their own.
@@ -21,6 +22,7 @@ class Predictions:
 
     `rows` holds further arrays with one value an example: `examples` (names), those of
     `Marks`, the masks `tune`, `certify`, `grouped` and `spent`, and `score_NAME` for each selector.
+    A model with a gate adds `foreign`, and `g_accepts` if it has a selection head.
     `given` names the arrays that a file held, where the others were computed from them.
     """
 
@@ -60,6 +62,15 @@ class Predictions:
         return self.predicted != self.labels
 
     @property
+    def foreign(self) -> np.ndarray:
+        return self.rows.get("foreign", np.zeros(len(self), bool))
+
+    @property
+    def loosest(self) -> float:
+        """The lowest threshold that still refuses whatever the model's gate does."""
+        return ALL_BUT_FOREIGN if "foreign" in self.rows else ACCEPT_ALL
+
+    @property
     def scores(self) -> dict[str, np.ndarray]:
         return {k.removeprefix("score_"): v for k, v in self.rows.items() if k.startswith("score_")}
 
@@ -93,6 +104,10 @@ class Predictions:
             self.given,
             self.selector,
         )
+
+    def tuning(self) -> "Predictions | None":
+        """The examples that may choose things about the model, if there are any."""
+        return self.take(self.rows["tune"]) if np.any(self.rows.get("tune", False)) else None
 
     def certifying(self) -> "Predictions":
         """The examples that may count in a certificate: all, where there is no mask."""

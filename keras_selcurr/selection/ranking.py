@@ -7,6 +7,8 @@ import numpy as np
 
 # Finite, since JSON has no infinity.
 ACCEPT_ALL = float(np.finfo(np.float32).min)
+# The confidence of a foreign input, and a threshold that refuses those alone.
+FOREIGN, ALL_BUT_FOREIGN = ACCEPT_ALL, ACCEPT_ALL / 2
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ _WORDS = {"": "nan", "true": "1", "false": "0"}
 # 1,234 and 1.234 do not show whether their mark is for thousands or for decimals.
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., \u00a0\u202f'’])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+_RATE = re.compile(r"(\d+(?:\.\d+)?|0,\d+|\d+,\d\d?) ?(%?)")
 _NAMES = {",": "comma", ".": "point"}
 
 
@@ -60,6 +61,15 @@ def typed_numbers(
             for name, column in columns.items()
         ]
     )
+
+
+def typed_rate(text: str) -> float | None:
+    """One number such as 0.8, 0,8 or 80%, or None for any other text."""
+    if number := _RATE.fullmatch(text.strip()):
+        return float(number[1].replace(",", ".") + "e-2" * bool(number[2]))
+    with contextlib.suppress(ValueError):
+        return float(text)
+    return None
 
 
 def _bare(cell: str) -> str:

@@ -21,6 +21,7 @@ class Inputs:
     train: Any
     validation: Any = None
     seconds: float = 0.0
+    test: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -61,4 +62,5 @@ def training_inputs(job: Job, encoder: Encoder) -> Inputs:
         train = WithCopies(splits.train, config.augmentation)
     later = [prepared(splits.test.inputs)] if len(splits.test) and encoder.is_cached else []
     encoded = frozen_features(encoder, [train, validation, *later], "Computing features")
-    return Inputs(encoded[0].features, encoded[1].features, encoded[0].seconds)
+    test = encoded[2].features if later else None
+    return Inputs(encoded[0].features, encoded[1].features, encoded[0].seconds, test)

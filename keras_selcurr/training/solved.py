@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from keras_selcurr import files, forecast
 from keras_selcurr.arrays import balancing_weights
@@ -100,15 +98,8 @@ def _problem(job: Job, features: np.ndarray) -> Problem:
         raise InputError(f"The body {job.config.body} gives features that are NaN or infinite.")
     balanced = job.config.objective.class_weights == "balanced"
     weights = balancing_weights(train.labels, classes) if balanced else np.ones(classes)
-    groups, copies = _related(train.groups, job.data.trained.looks), len(features) // len(train)
+    groups, copies = job.data.related, len(features) // len(train)
     return Problem(features, np.tile(train.labels, copies), np.tile(groups, copies), weights)
-
-
-def _related(groups: np.ndarray, looks: np.ndarray) -> np.ndarray:
-    """One number for all examples that a group, or being copies of each other, links together."""
-    a, b = (np.unique(values, return_inverse=True)[1] for values in (groups, looks))
-    links = coo_array((np.ones(len(a)), (a, len(a) + b)), shape=(2 * len(a),) * 2)
-    return connected_components(links, directed=False)[1][a].astype(np.int64)
 
 
 def _figures(g: np.ndarray, right: np.ndarray) -> dict[str, float]:

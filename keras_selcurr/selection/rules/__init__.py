@@ -17,4 +17,10 @@ RULES: list[Callable[[Predictions, Goal, Predictions | None], Rule | None]] = [
 
 def fit_rule(held_out: Predictions, goal: Goal, guide: Predictions | None = None) -> Rule:
     """`guide` holds other predictions of the same model, on examples that do not certify."""
+    goal = goal.among(held_out.classes)
     return next(rule for fit in RULES if (rule := fit(held_out, goal, guide)))
+
+
+def ranked_guide(guide: Predictions | None, selector: str) -> Predictions | None:
+    """None if it lacks that score, as out-of-fold predictions lack that of dropout."""
+    return guide.by(selector) if guide and selector in guide.scores else None

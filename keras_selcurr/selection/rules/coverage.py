@@ -3,6 +3,7 @@
 import numpy as np
 
 from keras_selcurr.arrays import ceil_share
+from keras_selcurr.progress import warn
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.ranking import Curve
 from keras_selcurr.selection.rules.rule import Goal, Rule
@@ -11,7 +12,15 @@ from keras_selcurr.selection.rules.rule import Goal, Rule
 def rule(held_out: Predictions, goal: Goal, guide: Predictions | None) -> Rule | None:
     if goal.coverage is None:
         return None
-    return Rule(coverage_threshold(held_out.confidence, goal.coverage), goal.coverage)
+    threshold = coverage_threshold(held_out.confidence, goal.coverage)
+    if goal.coverage == 1:
+        return Rule(threshold, goal.coverage)
+    if threshold < held_out.loosest and held_out.foreign.any():
+        warn(
+            f"The gate refuses {held_out.foreign.mean():.1%} of these examples as foreign, so the "
+            f"coverage stays below {100 * goal.coverage:g}%. A coverage of 1 accepts those too."
+        )
+    return Rule(max(threshold, held_out.loosest), goal.coverage)
 
 
 def coverage_threshold(confidence: np.ndarray, coverage: float) -> float:

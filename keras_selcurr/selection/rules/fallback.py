@@ -12,7 +12,15 @@ from scipy.special import bdtr
 from keras_selcurr.errors import NotCertifiedError
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.ranking import Curve
-from keras_selcurr.selection.rules.certificate import GRID, certified, examples_needed, refusal
+from keras_selcurr.selection.rules.certificate import (
+    GRID,
+    acceptable,
+    certifying,
+    examples_needed,
+    last_pass,
+    refusal,
+    what_would_work,
+)
 from keras_selcurr.selection.rules.rule import Goal, Rule
 
 # The first start is for models of which only the top tenth is safe.
@@ -20,19 +28,30 @@ _STARTS = (0.0625, 0.125, 0.25, 0.5, 0.75)
 
 
 def rule(held_out: Predictions, goal: Goal, guide: Predictions | None) -> Rule | None:
+    """Any class risks are 0, as others are always guided."""
     if (risk := goal.max_risk) is None:
         return None
-    return certified(
-        held_out,
-        goal,
-        lambda p: certified_threshold(Curve.of(p.confidence, p.wrong), risk, goal.delta),
-    )
+    examples, certificate = certifying(held_out, goal)
+    if not len(p := acceptable(examples, goal)):
+        cause = "All are foreign, or of classes that are never automated."
+        raise NotCertifiedError(f"{refusal(risk, goal.delta, len(examples))} {cause}")
+    curve = Curve.of(p.confidence, p.wrong)
+    threshold = max(certified_threshold(curve, risk, goal.delta, len(examples)), p.loosest)
+    return Rule(threshold, None, certificate, dict.fromkeys(goal.class_risks))
 
 
-def certified_threshold(curve: Curve, max_risk: float, delta: float) -> float:
+def certified_threshold(curve: Curve, max_risk: float, delta: float, examples: int = 0) -> float:
+    """`examples` also counts any that are not on the curve, as they cannot be accepted."""
+
+    def accepted(risk: float, factor: float) -> int:
+        counts = (np.ceil(each * factor).astype(int) for each in (curve.accepted, curve.errors))
+        point = _loosest_pass(Curve(curve.scores, *counts), risk, delta)
+        return 0 if point is None else curve.accepted[point]
+
     point = _loosest_pass(curve, max_risk, delta)
     if point is None:
-        raise NotCertifiedError(_what_would_work(curve, max_risk, delta))
+        total = examples or int(curve.accepted[-1])
+        raise NotCertifiedError(what_would_work(max_risk, delta, total, accepted))
     return curve.threshold(point)
 
 
@@ -56,40 +75,6 @@ def _loosest_pass(curve: Curve, max_risk: float, delta: float) -> int | None:
     points = np.unique(curve.reaching(np.append(np.ceil(GRID * total - 1e-9), starts)))
     accepted = curve.accepted[points]
     joining = np.bincount(np.searchsorted(accepted, starts), minlength=len(points))
-    added = delta * joining / len(_STARTS)
     p_values = bdtr(curve.errors[points], accepted, max_risk)
-    if p_values.min() > delta:
-        return None
-    level, loosest = 0.0, None
-    for point, p_value, more in zip(points, p_values, added, strict=True):
-        level += more
-        if level and p_value <= level:
-            loosest = int(point)
-        else:
-            level = 0.0
-    return loosest
-
-
-def _what_would_work(curve: Curve, max_risk: float, delta: float) -> str:
-    total = int(curve.accepted[-1])
-    advice = [refusal(max_risk, delta, total)]
-    larger = (float(f"{max_risk * 1.05**step:.2g}") for step in range(1, 600))
-    for risk in dict.fromkeys(risk for risk in larger if max_risk < risk < 1):
-        if (point := _loosest_pass(curve, risk, delta)) is not None:
-            advice.append(f"--max-risk {risk:g} would accept {curve.coverage[point]:.1%}.")
-            break
-    for factor in 1.1 ** np.arange(1, 120):
-        grown = Curve(
-            curve.scores,
-            np.ceil(curve.accepted * factor).astype(int),
-            np.ceil(curve.errors * factor).astype(int),
-        )
-        if _loosest_pass(grown, max_risk, delta) is not None:
-            more = int(grown.accepted[-1]) - total
-            advice.append(f"At the error rates seen, about {more:,} more examples would do.")
-            break
-    else:
-        advice.append(
-            "At the error rates seen, more examples would not do: the model must improve."
-        )
-    return " ".join(advice)
+    last = last_pass(p_values, delta * joining / len(_STARTS))
+    return None if last is None else int(points[last])

@@ -1,80 +1,110 @@
-"""A certificate whose thresholds, and the first of them to try, come from other predictions.
+"""A certificate whose thresholds, and their order, come from other predictions.
 
-The guide fixes a sequence of thresholds before the certifying examples are seen. They are tested
-from strict to loose, each with all of δ, until one fails. A false pass needs the first unsafe
-threshold of the sequence to pass, and that has a chance of at most δ. A poor guide therefore costs
-coverage, and never the promise.
+The guide fixes a sequence of rules before the certifying examples are seen. A rule passes if the
+overall risk and every class's risk pass their tests, and the walk stops at the first that fails. A
+false pass needs the first unsafe rule of the sequence to pass, which has a chance of at most δ. A
+poor guide therefore costs coverage, and never the promise.
 """
 
 import numpy as np
 from scipy.special import bdtr
 
-from keras_selcurr.errors import NotCertifiedError
+from keras_selcurr.errors import NotCertifiedError, listed
+from keras_selcurr.progress import warn
+from keras_selcurr.selection.eligibility import with_tuning
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.ranking import Curve
-from keras_selcurr.selection.rules.certificate import GRID, certified, examples_needed, refusal
+from keras_selcurr.selection.rules.certificate import (
+    GRID,
+    acceptable,
+    certifying,
+    examples_needed,
+    last_pass,
+    what_would_work,
+)
+from keras_selcurr.selection.rules.planning import Counts, planned
 from keras_selcurr.selection.rules.rule import Goal, Rule
-
-# The start has the highest chance of a pass, times its coverage to this power.
-_COVERAGE_POWER = 0.25
-# Working out the chances takes time in proportion to the examples, and more hardly move the start.
-_MOST_PLANNED = 100_000
 
 
 def rule(held_out: Predictions, goal: Goal, guide: Predictions | None) -> Rule | None:
-    if (risk := goal.max_risk) is None or guide is None:
+    """With no guide, `tune` rows are one. For class risks, a third of the rows become those."""
+    if goal.max_risk is None or not goal.guided:
         return None
+    named = {name: risk for name, risk in goal.class_risks.items() if risk}
+    if guide is None and named:
+        held_out = held_out.with_rows(**with_tuning(held_out.rows, len(held_out)))
+    if not (guide := guide or held_out.tuning()):
+        return None
+    examples, certificate = certifying(held_out, goal)
+    usable, overall, risks = acceptable(guide, goal), goal.max_risk, list(named.values())
+    thresholds = np.append(np.inf, np.maximum(_grid(usable), held_out.loosest))
+    expected = _counts(usable, len(guide), thresholds, list(named))
+    seen = _counts(acceptable(examples, goal), len(examples), thresholds, list(named))
 
-    def search(p: Predictions) -> float:
-        thresholds = sequence(Curve.of(guide.confidence, guide.wrong), len(p), risk, goal.delta)
-        return last_pass(thresholds, p.confidence, p.wrong, risk, goal.delta)
+    def accepted(risk: float, factor: float) -> float:
+        state = certified_state(expected, seen.grown(factor), [risk, *risks], goal.delta)
+        return 0 if state is None else seen.at(state)[0].sum()
 
-    return certified(held_out, goal, search)
-
-
-def sequence(guide: Curve, examples: int, max_risk: float, delta: float) -> list[float]:
-    """The thresholds to try on so many certifying examples, from strict to loose."""
-    points = np.unique(guide.reaching(np.ceil(GRID * guide.accepted[-1] - 1e-9)))
-    chances = _chances(guide, points, min(examples, _MOST_PLANNED), max_risk, delta)
-    start = np.argmax(chances * guide.coverage[points] ** _COVERAGE_POWER)
-    return [guide.threshold(point) for point in points[start:]]
-
-
-def last_pass(
-    thresholds: list[float],
-    confidence: np.ndarray,
-    wrong: np.ndarray,
-    max_risk: float,
-    delta: float,
-) -> float:
-    loosest = None
-    for threshold in thresholds:
-        accept = confidence >= threshold
-        accepted, errors = int(accept.sum()), int(wrong[accept].sum())
-        if bdtr(errors, accepted, max_risk) > delta:
-            break
-        loosest = threshold
-    if loosest is not None:
-        return loosest
-    raise NotCertifiedError(
-        f"{refusal(max_risk, delta, len(confidence))} The first threshold that the guide chose "
-        f"accepts {accepted:,} of them, and {errors:,} of those are wrong. Even with no error it "
-        f"takes {examples_needed(max_risk, delta):,}. Add examples, or allow a higher risk."
-    )
+    state = certified_state(expected, seen, [overall, *risks], goal.delta)
+    if state is None:
+        advice = what_would_work(overall, goal.delta, len(examples), accepted)
+        raise NotCertifiedError(advice + " The class risks may be the cause." * bool(named))
+    usual, *own = thresholds[state].tolist()
+    cuts = {name: cut for name, cut in zip(named, own, strict=True) if cut < np.inf}
+    _warn_of_idle({name: named[name] for name in named if name not in cuts}, examples, goal.delta)
+    if len(goal.class_risks) == len(examples.classes):  # no answer takes the usual threshold
+        usual = min(cuts.values())
+    by_class = {name: cuts.get(name) for name in goal.class_risks}
+    return Rule(usual, None, certificate | {"guide": len(guide)}, by_class)
 
 
-def _chances(
-    guide: Curve, points: np.ndarray, examples: int, max_risk: float, delta: float
-) -> np.ndarray:
-    """For each point, the chance that it passes, as far as the guide can tell."""
-    from scipy.stats import betabinom, binom  # slow to import
+def certified_state(
+    guide: Counts, seen: Counts, risks: list[float], delta: float
+) -> np.ndarray | None:
+    """The last that passes. `risks` has the overall risk, and then each named class's."""
+    states, shares = planned(guide, seen.examples, risks, delta)
+    accepted, errors = seen.at(states)
+    p_values = _p_values(errors.sum(axis=1), accepted.sum(axis=1), risks[0])
+    by_class = _p_values(errors[:, 1:], accepted[:, 1:], np.array(risks[1:]))
+    # A class that is not automated cannot break its promise.
+    worst = by_class.max(axis=1, where=states[:, 1:] > 0, initial=0)
+    last = last_pass(np.maximum(p_values, worst), delta * shares)
+    return None if last is None else states[last]
 
-    errors, right = guide.errors[points], (guide.accepted - guide.errors)[points]
-    chances = []
-    # The number accepted is random too, and decides whether a pass is possible at all.
-    for quantile in (np.arange(9) + 0.5) / 9:
-        accepted = binom.ppf(quantile, examples, guide.coverage[points]).astype(int)
-        allowed = binom.ppf(delta, accepted, max_risk).astype(int)
-        allowed -= bdtr(allowed, accepted, max_risk) > delta
-        chances.append(betabinom.cdf(allowed, accepted, errors + 0.5, right + 0.5))
-    return np.mean(chances, axis=0)
+
+def _p_values(errors: np.ndarray, accepted: np.ndarray, risk: float | np.ndarray) -> np.ndarray:
+    return np.where(accepted > 0, bdtr(errors, accepted, risk), 1)
+
+
+def _grid(guide: Predictions) -> list[float]:
+    """From strict to loose."""
+    if not len(guide):
+        return [guide.loosest]
+    curve = Curve.of(guide.confidence, guide.wrong)
+    points = np.unique(curve.reaching(np.ceil(GRID * len(guide) - 1e-9)))
+    return [curve.threshold(point) for point in points]
+
+
+def _counts(p: Predictions, examples: int, thresholds: np.ndarray, named: list[str]) -> Counts:
+    part_of = {name: part for part, name in enumerate(named, 1)}
+    parts = np.array([part_of.get(name, 0) for name in p.classes])[p.predicted]
+    first = np.searchsorted(-thresholds.astype(p.confidence.dtype), -p.confidence)
+    tally = np.zeros((2, len(named) + 1, len(thresholds) + 1), int)
+    np.add.at(tally[0], (parts, first), 1)
+    np.add.at(tally[1], (parts, first), p.wrong)
+    accepted, errors = tally.cumsum(axis=2)[:, :, :-1]
+    return Counts(accepted, errors, examples)
+
+
+def _warn_of_idle(risks: dict[str, float], p: Predictions, delta: float) -> None:
+    answers = dict(zip(p.classes, np.bincount(p.predicted, minlength=len(p.classes)), strict=True))
+    idle = [
+        f"{name} ({answers[name]:,} answers, where {100 * risk:g}% takes "
+        f"{examples_needed(risk, delta):,} with no error)"
+        for name, risk in risks.items()
+    ]
+    if idle:
+        warn(
+            f"Nothing is accepted as {listed(idle, 3)}, as that risk cannot be certified. Add "
+            "examples of the class, or allow it a higher risk."
+        )

@@ -2,61 +2,91 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
+import numpy as np
+
 from keras_selcurr.errors import InputError, check_rate
-from keras_selcurr.selection.outputs import Array
+from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.rules.class_risks import ClassRisks, checked_risks, spelt_as
 
 DELTA = 0.05
 
 
 @dataclass(frozen=True)
 class Goal:
-    """A coverage to reach or, where `max_risk` is set, a risk to certify."""
+    """A coverage to reach or, where `max_risk` is set, a risk to certify.
+
+    `class_risks` bound the error among the inputs that are accepted as each class.
+    """
 
     coverage: float | None = None
     max_risk: float | None = None
     delta: float = DELTA
+    class_risks: ClassRisks = field(default_factory=dict)
+    guided: bool = True
+
+    def among(self, classes: Sequence[str]) -> Self:
+        return dataclasses.replace(self, class_risks=spelt_as(self.class_risks, classes))
 
 
 @dataclass(frozen=True)
 class Rule:
-    """Accept where the confidence is at least the threshold. With none, nothing is accepted."""
+    """Accept where the confidence is at least the threshold. With none, nothing is accepted.
+
+    An answer whose class is in `class_thresholds` takes that threshold instead.
+    """
 
     threshold: float | None = None
     target_coverage: float | None = None
     certificate: dict[str, Any] | None = None
+    class_thresholds: dict[str, float | None] = field(default_factory=dict)
 
     @classmethod
     def restore(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(**{each.name: stored[each.name] for each in dataclasses.fields(cls)})
+        own = (stored[key] for key in ("threshold", "target_coverage", "certificate"))
+        threshold, coverage, certificate = own
+        return cls(threshold, coverage, certificate, stored.get("class_thresholds", {}))
 
     @property
     def goal(self) -> Goal | None:
-        """The goal that it was made for, if any."""
-        if self.certificate:
-            return Goal(None, self.certificate["max_risk"], self.certificate["delta"])
+        """The goal that it was made for, if any. Another procedure would be a second attempt."""
+        if given := self.certificate:
+            risks = given.get("class_risks", {})
+            return Goal(None, given["max_risk"], given["delta"], risks, "guide" in given)
         return Goal(self.target_coverage) if self.target_coverage else None
 
-    def accepts(self, confidence: Array) -> Array:
-        return confidence >= (math.inf if self.threshold is None else self.threshold)
+    def thresholds(self, classes: Sequence[str]) -> np.ndarray:
+        """For the answers of each class."""
+        each = (self.class_thresholds.get(name, self.threshold) for name in classes)
+        return np.array([math.inf if value is None else value for value in each])
+
+    def accepts(self, p: Predictions) -> np.ndarray:
+        """In the precision of the scores, as whoever computes them will compare."""
+        return p.confidence >= self.thresholds(p.classes).astype(p.confidence.dtype)[p.predicted]
 
 
 def parse_goal(
-    coverage: float | None, max_risk: float | None, delta: float | None, flags: bool = True
+    coverage: float | None,
+    max_risk: float | None,
+    delta: float | None,
+    class_risk: Mapping[Any, float] | None = None,
+    flags: bool = True,
 ) -> Goal | None:
     """From a user's values. Errors name the command's `flags`, or else Python's arguments."""
-    c, r, d = (
-        ("--coverage", "--max-risk", "--delta") if flags else ("coverage", "max_risk", "delta")
-    )
+    names = ("coverage", "max_risk", "delta", "class_risk")
+    c, r, d, k = (f"--{name.replace('_', '-')}" if flags else name for name in names)
     if coverage is not None and max_risk is not None:
         raise InputError(f"A threshold follows from {c} or from {r}. Give one of them.")
     if max_risk is not None:
-        return Goal(None, check_rate(max_risk, r), DELTA if delta is None else check_rate(delta, d))
+        delta = DELTA if delta is None else check_rate(delta, d)
+        return Goal(None, check_rate(max_risk, r), delta, checked_risks(class_risk, k))
     if delta is not None:
         raise InputError(f"{d} is the chance that a certificate fails, so it needs {r}.")
+    if class_risk:
+        raise InputError(f"{k} is certified together with the overall risk, so it needs {r}.")
     return None if coverage is None else Goal(check_rate(coverage, c, one_allowed=True))
 
 

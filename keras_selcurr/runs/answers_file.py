@@ -1,0 +1,113 @@
+"""The answers that `predict` wrote, with the truth of any that a person has checked."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_selcurr import names, tables
+from keras_selcurr.errors import InputError, listed
+from keras_selcurr.progress import warn
+from keras_selcurr.selection.monitoring import Stream
+from keras_selcurr.selection.ranking import ALL_BUT_FOREIGN
+
+_LAYOUT = tables.Layout(
+    "label and accept, as predict writes them",
+    lambda columns: {"label", "accept"} <= columns,
+    lambda name, _: name == "confidence",
+)
+_MARKS = dict.fromkeys(("true", "yes", "1"), 1) | dict.fromkeys(("false", "no", "0", ""), 0)
+# As people and programs mark a cell that has no value.
+_UNCHECKED = ("", "-", "?", "na", "n/a", "#n/a", "nan", "null", "<na>")
+_UNKNOWN, _EMPTY = -1, -2
+
+
+@dataclass(frozen=True)
+class AnswersFile:
+    """Of each row that has an answer: its class's place, its confidence or NaN, and its line."""
+
+    stream: Stream
+    places: np.ndarray
+    confidence: np.ndarray
+    lines: np.ndarray
+    unit: str
+
+
+def read_answers(source: Any, classes: list[str]) -> AnswersFile:
+    """From a path or a data frame."""
+    table = _table(source)
+    places = _classes(table, "label", classes, ("",))
+    if (places == _UNKNOWN).any():
+        row = int(np.argmax(places == _UNKNOWN))
+        label = _column(table, "label")[row]
+        table.refuse(row, f"the model has no class {label}. Give answers of this very model.")
+    header = table.header("confidence")
+    confidence = table.numbers[header] if header else np.full(len(places), np.nan)
+    foreign = _marks(table, "foreign") | (confidence < ALL_BUT_FOREIGN)
+    truth = _truth(table, classes)
+    columns = np.array(classes, object)[places], _marks(table, "accept"), foreign, truth != _EMPTY
+    kept = places != _EMPTY  # a picture that could not be read has no answer
+    stream = Stream(*(column[kept] for column in (*columns, truth != places)))
+    unit = "line" if isinstance(table.source, Path) else "row"
+    return AnswersFile(stream, places[kept], confidence[kept], np.array(table.lines)[kept], unit)
+
+
+def _table(source: Any) -> tables.Table:
+    if hasattr(source, "iloc") and source.ndim == 2:
+        return tables.frame_table("The answers", source, _LAYOUT)
+    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in tables.SUFFIXES:
+        return tables.read_table(Path(source), _LAYOUT)
+    raise InputError(f"The answers must be a .csv, a .tsv or a data frame, got {source!s:.80}.")
+
+
+def _column(table: tables.Table, name: str) -> list[str]:
+    header = table.header(name)
+    return table.texts[header] if header else [""] * len(table.lines)
+
+
+def _read(cells: list[str], meaning: Callable[[list[str]], Any]) -> np.ndarray:
+    """Each distinct cell is read once."""
+    distinct = list(set(cells))
+    found = dict(
+        zip(distinct, meaning([tables.unescape(c).strip() for c in distinct]), strict=True)
+    )
+    return np.array([found[cell] for cell in cells], int)
+
+
+def _classes(
+    table: tables.Table, name: str, classes: list[str], empty: tuple[str, ...]
+) -> np.ndarray:
+    def meaning(cells: list[str]) -> np.ndarray:
+        places = names.find_classes(cells, classes)
+        return np.where(
+            [names.spelling(c).lower() in empty for c in cells] & (places < 0), _EMPTY, places
+        )
+
+    return _read(_column(table, name), meaning)
+
+
+def _marks(table: tables.Table, name: str) -> np.ndarray:
+    cells = _column(table, name)
+    marks = _read(cells, lambda cells: [_MARKS.get(names.identity(c).lower(), -1) for c in cells])
+    if (marks < 0).any():
+        row = int(marks.argmin())
+        table.refuse(row, f"{name} must be true or false, got {cells[row][:40]!r}.")
+    return marks == 1
+
+
+def _truth(table: tables.Table, classes: list[str]) -> np.ndarray:
+    truth, cells = _classes(table, "truth", classes, _UNCHECKED), _column(table, "truth")
+    if strange := dict.fromkeys(cells[row][:40] for row in np.flatnonzero(truth == _UNKNOWN)):
+        if (truth < 0).all():
+            raise InputError(
+                f"{table.source}: truth must hold the true class of each checked row, but has only "
+                f"{listed(strange, 5)}. The classes are {listed(classes)}."
+            )
+        warn(
+            f"The truth of {np.sum(truth == _UNKNOWN):,} rows is no class of the model "
+            f"({listed(strange, 5)}), so their answers count as wrong. Mend any that are misspelt."
+        )
+    return truth

@@ -1,0 +1,1 @@
+"""The gate, which refuses inputs that are unlike the training data."""
