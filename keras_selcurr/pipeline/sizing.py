@@ -10,7 +10,7 @@ from keras_selcurr.selection.rules.certificate import examples_needed
 from keras_selcurr.selection.rules.rule import Goal
 
 # Certifying examples for each that would do with no error: most models make a few.
-_ROOM, _CLASS_ROOM = 8, 3
+_ROOM, _CLASS_ROOM = 6, 3
 _MOST_SHARE = 0.5
 
 

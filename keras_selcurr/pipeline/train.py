@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -14,7 +14,7 @@ from keras_selcurr.difficulty.scoring import Scorer
 from keras_selcurr.errors import diverged
 from keras_selcurr.inputs import input_of
 from keras_selcurr.pipeline.calibrate import first_rule, named, selector_for, tuned
-from keras_selcurr.pipeline.gating import solved_gate, tuned_gate
+from keras_selcurr.pipeline.gating import with_gate
 from keras_selcurr.pipeline.result import Result
 from keras_selcurr.predictors.network import Network
 from keras_selcurr.runs.difficulty_file import Scores
@@ -23,7 +23,7 @@ from keras_selcurr.runs.store import Store
 from keras_selcurr.selection.eligibility import Marks, calibration_roles
 from keras_selcurr.selection.gating.gate import behind_gate
 from keras_selcurr.selection.model import SelectiveModel
-from keras_selcurr.selection.outputs import Outputs, joined
+from keras_selcurr.selection.outputs import Outputs
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.training import workers
 from keras_selcurr.training.fit import fit, new_network
@@ -101,17 +101,16 @@ def finish(
     known = features or Inputs(None)
     outputs = functools.partial(_outputs, job, network, known)
     held_out, roles = job.splits.validation, job.data.validation_rows
-    batches, tune = list(outputs("validation")), roles["tune"]
-    model, guide, strangeness = SelectiveModel(network), out_of_fold, None
+    batches, model = list(outputs("validation")), SelectiveModel(network)
     if out_of_fold:
         model = model.tuned(Outputs(out_of_fold.logits), out_of_fold.labels, scale=False)
-    model = tuned(model, batches, held_out.labels, tune)
-    if job.config.gate.share and out_of_fold:
-        gate, strangeness = solved_gate(job, network, out_of_fold, known.train)
-        model, guide = replace(model, gate=gate), behind_gate(out_of_fold, strangeness)
-    elif job.config.gate.share:
-        tuning = joined(batches, tune), held_out.labels[tune]
-        model = replace(model, gate=tuned_gate(job, model, *tuning, known.train))
+    model = tuned(model, batches, held_out.labels, roles["tune"])
+    model, strangeness = with_gate(job, model, batches, out_of_fold, known.train)
+    guide = (
+        behind_gate(out_of_fold, strangeness)
+        if out_of_fold and strangeness is not None
+        else out_of_fold
+    )
     validation = model.predictions(batches, held_out.labels).with_rows(**roles)
     selector = selector_for(job.config.selector, validation, out_of_fold)
     model, refusal = first_rule(model, validation, selector, job.config.goal, guide)

@@ -1,4 +1,4 @@
-"""A gate from ordinary examples alone. None of them may certify."""
+"""A gate from ordinary examples alone."""
 
 import math
 from dataclasses import replace
@@ -17,8 +17,8 @@ _STATISTIC_PART = 0.1
 _NEAR_FACTOR, _MOST_NEAR = 1.5, 0.03
 # The distance finds the most foreign inputs, but also refuses right answers. The top logit gets the
 # least of these weights with which the AURC rises by no more than the cost.
-_TOP_WEIGHTS, _COST = (0, 0.5, 1, 2, 4), 0.06
-_LEAST_EXAMPLES = 10
+_TOP_WEIGHTS, _COST = (0, 0.5, 1, 2, 4, 8), 0.08
+_LEAST_EXAMPLES, _ROUNDING = 10, 1e-4
 
 
 def fit_gate(
@@ -31,11 +31,13 @@ def fit_gate(
 ) -> Gate:
     """`statistics` are those of training examples.
 
-    The examples `held_out` were seen by neither the model nor the `distances`, and are `ranked` by
-    their best selector.
+    The examples `held_out` never certify, were seen by neither the model nor the `distances`, and
+    are `ranked` by their best selector.
     """
     columns = np.empty((0, 0)) if statistics is None else statistics.T
-    limits = np.array([_limit(np.asarray(column), _STATISTIC_PART * share) for column in columns], np.float32)
+    limits = np.array(
+        [_limit(np.asarray(column), _STATISTIC_PART * share) for column in columns], np.float32
+    )
     gate = Gate(share, distance, np.zeros(3), limits)
     if len(ranked) < _LEAST_EXAMPLES:
         return gate
@@ -52,6 +54,19 @@ def fit_gate(
     costs = [aurc(gated(ranked.confidence, g.weighed(distances, held_out), np)) for g in gates]
     enough = max(min(costs), (1 + _COST) * aurc(ranked.confidence))
     return next(gate for gate, cost in zip(gates, costs, strict=True) if cost <= enough)
+
+
+def loosened(gate: Gate, strangeness: np.ndarray) -> Gate:
+    """So that it refuses no more than its share of the certifying examples. It sees no label.
+
+    Out-of-fold examples can be more like the training data than new ones are. The shift depends on
+    one order statistic alone, which is refused itself. Given that, the examples below it are still
+    an independent sample of what the gate lets through, so they may certify.
+    """
+    most = math.floor((len(strangeness) + 1) * gate.share)
+    if not most or not 1 < (last := np.sort(strangeness)[-most]) < np.inf:
+        return gate
+    return replace(gate, weights=gate.weights - [0, 0, last - 1 - _ROUNDING])
 
 
 def _weights(signals: np.ndarray, top: float, foreign: float, near: float) -> np.ndarray:

@@ -45,7 +45,7 @@ class Gate:
         strangeness = a * distance + b * top_logit(outputs) + c
         if outputs.statistics is None:
             return strangeness
-        return xp.where(xp.all(outputs.statistics <= self.limits, axis=-1), strangeness, 2.0)
+        return xp.where(xp.all(outputs.statistics <= self.limits, axis=-1), strangeness, np.inf)
 
 
 def top_logit(outputs: Outputs) -> Array:

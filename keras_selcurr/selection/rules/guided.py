@@ -22,7 +22,7 @@ from keras_selcurr.selection.rules.certificate import (
     last_pass,
     what_would_work,
 )
-from keras_selcurr.selection.rules.planning import Counts, planned
+from keras_selcurr.selection.rules.planning import Counts, planned, smoothed
 from keras_selcurr.selection.rules.rule import Goal, Rule
 
 
@@ -38,7 +38,7 @@ def rule(held_out: Predictions, goal: Goal, guide: Predictions | None) -> Rule |
     examples, certificate = certifying(held_out, goal)
     usable, overall, risks = acceptable(guide, goal), goal.max_risk, list(named.values())
     thresholds = np.append(np.inf, np.maximum(_grid(usable), held_out.loosest))
-    expected = _counts(usable, len(guide), thresholds, list(named))
+    expected = smoothed(_counts(usable, len(guide), thresholds, list(named)))
     seen = _counts(acceptable(examples, goal), len(examples), thresholds, list(named))
 
     def accepted(risk: float, factor: float) -> float:

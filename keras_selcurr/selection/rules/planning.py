@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import bdtrin, log_ndtr, ndtri
+from scipy.special import bdtrin, expit, log_ndtr, logit, ndtri
 
 # The start has the highest chance of a pass, times its coverage to this power. A named class has
 # a smaller one, as it can be added after the start, when a failure no longer loses everything.
@@ -20,6 +20,8 @@ _POWER, _CLASS_POWER = 0.25, 0.02
 _RESERVE, _SAFE = 0.1, math.log(0.9)
 _MOST_PLANNED = 20_000  # more examples hardly move the start
 _HOPELESS = -30.0
+# The curve's weight beside the errors themselves, and a prior on its intercept and slope.
+_SMOOTH, _USUAL_CURVE, _PRECISION = 0.75, np.array([-3.0, 1.0]), np.diag([0.01, 2.0])
 _DEVIATIONS = ndtri((np.arange(9) + 0.5) / 9)[:, None]
 
 
@@ -38,6 +40,24 @@ class Counts:
     def grown(self, factor: float) -> "Counts":
         accepted, errors = np.ceil(np.stack([self.accepted, self.errors]) * factor).astype(int)
         return Counts(accepted, errors, math.ceil(self.examples * factor))
+
+
+def smoothed(guide: Counts) -> Counts:
+    """With errors that mostly follow a logistic curve in the rank, at each part's own level.
+
+    Otherwise the plan would start just before whichever error the guide happens to have.
+    """
+    new = np.diff(guide.accepted, prepend=0)
+    sizes, errors = new.sum(axis=0), np.diff(guide.errors.sum(axis=0), prepend=0)
+    ranks = (np.cumsum(sizes) - sizes / 2) / max(1, sizes.sum())
+    x, w = np.column_stack([np.ones(len(ranks)), logit(0.05 + 0.9 * ranks)]), _USUAL_CURVE
+    for _ in range(12):  # Newton's method
+        p = expit(x @ w)
+        gradient = x.T @ (errors - sizes * p) - _PRECISION @ (w - _USUAL_CURVE)
+        w = w + np.linalg.solve(x.T * (sizes * p * (1 - p)) @ x + _PRECISION, gradient).clip(-1, 1)
+    curves = np.cumsum(new * expit(x @ w), axis=1)
+    curves = np.minimum(curves * (guide.errors[:, -1:] + 1) / (curves[:, -1:] + 1), guide.accepted)
+    return Counts(guide.accepted, _SMOOTH * curves + (1 - _SMOOTH) * guide.errors, guide.examples)
 
 
 def planned(
@@ -69,10 +89,7 @@ class _Planner:
     def start(self) -> np.ndarray:
         """The better of two climbs: from no named class, and from each at its safest."""
         safest = 1 + self.own[:, 1:].argmax(axis=1)
-        first = np.eye(len(safest), dtype=int)[0]
-        climbs = (
-            [self._climb(first), self._climb(safest)] if len(first) > 1 else [self._climb(first)]
-        )
+        climbs = [self._climb(_unnamed(1, len(safest))), self._climb(safest)]
         return max(climbs, key=lambda climb: climb[0])[1]
 
     def safer(self, start: np.ndarray) -> list[np.ndarray]:
@@ -80,7 +97,7 @@ class _Planner:
         counts = self.guide.accepted[0, : start[0]], self.guide.errors[0, : start[0]]
         chances = self._chance(*counts, self.risk, _RESERVE * self.delta)
         places = [p for p in range(chances.argmax(), start[0]) if chances[p] >= _SAFE]
-        return [np.eye(1, len(start), dtype=int)[0] * place for place in places]
+        return [_unnamed(place, len(start)) for place in places]
 
     def onward(self, state: np.ndarray) -> Iterator[np.ndarray]:
         """Always by the move that accepts the most for the chance that it gives up."""
@@ -141,6 +158,11 @@ class _Planner:
         chances = log_ndtr((root * (1 - 1 / (9 * c)) - (1 - 1 / (9 * a))) / np.sqrt(variance))
         chances = np.where(allowed < 0, 2 * _HOPELESS, chances)
         return np.log1p(np.maximum(np.expm1(chances).mean(axis=0), -1 + 1e-15))
+
+
+def _unnamed(place: int, parts: int) -> np.ndarray:
+    """The state that accepts no named class."""
+    return np.pad([place], (0, parts - 1))
 
 
 @functools.lru_cache(64)
