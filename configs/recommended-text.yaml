@@ -2,3 +2,4 @@
 # docs/results.md has the evidence.
 method: plain
 body: minilm
+gate: {share: 0.02}

@@ -4,3 +4,4 @@
 method: plain
 body: fast
 inference: {flips: true}
+gate: {share: 0.02}

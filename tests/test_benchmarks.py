@@ -37,8 +37,8 @@ def test_both_ways_of_training_report_a_time(script):
 
 def test_the_exports_report_their_times(script, monkeypatch):
     monkeypatch.setattr(script("common.contestants"), "timed", lambda call, _: len(call()))
-    # Ours has four outputs, and the stock model two.
-    assert first_report(script("serving").calls, TINY, False).tolist() == [4, 2, 4, 2]
+    # Ours has five outputs, and the stock model two.
+    assert first_report(script("serving").calls, TINY, False).tolist() == [5, 2, 5, 2]
 
 
 def test_the_certificate_beside_sgr(script, tmp_path, monkeypatch, capsys):

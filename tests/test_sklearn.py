@@ -110,7 +110,7 @@ def test_a_certified_risk_holds_on_new_rows():
     accepted = model.accept(X[4000:])
     assert accepted.mean() > 0.5
     assert (model.predict(X[4000:]) != Y[4000:])[accepted].mean() <= 0.02
-    assert model.certificate_ == {"max_risk": 0.02, "delta": 0.05, "examples": 1490}
+    assert model.certificate_ == {"max_risk": 0.02, "delta": 0.05, "examples": 896}
 
 
 def test_a_refusal_keeps_the_model_and_accepts_nothing():
@@ -134,7 +134,7 @@ def test_a_group_stays_on_one_side_and_certifies_once():
     rows, labels = X[groups] + np.random.default_rng(0).normal(0, 1e-3, (2000, 8)), groups % 2
     model = SelectiveClassifier(KNeighborsClassifier(1), max_risk=0.1)
     assert model.fit(rows, labels).certificate_["examples"] == 400  # falsely, with no groups
-    with pytest.raises(NotCertifiedError, match="from 80 examples"):
+    with pytest.raises(NotCertifiedError, match="from 174 examples"):
         model.fit(rows, labels, groups=[f"patient {group}" for group in groups])
 
 

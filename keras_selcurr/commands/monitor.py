@@ -82,7 +82,8 @@ def _about(model: Path) -> dict[str, Any]:
         raise InputError(f"{model} {problem}. Give the folder that train or export wrote.")
     with reading(file, "export the run again."):
         about = files.read_json(file)
-        Rule.restore(about).thresholds(about["classes"])
+        if not {"classes", "threshold", "certificate"} <= about.keys():
+            raise KeyError("threshold")
     return about
 
 

@@ -38,8 +38,6 @@ class StoredNetwork:
     @cached_property
     def network(self) -> "Network":
         run, config, reader = self.run, self.run.config(), input_of(self.run.facts())
-        if self.body not in (None, config.body):
-            raise InputError(f"The body of {run.path} is {config.body}, got --body {self.body}.")
         reader.check_supported()
         run.check_model()
         start_tensorflow()
@@ -69,6 +67,8 @@ class StoredNetwork:
 
 
 def open_model(run: RunFolder, body: str | None) -> SelectiveModel:
+    if body is not None and body != (own := run.config().body):
+        raise InputError(f"The body of {run.path} is {own}, got --body {body}.")
     return SelectiveModel.restore(StoredNetwork(run, body), run.metrics(), run.gate())
 
 

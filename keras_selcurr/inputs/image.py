@@ -145,12 +145,17 @@ class ImageInput(Input):
         return own_features(body, x, settings.l2)
 
     def statistics(self, prepared: Tensor, xp: Any) -> Tensor:
-        """Blanks have no contrast, and in noise a pixel is unlike its neighbour."""
-        x = xp.array(prepared[:, :: math.ceil(self.shape[0] / _MEASURED_ROWS)], "float32")
-        count, axes = math.prod(x.shape[1:]), (1, 2, 3)
-        centred = x - xp.mean(x, axis=(1, 2), keepdims=True)
-        variance = xp.sum(xp.square(centred), axis=axes) / count + 0.01
-        steps = xp.sum(xp.square(x[:, :, 1:] - x[:, :, :-1]), axis=axes) / count + 0.01
+        """Blanks have no contrast, and in noise a pixel is unlike both of its neighbours."""
+        every = math.ceil(self.shape[0] / _MEASURED_ROWS)
+        parts = prepared[:, ::every], prepared[:, :-1:every], prepared[:, 1::every]
+        x, upper, lower = (xp.array(part, "float32") for part in parts)
+
+        def power(values: Tensor) -> Tensor:
+            count = max(1, math.prod(values.shape[1:]))
+            return xp.sum(xp.square(values), axis=(1, 2, 3)) / count + 0.01
+
+        variance = power(x - xp.mean(x, axis=(1, 2), keepdims=True))
+        steps = xp.minimum(power(x[:, :, 1:] - x[:, :, :-1]), power(lower - upper))
         return xp.stack([-xp.log(variance), xp.log(steps / variance)], axis=-1)
 
     def signatures(self, answer: Answer) -> Signatures:

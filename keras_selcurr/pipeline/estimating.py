@@ -8,6 +8,7 @@ import numpy as np
 from keras_selcurr.config.presets import MODEL
 from keras_selcurr.difficulty.reference import reference_job
 from keras_selcurr.forecast import Forecast
+from keras_selcurr.pipeline.gating import gate_examples
 from keras_selcurr.pipeline.train import Learner
 from keras_selcurr.solving.ridge import FOLDS
 from keras_selcurr.solving.search import SEARCHED
@@ -28,6 +29,7 @@ def expected(learner: Learner, began: float, advice: str) -> Forecast:
     tested, train = sizes["validation"] + sizes["test"], config.solved_rows(sizes["train"])
     slow = _FINISH + _FINISH_A_WEIGHT * len(weights) + _EXAMPLE * (train + tested)
     slow += _FINISH_A_BYTE * 4 * network.classifier.count_params()
+    gated = gate_examples(sizes["train"], classes) * bool(config.gate.share)
     arithmetic = 2.0 * tested * _DROPOUT_PASSES * width * (classes + 30)
     if config.objective.traits.is_solved:
         centres = config.objective.centres(train)
@@ -45,7 +47,7 @@ def expected(learner: Learner, began: float, advice: str) -> Forecast:
         slow += _HEAD_STEP * (steps + checked / config.batch_size / STEP_PASSES)
     else:
         passes = STEP_PASSES * steps * config.batch_size + checked + tested
-        passes += has_reference * sizes["train"]
+        passes += has_reference * sizes["train"] + gated
         slow += (1 + 2 * has_reference) * _FIT_A_WEIGHT * len(weights)
     return Forecast(began, passes, slow * python + arithmetic / flops, advice)
 

@@ -35,10 +35,8 @@ def with_gate(
     assert isinstance(network, Network)
     if not (share := job.config.gate.share):
         return model, None
-    if out_of_fold:
-        rows = np.flatnonzero(np.isin(train.names.astype(str), out_of_fold.rows["examples"]))
-    else:
-        rows = _sample(train.labels, len(network.classes))
+    classes = len(network.classes)
+    rows = out_of_fold.rows["training_rows"] if out_of_fold else _sample(train.labels, classes)
     inputs, labels = train.take(rows).inputs, train.labels[rows]
     known = network.features(inputs, "Fitting the gate") if features is None else features[rows]
     distance, statistics = Distance.fit(known, labels), network.statistics(inputs)

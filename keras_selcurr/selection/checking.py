@@ -11,7 +11,7 @@ from keras_selcurr.progress import warn
 from keras_selcurr.selection.predictions import Predictions
 
 _MASKS = ("tune", "certify", "grouped", "spent", "foreign", "g_accepts")
-_OUR_ROWS = ("examples", "hashes", "looks", "group_hashes", *_MASKS)
+_OUR_ROWS = ("examples", "hashes", "looks", "group_hashes", "training_rows", *_MASKS)
 _NEARLY = 0.005  # how far rounding, to two decimals or to float16, can move a probability
 _SMALLEST = float(np.finfo(np.float32).tiny)
 

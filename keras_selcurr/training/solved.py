@@ -119,5 +119,5 @@ def _out_of_fold(job: Job, network: Network, solution: Solution, g: np.ndarray) 
     outputs = Outputs(solution.logits[own], g[rows], select=lambda known: known)
     model = SelectiveModel(network).tuned(outputs, train.labels[rows], scale=False)
     return model.predictions([outputs], train.labels[rows]).with_rows(
-        examples=train.names[rows].astype(str), tune=np.ones(len(rows), bool)
+        examples=train.names[rows].astype(str), training_rows=rows, tune=np.ones(len(rows), bool)
     )

@@ -9,11 +9,13 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from PIL import Image
+from scipy.stats import binom
 
 import keras_selcurr
 from keras_selcurr.cli import main
-from keras_selcurr.selection.ranking import Curve
-from keras_selcurr.selection.rules.fallback import certified_threshold
+from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.rules import fit_rule
+from keras_selcurr.selection.rules.rule import Goal
 from tests.helpers import ROOT, TINY, cli, cli_json, digit_images, unpack_release
 
 X, Y = digit_images()
@@ -101,9 +103,19 @@ def assert_certificate_is_sound(run, own, given):
     for ours, theirs in zip(zip(*certifying, strict=True), zip(*used, strict=True), strict=True):
         assert len(set(ours) - set(theirs)) == len(ours) == certificate["examples"]
     wrong = stored["logits"].argmax(axis=1) != stored["labels"]
-    curve = Curve.of(stored[f"score_{metrics['selector']}"][certify], wrong[certify])
-    risk, delta = certificate["max_risk"], certificate["delta"]
-    assert certified_threshold(curve, risk, delta) == metrics["threshold"]
+    accepted = certify & (stored[f"score_{metrics['selector']}"] >= metrics["threshold"])
+    p_value = binom.cdf(wrong[accepted].sum(), accepted.sum(), certificate["max_risk"])
+    assert p_value <= certificate["delta"]
+
+    def rows(file, mask):
+        own = (file[key][mask] for key in ("labels", "logits", f"score_{metrics['selector']}"))
+        gate = {"foreign": file["foreign"][mask]}
+        return Predictions.from_logits(metrics["classes"], *own, rows=gate)
+
+    # Those rows alone, with the tuning rows as their guide, give this very threshold.
+    goal = Goal(None, certificate["max_risk"], certificate["delta"])
+    rule = fit_rule(rows(stored, certify), goal, rows(validation, validation["tune"]))
+    assert rule.threshold == metrics["threshold"]
     return True
 
 

@@ -75,7 +75,7 @@ def test_tensorflow_alone_reproduces_the_run(digits_run, tmp_path):
         tmp_path / "y.npz",
     )
     served = np.load(tmp_path / "y.npz")
-    assert sorted(served.files) == ["accept", "confidence", "label", "probabilities"]
+    assert sorted(served.files) == ["accept", "confidence", "foreign", "label", "probabilities"]
     assert served["accept"].mean() == metrics["coverage"]
     assert (served["label"].astype(int) != Y[test["rows"]])[served["accept"]].mean() == metrics[
         "selective_risk"
@@ -146,14 +146,6 @@ def test_every_selector_is_exported(run_copy, selector):
     assert (result["coverage"], run_copy.metrics["selector"]) == (0.5, selector)
     assert run_copy.metrics["test"]["auroc"] > 0.5 or selector == "head"
     assert_consistent(run_copy)
-    names = [
-        name
-        for name, shape in tf.train.list_variables(
-            str(run_copy.path / "saved_model/variables/variables")
-        )
-        if 512 in shape
-    ]
-    assert bool(names) == (selector == "head")
 
 
 @pytest.mark.parametrize(
@@ -174,6 +166,7 @@ def test_a_certified_risk(run_copy):
     before = run_copy.predict(X[:200]).accept
     result = cli_json("calibrate", run_copy.path, "--max-risk", 0.4, "--delta", 0.1)
     assert result["certificate"] == {"max_risk": 0.4, "delta": 0.1, "examples": 192}
+    assert run_copy.metrics["guide_examples"] == 96
     assert run_copy.predict(X[:200]).accept.sum() > before.sum()
     assert_consistent(run_copy)
 

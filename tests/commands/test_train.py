@@ -86,7 +86,8 @@ def test_an_uncertified_run_keeps_its_model_and_imports_code_only_when_told(tmp_
         "no head score"
         in cli("calibrate", tmp_path, "--coverage", 0.5, "--selector", "head", status=2).stderr
     )
-    assert cli_json("calibrate", tmp_path, "--coverage", 0.5, "--body", body)["coverage"] == 0.5
+    result = cli_json("calibrate", tmp_path, "--coverage", 0.5, "--body", body)
+    assert result["coverage"] == 360 / 719
     assert keras_selcurr.load(tmp_path).predict(np.zeros((1, 8, 8), np.uint8)).label.shape == (1,)
 
     (tmp_path / "notes.txt").write_text("mine")

@@ -119,7 +119,7 @@ def test_answers_line_up_with_the_frame(run):
     assert (
         list(vars(answers))
         == list(dataclasses.asdict(answers))
-        == ["label", "probabilities", "confidence", "accept"]
+        == ["label", "probabilities", "confidence", "accept", "foreign"]
     )
 
 
@@ -141,7 +141,7 @@ def test_a_run_from_memory_needs_its_data_again_to_resume(run):
 
 def test_the_pipeline_in_memory_gives_the_stored_runs_model(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    result = train(in_memory(FRAME[:200], FRAME[200:300], method="plain", epochs=9))
+    result = train(in_memory(FRAME[:200], FRAME[200:300], method="plain", epochs=9, gate=0.02))
     assert result.model.about().items() <= run.metrics.items()
     assert result.model.measure(result.test) == run.metrics["test"]
     assert not list(tmp_path.iterdir())

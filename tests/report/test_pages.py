@@ -6,6 +6,7 @@ from keras_selcurr.report.pages import run_page
 from keras_selcurr.report.views import predictions_view
 from keras_selcurr.selection.metrics import evaluate
 from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.rules.rule import Rule
 
 HOSTILE = '"><script>alert(1)</script>$\\x$'
 
@@ -34,7 +35,9 @@ def test_users_text_stays_text_and_nothing_is_fetched():
     about = {"selector": "softmax", "threshold": 0.1, "certificate": None}
     page = Page(
         run_page(
-            predictions_view(HOSTILE, about, p, evaluate(p, 0.1), {HOSTILE: {"text": HOSTILE}})
+            predictions_view(
+                HOSTILE, about, p, evaluate(p, Rule(0.1)), {HOSTILE: {"text": HOSTILE}}
+            )
         )
     )
     assert "script" not in page.tags

@@ -22,7 +22,7 @@ POPULATIONS = {
 @pytest.mark.parametrize("size", [300, 2000])
 def test_the_promise_holds_in_a_thousand_draws(monkeypatch, name, size):
     monkeypatch.setattr(
-        "keras_selcurr.selection.rules.fallback._what_would_work", lambda *_: ""
+        "keras_selcurr.selection.rules.fallback.what_would_work", lambda *_: ""
     )  # slow
     chance, random, grid = POPULATIONS[name], np.random.default_rng(0), np.linspace(0, 1, 20_001)
     true_risk = (np.cumsum(chance(grid)[::-1]) / np.arange(1, len(grid) + 1))[::-1]

@@ -24,7 +24,7 @@ def test_four_fifths_without_an_error_certify_one_percent(total):
 @pytest.mark.parametrize("share", [0.95, 0.8, 0.6, 0.51, 0.4, 0.27, 0.15])
 @pytest.mark.parametrize("risk, delta", [(0.05, 0.05), (0.1, 0.01)])
 def test_more_of_the_same_data_never_loses_a_certificate(monkeypatch, share, risk, delta):
-    monkeypatch.setattr("keras_selcurr.selection.rules.fallback._what_would_work", lambda *_: "")
+    monkeypatch.setattr("keras_selcurr.selection.rules.fallback.what_would_work", lambda *_: "")
     passed = [bool(accepted(n, int(share * n) + 1, risk, delta)) for n in range(20, 700)]
     assert passed == sorted(passed)
     assert passed[-1]

@@ -11,6 +11,7 @@ from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 from keras_selcurr.selection import metrics
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.rules.coverage import coverage_threshold
+from keras_selcurr.selection.rules.rule import Rule
 
 CLASSES = ["a", "b", "c"]
 # Whether it is wrong, and a confidence from few values so that ties are common.
@@ -39,7 +40,7 @@ def brute_ece(probabilities, labels):
 @example([(True, 1), (True, 4), (True, 4)])
 def test_every_metric_against_brute_force(rows):
     p = predictions(rows, temperature=2.0)
-    got, wrong, score = metrics.evaluate(p, 2.5), np.array(rows)[:, 0] == 1, p.confidence
+    got, wrong, score = metrics.evaluate(p, Rule(2.5)), np.array(rows)[:, 0] == 1, p.confidence
     error, accept = wrong.mean(), score >= 2.5
     aurc = np.mean([wrong[score >= each].mean() for each in score])
     auroc = roc_auc_score(~wrong, score) if 0 < error < 1 else None
@@ -68,7 +69,7 @@ def test_every_metric_against_brute_force(rows):
 @given(ROWS, st.randoms())
 def test_row_order_changes_nothing(rows, random):
     p, order = predictions(rows), np.array(random.sample(range(len(rows)), len(rows)))
-    assert metrics.evaluate(p.take(order), 2.5) == metrics.evaluate(p, 2.5)
+    assert metrics.evaluate(p.take(order), Rule(2.5)) == metrics.evaluate(p, Rule(2.5))
 
 
 @pytest.mark.parametrize("count, total", [(0, 10), (3, 10), (10, 10), (1, 1), (40, 5000)])
@@ -85,7 +86,7 @@ def test_a_class_is_named_only_when_well_above_the_rest(errors, named):
     labels = np.repeat([0, 1, 2], 100)
     wrong = np.concatenate([np.arange(100) < count for count in errors])
     p = Predictions.from_logits(CLASSES, labels, np.eye(3)[(labels + wrong) % 3])
-    assert metrics.worst_class(metrics.evaluate(p, 0)) == named
+    assert metrics.worst_class(metrics.evaluate(p, Rule(0))) == named
 
 
 def test_the_coverage_threshold_lies_between_two_scores():
@@ -98,3 +99,16 @@ def test_the_coverage_threshold_lies_between_two_scores():
 def test_neighbouring_float32_scores_are_still_told_apart():
     scores = np.array([1, np.nextafter(np.float32(1), 2)], np.float32)
     assert (scores >= coverage_threshold(scores, 0.5)).tolist() == [False, True]
+
+
+def test_figures_by_answer_and_confusions_count_accepted_examples_alone():
+    labels, answers = [0, 0, 0, 1, 1, 2, 2, 2], [0, 1, 1, 1, 0, 2, 0, 2]
+    confidence = np.array([9, 9, 9, 9, 1, 9, 9, 5.0])
+    p = Predictions.from_logits(list("abc"), np.array(labels), np.eye(3)[answers], confidence)
+    got = metrics.evaluate(p, Rule(2, class_thresholds={"c": 6}))
+    counts = {
+        name: (rates["examples"], rates["accepted"], rates["accepted_errors"])
+        for name, rates in got["per_predicted_class"].items()
+    }
+    assert counts == {"a": (3, 2, 1), "b": (3, 3, 2), "c": (2, 1, 0)}
+    assert [tuple(pair.values()) for pair in got["confusions"]] == [("a", "b", 2), ("c", "a", 1)]

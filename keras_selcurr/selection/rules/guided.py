@@ -55,7 +55,7 @@ def rule(held_out: Predictions, goal: Goal, guide: Predictions | None) -> Rule |
     if len(goal.class_risks) == len(examples.classes):  # no answer takes the usual threshold
         usual = min(cuts.values())
     by_class = {name: cuts.get(name) for name in goal.class_risks}
-    return Rule(usual, None, certificate | {"guide": len(guide)}, by_class)
+    return Rule(usual, None, certificate, by_class, len(guide))
 
 
 def certified_state(
@@ -97,13 +97,14 @@ def _counts(p: Predictions, examples: int, thresholds: np.ndarray, named: list[s
 
 
 def _warn_of_idle(risks: dict[str, float], p: Predictions, delta: float) -> None:
-    answers = dict(zip(p.classes, np.bincount(p.predicted, minlength=len(p.classes)), strict=True))
-    idle = [
-        f"{name} ({answers[name]:,} answers, where {100 * risk:g}% takes "
-        f"{examples_needed(risk, delta):,} with no error)"
-        for name, risk in risks.items()
-    ]
-    if idle:
+    def described(name: str, risk: float) -> str:
+        wrong = p.wrong[p.predicted == p.classes.index(name)]
+        return (
+            f"{name} ({len(wrong):,} answers, {wrong.sum():,} of them wrong, where {100 * risk:g}% "
+            f"takes {examples_needed(risk, delta):,} with no error)"
+        )
+
+    if idle := [described(*pair) for pair in risks.items()]:
         warn(
             f"Nothing is accepted as {listed(idle, 3)}, as that risk cannot be certified. Add "
             "examples of the class, or allow it a higher risk."

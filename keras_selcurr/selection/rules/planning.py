@@ -83,6 +83,7 @@ class _Planner:
             counts = guide.accepted[part, 1:], guide.errors[part, 1:]
             self.own[part, 1:] = self._chance(*counts, risk, delta)
         is_move = (np.diff(guide.accepted, prepend=-1) > 0) & (self.own > _HOPELESS)
+        is_move[:, -1] = self.own[:, -1] > _HOPELESS  # below all of the part's examples
         is_move[0, :2] = False, True
         self.parts, self.places = np.nonzero(is_move)
 
@@ -96,8 +97,10 @@ class _Planner:
         """Stricter states with no named class, which rescue something if the guide flatters."""
         counts = self.guide.accepted[0, : start[0]], self.guide.errors[0, : start[0]]
         chances = self._chance(*counts, self.risk, _RESERVE * self.delta)
-        places = [p for p in range(chances.argmax(), start[0]) if chances[p] >= _SAFE]
-        return [_unnamed(place, len(start)) for place in places]
+        safe = np.flatnonzero(chances >= _SAFE)
+        # With room to spare, as changed data may have fewer examples at the top.
+        first = min(chances.argmax(), 2 * safe.min(initial=start[0]))
+        return [_unnamed(place, len(start)) for place in safe[safe >= first]]
 
     def onward(self, state: np.ndarray) -> Iterator[np.ndarray]:
         """Always by the move that accepts the most for the chance that it gives up."""

@@ -37,25 +37,27 @@ class Rule:
     """Accept where the confidence is at least the threshold. With none, nothing is accepted.
 
     An answer whose class is in `class_thresholds` takes that threshold instead.
+    `guide_examples` counts those that guided the certificate, if any did.
     """
 
     threshold: float | None = None
     target_coverage: float | None = None
     certificate: dict[str, Any] | None = None
     class_thresholds: dict[str, float | None] = field(default_factory=dict)
+    guide_examples: int | None = None
 
     @classmethod
     def restore(cls, stored: Mapping[str, Any]) -> Self:
-        own = (stored[key] for key in ("threshold", "target_coverage", "certificate"))
-        threshold, coverage, certificate = own
-        return cls(threshold, coverage, certificate, stored.get("class_thresholds", {}))
+        """Runs of 777e5f5 have only the first three fields."""
+        keys = [each.name for each in dataclasses.fields(cls)]
+        return cls(**{key: stored[key] for key in keys if key in stored})
 
     @property
     def goal(self) -> Goal | None:
         """The goal that it was made for, if any. Another procedure would be a second attempt."""
         if given := self.certificate:
-            risks = given.get("class_risks", {})
-            return Goal(None, given["max_risk"], given["delta"], risks, "guide" in given)
+            risks, guided = given.get("class_risks", {}), bool(self.guide_examples)
+            return Goal(None, given["max_risk"], given["delta"], risks, guided)
         return Goal(self.target_coverage) if self.target_coverage else None
 
     def thresholds(self, classes: Sequence[str]) -> np.ndarray:

@@ -1,0 +1,176 @@
+"""Simulations whose truth is known: the promises together fail no more often than δ allows.
+
+SELCURR_THOROUGH=1 makes ten times the draws.
+"""
+
+import os
+import re
+
+import numpy as np
+import pytest
+from scipy.stats import binom
+
+from keras_selcurr import InputError, NotCertifiedError
+from keras_selcurr.selection.eligibility import divide
+from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.ranking import ALL_BUT_FOREIGN, FOREIGN
+from keras_selcurr.selection.rules import fit_rule
+from keras_selcurr.selection.rules.class_risks import parse_risks
+from keras_selcurr.selection.rules.rule import Goal
+
+DRAWS = 3000 if os.environ.get("SELCURR_THOROUGH") else 300
+CLASSES, RISK, DELTA = ["a", "b", "c"], 0.1, 0.1
+# Every pair of a confidence and an answer is equally likely.
+SCORES, ANSWERS = np.tile(np.linspace(0, 1, 1000), 3), np.arange(3).repeat(1000)
+# The chance that each is wrong.
+WORLDS = {
+    "monotone": 0.5 * (1 - SCORES) ** 2,
+    "just too high": np.full(3000, 0.1005),
+    "not monotone": np.where(SCORES > 0.9, 0.3, np.where(SCORES > 0.3, 0.01, 0.3)),
+    "flawless": np.zeros(3000),
+    "a bad class": np.where(ANSWERS == 0, 0.35, 0.15) * (1 - SCORES),
+    # Overall, and for the class a, nearly every threshold is just too loose.
+    "both just too high": np.where(ANSWERS == 0, 0.0505, 0.126),
+}
+
+
+def predictions(rows, wrong, scores=SCORES, **more):
+    answers = ANSWERS[rows]
+    labels = np.where(wrong, (answers + 1) % 3, answers)
+    return Predictions.from_logits(CLASSES, labels, np.eye(3)[answers], scores[rows], rows=more)
+
+
+def draw(random, world, count, scores=SCORES):
+    rows = random.integers(3000, size=count)
+    return predictions(rows, random.random(count) < WORLDS[world][rows], scores)
+
+
+def accepts(rule, scores=SCORES):
+    return scores >= rule.thresholds(CLASSES)[ANSWERS]
+
+
+def is_broken(accepted, chances, risks):
+    limits = [(accepted, RISK)]
+    limits += [(accepted & (CLASSES.index(name) == ANSWERS), r) for name, r in risks.items()]
+    return any(chances[rows].sum() > risk * rows.sum() for rows, risk in limits)
+
+
+def assert_within_delta(broken):
+    """An exact test at the limit fails in a share δ of draws, give or take chance."""
+    assert broken <= binom.ppf(0.99, DRAWS, DELTA)
+
+
+@pytest.fixture
+def no_advice(monkeypatch):
+    for module in ("guided", "fallback"):
+        monkeypatch.setattr(
+            f"keras_selcurr.selection.rules.{module}.what_would_work", lambda *_: ""
+        )
+
+
+@pytest.mark.parametrize(
+    "world, guided_by, risks, digits, least",
+    [
+        ("monotone", "monotone", {}, 3, 0.6),
+        ("monotone", "monotone", {}, 1, 0.6),  # ties
+        ("not monotone", "not monotone", {}, 3, 0.6),
+        ("not monotone", "monotone", {}, 3, 0.3),
+        ("monotone", "flawless", {}, 3, 0.2),  # the safer start rescues something
+        ("just too high", "flawless", {}, 3, 0),
+        ("a bad class", "a bad class", {"a": 0.1}, 3, 0.6),
+        ("a bad class", "a bad class", {"a": 0.15, "b": 0.06, "c": 0}, 1, 0.1),
+        ("a bad class", None, {"a": 0.1, "b": 0.2}, 3, 0.4),
+        ("a bad class", None, {"a": 0}, 3, 0.4),
+        ("both just too high", "flawless", {"a": 0.05}, 3, 0),
+    ],
+)
+def test_the_promises_hold_together(no_advice, world, guided_by, risks, digits, least):
+    random, scores, broken, coverage = np.random.default_rng(0), SCORES.round(digits), 0, 0
+    for _ in range(DRAWS):
+        guide = guided_by and draw(random, guided_by, 1000, scores)
+        try:
+            rule = fit_rule(draw(random, world, 900, scores), Goal(None, RISK, DELTA, risks), guide)
+        except NotCertifiedError:
+            continue
+        broken += is_broken(accepts(rule, scores), WORLDS[world], risks)
+        coverage += accepts(rule, scores).mean() / DRAWS
+    print(f"broken in {broken / DRAWS:.1%}, coverage {coverage:.1%}")
+    assert_within_delta(broken)
+    assert coverage >= least  # they are not kept by never certifying
+
+
+def test_the_promise_holds_for_groups_of_unequal_size(no_advice):
+    """A group is right or wrong as a whole, and the large ones are the right ones."""
+    random, broken = np.random.default_rng(0), 0
+    for seed in range(DRAWS):
+        own = draw(random, "monotone", 400)
+        groups = np.arange(400).repeat(np.where(own.wrong, 1, random.integers(1, 9, 400)))
+        every, guide = own.take(groups), draw(random, "monotone", 1000)
+        try:
+            rule = fit_rule(
+                every.with_rows(**divide(groups, seed, 0)), Goal(None, RISK, DELTA), guide
+            )
+        except NotCertifiedError:
+            continue
+        broken += is_broken(accepts(rule), WORLDS["monotone"], {})
+    print(f"broken in {broken / DRAWS:.1%}")
+    assert_within_delta(broken)
+    naive = fit_rule(every, Goal(None, RISK, DELTA), guide)  # every row certifies
+    assert is_broken(accepts(naive), WORLDS["monotone"], {})
+
+
+def test_a_class_with_too_few_examples_is_left_out_and_the_others_go_on(capsys):
+    random = np.random.default_rng(0)
+    goal = Goal(None, RISK, DELTA, {"A": 0.001, "b": 0.2})
+    rule = fit_rule(draw(random, "flawless", 900), goal, draw(random, "flawless", 900))
+    assert accepts(rule).tolist() == (ANSWERS > 0).tolist()
+    assert rule.certificate["class_risks"] == {"a": 0.001, "b": 0.2}
+    assert re.search(
+        r"Nothing is accepted as a \(\d+ answers.* 2,302 with", capsys.readouterr().err
+    )
+
+
+@pytest.mark.parametrize(
+    "goal", [Goal(0.99), Goal(None, 0.3), Goal(None, 0.3, guided=False), Goal(1.0)]
+)
+def test_only_a_coverage_of_one_accepts_foreign_inputs(goal):
+    rows = np.arange(0, 3000, 3)
+    scores, tune = np.where(SCORES < 0.05, FOREIGN, SCORES).astype(np.float32), rows % 2 == 0
+    p = predictions(rows, rows < 0, scores, foreign=SCORES[rows] < 0.05, tune=tune, certify=~tune)
+    rule = fit_rule(p, goal)
+    assert rule.threshold == (FOREIGN if goal.coverage == 1 else ALL_BUT_FOREIGN)
+    assert rule.accepts(p).tolist() == (~p.foreign | (goal.coverage == 1)).tolist()
+
+
+def test_a_guided_refusal_says_what_would_work():
+    random = np.random.default_rng(0)
+    p, guide = draw(random, "flawless", 100), draw(random, "flawless", 1000)
+    with pytest.raises(NotCertifiedError) as refusal:
+        fit_rule(p, Goal(None, 0.01), guide)
+    risk, more = re.search(r"--max-risk ([\d.]+) .* about (\d+) more", str(refusal.value)).groups()
+    assert 0.029 < float(risk) < 0.033 and 199 <= int(more) < 230
+    assert fit_rule(p, Goal(None, float(risk)), guide).accepts(p).all()
+
+
+def test_class_risks_are_read_as_people_type_them():
+    typed = ["a = 1%", "x=y=0,02", "1.0=0", "d=5e-3"]
+    goal = Goal(None, 0.1, class_risks=parse_risks(typed)).among(["1", "A", "d", "e", "x=y"])
+    assert goal.class_risks == {"1": 0, "A": 0.01, "d": 0.005, "x=y": 0.02}
+
+
+@pytest.mark.parametrize(
+    "typed, message",
+    [
+        (["0.01"], "takes CLASS=R"),
+        (["a=low"], "must be a number"),
+        (["a=5"], "For 5%, write 0.05"),
+        (["a=-0.1"], "must be above 0"),
+        (["a=nan"], "must be above 0"),
+        (["a=0.1", "A=0.2"], "two risks"),
+        (["aa=0.1"], "no class. Did you mean a"),
+        (["a=0", "b=0", "c=0"], "nothing to automate"),
+    ],
+)
+def test_a_wrong_class_risk_is_named(typed, message):
+    with pytest.raises(InputError, match=message):
+        Goal(None, 0.1, class_risks=parse_risks(typed)).among(CLASSES)
