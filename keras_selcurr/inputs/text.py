@@ -135,14 +135,15 @@ class TextInput(Input):
     def signatures(self, answer: Answer) -> Signatures:
         import tensorflow as tf
 
-        texts = tf.TensorSpec([None], tf.string, self.name)
-        return {"serving_default": (lambda text: answer(self.tokenizer(text)), texts)}
+        texts, tokens = tf.TensorSpec([None], tf.string, self.name), self.tokenizer.traced
+        return {"serving_default": (lambda text: answer(tokens(text)), texts)}
 
     def register_operations(self) -> None:
         importlib.import_module("tensorflow_text")
 
     def assets(self) -> dict[str, Any]:
-        return {"tokenizer": self.tokenizer}
+        """WordPiece has its vocabulary in the graph, and saving would walk every word again."""
+        return {"tokenizer": self.tokenizer} if self.tokenizer.has_tables else {}
 
 
 def _look(text: str) -> bytes:

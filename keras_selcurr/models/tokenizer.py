@@ -86,6 +86,15 @@ class Tokenizer(tf.Module):
         ids = tf.cast(ids[:, : self.max_tokens - 2], tf.int32)
         return tf.concat([start, ids, end], axis=1).to_tensor(PADDING)
 
+    @property
+    def traced(self) -> Any:
+        """Saving a model does not trace this a second time."""
+        return self.__call__.get_concrete_function()
+
+    @property
+    def has_tables(self) -> bool:
+        return any(tensor.dtype == tf.resource for tensor in self.traced.captured_inputs)
+
     def encode(self, texts: Any) -> np.ndarray:
         """All the texts' ids in one array, as wide as the longest needs."""
         blocks = [

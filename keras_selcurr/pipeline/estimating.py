@@ -76,7 +76,7 @@ def _flops(side: int = 1024) -> float:
 
 def _quickest(work: Callable[[], object]) -> float:
     times = []
-    for _ in range(5):
+    for _ in range(3):
         began = time.perf_counter()
         work()
         times.append(time.perf_counter() - began)

@@ -20,7 +20,7 @@ _ODDS = (1.25, 1.5, 2, 3, 5, 10, 30)
 # The stake that is left falls as 1/√rows, once the rows would have held so many events.
 _EVENTS = 20
 # A share must move by this much, and beyond what calibration leaves uncertain.
-_TOLERANCE = {"accepted": 0.02, "foreign": 0.01}
+_TOLERANCE = 0.01
 # Like inputs come in bursts, so a share is judged on no fewer rows, unless the file has fewer.
 _LEAST_STRETCH = 200
 
@@ -136,10 +136,10 @@ def _risks(
 def _shares(stream: Stream, expected: Mapping[str, int], delta: float) -> Iterator[Watch]:
     """Each of the three may fail in its test, or in the bound that calibration gives."""
     rows, total, level = np.arange(len(stream.accepted)), expected["examples"], delta / 6
-    for kind, events, count, key in (
-        ("fewer-accepted", ~stream.accepted, total - expected["accepted"], "accepted"),
-        ("more-accepted", stream.accepted, expected["accepted"], "accepted"),
-        ("more-foreign", stream.foreign, expected["foreign"], "foreign"),
+    for kind, events, count in (
+        ("fewer-accepted", ~stream.accepted, total - expected["accepted"]),
+        ("more-accepted", stream.accepted, expected["accepted"]),
+        ("more-foreign", stream.foreign, expected["foreign"]),
     ):
         if span := interval(count, total, level):
-            yield Watch(kind, rows, events, span[1] + _TOLERANCE[key], level, _LEAST_STRETCH)
+            yield Watch(kind, rows, events, span[1] + _TOLERANCE, level, _LEAST_STRETCH)

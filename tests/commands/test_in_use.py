@@ -76,7 +76,11 @@ def test_class_risks_reach_the_export_and_the_figures(tmp_path):
         assert rates["accepted"] == answers.accept[answers.label == name].sum()
         assert bool(rates["accepted"]) == (name != "8")
     stored = yaml.safe_load((tmp_path / "config.yaml").read_text())["class_risk"]
-    assert stored == load_config(tmp_path / "config.yaml").class_risk == {"8": 0, "0": 0.15}
+    assert (
+        stored
+        == load_config(tmp_path / "config.yaml", {"body": TINY}).class_risk
+        == {"8": 0, "0": 0.15}
+    )
     assert run.calibrate(selector="margin")["certificate"]["class_risks"] == stored
     assert "0=0.15, 8=0 no longer apply" in cli("calibrate", tmp_path, "--max-risk", 0.2).stderr
     assert "8" in (again := run.predict(X)).label[again.accept]
