@@ -13,6 +13,7 @@ import keras_selcurr
 from keras_selcurr.config.load import load_config
 from keras_selcurr.pipeline.checks import announce_risks
 from keras_selcurr.pipeline.prepare import Begun, prepare
+from keras_selcurr.selection.gating.gate import NEAR
 from keras_selcurr.selection.ranking import FOREIGN
 from keras_selcurr.sklearn import SelectiveClassifier
 from tests.helpers import ROOT, TINY, cli, cli_json, digit_images, job_for, python, snapshot
@@ -151,3 +152,15 @@ def test_the_plan_says_what_the_data_cannot_do(capsys):
     assert "479 examples can certify. For 0.8%, at least 373 must be accepted" in log
     assert "0 may be wrong" in log and "nearly always right" in log
     assert "the risk of 3 (" in log and " of 299)" in log
+
+
+def test_examples_that_all_tie_at_the_limits_are_ordinary_in_the_export_too(tmp_path):
+    """Flat pictures, in which the gate has nothing but rounding to go by."""
+    labels = np.arange(400) % 2
+    pictures = (200 * labels + 23).astype(np.uint8).repeat(7 * 9 * 3).reshape(-1, 7, 9, 3)
+    run = keras_selcurr.train(
+        data=(pictures, labels), out=tmp_path, body=TINY, method="plain", epochs=2
+    )
+    assert run.metrics["test"]["foreign_share"] == 0
+    for batch in (pictures[:1], pictures[:77]):
+        assert (run.predict(batch).confidence > NEAR).all()

@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 from keras_selcurr.selection.outputs import Array
 
 _DIRECTIONS, _SHRINKAGE, _SAMPLE, _FOLDS = 64, 0.9, 2000, 5
+_LEAST_SQUARE = 1e-4  # the root of a smaller one would magnify float32's rounding
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Distance:
     def _from(self, u: Array, xp: Any) -> Array:
         own = xp.sum(u * u, axis=-1) - xp.sum(xp.square(xp.matmul(u, self.basis)), axis=-1)
         nearest = xp.min(xp.matmul(u, -2 * self.centres) + self.offsets, axis=-1)
-        return xp.sqrt(xp.maximum(own + nearest, 0.0))
+        return xp.sqrt(xp.maximum(own + nearest, _LEAST_SQUARE))
 
     @classmethod
     def out_of_fold(

@@ -13,8 +13,8 @@ from keras_selcurr.selection.ranking import Curve
 
 # Each statistic of the raw input may refuse this part of the gate's share.
 _STATISTIC_PART = 0.1
-# The inputs near the gate are 1.5 times its share, but no more than this.
-_NEAR_FACTOR, _MOST_NEAR = 1.5, 0.03
+# As many inputs again lie near the gate, but no more than this share.
+_MOST_NEAR = 0.02
 # The distance finds the most foreign inputs, but also refuses right answers. The top logit gets the
 # least of these weights with which the AURC rises by no more than the cost.
 _TOP_WEIGHTS, _COST = (0, 0.5, 1, 2, 4, 8), 0.08
@@ -38,13 +38,13 @@ def fit_gate(
     limits = np.array(
         [_limit(np.asarray(column), _STATISTIC_PART * share) for column in columns], np.float32
     )
-    gate = Gate(share, distance, np.zeros(3), limits)
+    gate = Gate(share, distance, np.zeros(3), limits + _ROUNDING)
     if len(ranked) < _LEAST_EXAMPLES:
         return gate
     signals = np.column_stack([distances, -top_logit(held_out)]).astype(float)
     shares = (
         share * (1 - _STATISTIC_PART * len(limits)),
-        share + min(_NEAR_FACTOR * share, _MOST_NEAR),
+        share + min(share, _MOST_NEAR),
     )
     gates = [replace(gate, weights=_weights(signals, top, *shares)) for top in _TOP_WEIGHTS]
 
