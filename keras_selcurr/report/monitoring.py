@@ -26,7 +26,7 @@ def summary(reasons: Sequence[str], figures: Figures) -> list[str]:
 
 
 def _shares(counts: Figures, total: int) -> str:
-    accepted, foreign = (percent(counts[key] / max(1, total)) for key in ("accepted", "foreign"))
+    accepted, foreign = (percent(counts[key] / total) for key in ("accepted", "foreign"))
     return f"{accepted} were accepted and {foreign} were foreign"
 
 

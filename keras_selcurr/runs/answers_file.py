@@ -43,13 +43,17 @@ def read_answers(source: Any, classes: list[str]) -> AnswersFile:
     if (places == _UNKNOWN).any():
         row = int(np.argmax(places == _UNKNOWN))
         label = _column(table, "label")[row]
-        table.refuse(row, f"the model has no class {label}. Give answers of this very model.")
+        table.refuse(
+            row, f"the model has no class {label[:60]!r}. Give answers of this very model."
+        )
+    accepted, kept = _marks(table, "accept"), places != _EMPTY  # a broken picture has no answer
+    if (lost := accepted & ~kept).any() or not kept.any():
+        table.refuse(int(lost.argmax()), "label is empty. It must hold the model's answer.")
     header = table.header("confidence")
     confidence = table.numbers[header] if header else np.full(len(places), np.nan)
     foreign = _marks(table, "foreign") | (confidence < ALL_BUT_FOREIGN)
     truth = _truth(table, classes)
-    columns = np.array(classes, object)[places], _marks(table, "accept"), foreign, truth != _EMPTY
-    kept = places != _EMPTY  # a picture that could not be read has no answer
+    columns = np.array(classes, object)[places], accepted, foreign, truth != _EMPTY
     stream = Stream(*(column[kept] for column in (*columns, truth != places)))
     unit = "line" if isinstance(table.source, Path) else "row"
     return AnswersFile(stream, places[kept], confidence[kept], np.array(table.lines)[kept], unit)

@@ -101,7 +101,8 @@ def test_a_file_of_checked_rows_alone_says_nothing_of_the_shares(run, calm):
     [
         (lambda f: f.drop(columns="accept"), 2, "needs a header with label and accept"),
         (lambda f: f.assign(accept="WAHR"), 2, "line 2: accept must be true or false"),
-        (lambda f: f.assign(label="cat"), 2, "the model has no class cat"),
+        (lambda f: f.assign(label="cat"), 2, "the model has no class 'cat'"),
+        (lambda f: f.assign(label=""), 2, "label is empty"),
         (lambda f: f.assign(truth="right"), 2, "truth must hold the true class"),
         (lambda f: f.assign(truth=f.truth.mask(f.index == 3, "spam")), 0, "(spam), so their"),
         (lambda f: f.assign(accept=f.accept & (f.index % 20 > 0)), 0, "begin a new file"),
