@@ -152,6 +152,13 @@ def test_a_guided_refusal_says_what_would_work():
     assert fit_rule(p, Goal(None, float(risk)), guide).accepts(p).all()
 
 
+@pytest.mark.parametrize("count, guide_examples", [(330, None), (700, 1000)])
+def test_barely_enough_examples_go_unguided(count, guide_examples):
+    random = np.random.default_rng(0)
+    p, guide = draw(random, "flawless", count), draw(random, "flawless", 1000)
+    assert fit_rule(p, Goal(None, 0.01), guide).guide_examples == guide_examples
+
+
 def test_class_risks_are_read_as_people_type_them():
     typed = ["a = 1%", "x=y=0,02", "1.0=0", "d=5e-3"]
     goal = Goal(None, 0.1, class_risks=parse_risks(typed)).among(["1", "A", "d", "e", "x=y"])

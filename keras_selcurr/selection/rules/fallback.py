@@ -6,6 +6,8 @@ failure spends it. Starts that lie too early to pass alone pool their shares. Th
 false pass is at most δ, monotone risk or not.
 """
 
+import functools
+
 import numpy as np
 from scipy.special import bdtr
 
@@ -42,17 +44,19 @@ def rule(held_out: Predictions, goal: Goal, guide: Predictions | None) -> Rule |
 
 def certified_threshold(curve: Curve, max_risk: float, delta: float, examples: int = 0) -> float:
     """`examples` also counts any that are not on the curve, as they cannot be accepted."""
-
-    def accepted(risk: float, factor: float) -> int:
-        counts = (np.ceil(each * factor).astype(int) for each in (curve.accepted, curve.errors))
-        point = _loosest_pass(Curve(curve.scores, *counts), risk, delta)
-        return 0 if point is None else curve.accepted[point]
-
     point = _loosest_pass(curve, max_risk, delta)
     if point is None:
         total = examples or int(curve.accepted[-1])
-        raise NotCertifiedError(what_would_work(max_risk, delta, total, accepted))
+        attempt = functools.partial(would_accept, curve, delta)
+        raise NotCertifiedError(what_would_work(max_risk, delta, total, attempt))
     return curve.threshold(point)
+
+
+def would_accept(curve: Curve, delta: float, risk: float, factor: float) -> int:
+    """How many of these examples, if each counted `factor` times."""
+    counts = (np.ceil(each * factor).astype(int) for each in (curve.accepted, curve.errors))
+    point = _loosest_pass(Curve(curve.scores, *counts), risk, delta)
+    return 0 if point is None else curve.accepted[point]
 
 
 def _starts(total: int, max_risk: float, delta: float) -> np.ndarray:

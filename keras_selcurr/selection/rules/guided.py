@@ -14,6 +14,7 @@ from keras_selcurr.progress import warn
 from keras_selcurr.selection.eligibility import with_tuning
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.ranking import Curve
+from keras_selcurr.selection.rules import fallback
 from keras_selcurr.selection.rules.certificate import (
     GRID,
     acceptable,
@@ -24,6 +25,10 @@ from keras_selcurr.selection.rules.certificate import (
 )
 from keras_selcurr.selection.rules.planning import Counts, planned, smoothed
 from keras_selcurr.selection.rules.rule import Goal, Rule
+
+# With fewer examples than this, for each that would do with no error, a threshold must accept just
+# the right number of them. The unguided procedure can count, and so certifies more.
+_FEW = 2.25
 
 
 def rule(held_out: Predictions, goal: Goal, guide: Predictions | None) -> Rule | None:
@@ -39,13 +44,25 @@ def rule(held_out: Predictions, goal: Goal, guide: Predictions | None) -> Rule |
     usable, overall, risks = acceptable(guide, goal), goal.max_risk, list(named.values())
     thresholds = np.append(np.inf, np.maximum(_grid(usable), held_out.loosest))
     expected = smoothed(_counts(usable, len(guide), thresholds, list(named)))
-    seen = _counts(acceptable(examples, goal), len(examples), thresholds, list(named))
+    if not len(candidates := acceptable(examples, goal)):
+        return None  # the next rule says why nothing can be certified
+    seen = _counts(candidates, len(examples), thresholds, list(named))
+
+    def are_few(risk: float, factor: float = 1) -> bool:
+        return not named and factor * len(examples) < _FEW * examples_needed(risk, goal.delta)
 
     def accepted(risk: float, factor: float) -> float:
+        if are_few(risk, factor):
+            curve = Curve.of(candidates.confidence, candidates.wrong)
+            return fallback.would_accept(curve, goal.delta, risk, factor)
         state = certified_state(expected, seen.grown(factor), [risk, *risks], goal.delta)
         return 0 if state is None else seen.at(state)[0].sum()
 
-    state = certified_state(expected, seen, [overall, *risks], goal.delta)
+    if are_few(overall) and accepted(overall, 1):
+        return None
+    state = (
+        None if are_few(overall) else certified_state(expected, seen, [overall, *risks], goal.delta)
+    )
     if state is None:
         advice = what_would_work(overall, goal.delta, len(examples), accepted)
         raise NotCertifiedError(advice + " The class risks may be the cause." * bool(named))
