@@ -132,12 +132,17 @@ def calibration_error(largest: np.ndarray, wrong: np.ndarray) -> float:
 
 
 def worst_class(metrics: Metrics) -> str | None:
-    """The class with the highest risk, of those at 1.5 times the overall risk beyond chance."""
-    overall = metrics["selective_risk"]
+    """The class with the highest risk, of those at 1.5 times the overall risk beyond chance.
+
+    One that is never accepted as an answer is left out, as all its accepted examples must be wrong.
+    """
+    overall, answers = metrics["selective_risk"], metrics.get("per_predicted_class", {})
+    idle = {name for name, rates in answers.items() if rates["examples"] and not rates["accepted"]}
     risks = {
         name: rates["selective_risk"]
         for name, rates in metrics["per_class"].items()
         if rates["selective_risk"]
+        and name not in idle
         and rates["selective_risk"] >= 1.5 * overall
         and rates["selective_risk_interval"][0] > overall
     }

@@ -112,3 +112,10 @@ def test_figures_by_answer_and_confusions_count_accepted_examples_alone():
     }
     assert counts == {"a": (3, 2, 1), "b": (3, 3, 2), "c": (2, 1, 0)}
     assert [tuple(pair.values()) for pair in got["confusions"]] == [("a", "b", 2), ("c", "a", 1)]
+
+
+def test_a_class_that_is_never_automated_is_no_weak_spot():
+    labels, answers = np.repeat([0, 0, 1], [10, 5, 200]), np.repeat([0, 1, 1], [10, 5, 200])
+    p = Predictions.from_logits(list("ab"), labels, np.eye(2)[answers])
+    assert metrics.worst_class(metrics.evaluate(p, Rule(0))) == "a"
+    assert metrics.worst_class(metrics.evaluate(p, Rule(0, class_thresholds={"a": None}))) is None
