@@ -60,6 +60,12 @@ def place_in_class(labels: np.ndarray) -> np.ndarray:
     return (rank_in_class(classes) + 0.5) / sizes[classes]
 
 
+def group_folds(groups: np.ndarray, folds: int, random: np.random.Generator) -> np.ndarray:
+    """Each row's fold, which is the same for all rows of a group."""
+    names, places = np.unique(groups, return_inverse=True)
+    return random.permutation(len(names))[places] % folds
+
+
 def balancing_weights(labels: np.ndarray, classes: int = 0) -> np.ndarray:
     """For each class, the weight of an example with which all classes count the same."""
     sizes = np.bincount(labels, minlength=classes)

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from keras_selcurr import files
 from keras_selcurr.config.schema import Config
 from keras_selcurr.environment import start_tensorflow
@@ -86,8 +84,8 @@ def _foreign(run: RunFolder, rule: Rule, inputs: Sequence[Any]) -> dict[str, Any
     from keras_selcurr.export.served import Served
 
     answers, classes = Served(run).answer(inputs), run.facts().classes
-    thresholds = rule.thresholds(classes).astype(answers.confidence.dtype)
-    accepted = int(np.sum(answers.confidence >= thresholds[find_classes(answers.label, classes)]))
+    places = find_classes(answers.label, classes)
+    accepted = int(rule.passes(answers.confidence, places, classes).sum())
     return {
         "examples": len(inputs),
         "accepted": accepted,

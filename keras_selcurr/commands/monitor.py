@@ -88,7 +88,7 @@ def _about(model: Path) -> dict[str, Any]:
 
 
 def _warn_of_other_cut(file: AnswersFile, rule: Rule, classes: list[str]) -> None:
-    now = file.confidence >= rule.thresholds(classes)[file.places]
+    now = rule.passes(file.confidence, file.places, classes)
     differ = np.sum((now != file.stream.accepted) & ~np.isnan(file.confidence))
     if differ > _ROUNDED * len(now):
         warn(

@@ -33,7 +33,7 @@ def _views(
     assert validation is not None and latest is not None  # a run with test results has both
     shown = dataclasses.replace(trial, split=split).predictions()
     own = trial.metrics
-    guide = held_out.guide(trial.run) if own["certificate"] else None
+    guide = held_out.guide(trial.run, validation) if own["certificate"] else None
     goals: list[Goal | None] = [Goal(coverage) for coverage in coverages]
     for wanted in selectors or [own["selector"]]:
         if wanted not in (AUTO, *validation.scores):

@@ -15,9 +15,8 @@ def validation(run: RunFolder) -> Predictions | None:
     return stored.with_rows(**stored_roles(stored.rows, len(stored), trained))
 
 
-def guide(run: RunFolder) -> Predictions | None:
-    """Predictions that never certify: those out of fold, or else validation's `tune` rows."""
-    own = validation(run)
+def guide(run: RunFolder, own: Predictions | None) -> Predictions | None:
+    """Predictions that never certify: those out of fold, or else its `own` validation's `tune`."""
     return run.guide() or (own and own.tuning())
 
 

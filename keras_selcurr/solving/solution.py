@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import softmax
 
-from keras_selcurr.arrays import rank_in_class
+from keras_selcurr.arrays import group_folds, rank_in_class
 from keras_selcurr.config.resolved import ResolvedObjective
 from keras_selcurr.errors import InputError
 from keras_selcurr.progress import Progress, warn
@@ -69,8 +69,7 @@ class Solution:
 
 def solve(problem: Problem, settings: ResolvedObjective, seed: int) -> Solution:
     began, random = time.perf_counter(), np.random.default_rng(seed)
-    names, groups = np.unique(problem.groups, return_inverse=True)
-    folds, predictable = random.permutation(len(names))[groups] % FOLDS, search.predictable(problem)
+    folds, predictable = group_folds(problem.groups, FOLDS, random), search.predictable(problem)
     width, gamma, penalty = search.choose_settings(problem, settings.width, settings.ridge, random)
     landmarks = _landmarks(problem.labels, settings.centres(len(problem)), random)
     fit, penalty = _fit(problem, gamma, penalty, landmarks, folds)

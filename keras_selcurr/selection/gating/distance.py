@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array
 
+from keras_selcurr.arrays import group_folds
 from keras_selcurr.selection.outputs import Array
 
 _DIRECTIONS, _SHRINKAGE, _SAMPLE, _FOLDS = 64, 0.9, 2000, 5
@@ -30,7 +30,9 @@ class Distance:
 
     @classmethod
     def _of(cls, u: np.ndarray, labels: np.ndarray, rows: np.ndarray) -> Self:
-        from sklearn.utils.extmath import randomized_svd  # slow to import
+        # Slow to import, and only fitting needs them.
+        from scipy.sparse import csr_array
+        from sklearn.utils.extmath import randomized_svd
 
         _, places, sizes = np.unique(labels[rows], return_inverse=True, return_counts=True)
         shares = (1 / sizes[places]).astype(np.float32)
@@ -58,10 +60,9 @@ class Distance:
         cls, features: np.ndarray, labels: np.ndarray, groups: np.ndarray
     ) -> np.ndarray:
         """Each example's, as if its group had not been there. That takes two groups."""
-        names, places = np.unique(groups, return_inverse=True)
-        folds = np.random.default_rng(0).permutation(len(names))[places] % _FOLDS
+        folds = group_folds(groups, _FOLDS, np.random.default_rng(0))
         u, distances = _unit(features, np), np.zeros(len(labels), np.float32)
-        for fold in np.unique(folds) if len(names) > 1 else ():
+        for fold in np.unique(folds) if folds.any() else ():
             others = cls._of(u, labels, np.flatnonzero(folds != fold))
             distances[folds == fold] = others._from(u[folds == fold], np)
         return distances

@@ -80,5 +80,7 @@ def _loosest_pass(curve: Curve, max_risk: float, delta: float) -> int | None:
     accepted = curve.accepted[points]
     joining = np.bincount(np.searchsorted(accepted, starts), minlength=len(points))
     p_values = bdtr(curve.errors[points], accepted, max_risk)
+    if p_values.min() > delta:
+        return None
     last = last_pass(p_values, delta * joining / len(_STARTS))
     return None if last is None else int(points[last])

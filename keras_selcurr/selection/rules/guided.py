@@ -58,11 +58,11 @@ def rule(held_out: Predictions, goal: Goal, guide: Predictions | None) -> Rule |
         state = certified_state(expected, seen.grown(factor), [risk, *risks], goal.delta)
         return 0 if state is None else seen.at(state)[0].sum()
 
-    if are_few(overall) and accepted(overall, 1):
-        return None
-    state = (
-        None if are_few(overall) else certified_state(expected, seen, [overall, *risks], goal.delta)
-    )
+    state = None
+    if not are_few(overall):
+        state = certified_state(expected, seen, [overall, *risks], goal.delta)
+    elif accepted(overall, 1):
+        return None  # the next rule certifies it
     if state is None:
         advice = what_would_work(overall, goal.delta, len(examples), accepted)
         raise NotCertifiedError(advice + " The class risks may be the cause." * bool(named))

@@ -90,6 +90,8 @@ class _Planner:
     def start(self) -> np.ndarray:
         """The better of two climbs: from no named class, and from each at its safest."""
         safest = 1 + self.own[:, 1:].argmax(axis=1)
+        if len(safest) == 1:  # with no named class, the two are the same
+            return self._climb(safest)[1]
         climbs = [self._climb(_unnamed(1, len(safest))), self._climb(safest)]
         return max(climbs, key=lambda climb: climb[0])[1]
 

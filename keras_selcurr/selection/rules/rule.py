@@ -66,8 +66,11 @@ class Rule:
         return np.array([math.inf if value is None else value for value in each])
 
     def accepts(self, p: Predictions) -> np.ndarray:
+        return self.passes(p.confidence, p.predicted, p.classes)
+
+    def passes(self, scores: np.ndarray, answers: np.ndarray, classes: Sequence[str]) -> np.ndarray:
         """In the precision of the scores, as whoever computes them will compare."""
-        return p.confidence >= self.thresholds(p.classes).astype(p.confidence.dtype)[p.predicted]
+        return scores >= self.thresholds(classes).astype(scores.dtype)[answers]
 
 
 def parse_goal(
