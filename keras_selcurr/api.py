@@ -116,7 +116,9 @@ class Run:
         """
         run, page = self._folder(), None if report is None else Path(report)
         if isinstance(foreign, str | os.PathLike):
-            foreign = [item for _, item in read_inputs(run, [Path(foreign)])]
+            foreign = [
+                item for _, item in read_inputs(run.facts(), run.config().data, [Path(foreign)])
+            ]
         elif foreign is not None:
             foreign = input_of(run.facts()).from_python(foreign, lambda: run.config().data)
         return evaluate.evaluate_run(run, data, coverage, page, self._body, foreign).figures
@@ -126,10 +128,23 @@ class Run:
         return monitor(self._folder().path, answers).as_json()
 
     def export(
-        self, out: PathLike, *, version: int | None = None, format: str = SAVED_MODEL
+        self,
+        out: PathLike,
+        *,
+        version: int | None = None,
+        format: str = SAVED_MODEL,
+        int8: bool = False,
+        data: Source | None = None,
     ) -> Path:
-        """Write the model to `out`, or to `out/version`, and return where it is."""
-        return export_run(self._folder(), Path(out), version, format, self._body)
+        """Write the model to `out`, or to `out/version`, and return where it is.
+
+        `format` is "saved-model", "onnx" or "litert". With `int8` the threshold is set anew, on the
+        run's held-out examples or on `data`, and `selcurr.json` says what that cost.
+
+        Raises:
+            NotCertifiedError: The int8 model cannot keep the run's promise. Nothing is written.
+        """
+        return export_run(self._folder(), Path(out), version, format, self._body, int8, data)
 
 
 def load(path: PathLike, *, body: str | None = None) -> Run:

@@ -1,11 +1,13 @@
 """Settings of the process that must be made before TensorFlow is imported."""
 
+import contextlib
 import gc
 import importlib
 import logging
 import os
 import platform
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 # NVIDIA's driver on Linux, and under WSL.
@@ -51,14 +53,23 @@ def start_tensorflow() -> None:
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0":
         return
     # The first lines are written by C++ before it reads the log level.
-    sys.stderr.flush()
-    stderr = os.dup(2)
-    with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
-        os.dup2(nowhere.fileno(), 2)
-    try:
+    with silenced():
         importlib.import_module("tensorflow")
-    finally:
-        os.dup2(stderr, 2)
-        os.close(stderr)
     for name in ("tensorflow", "absl", "huggingface_hub"):
         logging.getLogger(name).setLevel(logging.ERROR)
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """Drop what is written to standard error, by C++ too, unless TF_CPP_MIN_LOG_LEVEL is 0."""
+    sys.stderr.flush()
+    stderr = os.dup(2)
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "0":
+        with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+            os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        sys.stderr.flush()
+        os.dup2(stderr, 2)
+        os.close(stderr)

@@ -14,6 +14,7 @@ from keras_selcurr.cli import (
     monitor,
     predict,
     score,
+    serve,
     sweep,
     train,
 )
@@ -65,6 +66,7 @@ for _module in (
     predict,
     monitor,
     export,
+    serve,
     import_original,
     sweep,
     compare,

@@ -47,7 +47,8 @@ def command(
         from keras_selcurr.commands.predict import read_inputs
 
         folder = RunFolder.finished(run)
-        inputs = [item for _, item in read_inputs(folder, foreign)] if foreign else None
+        named = read_inputs(folder.facts(), folder.config().data, foreign)
+        inputs = [item for _, item in named] if foreign else None
         result = evaluate_run(folder, data, coverage, report, body, inputs)
     if as_json:
         shared.echo_json(result.figures)

@@ -8,7 +8,7 @@ _ALARM_STATUS = 4
 
 
 @click.command("monitor")
-@click.argument("model", type=shared.PATH, metavar="(RUN | EXPORT)")
+@shared.model_argument
 @click.argument("answers", type=shared.PATH, metavar="ANSWERS.csv")
 @shared.json_option
 def command(model: Path, answers: Path, as_json: bool) -> None:

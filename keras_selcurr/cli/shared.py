@@ -15,6 +15,7 @@ SOURCES = "digits, tfds:NAME, a folder of pictures, a .csv or .tsv, or an .npz."
 SELECTOR_NAMES = f"{', '.join([AUTO, *SELECTORS])}."
 
 config_argument = click.argument("config", type=PATH, required=False, metavar="[CONFIG.yaml]")
+model_argument = click.argument("model", type=PATH, metavar="(RUN | EXPORT)")
 set_option = click.option(
     "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Any setting; repeatable."
 )

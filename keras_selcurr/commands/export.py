@@ -3,15 +3,33 @@
 import contextlib
 import shutil
 from pathlib import Path
+from typing import Any
 
 from keras_selcurr import files
+from keras_selcurr.commands.converting import convert, trial_inputs
 from keras_selcurr.commands.opening import loaded, open_model
+from keras_selcurr.commands.quantising import gather, quantise
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError, suggestion
-from keras_selcurr.export import FORMATS, SAVED_MODEL, write_export
+from keras_selcurr.export import (
+    FORMATS,
+    LITERT,
+    MODEL_FILES,
+    ONNX,
+    SAVED_MODEL,
+    require,
+    write_export,
+)
+from keras_selcurr.export.location import seal_export
 from keras_selcurr.progress import say
 from keras_selcurr.report.text import held_examples
 from keras_selcurr.runs.folder import RunFolder
+from keras_selcurr.selection.model import SelectiveModel
+
+_NEEDS = {
+    ONNX: ("onnx", "onnxruntime", "tf2onnx", "tokenizers"),
+    LITERT: ("ai_edge_litert", "ai_edge_quantizer", "tokenizers"),
+}
 
 
 def export_run(
@@ -20,10 +38,16 @@ def export_run(
     version: int | None,
     format: str = SAVED_MODEL,
     body: str | None = None,
+    int8: bool = False,
+    data: Any = None,
 ) -> Path:
     if format not in FORMATS:
         raise InputError(f"There is no export format {format}. {suggestion(format, FORMATS)}")
+    if format not in MODEL_FILES and (int8 or data is not None):
+        flag = "--int8" if int8 else "--data"
+        raise InputError(f"{flag} needs --format {' or '.join(MODEL_FILES)}, got {format}.")
     target = _target(run.saved_model, out, version)
+    require(format, *_NEEDS.get(format, ()))
     if run.solved_file.exists() and (notice := held_examples(run.config(), run.facts())):
         say(f"Note: {notice}")
     if format == SAVED_MODEL:
@@ -32,10 +56,24 @@ def export_run(
     model = open_model(run, body)
     if model.rule.threshold is None:
         raise InputError(f"{run.path} has no threshold to export. You can {run.export_remedy}")
-    model = loaded(model)
     with files.atomic(target.resolve()) as partial:
-        write_export(model, partial, format)
+        _write(run, model, partial, format, int8, data)
     return target
+
+
+def _write(
+    run: RunFolder, model: SelectiveModel, folder: Path, format: str, int8: bool, data: Any
+) -> None:
+    if format not in MODEL_FILES:
+        write_export(loaded(model), folder, format)
+        return
+    if int8:
+        evidence = gather(run, model, data)
+        quantise(loaded(model), folder, format, evidence)
+    else:
+        inputs = trial_inputs(run, data)
+        convert(loaded(model), folder, format, inputs)
+    seal_export(folder)
 
 
 def _target(source: Path, out: Path, version: int | None) -> Path:

@@ -6,14 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from keras_selcurr import files
 from keras_selcurr.errors import InputError
-from keras_selcurr.export.cut import about_file
+from keras_selcurr.export.location import Location, read_about
 from keras_selcurr.progress import warn
 from keras_selcurr.report import monitoring as text
 from keras_selcurr.runs.answers_file import AnswersFile, read_answers
-from keras_selcurr.runs.damage import reading
-from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.selection.monitoring import alarms
 from keras_selcurr.selection.rules.rule import DELTA, Rule
 
@@ -38,9 +35,10 @@ class Findings:
 
 
 def monitor(model: Path, answers: Any) -> Findings:
-    about = _about(model)
+    place = Location.of(model)
+    about = _about(place)
     rule, expected = Rule.restore(about), about.get("expected")
-    file = read_answers(answers, about["classes"])
+    file = read_answers(answers, about["classes"], place.version)
     stream, delta = file.stream, rule.certificate["delta"] if rule.certificate else DELTA
     _warn_of_other_cut(file, rule, about["classes"])
     checked = stream.accepted & stream.checked
@@ -66,25 +64,16 @@ def monitor(model: Path, answers: Any) -> Findings:
     return Findings(reasons, places, advice, figures, text.summary(reasons, figures) + advice)
 
 
-def _about(model: Path) -> dict[str, Any]:
+def _about(place: Location) -> dict[str, Any]:
     """Of a run, an export, or the newest version in a folder of exports."""
-    if RunFolder(model).is_run:
-        about = (run := RunFolder.finished(model)).metrics()
+    if run := place.run:
+        about = run.metrics()
         if about["threshold"] is None:
-            raise InputError(f"{model} has no threshold to monitor. You can {run.export_remedy}")
+            raise InputError(f"{run.path} has no threshold to monitor. You can {run.export_remedy}")
         if (seen := about["calibration"] or about["validation"]) and not about.get("expected"):
             about["expected"] = {key: seen[key] for key in _COUNTS} | {"foreign": 0}  # 777e5f5
         return about
-    versions = [folder for folder in model.glob("*/") if folder.name.isdecimal()]
-    file = about_file(max(versions, key=lambda folder: int(folder.name), default=model))
-    if not file.exists():
-        problem = "is neither a run nor an export" if model.exists() else "does not exist"
-        raise InputError(f"{model} {problem}. Give the folder that train or export wrote.")
-    with reading(file, "export the run again."):
-        about = files.read_json(file)
-        if not {"classes", "threshold", "certificate"} <= about.keys():
-            raise KeyError("threshold")
-    return about
+    return read_about(place.folder)
 
 
 def _warn_of_other_cut(file: AnswersFile, rule: Rule, classes: list[str]) -> None:

@@ -29,7 +29,7 @@ def read_new_data(run: RunFolder, data: Any, split: str = "all") -> Examples:
     return declared_or_all(input_of(facts).read(listing, settings.skip_broken), split)
 
 
-def read_unseen(run: RunFolder, data: Any, skip_trained: bool) -> tuple[Examples, Rows]:
+def read_unseen(run: RunFolder, data: Any, skip_trained: bool | None) -> tuple[Examples, Rows]:
     """Examples to calibrate on, with their marks and roles."""
     trained, validation = run.trained(), run.predictions("validation")
     tuned = Marks.of(validation.rows).take(validation.rows["tune"]) if validation else trained

@@ -73,6 +73,10 @@ class Data(Section):
         return (size, size) if isinstance(size, int) else size
 
 
+# The settings of `data` that say how a table is read.
+COLUMNS = [name for name in Data.model_fields if "_column" in name or name == "votes_prefix"]
+
+
 class Model(Section):
     pretrained: bool = True
     frozen: bool | None = None

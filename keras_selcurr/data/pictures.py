@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
@@ -17,6 +17,8 @@ from keras_selcurr.data.listing import Broken, Images, Shape
 from keras_selcurr.data.values import without_alpha
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.progress import warn
+
+Picture = Path | IO[bytes] | Image.Image
 
 # Pillow knows more formats, but hands some of them, such as EPS, to other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
@@ -84,7 +86,12 @@ def picture_files(folder: Path, names: Sequence[str]) -> Images:
     return Images(stamp, shapes, read, missing)
 
 
-def read_picture(picture: Path | Image.Image) -> Any:
+def picture_size(picture: Picture) -> Any:
+    """From its header, or Broken."""
+    return _attempt(picture, lambda image: (image.height, image.width))
+
+
+def read_picture(picture: Picture) -> Any:
     """Its pixels, or Broken."""
     return _attempt(picture, _decode)
 
@@ -107,14 +114,14 @@ Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and limits.PICTURE_PIXELS
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
-def _attempt(picture: Path | Image.Image, read: Callable[[Image.Image], Any]) -> Any:
+def _attempt(picture: Picture, read: Callable[[Image.Image], Any]) -> Any:
     too_large = Broken(f"it has more than the limit of {limits.PICTURE_PIXELS:,} pixels")
     try:
         # A caller's own picture is copied, since decoding turns it upright.
         with (
-            Image.open(picture, formats=_FORMATS)
-            if isinstance(picture, Path)
-            else picture.copy() as image
+            picture.copy()
+            if isinstance(picture, Image.Image)
+            else Image.open(picture, formats=_FORMATS) as image
         ):
             return too_large if image.width * image.height > limits.PICTURE_PIXELS else read(image)
     except Image.DecompressionBombError:

@@ -11,14 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from keras_selcurr import files
+from keras_selcurr.export import EXTRA, about_file
 from keras_selcurr.selection.model import SelectiveModel
 
 CUT, ABOUT = "cut.txt", "about.txt"
-_ASSETS, _EXTRA, _SELECTORS, _ABOUT = "assets", "assets.extra", "selectors.json", "selcurr.json"
-
-
-def about_file(folder: Path) -> Path:
-    return folder / _EXTRA / _ABOUT
+_ASSETS, _SELECTORS = "assets", "selectors.json"
 
 
 def write_assets(
@@ -33,19 +30,19 @@ def write_assets(
 
 def write_extras(folder: Path, selectors: list[str], about: dict[str, Any]) -> None:
     files.write_text(about_file(folder), files.to_json(about))
-    files.write_text(folder / _EXTRA / _SELECTORS, files.to_json(selectors))
+    files.write_text(folder / EXTRA / _SELECTORS, files.to_json(selectors))
 
 
 def can_recut(folder: Path, model: SelectiveModel) -> bool:
     """SavedModels of 777e5f5 have their threshold in the graph."""
-    listing = folder / _EXTRA / _SELECTORS
+    listing = folder / EXTRA / _SELECTORS
     return listing.exists() and model.selector in files.read_json(listing)
 
 
 def recut(old: Path, new: Path, model: SelectiveModel) -> None:
     """Files are never changed in place, so the two folders can share the large ones."""
     shutil.copytree(old, new, copy_function=_link)
-    selectors = files.read_json(old / _EXTRA / _SELECTORS)
+    selectors = files.read_json(old / EXTRA / _SELECTORS)
     about = files.read_json(about_file(old)) | model.about()
     write_assets(new / _ASSETS, model, selectors, about)
     write_extras(new, selectors, about)

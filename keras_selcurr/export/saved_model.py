@@ -21,11 +21,7 @@ Tensor = Any
 def write(model: SelectiveModel, folder: Path) -> None:
     network = model.predictor
     assert isinstance(network, Network)
-    about = model.about() | network.reader.about()
-    if network.objective.settings.traits.is_solved:
-        about["training_examples_held"] = network.objective.settings.centres(
-            network.objective.examples
-        )
+    about = model.about() | network.about()
     probe = network.outputs_of(tf.zeros([1, network.encoder.width]))
     selectors = [name for name, each in model.selectors.items() if each.suits(probe)]
     with tempfile.TemporaryDirectory() as assets:

@@ -1,7 +1,7 @@
-"""A run's SavedModel, called as a server would call it."""
+"""A SavedModel, called as a server would call it."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+import importlib.util
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,65 +9,61 @@ import numpy as np
 import tensorflow as tf
 
 from keras_selcurr import files
-from keras_selcurr.arrays import concatenated
-from keras_selcurr.data.listing import Broken
-from keras_selcurr.data.pictures import refuse_broken
-from keras_selcurr.errors import InputError
-from keras_selcurr.export.answers import Answers
-from keras_selcurr.export.cut import about_file
-from keras_selcurr.inputs import input_of
+from keras_selcurr.export import about_file
+from keras_selcurr.export.location import EXPORT_AGAIN, facts_of, verify_export
+from keras_selcurr.export.shipped import Outputs, Shipped
+from keras_selcurr.inputs import INPUTS, input_of
 from keras_selcurr.predictors.encoder import without_tf32
-from keras_selcurr.progress import Progress
 from keras_selcurr.runs.damage import reading
 from keras_selcurr.runs.folder import RunFolder
 
 
-class Served:
-    def __init__(self, run: RunFolder) -> None:
-        self.reader, folder = input_of(run.facts()), run.saved_model
-        self.reader.check_supported()
-        if not (is_sealed := run.verify_export()):
-            _check_all_but_graph(folder, run.export_remedy)
-        self.reader.register_operations()
-        with reading(folder if is_sealed else folder / "saved_model.pb", run.export_remedy):
+class Served(Shipped):
+    def __init__(self, source: RunFolder | Path) -> None:
+        """A run, or the folder of an export."""
+        if isinstance(source, RunFolder):
+            folder, facts, is_sealed = source.saved_model, source.facts(), source.verify_export()
+            remedy = source.export_remedy
+        else:
+            folder, facts, is_sealed, remedy = source, None, verify_export(source), EXPORT_AGAIN
+        if not is_sealed:
+            _check_all_but_graph(folder, remedy)
+        self.about = files.read_json(about_file(folder))
+        if facts := facts or facts_of(self.about):
+            input_of(facts).check_supported()
+            input_of(facts).register_operations()
+        elif importlib.util.find_spec("tensorflow_text"):
+            importlib.import_module("tensorflow_text")
+        with reading(folder if is_sealed else folder / "saved_model.pb", remedy):
             self._model = tf.saved_model.load(str(folder))
+            self._signature = self._model.signatures["serving_default"]
+            facts = facts or facts_of(self.about | {"input": _input_of(self._signature)})
+            assert facts is not None
+        self.reader = input_of(facts)
 
-    def answer(self, inputs: Sequence[Any], advice: str = "Mend or remove them.") -> Answers:
-        """All inputs that cannot be read are named, with the advice."""
-        answers, broken = self.answer_readable(inputs, give_up=True)
-        refuse_broken({str(inputs[row]): reason for row, reason in broken.items()}, advice)
-        assert answers is not None
-        return answers
+    def prepare(self, inputs: Sequence[Any]) -> Iterable[Any]:
+        return self.reader.for_signature(inputs)
 
-    @without_tf32()
-    def answer_readable(
-        self, inputs: Sequence[Any], give_up: bool = False
-    ) -> tuple[Answers | None, dict[int, str]]:
-        """Answers for the inputs that can be read, and by row, why each other one cannot."""
-        reader, signature = self.reader, self._model.signatures["serving_default"]
-        if not len(inputs):
-            raise InputError(f"There are no {reader.facts.kind}s to predict.")
-        broken: dict[int, str] = {}
+    def run_batches(self, batches: list[list[Any]]) -> Iterator[Outputs]:
+        for batch in batches:
+            values = tf.constant(np.stack(batch) if isinstance(batch[0], np.ndarray) else batch)
+            with without_tf32():
+                outputs = self._signature(**{self.reader.name: values})
+            labels = np.array([label.decode() for label in outputs["label"].numpy()])
+            # 777e5f5 had no gate.
+            yield {"foreign": np.zeros(len(labels), bool)} | outputs | {"label": labels}
 
-        def readable() -> Iterator[Any]:
-            for row, item in enumerate(reader.for_signature(inputs)):
-                if isinstance(item, Broken):
-                    broken[row] = item.reason
-                elif not (broken and give_up):
-                    yield item
 
-        items, parts = readable(), []
-        with Progress("Predicting", len(inputs)) as progress:
-            while batch := list(itertools.islice(items, reader.batch_size)):
-                values = np.stack(batch) if isinstance(batch[0], np.ndarray) else batch
-                parts.append(signature(**{reader.name: tf.constant(values)}))
-                progress.advance(len(batch))
-        if not parts:
-            return None, broken
-        outputs = concatenated(parts)
-        labels = np.array([label.decode() for label in outputs.pop("label")])
-        outputs.setdefault("foreign", np.zeros(len(labels), bool))  # 777e5f5 had no gate
-        return Answers(labels, **outputs), broken
+def _input_of(signature: Any) -> dict[str, Any]:
+    """An export of 777e5f5 does not describe its input, but its graph does."""
+    ((name, tensor),) = signature.structured_input_signature[1].items()
+    kind = next(kind for kind, each in INPUTS.items() if each.name == name)
+    shape = tensor.shape.as_list()[1:]
+    if kind == "image":  # of any size, which the graph then resizes
+        nodes = (n for f in signature.graph.as_graph_def().library.function for n in f.node_def)
+        sized = next(node for node in nodes if node.op == "EnsureShape")
+        shape = [side.size for side in sized.attr["shape"].shape.dim[1:]]
+    return {"kind": kind, "shape": shape}
 
 
 def _check_all_but_graph(folder: Path, remedy: str) -> None:

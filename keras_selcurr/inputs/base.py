@@ -12,14 +12,17 @@ from keras_selcurr.config.resolved import ResolvedModel
 from keras_selcurr.config.schema import Config, Data
 from keras_selcurr.data.examples import Examples
 from keras_selcurr.data.listing import Listing
+from keras_selcurr.errors import InputError
 from keras_selcurr.runs.facts import Facts
-from keras_selcurr.runs.folder import RunFolder
 
 if TYPE_CHECKING:
     import keras
 
+    from keras_selcurr.runs.folder import RunFolder
+
 Tensor = Any
 Answer = Callable[[Tensor], dict[str, Tensor]]
+Preparation = Callable[[Sequence[Any]], Iterable[Any]]
 # By name, a function of one tensor, and that tensor's TensorSpec.
 Signatures = dict[str, tuple[Answer, Any]]
 
@@ -31,6 +34,7 @@ class Input(ABC):
     facts: Facts
 
     name: ClassVar[str]  # in the SavedModel's signature
+    prepared_name: ClassVar[str]  # in the exports that take prepared inputs
     dtype: ClassVar[str]  # of prepared inputs
     hint: ClassVar[str]  # stands for the files that `predict` takes
     files: ClassVar[str]  # describes them
@@ -88,10 +92,10 @@ class Input(ABC):
         """With whatever else the body needs to prepare raw inputs."""
         return self
 
-    def save(self, run: RunFolder) -> None:  # noqa: B027
+    def save(self, run: "RunFolder") -> None:  # noqa: B027
         """Store what `fetched` got."""
 
-    def restored(self, run: RunFolder, body: "keras.Model") -> Self:
+    def restored(self, run: "RunFolder", body: "keras.Model") -> Self:
         return self
 
     def prepared(self, raw: Any) -> Any:
@@ -145,6 +149,22 @@ class Input(ABC):
     def about(self) -> dict[str, Any]:
         """What a client must know to call the export."""
         return {}
+
+    def guarded(self, answer: Answer) -> Answer:
+        """So that it accepts no prepared input that the body cannot read."""
+        return answer
+
+    def write_preparation(self, folder: Path) -> dict[str, Any]:
+        """Write what a program without TensorFlow needs to prepare inputs, and describe that."""
+        raise InputError(f"A model of {self.facts.kind}s can be exported only as a saved-model.")
+
+    def read_preparation(self, folder: Path) -> Preparation:
+        """As `for_signature`, but as far as prepared inputs, and without TensorFlow."""
+        return self.for_signature
+
+    def probes(self, previews: Sequence[dict[str, str]]) -> Sequence[Any]:
+        """Inputs on which to check an export: those that the run's report shows, and odd ones."""
+        return []
 
     def _knowing(self, **facts: Any) -> Self:
         return replace(self, facts=self.facts.model_copy(update=facts))

@@ -20,11 +20,12 @@ from keras_selcurr.data.examples import Examples
 from keras_selcurr.data.listing import Listing, Shape
 from keras_selcurr.data.picture_objects import picture_objects
 from keras_selcurr.data.pictures import find_pictures, refuse_broken
+from keras_selcurr.data.resizing import fit_in_numpy
 from keras_selcurr.data.sources import unread
 from keras_selcurr.data.table_source import picture_paths
 from keras_selcurr.data.values import check_brightness
 from keras_selcurr.errors import InputError, listed
-from keras_selcurr.inputs.base import Answer, Input, Signatures, Tensor, in_turn
+from keras_selcurr.inputs.base import Answer, Input, Preparation, Signatures, Tensor, in_turn
 from keras_selcurr.inputs.columns import in_order, table_column
 from keras_selcurr.progress import warn
 
@@ -38,7 +39,7 @@ _BATCH_PIXELS, _PREVIEW_SIDE, _MEASURED_ROWS = 2**19, 96, 32
 
 class ImageInput(Input):
     name, dtype, hint, is_slow_to_read = "image", "uint8", "PICTURES", True
-    files = "picture files, folders, or a CSV"
+    files, prepared_name = "picture files, folders, or a CSV", name
 
     @property
     def shape(self) -> Shape:
@@ -175,3 +176,21 @@ class ImageInput(Input):
                 files,
             ),
         }
+
+    def write_preparation(self, folder: Path) -> dict[str, Any]:
+        return {
+            "prepare": "Turn the picture upright, lay it over white, and resize it to the height "
+            "and width of shape: bilinear with antialiasing, not keeping its proportions. Give "
+            "pixels from 0 to 255, as RGB, or as ITU-R 601 luma where shape ends in 1."
+        }
+
+    def read_preparation(self, folder: Path) -> Preparation:
+        return lambda items: picture_objects(items, "The batch").read(
+            lambda image: fit_in_numpy(image, self.shape)
+        )
+
+    def probes(self, previews: Sequence[dict[str, str]]) -> Sequence[Any]:
+        shown = [Image.open(io.BytesIO(base64.b64decode(each["png"]))) for each in previews]
+        noise = np.random.default_rng(0).integers(0, 256, self.shape, np.uint8)
+        fitted = self.read_preparation(Path())(shown)
+        return [*fitted, noise, np.sort(noise, axis=0), np.zeros_like(noise)]

@@ -1,6 +1,7 @@
 """Texts, which a body reads as token ids padded with −1."""
 
 import importlib.util
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,17 +16,25 @@ from keras_selcurr.data.examples import Examples, content_hash
 from keras_selcurr.data.listing import Listing
 from keras_selcurr.data.sources import unread
 from keras_selcurr.errors import InputError, listed
-from keras_selcurr.inputs.base import Answer, Input, Signatures, Tensor
+from keras_selcurr.inputs.base import Answer, Input, Preparation, Signatures, Tensor
 from keras_selcurr.inputs.columns import in_order, table_column
 from keras_selcurr.names import spelling
 from keras_selcurr.progress import warn
 from keras_selcurr.runs.damage import CHECKSUMS, reading, seal
-from keras_selcurr.runs.folder import RunFolder
 
 if TYPE_CHECKING:
     import keras
 
+    from keras_selcurr.runs.folder import RunFolder
+
 _BATCH, _BATCH_TOKENS, _PREVIEW_CHARACTERS = 32, 1536, 240
+_TOKENIZER = "tokenizer.json"
+_ODD = (
+    "Où est l'İstanbul Straße? It's 12.5%, isn't it…",
+    "雨の日 한국어 мир 😀",
+    "word " * 600,
+    "a",
+)
 
 
 @dataclass(frozen=True)
@@ -33,7 +42,7 @@ class TextInput(Input):
     tokenizer: Any = None
 
     name, dtype, hint = "text", "int32", "TEXTS.txt"
-    files = "a .txt with one text a line, or a CSV"
+    files, prepared_name = "a .txt with one text a line, or a CSV", "token_ids"
 
     def check_supported(self) -> None:
         if importlib.util.find_spec("tensorflow_text") is None:
@@ -76,13 +85,13 @@ class TextInput(Input):
 
         return replace(self, tokenizer=Tokenizer.of_body(body, max_tokens))
 
-    def save(self, run: RunFolder) -> None:
+    def save(self, run: "RunFolder") -> None:
         files.remove(run.tokenizer)
         with files.atomic(run.tokenizer) as folder:
             self.tokenizer.save(folder)
             seal(folder, folder / CHECKSUMS)
 
-    def restored(self, run: RunFolder, body: "keras.Model") -> Self:
+    def restored(self, run: "RunFolder", body: "keras.Model") -> Self:
         from keras_selcurr.models.tokenizer import Tokenizer
 
         folder, max_tokens = run.tokenizer, run.config().model.max_tokens
@@ -144,6 +153,28 @@ class TextInput(Input):
     def assets(self) -> dict[str, Any]:
         """WordPiece has its vocabulary in the graph, and saving would walk every word again."""
         return {"tokenizer": self.tokenizer} if self.tokenizer.has_tables else {}
+
+    def write_preparation(self, folder: Path) -> dict[str, Any]:
+        from keras_selcurr.models.tokenizer_file import as_hugging_face
+
+        files.write_text(folder / _TOKENIZER, json.dumps(as_hugging_face(self.tokenizer)))
+        return {
+            "max_tokens": self.tokenizer.max_tokens,
+            "prepare": f"Encode each text with {_TOKENIZER}, which also cuts it to max_tokens. Pad "
+            "the rows of a batch at their ends with -1.",
+        }
+
+    def read_preparation(self, folder: Path) -> Preparation:
+        import tokenizers
+
+        with reading(folder / _TOKENIZER, "export the run again."):
+            tokenizer = tokenizers.Tokenizer.from_file(folder / _TOKENIZER).compile()
+        return lambda texts: (
+            np.array(tokenizer.encode(text).ids, np.int32) for text in _checked(texts)
+        )
+
+    def probes(self, previews: Sequence[dict[str, str]]) -> Sequence[Any]:
+        return [*(each["text"] for each in previews if each["text"].strip()), *_ODD]
 
 
 def _look(text: str) -> bytes:

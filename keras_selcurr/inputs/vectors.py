@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,12 +22,12 @@ from keras_selcurr.names import plain
 from keras_selcurr.runs.facts import Features
 from keras_selcurr.tables.table import Layout, Table
 
-_BATCH, _CHUNK_VALUES, _PREVIEWED = 512, 2**22, 8
+_BATCH, _CHUNK_VALUES, _PREVIEWED, _PROBES = 512, 2**22, 8, 64
 
 
 class VectorInput(Input):
     name, dtype, hint = "features", "float32", "ROWS.csv"
-    files = "a CSV or an .npy"
+    files, prepared_name = "a CSV or an .npy", name
     needs_float32 = True  # a raw number may be large beside its spread
 
     @property
@@ -156,23 +156,37 @@ class VectorInput(Input):
         varies = deviations > np.finfo(np.float32).tiny
         return np.divide(1, deviations, out=np.zeros_like(deviations), where=varies)
 
-    def signatures(self, answer: Answer) -> Signatures:
+    def guarded(self, answer: Answer) -> Answer:
         import tensorflow as tf
 
         def from_numbers(features: Tensor) -> dict[str, Tensor]:
             # A ReLU can turn NaN into 0, and a row with gaps would then get a confident answer.
-            finite = tf.math.is_finite(features)
+            finite = tf.abs(features) <= np.finfo(np.float32).max  # LiteRT has no is_finite
             whole = tf.reduce_all(finite, axis=1)
             answers = answer(tf.where(finite, features, np.array(self.known.means, np.float32)))
             confidence = tf.where(whole, answers["confidence"], -math.inf)
             accept, foreign = answers["accept"] & whole, answers["foreign"] | ~whole
             return answers | {"confidence": confidence, "accept": accept, "foreign": foreign}
 
+        return from_numbers
+
+    def signatures(self, answer: Answer) -> Signatures:
+        import tensorflow as tf
+
         rows = tf.TensorSpec([None, self.known.count], tf.float32, self.name)
-        return {"serving_default": (from_numbers, rows)}
+        return {"serving_default": (self.guarded(answer), rows)}
 
     def about(self) -> dict[str, Any]:
         return {"features": self.known.names}
+
+    def write_preparation(self, folder: Path) -> dict[str, Any]:
+        return {"prepare": "Give the raw numbers, in the order of features if that lists names."}
+
+    def probes(self, previews: Sequence[dict[str, str]]) -> Any:
+        """From the mean to far outside the data."""
+        noise = np.random.default_rng(0).normal(size=(_PROBES, self.known.count))
+        spreads = np.geomspace(0.1, 4, _PROBES)[:, None] * self.known.deviations
+        return (self.known.means + noise * spreads).astype(np.float32)
 
 
 def _all_numbers(table: Table) -> Vectors:

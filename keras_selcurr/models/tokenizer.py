@@ -27,8 +27,8 @@ class Tokenizer(tf.Module):
         self.pieces, self.max_tokens = pieces, max_tokens
         self._as_given = files.to_json(keras.saving.serialize_keras_object(pieces))
         self._is_bert = isinstance(pieces, keras_hub.tokenizers.WordPieceTokenizer)
-        self._uncased = self._is_bert and pieces.lowercase
-        if self._uncased:
+        self.is_uncased = self._is_bert and pieces.lowercase
+        if self.is_uncased:
             pieces.lowercase = False
 
     @classmethod
@@ -68,7 +68,7 @@ class Tokenizer(tf.Module):
         # ASCII spaces. The weights were trained with the rules below.
         texts = tf.strings.regex_replace(texts, r"[\t\n\r\p{Z}]", " ")
         texts = tf.strings.regex_replace(texts, r"[\p{Cc}\p{Cf}\p{Co}\x{FFFD}]", "")
-        if not self._uncased:
+        if not self.is_uncased:
             return texts
         texts = tf.strings.regex_replace(
             tensorflow_text.normalize_utf8(texts, "NFD"), r"\p{Mn}", ""

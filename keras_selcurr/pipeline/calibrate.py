@@ -60,20 +60,23 @@ def named(predictions: Predictions, examples: Examples) -> Predictions:
 
 
 def unseen(
-    examples: Examples, trained: Marks, tuning: Marks, skip_trained: bool
+    examples: Examples, trained: Marks, tuning: Marks, skip_trained: bool | None
 ) -> tuple[Examples, Rows]:
-    """The examples that the model did not train on, with their marks and roles."""
+    """The examples that the model did not train on, with their marks and roles.
+
+    `skip_trained` is None for a command that has no such flag.
+    """
     marks = examples.marks()
     seen = trained.include(marks, examples.groups)
     if seen.all() or (seen.any() and not skip_trained):
         own = np.isin(marks.hashes, trained.hashes)
         related = f"the groups of {(seen & ~own).sum():,}"
         counts = [f"{own.sum():,}"] * bool(own.any()) + [related] * bool((seen & ~own).any())
+        other = "" if skip_trained is None else ", or add --skip-trained to leave those out"
         raise InputError(
             "Calibration needs examples and groups that the model has not seen, but it trained on "
             f"{' and on '.join(counts)} of these {len(examples):,} "
-            f"({listed(examples.names[seen], 3)}). Give held-out data, or add --skip-trained to "
-            "leave those out."
+            f"({listed(examples.names[seen], 3)}). Give held-out data{other}."
         )
     examples, marks = examples.take(~seen), marks.take(~seen)
     return examples, vars(marks) | calibration_roles(marks, examples.groups, trained + tuning)

@@ -9,6 +9,7 @@ import numpy as np
 from keras import ops
 
 from keras_selcurr.config.resolved import Resolved
+from keras_selcurr.config.schema import COLUMNS
 from keras_selcurr.inputs.base import Input, in_turn
 from keras_selcurr.objectives.base import Objective, build_objective
 from keras_selcurr.predictors.classifier import build_body, build_classifier
@@ -44,6 +45,16 @@ class Network:
         body = build_body(reader, config.body, config.model) if body is None else body
         classifier = build_classifier(reader, body, _objective(config, reader), config.model)
         return cls(classifier, reader, config)
+
+    def about(self) -> dict[str, Any]:
+        """What an export says of it. `columns` are those that a table of inputs is read by."""
+        reader, (like,) = self.reader, self.encoder.run.input_signature
+        columns = {k: v for k, v in self._config.data.model_dump().items() if k in COLUMNS}
+        own = {"kind": reader.facts.kind, "shape": like.shape.as_list()[1:], "columns": columns}
+        about = {"input": own} | reader.about()
+        if (settings := self.objective.settings).traits.is_solved:
+            about["training_examples_held"] = settings.centres(self.objective.examples)
+        return about
 
     @without_tf32()
     def outputs_of(self, features: Tensor, statistics: Tensor = None) -> Outputs:

@@ -68,6 +68,23 @@ def promises(about: Figures) -> list[str]:
     ]
 
 
+def int8_cost(about: Figures) -> str:
+    """Both models at the same goal, on the same examples."""
+    cost, rows = about["int8_cost"], []
+    for name in ("float32", "int8"):
+        accepted, errors = cost[name]["accepted"], cost[name]["accepted_errors"]
+        risk = errors / accepted if accepted else None
+        rows.append([name, percent(accepted / cost[name]["examples"]), percent(risk, 2)])
+    count = cost["int8"]["examples"]
+    header = [f"On {count:,} {cost['split']} examples", "Coverage", "Error among accepted"]
+    lost = 100 * (cost["float32"]["accepted"] - cost["int8"]["accepted"]) / count
+    change = f"int8 {'gains' if lost < 0 else 'costs'} {abs(lost):.1f} points of coverage"
+    goal = "risk" if about["certificate"] else "target coverage"
+    lines = [tabulate(rows, header, colalign=("left", "right", "right"))]
+    lines += [f"At the same {goal}, {change}.", *(promises(about) if about["certificate"] else [])]
+    return "\n".join(lines)
+
+
 def gate(about: Figures, figures: Figures) -> str:
     line = f"The gate takes {percent(figures['foreign_share'])} of the examples for foreign."
     return line + " At this coverage they are accepted too." * (about["threshold"] == ACCEPT_ALL)

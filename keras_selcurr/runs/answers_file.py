@@ -10,7 +10,7 @@ import numpy as np
 
 from keras_selcurr import names, tables
 from keras_selcurr.errors import InputError, listed
-from keras_selcurr.progress import warn
+from keras_selcurr.progress import say, warn
 from keras_selcurr.selection.monitoring import Stream
 from keras_selcurr.selection.ranking import ALL_BUT_FOREIGN
 
@@ -36,17 +36,21 @@ class AnswersFile:
     unit: str
 
 
-def read_answers(source: Any, classes: list[str]) -> AnswersFile:
-    """From a path or a data frame."""
+def read_answers(source: Any, classes: list[str], version: int | None = None) -> AnswersFile:
+    """From a path or a data frame. Of the server's log, the answers of any given `version`."""
     table = _table(source)
-    places = _classes(table, "label", classes, ("",))
+    own = _of_version(table, version)
+    places = np.where(own, _classes(table, "label", classes, ("",)), _EMPTY)
     if (places == _UNKNOWN).any():
         row = int(np.argmax(places == _UNKNOWN))
         label = _column(table, "label")[row]
         table.refuse(
             row, f"the model has no class {label[:60]!r}. Give answers of this very model."
         )
-    accepted, kept = _marks(table, "accept"), places != _EMPTY  # a broken picture has no answer
+    accepted, kept = (
+        _marks(table, "accept") & own,
+        places != _EMPTY,
+    )  # a broken picture has no answer
     if (lost := accepted & ~kept).any() or not kept.any():
         table.refuse(int(lost.argmax()), "label is empty. It must hold the model's answer.")
     header = table.header("confidence")
@@ -65,6 +69,21 @@ def _table(source: Any) -> tables.Table:
     if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in tables.SUFFIXES:
         return tables.read_table(Path(source), _LAYOUT)
     raise InputError(f"The answers must be a .csv, a .tsv or a data frame, got {source!s:.80}.")
+
+
+def _of_version(table: tables.Table, version: int | None) -> np.ndarray:
+    if version is None or not (table.header("version") and table.header("request")):
+        return np.ones(len(table.lines), bool)
+    numbers = [names.identity(cell) for cell in _column(table, "version")]
+    own, others = np.array(numbers) == str(version), sorted(set(numbers))
+    if not own.any():
+        raise InputError(
+            f"{table.source} has no answers of version {version}, only of {listed(others)}. Give "
+            "the folder of the version that answered."
+        )
+    if not own.all():
+        say(f"Only version {version} counts: {np.sum(~own):,} other answers are left out.")
+    return own
 
 
 def _column(table: tables.Table, name: str) -> list[str]:

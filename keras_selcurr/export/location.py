@@ -1,0 +1,96 @@
+"""What a folder holds: a run, an export, or numbered versions of one. No runtime is loaded."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from keras_selcurr import files
+from keras_selcurr.config.schema import Data
+from keras_selcurr.environment import start_tensorflow
+from keras_selcurr.errors import InputError
+from keras_selcurr.export import about_file
+from keras_selcurr.runs import damage
+from keras_selcurr.runs.facts import Facts, Features
+
+if TYPE_CHECKING:
+    from keras_selcurr.export.shipped import Shipped
+    from keras_selcurr.runs.folder import RunFolder
+
+EXPORT_AGAIN = "export the run again."
+
+
+@dataclass(frozen=True)
+class Location:
+    """A finished `run`, or else the `folder` of an export, which may be a numbered `version`."""
+
+    folder: Path
+    run: "RunFolder | None" = None
+    version: int | None = None
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        if about_file(path).exists():
+            return cls(path, version=int(path.name) if path.name.isdecimal() else None)
+        if found := versions(path):
+            return cls(found[max(found)], version=max(found))
+        from keras_selcurr.runs.folder import RunFolder  # slow to import
+
+        if not RunFolder(path).is_run:
+            problem = "is neither a run nor an export" if path.exists() else "does not exist"
+            raise InputError(f"{path} {problem}. Give the folder that train or export wrote.")
+        return cls(path, RunFolder.finished(path))
+
+    def facts(self) -> Facts | None:
+        return self.run.facts() if self.run else facts_of(read_about(self.folder))
+
+    def settings(self) -> Data:
+        """By which a table of inputs is read."""
+        if self.run:
+            return self.run.config().data
+        return Data(**read_about(self.folder).get("input", {}).get("columns", {}))
+
+    def load(self) -> "Shipped":
+        from keras_selcurr.export.runtimes import RUNTIMES
+
+        if not self.run and (runtime := RUNTIMES.get(read_about(self.folder).get("export", ""))):
+            return runtime(self.folder)
+        start_tensorflow()
+        from keras_selcurr.export.served import Served
+
+        return Served(self.run or self.folder)
+
+
+def versions(path: Path) -> dict[int, Path]:
+    numbered = (folder for folder in path.glob("*/") if folder.name.isdecimal())
+    return {int(folder.name): folder for folder in numbered if about_file(folder).exists()}
+
+
+def read_about(folder: Path) -> dict[str, Any]:
+    with damage.reading(file := about_file(folder), EXPORT_AGAIN):
+        about = files.read_json(file)
+        if not {"classes", "threshold", "certificate"} <= about.keys():
+            raise KeyError("threshold")
+        facts_of(about)
+    return about
+
+
+def facts_of(about: dict[str, Any]) -> Facts | None:
+    """As far as reading inputs needs them. None for a SavedModel of 777e5f5."""
+    if not (given := about.get("input")):
+        return None
+    kind, shape = given["kind"], given["shape"]
+    return Facts(
+        kind=kind,
+        classes=about["classes"],
+        image_shape=shape if kind == "image" else None,
+        features=Features(count=shape[0], names=about["features"]) if kind == "vector" else None,
+    )
+
+
+def seal_export(folder: Path) -> None:
+    damage.seal(folder, about_file(folder).with_name(damage.CHECKSUMS))
+
+
+def verify_export(folder: Path) -> bool:
+    """Refuse one that is damaged, or is still being copied. False where it has no checksums."""
+    return damage.verify(folder, about_file(folder).with_name(damage.CHECKSUMS), EXPORT_AGAIN)

@@ -1,0 +1,1 @@
+"""A model behind TensorFlow Serving's REST API."""

@@ -1,0 +1,74 @@
+"""Requests that wait together are answered together."""
+
+import asyncio
+import collections
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+from keras_selcurr.export.shipped import Outputs, Shipped
+
+# A free worker waits a moment at a time for as long as more requests keep coming.
+_MOMENT, _MOMENTS = 0.001, 5
+
+
+@dataclass(frozen=True)
+class _Job:
+    model: Shipped
+    items: list[Any]
+    answer: "asyncio.Future[Outputs]"
+
+
+class Batcher:
+    """All of it runs in the event loop, but for the model. `on_batch` hears each batch's size."""
+
+    def __init__(self, on_batch: Callable[[int], None]) -> None:
+        self._waiting, self._workers = collections.deque[_Job](), set[asyncio.Task[None]]()
+        self._pool, self._on_batch = ThreadPoolExecutor(), on_batch
+
+    async def run(self, model: Shipped, items: list[Any]) -> Outputs:
+        job = _Job(model, items, asyncio.get_running_loop().create_future())
+        self._waiting.append(job)
+        if len(self._workers) < model.at_once:
+            self._workers.add(asyncio.create_task(self._work()))
+        return await job.answer
+
+    async def _work(self) -> None:
+        while self._waiting:
+            for _ in range(_MOMENTS):
+                before = len(self._waiting)
+                await asyncio.sleep(_MOMENT)
+                if len(self._waiting) <= before:
+                    break
+            if jobs := self._take():
+                await self._answer(jobs)
+        self._workers -= {asyncio.current_task()}
+
+    def _take(self) -> list[_Job]:
+        """The first that wait for one version, up to a batch."""
+        jobs, count = list[_Job](), 0
+        while self._waiting and (not jobs or self._waiting[0].model is jobs[0].model):
+            count += len(self._waiting[0].items)
+            if jobs and count > jobs[0].model.reader.batch_size:
+                break
+            jobs.append(self._waiting.popleft())
+        return jobs
+
+    async def _answer(self, jobs: list[_Job]) -> None:
+        items = [item for job in jobs for item in job.items]
+        try:
+            outputs = await asyncio.wrap_future(self._pool.submit(jobs[0].model.run, items))
+        except Exception as error:
+            if len(jobs) > 1:  # so that only the request at fault fails
+                for job in jobs:
+                    await self._answer([job])
+            elif not jobs[0].answer.done():
+                jobs[0].answer.set_exception(error)
+            return
+        self._on_batch(len(items))
+        start = 0
+        for job in jobs:
+            rows = slice(start, start := start + len(job.items))
+            if not job.answer.done():  # or it was cancelled
+                job.answer.set_result({name: values[rows] for name, values in outputs.items()})

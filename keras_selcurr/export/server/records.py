@@ -1,0 +1,70 @@
+"""What the server keeps of its work: Prometheus's metrics, and a log of answers."""
+
+import datetime
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from keras_selcurr import files, tables
+from keras_selcurr.errors import InputError
+from keras_selcurr.export.shipped import Outputs
+from keras_selcurr.progress import warn
+
+_ANSWER = ("label", "confidence", "accept", "foreign")
+_COLUMNS = ("time", "version", "request", "input", *_ANSWER)
+_HEADER = tables.to_csv(_COLUMNS, [])
+_LOGGED_CHARACTERS = 2000
+
+
+class Metrics:
+    def __init__(self, version: Callable[[], int], in_hand: Callable[[], int]) -> None:
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        own: dict[str, Any] = {"namespace": "selcurr", "registry": self.registry}
+        self.requests = Counter("requests", "Requests to predict, by status.", ["status"], **own)
+        self.seconds = Histogram("request_seconds", "The time to answer a request.", **own)
+        sizes = [2**power for power in range(11)]
+        self.batches = Histogram("batch_size", "Instances that ran together.", buckets=sizes, **own)
+        self.unlogged = Counter("unlogged", "Answers that the log could not take.", **own)
+        answers = Counter("answers", "Answers, by what became of them.", ["decision"], **own)
+        self._decisions = [answers.labels(each) for each in ("accepted", "abstained", "foreign")]
+        Gauge("version", "The version that is being served.", **own).set_function(version)
+        Gauge("queue_length", "Instances in hand.", **own).set_function(in_hand)
+
+    def count(self, outputs: Outputs) -> None:
+        for accept, foreign in zip(outputs["accept"], outputs["foreign"], strict=True):
+            self._decisions[0 if accept else 2 if foreign else 1].inc()
+
+
+class AnswerLog:
+    """A CSV that `monitor` reads. It is opened for each write, so it can be moved away."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._is_failing = path, False
+        with files.writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("a+b") as stream:
+                stream.seek(0)
+                if stream.readline(1000) not in (b"", _HEADER.encode()):
+                    raise InputError(
+                        f"--log adds to a file of its own columns, {_HEADER.strip()}, but {path} "
+                        "has others. Choose another name."
+                    )
+
+    def add(self, version: int, request: str, inputs: list[Any], outputs: Outputs) -> bool:
+        """A text stands for itself, and another input by its place. False if it was not written."""
+        time = datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
+        names = (x[:_LOGGED_CHARACTERS] if isinstance(x, str) else i for i, x in enumerate(inputs))
+        rows = zip(names, *(outputs[name].tolist() for name in _ANSWER), strict=True)
+        text = tables.to_csv(_COLUMNS, ((time, version, request[:200], *row) for row in rows))
+        try:
+            with self._path.open("a", encoding="utf-8", newline="") as stream:
+                stream.write(text.removeprefix(_HEADER) if stream.tell() else text)
+            self._is_failing = False
+        except OSError as error:
+            if not self._is_failing:
+                warn(f"Answers go on, but {self._path} cannot take them: {error.strerror}.")
+            self._is_failing = True
+        return not self._is_failing
