@@ -1,6 +1,7 @@
 """Settings of the process that must be made before TensorFlow is imported."""
 
 import contextlib
+import ctypes
 import gc
 import importlib
 import logging
@@ -31,6 +32,13 @@ def collect_garbage_rarely() -> None:
     This is for the commands, which own their process. The library leaves the collector alone.
     """
     gc.set_threshold(100_000)
+
+
+def release_memory() -> None:
+    """After a model is dropped. glibc would keep its pages, in one arena for each thread."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def choose_kernels() -> None:

@@ -34,7 +34,9 @@ def sample(model: Path, file: Path) -> list[Any]:
     facts = place.facts()
     assert facts is not None
     inputs = [item for _, item in read_inputs(facts, place.settings(), [file])]
-    return [inputs[i] for i in np.random.default_rng(0).permutation(len(inputs))[: MOST[facts.kind]]]
+    return [
+        inputs[i] for i in np.random.default_rng(0).permutation(len(inputs))[: MOST[facts.kind]]
+    ]
 
 
 def per_second(model: Shipped, inputs: list[Any]) -> float:

@@ -27,6 +27,7 @@ from common.rounds import show
 from exports import per_second, sample
 
 from keras_selcurr.export.location import Location
+from keras_selcurr.export.shipped import Shipped
 
 CLIENTS, ROUNDS, SECONDS, CHANGES = 32, 5, 6, 10
 Reply = tuple[int, bytes, bytes]  # the text's place, the headers and the body
@@ -35,7 +36,9 @@ Reply = tuple[int, bytes, bytes]  # the text's place, the headers and the body
 @contextlib.contextmanager
 def serving(folder: Path) -> Iterator[int]:
     line = [sys.executable, "-m", "keras_selcurr", "serve", folder, "--port=0", "--name=m"]
-    with subprocess.Popen([*map(str, line), f"--log={folder}.csv"], stdout=subprocess.PIPE) as server:
+    with subprocess.Popen(
+        [*map(str, line), f"--log={folder}.csv"], stdout=subprocess.PIPE
+    ) as server:
         assert server.stdout is not None
         try:
             yield int(re.findall(rb":(\d+)/", server.stdout.readline())[0])
@@ -74,6 +77,13 @@ def judged(replies: list[Reply], expected: list[np.ndarray]) -> Iterator[tuple[s
         yield "right" if is_right else "wrong", version
 
 
+def unsorted(model: Shipped, texts: list[str]) -> float:
+    began = time.perf_counter()
+    for start in range(0, len(texts), CLIENTS):
+        model.run(list(model.prepare(texts[start : start + CLIENTS])))
+    return len(texts) / (time.perf_counter() - began)
+
+
 def metric(port: int, name: str) -> float:
     with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics") as reply:
         return float(re.findall(rf"^{name} (.+)", reply.read().decode(), re.MULTILINE)[0])
@@ -83,22 +93,26 @@ def main(exports: list[Path], file: Path, base: Path) -> None:
     texts, models = sample(exports[0], file), [Location.of(each).load() for each in exports]
     expected = [model.answer(texts).probabilities for model in models]
     shutil.copytree(exports[0], base / "1")
-    own, served, memory, counts = [], [], [], collections.Counter[tuple[str, int]]()
+    own, plain, served, memory, counts = [], [], [], [], collections.Counter[tuple[str, int]]()
     with serving(base) as port:
         for turn in range(ROUNDS + CHANGES):
             if (version := turn - ROUNDS + 2) > 1:
-                shutil.copytree(exports[(version - 1) % 2], base / "new").rename(base / str(version))
+                shutil.copytree(exports[(version - 1) % 2], base / "new").rename(
+                    base / str(version)
+                )
             else:
                 own.append(per_second(models[0], texts))
+                plain.append(unsorted(models[0], texts))
             began = time.perf_counter()
             replies = uvloop.run(load(port, texts, SECONDS))
             served.append(len(replies) / (time.perf_counter() - began))
             counts.update(judged(replies, expected))
             memory.append(metric(port, "process_resident_memory_bytes") / 2**20)
         batch = metric(port, "selcurr_batch_size_sum") / metric(port, "selcurr_batch_size_count")
-    show("the model's own texts a second, in sorted batches", np.array(own), 0)
     show("requests a second", np.array(served[:ROUNDS]), 0)
-    show("  over the model's own", np.array(served[:ROUNDS]) / own)
+    for name, speeds in (("in batches of 32 as they come", plain), ("all sorted by length", own)):
+        show(f"the model's own texts a second, {name}", np.array(speeds), 0)
+        show("  the server's share of that", np.array(served[:ROUNDS]) / speeds)
     print(f"mean batch {batch:.1f}; MB after each round: {', '.join(f'{m:.0f}' for m in memory)}")
     for verdict in ("right", "wrong", "refused"):
         found = {version: n for (each, version), n in counts.items() if each == verdict}

@@ -37,7 +37,11 @@ _POLICY = (
 class Service:
     def __init__(self, name: str, latest: Latest, log: AnswerLog | None = None) -> None:
         self._name, self._latest, self._log, self._load = name, latest, log, Load()
-        self._metrics = Metrics(lambda: latest.version.number, lambda: self._load.instances)
+        self._metrics = Metrics(
+            lambda: latest.version.number,
+            lambda: self._load.instances,
+            lambda: log.lost if log else 0,
+        )
         self._batcher = Batcher(self._metrics.batches.observe)
         self._readers = ThreadPoolExecutor(cores())  # each may hold a request's decoded pictures
 
@@ -100,9 +104,9 @@ class Service:
         items = await read(lambda: list(model.prepare(question.inputs())))
         outputs = await self._batcher.run(model, items)
         self._metrics.count(outputs)
-        tag = request.headers.get("x-request-id", "")
-        if self._log and not self._log.add(version.number, tag, question.instances, outputs):
-            self._metrics.unlogged.inc(len(items))
+        if self._log:
+            tag = request.headers.get("x-request-id", "")
+            self._log.add(version.number, tag, question.instances, outputs)
         headers = {"X-Model-Version": str(version.number)}
         return Response(question.reply(outputs), headers=headers, media_type=_JSON)
 

@@ -37,20 +37,21 @@ class Batcher:
     async def _work(self) -> None:
         while self._waiting:
             for _ in range(_MOMENTS):
-                before = len(self._waiting)
+                if not 0 < (before := len(self._waiting)) < _most(self._waiting[0].model):
+                    break
                 await asyncio.sleep(_MOMENT)
                 if len(self._waiting) <= before:
                     break
-            if jobs := self._take():
-                await self._answer(jobs)
+            if self._waiting:
+                await self._answer(self._take())
         self._workers -= {asyncio.current_task()}
 
     def _take(self) -> list[_Job]:
         """The first that wait for one version, up to a batch."""
-        jobs, count = list[_Job](), 0
-        while self._waiting and (not jobs or self._waiting[0].model is jobs[0].model):
-            count += len(self._waiting[0].items)
-            if jobs and count > jobs[0].model.reader.batch_size:
+        jobs = [first := self._waiting.popleft()]
+        room = _most(first.model) - len(first.items)
+        while self._waiting and self._waiting[0].model is first.model:
+            if (room := room - len(self._waiting[0].items)) < 0:
                 break
             jobs.append(self._waiting.popleft())
         return jobs
@@ -72,3 +73,8 @@ class Batcher:
             rows = slice(start, start := start + len(job.items))
             if not job.answer.done():  # or it was cancelled
                 job.answer.set_result({name: values[rows] for name, values in outputs.items()})
+
+
+def _most(model: Shipped) -> int:
+    """Workers that share a batch fall out of step, so one works while another's replies leave."""
+    return max(1, model.reader.batch_size // min(2, model.at_once))

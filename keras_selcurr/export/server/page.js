@@ -7,7 +7,8 @@ let latest = 0;
 async function call(url, options) {
   const response = await fetch(url, options);
   // A row that is not finite has the confidence -Infinity, which strict JSON lacks.
-  const reply = JSON.parse((await response.text()).replace(/"confidence": -Infinity/, '"confidence": null'));
+  const text = await response.text();
+  const reply = JSON.parse(text.replace('"confidence":-Infinity', '"confidence":null'));
   if (!response.ok) throw new Error(reply.error);
   return reply;
 }

@@ -1,13 +1,14 @@
 """The JSON of TensorFlow Serving's REST API. Every format gets the SavedModel's signatures."""
 
 import base64
+import codecs
 import io
-import json
 import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from pydantic_core import from_json, to_json
 
 from keras_selcurr import limits
 from keras_selcurr.data.listing import Broken
@@ -91,8 +92,8 @@ class Question:
     @classmethod
     def parse(cls, body: bytes, reader: Input) -> "Question":
         try:
-            request = json.loads(body)
-        except (ValueError, RecursionError) as error:
+            request = from_json(body.removeprefix(codecs.BOM_UTF8), cache_strings=False)
+        except ValueError as error:
             raise InputError(f"The request is not JSON: {error}") from error
         forms = _MAPS.keys() & request if isinstance(request, dict) else set()
         if len(forms) != 1:
@@ -134,7 +135,7 @@ class Question:
             columns = [
                 dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
             ]
-        return json.dumps({_MAPS[self.form]: columns}).encode()
+        return to_json({_MAPS[self.form]: columns}, inf_nan_mode="constants")
 
     @staticmethod
     def _each(read: Any, values: list[Any]) -> list[Any]:
@@ -182,7 +183,6 @@ def _text(value: Any) -> str:
         return _bytes(value).decode(errors="replace")
     if not isinstance(value, str):
         raise ValueError("it must be a string")
-    value.encode()  # JSON can spell half of a surrogate pair, which no tokenizer takes
     return value
 
 

@@ -1,5 +1,6 @@
 """What the server keeps of its work: Prometheus's metrics, and a log of answers."""
 
+import asyncio
 import datetime
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +13,8 @@ from keras_selcurr.errors import InputError
 from keras_selcurr.export.shipped import Outputs
 from keras_selcurr.progress import warn
 
+Reading = Callable[[], int]
+
 _ANSWER = ("label", "confidence", "accept", "foreign")
 _COLUMNS = ("time", "version", "request", "input", *_ANSWER)
 _HEADER = tables.to_csv(_COLUMNS, [])
@@ -19,7 +22,7 @@ _LOGGED_CHARACTERS = 2000
 
 
 class Metrics:
-    def __init__(self, version: Callable[[], int], in_hand: Callable[[], int]) -> None:
+    def __init__(self, version: Reading, in_hand: Reading, unlogged: Reading) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         own: dict[str, Any] = {"namespace": "selcurr", "registry": self.registry}
@@ -27,11 +30,11 @@ class Metrics:
         self.seconds = Histogram("request_seconds", "The time to answer a request.", **own)
         sizes = [2**power for power in range(11)]
         self.batches = Histogram("batch_size", "Instances that ran together.", buckets=sizes, **own)
-        self.unlogged = Counter("unlogged", "Answers that the log could not take.", **own)
         answers = Counter("answers", "Answers, by what became of them.", ["decision"], **own)
         self._decisions = [answers.labels(each) for each in ("accepted", "abstained", "foreign")]
         Gauge("version", "The version that is being served.", **own).set_function(version)
         Gauge("queue_length", "Instances in hand.", **own).set_function(in_hand)
+        Gauge("unlogged", "Answers that the log could not take.", **own).set_function(unlogged)
 
     def count(self, outputs: Outputs) -> None:
         for accept, foreign in zip(outputs["accept"], outputs["foreign"], strict=True):
@@ -42,7 +45,8 @@ class AnswerLog:
     """A CSV that `monitor` reads. It is opened for each write, so it can be moved away."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._is_failing = path, False
+        self._path, self._is_failing, self.lost = path, False, 0
+        self._rows: list[tuple[Any, ...]] = []
         with files.writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("a+b") as stream:
@@ -53,12 +57,18 @@ class AnswerLog:
                         "has others. Choose another name."
                     )
 
-    def add(self, version: int, request: str, inputs: list[Any], outputs: Outputs) -> bool:
-        """A text stands for itself, and another input by its place. False if it was not written."""
-        time = datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
+    def add(self, version: int, request: str, inputs: list[Any], outputs: Outputs) -> None:
+        """A text stands for itself, and another input by its place."""
+        if not self._rows:  # the answers of one batch are written together
+            asyncio.get_running_loop().call_soon(self._write)
         names = (x[:_LOGGED_CHARACTERS] if isinstance(x, str) else i for i, x in enumerate(inputs))
         rows = zip(names, *(outputs[name].tolist() for name in _ANSWER), strict=True)
-        text = tables.to_csv(_COLUMNS, ((time, version, request[:200], *row) for row in rows))
+        self._rows += [(version, request[:200], *row) for row in rows]
+
+    def _write(self) -> None:
+        rows, self._rows = self._rows, []
+        time = datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
+        text = tables.to_csv(_COLUMNS, ((time, *row) for row in rows))
         try:
             with self._path.open("a", encoding="utf-8", newline="") as stream:
                 stream.write(text.removeprefix(_HEADER) if stream.tell() else text)
@@ -66,5 +76,4 @@ class AnswerLog:
         except OSError as error:
             if not self._is_failing:
                 warn(f"Answers go on, but {self._path} cannot take them: {error.strerror}.")
-            self._is_failing = True
-        return not self._is_failing
+            self._is_failing, self.lost = True, self.lost + len(rows)

@@ -1,12 +1,12 @@
 """The model that is being served, which follows its folder."""
 
 import asyncio
-import gc
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from keras_selcurr.data.pictures import file_stamp
+from keras_selcurr.environment import release_memory
 from keras_selcurr.export.location import Location
 from keras_selcurr.export.shipped import Shipped
 from keras_selcurr.progress import say, warn
@@ -48,7 +48,7 @@ class Latest:
                     say(f"Serving version {self.version.number}.")
                     self._failure = ""
                     await asyncio.sleep(_POLL_SECONDS)
-                    gc.collect()  # a SavedModel refers to itself, and would linger
+                    release_memory()
             except Exception as error:
                 if str(error) != self._failure:
                     warn(f"Version {self.version.number} stays in use. {error}")
