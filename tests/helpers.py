@@ -65,6 +65,13 @@ def python(*arguments, status=0, env=None, **options):
     return result
 
 
+def without_tensorflow(*arguments):
+    """A command line for a process that could not import it."""
+    block = "import sys; sys.modules.update(tensorflow=None, keras=None, sklearn=None)"
+    program = f"{block}; from keras_selcurr.cli import main; main()"
+    return ["-c", program, *map(str, arguments)]
+
+
 def job_for(source, settings=None, **flags):
     return prepare(load_config(None, {"data": source, **flags}, settings))
 

@@ -105,7 +105,7 @@ def quantise(model: SelectiveModel, folder: Path, format: str, evidence: Evidenc
     answers = draft.answer(held_out.inputs)
     scored = _scored(model, held_out.predictions, answers)
     try:
-        model = model.calibrated(scored, evidence.goal, evidence.guide)
+        model = model.calibrated(scored, evidence.goal, scored.tuning() or evidence.guide)
     except NotCertifiedError as error:
         raise NotCertifiedError(
             f"In int8, this model cannot keep the run's promise. {error}"

@@ -31,7 +31,7 @@ class Location:
     def of(cls, path: Path) -> Self:
         if about_file(path).exists():
             return cls(path, version=int(path.name) if path.name.isdecimal() else None)
-        if found := versions(path):
+        if not (path / "run.json").exists() and (found := versions(path)):
             return cls(found[max(found)], version=max(found))
         from keras_selcurr.runs.folder import RunFolder  # slow to import
 

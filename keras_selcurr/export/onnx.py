@@ -37,7 +37,7 @@ def write(model: SelectiveModel, folder: Path, int8: bool = False) -> None:
     found = parts_of(network.body)
     parts = list(found.values())
     calls: Calls = {
-        layer: functools.partial(_placeholder, i, layer) for i, layer in enumerate(found)
+        layer: functools.partial(_placeholder, i, parts[i]) for i, layer in enumerate(found)
     }
     with portable.converting("ONNX"), lowered(network.classifier, int8, calls):
         answer = portable.traced(model)
@@ -45,6 +45,7 @@ def write(model: SelectiveModel, folder: Path, int8: bool = False) -> None:
         proto, _ = tf2onnx.convert.from_function(
             answer, answer.input_signature, opset=_OPSET, custom_ops=ours
         )
+        _embed_captures(proto.graph, answer.get_concrete_function())
         _complete(proto, parts, int8)
         content = proto.SerializeToString()
         onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
@@ -53,11 +54,21 @@ def write(model: SelectiveModel, folder: Path, int8: bool = False) -> None:
 
 
 def _placeholder(
-    number: int, layer: Any, x: Tensor, padding_mask: Tensor = None, **_: Any
+    number: int, part: Part, x: Tensor, padding_mask: Tensor = None, **_: Any
 ) -> Tensor:
     inputs = [x] if padding_mask is None else [x, tf.cast(padding_mask, tf.int32)]
     y = tf.numpy_function(np.copy, inputs, tf.float32, stateful=False, name=f"part/{number}/run")
-    return tf.ensure_shape(y, layer.compute_output_shape(tuple(x.shape)))
+    return tf.ensure_shape(
+        y, [*x.shape, part.shape[1]] if isinstance(part, np.ndarray) else x.shape
+    )
+
+
+def _embed_captures(graph: onnx.GraphProto, function: Any) -> None:
+    """tf2onnx makes an input of each tensor that a layer holds, as ViT does its positions."""
+    held = {inner.name: outer for outer, inner in function.graph.captures}
+    for value in [value for value in graph.input if value.name in held]:
+        graph.initializer.append(numpy_helper.from_array(held[value.name].numpy(), value.name))
+        graph.input.remove(value)
 
 
 def _complete(proto: onnx.ModelProto, parts: list[Part], int8: bool) -> None:

@@ -63,6 +63,14 @@ def _word_pieces(pieces: Any, uncased: bool) -> Json:
 
 def _byte_pairs(pieces: Any) -> Json:
     merges = [line for line in pieces.merges if not line.startswith("#version")]
+    # KerasHub keeps an empty line as one token, where RoBERTa's own code makes two.
+    pattern = {"Regex": r"\s+\n(?=\S)"}
+    breaks = {"type": "Split", "pattern": pattern, "behavior": "Isolated", "invert": False}
+    in_bytes = {
+        "type": "ByteLevel",
+        "add_prefix_space": pieces.add_prefix_space,
+        "trim_offsets": True,
+    }
     flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
     return {
         "added_tokens": [
@@ -70,11 +78,7 @@ def _byte_pairs(pieces: Any) -> Json:
             for token in sorted(set(pieces.unsplittable_tokens), key=pieces.vocabulary.get)
         ],
         "normalizer": None,
-        "pre_tokenizer": {
-            "type": "ByteLevel",
-            "add_prefix_space": pieces.add_prefix_space,
-            "trim_offsets": True,
-        },
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": [breaks, in_bytes]},
         "model": {"type": "BPE", "vocab": pieces.vocabulary, "merges": merges},
     }
 
@@ -82,8 +86,9 @@ def _byte_pairs(pieces: Any) -> Json:
 def _sentence_pieces(pieces: Any) -> Json:
     schema = importlib.import_module("sentencepiece.sentencepiece_model_pb2")
     proto = schema.ModelProto.FromString(pieces.proto)
-    # XLM-R puts four tokens of its own in place of SentencePiece's first three.
-    words = [[word, 0.0] for word in pieces.special_tokens]
+    # XLM-R puts four tokens of its own in place of SentencePiece's first three. With a space in
+    # their names no text can spell them, as none can in the run.
+    words = [[f" {word}", 0.0] for word in pieces.special_tokens]
     words += [[each.piece, each.score] for each in proto.pieces[3:]]
     table = base64.b64encode(proto.normalizer_spec.precompiled_charsmap).decode()
     marked = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": True}

@@ -1,9 +1,14 @@
+import json
+import os
+
 import pytest
 import tokenizers
 
+from keras_selcurr.config.bodies import preset_of
 from keras_selcurr.config.schema import Data
 from keras_selcurr.data.sources import list_source
 from keras_selcurr.models.tokenizer import Tokenizer
+from keras_selcurr.models.tokenizer_file import as_hugging_face
 from tests.helpers import hub_file, shared
 
 pytestmark = pytest.mark.hub
@@ -45,3 +50,21 @@ def test_every_wikiart_title_against_hugging_face(compare):
     titles = list_source(str(shared("data/wikiart-titles.csv")), Data()).content
     assert len(titles) == 4105
     assert compare(titles) == []
+
+
+@pytest.mark.shared
+@pytest.mark.parametrize("body", ["minilm", "hf://FacebookAI/roberta-base", "minilm-multilingual"])
+def test_the_exported_file_gives_the_same_ids(body):
+    if body != "minilm" and not os.environ.get("SELCURR_THOROUGH"):
+        pytest.skip("SELCURR_THOROUGH is not set")
+    hub_file(preset_of(body).removeprefix("hf://"), "config.json")
+    texts = [
+        *list_source(str(shared("data/wikiart-titles.csv")), Data()).content,
+        *(text.replace("\0", "") for text in ODD),  # KerasHub's byte pairs end at a NUL
+        "a.\n\nB \n\n  c\r\n\r\nd",
+        "a [SEP] </s>",
+    ]
+    ours = Tokenizer.of_body(body, 30)
+    exported = tokenizers.Tokenizer.from_str(json.dumps(as_hugging_face(ours))).compile()
+    pairs = zip(texts, ours.encode(texts), strict=True)
+    assert [t for t, row in pairs if exported.encode(t).ids != row[row >= 0].tolist()] == []

@@ -41,6 +41,13 @@ def test_a_finished_run(release, name):
     assert_answers(name, release["answers"][name])
 
 
+@pytest.mark.parametrize("name, file", cases.INPUT_FILES.items())
+def test_predict_on_an_export(release, name, file):
+    """Its selcurr.json does not describe its input."""
+    export = keras_selcurr.load(name).export("exported", version=1).parent
+    assert cli_json("predict", export, file) == cli_json("predict", name, file)
+
+
 @pytest.mark.parametrize(
     "command", [cases.INTERRUPTED, ["train", "--resume", *cases.BODY, "--out"]]
 )
