@@ -44,6 +44,12 @@ def transformers(shape):
     return keras.Model(x, layers.Dense(16, "gelu")(layers.Flatten()(tokens)))
 
 
+def enlarging(shape):
+    """As DINOv2 takes small pictures."""
+    resize = layers.Resizing(21, 14, "bicubic")
+    return keras.Sequential([keras.Input(shape), resize, layers.Flatten(), layers.Dense(8)])
+
+
 def with_eigenvalues(shape):
     """No converter has this operation."""
     import tensorflow as tf

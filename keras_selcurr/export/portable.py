@@ -20,7 +20,7 @@ Tensor = Any
 
 # The operations whose weights int8 rounds, by name: the body's, and a solved head's centres.
 # That head's coefficients cancel one another, and rounding them would ruin it.
-ROUNDED = r"(^|/)(body|cosines)(_\d+)?/"
+ROUNDED = r"^(?!.*/resizing)(.*[/;])?(body|cosines)(_\d+)?/"
 
 
 def network_of(model: SelectiveModel) -> Network:

@@ -135,11 +135,29 @@ def _looked_up(table: np.ndarray, steps: np.ndarray, ids: Tensor, **_: Any) -> T
     return tf.cast(tf.gather(table, ids), tf.float32) * tf.gather(steps, ids)
 
 
+def _resized(layer: layers.Resizing, x: Tensor, **_: Any) -> Tensor:
+    """As two matrix products. LiteRT has no bicubic resize, and that of ONNX has other weights."""
+    x = tf.transpose(x, [0, 3, 1, 2])
+    for size in (layer.width, layer.height):
+        with tf.init_scope():
+            each_pixel = tf.eye(before := x.shape[-1])[..., None]
+            weights = tf.image.resize(
+                each_pixel, (before, size), "bicubic", antialias=layer.antialias
+            )
+            matrix = weights.numpy()[..., 0]
+        rows = tf.reshape(x, [-1, before]) @ tf.constant(matrix)
+        x = tf.transpose(tf.reshape(rows, [-1, *x.shape[1:3], size]), [0, 1, 3, 2])
+    return tf.transpose(x, [0, 2, 3, 1])
+
+
 def _own_calls(model: keras.Model, int8: bool) -> Calls:
     calls: Calls = {}
     for layer in model._flatten_layers():
         if type(layer) is layers.EinsumDense and layer.equation == "ab,b->ab":
             calls[layer] = functools.partial(_scaled, layer)
+        elif type(layer) is layers.Resizing and layer.interpolation == "bicubic":
+            if not (layer.crop_to_aspect_ratio or layer.pad_to_aspect_ratio):
+                calls[layer] = functools.partial(_resized, layer)
         elif int8 and type(layer).__name__ in _EMBEDDINGS:
             calls[layer] = functools.partial(_looked_up, *in_steps(np.asarray(layer.embeddings), 0))
     return calls

@@ -140,6 +140,14 @@ def test_transformers_get_fused_operators_and_a_wrong_one_is_noticed(tmp_path, m
 
 
 @formats
+def test_a_bicubic_resize(tmp_path, format):
+    model, inputs = untrained("enlarging"), PICTURES[-20:, ..., None].repeat(3, 3)
+    write_export(model, tmp_path / "e", format)
+    expected = model.predict(inputs)["confidence"]
+    np.testing.assert_allclose(answers(tmp_path / "e", inputs).confidence, expected, 1e-4, 1e-3)
+
+
+@formats
 def test_an_operation_that_cannot_be_converted_is_named(tmp_path, format):
     with pytest.raises(InputError, match="cannot be converted.*operations SelfAdjointEigV2"):
         write_export(untrained("with_eigenvalues"), tmp_path / "e", format)
