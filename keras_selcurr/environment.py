@@ -3,13 +3,15 @@
 import contextlib
 import ctypes
 import gc
-import importlib
+import importlib.util
 import logging
 import os
 import platform
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+
+from keras_selcurr.errors import InputError
 
 # NVIDIA's driver on Linux, and under WSL.
 _DRIVER_FILES = (Path("/dev/nvidiactl"), Path("/usr/lib/wsl/lib/libcuda.so"))
@@ -53,6 +55,11 @@ def start_tensorflow() -> None:
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     if "tensorflow" in sys.modules:
         return
+    if importlib.util.find_spec("tensorflow") is None:
+        raise InputError(
+            "This needs TensorFlow, which is not installed. Without it, predict and serve take "
+            "only what export --format onnx or litert wrote."
+        )
     choose_kernels()
     # This compiles nothing. It lets speed.xla apply to the CPU as well.
     os.environ.setdefault("TF_XLA_FLAGS", "--tf_xla_cpu_global_jit")

@@ -216,6 +216,7 @@ def test_limits_on_size_queue_and_time(texts_onnx):
         with server.begun(10**9) as request:
             assert request.getresponse().status == 413
         server.ask(PREDICT, iter([b" " * 600] * 2), 413)  # in chunks, with no length
+        server.ask(PREDICT, b" " * 2**25, 413, Connection="close")  # as urllib sends it
         with server.begun(10) as slow:
             until(lambda: server.metrics()[("selcurr_queue_length",)] == 1)
             assert "queue is full" in server.ask(PREDICT, {"instances": ["a"] * 3}, 503)["error"]

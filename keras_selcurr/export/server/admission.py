@@ -1,13 +1,18 @@
 """How much work the server holds at once. What it cannot hold, it refuses at once."""
 
 import asyncio
+import contextlib
 from dataclasses import dataclass
 from typing import Self
 
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
 from keras_selcurr import limits
 from keras_selcurr.export.server.protocol import Refusal
+
+_LINGER_SECONDS = 5
 
 
 @dataclass
@@ -20,7 +25,7 @@ class Ticket:
     """One request's part of the load, for as long as its block lasts."""
 
     def __init__(self, load: Load) -> None:
-        self._all, self._own = load, Load()
+        self._all, self._own, self.is_unread = load, Load(), True
 
     def __enter__(self) -> Self:
         return self
@@ -46,17 +51,33 @@ class Ticket:
         _check_size(int(request.headers.get("content-length", 0)))
         self.take(instances=1)
         chunks = []
-        try:
+        with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(limits.REQUEST_SECONDS):
-                async for chunk in request.stream():
-                    _check_size(self._own.size + len(chunk))
-                    self.take(size=len(chunk))
-                    chunks.append(chunk)
-        except (TimeoutError, ClientDisconnect) as error:
-            raise Refusal(
-                408, f"A body must arrive in {limits.REQUEST_SECONDS} seconds."
-            ) from error
+                while self.is_unread and "body" in (message := await request.receive()):
+                    self.is_unread = message.get("more_body", False)
+                    _check_size(self._own.size + len(message["body"]))
+                    self.take(size=len(message["body"]))
+                    chunks.append(message["body"])
+        if self.is_unread:
+            raise Refusal(408, f"A body must arrive in {limits.REQUEST_SECONDS} seconds.")
         return b"".join(chunks)
+
+
+class Early(Response):
+    """A refusal that is sent at once, and then waits a little for the rest of the body.
+
+    Many clients read no reply until they have sent it all, and would see only a broken connection.
+    """
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        start = {"status": self.status_code, "headers": self.raw_headers}
+        await send({"type": "http.response.start", **start})
+        await send({"type": "http.response.body", "body": self.body, "more_body": True})
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LINGER_SECONDS):
+                while (await receive()).get("more_body"):
+                    pass
+        await send({"type": "http.response.body"})
 
 
 def _check_size(size: int) -> None:

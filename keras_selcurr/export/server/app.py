@@ -19,7 +19,7 @@ from starlette.routing import Route
 from keras_selcurr.environment import cores
 from keras_selcurr.errors import InputError
 from keras_selcurr.export.server import protocol
-from keras_selcurr.export.server.admission import Load, Ticket
+from keras_selcurr.export.server.admission import Early, Load, Ticket
 from keras_selcurr.export.server.batching import Batcher
 from keras_selcurr.export.server.protocol import Question, Refusal
 from keras_selcurr.export.server.records import AnswerLog, Metrics
@@ -77,9 +77,9 @@ class Service:
         return version
 
     async def _predict(self, request: Request) -> Response:
-        began = time.perf_counter()
+        began, ticket = time.perf_counter(), Ticket(self._load)
         try:
-            with Ticket(self._load) as ticket:
+            with ticket:
                 response = await self._answer(request, ticket)
             self._metrics.seconds.observe(time.perf_counter() - began)
         except (Refusal, InputError) as error:
@@ -88,6 +88,8 @@ class Service:
             warn(f"A request failed: {error!r:.500}")
             response = _error(500, "The model failed on this request. The server's log says why.")
         self._metrics.requests.labels(response.status_code).inc()
+        if ticket.is_unread:
+            return Early(response.body, response.status_code, response.headers)
         return response
 
     async def _answer(self, request: Request, ticket: Ticket) -> Response:
