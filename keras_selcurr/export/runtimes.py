@@ -19,6 +19,8 @@ from keras_selcurr.runs.damage import reading
 
 # Batches whose activations stay in a core's cache are the quickest.
 _MOST_VALUES = {"text": 256, "image": 2**15, "vector": 2**15}
+# All models share these threads, as each new thread would keep memory of its own.
+_POOL = ThreadPoolExecutor(cores())
 
 
 class Portable(Shipped):
@@ -69,7 +71,6 @@ class Onnx(Portable):
         options.log_severity_level, options.intra_op_num_threads = 4, 1
         self._session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
         self._names = [output.name for output in self._session.get_outputs()]
-        self._pool = ThreadPoolExecutor(cores())
         self.at_once = cores()
 
     def _call(self, batch: np.ndarray) -> Outputs:
@@ -78,7 +79,7 @@ class Onnx(Portable):
 
     def run_batches(self, batches: list[list[Any]]) -> Iterable[Outputs]:
         """A batch on each core, which is quicker than all cores on one batch."""
-        return map(self._run, batches) if len(batches) == 1 else self._pool.map(self._run, batches)
+        return map(self._run, batches) if len(batches) == 1 else _POOL.map(self._run, batches)
 
 
 class LiteRt(Portable):
