@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
+from scipy.stats import rankdata
 
 import keras_selcurr
 from keras_selcurr.runs.changes import exclusive
@@ -33,6 +34,8 @@ def assert_consistent(run):
     assert answers.accept.mean() == metrics["test"]["coverage"]
     assert f"Accepts {answers.accept.mean():.1%} of 360" in (run.path / "report.html").read_text()
     about = json.loads((run.path / "saved_model/assets.extra/selcurr.json").read_text())
+    given = about.pop("input")
+    assert (given["kind"], given["shape"]) == ("image", [8, 8, 1])
     assert about == {key: metrics[key] for key in about}
 
 
@@ -46,7 +49,8 @@ def test_the_run_folder(digits_run):
         test["confidence"] >= metrics["threshold"],
     )
     assert metrics["test"]["selective_risk"] == wrong[accepted].mean()
-    assert test["score_softmax"][wrong].mean() < test["score_softmax"][~wrong].mean()
+    ranks = rankdata(test["score_softmax"])  # one foreign input's −3.4e38 would decide a mean
+    assert ranks[wrong].mean() < ranks[~wrong].mean()
     assert metrics["validation"]["coverage"] == 231 / 288
     assert [(row["epoch"], row["step"]) for row in run.history()] == [
         (1, 18),

@@ -38,13 +38,13 @@ def private_uses(path):
             and node.attr not in OURS
         ):
             yield node.attr
-        elif isinstance(node, ast.FunctionDef) and node.name in OVERRIDABLE:
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name in OVERRIDABLE:
             yield node.name
 
 
 def defined(path):
     for node in nodes(path):
-        if isinstance(node, ast.FunctionDef):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             yield node.name
         elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
             yield node.attr
