@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
-from scipy.stats import rankdata
+from sklearn.metrics import roc_auc_score
 
 import keras_selcurr
 from keras_selcurr.runs.changes import exclusive
@@ -49,8 +49,7 @@ def test_the_run_folder(digits_run):
         test["confidence"] >= metrics["threshold"],
     )
     assert metrics["test"]["selective_risk"] == wrong[accepted].mean()
-    ranks = rankdata(test["score_softmax"])  # one foreign input's −3.4e38 would decide a mean
-    assert ranks[wrong].mean() < ranks[~wrong].mean()
+    assert roc_auc_score(~wrong, test["score_softmax"]) > 0.5
     assert metrics["validation"]["coverage"] == 231 / 288
     assert [(row["epoch"], row["step"]) for row in run.history()] == [
         (1, 18),
