@@ -1,0 +1,93 @@
+"""Train the runs of a sweep that its table lacks, and add each run's figures as it ends.
+
+The table, not the run folders, says what is done, so another machine can go on from it.
+"""
+
+import csv
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from keras_selcurr.commands.train import SweepPart, train_run
+from keras_selcurr.config.sweep import load_sweep
+from keras_selcurr.pipeline.prepare import Datasets
+from keras_selcurr.runs.folder import RunFolder
+from keras_selcurr.runs.store import Store
+from keras_selcurr.selection.metrics import evaluate
+from keras_selcurr.selection.rules import fit_rule
+from keras_selcurr.selection.rules.rule import Goal
+
+COVERAGES = (90, 80, 70)
+Row = dict[str, Any]
+
+
+def by_selector(run: RunFolder, selector: str) -> Row:
+    validation, test = run.predictions("validation"), run.predictions("test")
+    assert validation and test
+    names = ["validation_aurc", "aurc", *(f"risk_{coverage}" for coverage in COVERAGES)]
+    values: list[float | None] = [None] * len(names)
+    if selector in test.scores:
+        validation, test = validation.by(selector), test.by(selector)
+        rules = [fit_rule(validation, Goal(coverage / 100), None) for coverage in COVERAGES]
+        values = [evaluate(split, rules[0])["aurc"] for split in (validation, test)]
+        values += [evaluate(test, rule)["selective_risk"] for rule in rules]
+    return {f"{selector}_{name}": value for name, value in zip(names, values, strict=True)}
+
+
+def figures(run: RunFolder, earlier: list[Row]) -> Row:
+    config, test, history = run.config(), run.metrics()["test"], run.history()
+    arm, lowest = config.name or config.method, min(row["val_loss"] for row in history)
+    yardsticks = {r["seed"]: r["lowest_loss"] for r in earlier if r["arm"] == "selectivenet"}
+    target = lowest if arm == "selectivenet" else float(yardsticks.get(str(config.seed), 0))
+    selective = config.objective.traits.aims_at_coverage
+    reached = (row["step"] for row in history if selective and row["val_loss"] <= target)
+    return {
+        "arm": arm,
+        "seed": config.seed,
+        "steps": history[-1]["step"],
+        "precision": run.metrics()["speed"]["precision"],
+        "training_error": 1 - history[-1]["accuracy"],
+        "error": 1 - test["accuracy"],
+        **by_selector(run, "softmax"),
+        **by_selector(run, "head"),
+        "violation": abs(test["head_coverage"] - config.coverage) if selective else None,
+        "lowest_loss": lowest,
+        "steps_to_converge": next(reached, None),
+        "ece_unscaled": test["ece_unscaled"],
+        "ece": test["ece"],
+    }
+
+
+def read(table: Path) -> list[Row]:
+    return list(csv.DictReader(table.read_text().splitlines())) if table.exists() else []
+
+
+@click.command(help=__doc__)
+@click.argument("sweep", type=click.Path(exists=True, path_type=Path))
+@click.argument("table", type=click.Path(path_type=Path))
+@click.option("--out", required=True, type=click.Path(path_type=Path), help="For the run folders.")
+@click.option("--seed", "seeds", multiple=True, type=int, help="Only these.")
+def main(sweep: Path, table: Path, out: Path, seeds: tuple[int, ...]) -> None:
+    loaded: Datasets = {}
+    for name, config in load_sweep(sweep, {}).items():
+        done = {(row["arm"], int(row["seed"])) for row in read(table)}
+        if (config.name or config.method, config.seed) in done or config.seed not in (
+            seeds or [config.seed]
+        ):
+            continue
+        began, run = time.process_time(), RunFolder(out / name)
+        part = SweepPart(Store(out / "shared"), False, loaded, [])
+        train_run(config, run, resume=True, sweep=part)
+        row = figures(run, read(table)) | {"core_seconds": round(time.process_time() - began)}
+        table.parent.mkdir(parents=True, exist_ok=True)
+        with table.open("a") as file:
+            writer = csv.DictWriter(file, list(row), lineterminator="\n")
+            if not file.tell():
+                writer.writeheader()
+            writer.writerow({k: f"{v:.5g}" if isinstance(v, float) else v for k, v in row.items()})
+
+
+if __name__ == "__main__":
+    main()
