@@ -11,7 +11,7 @@ from keras_selcurr.environment import choose_kernels
 from keras_selcurr.errors import InputError, NotCertifiedError, SelcurrError
 
 if TYPE_CHECKING:
-    from keras_selcurr.api import Run, load, train
+    from keras_selcurr.api import Run, audit, load, train
     from keras_selcurr.blocks import load_model
     from keras_selcurr.curricula.confidence import ConfidenceCurriculum
     from keras_selcurr.curricula.coverage import CoverageCurriculum
@@ -33,6 +33,7 @@ __all__ = [
     "Run",
     "SelcurrError",
     "SelectiveLoss",
+    "audit",
     "certify",
     "load",
     "load_model",
@@ -40,7 +41,7 @@ __all__ = [
     "selective_net",
     "train",
 ]
-_MODULES = {"Run": "api", "load": "api", "train": "api", "certify": "pipeline.certify"}
+_MODULES = dict.fromkeys(("Run", "audit", "load", "train"), "api") | {"certify": "pipeline.certify"}
 
 choose_kernels()
 if sys.modules.get("keras"):

@@ -12,16 +12,19 @@ from keras_selcurr.commands.monitor import monitor
 from keras_selcurr.commands.predict import read_inputs
 from keras_selcurr.commands.train import start_training
 from keras_selcurr.config.cluster import cluster
-from keras_selcurr.config.load import IN_MEMORY
+from keras_selcurr.config.load import IN_MEMORY, load_config, source_name
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.export import SAVED_MODEL
 from keras_selcurr.export.answers import Answers
 from keras_selcurr.inputs import input_of
+from keras_selcurr.pipeline import auditing
 from keras_selcurr.pipeline.prepare import Sources
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.selection.rules.rule import parse_goal
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from keras_selcurr.export.served import Served
 
 PathLike = str | os.PathLike[str]
@@ -174,13 +177,15 @@ def train(
     effort: str | None = None,
     fine_tune: bool | None = None,
     class_risk: Mapping[Any, float] | None = None,
+    extra_data: Source | list[Source] | None = None,
 ) -> Run:
     """Train, calibrate, evaluate and export, as `selcurr-keras train` does.
 
     The arguments are that command's flags, and `settings` is its `--set`, for example
     `{"training.learning_rate": 0.01}`. `fine_tune=False` is `--frozen`, and `class_risk` maps
     classes to risks. `data` and `test_data` may also be in memory: a pandas data frame with a
-    table's columns, or a pair `(x, y)` of pictures, texts or rows of numbers.
+    table's columns, or a pair `(x, y)` of pictures, texts or rows of numbers. So may
+    `extra_data`, which is one source or a list of them.
 
     Raises:
         InputError: A setting or the data is wrong. Nothing has been trained.
@@ -191,8 +196,11 @@ def train(
     # A mapping is the config's section of that name.
     named = str | os.PathLike | Mapping | None
     in_memory = {key: value for key, value in given.items() if not isinstance(value, named)}
+    extras = _several(extra_data)
     flags = {
         **given,
+        "extra_data": [s if isinstance(s, str | os.PathLike) else IN_MEMORY for s in extras]
+        or None,
         **dict.fromkeys(in_memory, IN_MEMORY),
         "method": method,
         "body": body,
@@ -209,7 +217,38 @@ def train(
         "model.frozen": None if fine_tune is None else not fine_tune,
     }
     file = None if config is None else Path(config)
-    run = start_training(
-        file, flags, settings or {}, Path(out), resume, overwrite, Sources(**in_memory)
-    )
+    held = tuple(source for source in extras if not isinstance(source, str | os.PathLike))
+    sources = Sources(**in_memory, extra_data=held)
+    run = start_training(file, flags, settings or {}, Path(out), resume, overwrite, sources)
     return Run(run.path, run.config().body if cluster().is_chief else body)
+
+
+def audit(
+    data: Source, *, test_data: Source | None = None, settings: Mapping[str, Any] | None = None
+) -> "pd.DataFrame":
+    """The rows that `selcurr-keras audit` writes, the most doubtful first.
+
+    Args:
+        data: A source, as for `train`. It is not changed.
+        test_data: A second source, which is audited with the first.
+        settings: As for `train`, for example `{"data.label_column": "category"}`.
+    """
+    import pandas as pd  # slow to import
+
+    config = load_config(None, {"method": "plain"}, settings)
+    first, second = (
+        source_name(each) if isinstance(each, str | os.PathLike) else each
+        for each in (data, test_data)
+    )
+    return pd.DataFrame(auditing.audit(config, first, second).rows())
+
+
+def _several(sources: Any) -> list[Source]:
+    """A pair `(x, y)` is one source."""
+    if sources is None:
+        return []
+    whole = (str, os.PathLike, tuple) if isinstance(sources, list) else (str, os.PathLike)
+    is_several = isinstance(sources, list | tuple) and all(
+        isinstance(each, whole) or hasattr(each, "columns") for each in sources
+    )
+    return list(sources) if is_several else [sources]

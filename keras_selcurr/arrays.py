@@ -93,3 +93,17 @@ def whole_labels(name: str, given: Any) -> np.ndarray:
         return np.array(labels.tolist()) if labels.dtype == object else labels
     except ValueError as error:
         raise InputError(f"{name} must have one label for each example: {error}") from error
+
+
+def linked(count: int, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """One number for all of `count` rows that the pairs (a, b) join, directly or not."""
+    from scipy.sparse import coo_array, csgraph  # slow to import
+
+    links = coo_array((np.ones(len(a)), (a, b)), shape=(count, count))
+    return csgraph.connected_components(links, directed=False)[1].astype(np.int64)
+
+
+def sharing(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """One number for all rows that equal values, in either array, link together."""
+    a, b = (np.unique(values, return_inverse=True)[1] for values in (first, second))
+    return linked(2 * len(a), a, len(a) + b)[a]

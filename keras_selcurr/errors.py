@@ -55,8 +55,12 @@ def out_of_memory(error: Exception) -> str | None:
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest known word, or else lists them."""
     options = list(known)
-    nearest = difflib.get_close_matches(word, options, n=1)
-    return f"Did you mean {nearest[0]}?" if nearest else f"Choose from {listed(options, 40)}."
+    meant = nearest(word, options)
+    return f"Did you mean {meant}?" if meant else f"Choose from {listed(options, 40)}."
+
+
+def nearest(word: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
+    return next(iter(difflib.get_close_matches(word, known, 1, likeness)), None)
 
 
 def listed(values: Iterable[object], most: int = 8) -> str:

@@ -10,7 +10,7 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -76,9 +76,17 @@ def atomic(path: Path) -> Iterator[Path]:
             remove(partial)
 
 
-def write_text(path: Path, text: str) -> None:
-    with atomic(path) as partial:
-        partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+def write_text(path: Path, text: str | Iterable[str]) -> None:
+    with (
+        atomic(path) as partial,
+        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream,
+    ):
+        stream.writelines([text] if isinstance(text, str) else text)
+
+
+def scratch_text() -> IO[str]:
+    """A file with no name, for text that must be whole before any of it is shown."""
+    return tempfile.TemporaryFile("w+", encoding="utf-8", errors="backslashreplace", newline="")
 
 
 def to_json(value: Any) -> str:
@@ -135,7 +143,7 @@ def array_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
 def read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     with archive.open(f"{name}.npy") as stream:
         shape, _, dtype = array_header(stream)
-        _check_size(f"{name} in {archive.filename}", math.prod(shape) * dtype.itemsize)
+        check_size(f"{name} in {archive.filename}", math.prod(shape) * dtype.itemsize)
         stream.seek(0)
         return np.lib.format.read_array(stream, allow_pickle=False)
 
@@ -155,11 +163,11 @@ def map_array(path: Path) -> np.ndarray:
         array = np.lib.format.open_memmap(path, "r")
     except (OSError, ValueError) as error:
         raise InputError(f"{path} is no array of numbers, as numpy.save writes: {error}") from error
-    _check_size(path, array.nbytes)
+    check_size(path, array.nbytes)
     return array
 
 
-def _check_size(name: object, size: int) -> None:
+def check_size(name: object, size: int) -> None:
     if size > limits.ARRAY_BYTES:
         raise InputError(
             f"An array may take {limits.ARRAY_BYTES // 2**30} GB, but {name} takes "

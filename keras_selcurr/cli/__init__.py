@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from keras_selcurr.cli import (
+    audit,
     calibrate,
     compare,
     evaluate,
@@ -65,6 +66,7 @@ for _module in (
     evaluate,
     predict,
     monitor,
+    audit,
     export,
     serve,
     import_original,

@@ -19,6 +19,7 @@ from keras_selcurr.selection.selectors import selector_named
 @click.option("--selector", help=f"{shared.SELECTOR_NAMES}  [default: the one in use]")
 @click.option("--skip-trained", is_flag=True, help="Leave out --data that the run trained on.")
 @shared.trust_option
+@shared.encoding_option
 @shared.json_option
 def command(
     run: Path | None,

@@ -20,6 +20,7 @@ from keras_selcurr.errors import InputError
 @click.option("--coverage", type=float, help="[default: the run's threshold; 0.8 for a file]")
 @shared.report_option
 @shared.trust_option
+@shared.encoding_option
 @shared.json_option
 def command(
     run: Path | None,

@@ -23,6 +23,7 @@ from keras_selcurr.export import FORMATS, SAVED_MODEL
     help="Labelled examples to check the export on, or to set int8's threshold.",
 )
 @shared.trust_option
+@shared.encoding_option
 def command(
     run: Path,
     out: Path,

@@ -10,6 +10,7 @@ _ALARM_STATUS = 4
 @click.command("monitor")
 @shared.model_argument
 @click.argument("answers", type=shared.PATH, metavar="ANSWERS.csv")
+@shared.encoding_option
 @shared.json_option
 def command(model: Path, answers: Path, as_json: bool) -> None:
     """Say whether the promise still holds. An alarm exits with status 4.

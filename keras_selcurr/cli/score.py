@@ -18,6 +18,7 @@ from keras_selcurr.errors import InputError
 @click.option("--body", help="As for train.")
 @click.option("--epochs", type=int, help="As for train; the reference model takes half.")
 @click.option("--seed", type=int, help="As for train.")
+@shared.encoding_setting
 @shared.set_option
 def command(config: Path | None, out: Path, assignments: tuple[str, ...], **flags: Any) -> None:
     """Write the difficulty of each training example."""

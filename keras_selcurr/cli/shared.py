@@ -11,7 +11,9 @@ from keras_selcurr.selection.selectors import AUTO, SELECTORS
 
 PATH = click.Path(path_type=Path)
 FILE = click.Path(path_type=Path, dir_okay=False)
-SOURCES = "digits, tfds:NAME, a folder of pictures, a .csv or .tsv, or an .npz."
+SOURCES = (
+    "digits, tfds:NAME, a folder of pictures, an .npz, or a table: .csv, .xlsx, .jsonl, .parquet."
+)
 SELECTOR_NAMES = f"{', '.join([AUTO, *SELECTORS])}."
 
 config_argument = click.argument("config", type=PATH, required=False, metavar="[CONFIG.yaml]")
@@ -26,12 +28,36 @@ class_risk_option = click.option(
     metavar="CLASS=R",
     help="With --max-risk: the error among inputs accepted as that class. 0 never accepts it.",
 )
+label_column_option = click.option(
+    "--label-column", metavar="NAME", help="Of a table.  [default: label]"
+)
+effort_option = click.option(
+    "--effort", help="quick, normal or best: what is left open is chosen for that."
+)
 report_option = click.option("--report", type=FILE, metavar="FILE.html", help="Write a report.")
 predictions_option = click.option(
     "--predictions", type=PATH, metavar="FILE", help="Any model's predictions, in place of a run."
 )
 trust_option = click.option(
     "--body", metavar="MODULE:FUNCTION", help="Import the run's own body, if it has custom layers."
+)
+_ENCODING_HELP = "Of tables and texts that are not UTF-8, such as cp1252."
+# For the commands that take settings, where it is data.encoding.
+encoding_setting = click.option("--encoding", metavar="NAME", help=_ENCODING_HELP)
+
+
+def _read_as(context: click.Context, _: click.Parameter, name: str | None) -> None:
+    from keras_selcurr.tables.lines import checked_encoding, reading_as
+
+    try:
+        if name is not None:
+            context.with_resource(reading_as(checked_encoding(name)))
+    except InputError as error:
+        raise InputError(f"--encoding {error}") from None
+
+
+encoding_option = click.option(
+    "--encoding", metavar="NAME", expose_value=False, callback=_read_as, help=_ENCODING_HELP
 )
 
 

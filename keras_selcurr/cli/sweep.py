@@ -10,6 +10,7 @@ from keras_selcurr.cli import shared
 @click.option("--out", required=True, type=shared.PATH, metavar="FOLDER")
 @click.option("--data", metavar="SOURCE", help="In place of the file's.")
 @click.option("--body", help="In place of the file's.")
+@shared.encoding_setting
 @shared.set_option
 @click.option("--no-export", is_flag=True, help="Write no SavedModels; calibrate can add one.")
 def command(

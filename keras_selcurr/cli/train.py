@@ -13,8 +13,14 @@ from keras_selcurr.config.presets import METHODS
 @click.option("--data", metavar="SOURCE", help=shared.SOURCES)
 @click.option("--out", required=True, type=shared.PATH, metavar="RUN", help="The run's folder.")
 @click.option("--test-data", metavar="SOURCE", help="A second source, all of it the test split.")
-@click.option("--label-column", metavar="NAME", help="Of a table.  [default: label]")
-@click.option("--effort", help="quick, normal or best: what is left open is chosen for that.")
+@click.option(
+    "--extra-data",
+    multiple=True,
+    metavar="SOURCE",
+    help="Examples that only train, such as reviewed abstentions; repeatable.",
+)
+@shared.label_column_option
+@shared.effort_option
 @click.option(
     "--fine-tune/--frozen",
     default=None,
@@ -34,6 +40,7 @@ from keras_selcurr.config.presets import METHODS
 @click.option("--epochs", type=int, help="[default: suits the body and the data]")
 @click.option("--batch-size", type=int, help="Over all devices.  [default: suits the body]")
 @click.option("--seed", type=int, help="Of weights and batches, not of the splits.  [default: 0]")
+@shared.encoding_setting
 @shared.set_option
 @click.option("--resume", is_flag=True, help="Go on with an interrupted run.")
 @click.option("--overwrite", is_flag=True, help="Replace an existing run.")
@@ -56,6 +63,7 @@ def command(
     shared.on_interruption(f"To go on, run the same command {advice}.")
     flags["model.frozen"] = None if fine_tune is None else not fine_tune
     flags["class_risk"] = parse_risks(flags["class_risk"]) or None
+    flags["extra_data"] = flags["extra_data"] or None
     start_training(config, flags, parse_assignments(assignments), out, resume, overwrite)
     if cluster().is_chief:
         shared.echo_finished(out)

@@ -1,47 +1,148 @@
 """Answers for files of pictures, texts or vectors."""
 
+import collections
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from keras_selcurr import tables
 from keras_selcurr.config.schema import Data
+from keras_selcurr.data.listing import Broken
 from keras_selcurr.errors import InputError, listed
+from keras_selcurr.export.answers import Answers
 from keras_selcurr.export.location import Location
+from keras_selcurr.export.shipped import Shipped
 from keras_selcurr.inputs import input_of
-from keras_selcurr.progress import warn
+from keras_selcurr.inputs.base import Entry, Reading
+from keras_selcurr.names import plain
+from keras_selcurr.progress import say, warn
 from keras_selcurr.runs.facts import Facts
+from keras_selcurr.spool import Spool
+
+Row = dict[str, Any]
+
+_NAMED = 8
 
 
 def read_inputs(facts: Facts, settings: Data, paths: Sequence[Path]) -> list[tuple[str, Any]]:
     """Each input's name, and the input."""
+    return [(entry.name, entry.item) for entry in _entries(facts, Reading(settings), paths)]
+
+
+def predict_files(
+    place: Location,
+    paths: Sequence[Path],
+    skip_broken: bool = False,
+    top: int | None = None,
+    keep: Sequence[str] = (),
+) -> Iterator[Row]:
+    """A row for every input. One that is skipped has no label, and is not accepted."""
+    # Mistakes in the inputs show before the model is loaded, wherever its files describe them.
+    load = functools.cache(place.load)
+    facts = place.facts() or load().reader.facts
+    if top and top > len(facts.classes):
+        say(f"The model has {len(facts.classes)} classes, so --top {top} gives that many.")
+        top = len(facts.classes)
+    how = Reading(
+        place.settings(), tuple({plain(k.strip()): k for k in keep}.values()), skip_broken
+    )
+    own, skipped = ["input", *_columns(top)], _Skipped()
+    header, nothing = own + _kept_headers(how.keep, own), dict.fromkeys(own[1:]) | {"accept": False}
+    with Spool(_entries(facts, how, paths)) as entries:
+        answers = _answers(load(), entries, top, skip_broken)
+        for entry in entries:
+            answer = entry.item if isinstance(entry.item, Broken) else next(answers)
+            if isinstance(answer, Broken):
+                is_file = isinstance(entry.item, str)
+                skipped.add(f"{entry.name} ({answer.reason})" if is_file else answer.reason)
+                answer = nothing.values()
+            yield dict(zip(header, (entry.name, *answer, *entry.kept), strict=True))
+        collections.deque(answers)  # the model has the last word on what it could not read
+    skipped.warn(facts.kind)
+
+
+def _entries(facts: Facts, how: Reading, paths: Sequence[Path]) -> Iterator[Entry]:
     reader = input_of(facts)
     for path in paths:
         if not path.exists():
             raise InputError(f"The input {path} does not exist. Give {reader.files}.")
-    return [pair for path in paths for pair in reader.from_file(path, settings)]
+        if how.keep and not tables.is_table(path):
+            raise InputError(f"--keep copies a column of a table ({tables.FORMS}), got {path}.")
+    for path in paths:
+        yield from reader.entries(path, how)
 
 
-def predict_files(
-    place: Location, paths: Sequence[Path], skip_broken: bool = False
-) -> list[dict[str, Any]]:
-    """A row for every input. One that is skipped has no label, and is not accepted."""
-    # Mistakes in the inputs show before the model is loaded, wherever its files describe them.
-    load = functools.cache(place.load)
-    inputs = read_inputs(place.facts() or load().reader.facts, place.settings(), paths)
-    served, items, broken = load(), [item for _, item in inputs], dict[int, str]()
-    if skip_broken:
-        answers, broken = served.answer_readable(items)
-    else:
-        answers = served.answer(items, "Mend or remove them, or add --skip-broken.")
-    if broken:
-        skipped = (f"{inputs[row][0]} ({reason})" for row, reason in broken.items())
-        warn(f"Pictures that cannot be read get no label: {listed(skipped)}.")
-    rows: list[dict[str, Any]] = [
-        {"input": name, "label": None, "confidence": None, "accept": False} for name, _ in inputs
-    ]
-    if answers is not None:
-        for position, row in enumerate(row for i, row in enumerate(rows) if i not in broken):
-            for key in ("label", "confidence", "accept"):
-                row[key] = getattr(answers, key)[position].item()
-    return rows
+def _columns(top: int | None) -> list[str]:
+    others = (f"{name}_{k}" for k in range(2, (top or 0) + 1) for name in ("label", "probability"))
+    return ["label", "confidence", "accept", *(("probability", "foreign") if top else ()), *others]
+
+
+def _kept_headers(keep: Iterable[str], own: list[str]) -> list[str]:
+    taken, headers = set(own), []
+    for typed in keep:
+        name = typed.strip()
+        while plain(name) in taken:
+            name = f"input_{name}"
+        if name != typed.strip():
+            say(f"The answers have a column {plain(typed.strip())}, so the input's is {name}.")
+        taken.add(plain(name))
+        headers.append(name)
+    return headers
+
+
+@dataclass(frozen=True)
+class _Readable:
+    """The inputs themselves, of the entries that have one."""
+
+    entries: Spool[Entry]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (entry.item for entry in self.entries if not isinstance(entry.item, Broken))
+
+    def __len__(self) -> int:
+        return self._count
+
+    @functools.cached_property
+    def _count(self) -> int:
+        return sum(1 for _ in self)
+
+
+def _answers(
+    model: Shipped, entries: Spool[Entry], top: int | None, skip_broken: bool
+) -> Iterator[Any]:
+    """For each readable entry, its cells or Broken."""
+    inputs, classes = _Readable(entries), model.reader.facts.classes
+    if len(entries) and not len(inputs):
+        return
+    advice = None if skip_broken else "Mend or remove them, or add --skip-broken."
+    for size, broken, answers in model.groups(inputs, advice):
+        cells = _cells(answers, classes, top) if answers else iter(())
+        yield from (Broken(broken[row]) if row in broken else next(cells) for row in range(size))
+
+
+def _cells(answers: Answers, classes: list[str], top: int | None) -> Iterator[tuple[Any, ...]]:
+    columns = [answers.label, answers.confidence, answers.accept]
+    if top:
+        labels, probabilities = answers.ranked(classes, top)
+        columns += [probabilities[:, 0], answers.foreign]
+        columns += [part[:, k] for k in range(1, top) for part in (labels, probabilities)]
+    return zip(*(np.asarray(column).tolist() for column in columns), strict=True)
+
+
+class _Skipped:
+    def __init__(self) -> None:
+        self._count, self._first = 0, list[str]()
+
+    def add(self, description: str) -> None:
+        self._count += 1
+        self._first += [description] * (self._count <= _NAMED)
+
+    def warn(self, kind: str) -> None:
+        if self._count:
+            more = f" and {self._count - _NAMED:,} more" * (self._count > _NAMED)
+            noun = "Pictures" if kind == "image" else "Rows"
+            warn(f"{noun} that cannot be read get no label: {listed(self._first)}{more}.")

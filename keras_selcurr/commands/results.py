@@ -14,8 +14,9 @@ from keras_selcurr.data.job import Job
 from keras_selcurr.errors import InputError, NotCertifiedError
 from keras_selcurr.export import cut, write_export
 from keras_selcurr.inputs import input_of
+from keras_selcurr.pipeline.auditing import training_doubts
 from keras_selcurr.pipeline.result import Result
-from keras_selcurr.report.gallery import collect_gallery
+from keras_selcurr.report.gallery import collect_gallery, doubtful_labels
 from keras_selcurr.report.views import run_view
 from keras_selcurr.runs.damage import reading, seal
 from keras_selcurr.runs.difficulty_file import read_difficulty
@@ -41,7 +42,8 @@ def publish(run: RunFolder, result: Result, notes: dict[str, Any], export: bool 
         "reason": result.refusal,
         "calibration": None,
         **{name: model.measure(predictions) for name, predictions in splits.items()},
-        "data": {"examples": facts.examples, "fingerprint": files.digest(facts.fingerprints)},
+        "data": {"examples": facts.examples, "fingerprint": files.digest(facts.fingerprints)}
+        | ({"extra": facts.extra.model_dump()} if facts.extra else {}),
         **notes,
     }
     test = result.test.unspent().by(model.selector) if result.test else None
@@ -80,6 +82,8 @@ def publish_first(
     gallery = collect_gallery(
         preview, splits.test, result.test, splits.train, _difficulty(run, job)
     )
+    if doubted := training_doubts(job, run.out_of_fold()):
+        gallery["doubtful"] = doubtful_labels(preview, splits.train, job.facts.classes, *doubted)
     files.write_arrays(run.trained_file, vars(job.data.trained))
     files.write_text(run.gallery_file, files.to_json(gallery))
     if gate := result.model.gate:

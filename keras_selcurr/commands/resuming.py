@@ -11,7 +11,7 @@ from keras_selcurr.runs.facts import Facts
 from keras_selcurr.runs.folder import RunFolder
 
 # The data may have moved: its content is what has to be the same.
-_PLACES = ("data.source", "data.test_source")
+_PLACES = ("data.source", "data.test_source", "data.extra_sources")
 # 777e5f5 derived these without regard to training.max_steps, and a run ends as it began.
 _DERIVED = ("curriculum.step_length", "curriculum.mask_epochs")
 

@@ -16,6 +16,7 @@ from keras_selcurr.config.yaml_file import parse_yaml, read_yaml
 from keras_selcurr.errors import InputError, suggestion
 from keras_selcurr.names import plain
 from keras_selcurr.selection.selectors import AUTO
+from keras_selcurr.tables import is_table
 from keras_selcurr.tables.numbers import typed_rate
 
 Settings = dict[str, Any]
@@ -28,6 +29,8 @@ KEYS = list(Config().flat())
 _SHORT_KEYS = {
     "data": "data.source",
     "test_data": "data.test_source",
+    "extra_data": "data.extra_sources",
+    "encoding": "data.encoding",
     "label_column": "data.label_column",
     "objective": "objective.kind",
     "smoothing": "smoothing.kind",
@@ -38,7 +41,7 @@ _SHORT_KEYS = {
 _SECTIONS = {key.partition(".")[0] for key in KEYS if "." in key}
 _SOURCE_KEYS = ("data.source", "data.test_source")
 _BODY_KEYS = ("body", "difficulty.transfer_body")
-_TEXT_ENDINGS = ("name", "source", "file", "_column", "_columns", "_prefix")
+_TEXT_ENDINGS = ("name", "source", "sources", "file", "_column", "_columns", "_prefix")
 
 
 def load_config(
@@ -94,7 +97,7 @@ def layer(settings: Mapping[str, Any], folder: Path = Path(), once: bool = False
             continue
         value = os.fspath(value) if isinstance(value, os.PathLike) else value
         key = plain(typed.strip())
-        if key == "difficulty" and str(value).lower().endswith((".csv", ".tsv")):
+        if key == "difficulty" and is_table(value):
             key = "difficulty.file"
         key = _SHORT_KEYS.get(key, key)
         if key not in KEYS:
@@ -124,6 +127,9 @@ def _last(key: str) -> str:
 
 
 def _anchored(key: str, value: Any, folder: Path) -> Any:
+    if key == "data.extra_sources" and value is not None:
+        sources = value if isinstance(value, list | tuple) else [value]
+        return [_anchored("data.source", source, folder) for source in sources]
     if value is None or isinstance(value, list):
         return value
     name = str(value)

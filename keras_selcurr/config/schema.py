@@ -13,6 +13,7 @@ from keras_selcurr.names import plain
 from keras_selcurr.selection.rules.class_risks import checked_risks
 from keras_selcurr.selection.rules.rule import DELTA, Goal
 from keras_selcurr.selection.selectors import AUTO, SELECTORS
+from keras_selcurr.tables.lines import UTF8, checked_encoding
 
 FORMAT = 1
 # With no config file, or with `method: auto`. Other files keep their meaning.
@@ -47,6 +48,8 @@ class Section(BaseModel):
 class Data(Section):
     source: str | None = None
     test_source: str | None = None
+    extra_sources: tuple[str, ...] = ()
+    encoding: Annotated[str, AfterValidator(checked_encoding)] = UTF8
     split_seed: Seed = 0
     test_share: Rate = 0.2
     validation_share: Rate = 0.2
@@ -74,7 +77,7 @@ class Data(Section):
 
 
 # The settings of `data` that say how a table is read.
-COLUMNS = [name for name in Data.model_fields if "_column" in name or name == "votes_prefix"]
+COLUMNS = [name for name in Data.model_fields if "_column" in name] + ["votes_prefix", "encoding"]
 
 
 class Model(Section):
@@ -273,8 +276,10 @@ class Config(Section):
         """The settings under dotted keys, as `--set` takes them."""
         return flatten(self.model_dump(mode="json"))
 
-    def updated(self, changes: dict[str, Any]) -> Self:
-        return self.model_validate(nest(self.flat() | changes))
+    def updated(self, changes: dict[str, Any], only_set: bool = False) -> Self:
+        """With `only_set`, what was left open stays so."""
+        own = flatten(self.model_dump(mode="json", exclude_unset=only_set))
+        return self.model_validate(nest(own | changes))
 
 
 def dotted(settings: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

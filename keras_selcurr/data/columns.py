@@ -43,7 +43,7 @@ def labelled_layout(settings: Data, features: Sequence[str] | None = None) -> La
         f"{settings.text_column} or columns of numbers (--label-column NAME, and --set "
         "data.text_column=NAME or data.image_column=NAME, name other columns)"
     )
-    return Layout(needs, is_header, is_numeric, (prefix,), advice)
+    return Layout(needs, is_header, is_numeric, (prefix,), advice, settings.encoding)
 
 
 def reserved_columns(settings: Data) -> set[str]:

@@ -1,7 +1,7 @@
 """Labelled examples, read by index."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,11 +10,28 @@ import numpy as np
 from keras_selcurr.selection.eligibility import Marks
 
 
+class Stacked:
+    """Several Rows, one below the other."""
+
+    def __init__(self, parts: Sequence["Rows"]) -> None:
+        self._parts, self._starts = parts, np.cumsum([0, *map(len, parts)])
+
+    def __getitem__(self, rows: Any) -> Any:
+        owners = np.searchsorted(self._starts, rows, side="right") - 1
+        if not np.ndim(rows):
+            return self._parts[owners][rows - self._starts[owners]]
+        like = self._parts[0][:0]
+        found = np.empty((len(rows), *like.shape[1:]), like.dtype)
+        for owner in np.unique(owners):
+            found[owners == owner] = self._parts[owner][rows[owners == owner] - self._starts[owner]]
+        return found
+
+
 @dataclass(frozen=True)
 class Rows:
     """Some rows of an array, which may be on disk. Nothing is read until it is indexed."""
 
-    array: np.ndarray
+    array: np.ndarray | Stacked
     rows: np.ndarray
 
     def __len__(self) -> int:
@@ -46,6 +63,26 @@ class Examples:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Examples"], classes: int) -> "Examples":
+        """Of several sources. If the first has votes, an example without any has one: its label."""
+        arrays = ("labels", "names", "hashes", "group_hashes", "declared")
+        columns: Any = {name: np.concatenate([getattr(p, name) for p in parts]) for name in arrays}
+        starts = np.cumsum([0, *(p.groups.max(initial=0) + 1 for p in parts[:-1])])
+        groups = np.concatenate([p.groups + start for p, start in zip(parts, starts, strict=True)])
+        _, first, same = np.unique(columns["group_hashes"], return_index=True, return_inverse=True)
+        groups = np.where(columns["group_hashes"] != 0, groups[first][same], groups)
+        votes = (
+            None if parts[0].votes is None else np.concatenate([p._votes(classes) for p in parts])
+        )
+        inputs = Rows(Stacked([p.inputs for p in parts]), np.arange(len(groups)))
+        return replace(parts[0], inputs=inputs, groups=groups, votes=votes, **columns)
+
+    def _votes(self, classes: int) -> np.ndarray:
+        if self.votes is None:
+            return (self.labels[:, None] == np.arange(classes)).astype(float)
+        return np.pad(self.votes, ((0, 0), (0, classes - self.votes.shape[1])))
 
     def take(self, which: np.ndarray) -> "Examples":
         columns = {k: v[which] for k, v in vars(self).items() if isinstance(v, np.ndarray)}

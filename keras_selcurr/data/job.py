@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from keras_selcurr.arrays import sharing
 from keras_selcurr.config.resolved import Resolved
 from keras_selcurr.data.examples import Splits
 from keras_selcurr.runs.difficulty_file import Scores
@@ -28,12 +29,7 @@ class Dataset:
     @cached_property
     def related(self) -> np.ndarray:
         """One number for all training examples that a group, or being copies, links together."""
-        from scipy.sparse import coo_array, csgraph  # slow to import
-
-        keys = self.splits.train.groups, self.trained.looks
-        a, b = (np.unique(values, return_inverse=True)[1] for values in keys)
-        links = coo_array((np.ones(len(a)), (a, len(a) + b)), shape=(2 * len(a),) * 2)
-        return csgraph.connected_components(links, directed=False)[1][a].astype(np.int64)
+        return sharing(self.splits.train.groups, self.trained.looks)
 
     @cached_property
     def validation_rows(self) -> dict[str, np.ndarray]:

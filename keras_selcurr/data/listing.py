@@ -13,7 +13,7 @@ Shape = tuple[int, int, int]
 
 @dataclass(frozen=True)
 class Broken:
-    """Stands for a picture that cannot be read."""
+    """Stands for an input that cannot be read."""
 
     reason: str
 

@@ -20,7 +20,8 @@ def picture_objects(items: Sequence[Any], name: str) -> Images:
     def read(use: Callable[[np.ndarray], Any], chosen: Iterable[Any] = items) -> Iterator[Any]:
         for form, alike in itertools.groupby(chosen, _form):
             if form is Path:
-                yield from picture_files(Path(), [os.fspath(path) for path in alike]).read(use)
+                while paths := [os.fspath(path) for path in itertools.islice(alike, _SAMPLE)]:
+                    yield from picture_files(Path(), paths).read(use)
                 continue
             arrays = as_pixels((_checked(item, name) for item in alike), name)
             for image in map(read_picture, alike) if form is Image.Image else arrays:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from keras_selcurr import names, tables
+from keras_selcurr.config.bodies import Kind
 from keras_selcurr.config.load import IN_MEMORY
 from keras_selcurr.config.schema import Data
 from keras_selcurr.data.array_sources import list_digits, list_npz
@@ -22,7 +23,7 @@ from keras_selcurr.errors import InputError, listed
 from keras_selcurr.progress import say, warn
 from keras_selcurr.runs.facts import Facts
 
-_FORMS = "digits, tfds:NAME, a folder of pictures, a .csv or .tsv, or an .npz"
+_FORMS = f"digits, tfds:NAME, a folder of pictures, an .npz, or a {tables.FORMS}"
 
 
 def list_source(source: Any, settings: Data, features: Sequence[str] | None = None) -> Listing:
@@ -52,7 +53,7 @@ def _list(source: str, settings: Data, features: Sequence[str] | None) -> Listin
         return list_folder(path)
     if not path.exists():
         raise InputError(f"The data {source} does not exist. Give {_FORMS}.")
-    if path.suffix.lower() in tables.SUFFIXES:
+    if tables.is_table(path):
         table = tables.read_table(path, labelled_layout(settings, features))
         return table_listing(table, settings, features)
     if path.suffix.lower() == ".npz":
@@ -85,31 +86,50 @@ def unread(listing: Listing) -> Examples:
 
 def list_matching(data: Any, settings: Data, facts: Facts) -> Listing:
     """Another source, for a model whose input and classes are settled."""
-    listing = list_source(data, settings, facts.features.names if facts.features else None)
-    source, kind, classes = listing.source, facts.kind, facts.classes
+    features = facts.features.names if facts.features else None
+    listing = _matched(data, settings, facts.kind, features, facts.classes)
+    if unknown := listing.classes[len(facts.classes) :]:
+        raise InputError(
+            f"{listing.source} has classes that the training data lacks: {listed(unknown)}. "
+            f"Classes are matched by name, and these are known: {listed(facts.classes, 20)}."
+        )
+    return dataclasses.replace(listing, votes=None)
+
+
+def list_beside(data: Any, settings: Data, first: Listing) -> Listing:
+    """Another source of the same kind. Its classes are those of the `first`, and then new ones."""
+    features = first.content.names if first.kind == "vector" else None
+    return _matched(data, settings, first.kind, features, first.classes)
+
+
+def _matched(
+    data: Any, settings: Data, kind: Kind, features: Sequence[str] | None, classes: list[str]
+) -> Listing:
+    listing = list_source(data, settings, features)
+    source = listing.source
     if listing.kind != kind:
         raise InputError(f"The model reads {kind}s, but {source} holds {listing.kind}s.")
-    used = [listing.classes[label] for label in np.unique(listing.labels)]
+    used = dict.fromkeys(listing.classes[label] for label in np.unique(listing.labels))
     known = classes
     numbered = any(names.identity(name).isdigit() for name in classes)
     are_arrays = isinstance(data, tuple | list) or source.lower().endswith(".npz")
-    if not numbered and are_arrays and used[0].isdigit():
+    if not numbered and are_arrays and next(iter(used)).isdigit():
         say(f"The labels of {source} are taken as places in the list {listed(classes)}.")
         known = [str(place) for place in range(len(classes))]
-    places = dict(zip(used, names.find_classes(used, known), strict=True))
-    if unknown := [name for name, place in places.items() if place < 0]:
-        raise InputError(
-            f"{source} has classes that the training data lacks: {listed(unknown)}. Classes are "
-            f"matched by name, and these are known: {listed(classes, 20)}."
-        )
+    places = names.find_classes(listing.classes, known)
     if respelt := [
         f"{name} as {known[place]}"
-        for name, place in places.items()
-        if names.identity(name) != names.identity(known[place])
+        for name, place in zip(listing.classes, places, strict=True)
+        if name in used and place >= 0 and names.identity(name) != names.identity(known[place])
     ]:
         warn(f"{source} spells classes in another way. Taking {listed(respelt)}.")
-    labels = np.array([places.get(name, -1) for name in listing.classes])[listing.labels]
-    return dataclasses.replace(listing, classes=classes, labels=labels, votes=None)
+    new = np.intersect1d(np.flatnonzero(places < 0), listing.labels)
+    places[new] = len(classes) + np.arange(len(new))
+    classes, votes = classes + [listing.classes[place] for place in new], None
+    if listing.votes is not None:
+        votes = np.zeros((len(listing.labels), len(classes)))
+        votes[:, places[places >= 0]] = listing.votes[:, places >= 0]
+    return dataclasses.replace(listing, classes=classes, labels=places[listing.labels], votes=votes)
 
 
 def declared_or_all(examples: Examples, split: str) -> Examples:

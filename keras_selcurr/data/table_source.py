@@ -70,7 +70,7 @@ def _content(
     if text:
         return "text", table.texts[text], rows
     if image:
-        paths = picture_paths(table, image)
+        paths = [picture_path(cell) for cell in table.filled(image) or []]
         return "image", picture_files(table.folder, paths), paths
     columns = [n for n in table.numbers if not plain(n).startswith(plain(settings.votes_prefix))]
     vectors = table_vectors(table, columns)
@@ -112,8 +112,8 @@ def _labels(
     return classes, labels, votes
 
 
-def picture_paths(table: Table, column: str) -> list[str]:
-    return [cell.replace("\\", "/") for cell in table.filled(column) or []]
+def picture_path(cell: str) -> str:
+    return cell.strip().replace("\\", "/")
 
 
 def _votes(table: Table, prefix: str, labels: list[str]) -> tuple[list[str], np.ndarray]:

@@ -22,7 +22,8 @@ class Vectors:
     names: list[str] | None = None
 
 
-def array_vectors(source: object, array: Any) -> Vectors:
+def array_vectors(source: object, array: Any, first: int = 0, gaps: bool = False) -> Vectors:
+    """The array begins at the source's row `first`. With `gaps`, values need not be finite."""
     if hasattr(array, "toarray"):
         raise InputError(
             f"{source} is a sparse matrix, and a network needs it dense: call toarray()."
@@ -38,17 +39,21 @@ def array_vectors(source: object, array: Any) -> Vectors:
             f"{source} must be real numbers of shape [examples, features], got {values.dtype} of "
             f"shape {list(values.shape)}.{one}"
         )
-    return _checked(source, values, None, lambda row: f"{source}, row {row}")
+    return _checked(source, values, None, row_place(source, first), gaps)
 
 
-def table_vectors(table: Table, columns: list[str]) -> Vectors:
+def row_place(source: object, first: int) -> Callable[[int], str]:
+    return lambda row: f"{source}, row {first + row}"
+
+
+def table_vectors(table: Table, columns: list[str], gaps: bool = False) -> Vectors:
     if not columns:
         raise InputError(
             f"{table.source} has no column for a model to read: it needs image, text or numbers, "
             f"but has only {listed([*table.texts, *table.numbers])}."
         )
     values = np.column_stack([table.numbers[name] for name in columns])
-    return _checked(table.source, values, columns, table.place)
+    return _checked(table.source, values, columns, table.place, gaps)
 
 
 def check_feature_count(source: object, count: int) -> None:
@@ -60,12 +65,16 @@ def check_feature_count(source: object, count: int) -> None:
 
 
 def _checked(
-    source: object, values: np.ndarray, names: list[str] | None, place: Callable[[int], str]
+    source: object,
+    values: np.ndarray,
+    names: list[str] | None,
+    place: Callable[[int], str],
+    gaps: bool,
 ) -> Vectors:
     check_feature_count(source, values.shape[1])
     with np.errstate(over="ignore"):
         single = values.astype(np.float32) + np.float32(0)  # −0 becomes 0, and so hashes alike
-    if (bad := ~np.isfinite(single)).any():
+    if not gaps and (bad := ~np.isfinite(single)).any():
         row, column = map(int, np.unravel_index(bad.argmax(), bad.shape))
         labels = names or [f"feature {i}" for i in range(values.shape[1])]
         if not np.isnan(values[row, column]):

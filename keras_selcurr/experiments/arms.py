@@ -1,6 +1,6 @@
 """The runs below some paths, and which of them are repeats of one experiment: an arm."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -85,7 +85,10 @@ def _trial(path: Path, warnings: list[str]) -> Trial | None:
     settings = run.config().flat()
     if settings["selector"] != "auto":
         settings["selector"] = metrics["selector"]  # calibrate may have changed it
-    test_data = f"{run.facts().fingerprints['test']}/{metrics['test']['examples']}"
+    facts = run.facts()
+    # The last to tell arms apart: a file may have grown under one name.
+    settings["data.training"] = f"{facts.examples['train']}-{facts.fingerprints['train'][:6]}"
+    test_data = f"{facts.fingerprints['test']}/{metrics['test']['examples']}"
     return Trial(run, settings, metrics, run.history(), test_data, run.seconds())
 
 
@@ -117,6 +120,16 @@ def group(trials: list[Trial]) -> dict[str, list[Trial]]:
 
 def _short(key: str, trial: Trial, trials: list[Trial]) -> str:
     """A path by its last part, where that is enough."""
-    values = {str(other.settings[key]) for other in trials}
-    distinct = len({Path(value).name for value in values}) == len(values)
-    return Path(str(trial.settings[key])).name if distinct else str(trial.settings[key])
+
+    def shown(value: Any, part: Callable[[str], str]) -> str:
+        is_several = key == "data.extra_sources"
+        return "+".join(map(part, value)) or "none" if is_several else part(str(value))
+
+    whole, last = (
+        {shown(other.settings[key], part) for other in trials} for part in (str, _last_part)
+    )
+    return shown(trial.settings[key], _last_part if len(last) == len(whole) else str)
+
+
+def _last_part(path: str) -> str:
+    return Path(path).name

@@ -11,11 +11,12 @@ from keras_selcurr import files
 from keras_selcurr.config.objectives import OBJECTIVES
 from keras_selcurr.errors import InputError, check_rate, listed, suggestion
 from keras_selcurr.experiments.arms import Trial, find, group
+from keras_selcurr.experiments.paired import on_examples
 from keras_selcurr.experiments.repeats import paired_difference, spread
 from keras_selcurr.experiments.restate import restated
 from keras_selcurr.original.results import read_original_results
 from keras_selcurr.progress import warn
-from keras_selcurr.report.comparison import MEASURES
+from keras_selcurr.report.comparison import MEASURES, verdict
 from keras_selcurr.report.views import COVERAGES
 from keras_selcurr.selection.ranking import Curve
 
@@ -54,6 +55,7 @@ def compare(
         for (arm, goal), cell in measured.items()
     ]
     rows += [row for path in result_files for row in _original_rows(path)]
+    rows = [row | {"verdict": verdict(row)} for row in rows]
     warnings += _caveats(cells, trials, bool(result_files))
     for warning in warnings:
         warn(warning)
@@ -131,6 +133,9 @@ def _row(arm: str, goal: str, cell: Measured, baseline: Measured) -> Row:
             name: paired_difference(by_seed(cell, name), by_seed(baseline, name))
             for name in MEASURES
         },
+        "on_examples": on_examples(cell[0][0], baseline[0][0])
+        if len(cell) == len(baseline) == 1
+        else None,
     }
 
 
@@ -153,6 +158,7 @@ def _original_rows(path: Path) -> list[Row]:
                     "seeds": [],
                     **{n: spread([values[n]] if n in values else []) for n in MEASURES},
                     "differences": dict.fromkeys(MEASURES),
+                    "on_examples": None,
                 }
             )
     return rows

@@ -35,6 +35,14 @@ class Answers:
         }
         return pd.DataFrame(columns, index=getattr(self, "_index", None))
 
+    def ranked(self, classes: list[str], top: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each input's `top` likeliest classes, from its `label` on, and their probabilities."""
+        names = np.array(classes)
+        # Two classes can round to one probability, and the label then still comes first.
+        ranks = np.where(names == self.label[:, None], -np.inf, -self.probabilities)
+        order = np.argsort(ranks, axis=1, kind="stable")[:, :top]
+        return names[order], np.take_along_axis(self.probabilities, order, axis=1)
+
     def indexed_like(self, inputs: Any) -> "Answers":
         if not hasattr(inputs, "iloc"):
             return self

@@ -3,7 +3,7 @@
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,14 @@ from keras_selcurr.progress import Progress
 Outputs = dict[str, np.ndarray]
 
 _BATCHES_AT_ONCE = 16
+
+
+class Group(NamedTuple):
+    """Of `size` inputs: by row, why some cannot be read, and the `answers` to the others."""
+
+    size: int
+    broken: dict[int, str]
+    answers: Answers | None
 
 
 class Shipped(ABC):
@@ -52,29 +60,25 @@ class Shipped(ABC):
 
     def answer(self, inputs: Sequence[Any], advice: str = "Mend or remove them.") -> Answers:
         """All inputs that cannot be read are named, with the advice."""
-        answers, broken = self.answer_readable(inputs, give_up=True)
-        refuse_broken({str(inputs[row]): reason for row, reason in broken.items()}, advice)
-        assert answers is not None
-        return answers
+        return Answers(**concatenated(vars(g.answers) for g in self.groups(inputs, advice)))
 
-    def answer_readable(
-        self, inputs: Sequence[Any], give_up: bool = False
-    ) -> tuple[Answers | None, dict[int, str]]:
-        """Answers for the inputs that can be read, and by row, why each other one cannot."""
+    def groups(self, inputs: Any, advice: str | None) -> Iterator[Group]:
+        """Of inputs that have a length, and can be gone through more than once.
+
+        Those that cannot be read are passed over, or else refused at the end, with the `advice`.
+        """
         if not len(inputs):
             raise InputError(f"There are no {self.reader.facts.kind}s to predict.")
-        broken: dict[int, str] = {}
-
-        def readable() -> Iterator[Any]:
-            for row, item in enumerate(self.prepare(inputs)):
-                if isinstance(item, Broken):
-                    broken[row] = item.reason
-                elif not (broken and give_up):
-                    yield item
-
-        items, parts = readable(), []
+        prepared, refused = zip(inputs, self.prepare(inputs), strict=True), dict[str, str]()
         with Progress("Predicting", len(inputs)) as progress:
-            while some := list(itertools.islice(items, _BATCHES_AT_ONCE * self.reader.batch_size)):
-                parts.append(self.run(some))
+            while some := list(
+                itertools.islice(prepared, _BATCHES_AT_ONCE * self.reader.batch_size)
+            ):
+                broken = {i: x.reason for i, (_, x) in enumerate(some) if isinstance(x, Broken)}
+                if advice is not None:
+                    refused |= {str(some[row][0]): reason for row, reason in broken.items()}
+                if not refused:
+                    items = [x for _, x in some if not isinstance(x, Broken)]
+                    yield Group(len(some), broken, Answers(**self.run(items)) if items else None)
                 progress.advance(len(some))
-        return Answers(**concatenated(parts)) if parts else None, broken
+        refuse_broken(refused, advice or "")

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -25,6 +25,23 @@ Answer = Callable[[Tensor], dict[str, Tensor]]
 Preparation = Callable[[Sequence[Any]], Iterable[Any]]
 # By name, a function of one tensor, and that tensor's TensorSpec.
 Signatures = dict[str, tuple[Answer, Any]]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How files of inputs are read. The columns to `keep` are copied from a table."""
+
+    settings: Data
+    keep: tuple[str, ...] = ()
+    skip_broken: bool = False
+
+
+class Entry(NamedTuple):
+    """An input or Broken, its name for the output, and its cells in the kept columns."""
+
+    name: str
+    item: Any
+    kept: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -67,11 +84,27 @@ class Input(ABC):
     def preview(self, example: Any) -> dict[str, str]:
         """For a report: `text`, or `png` in base64."""
 
+    @abstractmethod
+    def are_alike(self, a: Any, b: Any) -> bool:
+        """Whether two examples are one, but for a small edit or the way in which it was saved."""
+
+    @property
+    def has_own_features(self) -> bool:
+        """Whether inputs can be compared well enough as they are, with no body."""
+        return False
+
+    def own_features(self, inputs: Any) -> np.ndarray:
+        raise TypeError(f"Only a body can compare {self.facts.kind}s.")
+
     # Inputs to predict.
 
     @abstractmethod
+    def entries(self, path: Path, how: Reading) -> Iterator[Entry]:
+        """Only a few are in memory at a time. None is Broken, unless those are to be skipped."""
+
     def from_file(self, path: Path, settings: Data) -> list[tuple[str, Any]]:
         """Each input's name for the output, and the input."""
+        return [(entry.name, entry.item) for entry in self.entries(path, Reading(settings))]
 
     @abstractmethod
     def from_python(self, inputs: Any, settings: Callable[[], Data]) -> Sequence[Any]:

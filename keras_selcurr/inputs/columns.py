@@ -1,7 +1,7 @@
-"""Unlabelled pictures and texts, which are one column of a table or a frame."""
+"""The columns of a table or a frame that hold unlabelled inputs, and those that go with them."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, Sized
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +9,48 @@ from PIL import Image
 
 from keras_selcurr import tables
 from keras_selcurr.arrays import by_position
+from keras_selcurr.data.listing import Broken
 from keras_selcurr.errors import InputError, listed
+from keras_selcurr.inputs.base import Entry, Reading
 from keras_selcurr.names import plain
 from keras_selcurr.tables.table import Layout, Table
 
 
-def table_column(path: Path, name: str, usual: str) -> tuple[Table, str]:
-    """The table, and the header of the column that a run knows as `name`, or else as `usual`."""
-    wanted = {plain(name), usual}
-    table = tables.read_table(path, Layout(f"the column {name}", lambda h: bool(wanted & h)))
-    return table, table.header(name) or table.header(usual) or ""
+def column_parts(path: Path, name: str, usual: str, how: Reading) -> Iterator[tuple[Table, str]]:
+    """Parts of a table, and the header of the column that a run knows as `name`, or as `usual`."""
+    wanted, kept = {plain(name), usual}, kept_names(how)
+    layout = Layout(
+        f"the column {name}",
+        lambda columns: bool(wanted & columns) and 1 + len(kept & columns),
+        encoding=how.settings.encoding,
+    )
+    for table in tables.read_parts(path, layout):
+        yield table, table.header(name) or table.header(usual) or ""
+
+
+def kept_names(how: Reading) -> frozenset[str]:
+    return frozenset(plain(name.strip()) for name in how.keep)
+
+
+def with_kept(
+    table: Table, names: Iterable[str], items: Iterable[Any], how: Reading
+) -> Iterator[Entry]:
+    """`names` and `items` go by the table's rows."""
+    headers = {name: table.header(name.strip()) or "" for name in how.keep}
+    if lacking := [name for name, header in headers.items() if not header]:
+        raise InputError(
+            f"--keep names {listed(lacking)}, but {table.source} has only "
+            f"{listed(table.texts | table.numbers, 20)}. Give --keep once for each column."
+        )
+    columns = [table.texts[header] for header in headers.values()]
+    for name, item, *kept in zip(names, items, *columns, strict=True):
+        yield Entry(name, item, kept)
+
+
+def broken_row(table: Table, row: int, problem: str, how: Reading) -> Broken:
+    if not how.skip_broken:
+        table.refuse(row, problem)
+    return Broken(f"{table.place(row)}: {problem.partition('. ')[0]}")
 
 
 def in_order(inputs: Any, usual: str, name: Callable[[], str]) -> Sequence[Any]:

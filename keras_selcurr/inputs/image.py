@@ -22,11 +22,20 @@ from keras_selcurr.data.picture_objects import picture_objects
 from keras_selcurr.data.pictures import find_pictures, refuse_broken
 from keras_selcurr.data.resizing import fit_in_numpy
 from keras_selcurr.data.sources import unread
-from keras_selcurr.data.table_source import picture_paths
+from keras_selcurr.data.table_source import picture_path
 from keras_selcurr.data.values import check_brightness
 from keras_selcurr.errors import InputError, listed
-from keras_selcurr.inputs.base import Answer, Input, Preparation, Signatures, Tensor, in_turn
-from keras_selcurr.inputs.columns import in_order, table_column
+from keras_selcurr.inputs.base import (
+    Answer,
+    Entry,
+    Input,
+    Preparation,
+    Reading,
+    Signatures,
+    Tensor,
+    in_turn,
+)
+from keras_selcurr.inputs.columns import broken_row, column_parts, in_order, with_kept
 from keras_selcurr.progress import warn
 
 if TYPE_CHECKING:
@@ -35,11 +44,13 @@ if TYPE_CHECKING:
 _MEND = "Mend or remove them. To train without, --set data.skip_broken=true."
 _BATCH, _BATCH_VALUES, _CHUNK_BYTES = 128, 2**22, 2**22
 _BATCH_PIXELS, _PREVIEW_SIDE, _MEASURED_ROWS = 2**19, 96, 32
+# How far two copies may differ, in standard deviations of their pixels: overall, and anywhere.
+_COMPARED_SIDE, _SAME_PICTURE, _SAME_PIXEL = 32, 0.1, 0.6
 
 
 class ImageInput(Input):
     name, dtype, hint, is_slow_to_read = "image", "uint8", "PICTURES", True
-    files, prepared_name = "picture files, folders, or a CSV", name
+    files, prepared_name = "picture files, folders, or a table", name
 
     @property
     def shape(self) -> Shape:
@@ -92,14 +103,35 @@ class ImageInput(Input):
         picture.save(encoded, "PNG")
         return {"png": base64.b64encode(encoded.getvalue()).decode()}
 
-    def from_file(self, path: Path, settings: Data) -> list[tuple[str, Any]]:
-        if path.suffix.lower() in tables.SUFFIXES:
-            names = picture_paths(*table_column(path, settings.image_column, self.name))
-            return [(name, str(path.parent / name)) for name in names]
+    def are_alike(self, a: np.ndarray, b: np.ndarray) -> bool:
+        """At a small size, and whatever their brightness and contrast."""
+        x, y = (_shrunk(picture, _COMPARED_SIDE) for picture in (a, b))
+        x, y = ((values - values.mean()) / (values.std() + 1) for values in (x, y))
+        return bool(np.abs(x - y).max() < _SAME_PIXEL and np.std(x - y) < _SAME_PICTURE)
+
+    @property
+    def has_own_features(self) -> bool:
+        return math.prod(self.shape) <= _COMPARED_SIDE**2
+
+    def own_features(self, inputs: Any) -> np.ndarray:
+        x = np.stack([_shrunk(inputs[row], _COMPARED_SIDE).ravel() for row in range(len(inputs))])
+        return x - x.mean(axis=0)
+
+    def entries(self, path: Path, how: Reading) -> Iterator[Entry]:
         if path.suffix.lower() == ".txt":
             raise InputError(f"This model reads images, got {path}. Give {self.files}.")
-        found = [path / name for name in find_pictures(path)] if path.is_dir() else [path]
-        return [(str(picture), str(picture)) for picture in found]
+        if not tables.is_table(path):
+            found = (path / name for name in find_pictures(path)) if path.is_dir() else [path]
+            yield from (Entry(str(picture), str(picture)) for picture in found)
+            return
+        for table, header in column_parts(path, how.settings.image_column, self.name, how):
+            names = [picture_path(cell) for cell in table.texts[header]]
+            problem = f"{header} is empty. Fill it in, or delete the row."
+            items = (
+                str(path.parent / name) if name else broken_row(table, row, problem, how)
+                for row, name in enumerate(names)
+            )
+            yield from with_kept(table, names, items, how)
 
     def from_python(self, inputs: Any, settings: Callable[[], Data]) -> Sequence[Any]:
         batch = in_order(inputs, self.name, lambda: settings().image_column)
@@ -194,3 +226,9 @@ class ImageInput(Input):
         noise = np.random.default_rng(0).integers(0, 256, self.shape, np.uint8)
         fitted = self.read_preparation(Path())(shown)
         return [*fitted, noise, np.sort(noise, axis=0), np.zeros_like(noise)]
+
+
+def _shrunk(picture: np.ndarray, side: int) -> np.ndarray:
+    """To about that side, by the means of whole blocks."""
+    image = Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture)
+    return np.asarray(image.reduce(math.ceil(max(image.size) / side)), np.float32)

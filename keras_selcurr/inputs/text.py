@@ -1,7 +1,9 @@
 """Texts, which a body reads as token ids padded with −1."""
 
+import difflib
 import importlib.util
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,11 +18,12 @@ from keras_selcurr.data.examples import Examples, content_hash
 from keras_selcurr.data.listing import Listing
 from keras_selcurr.data.sources import unread
 from keras_selcurr.errors import InputError, listed
-from keras_selcurr.inputs.base import Answer, Input, Preparation, Signatures, Tensor
-from keras_selcurr.inputs.columns import in_order, table_column
+from keras_selcurr.inputs.base import Answer, Entry, Input, Preparation, Reading, Signatures, Tensor
+from keras_selcurr.inputs.columns import broken_row, column_parts, in_order, with_kept
 from keras_selcurr.names import spelling
 from keras_selcurr.progress import warn
 from keras_selcurr.runs.damage import CHECKSUMS, reading, seal
+from keras_selcurr.tables import Table
 
 if TYPE_CHECKING:
     import keras
@@ -28,6 +31,9 @@ if TYPE_CHECKING:
     from keras_selcurr.runs.folder import RunFolder
 
 _BATCH, _BATCH_TOKENS, _PREVIEW_CHARACTERS = 32, 1536, 240
+_COMPARED_CHARACTERS, _SAME_WORDS = 4000, 0.95
+# Chinese and Japanese have no spaces, so there each character counts.
+_WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W\u3040-\u30ff\u4e00-\u9fff]+")
 _TOKENIZER = "tokenizer.json"
 _ODD = (
     "Où est l'İstanbul Straße? It's 12.5%, isn't it…",
@@ -42,7 +48,7 @@ class TextInput(Input):
     tokenizer: Any = None
 
     name, dtype, hint = "text", "int32", "TEXTS.txt"
-    files, prepared_name = "a .txt with one text a line, or a CSV", "token_ids"
+    files, prepared_name = "a .txt with one text a line, or a table", "token_ids"
 
     def check_supported(self) -> None:
         if importlib.util.find_spec("tensorflow_text") is None:
@@ -52,7 +58,7 @@ class TextInput(Input):
             )
 
     def read(self, listing: Listing, skip_broken: bool = False) -> Examples:
-        texts = _checked(listing.content)
+        texts = list(_checked(listing.content))
         hashes = np.array([content_hash(text.encode()) for text in texts], np.uint64)
         return replace(unread(listing).holding(np.array(texts, object), hashes), look=_look)
 
@@ -62,13 +68,23 @@ class TextInput(Input):
     def preview(self, example: str) -> dict[str, str]:
         return {"text": example[:_PREVIEW_CHARACTERS] + "…" * (len(example) > _PREVIEW_CHARACTERS)}
 
-    def from_file(self, path: Path, settings: Data) -> list[tuple[str, Any]]:
-        if path.suffix.lower() in tables.SUFFIXES:
-            table, header = table_column(path, settings.text_column, self.name)
-            return [(text, text) for text in table.texts[header]]
-        if path.suffix.lower() != ".txt":
+    def are_alike(self, a: str, b: str) -> bool:
+        """Nineteen words in twenty are the same, whatever the case and the punctuation."""
+        x, y = (_WORD.findall(text[:_COMPARED_CHARACTERS].casefold()) for text in (a, b))
+        matcher = difflib.SequenceMatcher(None, x, y, autojunk=False)
+        ratios = matcher.real_quick_ratio, matcher.quick_ratio, matcher.ratio
+        return bool(x) and all(ratio() >= _SAME_WORDS for ratio in ratios)
+
+    def entries(self, path: Path, how: Reading) -> Iterator[Entry]:
+        if tables.is_table(path):
+            for table, header in column_parts(path, how.settings.text_column, self.name, how):
+                yield from _entries(table, table.texts[header], how)
+        elif path.suffix.lower() == ".txt":
+            for number, line in enumerate(tables.read_lines(path, how.settings.encoding), 1):
+                if line.strip():
+                    yield from _entries(Table(path, {}, {}, [number]), [line.rstrip("\r\n")], how)
+        else:
             raise InputError(f"This model reads texts, got {path}. Give {self.files}.")
-        return [(line.rstrip("\r\n"),) * 2 for line in tables.read_lines(path) if line.strip()]
 
     def from_python(self, inputs: Any, settings: Callable[[], Data]) -> Sequence[Any]:
         return in_order(inputs, self.name, lambda: settings().text_column)
@@ -181,21 +197,39 @@ def _look(text: str) -> bytes:
     return " ".join(spelling(text).casefold().split()).encode()
 
 
-def _checked(texts: Sequence[Any]) -> list[str]:
+def _entries(table: Table, texts: list[str], how: Reading) -> Iterator[Entry]:
+    items = (
+        broken_row(table, row, problem, how) if (problem := _too_long(text, "this")) else text
+        for row, text in enumerate(texts)
+    )
+    return with_kept(table, texts, items, how)
+
+
+def _too_long(text: str, which: str) -> str | None:
+    if len(text) <= limits.TEXT_CHARACTERS:
+        return None
+    return (
+        f"A text may have {limits.TEXT_CHARACTERS:,} characters, but {which} has {len(text):,}. "
+        "Shorten it: a model reads only its beginning."
+    )
+
+
+def _checked(texts: Sequence[Any]) -> Iterator[str]:
+    """All are checked before the first is given."""
+    empty = []
     for row, text in enumerate(texts):
         if not isinstance(text, str):
             raise InputError(
                 f"This model reads texts, so every input must be a str, but input {row} is "
                 f'{text!r:.40}. For a missing text, pass "".'
             )
-        if len(text) > limits.TEXT_CHARACTERS:
-            raise InputError(
-                f"A text may have {limits.TEXT_CHARACTERS:,} characters, but text {row + 1} has "
-                f"{len(text):,}. Shorten it: a model reads only its beginning."
-            )
-    if empty := [row + 1 for row, text in enumerate(texts) if not text.strip()]:
+        if problem := _too_long(text, f"text {row + 1}"):
+            raise InputError(problem)
+        if not text.strip():
+            empty.append(row + 1)
+    if empty:
         warn(
             f"{len(empty):,} of {len(texts):,} texts are empty (number {listed(empty, 5)}), so the "
             "model has nothing to read in them."
         )
-    return [str(text) for text in texts]
+    return map(str, texts)

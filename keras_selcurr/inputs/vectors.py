@@ -1,8 +1,9 @@
 """Rows of numbers, which the model itself standardises."""
 
+import functools
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,21 +14,24 @@ from keras_selcurr.config.resolved import ResolvedModel
 from keras_selcurr.config.schema import Config, Data
 from keras_selcurr.data.columns import not_a_number, reserved_columns
 from keras_selcurr.data.examples import Examples, content_hash
-from keras_selcurr.data.listing import Listing, row_names
+from keras_selcurr.data.listing import Broken, Listing, row_names
 from keras_selcurr.data.sources import unread
-from keras_selcurr.data.vectors import Vectors, array_vectors, table_vectors
+from keras_selcurr.data.vectors import Vectors, array_vectors, row_place, table_vectors
 from keras_selcurr.errors import InputError, listed
-from keras_selcurr.inputs.base import Answer, Input, Signatures, Tensor
+from keras_selcurr.inputs.base import Answer, Entry, Input, Reading, Signatures, Tensor
+from keras_selcurr.inputs.columns import kept_names, with_kept
 from keras_selcurr.names import plain
 from keras_selcurr.runs.facts import Features
-from keras_selcurr.tables.table import Layout, Table
+from keras_selcurr.tables.table import Layout
 
 _BATCH, _CHUNK_VALUES, _PREVIEWED, _PROBES = 512, 2**22, 8, 64
+_READ_VALUES = 2**18
+_SAME_FEATURE, _CONSTANT = 0.005, 4  # in standard deviations
 
 
 class VectorInput(Input):
     name, dtype, hint = "features", "float32", "ROWS.csv"
-    files, prepared_name = "a CSV or an .npy", name
+    files, prepared_name = "a table or an .npy", name
     needs_float32 = True  # a raw number may be large beside its spread
 
     @property
@@ -64,7 +68,7 @@ class VectorInput(Input):
     def preview(self, example: np.ndarray) -> dict[str, str]:
         """The features that lie furthest from their means."""
         known = self.known
-        unusual = np.abs(example - known.means) * self._scales()
+        unusual = np.abs(example - known.means) * self._rescaling
         shown = np.argsort(-unusual, kind="stable")[:_PREVIEWED]
         parts = (
             f"{known.names[i][:40] if known.names else f'feature {i}'} {example[i]:.4g}"
@@ -72,40 +76,80 @@ class VectorInput(Input):
         )
         return {"text": ", ".join(parts) + ", …" * (known.count > _PREVIEWED)}
 
-    def from_file(self, path: Path, settings: Data) -> list[tuple[str, Any]]:
-        if path.suffix.lower() in tables.SUFFIXES:
-            vectors = _all_numbers(tables.read_table(path, self._layout(settings)))
+    def are_alike(self, a: np.ndarray, b: np.ndarray) -> bool:
+        """Every feature agrees, as far as rounding goes."""
+        return bool(np.max(np.abs(a - b) * self._rescaling) < _SAME_FEATURE)
+
+    @property
+    def has_own_features(self) -> bool:
+        return True
+
+    def own_features(self, inputs: Any) -> np.ndarray:
+        """They are compared by their directions, and a constant makes their lengths count too."""
+        x = ((inputs[:] - self.known.means) * self._rescaling).astype(np.float32)
+        return np.column_stack([x, np.full(len(x), _CONSTANT, np.float32)])
+
+    def entries(self, path: Path, how: Reading) -> Iterator[Entry]:
+        if tables.is_table(path):
+            rows = self._table_rows(path, how)
         elif path.suffix.lower() == ".npy":
-            vectors = array_vectors(path, files.map_array(path))
+            rows = self._array_rows(path, how)
         else:
             raise InputError(f"This model reads vectors, got {path}. Give {self.files}.")
-        rows = self._matched(path, vectors)
-        return list(zip(row_names(len(rows)), rows, strict=True))
+        return (Entry(str(row), *entry[1:]) for row, entry in enumerate(rows))
+
+    def _table_rows(self, path: Path, how: Reading) -> Iterator[Entry]:
+        for table in tables.read_parts(path, self._layout(how)):
+            vectors = table_vectors(table, list(table.numbers), how.skip_broken)
+            items = _or_broken(self._matched(path, vectors), table.place)
+            yield from with_kept(table, [""] * len(table.lines), items, how)
+
+    def _array_rows(self, path: Path, how: Reading) -> Iterator[Entry]:
+        shape = files.map_array(path).shape
+        step = max(1, _READ_VALUES // max(1, math.prod(shape[1:])))
+        for first in range(0, max((*shape[:1], 1)), step):
+            # Mapped anew, so that the pages which have been read are given back.
+            array = files.map_array(path)
+            part = array[first : first + step] if array.ndim == 2 else array
+            vectors, place = (
+                array_vectors(path, part, first, how.skip_broken),
+                row_place(path, first),
+            )
+            yield from (Entry("", row) for row in _or_broken(self._matched(path, vectors), place))
 
     def from_python(self, inputs: Any, settings: Callable[[], Data]) -> Any:
         source = "The batch"
         if hasattr(inputs, "iloc") and inputs.ndim == 2:
-            table = tables.frame_table(source, inputs, self._layout(settings()))
-            return self._matched(source, _all_numbers(table))
+            table = tables.frame_table(source, inputs, self._layout(Reading(settings())))
+            return self._matched(source, table_vectors(table, list(table.numbers)))
         return self._matched(source, array_vectors(source, inputs))
 
-    def _layout(self, settings: Data) -> Layout:
+    def _layout(self, how: Reading) -> Layout:
         """Named features are found among any other columns."""
-        wanted, reserved = set(map(plain, self.known.names or ())), reserved_columns(settings)
-        if not wanted:
-            # A row of numbers is no header, unless it counts the columns, as pandas does.
-            counted = set(row_names(self.known.count))
-            return Layout(
-                f"names for its {self.known.count:,} columns",
-                lambda names: len(names - {""}) * (counted <= names or any(map(_is_word, names))),
-                lambda name, _: name not in reserved,
-                advice=not_a_number,
-            )
-        return Layout(
-            f"the columns {listed(self.known.names or ())}",
-            lambda names: len(wanted & names),
-            lambda name, _: name in wanted,
+        wanted, reserved = set(map(plain, self.known.names or ())), reserved_columns(how.settings)
+        count, kept = self.known.count, kept_names(how)
+        layout = functools.partial(
+            Layout,
             advice=not_a_number,
+            encoding=how.settings.encoding,
+            kept=kept,
+            lenient=how.skip_broken,
+        )
+        if wanted:
+            return layout(
+                f"the columns {listed(self.known.names or ())}",
+                lambda names: len(wanted & names),
+                lambda name, _: name in wanted,
+            )
+        # A row of numbers is no header, unless it counts the columns, as pandas does.
+        counted = set(row_names(count))
+        return layout(
+            f"names for its {count:,} columns",
+            lambda names: len(names - {""}) * (counted <= names or any(map(_is_word, names))),
+            # A kept column is a feature only if the model would otherwise lack some.
+            lambda name, names: (
+                name not in reserved and (name not in kept or len(names - reserved) <= count)
+            ),
         )
 
     def _matched(self, source: object, given: Vectors) -> np.ndarray:
@@ -141,16 +185,17 @@ class VectorInput(Input):
 
         # Keras's Normalization would floor a small deviation at 1e-7.
         centred = layers.Rescaling(1.0, [-mean for mean in self.known.means])(x)
-        return own_features(body, layers.Rescaling(self._scales().tolist())(centred), settings.l2)
+        return own_features(body, layers.Rescaling(self._rescaling.tolist())(centred), settings.l2)
 
     def statistics(self, prepared: Tensor, xp: Any) -> Tensor:
         """How far a row lies from the mean, and whether it is blank: one number throughout."""
-        x = (prepared - np.array(self.known.means, "float32")) * self._scales().astype("float32")
+        x = (prepared - np.array(self.known.means, "float32")) * self._rescaling.astype("float32")
         is_blank = xp.max(prepared, axis=-1) == xp.min(prepared, axis=-1)
         length = xp.log1p(xp.mean(xp.abs(x), axis=-1))
         return xp.stack([length, xp.array(is_blank, "float32")], axis=-1)
 
-    def _scales(self) -> np.ndarray:
+    @functools.cached_property
+    def _rescaling(self) -> np.ndarray:
         """0 for a column that never varied, as the model has learnt nothing about it."""
         deviations = np.array(self.known.deviations)
         varies = deviations > np.finfo(np.float32).tiny
@@ -189,8 +234,9 @@ class VectorInput(Input):
         return (self.known.means + noise * spreads).astype(np.float32)
 
 
-def _all_numbers(table: Table) -> Vectors:
-    return table_vectors(table, list(table.numbers))
+def _or_broken(rows: np.ndarray, place: Callable[[int], str]) -> Iterator[Any]:
+    for row, is_whole in enumerate(np.isfinite(rows).all(axis=1)):
+        yield rows[row] if is_whole else Broken(f"{place(row)}: a feature is no finite number")
 
 
 def _is_word(name: str) -> bool:

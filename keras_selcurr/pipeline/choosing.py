@@ -128,6 +128,13 @@ def _for_images(config: Config, listing: Listing, trained: bool) -> Settings:
     return {"body": body, "model.min_side": _REDUCED_SIDE if is_many else DINOV2_SIDE}
 
 
+def suits_pretrained(config: Config, listing: Listing) -> bool:
+    """Whether texts or pictures are better known by a pretrained body than as they are."""
+    return (
+        listing.kind == "text" or config.effort == "best" or _suits_dinov2(listing.content.shapes())
+    )
+
+
 def _suits_dinov2(shapes: list[tuple[int, int, int]]) -> bool:
     is_grey = all(shape[2] == 1 for shape in shapes)
     side = np.median([max(shape[:2]) for shape in shapes])

@@ -36,13 +36,18 @@ def with_gate(
     if not (share := job.config.gate.share):
         return model, None
     classes = len(network.classes)
-    rows = out_of_fold.rows["training_rows"] if out_of_fold else _sample(train.labels, classes)
+    if out_of_fold:  # extra examples are ordinary too, but say nothing of how often
+        judged = out_of_fold.rows["training_rows"]
+        rows = np.append(judged, np.setdiff1d(np.arange(job.facts.sampled, len(train)), judged))
+    else:
+        rows = _sample(train.labels, classes)
     inputs, labels = train.take(rows).inputs, train.labels[rows]
     known = network.features(inputs, "Fitting the gate") if features is None else features[rows]
     distance, statistics = Distance.fit(known, labels), network.statistics(inputs)
     if out_of_fold:
-        held_out, ranked = Outputs(out_of_fold.logits, statistics=statistics), out_of_fold
-        distances = Distance.out_of_fold(known, labels, job.data.related[rows])
+        own = None if statistics is None else statistics[: len(judged)]
+        held_out, ranked = Outputs(out_of_fold.logits, statistics=own), out_of_fold
+        distances = Distance.out_of_fold(known, labels, job.data.related[rows])[: len(judged)]
     else:
         tune, truth = joined(validation, roles["tune"]), job.splits.validation.labels[roles["tune"]]
         ranked = model.predictions([tune], truth).with_rows(tune=np.ones(len(truth), bool))

@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from keras_selcurr.config import recipes
+from keras_selcurr.config.load import IN_MEMORY
 from keras_selcurr.config.schema import Config, Data
 from keras_selcurr.data.examples import Examples, Splits
+from keras_selcurr.data.extra import list_extra, with_extra
 from keras_selcurr.data.job import Dataset, Job
 from keras_selcurr.data.listing import Listing
 from keras_selcurr.data.sources import list_matching, list_source, unread
@@ -33,11 +35,15 @@ Datasets = dict[Hashable, Dataset]
 
 @dataclass(frozen=True)
 class Sources:
-    """Data in memory, in place of the config's. Without `tested`, no test split is cut."""
+    """Data in memory, in place of the config's. Without `tested`, no test split is cut.
+
+    `extra_data` has one item for each of the config's extra sources that is in memory.
+    """
 
     data: Any = None
     test_data: Any = None
     tested: bool = True
+    extra_data: tuple[Any, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -59,8 +65,12 @@ def prepare(
     given, loaded = sources or Sources(), {} if loaded is None else loaded
 
     @functools.cache
-    def listing(settings: Data = config.data) -> Listing:
-        return _spelt_as(list_source(_own_source(given, settings), settings), begun)
+    def listings(settings: Data = config.data) -> tuple[Listing, list[Listing]]:
+        own = _spelt_as(list_source(_own_source(given, settings), settings), begun)
+        return list_extra(_extra_sources(given, settings), settings, own)
+
+    def listing() -> Listing:
+        return listings()[0]
 
     if is_open(config):
         config = chosen(config, listing())
@@ -79,7 +89,7 @@ def prepare(
     if key not in loaded:
         if len(loaded) >= _MOST_LOADED:
             loaded.clear()
-        loaded[key] = _load(config, listing(), given, begun)
+        loaded[key] = _load(config, *listings(), given, begun)
     data = loaded[key]
     certifying = data.validation_rows["certify"].sum() if config.max_risk else 0
     return _checked(config, data, certifying, begun)
@@ -112,7 +122,9 @@ def _tune_share(config: Config) -> float:
     return 0 if config.objective.traits.is_solved else TUNE_SHARE
 
 
-def _load(config: Config, listing: Listing, sources: Sources, begun: Begun | None) -> Dataset:
+def _load(
+    config: Config, listing: Listing, extras: list[Listing], sources: Sources, begun: Begun | None
+) -> Dataset:
     settings, seed, tune_share = config.data, config.data.split_seed, _tune_share(config)
     reader = input_of(Facts(kind=listing.kind, classes=listing.classes))
     reader.check_supported()
@@ -125,14 +137,24 @@ def _load(config: Config, listing: Listing, sources: Sources, begun: Begun | Non
         return split(examples, listing.classes, settings, test, sources.tested)
 
     if reader.is_slow_to_read and not settings.skip_broken:  # a rehearsal
-        for source in filter(None, (listing, other)):
+        for source in filter(None, (listing, other, *extras)):
             reader.check_present(source)
         splits = splits_by(unread)
         certifying = divide(splits.validation.groups, seed, tune_share)["certify"].sum()
-        _checked(config, Dataset(reader.facts, splits, seed), certifying, begun)
-    splits = splits_by(lambda source: reader.read(source, settings.skip_broken))
+        if not extras:  # they may bring what the splits lack
+            _checked(config, Dataset(reader.facts, splits, seed), certifying, begun)
+    read = functools.partial(reader.read, skip_broken=settings.skip_broken)
+    splits, extra = splits_by(read), None
     checks.warn_of_splits(splits, listing.classes)
-    return dataset(reader.standardised(splits.train, body).facts, splits, seed, tune_share)
+    if extras:
+        splits, extra = with_extra(splits, list(map(read, extras)), listing.classes)
+    facts = reader.standardised(splits.train, body).facts.model_copy(update={"extra": extra})
+    return dataset(facts, splits, seed, tune_share)
+
+
+def _extra_sources(sources: Sources, settings: Data) -> list[Any]:
+    in_memory = iter(sources.extra_data)
+    return [next(in_memory, s) if s == IN_MEMORY else s for s in settings.extra_sources]
 
 
 def _own_source(sources: Sources, settings: Data) -> Any:

@@ -19,6 +19,29 @@ MEASURES = {
     "training_seconds": ("Training seconds, any reference model included", 1, 0),
 }
 _PAIRED = ("selective_risk", "aurc", "accuracy", "ece_unscaled")
+_NOUNS = {
+    "coverage": "coverage",
+    "selective_risk": "error among accepted",
+    "aurc": "AURC",
+    "accuracy": "accuracy",
+}
+# By whether the goal is a certified risk.
+_VERDICTS = {
+    True: {
+        "better": "accepts more than {}, and the gain is beyond chance",
+        "worse": "accepts less than {}, and the loss is beyond chance",
+        "unclear": "accepts about as much as {}: the difference is within chance",
+    },
+    False: {
+        "better": "errs less than {}, and the gain is beyond chance",
+        "worse": "errs more than {}, and the loss is beyond chance",
+        "unclear": "errs about as often as {}: the difference is within chance",
+    },
+}
+_TWO_MODELS = (
+    "These intervals are about the trained models with their thresholds. To judge a method, "
+    "compare several seeds of it."
+)
 
 
 def tables(comparison: dict[str, Any]) -> list[tuple[str, Table]]:
@@ -71,8 +94,41 @@ def _difference(difference: dict[str, Any] | None, name: str) -> str | None:
     return f"{mean} [{', '.join(ends)}]" if ends else mean
 
 
+def verdict(row: dict[str, Any]) -> str | None:
+    """By what the goal leaves open: the coverage at a certified risk, and otherwise the error."""
+    name = "coverage" if row["target_coverage"] is None else "selective_risk"
+    sources = (row["differences"].get(name), (row["on_examples"] or {}).get(name))
+    interval = next((each["interval"] for each in sources if each and each["interval"]), None)
+    if interval is None:
+        return None
+    if interval[0] <= 0 <= interval[1]:
+        return "unclear"
+    return "better" if (interval[0] > 0) == (name == "coverage") else "worse"
+
+
+def verdicts(comparison: dict[str, Any]) -> list[str]:
+    """A paragraph for each run that stands alone against the baseline's."""
+    paragraphs = []
+    for row in (row for row in comparison["rows"] if row["on_examples"]):
+        changes = (
+            f"{_NOUNS[name]} {_difference(difference, name)}"
+            for name, difference in row["on_examples"].items()
+        )
+        goal = row["goal"] if row["target_coverage"] is None else f"coverage {row['goal']}"
+        finding = _VERDICTS[row["target_coverage"] is None][row["verdict"] or "unclear"]
+        paragraphs.append(
+            f"At {goal}, {row['arm']} {finding.format(comparison['baseline'])}. On the same "
+            f"examples, in points, with 95% intervals: {'; '.join(changes)}."
+        )
+    return paragraphs + [_TWO_MODELS] * bool(paragraphs)
+
+
 def comparison_text(comparison: dict[str, Any]) -> str:
     parts = [f"{heading}\n{text.table(grid)}" for heading, grid in tables(comparison)]
     return "\n\n".join(
-        [f"On {comparison['split']} data; mean ± standard deviation over seeds.", *parts]
+        [
+            f"On {comparison['split']} data; mean ± standard deviation over seeds.",
+            *parts,
+            *verdicts(comparison),
+        ]
     )

@@ -37,3 +37,24 @@ def collect_gallery(
                 for row in ranked[:SHOWN]
             ]
     return gallery
+
+
+def doubtful_labels(
+    preview: Callable[[Any], dict[str, str]],
+    train: Examples,
+    classes: list[str],
+    rows: np.ndarray,
+    doubt: np.ndarray,
+    suggested: np.ndarray,
+) -> list[dict[str, str]]:
+    """The first of the `rows` by the audit's ranking, as long as another class is likelier."""
+    return [
+        {
+            "name": train.names[rows[place]],
+            "label": classes[train.labels[rows[place]]],
+            "suggested": classes[suggested[place]],
+            **preview(train.inputs[rows[place]]),
+        }
+        for place in np.argsort(-doubt, kind="stable")[:SHOWN]
+        if doubt[place] > 0.5
+    ]

@@ -5,7 +5,7 @@ from typing import Any
 import jinja2
 
 from keras_selcurr.report import plots, text
-from keras_selcurr.report.comparison import tables
+from keras_selcurr.report.comparison import tables, verdicts
 from keras_selcurr.report.view import View
 
 _TEMPLATES = jinja2.Environment(
@@ -18,7 +18,8 @@ _TEMPLATES = jinja2.Environment(
 
 
 def render(template: str, **values: Any) -> str:
-    return _TEMPLATES.get_template(template).render(text=text, plots=plots, tables=tables, **values)
+    helpers = {"text": text, "plots": plots, "tables": tables, "verdicts": verdicts}
+    return _TEMPLATES.get_template(template).render(**helpers, **values)
 
 
 def run_page(view: View) -> str:

@@ -129,7 +129,15 @@ def summary(about: Figures, figures: Figures | None, worst: str | None, noun: st
         lines.append(weak_spot(figures, worst))
     if about["certificate"]:
         lines += promises(about)
-    return [*lines, cut(about)]
+    return [*lines, *filter(None, [unmeasured(about)]), cut(about)]
+
+
+def unmeasured(about: Figures) -> str | None:
+    new = about.get("data", {}).get("extra", {}).get("new_classes")
+    return new and (
+        f"Only the extra data has {listed(new, 20)}, so the run's own figures and certificate say "
+        f"nothing about inputs of {'those classes' if new[1:] else 'that class'}."
+    )
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
@@ -186,6 +194,8 @@ def confusion_rows(figures: Figures) -> list[list[str]]:
 
 def describe_plan(config: Resolved, facts: Facts, inputs: str, devices: Sequence[str]) -> str:
     sizes = ", ".join(f"{count:,} {split}" for split, count in facts.examples.items())
+    if facts.extra:
+        sizes = sizes.replace(" train", f" train ({facts.extra.examples:,} of them extra)")
     changes = [name for name, value in config.augmentation if value]
     steps = config.steps(facts.examples["train"])
     length = f"{steps:,} steps" if steps == config.training.max_steps else f"{config.epochs} epochs"

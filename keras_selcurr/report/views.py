@@ -71,5 +71,7 @@ def run_view(
     gallery = run.gallery()
     previews = gallery.get("mistakes") if previews is None else previews
     view = predictions_view(run.home.resolve().name, about, predictions, figures, previews)
-    galleries = {end: gallery.get(end, []) for end in ("easiest", "hardest")} | view.galleries
+    galleries = {
+        end: gallery.get(end, []) for end in ("easiest", "hardest", "doubtful")
+    } | view.galleries
     return dataclasses.replace(view, galleries=galleries, history=run.history())

@@ -13,6 +13,7 @@ from keras_selcurr.errors import InputError, listed
 from keras_selcurr.progress import say, warn
 from keras_selcurr.selection.monitoring import Stream
 from keras_selcurr.selection.ranking import ALL_BUT_FOREIGN
+from keras_selcurr.tables.table import unit
 
 _LAYOUT = tables.Layout(
     "label and accept, as predict writes them",
@@ -59,16 +60,16 @@ def read_answers(source: Any, classes: list[str], version: int | None = None) ->
     truth = _truth(table, classes)
     columns = np.array(classes, object)[places], accepted, foreign, truth != _EMPTY
     stream = Stream(*(column[kept] for column in (*columns, truth != places)))
-    unit = "line" if isinstance(table.source, Path) else "row"
-    return AnswersFile(stream, places[kept], confidence[kept], np.array(table.lines)[kept], unit)
+    lines = np.array(table.lines)[kept]
+    return AnswersFile(stream, places[kept], confidence[kept], lines, unit(table.source))
 
 
 def _table(source: Any) -> tables.Table:
     if hasattr(source, "iloc") and source.ndim == 2:
         return tables.frame_table("The answers", source, _LAYOUT)
-    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in tables.SUFFIXES:
+    if isinstance(source, str | os.PathLike) and tables.is_table(source):
         return tables.read_table(Path(source), _LAYOUT)
-    raise InputError(f"The answers must be a .csv, a .tsv or a data frame, got {source!s:.80}.")
+    raise InputError(f"The answers must be a data frame or a {tables.FORMS}, got {source!s:.80}.")
 
 
 def _of_version(table: tables.Table, version: int | None) -> np.ndarray:

@@ -36,6 +36,7 @@ def read_difficulty(path: Path, names: Sequence[str], labels: Sequence[str]) -> 
         "example and difficulty",
         lambda header: {"example", "difficulty"} <= header,
         lambda name, _: name in numeric,
+        encoding=None,  # it is ours, whatever the data's encoding
     )
     table = tables.read_table(path, layout)
     columns = {name: table.numbers[header] for name in numeric if (header := table.header(name))}

@@ -20,6 +20,15 @@ class Features(BaseModel):
     deviations: list[float] = []
 
 
+class Extra(BaseModel):
+    """So many `examples` at the end of the training split only train, and brought `new_classes`."""
+
+    model_config = ConfigDict(frozen=True)
+
+    examples: int
+    new_classes: list[str] = []
+
+
 class Facts(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -32,7 +41,13 @@ class Facts(BaseModel):
     examples: dict[str, int] = {}
     fingerprints: dict[str, str] = {}
     features: Features | None = None
+    extra: Extra | None = None
+
+    @property
+    def sampled(self) -> int:
+        """How many training examples are from the same source as validation: the first ones."""
+        return self.examples["train"] - (self.extra.examples if self.extra else 0)
 
     def stored(self) -> dict[str, Any]:
         """Stored stages are found by this, so it has no key that does not apply."""
-        return self.model_dump(exclude=None if self.features else {"features"})
+        return self.model_dump(exclude={k for k in ("features", "extra") if not getattr(self, k)})

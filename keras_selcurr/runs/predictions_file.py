@@ -25,8 +25,8 @@ def write_predictions(path: Path, predictions: Predictions) -> None:
 
 def read_predictions(path: Path) -> Predictions:
     suffix = path.suffix.lower()
-    if suffix not in (".npz", *tables.SUFFIXES):
-        raise InputError(f"A predictions file must be an .npz, .csv or .tsv, got {path}.")
+    if suffix != ".npz" and not tables.is_table(path):
+        raise InputError(f"A predictions file must be an .npz, {tables.FORMS}, got {path}.")
     arrays = files.read_arrays(path) if suffix == ".npz" else _read_table(path)
     return checked_predictions(path, arrays)
 

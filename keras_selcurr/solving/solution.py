@@ -11,12 +11,13 @@ from keras_selcurr.arrays import group_folds, rank_in_class
 from keras_selcurr.config.resolved import ResolvedObjective
 from keras_selcurr.errors import InputError
 from keras_selcurr.progress import Progress, warn
+from keras_selcurr.selection.doubt import doubts
 from keras_selcurr.solving import ridge, search
 from keras_selcurr.solving.ridge import FOLDS, Problem, Ridge, chunks, unit
 from keras_selcurr.solving.selection_head import signals
 
 # Raise this when a solution would come out otherwise, so that no stale one is read.
-VERSION = 1
+VERSION = 2
 # Out-of-fold logits are kept for a sample, as they can be larger than the features.
 _MOST_KEPT, _MOST_KEPT_VALUES = 50_000, 2**23
 _AUXILIARY_EXAMPLES = 2000
@@ -26,8 +27,9 @@ _AUXILIARY_EXAMPLES = 2000
 class Solution:
     """The logits are `exp(gamma * (cosines with the centres - 1)) @ coefficients`.
 
-    Out of fold, every example has its `signals` for g, whether it was `right`, and its label's
-    probability, `confidence`. The `kept` examples also have their `logits`.
+    Out of fold, every example has its `signals` for g, whether it was `right`, its label's
+    probability, `confidence`, that label's `doubt`, and one of the `answers`. The
+    `kept` examples also have their `logits`.
     """
 
     centres: np.ndarray
@@ -43,6 +45,8 @@ class Solution:
     signals: np.ndarray
     right: np.ndarray
     confidence: np.ndarray
+    doubt: np.ndarray
+    answers: np.ndarray
     kept: np.ndarray
     logits: np.ndarray
     seconds: float
@@ -144,16 +148,16 @@ def _fit(
 
 def _every_example(
     problem: Problem, fit: Ridge, scale: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     parts = []
     for rows in chunks(np.arange(len(problem))):
         (scores, nearest), labels = fit.held_out(rows), problem.labels[rows]
         logits, answers = scores * scale, scores.argmax(axis=1)
         given = _signals(logits, nearest, np.arange(problem.classes) == answers[:, None])
         confidence = softmax(logits.astype(float), axis=1)[np.arange(len(rows)), labels]
-        parts.append((given, answers == labels, confidence))
-    given, right, confidence = map(np.concatenate, zip(*parts, strict=True))
-    return given, right, confidence
+        parts.append((given, answers == labels, confidence, doubts(logits, labels), answers))
+    given, right, confidence, doubt, answers = map(np.concatenate, zip(*parts, strict=True))
+    return given, right, confidence, doubt, answers
 
 
 def _signals(logits: np.ndarray, cosines: np.ndarray, answered: np.ndarray) -> np.ndarray:

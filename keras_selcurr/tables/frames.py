@@ -4,19 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from keras_selcurr.errors import InputError, listed
-from keras_selcurr.names import plain, spelling
+from keras_selcurr.errors import InputError
+from keras_selcurr.names import spelling
 from keras_selcurr.tables.numbers import typed_numbers
 from keras_selcurr.tables.table import Layout, Table
 
 
 def frame_table(source: str, frame: Any, layout: Layout) -> Table:
     """Rows are taken by position, whatever the index."""
-    header = [str(name).strip() for name in frame.columns]
-    if not layout.is_header(set(map(plain, header))):
-        raise InputError(
-            f"{source} needs {layout.needs}, but has {listed(header, 20) or 'no columns'}."
-        )
+    header = layout.checked_header(source, frame.columns)
     if not len(frame):
         raise InputError(f"{source} has no rows.")
     worded, numeric = layout.columns(source, header)

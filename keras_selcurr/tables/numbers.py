@@ -51,6 +51,8 @@ def typed_numbers(
         try:
             value = float(_WORDS.get(cell.lower(), digits.replace(",", ".")))
         except ValueError:
+            if layout.lenient:
+                return np.nan
             problem = f"{name} must be a number, got {cell[:40]!r}. {layout.advice(name, cell)}"
             raise InputError(f"{place(source, line)}: {problem}".strip()) from None
         return value / 100 if cell.endswith("%") else value

@@ -5,6 +5,7 @@ which each line is a whole row, and in which quotes stand only around a whole ce
 """
 
 import contextlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +16,25 @@ from keras_selcurr.tables.table import Table
 
 def regular_table(
     path: Path,
+    opened: Callable[[], Any],
     skipped: int,
+    above: int,
     separator: str,
     header: list[str],
     worded: list[int],
     numeric: list[int],
 ) -> Table | None:
-    """The rows below the `skipped` lines, or None if any of them needs more care."""
+    """The rows below the stream's `skipped` lines, or None if any of them needs more care.
+
+    The file has so many lines `above` them.
+    """
     import pyarrow as pa
     from pyarrow import csv
 
     keys = list(map(str, range(len(header))))
     types = dict.fromkeys(keys, pa.string()) | {keys[i]: pa.float64() for i in numeric}
     for mark in ".," if separator == ";" else ".":
-        with contextlib.suppress(pa.ArrowInvalid), path.open("rb") as stream:
+        with contextlib.suppress(pa.ArrowInvalid), opened() as stream:
             read = csv.read_csv(
                 stream,
                 csv.ReadOptions(skip_rows=skipped, column_names=keys),
@@ -53,7 +59,7 @@ def regular_table(
         path,
         {header[i]: texts[i][kept].tolist() for i in worded},
         {header[i]: column if kept.all() else column[kept] for i, column in numbers.items()},
-        skipped + 1 + np.flatnonzero(kept),
+        above + 1 + np.flatnonzero(kept),
     )
 
 

@@ -4,7 +4,6 @@ import csv
 import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TextIO
 
 from keras_selcurr import limits
 from keras_selcurr.errors import InputError, listed
@@ -14,29 +13,9 @@ from keras_selcurr.tables.table import Layout
 
 Row = tuple[int, list[str]]  # its line in the file, and its cells
 
+TITLE_LINES = 30
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
-
-
-def read_lines(path: Path) -> Iterator[str]:
-    """The lines of a UTF-8 file with their endings, refusing one that would fill the memory."""
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as stream:
-            yield from _bounded_lines(path, stream)
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
-
-
-def _bounded_lines(path: Path, stream: TextIO) -> Iterator[str]:
-    while line := stream.readline(limits.LINE_CHARACTERS):
-        if len(line) == limits.LINE_CHARACTERS:
-            raise InputError(
-                f"A line may have {limits.LINE_CHARACTERS:,} characters, but {path} has a longer "
-                "one. Put one example on each line."
-            )
-        yield line.removeprefix("\ufeff")  # files that were joined keep their marks
 
 
 def find_header(path: Path, top: list[str], layout: Layout) -> tuple[int, str, list[str]]:
@@ -60,16 +39,32 @@ def find_header(path: Path, top: list[str], layout: Layout) -> tuple[int, str, l
 def read_rows(
     path: Path, lines: Iterable[str], separator: str, header: list[str], first_line: int
 ) -> Iterator[Row]:
-    """Rows as wide as the header, without empty ones and without the header's repeats."""
+    """As `under_header`, and without empty rows."""
+    width = len(header)
+
+    def checked(line: int, row: list[str]) -> Row:
+        if len(row) > width and "".join(row[width:]).strip():
+            raise InputError(
+                f"{path}, line {line}: {len(row)} cells stand under {width} headers. "
+                f"Put double quotes around a cell that contains {separator!r}."
+            )
+        return line, row
+
+    records = _records(path, lines, separator, width, first_line)
+    return under_header(path, itertools.starmap(checked, records), header)
+
+
+def is_filled(cells: list[str]) -> bool:
+    """In a table of one column, an empty cell is an empty text."""
+    return len(cells) == 1 or bool("".join(cells).strip())
+
+
+def under_header(path: Path, rows: Iterable[Row], header: list[str]) -> Iterator[Row]:
+    """Rows as wide as the header, without its repeats."""
     width, names = len(header), [plain(name) for name in header]
     beginnings = {form.lower() for form in (*header, *names)}
-    for line, row in _records(path, lines, separator, width, first_line):
+    for line, row in rows:
         if len(row) != width:
-            if "".join(row[width:]).strip():
-                raise InputError(
-                    f"{path}, line {line}: {len(row)} cells stand under {width} headers. "
-                    f"Put double quotes around a cell that contains {separator!r}."
-                )
             row = (row + [""] * width)[:width]
         # In a table of one column, a row that says "text" is a text.
         if width > 1 and row[0].strip().lower() in beginnings:
@@ -89,6 +84,7 @@ def _records(
 ) -> Iterator[Row]:
     """Many writers of tab-separated files quote nothing, so a quote there may be plain text."""
     read: list[str] = []
+    is_named_tsv = path.name.lower().endswith((".tsv", ".tsv.gz"))
 
     def noted() -> Iterator[str]:
         for text in lines:
@@ -101,7 +97,7 @@ def _records(
         try:
             row = next(reader, None)
         except csv.Error as error:
-            is_tsv = separator == "\t" or (width == 1 and path.suffix.lower() == ".tsv")
+            is_tsv = separator == "\t" or (width == 1 and is_named_tsv)
             if not (is_tsv and _are_rows(read, separator, width)):
                 raise InputError(
                     f"{path}, line {line}: {error}. A cell that begins with a double quote must "
@@ -112,7 +108,7 @@ def _records(
             if row is None:
                 break
             # Two lines with a comma each are as often an ordinary text as two rows.
-            least = 2 if separator == "\t" or path.suffix.lower() == ".tsv" else 3
+            least = 2 if separator == "\t" or is_named_tsv else 3
             swallows = len(read) >= least and _are_rows(read, separator, width)
             if swallows and (width > 1 or least == 2):
                 doubtful.append(line)

@@ -2,7 +2,7 @@
 
 import collections
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
@@ -12,6 +12,7 @@ import numpy as np
 from keras_selcurr import names
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.names import plain
+from keras_selcurr.tables.lines import UTF8
 
 # What pandas calls a column with no header, such as the index that it saved.
 _UNNAMED = re.compile(r"Unnamed: \d+")
@@ -24,6 +25,8 @@ class Layout:
     Of the first lines, the one that `is_header` rates highest, and above 0, is the header; `needs`
     describes it. `is_numeric` takes a name and the whole header. Columns that begin with one of
     `class_prefixes` are numeric too. `advice` takes a column and a cell in it that is no number.
+    The `kept` columns are given as text even if they are numeric too. `encoding` is as for
+    `read_lines`. If `lenient`, a cell that is no number counts as empty.
     """
 
     needs: str
@@ -31,6 +34,16 @@ class Layout:
     is_numeric: Callable[[str, set[str]], bool] = lambda *_: False
     class_prefixes: tuple[str, ...] = ()
     advice: Callable[[str, str], str] = lambda *_: ""
+    encoding: str | None = UTF8
+    kept: frozenset[str] = frozenset()
+    lenient: bool = False
+
+    def checked_header(self, source: object, columns: Iterable[object]) -> list[str]:
+        header = [str(name).strip() for name in columns]
+        if self.is_header(set(map(plain, header))) <= 0:
+            present = listed((name[:40] for name in header if name), 20) or "no columns"
+            raise InputError(f"{source} needs {self.needs}, but has {present}.")
+        return header
 
     def columns(self, source: object, header: list[str]) -> tuple[list[int], list[int]]:
         """The places of the text columns and of the numeric ones. Unnamed ones are left out."""
@@ -45,7 +58,7 @@ class Layout:
             for i, name in named.items()
             if name.startswith(self.class_prefixes) or self.is_numeric(name, present)
         }
-        return [i for i in named if i not in numeric], sorted(numeric)
+        return [i for i in named if i not in numeric or named[i] in self.kept], sorted(numeric)
 
 
 @dataclass(frozen=True)
@@ -60,6 +73,18 @@ class Table:
     numbers: dict[str, np.ndarray]
     lines: Sequence[int] | np.ndarray
 
+    @classmethod
+    def joined(cls, parts: list["Table"]) -> "Table":
+        if len(parts) == 1:
+            return parts[0]
+        first = parts[0]
+        return cls(
+            first.source,
+            {name: [cell for part in parts for cell in part.texts[name]] for name in first.texts},
+            {name: np.concatenate([p.numbers[name] for p in parts]) for name in first.numbers},
+            np.concatenate([part.lines for part in parts]),
+        )
+
     @property
     def folder(self) -> Path:
         """Where the table's relative paths begin."""
@@ -67,7 +92,7 @@ class Table:
 
     def header(self, name: str) -> str | None:
         """The header that is `name` in any spelling."""
-        found = [h for h in (*self.texts, *self.numbers) if plain(h) == plain(name)]
+        found = [h for h in self.texts | self.numbers if plain(h) == plain(name)]
         if len(found) > 1:
             raise InputError(f"{self.source} has the columns {listed(found)}. Keep one of them.")
         return found[0] if found else None
@@ -107,4 +132,9 @@ class Table:
 
 
 def place(source: Path | str, line: int) -> str:
-    return f"{source}, {'line' if isinstance(source, Path) else 'row'} {line}"
+    return f"{source}, {unit(source)} {line}"
+
+
+def unit(source: Path | str) -> str:
+    has_lines = isinstance(source, Path) and source.suffix.lower() not in (".xlsx", ".parquet")
+    return "line" if has_lines else "row"

@@ -1,9 +1,10 @@
 """CSV in which a user's text stays text."""
 
 import csv
+import itertools
 import re
 import types
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
@@ -11,12 +12,14 @@ _PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 def to_csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
     """CSV text in which no string can become a formula. `unescape` restores a cell."""
-    lines: list[str] = []
+    return "".join(csv_lines(itertools.chain([header], rows)))
+
+
+def csv_lines(rows: Iterable[Iterable[object]]) -> Iterator[str]:
+    """As `to_csv`, a row at a time."""
     # The writer quotes a cell with a lone CR only if its own lines end in CRLF, as here.
-    writer = csv.writer(types.SimpleNamespace(write=lines.append))
-    writer.writerow(header)
-    writer.writerows([_escape(c) if isinstance(c, str) else c for c in row] for row in rows)
-    return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
+    writer = csv.writer(types.SimpleNamespace(write=lambda line: line[:-2] + "\n"))
+    return (writer.writerow([_escape(c) if isinstance(c, str) else c for c in r]) for r in rows)
 
 
 def _escape(cell: str) -> str:

@@ -112,9 +112,10 @@ def _figures(g: np.ndarray, right: np.ndarray) -> dict[str, float]:
 
 
 def _out_of_fold(job: Job, network: Network, solution: Solution, g: np.ndarray) -> Predictions:
-    """Of the examples themselves, and not of their copies. All of them may tune."""
+    """Not of augmented copies, nor of extra examples, which are biased. All of them may tune."""
     train = job.splits.train
-    own = solution.kept < len(train)
+    own = solution.kept < job.facts.sampled
+    own = own if own.any() else solution.kept < len(train)
     rows = solution.kept[own]
     outputs = Outputs(solution.logits[own], g[rows], select=lambda known: known)
     model = SelectiveModel(network).tuned(outputs, train.labels[rows], scale=False)

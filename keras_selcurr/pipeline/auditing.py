@@ -1,0 +1,176 @@
+"""Wrong labels, duplicates and outliers among all examples of a source."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from keras_selcurr import limits
+from keras_selcurr.arrays import linked, sharing
+from keras_selcurr.config import bodies, recipes
+from keras_selcurr.config.presets import METHODS
+from keras_selcurr.config.resolved import Resolved
+from keras_selcurr.config.schema import Config
+from keras_selcurr.data.examples import Examples
+from keras_selcurr.data.job import Job
+from keras_selcurr.data.listing import Listing
+from keras_selcurr.data.sources import list_beside, list_source
+from keras_selcurr.environment import start_tensorflow
+from keras_selcurr.errors import InputError
+from keras_selcurr.inputs import input_of
+from keras_selcurr.inputs.base import Input
+from keras_selcurr.pipeline.choosing import chosen, suits_pretrained
+from keras_selcurr.progress import Progress, say
+from keras_selcurr.report.findings import Findings
+from keras_selcurr.runs.facts import Facts
+from keras_selcurr.selection.doubt import WRONG, doubts
+from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.solving.neighbours import nearest
+from keras_selcurr.solving.ridge import Problem
+from keras_selcurr.solving.solution import Solution, solve
+
+_NEIGHBOURS, _CANDIDATES = 5, 3
+# In interquartile ranges above the upper quartile of the distances to the neighbours.
+_FAR = 2.5
+# These are listed among the doubtful labels, even where their own label is plain.
+_LEAST_DOUBT = {"conflicting-duplicate": 0.5, "outlier": 0.25}
+_ACROSS_SPLITS = 0.25
+# For a run's report, which must not keep anyone waiting.
+_MOST_IN_PASSING = 4000
+_SOLVED = METHODS["solved"] | {"method": "solved"}
+
+
+def audit(config: Config, data: Any, test_data: Any = None) -> Findings:
+    listings = _listings(config, data, test_data)
+    own, classes = listings[0], listings[-1].classes
+    is_raw = own.kind == "vector" or not (config.body or suits_pretrained(config, own))
+    if not is_raw:
+        config = chosen(config.updated(_SOLVED, only_set=True), own)
+    body = bodies.DEFAULT_BODY[own.kind] if is_raw else recipes.choose_body(config, own.kind)
+    reader = input_of(Facts(kind=own.kind, classes=classes)).measured(own, config, body)
+    reader.check_supported()
+    parts = [reader.read(listing, config.data.skip_broken) for listing in listings]
+    examples = Examples.joined([replace(part, votes=None) for part in parts], len(classes))
+    reader, sizes = reader.standardised(examples, body), (len(examples), len(classes))
+    filled = recipes.apply_recipe(config, own.kind, *sizes, reader.facts.image_shape)
+    say(
+        f"Data: {len(examples):,} {reader.describe()} in {len(classes):,} classes, compared by "
+        f"{'their own values' if is_raw else f'the features of {body}'}."
+    )
+    features = (
+        reader.own_features(examples.inputs) if is_raw else _encoded(filled, reader, examples)
+    )
+    return _findings(filled, reader, examples, features)
+
+
+def training_doubts(job: Job, out_of_fold: Predictions | None) -> tuple[np.ndarray, ...] | None:
+    """Rows of the training split, their doubts and suggestions, where that takes no second body."""
+    if out_of_fold:
+        logits, labels = out_of_fold.logits, out_of_fold.labels
+        return out_of_fold.rows["training_rows"], doubts(logits, labels), out_of_fold.predicted
+    reader, train = input_of(job.facts), job.splits.train
+    if len(train) > _MOST_IN_PASSING or not reader.has_own_features:
+        return None
+    features = reader.own_features(train.inputs)
+    solution = _solved(job.config, features, train.labels, job.data.related, len(job.facts.classes))
+    return np.arange(len(train)), solution.doubt, solution.answers
+
+
+def _listings(config: Config, data: Any, test_data: Any) -> list[Listing]:
+    if data is None:
+        raise InputError("There is no data to audit. Give --data SOURCE.")
+    listings = [list_source(data, config.data)]
+    if test_data is not None:
+        own, test = listings[0], list_beside(test_data, config.data, listings[0])
+        names = [f"test-data:{name}" for name in test.names]
+        listings = [
+            replace(own, splits=own.splits or ["train"] * len(own.labels)),
+            replace(test, splits=["test"] * len(names), names=names),
+        ]
+    if (count := sum(len(listing.labels) for listing in listings)) > limits.AUDITED:
+        raise InputError(
+            f"audit compares all pairs, and takes up to {limits.AUDITED:,} examples, but the data "
+            f"has {count:,}. Audit it in parts."
+        )
+    if len(np.unique(np.concatenate([listing.labels for listing in listings]))) < 2:
+        raise InputError(f"audit needs at least 2 classes, but {listings[0].source} has only one.")
+    return listings
+
+
+def _encoded(config: Resolved, reader: Input, examples: Examples) -> np.ndarray:
+    """As `train` computes them, so that each finds those of the other in the cache."""
+    bodies.check_name(config.body)
+    start_tensorflow()
+    from keras_selcurr.predictors.frozen import frozen_features
+    from keras_selcurr.predictors.network import pretrained_encoder
+
+    reader = reader.fetched(config.body, config.model.max_tokens)
+    encoder, prepared = pretrained_encoder(config, reader), reader.prepared(examples.inputs)
+    return frozen_features(encoder, [prepared], "Computing features")[0].features
+
+
+def _solved(
+    config: Resolved, features: np.ndarray, labels: np.ndarray, related: np.ndarray, classes: int
+) -> Solution:
+    problem = Problem(features, labels, related, np.ones(classes))
+    # On a busy machine, threads that wait for each other make a small problem ten times slower.
+    with threadpool_limits(1 if len(problem) <= _MOST_IN_PASSING else None):
+        return solve(problem, config.objective, config.seed)
+
+
+def _findings(
+    config: Resolved, reader: Input, examples: Examples, features: np.ndarray
+) -> Findings:
+    copies, distances = _copies_and_distances(reader, examples, features)
+    related, classes = sharing(examples.groups, copies), reader.facts.classes
+    solution = _solved(config, features, examples.labels, related, len(classes))
+
+    def varies(values: np.ndarray) -> np.ndarray:
+        return np.isin(
+            copies, copies[values != values[np.unique(copies, return_index=True)[1]][copies]]
+        )
+
+    is_copy, known = np.bincount(copies)[copies] > 1, distances[np.isfinite(distances)]
+    low, high = np.quantile(known, [0.25, 0.75]) if len(known) else (0, 0)
+    found = {
+        "conflicting-duplicate": varies(examples.labels),
+        "wrong-label": solution.doubt >= WRONG,
+        "outlier": np.isfinite(distances) & (distances > high + _FAR * (high - low)),
+        "duplicate": is_copy,
+    }
+    floors = [found[name] * least for name, least in _LEAST_DOUBT.items()]
+    across = varies(examples.declared)
+    doubt = np.max([solution.doubt, *floors, across * _ACROSS_SPLITS], axis=0)
+    return Findings(
+        examples,
+        classes,
+        np.lexsort((-solution.doubt, -doubt)),
+        doubt,
+        solution.answers,
+        np.select(list(found.values()), list(found), ""),
+        copies,
+        across,
+        distances,
+        reader.preview,
+    )
+
+
+def _copies_and_distances(
+    reader: Input, examples: Examples, features: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """One number for the copies of an example, however near, and how far it is from the rest."""
+    # Of exact copies only the first is compared, so that they do not fill all the places.
+    _, firsts, exact = np.unique(examples.marks().looks, return_index=True, return_inverse=True)
+    inputs = examples.inputs
+    with Progress("Comparing", len(firsts)) as progress:
+        others, apart = nearest(features[firsts], _NEIGHBOURS, progress.advance)
+    pairs = {
+        (min(a, b), max(a, b))
+        for a, row in enumerate(others[:, :_CANDIDATES].tolist())
+        for b in row
+        if a != b
+    }
+    near = [(a, b) for a, b in pairs if reader.are_alike(inputs[firsts[a]], inputs[firsts[b]])]
+    copies = linked(len(firsts), *np.array(near, int).reshape(-1, 2).T)
+    return copies[exact], apart.mean(axis=1)[exact]

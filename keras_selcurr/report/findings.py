@@ -1,0 +1,113 @@
+"""What an audit found, as rows, sentences and the sections of a page."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from keras_selcurr.data.examples import Examples
+
+_SHOWN, _SHOWN_COPIES = 100, 6
+_HEADINGS = {
+    "wrong-label": "Labels that are probably wrong",
+    "conflicting-duplicate": "Duplicates with different labels",
+    "across-splits": "Duplicates in different splits",
+    "outlier": "Outliers",
+    "duplicate": "Other duplicates",
+}
+_ADVICE = {
+    "wrong-label": "A model that has not seen these finds another class at least nine times as "
+    "likely. Check each: the model errs too.",
+    "conflicting-duplicate": "At most one label of each set can be right.",
+    "across-splits": "A test on what the model has trained on flatters it. Keep each set in one "
+    "split.",
+    "outlier": "These are far from all other examples. They may be rare, or may not belong here.",
+    "duplicate": "These do little harm while each set stays in one split. A group column keeps it "
+    "there.",
+}
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The arrays go by the `examples`, and `order` has their rows, the most doubtful first.
+
+    Examples with one number in `copies` are duplicates, and may lie `across` splits.
+    """
+
+    examples: Examples
+    classes: list[str]
+    order: np.ndarray
+    doubt: np.ndarray
+    suggested: np.ndarray
+    finding: np.ndarray
+    copies: np.ndarray
+    across: np.ndarray
+    distances: np.ndarray
+    preview: Callable[[Any], dict[str, str]]
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """`same_as` names the first of an example's duplicates, which is the same for them all."""
+        e, sizes = self.examples, np.bincount(self.copies)
+        firsts, has_splits = np.unique(self.copies, return_index=True)[1], any(e.declared)
+        has_texts = isinstance(e.inputs[0], str)
+        for row in self.order.tolist():
+            copies = self.copies[row]
+            yield {
+                "example": e.names[row],
+                "label": self.classes[e.labels[row]],
+                "suggested": self.classes[self.suggested[row]],
+                "doubt": float(f"{self.doubt[row]:.7g}"),
+                "finding": str(self.finding[row]),
+                **({"text": e.inputs[row]} if has_texts else {}),
+                "same_as": e.names[firsts[copies]] if sizes[copies] > 1 else "",
+                **({"split": e.declared[row]} if has_splits else {}),
+            }
+
+    def counts(self) -> dict[str, int]:
+        kinds = [name for name in _HEADINGS if name != "across-splits"]
+        found = {name.replace("-", "_"): int(np.sum(self.finding == name)) for name in kinds}
+        return {"examples": len(self.order), **found, "across_splits": int(self.across.sum())}
+
+    def summary(self) -> str:
+        n = {name: f"{count:,}" for name, count in self.counts().items()}
+        across = f" Duplicates in more than one split: {n['across_splits']}."
+        return (
+            f"Of {n['examples']} examples, the labels of {n['wrong_label']} are probably wrong. "
+            f"Duplicates with different labels: {n['conflicting_duplicate']}. Other duplicates: "
+            f"{n['duplicate']}. Outliers: {n['outlier']}." + across * any(self.examples.declared)
+        )
+
+    def sections(self) -> Iterator[dict[str, Any]]:
+        """Each has `sets` of previews, and the `total` number of such sets."""
+        conflicting = self.finding == "conflicting-duplicate"
+        masks = {name: self.finding == name for name in _HEADINGS}
+        masks |= {"across-splits": self.across & ~conflicting}
+        masks["duplicate"] &= ~self.across
+        for name, mask in masks.items():
+            order = np.argsort(-self.distances) if name == "outlier" else self.order
+            rows, are_sets = order[mask[order]].tolist(), name not in ("wrong-label", "outlier")
+            keys = list(dict.fromkeys(self.copies[rows].tolist())) if are_sets else rows
+            sets = (
+                np.flatnonzero(self.copies == key)[:_SHOWN_COPIES] if are_sets else [key]
+                for key in keys[:_SHOWN]
+            )
+            if keys:
+                yield {
+                    "heading": _HEADINGS[name],
+                    "advice": _ADVICE[name],
+                    "total": len(keys),
+                    "are_sets": are_sets,
+                    "sets": [[self._shown(row) for row in members] for members in sets],
+                }
+
+    def _shown(self, row: int) -> dict[str, str]:
+        e = self.examples
+        shown = {
+            "name": e.names[row],
+            "label": self.classes[e.labels[row]],
+            "split": e.declared[row],
+        }
+        if self.suggested[row] != e.labels[row]:
+            shown["suggested"] = self.classes[self.suggested[row]]
+        return shown | self.preview(e.inputs[row])
