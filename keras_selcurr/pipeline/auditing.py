@@ -24,7 +24,6 @@ from keras_selcurr.pipeline.choosing import chosen, suits_pretrained
 from keras_selcurr.progress import Progress, say
 from keras_selcurr.report.findings import Findings
 from keras_selcurr.runs.facts import Facts
-from keras_selcurr.selection.doubt import WRONG, doubts
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.solving.neighbours import nearest
 from keras_selcurr.solving.ridge import Problem
@@ -66,15 +65,14 @@ def audit(config: Config, data: Any, test_data: Any = None) -> Findings:
 
 def training_doubts(job: Job, out_of_fold: Predictions | None) -> tuple[np.ndarray, ...] | None:
     """Rows of the training split, their doubts and suggestions, where that takes no second body."""
-    if out_of_fold:
-        logits, labels = out_of_fold.logits, out_of_fold.labels
-        return out_of_fold.rows["training_rows"], doubts(logits, labels), out_of_fold.predicted
+    if out_of_fold and "doubt" in out_of_fold.rows:
+        return tuple(out_of_fold.rows[name] for name in ("training_rows", "doubt", "suggested"))
     reader, train = input_of(job.facts), job.splits.train
     if len(train) > _MOST_IN_PASSING or not reader.has_own_features:
         return None
     features = reader.own_features(train.inputs)
     solution = _solved(job.config, features, train.labels, job.data.related, len(job.facts.classes))
-    return np.arange(len(train)), solution.doubt, solution.answers
+    return np.arange(len(train)), solution.doubt, solution.suggested
 
 
 def _listings(config: Config, data: Any, test_data: Any) -> list[Listing]:
@@ -135,7 +133,7 @@ def _findings(
     low, high = np.quantile(known, [0.25, 0.75]) if len(known) else (0, 0)
     found = {
         "conflicting-duplicate": varies(examples.labels),
-        "wrong-label": solution.doubt >= WRONG,
+        "wrong-label": (solution.doubt > 0.5) & (solution.suggested != examples.labels),
         "outlier": np.isfinite(distances) & (distances > high + _FAR * (high - low)),
         "duplicate": is_copy,
     }
@@ -147,7 +145,7 @@ def _findings(
         classes,
         np.lexsort((-solution.doubt, -doubt)),
         doubt,
-        solution.answers,
+        solution.suggested,
         np.select(list(found.values()), list(found), ""),
         copies,
         across,

@@ -17,8 +17,8 @@ _HEADINGS = {
     "duplicate": "Other duplicates",
 }
 _ADVICE = {
-    "wrong-label": "A model that has not seen these finds another class at least nine times as "
-    "likely. Check each: the model errs too.",
+    "wrong-label": "A model that has not seen these finds their labels very unlikely. "
+    "Check each: the model errs too.",
     "conflicting-duplicate": "At most one label of each set can be right.",
     "across-splits": "A test on what the model has trained on flatters it. Keep each set in one "
     "split.",

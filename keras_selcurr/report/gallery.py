@@ -56,5 +56,5 @@ def doubtful_labels(
             **preview(train.inputs[rows[place]]),
         }
         for place in np.argsort(-doubt, kind="stable")[:SHOWN]
-        if doubt[place] > 0.5
+        if suggested[place] != train.labels[rows[place]]
     ]

@@ -11,13 +11,13 @@ from keras_selcurr.arrays import group_folds, rank_in_class
 from keras_selcurr.config.resolved import ResolvedObjective
 from keras_selcurr.errors import InputError
 from keras_selcurr.progress import Progress, warn
-from keras_selcurr.selection.doubt import doubts
 from keras_selcurr.solving import ridge, search
+from keras_selcurr.solving.doubt import Judge
 from keras_selcurr.solving.ridge import FOLDS, Problem, Ridge, chunks, unit
 from keras_selcurr.solving.selection_head import signals
 
 # Raise this when a solution would come out otherwise, so that no stale one is read.
-VERSION = 2
+VERSION = 3
 # Out-of-fold logits are kept for a sample, as they can be larger than the features.
 _MOST_KEPT, _MOST_KEPT_VALUES = 50_000, 2**23
 _AUXILIARY_EXAMPLES = 2000
@@ -28,7 +28,7 @@ class Solution:
     """The logits are `exp(gamma * (cosines with the centres - 1)) @ coefficients`.
 
     Out of fold, every example has its `signals` for g, whether it was `right`, its label's
-    probability, `confidence`, that label's `doubt`, and one of the `answers`. The
+    probability, `confidence`, that label's `doubt`, and a `suggested` class. The
     `kept` examples also have their `logits`.
     """
 
@@ -46,7 +46,7 @@ class Solution:
     right: np.ndarray
     confidence: np.ndarray
     doubt: np.ndarray
-    answers: np.ndarray
+    suggested: np.ndarray
     kept: np.ndarray
     logits: np.ndarray
     seconds: float
@@ -103,7 +103,7 @@ def solve(problem: Problem, settings: ResolvedObjective, seed: int) -> Solution:
         scale,
         folds,
         predictable,
-        *_every_example(problem, fit, scale),
+        *_every_example(problem, fit, scale, Judge.fit(problem, fit, folds, kept)),
         kept,
         scores * scale,
         time.perf_counter() - began,
@@ -147,7 +147,7 @@ def _fit(
 
 
 def _every_example(
-    problem: Problem, fit: Ridge, scale: float
+    problem: Problem, fit: Ridge, scale: float, judge: Judge
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     parts = []
     for rows in chunks(np.arange(len(problem))):
@@ -155,9 +155,9 @@ def _every_example(
         logits, answers = scores * scale, scores.argmax(axis=1)
         given = _signals(logits, nearest, np.arange(problem.classes) == answers[:, None])
         confidence = softmax(logits.astype(float), axis=1)[np.arange(len(rows)), labels]
-        parts.append((given, answers == labels, confidence, doubts(logits, labels), answers))
-    given, right, confidence, doubt, answers = map(np.concatenate, zip(*parts, strict=True))
-    return given, right, confidence, doubt, answers
+        parts.append((given, answers == labels, confidence, *judge(rows, scores, nearest)))
+    given, right, confidence, doubt, suggested = map(np.concatenate, zip(*parts, strict=True))
+    return given, right, confidence, doubt, suggested
 
 
 def _signals(logits: np.ndarray, cosines: np.ndarray, answered: np.ndarray) -> np.ndarray:

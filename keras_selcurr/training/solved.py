@@ -120,5 +120,9 @@ def _out_of_fold(job: Job, network: Network, solution: Solution, g: np.ndarray) 
     outputs = Outputs(solution.logits[own], g[rows], select=lambda known: known)
     model = SelectiveModel(network).tuned(outputs, train.labels[rows], scale=False)
     return model.predictions([outputs], train.labels[rows]).with_rows(
-        examples=train.names[rows].astype(str), training_rows=rows, tune=np.ones(len(rows), bool)
+        doubt=solution.doubt[rows],
+        suggested=solution.suggested[rows],
+        examples=train.names[rows].astype(str),
+        training_rows=rows,
+        tune=np.ones(len(rows), bool),
     )

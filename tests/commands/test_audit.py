@@ -11,7 +11,6 @@ import keras_selcurr
 from keras_selcurr import limits
 from keras_selcurr.inputs import input_of
 from keras_selcurr.runs.facts import Facts
-from keras_selcurr.selection.doubt import doubts
 from tests.helpers import cli, cli_json, digit_images, image_input, job_for, snapshot
 from tests.text_preset import sentences, write_preset
 
@@ -48,9 +47,14 @@ def test_duplicates_in_different_splits_come_forward(planted):
     assert pair.index.max() < 80
 
 
-def test_doubt_weighs_the_label_against_its_best_rival():
-    logits = np.log([[0.6, 0.3, 0.1]] * 2)
-    np.testing.assert_allclose(doubts(logits, np.array([0, 2])), [0.3 / 0.9, 0.6 / 0.7])
+def test_an_absurd_label_is_more_doubtful_than_a_plausible_one():
+    """Classes lie along a line. Two examples of the first get the next label and the last."""
+    y = np.repeat(np.arange(6), 40)
+    x = np.column_stack([y, 0 * y]) + np.random.default_rng(0).normal(0, 0.3, (240, 2))
+    x[:2], y[:2] = [[0, 0.1], [0, -0.1]], [1, 5]
+    found = keras_selcurr.audit((x, y)).set_index("example")
+    assert found.index[0] == "1" and found.doubt["1"] > 0.99 > found.doubt["0"]
+    assert found.suggested["0"] == found.suggested["1"] == "0"
 
 
 def test_texts_are_shown_as_text_and_the_data_stays(tmp_path):

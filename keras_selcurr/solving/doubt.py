@@ -1,0 +1,82 @@
+"""How doubtful each label is, by models that have not seen its example.
+
+The ridge's scores tell the right class well, but are near 0 for a plausible and an absurd class
+alike. The nearest example and the mean of each class tell those apart, so all three are weighed.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+from keras_selcurr.solving.ridge import FOLDS, Problem, Ridge, chunks
+
+# The share of wrong labels that `doubt` supposes. It changes the scale, and not the ranking.
+_SUPPOSED = 0.05
+_SMALL_SCORE = 0.1  # above it, a score counts by its logarithm
+_FITTED_EXAMPLES, _FITTED_VALUES = 3000, 2**18
+
+
+@dataclass(frozen=True)
+class Judge:
+    """`means` are each class's, `[folds, classes, features]`, each without its fold."""
+
+    problem: Problem
+    folds: np.ndarray
+    means: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def fit(cls, problem: Problem, ridge: Ridge, folds: np.ndarray, judged: np.ndarray) -> Self:
+        """On some of the rows `judged`."""
+        most = min(_FITTED_EXAMPLES, 1 + _FITTED_VALUES // problem.classes)
+        rows = np.random.default_rng(0).permutation(judged)[:most]
+        means = _class_means(problem, folds)
+        clues = cls(problem, folds, means, np.ones(3))._clues(rows, *ridge.held_out(rows))
+        spreads = clues.std(axis=(1, 2)) + 1e-6
+        weights = _weights(clues / spreads[:, None, None], problem.labels[rows])
+        return cls(problem, folds, means, weights / spreads)
+
+    def __call__(self, rows: np.ndarray, *held_out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The chance that each label is wrong, and the likeliest class."""
+        p = softmax(np.tensordot(self.weights, self._clues(rows, *held_out), 1), axis=1)
+        own = p[np.arange(len(rows)), self.problem.labels[rows]]
+        wrong = _SUPPOSED * (1 - own) / (self.problem.classes - 1)
+        return wrong / (wrong + (1 - _SUPPOSED) * own), p.argmax(axis=1)
+
+    def _clues(self, rows: np.ndarray, scores: np.ndarray, nearest: np.ndarray) -> np.ndarray:
+        """`[3, rows, classes]`, each centred over the classes."""
+        closeness, x = np.empty_like(scores), self.problem.directions(rows)
+        for fold, means in enumerate(self.means):
+            own = self.folds[rows] == fold
+            closeness[own] = x[own] @ means.T - np.sum(means**2, axis=1) / 2
+        clues = np.stack([np.arcsinh(scores / _SMALL_SCORE), nearest, closeness])
+        return clues - clues.mean(axis=2, keepdims=True)
+
+
+def _class_means(problem: Problem, folds: np.ndarray) -> np.ndarray:
+    shape = FOLDS, problem.classes
+    sums, sizes = np.zeros((*shape, problem.features.shape[1]), np.float32), np.zeros(shape, int)
+    for rows in chunks(np.arange(len(problem))):
+        np.add.at(sums, (folds[rows], problem.labels[rows]), problem.directions(rows))
+    np.add.at(sizes, (folds, problem.labels), 1)
+    others = np.maximum(sizes.sum(axis=0) - sizes, 1).astype(np.float32)
+    return (sums.sum(axis=0) - sums) / others[..., None]
+
+
+def _weights(clues: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The likeliest, where a share of the labels, which is fitted too, was drawn at random."""
+    own, chance = (np.arange(len(labels)), labels), 1 / clues.shape[2]
+
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        p, noise = softmax(np.tensordot(point[:3], clues, 1), axis=1), point[3]
+        likelihood = (1 - noise) * p[own] + noise * chance
+        pulls = clues[:, *own] - np.einsum("cik,ik->ci", clues, p)
+        slopes = np.vstack([pulls * (1 - noise) * p[own], chance - p[own]]) / likelihood
+        return -np.log(likelihood).mean(), -slopes.mean(axis=1)
+
+    # The scores always count, so that there is a ranking even where nothing predicts the labels.
+    bounds = [(0.1, 10), (0, 10), (0, 10), (1e-3, 0.5)]
+    return minimize(loss, [1, 1, 0, _SUPPOSED], jac=True, bounds=bounds, tol=1e-4).x[:3]
