@@ -13,7 +13,8 @@ from keras_selcurr.errors import InputError
 @click.option("--data", metavar="SOURCE", help=shared.SOURCES)
 @click.option("--out", required=True, type=shared.FILE, metavar="FILE.csv")
 @click.option(
-    "--difficulty", help="mcd, transfer, model-confidence or human-confidence.  [default: mcd]"
+    "--difficulty",
+    help="mcd, transfer, out-of-fold, model-confidence or human-confidence.  [default: mcd]",
 )
 @click.option("--body", help="As for train.")
 @click.option("--epochs", type=int, help="As for train; the reference model takes half.")

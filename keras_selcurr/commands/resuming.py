@@ -12,8 +12,9 @@ from keras_selcurr.runs.folder import RunFolder
 
 # The data may have moved: its content is what has to be the same.
 _PLACES = ("data.source", "data.test_source", "data.extra_sources")
-# 777e5f5 derived these without regard to training.max_steps, and a run ends as it began.
-_DERIVED = ("curriculum.step_length", "curriculum.mask_epochs")
+# 777e5f5 derived these without regard to training.max_steps, and fixed the reward. A run ends as
+# it began.
+_DERIVED = ("curriculum.step_length", "curriculum.mask_epochs", "objective.reward")
 
 
 def resumable(run: RunFolder, job: Job, asked: Config) -> Job:

@@ -11,6 +11,7 @@ class Traits:
     has_head: bool = True
     takes_smoothing: bool = True
     can_be_taught: bool = False
+    can_distil: bool = False
     aims_at_coverage: bool = False
     is_solved: bool = False
     warmup: float | None = None
@@ -21,6 +22,9 @@ _OURS = "keras_selcurr.objectives"
 OBJECTIVES = {
     "cross-entropy": Traits(f"{_OURS}.cross_entropy:CrossEntropy", has_head=False),
     "selective": Traits(f"{_OURS}.selective:Selective", can_be_taught=True, aims_at_coverage=True),
+    "ranked": Traits(
+        f"{_OURS}.ranked:Ranked", can_be_taught=True, aims_at_coverage=True, can_distil=True
+    ),
     "solved": Traits(f"{_OURS}.solved:Solved", takes_smoothing=False, is_solved=True),
     "gamblers": Traits(f"{_OURS}.gamblers:Gamblers", takes_smoothing=False, warmup=1 / 3),
     "self-adaptive": Traits(

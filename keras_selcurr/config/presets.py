@@ -3,6 +3,8 @@
 from typing import Any
 
 MODEL, HUMAN = "model-confidence", "human-confidence"
+# The kinds of difficulty that need a reference model.
+BY_REFERENCE = ("mcd", "out-of-fold", MODEL)
 
 
 def _method(
@@ -36,4 +38,6 @@ METHODS: dict[str, dict[str, Any]] = {
     "gamblers": _method("gamblers"),
     "sat": _method("self-adaptive"),
     "solved": _method("solved"),
+    "ranked": _method("ranked"),
+    "distilled": _method("ranked") | {"objective.distillation": 8},
 }

@@ -170,7 +170,7 @@ def apply_recipe(
         "model.middle_layer": is_solved and kind == "text",
         "model.dropout": recipe.dropout,
         "model.l2": recipe.l2,
-        "objective.reward": min(2.2, 1 + 0.6 * (classes - 1)),
+        "objective.teacher": bodies.FROZEN_BODY[kind] if config.objective.distillation else None,
         "objective.warmup": config.objective.traits.warmup,
         "difficulty.transfer_body": bodies.TRANSFER_BODY.get(kind),
         "curriculum.step_length": default_step_length(
@@ -218,7 +218,13 @@ def _check(config: Resolved, kind: Kind, classes: int) -> None:
         raise InputError(
             f"difficulty.transfer_body must be pretrained, got {transfer}. {_pretrained_for(kind)}"
         )
-    if config.objective.kind == "gamblers" and config.objective.reward > classes:
+    if config.objective.distillation and not bodies.is_preset(config.objective.teacher or ""):
+        fix = "There is none for vectors: use --method ranked." if kind == "vector" else ""
+        raise InputError(
+            f"Distilling needs a pretrained teacher, got {config.objective.teacher}. "
+            + (fix or f"Try objective.teacher={bodies.FROZEN_BODY[kind]}.")
+        )
+    if config.objective.kind == "gamblers" and (config.objective.reward or 0) > classes:
         raise InputError(
             f"objective.reward must be at most the number of classes, {classes}, "
             f"got {config.objective.reward:g}."

@@ -20,8 +20,6 @@ class ResolvedModel(schema.Model):
 
 
 class ResolvedObjective(schema.Objective):
-    reward: Annotated[float, Field(gt=1)]
-
     def centres(self, examples: int) -> int:
         """How many of so many training examples a solved head holds."""
         usual = examples if examples <= _MOST_EXACT else _LANDMARKS

@@ -98,6 +98,9 @@ class Objective(Section):
     alpha: Unit = 0.5
     entropy: Weight = 0
     teaching: Weight = 0
+    ranking: Weight = 2
+    distillation: Weight = 0
+    teacher: str | None = None
     reward: Annotated[float, Field(gt=1)] | None = None
     momentum: Unit = 0.9
     warmup: BelowOne | None = None
@@ -109,6 +112,11 @@ class Objective(Section):
     @property
     def traits(self) -> Traits:
         return OBJECTIVES[self.kind]
+
+    @property
+    def distilled_features(self) -> int:
+        """How many principal components of the teacher's features the auxiliary head learns."""
+        return 64 if self.distillation else 0
 
 
 class Smoothing(Section):
@@ -124,7 +132,7 @@ class Smoothing(Section):
 
 
 class Difficulty(Section):
-    kind: Literal["mcd", "transfer", "model-confidence", "human-confidence"] = "mcd"
+    kind: Literal["mcd", "transfer", "out-of-fold", "model-confidence", "human-confidence"] = "mcd"
     file: str | None = None
     dimensions: Count = 32
     reference_share: Share = 0.5
@@ -239,6 +247,11 @@ class Config(Section):
         if self.objective.teaching and not traits.can_be_taught:
             raise ValueError(
                 f"objective.teaching needs the selective objective, got {self.objective.kind}."
+            )
+        if self.objective.distillation and not traits.can_distil:
+            raise ValueError(
+                f"objective.distillation needs the ranked objective, got {self.objective.kind}. "
+                "Use --method distilled."
             )
         if self.curriculum.delay and self.curriculum.kind not in ("coverage", "easy-first"):
             raise ValueError(

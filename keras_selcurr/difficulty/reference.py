@@ -28,6 +28,7 @@ def reference_job(job: Job) -> Job:
         "model.head": "paper",
         "objective.entropy": 0,
         "objective.teaching": 0,
+        "objective.distillation": 0,
         "curriculum.delay": 0,
         "training.averaging": 0,
         "inference.flips": False,

@@ -1,6 +1,6 @@
 """The runs below some paths, and which of them are repeats of one experiment: an arm."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,8 @@ from keras_selcurr.runs.folder import History, RunFolder
 from keras_selcurr.selection.predictions import Predictions
 
 _NOT_AN_ARM = ("name", "method", "seed", "coverage")
+# The second is no setting, but tells runs apart whose data has changed under one name.
+_EXTRA, _TRAINING = "data.extra_sources", "data.training"
 
 
 @dataclass(frozen=True)
@@ -86,8 +88,7 @@ def _trial(path: Path, warnings: list[str]) -> Trial | None:
     if settings["selector"] != "auto":
         settings["selector"] = metrics["selector"]  # calibrate may have changed it
     facts = run.facts()
-    # The last to tell arms apart: a file may have grown under one name.
-    settings["data.training"] = f"{facts.examples['train']}-{facts.fingerprints['train'][:6]}"
+    settings[_TRAINING] = f"{facts.examples['train']}-{facts.fingerprints['train'][:6]}"
     test_data = f"{facts.fingerprints['test']}/{metrics['test']['examples']}"
     return Trial(run, settings, metrics, run.history(), test_data, run.seconds())
 
@@ -96,7 +97,10 @@ def group(trials: list[Trial]) -> dict[str, list[Trial]]:
     """Name each arm by its name or method, and by the fewest settings that tell the arms apart."""
     if not trials:
         return {}
-    first = ("data.source", "body", "epochs")
+    # Where more examples have come in, the epochs differ only as a result.
+    pairs = {(trial.test_data, trial.settings[_TRAINING]) for trial in trials}
+    has_grown = len(pairs) > len(dict(pairs))
+    first = ("data.source", _EXTRA, "body", *["epochs"] * (not has_grown))
     unnamed = [trial for trial in trials if not trial.settings["name"]]
     methods = {(trial.name, trial.settings["method"]) for trial in trials}
     keys = ["method"] if len(methods) > len(dict(methods)) else []
@@ -107,7 +111,7 @@ def group(trials: list[Trial]) -> dict[str, list[Trial]]:
     def count(chosen: list[str]) -> int:
         return len({identity(trial, chosen) for trial in trials})
 
-    for key in dict.fromkeys((*first, *trials[0].settings)):
+    for key in dict.fromkeys((*first, *[_TRAINING] * has_grown, *trials[0].settings)):
         always = key in first and len({str(trial.settings[key]) for trial in unnamed}) > 1
         if key not in _NOT_AN_ARM and (always or count([*keys, key]) > count(keys)):
             keys.append(key)
@@ -119,17 +123,15 @@ def group(trials: list[Trial]) -> dict[str, list[Trial]]:
 
 
 def _short(key: str, trial: Trial, trials: list[Trial]) -> str:
-    """A path by its last part, where that is enough."""
+    """A path by its last part, and many paths by their ends, where that is enough."""
 
-    def shown(value: Any, part: Callable[[str], str]) -> str:
-        is_several = key == "data.extra_sources"
-        return "+".join(map(part, value)) or "none" if is_several else part(str(value))
+    def forms(value: Any) -> tuple[str, ...]:
+        paths = (value or ["none"]) if key == _EXTRA else [str(value)]
+        last = [Path(path).name for path in paths]
+        ends = f"{last[0]}+…+{last[-1]}" if len(last) > 2 else "+".join(last)
+        return ends, "+".join(last), "+".join(paths)
 
-    whole, last = (
-        {shown(other.settings[key], part) for other in trials} for part in (str, _last_part)
-    )
-    return shown(trial.settings[key], _last_part if len(last) == len(whole) else str)
-
-
-def _last_part(path: str) -> str:
-    return Path(path).name
+    counts = [
+        len(set(each)) for each in zip(*(forms(t.settings[key]) for t in trials), strict=True)
+    ]
+    return forms(trial.settings[key])[counts.index(counts[-1])]

@@ -19,22 +19,30 @@ NOT_TRAINING = UNKNOWN = -1
 
 @dataclass(frozen=True)
 class Losses:
-    """The arguments of `compile`, and the variables that the losses keep between steps."""
+    """The arguments of `compile`, and the variables that the losses keep between steps.
+
+    `difficulty` gives what they have learnt of each training example, if anything.
+    """
 
     loss: dict[str, keras.losses.Loss]
     metrics: dict[str, list[keras.metrics.Metric]]
     loss_weights: dict[str, float] | None = None
     state: list[keras.Variable] = field(default_factory=list)
+    difficulty: Callable[[], np.ndarray] | None = None
 
 
 @dataclass(frozen=True)
 class Labels:
-    """All that targets can be made of. `warm` is false during a first, plain phase."""
+    """All that targets can be made of. `warm` is false during a first, plain phase.
+
+    `features` are a teacher's.
+    """
 
     classes: np.ndarray
     indices: np.ndarray | int = NOT_TRAINING
     easy: np.ndarray | int = UNKNOWN
     warm: bool = True
+    features: np.ndarray | None = None
 
 
 @dataclass(frozen=True)

@@ -136,16 +136,19 @@ class Selective(Objective):
         kind: Any = SelectiveLoss
         if self._is_guided:
             kind = functools.partial(GuidedSelectiveLoss, teaching=s.teaching)
-        # `compile` multiplies this loss by α, and β belongs to the whole.
-        entropy = s.entropy / s.alpha if s.alpha else 0
-        selective = kind(
-            self.coverage, penalty=s.penalty, form=s.form, smoothing=smoothing, entropy=entropy
-        )
+        selective = kind(self.coverage, **self.options(smoothing))
         return Losses(
             {"selective": selective, "auxiliary": ConfidenceAwareLoss(smoothing)},
             {"selective": [self.accuracy(), share_metric("coverage", lambda _, z: z[:, -1] >= 0)]},
             {"selective": s.alpha, "auxiliary": 1 - s.alpha},
         )
+
+    def options(self, smoothing: np.ndarray) -> dict[str, Any]:
+        """Of the selective loss."""
+        s = self.settings
+        # `compile` multiplies this loss by α, and β belongs to the whole.
+        entropy = s.entropy / s.alpha if s.alpha else 0
+        return {"penalty": s.penalty, "form": s.form, "smoothing": smoothing, "entropy": entropy}
 
     def targets(self, labels: Labels) -> dict[str, np.ndarray]:
         guides = (labels.easy, labels.warm) if self._is_guided else ()

@@ -21,6 +21,8 @@ _FEW_ERRORS = 2
 
 def check_bodies(config: Resolved) -> None:
     bodies.check_name(config.body)
+    if config.objective.distillation and config.objective.teacher:
+        bodies.check_name(config.objective.teacher)
     if config.scored_by == "transfer" and config.difficulty.transfer_body:
         bodies.check_name(config.difficulty.transfer_body)
 

@@ -32,6 +32,8 @@ _SOLVED = (
     "model.max_tokens",
     "model.middle_layer",
 )
+# These ask for the curriculum paper's method, or for its head.
+_OF_THE_PAPER = ("curriculum.", "difficulty.", "objective.kind", "objective.teaching", "model.head")
 # Smaller pictures are icons, and small grey ones digits or scans: unlike what DINOv2 has seen.
 _LEAST_SIDE, _LEAST_GREY_SIDE = 24, 33
 _REDUCED_SIDE, _QUICK_SIDE, _QUICK_TOKENS = 168, 112, 32
@@ -97,7 +99,8 @@ def _for_training(config: Config, given: Settings) -> list[str]:
 def _method(config: Config, body: str | None, trained: list[str]) -> tuple[str, bool | None]:
     """And whether the body is frozen."""
     if not (body and (bodies.is_preset(body) or body == "identity")):
-        return "curriculum", None
+        is_ordered = any(key.startswith(_OF_THE_PAPER) for key in trained)
+        return "curriculum" if is_ordered else "ranked", None
     if trained:
         return "curriculum", not (config.body or config.augmentation.is_on)
     if config.model.frozen is False:

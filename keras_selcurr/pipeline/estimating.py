@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from keras_selcurr.config.presets import MODEL
+from keras_selcurr.config.presets import BY_REFERENCE, MODEL
 from keras_selcurr.difficulty.reference import reference_job
 from keras_selcurr.forecast import Forecast
 from keras_selcurr.pipeline.gating import gate_examples
@@ -38,7 +38,7 @@ def expected(learner: Learner, began: float, advice: str) -> Forecast:
         solving = _solving(train, centres, width + classes) / flops
         return Forecast(began, passes, slow * python + arithmetic / flops, advice, solving)
 
-    has_reference = config.scored_by in ("mcd", MODEL) or config.smoothing.kind == MODEL
+    has_reference = config.scored_by in BY_REFERENCE or config.smoothing.kind == MODEL
     steps = job.steps + has_reference * reference_job(job).steps
     checked = sizes["validation"] * job.steps * config.batch_size / sizes["train"]
     slow += (1 + has_reference) * _FIT

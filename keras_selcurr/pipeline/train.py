@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -86,7 +86,10 @@ def learn(
     if job.config.model.frozen:
         forecast.tell()  # if the body had too little to do for that
     scores = workers.chiefs_scores(learner.scorer.score(network, inputs, store))
-    history = fit(job, network, inputs, scores, checkpoint, on_epoch)
+    learnt: list[np.ndarray] = []
+    history = fit(job, network, inputs, scores, checkpoint, on_epoch, on_difficulty=learnt.append)
+    if learnt and scores.difficulty is None:
+        scores = replace(scores, difficulty=learnt[0])
     seconds = inputs.seconds + sum(row["seconds"] for row in history)
     return Learnt(network, scores, history, seconds, inputs if job.config.model.frozen else None)
 

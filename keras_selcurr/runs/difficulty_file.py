@@ -13,11 +13,15 @@ from keras_selcurr.names import identity
 
 @dataclass(frozen=True)
 class Scores:
-    """One value for each training example, and the seconds that it took to get them."""
+    """One value for each training example, and the seconds that it took to get them.
+
+    A teacher's `features` are not stored.
+    """
 
     difficulty: np.ndarray | None = None
     model_confidence: np.ndarray | None = None
     seconds: float = 0.0
+    features: np.ndarray | None = None
 
 
 def write_difficulty(

@@ -75,10 +75,11 @@ class TrainingFeed(keras.utils.Sequence):
         steps: int,
         easy: np.ndarray | None = None,
         first_step: int = 0,
+        features: np.ndarray | None = None,
     ) -> None:
         super().__init__()
         self.batches, self.objective, self.augmentation = batches, objective, augmentation
-        self.easy, self.first_step = easy, first_step
+        self.easy, self.first_step, self.features = easy, first_step, features
         self.warm_from = ceil_share(steps, objective.plain_share)
         weights = balancing_weights(batches.y)
         balanced = objective.settings.class_weights == "balanced"
@@ -96,7 +97,9 @@ class TrainingFeed(keras.utils.Sequence):
         mask = self.batches.weights(step, indices)
         weights = self.class_weights[labels] * (1 if mask is None else mask)
         easy = UNKNOWN if self.easy is None else self.easy[indices]
-        targets = self.objective.targets(Labels(labels, indices, easy, step >= self.warm_from))
+        taught = None if self.features is None else self.features[indices]
+        known = Labels(labels, indices, easy, step >= self.warm_from, taught)
+        targets = self.objective.targets(known)
         return inputs, targets, weights.astype(np.float32)
 
 

@@ -56,11 +56,15 @@ def fit(
     checkpoint_file: Path | None = None,
     on_epoch: Callable[[History], None] = lambda _: None,
     stage: str = "Training",
+    on_difficulty: Callable[[np.ndarray], None] = lambda _: None,
 ) -> History:
+    """`on_difficulty` gets that of each example, where the objective has learnt it."""
     config, train, objective = job.config, job.splits.train, network.objective
     steps, tuned, augmented = job.steps, config.speed.tuned_layers, config.augmentation.is_on
     batches, easy = _batches(job, inputs.train, scores.difficulty)
-    feed = functools.partial(TrainingFeed, batches, objective, config.augmentation, steps, easy)
+    feed = functools.partial(
+        TrainingFeed, batches, objective, config.augmentation, steps, easy, features=scores.features
+    )
     per_epoch, validation = len(batches), {}
     if inputs.validation is not None:
         labels = job.splits.validation.labels
@@ -103,6 +107,8 @@ def fit(
                     verbose=0,
                     **validation,
                 )
+    if losses.difficulty:
+        on_difficulty(losses.difficulty())
     return position.history
 
 

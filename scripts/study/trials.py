@@ -42,7 +42,9 @@ def figures(run: RunFolder, earlier: list[Row]) -> Row:
     yardsticks = {r["seed"]: r["lowest_loss"] for r in earlier if r["arm"] == "selectivenet"}
     target = lowest if arm == "selectivenet" else float(yardsticks.get(str(config.seed), 0))
     selective = config.objective.traits.aims_at_coverage
-    reached = (row["step"] for row in history if selective and row["val_loss"] <= target)
+    # Only runs with SelectiveNet's own loss can be held against its lowest.
+    same = config.objective.kind == "selective" and not config.objective.teaching
+    reached = (row["step"] for row in history if same and row["val_loss"] <= target)
     return {
         "arm": arm,
         "seed": config.seed,
@@ -69,13 +71,13 @@ def read(table: Path) -> list[Row]:
 @click.argument("table", type=click.Path(path_type=Path))
 @click.option("--out", required=True, type=click.Path(path_type=Path), help="For the run folders.")
 @click.option("--seed", "seeds", multiple=True, type=int, help="Only these.")
-def main(sweep: Path, table: Path, out: Path, seeds: tuple[int, ...]) -> None:
+@click.option("--arm", "arms", multiple=True, help="Only these.")
+def main(sweep: Path, table: Path, out: Path, seeds: tuple[int, ...], arms: tuple[str, ...]) -> None:
     loaded: Datasets = {}
     for name, config in load_sweep(sweep, {}).items():
         done = {(row["arm"], int(row["seed"])) for row in read(table)}
-        if (config.name or config.method, config.seed) in done or config.seed not in (
-            seeds or [config.seed]
-        ):
+        arm, seed = config.name or config.method, config.seed
+        if (arm, seed) in done or seed not in (seeds or [seed]) or arm not in (arms or [arm]):
             continue
         began, run = time.process_time(), RunFolder(out / name)
         part = SweepPart(Store(out / "shared"), False, loaded, [])

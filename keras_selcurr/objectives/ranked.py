@@ -1,0 +1,115 @@
+"""SelectiveNet whose selection head corrects f's own log-odds, and learns the examples' order."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import layers, ops
+
+from keras_selcurr.objectives.base import NOT_TRAINING, Labels, Losses, columns
+from keras_selcurr.objectives.batch_loss import weighted_mean
+from keras_selcurr.objectives.cross_entropy import ConfidenceAwareLoss
+from keras_selcurr.objectives.replicas import Tensor, sum_across_replicas
+from keras_selcurr.objectives.selective import GuidedSelectiveLoss, Selective
+
+
+def log_odds(logits: Tensor) -> Tensor:
+    """Of the largest probability, as `[batch, 1]`."""
+    rising = ops.sort(logits, axis=-1)
+    rest = ops.sum(ops.exp(rising[:, :-1] - rising[:, -2:-1]), axis=-1, keepdims=True)
+    return rising[:, -1:] - rising[:, -2:-1] - ops.log(rest)
+
+
+class RankedLoss(GuidedSelectiveLoss):
+    """Adds the correctness ranking loss of Moon et al. (2020), on g.
+
+    An example's record is the share of its past turns at which f was right. Unlike its loss, that
+    does not vanish once the training set is fitted. Of each pair on one device, g should prefer
+    the example with the better record, by at least the difference of the records.
+
+    The last column of `y_true` is the example's index.
+    """
+
+    def __init__(self, coverage: float, *, examples: int, ranking: float, **options: Any) -> None:
+        super().__init__(coverage, **options)
+        self.examples, self.ranking = examples, ranking
+        # Each example's right answers, and its turns.
+        self.tally = keras.Variable(
+            np.zeros((examples, 2), np.float32), trainable=False, aggregation="only_first_replica"
+        )
+
+    def batch_loss(self, y_true: Tensor, outputs: Tensor, weights: Tensor) -> Tensor:
+        index, logits = ops.maximum(y_true[:, -1], 0), outputs[:, :-1]
+        trains = ops.cast(y_true[:, -1] != NOT_TRAINING, "float32")
+        right, turns = ops.unstack(ops.take(self.tally, index, axis=0), axis=1)
+        record = right / ops.maximum(turns, 1.0)
+        known = trains * ops.cast(ops.logical_and(turns > 0, weights > 0), "float32")
+        # The head hides its log-odds from the gradient, as only this term may shape them.
+        odds = log_odds(logits)[:, 0]
+        g = ops.sigmoid(outputs[:, -1] + odds - ops.stop_gradient(odds))
+        lead = record[:, None] - record[None, :]
+        shortfall = ops.relu(ops.abs(lead) - ops.sign(lead) * (g[:, None] - g[None, :]))
+        ranking = weighted_mean(shortfall, known[:, None] * known[None, :])
+        is_right = ops.argmax(logits, axis=-1) == ops.cast(y_true[:, 0], "int32")
+        turn = ops.stack([trains * ops.cast(is_right, "float32"), trains], axis=-1)
+        self.tally.assign_add(sum_across_replicas(ops.segment_sum(turn, index, self.examples)))
+        return super().batch_loss(y_true, outputs, weights) + self.ranking * ranking
+
+    def difficulty(self) -> np.ndarray:
+        """The share of each example's turns at which f was wrong, by Laplace's rule."""
+        right, turns = ops.convert_to_numpy(self.tally).astype(float).T
+        return 1 - (right + 1) / (turns + 2)
+
+
+class DistillingLoss(ConfidenceAwareLoss):
+    """Cross-entropy, and the squared error of further outputs against a teacher's features.
+
+    `y_true` is the label and then those features, which held-out examples lack.
+    """
+
+    def __init__(self, smoothing: np.ndarray, weight: float) -> None:
+        super().__init__(smoothing)
+        self.classes, self.weight = len(smoothing), weight
+
+    def batch_loss(self, y_true: Tensor, outputs: Tensor, weights: Tensor) -> Tensor:
+        loss = super().batch_loss(y_true[:, 0], outputs[:, : self.classes], weights)
+        if y_true.shape[1] == 1:
+            return loss
+        errors = ops.mean(ops.square(outputs[:, self.classes :] - y_true[:, 1:]), axis=-1)
+        return loss + self.weight * weighted_mean(errors, weights)
+
+
+class Ranked(Selective):
+    def heads(self, features: Tensor, style: str, l2: float) -> dict[str, Tensor]:
+        """The correction goes by the class. One that read the features would fit only noise."""
+        logits = layers.Dense(self.classes, name="prediction")(features)
+        seen = ops.stop_gradient(logits)
+        correction = layers.Dense(1, kernel_initializer="zeros", name="selection_correction")
+        g = layers.Add(name="selection")([log_odds(seen), correction(ops.softmax(seen))])
+        width = self.classes + self.settings.distilled_features
+        return {
+            "selective": layers.Concatenate(name="selective")([logits, g]),
+            "auxiliary": layers.Dense(width, name="auxiliary")(features),
+        }
+
+    def losses(self, smoothing: np.ndarray, examples: int) -> Losses:
+        s, usual = self.settings, super().losses(smoothing, examples)
+        selective = RankedLoss(
+            self.coverage,
+            examples=examples,
+            ranking=s.ranking,
+            teaching=s.teaching,
+            **self.options(smoothing),
+        )
+        auxiliary = DistillingLoss(smoothing, s.distillation)
+        losses = {"selective": selective, "auxiliary": auxiliary}
+        return Losses(
+            losses, usual.metrics, usual.loss_weights, [selective.tally], selective.difficulty
+        )
+
+    def targets(self, labels: Labels) -> dict[str, np.ndarray]:
+        taught = [] if labels.features is None else [labels.features]
+        return {
+            "selective": columns(labels.classes, labels.easy, labels.warm, labels.indices),
+            "auxiliary": np.column_stack([labels.classes, *taught]).astype(np.float32),
+        }
