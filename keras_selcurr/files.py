@@ -20,6 +20,7 @@ from keras_selcurr import limits
 from keras_selcurr.errors import InputError
 
 PARTIAL = ".partial-"
+_AS_TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
 _PASSING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)  # no mistake in the path
 
 
@@ -76,17 +77,19 @@ def atomic(path: Path) -> Iterator[Path]:
             remove(partial)
 
 
-def write_text(path: Path, text: str | Iterable[str]) -> None:
-    with (
-        atomic(path) as partial,
-        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream,
-    ):
-        stream.writelines([text] if isinstance(text, str) else text)
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as partial:
+        partial.write_text(text, **_AS_TEXT)
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    with atomic(path) as partial, partial.open("w", **_AS_TEXT) as stream:
+        stream.writelines(lines)
 
 
 def scratch_text() -> IO[str]:
     """A file with no name, for text that must be whole before any of it is shown."""
-    return tempfile.TemporaryFile("w+", encoding="utf-8", errors="backslashreplace", newline="")
+    return tempfile.TemporaryFile("w+", **_AS_TEXT)
 
 
 def to_json(value: Any) -> str:

@@ -44,7 +44,7 @@ def command(
         accepted, count = _write(rows, table, objects if as_json else None)
         table.seek(0)
         if out:
-            files.write_text(out, table)
+            files.write_lines(out, table)
         if as_json or not out:
             shown = objects if as_json else table
             shown.seek(0)

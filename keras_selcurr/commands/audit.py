@@ -9,7 +9,7 @@ from keras_selcurr.report.findings import Findings
 
 def write_findings(findings: Findings, title: str, out: Path, report: Path | None) -> None:
     cells = (row.values() for row in findings.rows())
-    files.write_text(out, tables.csv_lines(itertools.chain([next(findings.rows())], cells)))
+    files.write_lines(out, tables.csv_lines(itertools.chain([next(findings.rows())], cells)))
     if report:
         from keras_selcurr.report.pages import render  # Matplotlib is slow to import
 

@@ -88,7 +88,7 @@ def _trial(path: Path, warnings: list[str]) -> Trial | None:
     if settings["selector"] != "auto":
         settings["selector"] = metrics["selector"]  # calibrate may have changed it
     facts = run.facts()
-    settings[_TRAINING] = f"{facts.examples['train']}-{facts.fingerprints['train'][:6]}"
+    settings[_TRAINING] = f"{facts.examples.get('train')}-{facts.fingerprints.get('train', '')[:6]}"
     test_data = f"{facts.fingerprints['test']}/{metrics['test']['examples']}"
     return Trial(run, settings, metrics, run.history(), test_data, run.seconds())
 

@@ -11,6 +11,7 @@ from keras import layers, ops
 
 from keras_selcurr.config.resolved import ResolvedObjective
 from keras_selcurr.objectives.replicas import Tensor
+from keras_selcurr.runs.difficulty_file import Scores
 from keras_selcurr.selection.outputs import Outputs
 
 # In place of an example's index, and of whether it is easy, for held-out examples.
@@ -21,14 +22,14 @@ NOT_TRAINING = UNKNOWN = -1
 class Losses:
     """The arguments of `compile`, and the variables that the losses keep between steps.
 
-    `difficulty` gives what they have learnt of each training example, if anything.
+    `scores` gives what they have learnt of each training example, if anything.
     """
 
     loss: dict[str, keras.losses.Loss]
     metrics: dict[str, list[keras.metrics.Metric]]
     loss_weights: dict[str, float] | None = None
     state: list[keras.Variable] = field(default_factory=list)
-    difficulty: Callable[[], np.ndarray] | None = None
+    scores: Callable[[], Scores] | None = None
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ from keras import layers, ops
 from keras_selcurr.objectives.base import NOT_TRAINING, Labels, Losses, columns
 from keras_selcurr.objectives.batch_loss import weighted_mean
 from keras_selcurr.objectives.cross_entropy import ConfidenceAwareLoss
-from keras_selcurr.objectives.replicas import Tensor, sum_across_replicas
+from keras_selcurr.objectives.replicas import Tensor, rows_of_all_replicas, sum_across_replicas
 from keras_selcurr.objectives.selective import GuidedSelectiveLoss, Selective
+from keras_selcurr.runs.difficulty_file import Scores
 
 
 def log_odds(logits: Tensor) -> Tensor:
@@ -24,7 +25,7 @@ class RankedLoss(GuidedSelectiveLoss):
     """Adds the correctness ranking loss of Moon et al. (2020), on g.
 
     An example's record is the share of its past turns at which f was right. Unlike its loss, that
-    does not vanish once the training set is fitted. Of each pair on one device, g should prefer
+    does not vanish once the training set is fitted. Of each pair in the batch, g should prefer
     the example with the better record, by at least the difference of the records.
 
     The last column of `y_true` is the example's index.
@@ -33,32 +34,35 @@ class RankedLoss(GuidedSelectiveLoss):
     def __init__(self, coverage: float, *, examples: int, ranking: float, **options: Any) -> None:
         super().__init__(coverage, **options)
         self.examples, self.ranking = examples, ranking
-        # Each example's right answers, and its turns.
+        # Each example's right answers, its label's summed probability, and its turns.
         self.tally = keras.Variable(
-            np.zeros((examples, 2), np.float32), trainable=False, aggregation="only_first_replica"
+            np.zeros((examples, 3), np.float32), trainable=False, aggregation="only_first_replica"
         )
 
     def batch_loss(self, y_true: Tensor, outputs: Tensor, weights: Tensor) -> Tensor:
         index, logits = ops.maximum(y_true[:, -1], 0), outputs[:, :-1]
         trains = ops.cast(y_true[:, -1] != NOT_TRAINING, "float32")
-        right, turns = ops.unstack(ops.take(self.tally, index, axis=0), axis=1)
+        right, _, turns = ops.unstack(ops.take(self.tally, index, axis=0), axis=1)
         record = right / ops.maximum(turns, 1.0)
         known = trains * ops.cast(ops.logical_and(turns > 0, weights > 0), "float32")
         # The head hides its log-odds from the gradient, as only this term may shape them.
         odds = log_odds(logits)[:, 0]
         g = ops.sigmoid(outputs[:, -1] + odds - ops.stop_gradient(odds))
-        lead = record[:, None] - record[None, :]
-        shortfall = ops.relu(ops.abs(lead) - ops.sign(lead) * (g[:, None] - g[None, :]))
-        ranking = weighted_mean(shortfall, known[:, None] * known[None, :])
-        is_right = ops.argmax(logits, axis=-1) == ops.cast(y_true[:, 0], "int32")
-        turn = ops.stack([trains * ops.cast(is_right, "float32"), trains], axis=-1)
+        others = rows_of_all_replicas(ops.stack([record, g, known], axis=-1))
+        lead, gap = record[:, None] - others[:, 0], g[:, None] - others[:, 1]
+        shortfall = ops.relu(ops.abs(lead) - ops.sign(lead) * gap)
+        ranking = weighted_mean(shortfall, known[:, None] * others[:, 2])
+        labels = ops.cast(y_true[:, :1], "int32")
+        is_right = ops.cast(ops.argmax(logits, axis=-1) == labels[:, 0], "float32")
+        own = ops.take_along_axis(ops.softmax(ops.stop_gradient(logits)), labels, axis=1)[:, 0]
+        turn = ops.stack([trains * is_right, trains * own, trains], axis=-1)
         self.tally.assign_add(sum_across_replicas(ops.segment_sum(turn, index, self.examples)))
         return super().batch_loss(y_true, outputs, weights) + self.ranking * ranking
 
-    def difficulty(self) -> np.ndarray:
-        """The share of each example's turns at which f was wrong, by Laplace's rule."""
-        right, turns = ops.convert_to_numpy(self.tally).astype(float).T
-        return 1 - (right + 1) / (turns + 2)
+    def scores(self) -> Scores:
+        """How often f was wrong, and the label's mean probability, both by Laplace's rule."""
+        right, own, turns = ops.convert_to_numpy(self.tally).astype(float).T
+        return Scores(1 - (right + 1) / (turns + 2), (own + 1) / (turns + 2))
 
 
 class DistillingLoss(ConfidenceAwareLoss):
@@ -104,7 +108,7 @@ class Ranked(Selective):
         auxiliary = DistillingLoss(smoothing, s.distillation)
         losses = {"selective": selective, "auxiliary": auxiliary}
         return Losses(
-            losses, usual.metrics, usual.loss_weights, [selective.tally], selective.difficulty
+            losses, usual.metrics, usual.loss_weights, [selective.tally], selective.scores
         )
 
     def targets(self, labels: Labels) -> dict[str, np.ndarray]:

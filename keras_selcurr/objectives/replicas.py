@@ -21,6 +21,11 @@ def sum_across_replicas(value: Tensor) -> Tensor:
     return value if context is None else context.all_reduce("SUM", value)
 
 
+def rows_of_all_replicas(value: Tensor) -> Tensor:
+    context = _context()
+    return value if context is None else context.all_gather(value, axis=0)
+
+
 def replica_share(value: Tensor) -> Tensor:
     """This replica's part of a value that all of them computed, as their gradients are summed."""
     context = _context()

@@ -86,10 +86,10 @@ def learn(
     if job.config.model.frozen:
         forecast.tell()  # if the body had too little to do for that
     scores = workers.chiefs_scores(learner.scorer.score(network, inputs, store))
-    learnt: list[np.ndarray] = []
-    history = fit(job, network, inputs, scores, checkpoint, on_epoch, on_difficulty=learnt.append)
+    learnt: list[Scores] = []
+    history = fit(job, network, inputs, scores, checkpoint, on_epoch, on_scores=learnt.append)
     if learnt and scores.difficulty is None:
-        scores = replace(scores, difficulty=learnt[0])
+        scores = replace(learnt[0], seconds=scores.seconds, features=scores.features)
     seconds = inputs.seconds + sum(row["seconds"] for row in history)
     return Learnt(network, scores, history, seconds, inputs if job.config.model.frozen else None)
 

@@ -56,9 +56,9 @@ def fit(
     checkpoint_file: Path | None = None,
     on_epoch: Callable[[History], None] = lambda _: None,
     stage: str = "Training",
-    on_difficulty: Callable[[np.ndarray], None] = lambda _: None,
+    on_scores: Callable[[Scores], None] = lambda _: None,
 ) -> History:
-    """`on_difficulty` gets that of each example, where the objective has learnt it."""
+    """`on_scores` gets each example's difficulty, where the objective has learnt it."""
     config, train, objective = job.config, job.splits.train, network.objective
     steps, tuned, augmented = job.steps, config.speed.tuned_layers, config.augmentation.is_on
     batches, easy = _batches(job, inputs.train, scores.difficulty)
@@ -107,8 +107,8 @@ def fit(
                     verbose=0,
                     **validation,
                 )
-    if losses.difficulty:
-        on_difficulty(losses.difficulty())
+    if losses.scores:
+        on_scores(losses.scores())
     return position.history
 
 

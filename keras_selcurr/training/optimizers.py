@@ -8,7 +8,6 @@ from keras import ops
 from keras.optimizers import schedules
 
 from keras_selcurr.config.resolved import ResolvedTraining
-from keras_selcurr.speed.adamw import FusedAdamW
 from keras_selcurr.speed.muon import ConvolutionMuon
 
 
@@ -45,6 +44,8 @@ def build_optimizer(
 ) -> keras.Optimizer:
     rate = Schedule(settings, steps, steps_per_epoch)
     if settings.optimizer == "adamw":
+        from keras_selcurr.speed.adamw import FusedAdamW  # the others need no TensorFlow
+
         adamw = FusedAdamW if tuned else keras.optimizers.AdamW
         optimizer = adamw(rate, weight_decay=settings.weight_decay)
     elif settings.optimizer == "muon":

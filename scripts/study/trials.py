@@ -72,7 +72,9 @@ def read(table: Path) -> list[Row]:
 @click.option("--out", required=True, type=click.Path(path_type=Path), help="For the run folders.")
 @click.option("--seed", "seeds", multiple=True, type=int, help="Only these.")
 @click.option("--arm", "arms", multiple=True, help="Only these.")
-def main(sweep: Path, table: Path, out: Path, seeds: tuple[int, ...], arms: tuple[str, ...]) -> None:
+def main(
+    sweep: Path, table: Path, out: Path, seeds: tuple[int, ...], arms: tuple[str, ...]
+) -> None:
     loaded: Datasets = {}
     for name, config in load_sweep(sweep, {}).items():
         done = {(row["arm"], int(row["seed"])) for row in read(table)}

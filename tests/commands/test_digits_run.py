@@ -16,7 +16,7 @@ from sklearn.metrics import roc_auc_score
 import keras_selcurr
 from keras_selcurr.runs.changes import exclusive
 from keras_selcurr.runs.folder import RunFolder
-from tests.helpers import cli, cli_json, digit_images, python, snapshot
+from tests.helpers import TINY, cli, cli_json, digit_images, python, snapshot
 
 X, Y = digit_images()
 
@@ -41,7 +41,7 @@ def assert_consistent(run):
 
 def test_the_run_folder(digits_run):
     metrics, run = digits_run.metrics, RunFolder(digits_run.path)
-    assert (metrics["format"], metrics["method"], metrics["certificate"]) == (1, "curriculum", None)
+    assert (metrics["format"], metrics["method"], metrics["certificate"]) == (1, "ranked", None)
     assert metrics["test"]["accuracy"] > 0.7
     test = stored(digits_run)
     wrong, accepted = (
@@ -101,12 +101,14 @@ def test_the_stored_config_repeats_the_run(digits_run, tmp_path):
     assert result.stderr.startswith("Data: 8×8 grey images")
 
 
-def test_a_score_file_stands_in_for_the_reference_model(digits_run, tmp_path):
-    cli("score", "--data", "digits", "--epochs", 4, "--out", tmp_path / "d.csv")
-    assert (tmp_path / "d.csv").read_bytes() == (digits_run.path / "difficulty.csv").read_bytes()
-    arguments = ["--data", "digits", "--epochs", 4, "--set", f"difficulty.file={tmp_path}/d.csv"]
+def test_a_score_file_stands_in_for_the_reference_model(tmp_path):
+    data, own = ["--data", "digits", "--body", TINY, "--epochs", 2], tmp_path / "own"
+    cli("score", *data, "--out", tmp_path / "d.csv")
+    cli("train", *data, "--method", "curriculum", "--out", own)
+    assert (tmp_path / "d.csv").read_bytes() == (own / "difficulty.csv").read_bytes()
+    arguments = [*data, "--set", f"difficulty.file={tmp_path}/d.csv"]
     assert "Reference model" not in cli("train", *arguments, "--out", tmp_path / "run").stderr
-    assert keras_selcurr.load(tmp_path / "run").metrics == digits_run.metrics
+    assert keras_selcurr.load(tmp_path / "run").metrics == keras_selcurr.load(own).metrics
 
 
 def test_predict_and_both_signatures_see_the_same_pixels(digits_run, tmp_path):

@@ -30,7 +30,16 @@ def assert_same(one, other):
 def test_a_run_survives_every_kind_of_interruption(tmp_path):
     x, y = digit_images()
     np.savez(tmp_path / "d.npz", x_train=x, y_train=y)
-    train = ["train", "--data", tmp_path / "d.npz", *COMMON, "--resume", "--out"]
+    train = [
+        "train",
+        "--data",
+        tmp_path / "d.npz",
+        "--method",
+        "curriculum",
+        *COMMON,
+        "--resume",
+        "--out",
+    ]
     cli(*train, tmp_path / "calm")
     train.append(tmp_path / "run")
 
@@ -58,7 +67,7 @@ def test_a_run_survives_every_kind_of_interruption(tmp_path):
     assert_same(tmp_path / "run", tmp_path / "calm")
 
 
-@pytest.mark.parametrize("method", ["sat", "gamblers"])
+@pytest.mark.parametrize("method", ["sat", "gamblers", "ranked"])
 def test_objectives_with_state_resume_exactly(tmp_path, method):
     train = ["train", "--data", "digits", "--method", method, *COMMON, "--resume", "--out"]
     cli(*train, tmp_path / "calm")

@@ -46,23 +46,24 @@ def plan(monkeypatch):
         (PHOTOS, {"effort": "best"}, "solved dinov2-base frozen"),
         (PHOTOS, {"body": "resnet18"}, "solved resnet18 frozen"),
         (PHOTOS, {"body": "resnet18", "epochs": 2}, "curriculum resnet18"),
-        (PHOTOS, {"body": "cnn"}, "curriculum cnn"),
+        (PHOTOS, {"body": "cnn"}, "ranked cnn"),
         (PHOTOS, {"model.frozen": False}, "plain dinov2"),
         (PHOTOS, {"model.frozen": False, "selector": "head"}, "selectivenet dinov2"),
         (PHOTOS, {"curriculum.start": 0.1}, "curriculum dinov2 frozen"),
         (PHOTOS, {"curriculum.start": 0.1, "augmentation.flip": True}, "curriculum dinov2"),
-        (PHOTOS, {"model.pretrained": False}, "curriculum small-cnn"),
+        (PHOTOS, {"model.pretrained": False}, "ranked small-cnn"),
         (PHOTOS, {"method": "curriculum"}, "curriculum small-cnn"),
         (PHOTOS, {"method": "curriculum", "body": "dinov2"}, "curriculum dinov2"),
         (PHOTOS, {"method": "sat", "model.frozen": True}, "sat dinov2 frozen"),
-        (DIGITS, {}, "curriculum small-cnn"),
+        (DIGITS, {}, "ranked small-cnn"),
+        (DIGITS, {"curriculum.start": 0.1}, "curriculum small-cnn"),
         (DIGITS, {"method": "solved"}, "solved dinov2 frozen"),
         ("hello", {}, "solved minilm frozen"),
         ("hallo", {}, "solved minilm-multilingual frozen"),
         ("hello", {"method": "curriculum"}, "curriculum minilm"),
         (384, {}, "solved identity frozen"),
-        (384, {"training.learning_rate": 0.1}, "curriculum dense"),
-        (30, {}, "curriculum dense"),
+        (384, {"training.learning_rate": 0.1}, "ranked dense"),
+        (30, {}, "ranked dense"),
         (30, {"method": "solved"}, "solved identity frozen"),
     ],
 )
@@ -112,7 +113,7 @@ def test_with_no_network_pictures_get_a_built_in_body(tmp_path, monkeypatch, cap
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
     config = job_for(write_pictures(tmp_path / "pictures", size=(24, 24)), method="auto").config
     assert "Warning: The pretrained body cannot be downloaded" in capsys.readouterr().err
-    assert (config.method, config.body, config.model.frozen) == ("curriculum", "fast", False)
+    assert (config.method, config.body, config.model.frozen) == ("ranked", "fast", False)
 
 
 @pytest.mark.hub

@@ -46,6 +46,7 @@ for method, own in (
     ("curriculum", guided),
     ("mccl-mcls", {"training.optimizer": "adamw", "training.learning_rate": 1e-3}),
     ("sat", muon),
+    ("ranked", {"batch_size": 575}),  # so that examples come round again
 ):
     job = prepare(load_config(None, {"method": method}, common | own))
     difficulty = np.random.default_rng(0).random(len(job.splits.train))
