@@ -1,5 +1,5 @@
 # The curriculum paper's regime on one core: 5,120 steps, after which the training set is fitted.
-# scripts/study/run writes the data.
+# scripts/study/trials writes the data.
 data: {source: ../data/cifar10-part.npz, image_size: 24}
 body: fast
 epochs: 64

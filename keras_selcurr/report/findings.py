@@ -10,7 +10,7 @@ from keras_selcurr.data.examples import Examples
 
 _SHOWN, _SHOWN_COPIES = 100, 6
 _HEADINGS = {
-    "wrong-label": "Labels that are probably wrong",
+    "wrong-label": "Labels that look wrong",
     "conflicting-duplicate": "Duplicates with different labels",
     "across-splits": "Duplicates in different splits",
     "outlier": "Outliers",
@@ -73,7 +73,7 @@ class Findings:
         n = {name: f"{count:,}" for name, count in self.counts().items()}
         across = f" Duplicates in more than one split: {n['across_splits']}."
         return (
-            f"Of {n['examples']} examples, the labels of {n['wrong_label']} are probably wrong. "
+            f"Of {n['examples']} examples, the labels of {n['wrong_label']} look wrong. "
             f"Duplicates with different labels: {n['conflicting_duplicate']}. Other duplicates: "
             f"{n['duplicate']}. Outliers: {n['outlier']}." + across * any(self.examples.declared)
         )

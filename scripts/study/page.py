@@ -1,0 +1,133 @@
+"""Draw tables of docs/results.md, and their plot, from the runs' figures in docs/trials/.
+
+Each table stands between the comments `<!-- NAME -->` and `<!-- end -->`.
+"""
+
+import csv
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import matplotlib
+from matplotlib.figure import Figure
+from scipy.special import stdtrit
+
+from keras_selcurr.experiments.repeats import paired_difference, spread
+
+DOCS = Path(__file__).parents[2] / "docs"
+HEADS = ["plain", "selectivenet", "out-of-fold", "corrected", "ranked", "distilled"]
+CONFIDENCE = ["plain", "ls", "hcls", "mccl-mcls", "hccl-hcls"]
+_MARKS = (("softmax", "o", "#0072B2", -0.12), ("head", "s", "#E69F00", 0.12))
+
+
+class Trials:
+    def __init__(self, name: str) -> None:
+        self.rows = list(csv.DictReader((DOCS / f"trials/{name}.csv").read_text().splitlines()))
+
+    def by_seed(self, arm: str, column: str) -> dict[str, float]:
+        """In %."""
+        own = (row for row in self.rows if row["arm"] == arm and row[column])
+        return {row["seed"]: 100 * float(row[column]) for row in own}
+
+    def mean(self, arm: str, column: str, digits: int = 1) -> str:
+        values = list(self.by_seed(arm, column).values())
+        return f"{spread(values)['mean']:.{digits}f}" if values else ""
+
+    def minus(self, ours: tuple[str, str], theirs: tuple[str, str], digits: int = 1) -> str:
+        """Each is an arm and a column."""
+        paired = paired_difference(self.by_seed(*ours), self.by_seed(*theirs))
+        if ours == theirs or not paired:
+            return ""
+        mean, *ends = (f"{v:+.{digits}f}" for v in (paired["mean"], *(paired["interval"] or ())))
+        return f"{mean} [{', '.join(ends)}]" if ends else mean
+
+    def table(self, arms: Sequence[str], cells: Callable[[str], dict[str, str]]) -> str:
+        rows = [
+            {"Method": f"`{arm}`", "Seeds": str(seeds)} | cells(arm)
+            for arm in arms
+            if (seeds := len(self.by_seed(arm, "error")))
+        ]
+        lines = ["| " + " | ".join(line) + " |" for line in (rows[0], *(r.values() for r in rows))]
+        return "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:]])
+
+
+def own_selector(arm: str) -> str:
+    return "softmax" if arm == "plain" else "head"
+
+
+def heads(name: str) -> str:
+    t = Trials(name)
+    return t.table(
+        HEADS,
+        lambda arm: {
+            "Training error": t.mean(arm, "training_error"),
+            "Test error": t.mean(arm, "error"),
+            "Validation AURC": t.mean(arm, f"{own_selector(arm)}_validation_aurc", 2),
+            "Test AURC": t.mean(arm, column := f"{own_selector(arm)}_aurc", 2),
+            "Minus that of `plain`": t.minus((arm, column), ("plain", "softmax_aurc"), 2),
+            "Test AURC by its softmax": t.mean(arm, "softmax_aurc", 2),
+        },
+    )
+
+
+def confidence() -> str:
+    t = Trials("wikiart")
+    return t.table(
+        CONFIDENCE,
+        lambda arm: {
+            "Test error": t.mean(arm, "error"),
+            "Minus that of `plain`": t.minus((arm, "error"), ("plain", "error")),
+            "ECE": t.mean(arm, "ece_unscaled"),
+            "Minus that of `ls`": t.minus((arm, "ece_unscaled"), ("ls", "ece_unscaled")),
+            "ECE with a temperature": t.mean(arm, "ece"),
+            "AURC": t.mean(arm, "softmax_aurc"),
+        },
+    )
+
+
+def cost() -> str:
+    rows = [row for file in (DOCS / "trials").glob("*.csv") for row in Trials(file.stem).rows]
+    hours = sum(float(row["core_seconds"]) for row in rows) / 3600
+    return f"The {len(rows)} runs in `docs/trials/` took {hours:.1f} core-hours."
+
+
+def filled(page: str) -> str:
+    parts = {
+        "heads": heads("cifar10"),
+        "fashion": heads("fashion"),
+        "wikiart": confidence(),
+        "cost": cost(),
+    }
+    pattern = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+    return pattern.sub(lambda found: f"{found[1]}\n{parts[found[2]]}\n\n{found[3]}", page)
+
+
+def plot(file: Path) -> None:
+    figure, titles = Figure((8, 3), layout="constrained"), ("CIFAR-10", "Fashion-MNIST")
+    for axes, name, title in zip(
+        figure.subplots(1, 2), ("cifar10", "fashion"), titles, strict=True
+    ):
+        t = Trials(name)
+        arms = [arm for arm in HEADS if t.by_seed(arm, "error")]
+        for selector, marker, colour, shift in _MARKS:
+            found = {a: spread([*t.by_seed(a, f"{selector}_aurc").values()]) for a in arms}
+            shown = {arms.index(arm) + shift: each for arm, each in found.items() if each["n"]}
+            halves = [
+                stdtrit(e["n"] - 1, 0.975) * e["deviation"] / e["n"] ** 0.5 if e["n"] > 1 else 0
+                for e in shown.values()
+            ]
+            means, label = [each["mean"] for each in shown.values()], f"by {selector}"
+            axes.errorbar(means, list(shown), xerr=halves, fmt=marker, color=colour, label=label)
+        axes.set(title=title, xlabel="Test AURC, % (lower is better)", ylim=(len(arms) - 0.5, -0.5))
+        axes.set_yticks(range(len(arms)), arms)
+        axes.spines[["top", "right"]].set_visible(False)
+    legend = axes.get_legend_handles_labels()
+    figure.legend(*legend, loc="outside lower center", ncols=2, frameon=False)
+    with matplotlib.rc_context({"svg.hashsalt": "selcurr", "svg.fonttype": "none"}):
+        figure.savefig(file, metadata={"Date": None, "Creator": None})
+
+
+if __name__ == "__main__":
+    results = DOCS / "results.md"
+    results.write_text(filled(results.read_text("utf-8")), "utf-8")
+    plot(DOCS / "trials/heads.svg")
