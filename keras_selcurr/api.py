@@ -33,7 +33,16 @@ Source = Any
 
 
 class Run:
-    """A finished run. Get one from `train` or `load`."""
+    """A finished run. Get one from `train` or `load`.
+
+    Args:
+        path: The run's folder.
+        body: As for `load`.
+
+    Example:
+    >>> Run("runs/digits").classes[:3]
+    ['0', '1', '2']
+    """
 
     def __init__(self, path: PathLike, body: str | None = None) -> None:
         self.path, self._body = Path(path), body
@@ -70,6 +79,11 @@ class Run:
 
         Returns:
             The answers, whose `to_frame()` gives them as a data frame.
+
+        Example:
+        >>> import numpy as np
+        >>> load("runs/digits").predict(np.zeros((2, 8, 8), np.uint8)).accept.tolist()  # two blanks
+        [False, False]
         """
         run = self._folder()
         batch = input_of(run.facts()).from_python(inputs, lambda: run.config().data)
@@ -96,10 +110,23 @@ class Run:
     ) -> dict[str, Any]:
         """Set a new threshold, and return what `calibrate --json` prints.
 
-        `data` stays in use for later calls, until one gives other data or `use_validation`.
+        Args:
+            coverage: The share of the inputs to accept.
+            max_risk: In place of `coverage`, the error among accepted answers to certify.
+            delta: The chance that the certificate is false; 0.05 by default.
+            selector: The score that ranks answers. By default it stays as it is.
+            data: Held-out examples, as `train` takes them. They stay in use for later calls.
+            skip_trained: Leave out those of `data` that the run trained on, and do not refuse it.
+            use_validation: Go back from such data to the run's own validation split.
+            class_risk: With `max_risk`, the error among the inputs accepted as each of some
+                classes, as in `{"refund": 0.02}`. A class with 0 is never accepted.
 
         Raises:
             NotCertifiedError: No threshold can be certified. The run is unchanged.
+
+        Example:
+        >>> load("runs/digits").calibrate(max_risk=0.05)["certificate"]["max_risk"]
+        0.05
         """
         goal = parse_goal(coverage, max_risk, delta, class_risk)
         basis = Basis(data, skip_trained, use_validation)
@@ -115,7 +142,15 @@ class Run:
     ) -> dict[str, Any]:
         """Return what `evaluate --json` prints. The run is not changed.
 
-        `foreign` holds inputs of no class: a path, or a batch as `predict` takes it.
+        Args:
+            data: Labelled examples, in place of the run's test split.
+            coverage: Measure at the threshold for this coverage, and not at the run's own.
+            report: An HTML file to write.
+            foreign: Inputs of no class: a path, or a batch as `predict` takes it.
+
+        Example:
+        >>> load("runs/digits").evaluate(coverage=1)["accepted"]
+        360
         """
         run, page = self._folder(), None if report is None else Path(report)
         if isinstance(foreign, str | os.PathLike):
@@ -127,7 +162,18 @@ class Run:
         return evaluate.evaluate_run(run, data, coverage, page, self._body, foreign).figures
 
     def monitor(self, answers: Any) -> dict[str, Any]:
-        """Return what `monitor --json` prints, for a CSV's path or a data frame of answers."""
+        """Return what `monitor --json` prints.
+
+        Args:
+            answers: A CSV's path or a data frame of the model's answers, oldest first. A column
+                `truth` has the true class of those that someone checked.
+
+        Example:
+        >>> import numpy as np
+        >>> run = load("runs/digits")
+        >>> run.monitor(run.predict(np.zeros((300, 8, 8), np.uint8)).to_frame())["alarm"]
+        True
+        """
         return monitor(self._folder().path, answers).as_json()
 
     def export(
@@ -139,19 +185,37 @@ class Run:
         int8: bool = False,
         data: Source | None = None,
     ) -> Path:
-        """Write the model to `out`, or to `out/version`, and return where it is.
+        """Write the model, and return the folder that it is in.
 
-        `format` is "saved-model", "onnx" or "litert". With `int8` the threshold is set anew, on the
-        run's held-out examples or on `data`, and `selcurr.json` says what that cost.
+        Args:
+            out: The folder to write. With a `version`, it may hold other versions.
+            version: Write to `out/version`, as a server expects.
+            format: "saved-model", "onnx" or "litert".
+            int8: Store the weights as bytes. The threshold is then set anew, and `selcurr.json`
+                says what that cost.
+            data: Labelled examples that set that threshold, in place of the run's held-out ones.
 
         Raises:
             NotCertifiedError: The int8 model cannot keep the run's promise. Nothing is written.
+
+        Example:
+        >>> load("runs/digits").export("models/digits", version=1).as_posix()
+        'models/digits/1'
         """
         return export_run(self._folder(), Path(out), version, format, self._body, int8, data)
 
 
 def load(path: PathLike, *, body: str | None = None) -> Run:
-    """Open a run. `body` allows the import of its `module:function`, where it has custom layers."""
+    """Open a finished run.
+
+    Args:
+        path: The run's folder.
+        body: The run's own `module:function`, if it has custom layers. This allows its import.
+
+    Example:
+    >>> load("runs/digits").metrics["test"]["examples"]
+    360
+    """
     return Run(path, body)
 
 
@@ -181,16 +245,41 @@ def train(
 ) -> Run:
     """Train, calibrate, evaluate and export, as `selcurr-keras train` does.
 
-    The arguments are that command's flags, and `settings` is its `--set`, for example
-    `{"training.learning_rate": 0.01}`. `fine_tune=False` is `--frozen`, and `class_risk` maps
-    classes to risks. `data` and `test_data` may also be in memory: a pandas data frame with a
-    table's columns, or a pair `(x, y)` of pictures, texts or rows of numbers. So may
-    `extra_data`, which is one source or a list of them.
+    Whatever you leave out is chosen to suit the data.
+
+    Args:
+        config: A YAML file of settings. The other arguments stand above it.
+        out: The run's folder.
+        data: A source's name or path, a pandas data frame with a table's columns, or a pair
+            `(x, y)` of pictures, texts or rows of numbers and their labels.
+        test_data: A second source, all of which is the test split.
+        method: A preset, such as "solved", "ranked", "selectivenet" or "curriculum".
+        body: The network that computes features, such as "dinov2", "minilm" or "cnn".
+        coverage: The share of the inputs to accept; 0.8 by default.
+        max_risk: Accept as much as can be certified at this error instead.
+        delta: The chance that the certificate is false; 0.05 by default.
+        selector: The score that ranks answers, such as "softmax" or "head".
+        epochs: The length of training.
+        batch_size: The examples in a step, over all devices.
+        seed: Of the weights and the batches, but not of the splits.
+        settings: Any others, as in `{"training.learning_rate": 0.01}`.
+        resume: Go on with an interrupted run.
+        overwrite: Replace an existing run.
+        label_column: The column of a table that has the classes.
+        effort: "quick", "normal" or "best": what the body and its size are chosen for.
+        fine_tune: True trains a pretrained body too, and False only the heads.
+        class_risk: With `max_risk`, the error among the inputs accepted as each of some classes.
+        extra_data: One source or a list of them that only train, such as reviewed abstentions.
 
     Raises:
         InputError: A setting or the data is wrong. Nothing has been trained.
         NotCertifiedError: `max_risk` cannot be certified. The trained model is kept in `out`.
         SelcurrError: Training diverged.
+
+    Example:
+    >>> run = train(data="digits", body="identity", max_risk=0.05, out="runs/pixels")
+    >>> run.metrics["test"]["selective_risk"] < 0.05
+    True
     """
     given = {"data": data, "test_data": test_data}
     # A mapping is the config's section of that name.
@@ -232,6 +321,13 @@ def audit(
         data: A source, as for `train`. It is not changed.
         test_data: A second source, which is audited with the first.
         settings: As for `train`, for example `{"data.label_column": "category"}`.
+
+    Example:
+    >>> from sklearn.datasets import load_iris
+    >>> x, y = load_iris(return_X_y=True)
+    >>> y[7] = 2
+    >>> audit((x, y)).loc[0, ["example", "suggested", "finding"]].tolist()
+    ['7', '0', 'wrong-label']
     """
     import pandas as pd  # slow to import
 

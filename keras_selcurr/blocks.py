@@ -25,5 +25,15 @@ __all__ = [
 
 
 def load_model(path: str | os.PathLike[str]) -> keras.Model:
-    """Load a `.keras` file in Keras's safe mode, with this package's classes registered."""
+    """Load a `.keras` file in Keras's safe mode, with this package's classes registered.
+
+    Args:
+        path: The file.
+
+    Example:
+    >>> body = keras.Sequential([keras.Input((4,)), keras.layers.Dense(8)])
+    >>> selective_net(body, classes=3).save("net.keras")
+    >>> sorted(load_model("net.keras").output)
+    ['auxiliary', 'selective']
+    """
     return keras.saving.load_model(path, safe_mode=True)

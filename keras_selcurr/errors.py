@@ -5,19 +5,38 @@ from collections.abc import Iterable
 
 
 class SelcurrError(Exception):
-    """A failure whose message is written for the user."""
+    """A failure whose message is written for the user. `status` is the command's exit status.
+
+    Example:
+    >>> issubclass(InputError, SelcurrError), InputError.status
+    (True, 2)
+    """
 
     status = 1
 
 
 class InputError(SelcurrError, ValueError):
-    """A setting or a file is wrong. The message gives the rule, the value and the fix."""
+    """A setting or a file is wrong. The message gives the rule, the value and the fix.
+
+    Example:
+    >>> import keras_selcurr
+    >>> keras_selcurr.train(data="digits", coverage=80, out="runs/a")
+    Traceback (most recent call last):
+    keras_selcurr.errors.InputError: ...got 80. For 80%, write 0.8...
+    """
 
     status = 2
 
 
 class NotCertifiedError(SelcurrError):
-    """No threshold can be certified at the risk asked for. The message says what would work."""
+    """No threshold can be certified at the risk asked for. The message says what would work.
+
+    Example:
+    >>> import keras_selcurr
+    >>> keras_selcurr.certify([[0.9, 0.1]] * 50, [0] * 50, max_risk=0.01)
+    Traceback (most recent call last):
+    keras_selcurr.errors.NotCertifiedError: No threshold can be certified at 1% risk...
+    """
 
     status = 3
 

@@ -55,7 +55,10 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
             network `auto`, which chooses on a third of the held-out rows.
         validation_share: The share to hold out. By default a fifth, or with `max_risk` as much as
             that risk calls for, up to a half.
-        method, epochs, batch_size, settings: For the network, as in `keras_selcurr.train`.
+        method: The network's preset, as in `keras_selcurr.train`.
+        epochs: The length of its training. By default it suits the data.
+        batch_size: The rows in one of its steps.
+        settings: Any of its other settings, as in `{"training.learning_rate": 0.01}`.
         random_state: Decides the rows held out, and seeds a model that has no seed of its own.
         verbose: Show the network's progress.
 
@@ -74,6 +77,10 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
     >>> right, accepted = model.predict(x[1::2]) == y[1::2], model.accept(x[1::2])
     >>> bool(right[accepted].mean() > right.mean() + 0.05)
     True
+    >>> model.predict_proba(x[:5]).shape, model.confidence(x[:5]).shape, model.foreign(x[:5]).shape
+    ((5, 10), (5,), (5,))
+    >>> model.calibrate(max_risk=0.1).certificate_["max_risk"]
+    0.1
     """
 
     def __init__(
@@ -108,7 +115,12 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Train, and set the threshold. Rows of one of the `groups` stay on one side.
+        """Train, and set the threshold.
+
+        Args:
+            X: The rows, in any form that the estimator takes.
+            y: Their classes.
+            groups: An identifier for each row. The rows of a group all train, or are all held out.
 
         Raises:
             NotCertifiedError: `max_risk` cannot be certified. The model is fitted all the same,
@@ -133,7 +145,14 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         class_risk: Mapping[Any, float] | None = None,
         delta: float | None = None,
     ) -> Self:
-        """Set a new threshold from the same held-out rows, with no training."""
+        """Set a new threshold from the same held-out rows, with no training.
+
+        Args:
+            coverage: The share of the inputs to accept.
+            max_risk: In place of `coverage`, the error among accepted answers to certify.
+            class_risk: With `max_risk`, the error among the rows accepted as each of some classes.
+            delta: The chance that the certificate is false.
+        """
         check_is_fitted(self)
         assert self._held_out is not None
         goal = require_goal(parse_goal(coverage, max_risk, delta, class_risk, flags=False))
@@ -141,28 +160,48 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """The most probable class of every row, accepted or not."""
+        """The most probable class of every row, accepted or not.
+
+        Args:
+            X: Rows like those given to `fit`.
+        """
         places = self._answers(X)["label_index"]
         return self.classes_[places]
 
     @available_if(lambda self: self.estimator is None or hasattr(self.estimator, "predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
-        """An estimator's own probabilities, or the network's after temperature scaling."""
+        """An estimator's own probabilities, or the network's after temperature scaling.
+
+        Args:
+            X: Rows like those given to `fit`.
+        """
         if self.estimator is None:
             return self._answers(X)["probabilities"]
         check_is_fitted(self)
         return self.estimator_.predict_proba(X)
 
     def accept(self, X: Any) -> np.ndarray:
-        """For each row, whether its answer may be used."""
+        """For each row, whether its answer may be used.
+
+        Args:
+            X: Rows like those given to `fit`.
+        """
         return self._answers(X)["accept"]
 
     def foreign(self, X: Any) -> np.ndarray:
-        """For each row, whether the network's gate refuses it. An estimator has no gate."""
+        """For each row, whether the network's gate refuses it. An estimator has no gate.
+
+        Args:
+            X: Rows like those given to `fit`.
+        """
         return self._answers(X)["foreign"]
 
     def confidence(self, X: Any) -> np.ndarray:
-        """The selector's score of each row; larger is surer. It is no probability."""
+        """The selector's score of each row; larger is surer. It is no probability.
+
+        Args:
+            X: Rows like those given to `fit`.
+        """
         return self._answers(X)["confidence"]
 
     @property

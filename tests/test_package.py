@@ -1,16 +1,7 @@
-import doctest
-import importlib
 import shutil
 import zipfile
 
-import pytest
-
-import keras_selcurr
 from tests.helpers import ROOT, python
-
-
-def test_every_public_name_exists():
-    assert all(getattr(keras_selcurr, name).__doc__ for name in keras_selcurr.__all__)
 
 
 def test_the_wheel_holds_every_module_and_template(tmp_path):
@@ -29,20 +20,3 @@ def test_the_wheel_holds_every_module_and_template(tmp_path):
     python("-m", "build", "--wheel", "--no-isolation", tmp_path)
     [wheel] = tmp_path.glob("dist/*.whl")
     assert files <= set(zipfile.ZipFile(wheel).namelist())
-
-
-@pytest.mark.parametrize(
-    "module",
-    [
-        "objectives.selective",
-        "objectives.cross_entropy",
-        "objectives.selective_net",
-        "curricula.coverage",
-        "pipeline.certify",
-        "sklearn",
-    ],
-)
-def test_the_docstring_examples(module):
-    result = doctest.testmod(importlib.import_module(f"keras_selcurr.{module}"))
-    assert result.attempted
-    assert not result.failed

@@ -37,7 +37,7 @@ def command(
 ) -> None:
     """Set a new coverage, certified risk or selector, with no retraining."""
     from keras_selcurr.pipeline.given import calibrate_given
-    from keras_selcurr.report import text
+    from keras_selcurr.report import decision, text
     from keras_selcurr.runs.folder import RunFolder
     from keras_selcurr.runs.predictions_file import read_predictions
     from keras_selcurr.selection.rules.class_risks import parse_risks
@@ -66,14 +66,15 @@ def command(
     if as_json:
         shared.echo_json(result)
         return
-    click.echo(
+    seen = (
         f"Accepts {text.percent(result['coverage'])} of {result['examples']:,} calibration "
         f"examples at {text.percent(result['selective_risk'], 2)} error."
     )
     if run is not None:
-        metrics = RunFolder(run).metrics()
-        shared.echo_summary(metrics, metrics["test"], "test examples")
+        shared.echo_run(metrics := RunFolder(run).metrics())
+        click.echo("\n".join(decision.labelled("Details", [text.cut(metrics), seen])))
         return
+    click.echo(seen)
     if result["certificate"]:
         click.echo("\n".join(text.promises(result)))
     power = f" with p = {result['pnorm_power']}" if result["selector"] == "pnorm" else ""

@@ -34,7 +34,7 @@ def command(
 ) -> None:
     """Measure a run, or any model's predictions. Nothing is changed."""
     from keras_selcurr.commands.evaluate import evaluate_file, evaluate_run
-    from keras_selcurr.report import text
+    from keras_selcurr.report import decision, text
     from keras_selcurr.runs.folder import RunFolder
 
     shared.check_run_or_file(run, predictions, data)
@@ -57,8 +57,13 @@ def command(
     shared.echo_summary(result.about, result.figures, "examples")
     if foreign:
         click.echo(text.foreign_answer(result.figures["foreign"]))
-    click.echo(f"\n{text.table([row[:2] for row in text.overall_rows(result.figures)])}")
-    click.echo(f"\n{text.table(text.class_rows(result.figures))}")
-    click.echo(f"\n{text.table(text.class_rows(result.figures, 'per_predicted_class'))}")
-    if result.figures["confusions"]:
-        click.echo(f"\n{text.table(text.confusion_rows(result.figures))}")
+    figures = result.figures
+    parts = [
+        "\n".join(decision.target_lines(result.about)).rstrip(),
+        text.table(text.class_rows(figures, "per_predicted_class")),
+        text.table(text.confusion_rows(figures)) if figures["confusions"] else "",
+        text.table(text.class_rows(figures)),
+        f"{text.cut(result.about)}\n{text.table([row[:2] for row in text.overall_rows(figures)])}",
+    ]
+    for part in filter(None, parts):
+        click.echo(f"\n{part}")

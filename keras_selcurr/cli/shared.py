@@ -94,22 +94,30 @@ def check_output(path: Path | None, option: str, *suffixes: str) -> None:
 
 
 def echo_summary(about: dict[str, Any], figures: dict[str, Any] | None, noun: str) -> None:
-    from keras_selcurr.report.text import summary
+    from keras_selcurr.report.decision import summary
     from keras_selcurr.selection.metrics import worst_class
 
     click.echo("\n".join(summary(about, figures, worst_class(figures) if figures else None, noun)))
 
 
+def echo_run(metrics: dict[str, Any]) -> None:
+    from keras_selcurr.report.decision import target_lines
+
+    for line in target_lines(metrics):
+        click.echo(line)
+    echo_summary(metrics, metrics["test"], "test examples")
+
+
 def echo_finished(path: Path) -> None:
     from keras_selcurr.inputs import input_of
+    from keras_selcurr.report.decision import labelled, suggested_risk
     from keras_selcurr.runs.folder import RunFolder
 
     run = RunFolder(path)
-    metrics = run.metrics()
-    echo_summary(metrics, metrics["test"], "test examples")
+    echo_run(metrics := run.metrics())
     inputs = input_of(run.facts()).hint
     steps = [f"predict {quoted(path)} {inputs}", f"export {quoted(path)} --out FOLDER --version 1"]
-    if not metrics["certificate"]:
-        steps.insert(1, f"calibrate {quoted(path)} --max-risk 0.05")
-    commands = "\n        ".join(f"selcurr-keras {step}" for step in steps)
-    click.echo(f"Report: {run.report_file}\nNext:   {commands}")
+    if not metrics["certificate"] and (risk := suggested_risk(metrics)):
+        steps.insert(0, f"calibrate {quoted(path)} --max-risk {risk:g}")
+    commands = labelled("Next", [f"selcurr-keras {step}" for step in steps])
+    click.echo("\n".join([*labelled("Report", [str(run.report_file)]), *commands]))

@@ -59,7 +59,7 @@ def calibrate_run(
             assert validation is not None
             held_out = validation
         say(_describe(held_out, goal, source, is_remembered=last is not None))
-        guide, earlier = stored.guide(run, validation) if goal.max_risk else None, model.rule.goal
+        guide, earlier = stored.guide(run, validation), model.rule.goal
         model = model.selecting(selector, held_out)
         model = _calibrated(model, held_out, goal, guide, bias, is_new)
         figures = evaluate(held_out.by(selector), model.rule)
@@ -67,7 +67,8 @@ def calibrate_run(
         notes = {key: value for key, value in metrics.items() if key in _KEPT_NOTES}
         if source:
             notes["calibration"] = {"source": source, **figures}
-        publish(run, Result(model, validation, test, held_out if source else None), notes)
+        calibration = held_out if source else None
+        publish(run, Result(model, validation, test, calibration, guide=guide), notes)
     return calibration_result(selector, model.rule, figures)
 
 

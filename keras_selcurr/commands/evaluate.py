@@ -13,7 +13,7 @@ from keras_selcurr.errors import InputError, check_rate
 from keras_selcurr.names import find_classes
 from keras_selcurr.progress import warn
 from keras_selcurr.report.view import View
-from keras_selcurr.report.views import predictions_view, run_view
+from keras_selcurr.report.views import predictions_view, previews_in, run_view
 from keras_selcurr.runs import held_out
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.runs.predictions_file import read_predictions
@@ -22,6 +22,7 @@ from keras_selcurr.selection.eligibility import Marks
 from keras_selcurr.selection.predictions import GIVEN, Predictions
 from keras_selcurr.selection.rules import fit_rule
 from keras_selcurr.selection.rules.rule import Goal, Rule
+from keras_selcurr.selection.targets import targets, with_coverage
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,9 @@ def evaluate_file(path: Path, coverage: float | None, report: Path | None) -> Ev
     rule = fit_rule(predictions, Goal(coverage))
     result = _evaluation({"selector": GIVEN, **dataclasses.asdict(rule)}, predictions)
     if report:
-        _write_report(
-            report, predictions_view(path.name, result.about, predictions, result.figures)
-        )
+        found = with_coverage(targets(predictions, Goal(coverage), rule), predictions)
+        about = result.about | {"targets": found}
+        _write_report(report, predictions_view(path.name, about, predictions, result.figures))
     return result
 
 
@@ -70,13 +71,15 @@ def evaluate_run(
             "any certificate may not hold for it. Calibrate on data like this."
         )
     if report:
-        _write_report(report, run_view(run, about, predictions, result.figures, previews))
+        _write_report(report, run_view(run, result.about, predictions, result.figures, previews))
     return result
 
 
 def _evaluation(about: dict[str, Any], predictions: Predictions) -> Evaluation:
     figures = stats.evaluate(predictions, Rule.restore(about))
-    return Evaluation(about, figures | {key: about[key] for key in ("selector", "threshold")})
+    about = about | {"targets": with_coverage(about.get("targets", []), predictions)}
+    keys = ("selector", "threshold", "targets")
+    return Evaluation(about, figures | {key: about[key] for key in keys})
 
 
 def _foreign(run: RunFolder, rule: Rule, inputs: Sequence[Any]) -> dict[str, Any]:
@@ -131,7 +134,7 @@ def _new(run: RunFolder, source: Any, body: str | None) -> tuple[Predictions, di
         )
     predictions = predicted(open_model(run, body), examples)
     gallery = collect_gallery(input_of(run.facts()).preview, examples, predictions)
-    return predictions, gallery["mistakes"]
+    return predictions, previews_in(gallery)
 
 
 def _write_report(path: Path, view: View) -> None:

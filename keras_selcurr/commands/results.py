@@ -24,6 +24,10 @@ from keras_selcurr.runs.facts import FORMAT
 from keras_selcurr.runs.folder import DISPENSABLE, RunFolder
 from keras_selcurr.runs.predictions_file import write_predictions
 from keras_selcurr.selection.model import SelectiveModel
+from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.rules import ranked_guide
+from keras_selcurr.selection.rules.rule import Goal
+from keras_selcurr.selection.targets import Target, targets, with_coverage
 
 _PACKAGES = ("keras-selcurr", "tensorflow", "keras", "keras-hub", "numpy", "scikit-learn")
 
@@ -47,6 +51,7 @@ def publish(run: RunFolder, result: Result, notes: dict[str, Any], export: bool 
         **notes,
     }
     test = result.test.unspent().by(model.selector) if result.test else None
+    metrics["targets"] = _targets(result, model.rule.goal or config.goal, test)
     page = run_page(run_view(run, metrics, test, metrics["test"]))
     is_shipped = export and model.rule.threshold is not None
     is_recut = is_shipped and _can_recut(run, model)
@@ -63,6 +68,14 @@ def publish(run: RunFolder, result: Result, notes: dict[str, Any], export: bool 
             seal(staged.saved_model, staged.export_checksums)
         files.write_text(staged.report_file, page)
         files.write_text(staged.metrics_file, files.to_json(metrics))
+
+
+def _targets(result: Result, goal: Goal, test: Predictions | None) -> list[Target]:
+    if (held_out := result.calibration or result.validation) is None:
+        return []
+    model = result.model
+    held_out, guide = held_out.by(model.selector), ranked_guide(result.guide, model.selector)
+    return with_coverage(targets(held_out, goal, model.rule, guide), test or held_out)
 
 
 def _can_recut(run: RunFolder, model: SelectiveModel) -> bool:

@@ -100,6 +100,7 @@ def unknown(body: str) -> InputError:
 def reads(body: str) -> Sequence[Kind]:
     """The kinds of input that the body may read, as far as its name tells."""
     if not is_preset(body):
-        return [BUILT_IN[body]] if body in BUILT_IN else ["image", "vector"]
+        is_bound = body in BUILT_IN and body != "identity"
+        return [BUILT_IN[body]] if is_bound else ["image", "vector"]
     known = [kind for kind, preset in PRETRAINED.values() if preset == preset_of(body)]
     return known or ["image", "text"]

@@ -72,7 +72,11 @@ class Batches(keras.utils.Sequence):
         return x, *rest
 
     def from_step(self, step: int) -> Self:
-        """The same batches, beginning at `step` whichever epoch `fit` begins with."""
+        """The same batches, beginning at `step` whichever epoch `fit` begins with.
+
+        Args:
+            step: The first training step, counted from 0 across epochs.
+        """
         later = copy.copy(self)
         later._first_step, later._follows_fit = step, False
         return later

@@ -18,10 +18,21 @@ class ConfidenceCurriculum(Batches):
     `ConfidenceAwareLoss` or `SelectiveLoss`, which average over the admitted examples.
 
     Args:
-        x, y, batch_size, seed, outputs: As for `Batches`.
+        x: The inputs: anything with a length that takes an array of indices, such as a memmap.
+        y: Class indices or one-hot rows.
         confidence: One number from 0 to 1 for each example; larger is easier.
         admitted: r, the share admitted at first.
         mask_epochs: e, the number of epochs with a mask.
+        batch_size: The examples in a step, over all devices.
+        seed: Decides every draw.
+        outputs: The names of the model's outputs, or None for a model with one.
+
+    Example:
+    >>> x, y, confidence = np.zeros((100, 4)), np.zeros(100), np.linspace(0, 1, 100)
+    >>> batches = ConfidenceCurriculum(x, y, confidence, admitted=0.7, batch_size=100)
+    >>> inputs, labels, weights = batches[0]
+    >>> int(weights.sum())
+    70
     """
 
     def __init__(

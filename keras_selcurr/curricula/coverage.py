@@ -18,11 +18,15 @@ class CoverageCurriculum(Batches):
     `coverage=1` there is no hard pool, which is the easy-first curriculum.
 
     Args:
-        x, y, batch_size, seed, outputs: As for `Batches`; the outputs are `selective_net`'s.
+        x: The inputs: anything with a length that takes an array of indices, such as a memmap.
+        y: Class indices or one-hot rows.
         difficulty: One number for each example; larger is harder.
         coverage: The target coverage.
         pacing: By default, all the data is in play after 600 steps or 6 epochs, if that is sooner.
         balanced: Rank within each class, so that small pools hold every class in proportion.
+        batch_size: The examples in a step, over all devices.
+        seed: Decides every draw.
+        outputs: The names of the model's outputs, or None for a model with one.
 
     Example:
 
@@ -53,7 +57,16 @@ class CoverageCurriculum(Batches):
         self._easy_draws = ceil_share(batch_size, coverage)
 
     def pools(self, step: int) -> tuple[np.ndarray, np.ndarray]:
-        """The examples of the easy and of the hard pool."""
+        """The examples of the easy and of the hard pool.
+
+        Args:
+            step: The training step, counted from 0 across epochs.
+
+        Example:
+        >>> batches = CoverageCurriculum(np.zeros((500, 4)), np.zeros(500), np.arange(500))
+        >>> [len(pool) for pool in batches.pools(step=0)]
+        [16, 4]
+        """
         total = len(self._order)
         in_play = ceil_share(total, self.pacing.share(step))
         easy = ceil_share(in_play, self.coverage)

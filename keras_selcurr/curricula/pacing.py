@@ -15,6 +15,11 @@ class ExponentialPacing:
         start: The share of the examples in play at the first step.
         growth: The factor by which that share grows.
         step_length: The number of steps between two growths.
+
+    Example:
+    >>> pacing = ExponentialPacing(start=0.25, growth=2, step_length=10)
+    >>> [round(pacing.share(step), 2) for step in (0, 10, 20, 30)]
+    [0.25, 0.5, 1.0, 1.0]
     """
 
     start: float = 0.04

@@ -49,6 +49,12 @@ def mcd_difficulty(
         labels: Each example's class, or one-hot rows.
         dimensions: The most components to keep. Small classes get fewer.
         seed: Of the estimator's random starts.
+
+    Example:
+    >>> features = np.random.default_rng(0).normal(size=(200, 2))
+    >>> features[5] = 9
+    >>> int(mcd_difficulty(features, np.arange(200) % 2).argmax())
+    5
     """
     features, labels = np.asarray(features), class_indices(labels)
     if features.ndim != 2 or len(features) != len(labels) or not np.isfinite(features).all():

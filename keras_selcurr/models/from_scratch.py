@@ -19,10 +19,11 @@ def dense(x: Tensor, l2: float) -> Tensor:
 
 
 def identity(x: Tensor, l2: float) -> Tensor:
-    """Standardised vectors as they are, and a constant of their usual length.
+    """Standardised vectors or pixels as they are, and a constant of their usual length.
 
     A solved head compares directions. Beside the constant, those also tell a vector's length.
     """
+    x = layers.Flatten()(x) if len(x.shape) > 2 else x
     return ops.pad(x, [[0, 0], [0, 1]], constant_values=x.shape[-1] ** 0.5)
 
 

@@ -22,6 +22,7 @@ class ConfidenceAwareLoss(BatchLoss):
         smoothing: `a`. One number is uniform smoothing. For McLS and HcLS, pass
             `alpha + gamma * confidence`, with one confidence for each class.
         entropy: β, the weight of the predictions' entropy.
+        name: As for any Keras loss.
 
     Example:
 

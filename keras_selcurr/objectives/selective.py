@@ -30,6 +30,7 @@ class SelectiveLoss(BatchLoss):
         form: "paper", or "original" for the original code, which does not divide by `mean(g)`.
         smoothing: Label smoothing, as one number or one for each class.
         entropy: β, the weight of the predictions' entropy.
+        name: As for any Keras loss.
 
     Example:
 

@@ -34,7 +34,11 @@ class Certificate:
     examples: int
 
     def accept(self, probabilities: Any) -> np.ndarray:
-        """For each row of new probabilities, whether its answer may be used."""
+        """For each row of new probabilities, whether its answer may be used.
+
+        Args:
+            probabilities: `[examples, classes]`, from the model that was certified.
+        """
         return _numbers("probabilities", probabilities).max(axis=-1) >= self.threshold
 
 

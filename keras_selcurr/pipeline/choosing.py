@@ -79,7 +79,7 @@ def advice(asked: Config, job: Job) -> str:
             hints.append("Better, and slower: --effort best.")
     elif bodies.is_preset(config.body):
         hints += ["Quicker: --frozen."] * (not config.model.frozen)
-    elif kind == "image" and config.body in bodies.BUILT_IN:
+    elif kind == "image" and bodies.BUILT_IN.get(config.body) == "image":
         hints.append(f"Quicker: --epochs {max(1, config.epochs // 2)}." * (config.epochs > 1))
         is_photograph = _suits_dinov2([job.facts.image_shape or (0, 0, 0)])
         more = "--method solved" if not asked.body else "--body dinov2"

@@ -12,7 +12,8 @@ from keras_selcurr.selection.predictions import Predictions
 class Result:
     """`calibration` is data that replaced validation. `refusal` says why there is no threshold.
 
-    `guide` holds a solved head's out-of-fold predictions, and `strangeness` the gate's for each.
+    `guide` holds predictions that never certify, such as a solved head's out of fold, and
+    `strangeness` the gate's for each.
     """
 
     model: SelectiveModel

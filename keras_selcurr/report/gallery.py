@@ -7,7 +7,7 @@ import numpy as np
 
 from keras_selcurr.arrays import easiest_first
 from keras_selcurr.data.examples import Examples
-from keras_selcurr.report.views import SHOWN, surest_mistakes
+from keras_selcurr.report.views import SHOWN, first_foreign, surest_mistakes
 from keras_selcurr.selection.predictions import Predictions
 
 
@@ -18,12 +18,13 @@ def collect_gallery(
     train: Examples | None = None,
     difficulty: np.ndarray | None = None,
 ) -> dict[str, Any]:
-    """The surest mistakes by any selector, under their names, and the ends of the difficulty."""
+    """The surest mistakes by any selector, foreign examples, and the ends of the difficulty."""
     rows = {
         r for s in predictions.scores.values() for r in surest_mistakes(predictions.ranked_by(s))
     }
     gallery: dict[str, Any] = {
-        "mistakes": {tested.names[row]: preview(tested.inputs[row]) for row in sorted(rows)}
+        key: {tested.names[row]: preview(tested.inputs[row]) for row in shown}
+        for key, shown in (("mistakes", sorted(rows)), ("foreign", first_foreign(predictions)))
     }
     if train is not None and difficulty is not None:
         order = easiest_first(difficulty)

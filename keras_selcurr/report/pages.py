@@ -4,7 +4,7 @@ from typing import Any
 
 import jinja2
 
-from keras_selcurr.report import plots, text
+from keras_selcurr.report import decision, plots, text
 from keras_selcurr.report.comparison import tables, verdicts
 from keras_selcurr.report.view import View
 
@@ -19,7 +19,7 @@ _TEMPLATES = jinja2.Environment(
 
 def render(template: str, **values: Any) -> str:
     helpers = {"text": text, "plots": plots, "tables": tables, "verdicts": verdicts}
-    return _TEMPLATES.get_template(template).render(**helpers, **values)
+    return _TEMPLATES.get_template(template).render(decision=decision, **helpers, **values)
 
 
 def run_page(view: View) -> str:

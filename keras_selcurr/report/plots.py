@@ -9,7 +9,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from keras_selcurr.report.view import View
 from keras_selcurr.runs.folder import History
@@ -25,7 +25,9 @@ def _axes(x: str, y: str, size: tuple[float, float] = (5.2, 4), rates: str = "")
     axes.grid(color="#e6e6e6")
     axes.set_axisbelow(True)
     for name in rates:
-        getattr(axes, f"{name}axis").set_major_formatter(PercentFormatter(1))
+        getattr(axes, f"{name}axis").set_major_formatter(
+            FuncFormatter(lambda v, _: f"{100 * v:g}%")
+        )
     return axes
 
 
@@ -45,21 +47,22 @@ def _risk_axes(size: tuple[float, float]) -> Any:
     return _axes("Share of examples accepted", "Error among accepted", size, rates="xy")
 
 
-def risk_coverage(view: View) -> str:
-    axes, figures = _risk_axes((6.4, 4.5)), view.figures
+def risk_coverage(view: View, every_selector: bool = False) -> str:
+    axes, figures = _risk_axes((5.2, 3.8)), view.figures
     others = itertools.cycle(_COLOURS[1:])
     for line in view.selectors:
-        style: dict[str, Any] = {"color": _COLOURS[0], "linewidth": 2.6, "zorder": 3}
-        if line.name != view.about["selector"]:
-            style = {"color": next(others), "linewidth": 1.1}
-        axes.plot(line.coverage, line.risk, label=line.name, **style)
+        if line.name == view.about["selector"]:
+            label = line.name if every_selector else "each threshold"
+            axes.plot(line.coverage, line.risk, label=label, color=_COLOURS[0], lw=2.6, zorder=3)
+        elif every_selector:
+            axes.plot(line.coverage, line.risk, label=line.name, color=next(others), lw=1.1)
     if figures and figures["accepted"]:
         point = figures["coverage"], figures["selective_risk"]
-        axes.plot(*point, "ko", markersize=8, zorder=4, clip_on=False, label="chosen point")
+        axes.plot(*point, "ko", markersize=8, zorder=4, clip_on=False, label="this threshold")
     if certificate := view.about["certificate"]:
-        axes.axhline(certificate["max_risk"], color="black", linestyle=":", label="certified limit")
+        axes.axhline(certificate["max_risk"], color="black", linestyle=":", label="the promise")
     axes.set(xlim=(0, 1), ylim=(0, max(axes.get_ylim()[1], 0.001)))
-    return _uri(axes, columns=4)
+    return _uri(axes, columns=3)
 
 
 def overlaid_curves(curves: Iterable[tuple[str, np.ndarray, np.ndarray]]) -> str:
@@ -82,14 +85,13 @@ def reliability(sizes: np.ndarray, claimed: np.ndarray, accuracy: np.ndarray) ->
 
 
 def epochs(history: History, title: str, columns: dict[str, str], rates: bool = False) -> str:
-    axes = _axes("Epoch", title, rates="y" * rates)
-    for (column, label), colour in zip(columns.items(), _COLOURS, strict=False):
-        if column in history[0]:
-            values = [row[column] for row in history]
-            marker = "o" if len(history) < 16 else None
-            axes.plot(
-                [r["epoch"] for r in history], values, color=colour, marker=marker, label=label
-            )
+    """Of those columns that change. It is empty if none does."""
+    lines = {label: [row.get(column) for row in history] for column, label in columns.items()}
+    if not (lines := {label: values for label, values in lines.items() if len(set(values)) > 1}):
+        return ""
+    axes, marker = _axes("Epoch", title, rates="y" * rates), "o" if len(history) < 16 else None
+    for (label, values), colour in zip(lines.items(), _COLOURS, strict=False):
+        axes.plot([r["epoch"] for r in history], values, color=colour, marker=marker, label=label)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.set_ylim(0, 1.03 if rates else None)
     return _uri(axes)

@@ -1,4 +1,4 @@
-"""Results in plain sentences, for the terminal and the top of a report."""
+"""Figures as sentences and rows, for the terminal and for reports."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -41,19 +41,19 @@ def answer(figures: Figures | None, noun: str = "test examples") -> str:
     )
 
 
-def promise(certificate: Figures) -> str:
+def promise(certificate: Figures) -> list[str]:
     count, risk = f"{certificate['examples']:,}", f"{100 * certificate['max_risk']:g}%"
-    sure = f"with {100 * (1 - certificate['delta']):g}% confidence"
-    if certificate.get("unit") == "group":
-        return (
-            f"Certified on one example from each of {count} groups: {sure}, the error among "
-            f"accepted inputs is at most {risk} when each group counts the same, whatever its "
-            "size. Over all inputs it can be higher, if large groups have more errors."
-        )
-    return (
-        f"Certified on {count} examples: {sure}, the error among accepted inputs like them is at "
-        f"most {risk}."
+    claim = (
+        f"With {100 * (1 - certificate['delta']):g}% confidence, at most {risk} of the accepted "
+        "answers are wrong"
     )
+    if certificate.get("unit") == "group":
+        return [
+            f"{claim}, when each group counts the same.",
+            f"Certified on one example from each of {count} groups, for groups like them.",
+            "Over all inputs the error can be higher, if large groups have more errors.",
+        ]
+    return [f"{claim}.", f"Certified on {count} examples, for inputs like them."]
 
 
 def promises(about: Figures) -> list[str]:
@@ -62,7 +62,7 @@ def promises(about: Figures) -> list[str]:
     kept = [f"{100 * risk:g}% as {name}" for name, risk in risks.items() if cuts[name] is not None]
     idle = [name for name in risks if cuts[name] is None]
     return [
-        promise(about["certificate"]),
+        *promise(about["certificate"]),
         *[f"Together with that, the error is at most {listed(kept, 20)}."] * bool(kept),
         *[f"Nothing is accepted as {listed(idle, 20)}."] * bool(idle),
     ]
@@ -86,7 +86,7 @@ def int8_cost(about: Figures) -> str:
 
 
 def gate(about: Figures, figures: Figures) -> str:
-    line = f"The gate takes {percent(figures['foreign_share'])} of the examples for foreign."
+    line = f"The gate finds {percent(figures['foreign_share'])} foreign: unlike the training data."
     return line + " At this coverage they are accepted too." * (about["threshold"] == ACCEPT_ALL)
 
 
@@ -114,22 +114,6 @@ def cut(about: Figures) -> str:
         return f"Selector {about['selector']}."
     shown = _NO_THRESHOLDS.get(threshold, f"{threshold:.6g}")
     return f"Selector {about['selector']}, threshold {shown}."
-
-
-def summary(about: Figures, figures: Figures | None, worst: str | None, noun: str) -> list[str]:
-    lines = [answer(figures, noun)]
-    if figures and figures["accepted"]:
-        lines.append(
-            f"95% intervals: coverage {span(figures['coverage_interval'])}, error "
-            f"{span(figures['selective_risk_interval'], 2)}."
-        )
-    if figures and figures.get("foreign_share"):
-        lines.append(gate(about, figures))
-    if figures and worst is not None:
-        lines.append(weak_spot(figures, worst))
-    if about["certificate"]:
-        lines += promises(about)
-    return [*lines, *filter(None, [unmeasured(about)]), cut(about)]
 
 
 def unmeasured(about: Figures) -> str | None:
@@ -170,20 +154,23 @@ def overall_rows(figures: Figures) -> list[tuple[str, str, str]]:
 
 
 def class_rows(figures: Figures, key: str = "per_class") -> list[list[str]]:
-    """With a header, and the highest error first."""
-    classes = sorted(figures[key].items(), key=lambda item: -(item[1]["selective_risk"] or 0))
-    noun = "Class" if key == "per_class" else "Answer"
-    return [[noun, "Examples", "Accuracy", "Accepted", "Error if accepted", "95% interval"]] + [
-        [
-            name,
-            f"{rates['examples']:,}",
-            percent(rates["accuracy"]),
-            percent(rates["coverage"]),
-            percent(rates["selective_risk"]),
-            span(rates["selective_risk_interval"]),
-        ]
-        for name, rates in classes
-    ]
+    """With a header, and the highest error first. With no threshold, every answer counts."""
+    is_cut = figures["coverage"] is not None
+
+    def error(rates: Figures) -> float | None:
+        overall = None if rates["accuracy"] is None else 1 - rates["accuracy"]
+        return rates["selective_risk"] if is_cut else overall
+
+    def cells(rates: Figures) -> list[str]:
+        cut = [percent(rates["coverage"]), percent(error(rates))]
+        cut.append(span(rates["selective_risk_interval"]))
+        return [f"{rates['examples']:,}", *cut * is_cut, percent(rates["accuracy"])]
+
+    first = "True class" if key == "per_class" else "Answer"
+    more = ["Accepted", "Wrong if accepted", "95% interval"] * is_cut
+    classes = sorted(figures[key].items(), key=lambda item: -(error(item[1]) or 0))
+    header = [first, "Examples", *more, "Right with no abstention"]
+    return [header, *([name, *cells(rates)] for name, rates in classes)]
 
 
 def confusion_rows(figures: Figures) -> list[list[str]]:

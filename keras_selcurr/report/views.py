@@ -21,6 +21,15 @@ def surest_mistakes(predictions: Predictions) -> list[int]:
     return wrong[np.argsort(-predictions.confidence[wrong], kind="stable")[:SHOWN]].tolist()
 
 
+def first_foreign(predictions: Predictions) -> list[int]:
+    return np.flatnonzero(predictions.foreign)[:SHOWN].tolist()
+
+
+def previews_in(gallery: dict[str, Any]) -> dict[str, Any]:
+    """Of test examples, by name."""
+    return {**gallery.get("mistakes", {}), **gallery.get("foreign", {})}
+
+
 def predictions_view(
     title: str,
     about: dict[str, Any],
@@ -35,17 +44,16 @@ def predictions_view(
     scores = p.scores if about["selector"] in p.scores else {about["selector"]: p.confidence}
     curves = {name: Curve.of(score, p.wrong) for name, score in scores.items()}
     at = np.array([figures["coverage"] or 1])
-    mistakes = [
-        {
-            "name": name,
-            "label": p.classes[p.labels[row]],
-            "answer": p.classes[p.predicted[row]],
-            **previews[name],
-        }
-        for row in surest_mistakes(p)
-        if previews and accepted[row]
-        if (name := str(p.rows["examples"][row])) in previews
-    ]
+
+    def shown(rows: list[int], answered: bool) -> list[dict[str, str]]:
+        return [
+            {"name": name, "label": p.classes[p.labels[row]], **previews[name]}
+            | ({"answer": p.classes[p.predicted[row]]} if answered else {})
+            for row in rows
+            if previews and (name := str(p.rows["examples"][row])) in previews
+        ]
+
+    mistakes = [row for row in surest_mistakes(p) if accepted[row] or about["threshold"] is None]
     lines = [
         SelectorLine(name, COVERAGES, curve.risk_at(COVERAGES), curve.aurc, curve.risk_at(at)[0])
         for name, curve in curves.items()
@@ -57,7 +65,7 @@ def predictions_view(
         stats.worst_class(figures),
         sorted(lines, key=lambda line: line.aurc),
         stats.reliability(p.probabilities.max(axis=1), p.wrong),
-        {"mistakes": mistakes},
+        {"mistakes": shown(mistakes, True), "foreign": shown(first_foreign(p), False)},
     )
 
 
@@ -69,7 +77,7 @@ def run_view(
     previews: dict[str, Any] | None = None,
 ) -> View:
     gallery = run.gallery()
-    previews = gallery.get("mistakes") if previews is None else previews
+    previews = previews_in(gallery) if previews is None else previews
     view = predictions_view(run.home.resolve().name, about, predictions, figures, previews)
     galleries = {
         end: gallery.get(end, []) for end in ("easiest", "hardest", "doubtful")

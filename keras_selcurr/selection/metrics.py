@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.special import betaincinv, softmax
+from scipy.special import bdtrc, betaincinv, softmax
 
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.ranking import Curve
@@ -138,13 +138,14 @@ def worst_class(metrics: Metrics) -> str | None:
     """
     overall, answers = metrics["selective_risk"], metrics.get("per_predicted_class", {})
     idle = {name for name, rates in answers.items() if rates["examples"] and not rates["accepted"]}
+    level = 0.05 / len(metrics["per_class"])  # of many classes, one looks bad by chance
     risks = {
         name: rates["selective_risk"]
         for name, rates in metrics["per_class"].items()
         if rates["selective_risk"]
         and name not in idle
         and rates["selective_risk"] >= 1.5 * overall
-        and rates["selective_risk_interval"][0] > overall
+        and bdtrc(rates["accepted_errors"] - 1, rates["accepted"], overall) < level
     }
     return max(risks, key=risks.__getitem__, default=None)
 

@@ -38,6 +38,8 @@ def rule(held_out: Predictions, goal: Goal, guide: Predictions | None) -> Rule |
         cause = "All are foreign, or of classes that are never automated."
         raise NotCertifiedError(f"{refusal(risk, goal.delta, len(examples))} {cause}")
     curve = Curve.of(p.confidence, p.wrong)
+    if not (goal.explained or would_accept(curve, goal.delta, risk, 1)):
+        raise NotCertifiedError
     threshold = max(certified_threshold(curve, risk, goal.delta, len(examples)), p.loosest)
     return Rule(threshold, None, certificate, dict.fromkeys(goal.class_risks))
 

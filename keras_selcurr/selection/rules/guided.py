@@ -63,12 +63,15 @@ def rule(held_out: Predictions, goal: Goal, guide: Predictions | None) -> Rule |
         state = certified_state(expected, seen, [overall, *risks], goal.delta)
     elif accepted(overall, 1):
         return None  # the next rule certifies it
+    if state is None and not goal.explained:
+        raise NotCertifiedError
     if state is None:
         advice = what_would_work(overall, goal.delta, len(examples), accepted)
         raise NotCertifiedError(advice + " The class risks may be the cause." * bool(named))
     usual, *own = thresholds[state].tolist()
     cuts = {name: cut for name, cut in zip(named, own, strict=True) if cut < np.inf}
-    _warn_of_idle({name: named[name] for name in named if name not in cuts}, examples, goal.delta)
+    if goal.explained:
+        _warn_of_idle({n: named[n] for n in named if n not in cuts}, examples, goal.delta)
     if len(goal.class_risks) == len(examples.classes):  # no answer takes the usual threshold
         usual = min(cuts.values())
     by_class = {name: cuts.get(name) for name in goal.class_risks}

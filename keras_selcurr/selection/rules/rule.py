@@ -19,7 +19,8 @@ DELTA = 0.05
 class Goal:
     """A coverage to reach or, where `max_risk` is set, a risk to certify.
 
-    `class_risks` bound the error among the inputs that are accepted as each class.
+    `class_risks` bound the error among the inputs that are accepted as each class. Unless
+    it is `explained`, a failure gives no warning, and no advice, which takes a long search.
     """
 
     coverage: float | None = None
@@ -27,6 +28,7 @@ class Goal:
     delta: float = DELTA
     class_risks: ClassRisks = field(default_factory=dict)
     guided: bool = True
+    explained: bool = True
 
     def among(self, classes: Sequence[str]) -> Self:
         return dataclasses.replace(self, class_risks=spelt_as(self.class_risks, classes))
