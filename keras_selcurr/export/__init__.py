@@ -38,6 +38,6 @@ def write_export(
 def require(extra: str, *modules: str) -> None:
     if lacking := [name for name in modules if importlib.util.find_spec(name) is None]:
         raise InputError(
-            f"This needs the extra [{extra}], and {lacking[0]} is not installed. In the project's "
-            f'folder, run: pip install ".[{extra}]"'
+            f"This needs the extra [{extra}], and {lacking[0]} is not installed. In a clone, run "
+            f'pip install ".[{extra}]". Otherwise install as before, with [{extra}] after the name.'
         )

@@ -55,10 +55,8 @@ def gain(figures: Figures | None) -> str | None:
             f"Abstaining buys little here: it passes on {passed:,} and prevents {caught:,} of "
             f"{caught + missed:,} mistakes, which chance could do."
         )
-    return (
-        f"Passing the other {passed:,} to a person prevents {caught:,} of the model's "
-        f"{caught + missed:,} mistakes."
-    )
+    some = f"{caught:,} of the model's {caught + missed:,} mistakes" if missed else "every mistake"
+    return f"Passing the other {passed:,} to a person prevents {some}."
 
 
 def promised(about: Figures) -> list[str]:
@@ -68,7 +66,7 @@ def promised(about: Figures) -> list[str]:
         return ["None. The model accepts nothing until calibrate gives it a threshold."]
     share = about.get("target_coverage")
     aim = f"aims to accept {100 * share:g}%" if share else "was not set for a risk"
-    return [f"None yet: the threshold {aim}. To get one, give calibrate a --max-risk."]
+    return [f"None, as the threshold {aim}. For a promise, run calibrate --max-risk."]
 
 
 def tested(about: Figures, figures: Figures | None) -> list[str]:

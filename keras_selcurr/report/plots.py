@@ -16,6 +16,7 @@ from keras_selcurr.runs.folder import History
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#555555")
+_FLAT = 0.05  # a line that moves by less than this share of its height says nothing
 
 
 def _axes(x: str, y: str, size: tuple[float, float] = (5.2, 4), rates: str = "") -> Any:
@@ -85,9 +86,9 @@ def reliability(sizes: np.ndarray, claimed: np.ndarray, accuracy: np.ndarray) ->
 
 
 def epochs(history: History, title: str, columns: dict[str, str], rates: bool = False) -> str:
-    """Of those columns that change. It is empty if none does."""
-    lines = {label: [row.get(column) for row in history] for column, label in columns.items()}
-    if not (lines := {label: values for label, values in lines.items() if len(set(values)) > 1}):
+    """Of the columns that are not flat. It is empty if all are."""
+    lines = {label: [row.get(key, 0) for row in history] for key, label in columns.items()}
+    if not (lines := {label: v for label, v in lines.items() if np.ptp(v) > _FLAT * max(v)}):
         return ""
     axes, marker = _axes("Epoch", title, rates="y" * rates), "o" if len(history) < 16 else None
     for (label, values), colour in zip(lines.items(), _COLOURS, strict=False):

@@ -86,7 +86,8 @@ def int8_cost(about: Figures) -> str:
 
 
 def gate(about: Figures, figures: Figures) -> str:
-    line = f"The gate finds {percent(figures['foreign_share'])} foreign: unlike the training data."
+    share = percent(figures["foreign_share"])
+    line = f"The gate takes {share} of the examples for foreign, or unlike the training data."
     return line + " At this coverage they are accepted too." * (about["threshold"] == ACCEPT_ALL)
 
 

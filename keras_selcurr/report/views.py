@@ -12,7 +12,7 @@ from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.ranking import Curve
 from keras_selcurr.selection.rules.rule import Rule
 
-SHOWN = 20
+SHOWN, FOREIGN_SHOWN = 20, 8
 COVERAGES = np.linspace(0.05, 1, 191)
 
 
@@ -22,7 +22,7 @@ def surest_mistakes(predictions: Predictions) -> list[int]:
 
 
 def first_foreign(predictions: Predictions) -> list[int]:
-    return np.flatnonzero(predictions.foreign)[:SHOWN].tolist()
+    return np.flatnonzero(predictions.foreign)[:FOREIGN_SHOWN].tolist()
 
 
 def previews_in(gallery: dict[str, Any]) -> dict[str, Any]:

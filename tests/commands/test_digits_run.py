@@ -97,7 +97,7 @@ def test_the_stored_config_repeats_the_run(digits_run, tmp_path):
         "-m", "keras_selcurr", "train", digits_run.path / "config.yaml", "--out", tmp_path
     )
     assert keras_selcurr.load(tmp_path).metrics == digits_run.metrics
-    assert result.stdout.startswith("Accepts ")
+    assert result.stdout.startswith("Error target ")
     assert result.stderr.startswith("Data: 8×8 grey images")
 
 

@@ -1,9 +1,9 @@
 """A threshold whose true selective risk is at most R, with probability 1 − δ.
 
-The fallback procedure over a grid of thresholds that is fixed without labels. Walking from strict
-to loose, δ/5 joins the test level at each of five coverages; a pass carries the level on and a
-failure spends it. Starts that lie too early to pass alone pool their shares. The chance of any
-false pass is at most δ, monotone risk or not.
+This is the fallback procedure, on thresholds that are fixed without labels. They are tested from
+strict to loose, and share δ as a budget. A fifth of it is released at each of five coverages, and a
+test uses all that was released since the last failure. Fifths that come too early to pass alone are
+pooled. The chance of any false pass is at most δ, whether or not the risk is monotone.
 """
 
 import functools
