@@ -29,3 +29,8 @@ class View:
     reliability: tuple[np.ndarray, ...] = ()
     galleries: dict[str, list[dict[str, str]]] = field(default_factory=dict)
     history: History = field(default_factory=list)
+
+    @property
+    def is_ranked(self) -> bool:
+        """Whether the error changes with the coverage, so that a plot of it says something."""
+        return any(np.ptp(line.risk) for line in self.selectors)

@@ -17,6 +17,40 @@ from keras_selcurr.experiments.repeats import paired_difference, spread
 DOCS = Path(__file__).parents[2] / "docs"
 HEADS = ["plain", "selectivenet", "out-of-fold", "corrected", "ranked", "distilled"]
 CONFIDENCE = ["plain", "ls", "hcls", "mccl-mcls", "hccl-hcls"]
+CURRICULA = ["plain", "selectivenet", "curriculum", "curriculum-vanilla", "curriculum-transfer"]
+
+# A claim, its table, the arm that should be lower, the other arm, and the measure with its column.
+Claim = tuple[str, str, str, str, tuple[str, str]]
+_RISK, _AURC = ("Error at 80% coverage", "{}_risk_80"), ("AURC", "{}_aurc")
+_ECE, _ERROR = ("ECE", "ece_unscaled"), ("Test error", "error")
+_SN, _CL = "selectivenet", "curriculum"
+CURRICULUM_CLAIMS: list[Claim] = [
+    ("SelectiveNet beats a softmax threshold", "cifar10", _SN, "plain", _RISK),
+    ("It does so over all coverages", "cifar10", _SN, "plain", _AURC),
+    ("The curriculum beats SelectiveNet", "cifar10", _CL, _SN, _RISK),
+    ("It beats an easy-first curriculum", "cifar10", _CL, "curriculum-vanilla", _RISK),
+    ("MCD beats transfer difficulty", "cifar10", _CL, "curriculum-transfer", _RISK),
+    ("It keeps closer to its coverage", "cifar10", _CL, _SN, ("Violation", "violation")),
+    ("On CIFAR-100, SelectiveNet beats softmax", "cifar100", _SN, "plain", _RISK),
+    ("On CIFAR-100, the curriculum beats SelectiveNet", "cifar100", _CL, _SN, _RISK),
+]
+CONFIDENCE_CLAIMS: list[Claim] = [
+    ("Smoothing improves calibration", "wikiart", "ls", "plain", _ECE),
+    ("It still does after a temperature", "wikiart", "ls", "plain", ("That ECE", "ece")),
+    ("Smoothing raises accuracy", "wikiart", "ls", "plain", _ERROR),
+    ("Smoothing by human confidence calibrates better", "wikiart", "hcls", "ls", _ECE),
+    ("It is more accurate too", "wikiart", "hcls", "ls", _ERROR),
+    ("A curriculum improves calibration further", "wikiart", "hccl-hcls", "hcls", _ECE),
+    ("It raises accuracy further", "wikiart", "hccl-hcls", "hcls", _ERROR),
+    (
+        "Human confidence calibrates better than the model's",
+        "wikiart",
+        "hccl-hcls",
+        "mccl-mcls",
+        _ECE,
+    ),
+    ("It is more accurate than the model's", "wikiart", "hccl-hcls", "mccl-mcls", _ERROR),
+]
 _MARKS = (("softmax", "o", "#0072B2", -0.12), ("head", "s", "#E69F00", 0.12))
 
 
@@ -55,16 +89,44 @@ def own_selector(arm: str) -> str:
     return "softmax" if arm == "plain" else "head"
 
 
+def curricula(name: str) -> str:
+    t = Trials(name)
+    return t.table(
+        CURRICULA,
+        lambda arm: {
+            "Training error": t.mean(arm, "training_error"),
+            "Test error with no abstention": t.mean(arm, "error"),
+            "Error at 90, 80 and 70% coverage": " / ".join(
+                t.mean(arm, f"{own_selector(arm)}_risk_{coverage}") for coverage in (90, 80, 70)
+            ),
+            "AURC": t.mean(arm, f"{own_selector(arm)}_aurc"),
+            "AURC by its softmax": t.mean(arm, "softmax_aurc"),
+            "Coverage violation": t.mean(arm, "violation"),
+        },
+    )
+
+
+def claims(rows: Sequence[Claim]) -> str:
+    lines = [["Claim", "Measure", "Difference", "Verdict"], ["---"] * 4]
+    for claim, name, ours, theirs, (measure, column) in rows:
+        t = Trials(name)
+        pair = [(arm, column.format(own_selector(arm))) for arm in (ours, theirs)]
+        paired = paired_difference(*(t.by_seed(*each) for each in pair))
+        low, high = paired and paired["interval"] or (0, 0)
+        verdict = "**Yes**" if high < 0 else "**No, the reverse**" if low > 0 else "Not seen"
+        lines.append([claim, f"{measure}: `{ours}` minus `{theirs}`", t.minus(*pair), verdict])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
 def heads(name: str) -> str:
     t = Trials(name)
     return t.table(
         HEADS,
         lambda arm: {
-            "Training error": t.mean(arm, "training_error"),
-            "Test error": t.mean(arm, "error"),
+            "Test error with no abstention": t.mean(arm, "error"),
             "Validation AURC": t.mean(arm, f"{own_selector(arm)}_validation_aurc", 2),
             "Test AURC": t.mean(arm, column := f"{own_selector(arm)}_aurc", 2),
-            "Minus that of `plain`": t.minus((arm, column), ("plain", "softmax_aurc"), 2),
+            "Test AURC minus that of `plain`": t.minus((arm, column), ("plain", "softmax_aurc"), 2),
             "Test AURC by its softmax": t.mean(arm, "softmax_aurc", 2),
         },
     )
@@ -75,10 +137,9 @@ def confidence() -> str:
     return t.table(
         CONFIDENCE,
         lambda arm: {
+            "Training error": t.mean(arm, "training_error"),
             "Test error": t.mean(arm, "error"),
-            "Minus that of `plain`": t.minus((arm, "error"), ("plain", "error")),
             "ECE": t.mean(arm, "ece_unscaled"),
-            "Minus that of `ls`": t.minus((arm, "ece_unscaled"), ("ls", "ece_unscaled")),
             "ECE with a temperature": t.mean(arm, "ece"),
             "AURC": t.mean(arm, "softmax_aurc"),
         },
@@ -93,6 +154,10 @@ def cost() -> str:
 
 def filled(page: str) -> str:
     parts = {
+        "cifar10": curricula("cifar10"),
+        "cifar100": curricula("cifar100"),
+        "curriculum_claims": claims(CURRICULUM_CLAIMS),
+        "confidence_claims": claims(CONFIDENCE_CLAIMS),
         "heads": heads("cifar10"),
         "fashion": heads("fashion"),
         "wikiart": confidence(),

@@ -27,7 +27,7 @@ class Page(HTMLParser):
 
 def test_users_text_stays_text_and_nothing_is_fetched():
     labels = np.arange(100).repeat(20)
-    logits = 5 * np.eye(100)[np.where(labels == 0, 1, labels)]
+    logits = np.linspace(6, 4, 2000)[:, None] * np.eye(100)[np.where(labels == 0, 1, labels)]
     classes = [HOSTILE, *map(str, range(1, 100))]
     p = Predictions.from_logits(
         classes, labels, logits, rows={"examples": np.array([HOSTILE] * 2000)}
