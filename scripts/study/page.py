@@ -110,11 +110,12 @@ def claims(rows: Sequence[Claim]) -> str:
     lines = [["Claim", "Measure", "Difference", "Verdict"], ["---"] * 4]
     for claim, name, ours, theirs, (measure, column) in rows:
         t = Trials(name)
-        pair = [(arm, column.format(own_selector(arm))) for arm in (ours, theirs)]
-        paired = paired_difference(*(t.by_seed(*each) for each in pair))
+        first, second = ((arm, column.format(own_selector(arm))) for arm in (ours, theirs))
+        paired = paired_difference(t.by_seed(*first), t.by_seed(*second))
         low, high = paired and paired["interval"] or (0, 0)
         verdict = "**Yes**" if high < 0 else "**No, the reverse**" if low > 0 else "Not seen"
-        lines.append([claim, f"{measure}: `{ours}` minus `{theirs}`", t.minus(*pair), verdict])
+        difference = t.minus(first, second)
+        lines.append([claim, f"{measure}: `{ours}` minus `{theirs}`", difference, verdict])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
