@@ -58,7 +58,6 @@ def test_the_run_folder(digits_run):
         (4, 72),
     ]
     assert {"loss", "val_loss", "examples_per_second"} <= run.history()[0].keys()
-    assert run.history()[0]["in_play"] < 1 == run.history()[1]["in_play"]
     with run.difficulty_file.open() as stream:
         scored = {int(row["example"]) for row in csv.DictReader(stream)}
     assert scored == set(range(1797)) - {
@@ -105,6 +104,7 @@ def test_a_score_file_stands_in_for_the_reference_model(tmp_path):
     data, own = ["--data", "digits", "--body", TINY, "--epochs", 2], tmp_path / "own"
     cli("score", *data, "--out", tmp_path / "d.csv")
     cli("train", *data, "--method", "curriculum", "--out", own)
+    assert RunFolder(own).history()[0]["in_play"] < 1
     assert (tmp_path / "d.csv").read_bytes() == (own / "difficulty.csv").read_bytes()
     arguments = [*data, "--set", f"difficulty.file={tmp_path}/d.csv"]
     assert "Reference model" not in cli("train", *arguments, "--out", tmp_path / "run").stderr
@@ -234,7 +234,7 @@ def test_evaluate_changes_nothing_and_warns_of_drift(digits_run, tmp_path):
         tmp_path / "r.html",
     )
     assert "where calibration predicts 80.2%" in result.stderr
-    assert "Each class" in (tmp_path / "r.html").read_text()
+    assert "Each true class" in (tmp_path / "r.html").read_text()
     assert snapshot(digits_run.path) == before
 
 

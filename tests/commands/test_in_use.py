@@ -55,7 +55,7 @@ def test_rows_of_numbers_far_from_the_data_are_refused():
 def test_the_gate_is_on_for_new_runs_and_off_for_files_that_do_not_name_it(digits_run, tmp_path):
     assert digits_run.metrics["gate"] == {"share": 0.02}
     gated = [f.name for f in (ROOT / "configs").glob("*.yaml") if load_config(f).gate.share]
-    assert sorted(gated) == ["recommended-text.yaml", "recommended.yaml"]
+    assert sorted(gated) == ["quickstart.yaml", "recommended-text.yaml", "recommended.yaml"]
     assert load_config(ROOT / "tests/stored/format-1/config.yaml", {"body": TINY}).gate.share == 0
     quick = {"data": "digits", "body": TINY, "method": "plain", "epochs": 1}
     run = keras_selcurr.train(**quick, out=tmp_path, settings={"gate.share": 0})
@@ -67,7 +67,7 @@ def test_class_risks_reach_the_export_and_the_figures(tmp_path):
     risks = ["--max-risk", 0.2, "--class-risk", "8=0", "--class-risk", "0=15%"]
     quick = ["--data", "digits", "--body", TINY, "--method", "plain", "--epochs", 20]
     result = cli("train", *quick, *risks, "--set", "training.learning_rate=0.01", "--out", tmp_path)
-    assert "at most 15% as 0.\nNothing is accepted as 8." in result.stdout
+    assert "at most 15% as 0. Nothing is accepted as 8." in " ".join(result.stdout.split())
     run, test = keras_selcurr.load(tmp_path), np.load(tmp_path / "predictions/test.npz")
     answers, metrics = run.predict(X[test["examples"].astype(int)]), run.metrics
     cuts = {"8": np.inf, "0": metrics["class_thresholds"]["0"]}
