@@ -73,7 +73,7 @@ SPEEDUPS: dict[str, tuple[Contestant, str, str]] = {
     ),
     "dropout": (partial(steps, "vgg16", 256), "speed.layers.ByteDropout", "keras.layers:Dropout"),
     "bfloat16": (partial(steps, "vgg16", 256), "training.hardware.lowered", _NOTHING),
-    "adamw": (wide_steps, "training.optimizers.FusedAdamW", "keras.optimizers:AdamW"),
+    "adamw": (wide_steps, "speed.adamw.FusedAdamW", "keras.optimizers:AdamW"),
     "validation": (
         whole_fits,
         "training.trainer.QuickTrainer",

@@ -36,7 +36,13 @@ CURRICULUM_CLAIMS: list[Claim] = [
 ]
 CONFIDENCE_CLAIMS: list[Claim] = [
     ("Smoothing improves calibration", "wikiart", "ls", "plain", _ECE),
-    ("It still does after a temperature", "wikiart", "ls", "plain", ("That ECE", "ece")),
+    (
+        "It still does after a temperature",
+        "wikiart",
+        "ls",
+        "plain",
+        ("ECE with a temperature", "ece"),
+    ),
     ("Smoothing raises accuracy", "wikiart", "ls", "plain", _ERROR),
     ("Smoothing by human confidence calibrates better", "wikiart", "hcls", "ls", _ECE),
     ("It is more accurate too", "wikiart", "hcls", "ls", _ERROR),
@@ -112,8 +118,10 @@ def claims(rows: Sequence[Claim]) -> str:
         t = Trials(name)
         first, second = ((arm, column.format(own_selector(arm))) for arm in (ours, theirs))
         paired = paired_difference(t.by_seed(*first), t.by_seed(*second))
-        low, high = paired and paired["interval"] or (0, 0)
-        verdict = "**Yes**" if high < 0 else "**No, the reverse**" if low > 0 else "Not seen"
+        verdict = "Too few seeds"
+        if paired and paired["interval"]:
+            low, high = paired["interval"]
+            verdict = "**Yes**" if high < 0 else "**No, the reverse**" if low > 0 else "Not seen"
         difference = t.minus(first, second)
         lines.append([claim, f"{measure}: `{ours}` minus `{theirs}`", difference, verdict])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -14,7 +14,7 @@ OPTIONAL = [
     "training.hardware.tuned",
     "training.hardware.without_autotuning",
     "training.hardware.lowered",
-    "training.optimizers.FusedAdamW",
+    "speed.adamw.FusedAdamW",
     "training.optimizers.ConvolutionMuon",
     "training.trainer.QuickTrainer",
     "training.trainer.Warp",
