@@ -19,5 +19,18 @@ INPUTS = {
 }
 INPUTS |= {"frozen": INPUTS["text"], "recalibrated": INPUTS["certified"]}
 INPUT_FILES = {"certified": "new.csv", "text": "texts.csv"}
+
+# What follows is stored from 39711f9 on.
+NUMBERS = ["--data", "numbers.csv", "--epochs", 4]
+TRAIN_SINCE = {
+    "solved": ["--data", "texts.csv", "--body", "preset", "--max-risk", 0.4],
+    "ranked": [*PICTURES, "--method", "ranked", "--epochs", 4, "--max-risk", 0.4],
+    "vectors": [*NUMBERS, "--max-risk", 0.3, "--class-risk", "high=0.25"],
+}
+ROWS = [[-1.5, 0.2, 10.0], [1.2, -0.4, 30.0], [0.05, 0.0, 20.0], [90.0, 90.0, 90.0]]
+INPUTS_SINCE = {"solved": INPUTS["text"], "ranked": INPUTS["certified"], "vectors": ROWS}
+ONNX = {"solved": "texts.csv", "vectors": "numbers.csv"}
+ESTIMATORS = ("around-estimator", "own-network")
+
 # Stands for the folder in the paths that runs record.
 HERE, WITH_PATHS = "@HERE@", (".yaml", ".json", ".html")

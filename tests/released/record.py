@@ -5,6 +5,7 @@ In a checkout of the release: python -m tests.released.record NAME
 
 import contextlib
 import json
+import pickle
 import shutil
 import signal
 import sys
@@ -15,7 +16,10 @@ from pathlib import Path
 import numpy as np
 import yaml
 from PIL import Image
+from sklearn.linear_model import LogisticRegression
 
+import keras_selcurr
+from keras_selcurr.sklearn import SelectiveClassifier
 from tests.helpers import python
 from tests.released import cases, surface
 from tests.released.surface import run_command
@@ -39,14 +43,55 @@ def write_data():
     ]
     Path("texts.csv").write_text("text,votes_no,votes_sí\n" + "".join(texts), "utf-8")
     write_preset(Path("preset"))
+    x, y = numbers()
+    lines = [f"{a},{b},{c},{label}\n" for (a, b, c), label in zip(x, y, strict=True)]
+    Path("numbers.csv").write_text("signal,noise,size,label\n" + "".join(lines))
     short = {"data": "pictures.csv", "method": "mccl-mcls", "epochs": 9, "batch_size": 32}
     Path("short.yaml").write_text(yaml.safe_dump(short | {"training.max_steps": 24}))
     grid = {"base": "short.yaml", "grid": {"method": ["plain", "mccl-mcls"]}}
     Path("sweep.yaml").write_text(yaml.safe_dump(grid))
 
 
+def numbers():
+    """A tenth of the rows are copies of others."""
+    random = np.random.default_rng(0)
+    x = (random.normal(size=(540, 3)) * [1, 1, 5] + [0, 0, 20]).round(3)
+    x = random.permutation(np.concatenate([x, x[:60]]))
+    return x, np.where(x[:, 0] + 0.3 * random.normal(size=len(x)) > 0, "high", "low")
+
+
+def write_stored():
+    """Exports, a server's log and pickles."""
+    for name in cases.ONNX:
+        run_command("export", name, "--format", "onnx", "--out", f"{name}-onnx", "--version", 1)
+    surface.served("vectors-onnx", "log.csv", numbers()[0][:40].tolist())
+    models = (
+        SelectiveClassifier(LogisticRegression(), max_risk=0.2, selector="auto"),
+        SelectiveClassifier(max_risk=0.2, epochs=4),
+    )
+    for name, model in zip(cases.ESTIMATORS, models, strict=True):
+        Path(f"{name}.pickle").write_bytes(pickle.dumps(model.fit(*numbers())))
+    run = keras_selcurr.load("vectors")
+    run.predict(cases.ROWS)
+    Path("run.pickle").write_bytes(pickle.dumps(run))
+
+
+def describe_stored():
+    found = {
+        "splits": {name: surface.splits(name) for name in cases.TRAIN_SINCE},
+        "monitor": json.loads(run_command("monitor", "vectors-onnx", "log.csv", "--json")),
+    }
+    for name in cases.ESTIMATORS:
+        model = pickle.loads(Path(f"{name}.pickle").read_bytes())
+        found[name] = surface.estimator_answers(model, cases.ROWS)
+        found[f"{name}'s rule"] = [model.selector_, model.threshold_, model.certificate_]
+    with tempfile.TemporaryDirectory() as scratch:
+        found["in use"] = surface.in_use("vectors", "numbers.csv", scratch)
+    return found
+
+
 def write_runs():
-    for name, arguments in cases.TRAIN.items():
+    for name, arguments in (cases.TRAIN | cases.TRAIN_SINCE).items():
         run_command("train", *arguments, "--out", name)
     shutil.copytree("certified", "recalibrated")
     run_command("calibrate", "recalibrated", "--data", "new.csv", "--max-risk", 0.4)
@@ -59,11 +104,12 @@ def write_runs():
 
 def describe():
     found = {"commands": surface.commands(), "python": surface.python_names()}
-    found["answers"] = {name: surface.answers(name, x) for name, x in cases.INPUTS.items()}
+    inputs = cases.INPUTS | cases.INPUTS_SINCE
+    found["answers"] = {name: surface.answers(name, x) for name, x in inputs.items()}
     for name, inputs in cases.INPUT_FILES.items():
         with tempfile.TemporaryDirectory() as scratch:
             found[name] = surface.outputs(Path(shutil.copytree(name, f"{scratch}/run")), inputs)
-    return found
+    return found | describe_stored()
 
 
 def anonymous(entry):
@@ -77,6 +123,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         write_data()
         write_runs()
+        write_stored()
         Path("interface.json").write_text(json.dumps(describe(), indent=1, sort_keys=True))
         for file in (f for f in Path().rglob("*") if f.suffix in cases.WITH_PATHS):
             file.write_text(file.read_text("utf-8").replace(folder, cases.HERE), "utf-8")

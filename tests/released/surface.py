@@ -9,6 +9,11 @@ import dataclasses
 import inspect
 import io
 import json
+import re
+import subprocess
+import sys
+import urllib.request
+from pathlib import Path
 
 import click
 import numpy as np
@@ -18,6 +23,7 @@ from click.testing import CliRunner
 
 import keras_selcurr
 from keras_selcurr.cli import main
+from keras_selcurr.sklearn import SelectiveClassifier
 
 
 def commands():
@@ -53,9 +59,10 @@ def python_names():
             for place, p in enumerate(inspect.signature(function).parameters.values())
         }
 
-    found = {}
-    for name in keras_selcurr.__all__:
-        thing = getattr(keras_selcurr, name)
+    found, public = {}, {name: getattr(keras_selcurr, name) for name in keras_selcurr.__all__}
+    public["SelectiveClassifier"] = SelectiveClassifier
+    public["Certificate"] = type(keras_selcurr.certify([[1, 0]] * 9, [0] * 9, 0.5))
+    for name, thing in public.items():
         if not inspect.isclass(thing):
             found[name] = parameters(thing)
             continue
@@ -138,3 +145,54 @@ def outputs(run, inputs):
 def answers(run, inputs):
     given = keras_selcurr.load(run).predict(inputs)
     return {field.name: getattr(given, field.name).tolist() for field in dataclasses.fields(given)}
+
+
+def estimator_answers(model, rows):
+    methods = ("predict", "predict_proba", "accept", "foreign", "confidence")
+    return {name: getattr(model, name)(rows).tolist() for name in methods}
+
+
+def served(export, log, rows):
+    """The keys of a server's replies. It adds the answers to `log`."""
+    line = [sys.executable, "-m", "keras_selcurr", "serve", export, "--port", "0", "--log", log]
+    with subprocess.Popen([*line, "--name", "m"], stdout=subprocess.PIPE, text=True) as server:
+        address = re.search(r"http://\S+/", server.stdout.readline())[0] + "v1/models/m"
+
+        def ask(path, body=None):
+            with urllib.request.urlopen(
+                address + path, body and json.dumps(body).encode()
+            ) as reply:
+                return keys(json.load(reply))
+
+        try:
+            return {
+                "status": ask(""),
+                "metadata": ask("/metadata"),
+                "by rows": ask(":predict", {"instances": rows}),
+                "by columns": ask(":predict", {"inputs": rows}),
+            }
+        finally:
+            server.terminate()
+
+
+def in_use(run, inputs, scratch):
+    """The keys and columns of what a run of vectors gives later: answers, exports and a log."""
+    scratch = Path(scratch)
+    answers, findings, log = (scratch / f"{name}.csv" for name in ("answers", "findings", "log"))
+    run_command("predict", run, inputs, "--top", 2, "--keep", "size", "--out", answers)
+    run_command("audit", "--data", inputs, "--out", findings)
+    run_command("export", run, "--format", "onnx", "--out", scratch / "onnx", "--version", 1)
+    return {
+        "server": served(scratch / "onnx", log, [[0.0, 0.0, 20.0]]),
+        "selcurr.json": keys(json.loads((scratch / "onnx/1/selcurr.json").read_text())),
+        "monitor": keys(json.loads(run_command("monitor", run, answers, "--json"))),
+        **{file.name: columns(file.read_text()) for file in (answers, findings, log)},
+    }
+
+
+def splits(run):
+    """The names of a run's held-out examples."""
+    return {
+        split: np.load(f"{run}/predictions/{split}.npz")["examples"].tolist()
+        for split in ("validation", "test")
+    }

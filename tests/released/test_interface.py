@@ -44,3 +44,9 @@ def test_names_flags_and_arguments(release, part, describe):
 def test_files_keys_columns_and_signatures_of_a_new_run(release, name):
     cli("train", *cases.TRAIN[name], "--out", "new")
     assert changes(release[name], surface.outputs(Path("new"), cases.INPUT_FILES[name])) == []
+
+
+def test_keys_and_columns_of_a_new_run_in_use(later_release, tmp_path_factory):
+    cli("train", *cases.TRAIN_SINCE["vectors"], "--out", "new")
+    now = surface.in_use("new", "numbers.csv", tmp_path_factory.mktemp("used"))
+    assert changes(later_release["in use"], now) == []

@@ -1,21 +1,24 @@
 """What a release stored opens whole."""
 
 import json
+import pickle
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
+from sklearn.base import clone
 
 import keras_selcurr
 from keras_selcurr.config.load import load_config
+from keras_selcurr.pipeline.prepare import prepare
 from tests.helpers import cli, cli_json, snapshot
 from tests.released import cases, surface
 
 
 def assert_answers(name, expected):
-    given = surface.answers(name, cases.INPUTS[name])
+    given = surface.answers(name, (cases.INPUTS | cases.INPUTS_SINCE)[name])
     assert (given["label"], given["accept"]) == (expected["label"], expected["accept"])
     for key in ("probabilities", "confidence"):
         np.testing.assert_allclose(given[key], expected[key], rtol=1e-3, atol=1e-4)
@@ -23,6 +26,15 @@ def assert_answers(name, expected):
 
 @pytest.mark.parametrize("name", cases.INPUTS)
 def test_a_finished_run(release, name):
+    assert_opens_whole(release, name)
+
+
+@pytest.mark.parametrize("name", cases.TRAIN_SINCE)
+def test_a_finished_run_of_a_later_kind(later_release, name):
+    assert_opens_whole(later_release, name)
+
+
+def assert_opens_whole(release, name):
     run, stored = keras_selcurr.load(name), json.loads(Path(name, "metrics.json").read_text())
     assert_answers(name, release["answers"][name])
     figures = run.evaluate(report="report.html")
@@ -78,3 +90,46 @@ def test_a_config_keeps_every_setting(release, name):
     now = load_config(Path(name, "config.yaml"), {"body": stored["body"]}).model_dump(mode="json")
     for key, value in stored.items():
         assert value.items() <= now[key].items() if isinstance(value, dict) else value == now[key]
+
+
+@pytest.mark.parametrize("name", cases.TRAIN_SINCE)
+def test_a_stored_config_keeps_its_splits(later_release, name):
+    body = yaml.safe_load(Path(name, "config.yaml").read_text("utf-8"))["body"]
+    splits = prepare(load_config(Path(name, "config.yaml"), {"body": body})).splits
+    for split, names in later_release["splits"][name].items():
+        assert getattr(splits, split).names.tolist() == names
+
+
+@pytest.mark.parametrize("name, file", cases.ONNX.items())
+def test_an_onnx_export(later_release, name, file):
+    theirs, ours = (
+        cli_json("predict", model, file)["predictions"] for model in (f"{name}-onnx", name)
+    )
+    assert [(r["label"], r["accept"]) for r in theirs] == [(r["label"], r["accept"]) for r in ours]
+
+
+def test_a_log_is_monitored_and_added_to(later_release):
+    stored = later_release["monitor"]
+    assert stored.items() <= cli_json("monitor", "vectors-onnx", "log.csv").items()
+    surface.served("vectors-onnx", "log.csv", cases.ROWS[:1])
+    assert cli_json("monitor", "vectors-onnx", "log.csv")["rows"] == stored["rows"] + 2
+
+
+@pytest.mark.parametrize("name", cases.ESTIMATORS)
+def test_a_pickled_estimator(later_release, name):
+    model = pickle.loads(Path(f"{name}.pickle").read_bytes())
+    assert [model.selector_, model.threshold_, model.certificate_] == later_release[
+        f"{name}'s rule"
+    ]
+    for key, given in surface.estimator_answers(model, cases.ROWS).items():
+        if key in ("predict_proba", "confidence"):
+            np.testing.assert_allclose(given, later_release[name][key], rtol=1e-3, atol=1e-4)
+        else:
+            assert given == later_release[name][key]
+    assert model.calibrate(max_risk=0.3).certificate_["max_risk"] == 0.3
+    assert clone(model).get_params()["max_risk"] == 0.2
+
+
+def test_a_pickled_run(later_release):
+    answers = pickle.loads(Path("run.pickle").read_bytes()).predict(cases.ROWS)
+    assert answers.accept.tolist() == later_release["answers"]["vectors"]["accept"]
