@@ -83,7 +83,9 @@ def for_method_of(above: Settings, below: Settings) -> Settings:
 
 
 def read_layer(file: Path) -> Settings:
-    return layer(read_yaml(file), file.parent, once=True)
+    settings = layer(read_yaml(file), file.parent, once=True)
+    # A run's own config states its format. Up to 39711f9, there was one way to split.
+    return ({"data.split_version": 1} if "format" in settings else {}) | settings
 
 
 def layer(settings: Mapping[str, Any], folder: Path = Path(), once: bool = False) -> Settings:
