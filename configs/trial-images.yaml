@@ -7,3 +7,5 @@ batch_size: 64
 model: {l2: 0.0005}
 curriculum: {step_length: 100}
 training: {optimizer: sgd, learning_rate: 0.05, schedule: cosine, weight_decay: 0}
+# Runs are paired by seed across processors, of which only some would choose bfloat16.
+speed: {precision: float32}
