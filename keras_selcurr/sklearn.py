@@ -10,28 +10,28 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state, get_tags, indexable
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d, validate_data
 
-from keras_selcurr.arrays import ceil_share, whole_labels
+from keras_selcurr.arrays import whole_labels
 from keras_selcurr.config.cluster import require_one_machine
 from keras_selcurr.config.load import load_config
 from keras_selcurr.config.schema import GATE_SHARE, Config
 from keras_selcurr.data.listing import Listing, row_names
-from keras_selcurr.data.splitting import set_aside
 from keras_selcurr.data.vectors import array_vectors
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError, NotCertifiedError, check_rate
-from keras_selcurr.pipeline.estimator import around_estimator, fitted_copy
+from keras_selcurr.pipeline.estimator import around_estimator
 from keras_selcurr.pipeline.prepare import Sources, prepare
 from keras_selcurr.pipeline.result import Result
 from keras_selcurr.pipeline.sizing import held_out_share
-from keras_selcurr.predictors.estimator import check_estimator_suits
+from keras_selcurr.predictors.estimator import Estimator, check_estimator_suits
 from keras_selcurr.progress import quietly
-from keras_selcurr.selection.eligibility import TUNE_SHARE
+from keras_selcurr.selection.eligibility import stored_roles
 from keras_selcurr.selection.rules.rule import DELTA, parse_goal, require_goal
-from keras_selcurr.selection.selectors import AUTO
+from keras_selcurr.selection.selectors import AUTO, needs_labels
 
 _LEAST_SHARE = 0.2
 
@@ -52,7 +52,7 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
             in `{"fraud": 0.005}`. A class with 0 is never accepted.
         delta: The chance that the certificate is false.
         selector: The score that ranks answers. By default `softmax` for an estimator, and for the
-            network `auto`, which chooses on a third of the held-out rows.
+            network `auto`, which chooses on up to 100 of the held-out rows.
         validation_share: The share to hold out. By default a fifth, or with `max_risk` as much as
             that risk calls for, up to a half.
         method: The network's preset, as in `keras_selcurr.train`.
@@ -114,13 +114,16 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, **metadata: Any) -> Self:
         """Train, and set the threshold.
 
         Args:
             X: The rows, in any form that the estimator takes.
             y: Their classes.
             groups: An identifier for each row. The rows of a group all train, or are all held out.
+                An estimator that asks for groups, as a search over `GroupKFold` does, gets them.
+            metadata: For the estimator's `fit`, such as `sample_weight`. The threshold and the
+                certificate count every row the same.
 
         Raises:
             NotCertifiedError: `max_risk` cannot be certified. The model is fitted all the same,
@@ -129,10 +132,13 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         config = self._config()
         X, y, groups = self._checked(X, y, groups)
         with contextlib.nullcontext() if self.verbose else quietly():
-            fit = self._fit_network if self.estimator is None else self._fit_estimator
-            result = fit(config, X, y, groups)
+            if self.estimator is not None:
+                result = self._fit_estimator(config, X, y, groups, metadata)
+            elif metadata:
+                raise TypeError(f"The network's fit takes no {', '.join(metadata)}.")
+            else:
+                result = self._fit_network(config, X, y, groups)
         self.model_, self._held_out = result.model, result.validation
-        self._guide = result.guide
         if result.refusal:
             raise NotCertifiedError(result.refusal)
         return self
@@ -156,11 +162,12 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         assert self._held_out is not None
         goal = require_goal(parse_goal(coverage, max_risk, delta, class_risk, flags=False))
-        self.model_ = self.model_.calibrated(self._held_out, goal, self._guide)
+        roles = stored_roles(self._held_out.rows, len(self._held_out))
+        self.model_ = self.model_.calibrated(self._held_out.with_rows(**roles), goal)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """The most probable class of every row, accepted or not.
+        """The estimator's or the network's answer for every row, accepted or not.
 
         Args:
             X: Rows like those given to `fit`.
@@ -216,6 +223,14 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
     def certificate_(self) -> dict[str, Any] | None:
         return self.model_.rule.certificate
 
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Tell scikit-learn that `fit` takes `groups`, and passes metadata to the estimator."""
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        if self.estimator is None:
+            return router
+        to_fit = MethodMapping().add(caller="fit", callee="fit")
+        return router.add(estimator=self.estimator, method_mapping=to_fit)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
@@ -250,16 +265,17 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         if self.estimator is None:
             X, y = validate_data(self, X, y, ensure_min_samples=2)
         else:
-            check_estimator_suits(self.estimator)
             validate_data(self, X, y, skip_check_array=True)
             assert_all_finite(y := column_or_1d(y, warn=True), input_name="y")
         X, y, groups = indexable(X, y, groups)
         check_classification_targets(y)
+        if self.estimator is not None:
+            check_estimator_suits(self.estimator, len(np.unique(y)))
         if groups is None:
             return X, y, None
         return X, y, np.unique(whole_labels("groups", groups), return_inverse=True)[1]
 
-    def _set_aside(self, config: Config, y: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    def _held_out_share(self, config: Config, y: np.ndarray, groups: np.ndarray | None) -> float:
         classes, labels = np.unique(y, return_inverse=True)
         if not 2 <= len(classes) < len(y):
             raise InputError(
@@ -267,22 +283,27 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
                 f"{len(classes)} class(es) in n_samples={len(y)}."
             )
         if self.validation_share is not None:
-            share = check_rate(self.validation_share, "validation_share")
-        elif config.max_risk:
-            shares = dict(zip(map(str, classes), np.bincount(labels) / len(y), strict=True))
-            units = len(y) if groups is None else groups.max() + 1
-            certifying = units * (1 - TUNE_SHARE * (self.estimator is None))
-            goal = config.goal.among(list(shares))
-            share = max(_LEAST_SHARE, held_out_share(goal, shares, certifying))
+            return check_rate(self.validation_share, "validation_share")
+        if not config.max_risk:
+            return _LEAST_SHARE
+        shares = dict(zip(map(str, classes), np.bincount(labels) / len(y), strict=True))
+        units, goal = (
+            len(y) if groups is None else groups.max() + 1,
+            config.goal.among(list(shares)),
+        )
+        if self.estimator is None:
+            tunes = not config.objective.traits.is_solved
         else:
-            share = _LEAST_SHARE
-        members = np.arange(len(y)) if groups is None else groups
-        return set_aside(labels, members, ceil_share(len(y), share), config.data.split_seed)
+            tunes = needs_labels(config.selector)
+        return max(_LEAST_SHARE, held_out_share(goal, shares, units, tunes))
 
     def _fit_network(
         self, config: Config, X: Any, y: np.ndarray, groups: np.ndarray | None
     ) -> Result:
-        held = self._set_aside(config, y, groups)
+        sizes = {
+            "data.validation_share": self._held_out_share(config, y, groups),
+            "data.max_validation": len(y),
+        }
         self.classes_, labels = np.unique(y, return_inverse=True)
         listing = Listing(
             "X",
@@ -291,11 +312,10 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
             row_names(len(y)),
             list(map(str, self.classes_)),
             labels,
-            np.where(held, "validation", "train").tolist(),
-            None if groups is None else list(map(str, groups)),
+            groups=None if groups is None else list(map(str, groups)),
         )
         require_one_machine("SelectiveClassifier")
-        job = prepare(config, Sources(listing, tested=False))
+        job = prepare(config.updated(sizes, only_set=True), Sources(listing, tested=False))
         start_tensorflow()
         from keras_selcurr.pipeline.train import train
 
@@ -303,15 +323,20 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
             return train(job)
 
     def _fit_estimator(
-        self, config: Config, X: Any, y: np.ndarray, groups: np.ndarray | None
+        self,
+        config: Config,
+        X: Any,
+        y: np.ndarray,
+        groups: np.ndarray | None,
+        metadata: Mapping[str, Any],
     ) -> Result:
-        if isinstance(self.estimator, FrozenEstimator):
-            held, self.estimator_ = np.ones(len(y), bool), self.estimator
-        else:
-            held = self._set_aside(config, y, groups)
-            self.estimator_ = fitted_copy(self.estimator, X, y, ~held, config.seed)
+        is_fitted = isinstance(self.estimator, FrozenEstimator)
+        share = 1 if is_fitted else self._held_out_share(config, y, groups)
+        result = around_estimator(self.estimator, X, y, groups, share, config, metadata)
+        assert isinstance(result.model.predictor, Estimator)
+        self.estimator_ = result.model.predictor.estimator
         self.classes_ = self.estimator_.classes_
-        return around_estimator(self.estimator_, X, y, groups, held, config)
+        return result
 
 
 @contextlib.contextmanager

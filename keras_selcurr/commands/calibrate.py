@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from keras_selcurr.commands.new_data import name_of, read_unseen
+from keras_selcurr.commands.new_data import name_of, read_unseen, with_near_copies
 from keras_selcurr.commands.opening import open_model
 from keras_selcurr.commands.results import publish
 from keras_selcurr.errors import InputError, NotCertifiedError, listed
-from keras_selcurr.pipeline.calibrate import lopsided, predicted, selector_for, spending
+from keras_selcurr.pipeline.calibrate import predicted, selector_for, spending, vetted
 from keras_selcurr.pipeline.given import calibration_result
 from keras_selcurr.pipeline.result import Result
 from keras_selcurr.progress import say, warn
@@ -45,30 +45,35 @@ def calibrate_run(
         metrics, validation, test = run.metrics(), stored.validation(run), run.predictions("test")
         model, bias = open_model(run, body), None
         changes_more = selector or is_new or basis.use_validation
+        is_same = not (goal or is_new or basis.use_validation)
         goal = require_goal(goal or (model.rule.goal if changes_more else None))
         last = None if basis.use_validation or is_new else metrics["calibration"]
         source = name_of(basis.source) if is_new else last and last["source"]
         selector = _selector(run, selector or model.selector, validation, source)
         if is_new:
-            held_out = _predict(run, model, basis.source, basis.skip_trained)
+            held_out = _predict(run, model, basis.source, goal, basis.skip_trained)
             test = test and spending(test, held_out)
-            bias = lopsided(model, metrics["calibration"] or metrics["validation"], held_out)
+            expected = metrics["calibration"] or metrics["validation"]
+            held_out, bias = vetted(model, expected, held_out, goal)
         elif last:
-            held_out = run.predictions("calibration") or _predict_again(run, model, last)
+            held_out = stored.calibration(run) or _predict_again(run, model, last, goal)
+            held_out = with_near_copies(run, held_out, source)
         else:
             assert validation is not None
-            held_out = validation
-        say(_describe(held_out, goal, source, is_remembered=last is not None))
-        guide, earlier = stored.guide(run, validation), model.rule.goal
-        model = model.selecting(selector, held_out)
-        model = _calibrated(model, held_out, goal, guide, bias, is_new)
-        figures = evaluate(held_out.by(selector), model.rule)
+            held_out = validation = with_near_copies(run, validation, None)
+        earlier = model.rule.goal
+        if is_same and selector == model.selector:  # only its files are written again
+            model = model.with_rule(held_out, model.rule)
+        else:
+            say(_describe(held_out, goal, source, is_remembered=last is not None))
+            model = _calibrated(model.selecting(selector, held_out), held_out, goal, bias, is_new)
+        figures = evaluate(held_out.sample().by(selector), model.rule)
         _warn_of_dropped(earlier, goal.among(held_out.classes))
         notes = {key: value for key, value in metrics.items() if key in _KEPT_NOTES}
         if source:
             notes["calibration"] = {"source": source, **figures}
         calibration = held_out if source else None
-        publish(run, Result(model, validation, test, calibration, guide=guide), notes)
+        publish(run, Result(model, validation, test, calibration), notes)
     return calibration_result(selector, model.rule, figures)
 
 
@@ -84,16 +89,20 @@ def _selector(run: RunFolder, wanted: str, validation: Predictions | None, sourc
     return wanted
 
 
-def _predict(run: RunFolder, model: SelectiveModel, data: Any, skip_trained: bool) -> Predictions:
-    examples, rows = read_unseen(run, data, skip_trained)
+def _predict(
+    run: RunFolder, model: SelectiveModel, data: Any, goal: Goal, skip_trained: bool
+) -> Predictions:
+    examples, rows = read_unseen(run, data, goal, skip_trained)
     return predicted(model, examples).with_rows(**rows)
 
 
-def _predict_again(run: RunFolder, model: SelectiveModel, last: dict[str, Any]) -> Predictions:
+def _predict_again(
+    run: RunFolder, model: SelectiveModel, last: dict[str, Any], goal: Goal
+) -> Predictions:
     """777e5f5 kept the figures of its calibration data, but not the predictions."""
     try:
-        again = _predict(run, model, last["source"], skip_trained=True)
-        figures = evaluate(again, Rule())
+        again = _predict(run, model, last["source"], goal, skip_trained=True)
+        figures = evaluate(again.sample(), Rule())
         if all(np.isclose(figures[key], last[key], 1e-3) for key in ("examples", "nll")):
             return again
         cause = "It has other usable examples now."
@@ -127,12 +136,11 @@ def _calibrated(
     model: SelectiveModel,
     held_out: Predictions,
     goal: Goal,
-    guide: Predictions | None,
     bias: str | None,
     is_new: bool,
 ) -> SelectiveModel:
     try:
-        model = model.calibrated(held_out, goal, guide)
+        model = model.calibrated(held_out, goal)
     except NotCertifiedError as error:
         if bias and goal.max_risk:  # advice from such a sample would mislead
             examples = int(held_out.rows["certify"].sum())

@@ -18,7 +18,7 @@ from keras_selcurr.runs import held_out
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.runs.predictions_file import read_predictions
 from keras_selcurr.selection import metrics as stats
-from keras_selcurr.selection.eligibility import Marks
+from keras_selcurr.selection.eligibility import Marks, stored_roles
 from keras_selcurr.selection.predictions import GIVEN, Predictions
 from keras_selcurr.selection.rules import fit_rule
 from keras_selcurr.selection.rules.rule import Goal, Rule
@@ -35,11 +35,13 @@ def evaluate_file(path: Path, coverage: float | None, report: Path | None) -> Ev
     coverage = Config().coverage if coverage is None else check_rate(coverage, "--coverage", True)
     predictions = read_predictions(path)
     rule = fit_rule(predictions, Goal(coverage))
-    result = _evaluation({"selector": GIVEN, **dataclasses.asdict(rule)}, predictions)
+    held_out = predictions.with_rows(**stored_roles(predictions.rows, len(predictions)))
+    about = {"selector": GIVEN, **dataclasses.asdict(rule)}
+    result = _evaluation(about | {"targets": targets(held_out, Goal(coverage), rule)}, predictions)
     if report:
-        found = with_coverage(targets(predictions, Goal(coverage), rule), predictions)
-        about = result.about | {"targets": found}
-        _write_report(report, predictions_view(path.name, about, predictions, result.figures))
+        _write_report(
+            report, predictions_view(path.name, result.about, predictions, result.figures)
+        )
     return result
 
 
@@ -108,7 +110,7 @@ def _at_coverage(
             "data. Run calibrate with --data first, and leave --coverage out here."
         )
     rule = fit_rule(validation, Goal(coverage))
-    return about | dataclasses.asdict(rule), stats.evaluate(validation, rule)
+    return about | dataclasses.asdict(rule), stats.evaluate(validation.sample(), rule)
 
 
 def _own_test(run: RunFolder) -> Predictions:
@@ -124,9 +126,11 @@ def _new(run: RunFolder, source: Any, body: str | None) -> tuple[Predictions, di
     from keras_selcurr.commands.opening import open_model
     from keras_selcurr.inputs import input_of
     from keras_selcurr.pipeline.calibrate import predicted
+    from keras_selcurr.pipeline.checks import warn_of_picked
     from keras_selcurr.report.gallery import collect_gallery
 
     trained, examples = run.trained(), read_new_data(run, source, "test")
+    warn_of_picked(examples)
     if seen := trained.include(Marks.of(vars(examples)), examples.groups).sum():
         warn(
             f"The model trained on {seen:,} of these examples, or on their groups, which flatters "

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from keras_selcurr import files
-from keras_selcurr.commands.new_data import name_of, read_new_data, read_unseen
+from keras_selcurr.commands.new_data import name_of, read_new_data, read_unseen, with_near_copies
 from keras_selcurr.data.examples import Examples
 from keras_selcurr.errors import InputError, NotCertifiedError
 from keras_selcurr.export import about_file, write_export
 from keras_selcurr.export.answers import Answers
 from keras_selcurr.export.checking import check_answers
 from keras_selcurr.export.runtimes import RUNTIMES
-from keras_selcurr.pipeline.calibrate import lopsided, predicted, spending
+from keras_selcurr.pipeline.calibrate import predicted, spending, vetted
 from keras_selcurr.progress import say, warn
 from keras_selcurr.runs import held_out as stored
 from keras_selcurr.runs.folder import RunFolder
@@ -41,7 +41,6 @@ class Evidence:
 
     model: SelectiveModel
     goal: Goal
-    guide: Predictions | None
     held_out: Sample
     test: Sample | None
 
@@ -55,8 +54,8 @@ def gather(run: RunFolder, model: SelectiveModel, data: Any) -> Evidence:
         )
     settings, metrics, validation = run.config().data, run.metrics(), stored.validation(run)
     last, test = metrics["calibration"], run.predictions("test")
-    own = run.predictions("calibration") if last else validation
-    guide = stored.guide(run, validation) if goal.max_risk else None
+    own = stored.calibration(run) if last else validation
+    own = own and with_near_copies(run, own, last and last["source"])
     source = (last["source"] if last else settings.source) if data is None else data
     try:
         examples = read_new_data(run, source or "")
@@ -67,19 +66,21 @@ def gather(run: RunFolder, model: SelectiveModel, data: Any) -> Evidence:
     if not (held_out := _found(own, examples)):
         if data is None:
             raise _lacking(f"{source} no longer holds them all.")
-        new, rows = read_unseen(run, data, skip_trained=None)
-        held_out = Sample(new.inputs, predicted(model, new).with_rows(**rows))
-        test = test and spending(test, held_out.predictions)
-        if bias := lopsided(model, last or metrics["validation"], held_out.predictions):
+        new, rows = read_unseen(run, data, goal, skip_trained=None)
+        predictions = predicted(model, new).with_rows(**rows)
+        test = test and spending(test, predictions)
+        predictions, bias = vetted(model, last or metrics["validation"], predictions, goal)
+        held_out = Sample(new.inputs, predictions)
+        if bias:
             warn(bias)
         with contextlib.suppress(NotCertifiedError):
-            model = model.calibrated(held_out.predictions, goal, guide)
+            model = model.calibrated(predictions, goal)
     say(f"Setting int8's threshold on {len(held_out.predictions):,} examples of {name_of(source)}.")
     tested = _found(test := test and test.unspent(), examples)
     if test and not tested:
         with contextlib.suppress(InputError):  # then the held-out examples show the cost
             tested = _found(test, read_new_data(run, settings.test_source or settings.source or ""))
-    return Evidence(model, goal, guide, held_out, tested)
+    return Evidence(model, goal, held_out, tested)
 
 
 def _lacking(cause: str) -> InputError:
@@ -105,7 +106,7 @@ def quantise(model: SelectiveModel, folder: Path, format: str, evidence: Evidenc
     answers = draft.answer(held_out.inputs)
     scored = _scored(model, held_out.predictions, answers)
     try:
-        model = model.calibrated(scored, evidence.goal, scored.tuning() or evidence.guide)
+        model = model.calibrated(scored, evidence.goal)
     except NotCertifiedError as error:
         raise NotCertifiedError(
             f"In int8, this model cannot keep the run's promise. {error}"

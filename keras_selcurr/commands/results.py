@@ -25,7 +25,7 @@ from keras_selcurr.runs.folder import DISPENSABLE, RunFolder
 from keras_selcurr.runs.predictions_file import write_predictions
 from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.selection.predictions import Predictions
-from keras_selcurr.selection.rules import ranked_guide
+from keras_selcurr.selection.repeats import repeated_input
 from keras_selcurr.selection.rules.rule import Goal
 from keras_selcurr.selection.targets import Target, targets, with_coverage
 
@@ -52,6 +52,8 @@ def publish(run: RunFolder, result: Result, notes: dict[str, Any], export: bool 
     }
     test = result.test.unspent().by(model.selector) if result.test else None
     metrics["targets"] = _targets(result, model.rule.goal or config.goal, test)
+    held_out = result.calibration or result.validation
+    metrics["repeated_input"] = repeated_input(held_out) if held_out else None
     page = run_page(run_view(run, metrics, test, metrics["test"]))
     is_shipped = export and model.rule.threshold is not None
     is_recut = is_shipped and _can_recut(run, model)
@@ -73,9 +75,8 @@ def publish(run: RunFolder, result: Result, notes: dict[str, Any], export: bool 
 def _targets(result: Result, goal: Goal, test: Predictions | None) -> list[Target]:
     if (held_out := result.calibration or result.validation) is None:
         return []
-    model = result.model
-    held_out, guide = held_out.by(model.selector), ranked_guide(result.guide, model.selector)
-    return with_coverage(targets(held_out, goal, model.rule, guide), test or held_out)
+    held_out = held_out.by(result.model.selector)
+    return with_coverage(targets(held_out, goal, result.model.rule), test or held_out.sample())
 
 
 def _can_recut(run: RunFolder, model: SelectiveModel) -> bool:
@@ -100,8 +101,7 @@ def publish_first(
     files.write_arrays(run.trained_file, vars(job.data.trained))
     files.write_text(run.gallery_file, files.to_json(gallery))
     if gate := result.model.gate:
-        guide = {} if result.strangeness is None else {"out_of_fold": result.strangeness}
-        files.write_arrays(run.gate_file, gate.arrays() | guide)
+        files.write_arrays(run.gate_file, gate.arrays())
     if result.refusal:
         kept = f"The model is kept: set its threshold with calibrate {run.quoted}."
         result = replace(result, refusal=f"{result.refusal} {kept}")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_selcurr.selection.eligibility import Marks
+from keras_selcurr.selection.eligibility import Marks, assign_roles, certifying_nothing
 
 
 class Stacked:
@@ -49,6 +49,9 @@ class Examples:
 
     `groups` numbers the groups within this source, and `group_hashes` identify them by name
     across sources. Where the source names no groups, each example is one, with the hash 0.
+
+    `copies` is the same for near copies, once `with_copies` has looked for them. `draws` says how
+    each row of a validation split was drawn. Examples that are `picked` are no random sample.
     """
 
     inputs: Rows
@@ -58,7 +61,10 @@ class Examples:
     groups: np.ndarray
     group_hashes: np.ndarray
     declared: np.ndarray
+    copies: np.ndarray
     votes: np.ndarray | None = None
+    picked: bool = False
+    draws: np.ndarray | None = None
     look: Callable[[Any], bytes] = np.ndarray.tobytes
 
     def __len__(self) -> int:
@@ -67,7 +73,7 @@ class Examples:
     @classmethod
     def joined(cls, parts: Sequence["Examples"], classes: int) -> "Examples":
         """Of several sources. If the first has votes, an example without any has one: its label."""
-        arrays = ("labels", "names", "hashes", "group_hashes", "declared")
+        arrays = ("labels", "names", "hashes", "group_hashes", "declared", "copies")
         columns: Any = {name: np.concatenate([getattr(p, name) for p in parts]) for name in arrays}
         starts = np.cumsum([0, *(p.groups.max(initial=0) + 1 for p in parts[:-1])])
         groups = np.concatenate([p.groups + start for p, start in zip(parts, starts, strict=True)])
@@ -90,12 +96,18 @@ class Examples:
 
     def holding(self, array: np.ndarray, hashes: np.ndarray) -> "Examples":
         """With a row of `array` as each one's input."""
-        return replace(self, inputs=Rows(array, np.arange(len(self))), hashes=hashes)
+        return replace(self, inputs=Rows(array, np.arange(len(self))), hashes=hashes, copies=hashes)
 
     def marks(self) -> Marks:
         """This reads every input."""
         looks = [content_hash(self.look(self.inputs[row])) for row in range(len(self))]
-        return Marks(self.hashes, np.array(looks, np.uint64), self.group_hashes)
+        return Marks(self.hashes, np.array(looks, np.uint64), self.group_hashes, self.copies)
+
+    def roles(self, used: Marks, seed: int = 0, tunes: bool = False) -> dict[str, np.ndarray]:
+        """What is stored beside the predictions of held-out examples: their marks and masks."""
+        marks = self.marks()
+        masks = assign_roles(marks, self.groups, used, seed, tunes, self.draws)
+        return vars(marks) | (certifying_nothing(masks) if self.picked else masks)
 
     def label_names(self, classes: list[str]) -> list[str]:
         return [classes[label] for label in self.labels]

@@ -5,16 +5,16 @@ They are a biased sample, so they join the training split after all splits have 
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from keras_selcurr import names, tables
+from keras_selcurr import names
+from keras_selcurr.config.bodies import Kind
 from keras_selcurr.config.schema import Data
+from keras_selcurr.data.copies import with_copies
 from keras_selcurr.data.examples import Examples, Splits
 from keras_selcurr.data.listing import Listing
-from keras_selcurr.data.reviewed import list_reviewed
 from keras_selcurr.data.sources import list_beside
 from keras_selcurr.errors import listed, nearest
 from keras_selcurr.progress import warn
@@ -25,16 +25,9 @@ def list_extra(
     sources: Sequence[Any], settings: Data, own: Listing
 ) -> tuple[Listing, list[Listing]]:
     """The run's `own` listing, with any new classes at its end, and the sources' listings."""
-    features = own.content.names if own.kind == "vector" else None
-    # Its splits are not read, and the columns that --data has beside its input need not be there.
-    lenient: dict[str, Any] = {"split_column": "split"} | (
-        {} if features else {"ignore_columns": ()}
-    )
     listings = []
     for source in sources:
-        if isinstance(source, str) and tables.is_table(source) and Path(source).is_file():
-            source = list_reviewed(Path(source), settings, own.kind, features)
-        listing = list_beside(source, settings.model_copy(update=lenient), own)
+        listing = list_beside(source, settings, own, "learnt")
         own = replace(own, classes=listing.classes)
         listings.append(replace(listing, splits=None))
     names.check_class_count("the data with --extra-data", len(own.classes))
@@ -42,13 +35,14 @@ def list_extra(
 
 
 def with_extra(
-    splits: Splits, extras: Sequence[Examples], classes: list[str]
+    splits: Splits, extras: Sequence[Examples], classes: list[str], kind: Kind
 ) -> tuple[Splits, Extra]:
     """They stand at the end of the training split, as `extra-1:NAME`, `extra-2:NAME` and so on."""
-    held_out, parts = splits.validation.marks() + splits.test.marks(), [splits.train]
+    own, validation, test, *extras = with_copies([*vars(splits).values(), *extras], kind)
+    held_out, parts = validation.marks() + test.marks(), [own]
     for number, extra in enumerate(extras, 1):
         marks = extra.marks()
-        leaks = held_out.include(marks, extra.groups) | np.isin(marks.looks, held_out.looks)
+        leaks = held_out.include(marks, extra.groups) | held_out.resemble(marks)
         extra = replace(extra, names=f"extra-{number}:" + extra.names)
         if leaks.any():
             warn(
@@ -67,7 +61,7 @@ def with_extra(
     new = {classes[label]: int(sizes[label]) for label in np.setdiff1d(train.labels, known)}
     _warn_of_new_classes(new, [classes[label] for label in known])
     added = Extra(examples=len(train) - len(splits.train), new_classes=list(new))
-    return replace(splits, train=train), added
+    return Splits(train, validation, test), added
 
 
 def _warn_of_new_classes(new: dict[str, int], known: Sequence[str]) -> None:

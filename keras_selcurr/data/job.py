@@ -10,7 +10,7 @@ from keras_selcurr.config.resolved import Resolved
 from keras_selcurr.data.examples import Splits
 from keras_selcurr.runs.difficulty_file import Scores
 from keras_selcurr.runs.facts import Facts
-from keras_selcurr.selection.eligibility import TUNE_SHARE, Marks, validation_roles
+from keras_selcurr.selection.eligibility import Marks
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Dataset:
     facts: Facts
     splits: Splits
     split_seed: int
-    tune_share: float = TUNE_SHARE
+    tunes: bool = True
 
     @cached_property
     def trained(self) -> Marks:
@@ -29,14 +29,12 @@ class Dataset:
     @cached_property
     def related(self) -> np.ndarray:
         """One number for all training examples that a group, or being copies, links together."""
-        return sharing(self.splits.train.groups, self.trained.looks)
+        return sharing(self.splits.train.groups, self.trained.copies)
 
     @cached_property
     def validation_rows(self) -> dict[str, np.ndarray]:
         """What is stored beside the validation predictions: their marks and their roles."""
-        marks, groups = self.splits.validation.marks(), self.splits.validation.groups
-        roles = validation_roles(marks, groups, self.trained, self.split_seed, self.tune_share)
-        return vars(marks) | roles
+        return self.splits.validation.roles(self.trained, self.split_seed, self.tunes)
 
 
 @dataclass(frozen=True)

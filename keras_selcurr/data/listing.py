@@ -34,7 +34,10 @@ class Images:
 
 @dataclass(frozen=True)
 class Listing:
-    """`content` is Images, a list of texts or Vectors, as `kind` says."""
+    """`content` is Images, a list of texts or Vectors, as `kind` says.
+
+    It is `picked` if people chose which of its rows to check.
+    """
 
     source: str
     kind: Kind
@@ -45,6 +48,7 @@ class Listing:
     splits: Sequence[str] | None = None
     groups: Sequence[str] | None = None
     votes: np.ndarray | None = None
+    picked: bool = False
 
 
 def row_names(count: int) -> list[str]:

@@ -1,95 +1,207 @@
-"""A table in which people have labelled some of the rows, which may be `predict`'s own output."""
+"""A labelled table, which may be a model's own answers that people have reviewed.
+
+A person's `truth` wins wherever it stands. The `label` of a table of answers is the model's own, so
+it may be learnt as extra data, but never measures or certifies anything.
+"""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from keras_selcurr import tables
 from keras_selcurr.config.bodies import Kind
 from keras_selcurr.config.schema import Data
-from keras_selcurr.data.columns import TARGET, labelled_layout
+from keras_selcurr.data.columns import TARGET, input_columns, labelled_layout, reserved_columns
 from keras_selcurr.data.listing import Listing
+from keras_selcurr.data.pictures import is_picture
 from keras_selcurr.data.table_source import picture_path, table_listing
 from keras_selcurr.errors import InputError, listed
-from keras_selcurr.names import is_unanswered, plain
+from keras_selcurr.names import plain
 from keras_selcurr.progress import say, warn
 from keras_selcurr.tables import Layout, Table
+from keras_selcurr.tables.truth import TRUTH, checked_labels, is_answers
 
-_ANSWERS, _TRUTH = {"input", "label", "confidence", "accept"}, "truth"
+Use = Literal["split", "measured", "learnt"]
+
+# The columns that `predict` and the server's log write.
+_OURS = re.compile(
+    r"input|input_label|confidence|accept|foreign|time|version|request|(label|probability)(_\d+)?"
+)
 
 
-def list_reviewed(
-    path: Path, settings: Data, kind: Kind, features: Sequence[str] | None
-) -> Listing:
-    """Rows with no label are left out. `features` are the columns that the model reads."""
-    table = tables.read_table(path, _layout(settings, kind, features))
-    is_answers = set(map(plain, table.texts | table.numbers)) >= _ANSWERS
-    if is_answers:
-        texts = {name: list(map(tables.unescape, cells)) for name, cells in table.texts.items()}
-        table = replace(table, texts=texts)
-    columns = {
-        "label": _label_column(table, settings, is_answers),
-        "group": table.header(settings.group_column),
-    }
-    if kind != "vector":
-        column = settings.text_column if kind == "text" else settings.image_column
-        columns[kind] = table.header("input" if is_answers else column) or table.header(kind)
-        if not columns[kind]:
-            raise InputError(f"The model reads {kind}s, so {path} needs the column {column}.")
-    elif lacking := [name for name in features or () if not table.header(name)]:
-        keep = " Give predict a --keep for each." * is_answers
-        raise InputError(f"{path} lacks columns that the model reads: {listed(lacking)}.{keep}")
-    texts = {role: table.texts[header] for role, header in columns.items() if header}
-    if is_answers and kind == "image":
-        texts["image"] = [_found(picture_path(name), table.folder) for name in texts["image"]]
-    rows = _answered(path, texts["label"]) if "label" in texts else np.arange(len(table.lines))
-    answered = Table(
-        path,
-        {role: [cells[row] for row in rows] for role, cells in texts.items()},
+@dataclass(frozen=True)
+class Purpose:
+    """What a source is read for, and what is known beforehand of the model that will read it.
+
+    It is `split` into training and held-out examples, only `measured`, or only `learnt`.
+    """
+
+    use: Use = "split"
+    kind: Kind | None = None
+    features: Sequence[str] | None = None
+    classes: Sequence[str] = ()
+
+
+def list_table(read: Callable[[Layout], Table], settings: Data, purpose: Purpose) -> Listing:
+    """Rows that no one has labelled are left out of a reviewed table, and of extra data."""
+    table = read(_layout(settings, purpose))
+    columns = _telling(set(map(plain, table.texts | table.numbers)), settings, purpose)
+    has_answers = is_answers(columns)
+    if not (has_answers or TRUTH in columns or purpose.use == "learnt"):
+        return table_listing(table, settings, purpose.features)
+    kind = purpose.kind or _kind(table, settings)
+    if kind == "vector" and not purpose.features:
+        found = _features(table, settings, has_answers)
+        table = read(_layout(settings, replace(purpose, features=found)))
+    if has_answers:
+        table = _as_given_to_predict(table)
+    labels, is_picked = _labels(table, settings, purpose, has_answers, TRUTH in columns)
+    roles = {"label": labels} if labels else {}
+    roles |= _inputs(table, settings, kind, purpose.features, has_answers)
+    for role in ("group",) if purpose.use == "learnt" else ("group", "split"):
+        if header := table.header(getattr(settings, f"{role}_column")):
+            roles[role] = table.texts[header]
+    rows = _labelled_rows(table, labels)
+    labelled = Table(
+        table.source,
+        {role: [cells[row] for row in rows] for role, cells in roles.items()},
         {name: values[rows] for name, values in table.numbers.items()},
         np.asarray(table.lines)[rows],
     )
-    listing = table_listing(answered, Data(votes_prefix=settings.votes_prefix), features)
-    return listing if kind == "image" else replace(listing, names=list(map(str, rows)))
+    listing = table_listing(labelled, Data(votes_prefix=settings.votes_prefix), purpose.features)
+    names = listing.names if kind == "image" else list(map(str, rows))
+    return replace(listing, names=names, picked=is_picked)
 
 
-def _layout(settings: Data, kind: Kind, features: Sequence[str] | None) -> Layout:
-    usual = labelled_layout(settings, features)
-    label = plain(settings.label_column)
+def _telling(columns: set[str], settings: Data, purpose: Purpose) -> set[str]:
+    """The columns that can show a review: not those that the user has given another meaning."""
+    own = {*map(plain, purpose.features or ()), *input_columns(settings)}
+    others = columns - own - (reserved_columns(settings) - {"label"})
+    return others | (columns & {TRUTH} if is_answers(others) else set()) - own
+
+
+def _layout(settings: Data, purpose: Purpose) -> Layout:
+    usual, is_extra = labelled_layout(settings, purpose.features), purpose.use == "learnt"
+    features = set(map(plain, purpose.features or ()))
 
     def is_header(columns: set[str]) -> float:
-        labelled = columns | {label} if {_TRUTH, "label"} & columns else columns
-        return math.inf if columns >= _ANSWERS else usual.is_header(labelled)
+        telling = _telling(columns, settings, purpose)
+        is_labelled = TRUTH in telling or (is_extra and "label" in columns)
+        label = {plain(settings.label_column)} if is_labelled else set()
+        return math.inf if is_answers(telling) else usual.is_header(columns | label)
 
     def is_numeric(name: str, columns: set[str]) -> bool:
-        return (
-            kind == "vector" and name not in (_TRUTH, "label") and usual.is_numeric(name, columns)
-        )
+        telling = _telling(columns, settings, purpose)
+        if is_answers(telling):
+            return name in features or name.removeprefix("input_") in features & columns
+        if is_extra or TRUTH in telling:
+            return name in features
+        return usual.is_numeric(name, columns)
 
     return replace(usual, is_header=is_header, is_numeric=is_numeric)
 
 
-def _label_column(table: Table, settings: Data, is_answers: bool) -> str | None:
+def _kind(table: Table, settings: Data) -> Kind:
+    """What a reviewed table holds, where no model says so."""
+    present = input_columns(settings) & set(map(plain, table.texts))
+    if present:
+        return "text" if plain(settings.text_column) in present else "image"
+    inputs = table.texts.get(table.header("input") or "", [])
+    if all(cell.strip().isdigit() for cell in inputs):
+        return "vector"
+    return "image" if all(is_picture(cell.strip()) for cell in inputs) else "text"
+
+
+def _features(table: Table, settings: Data, has_answers: bool) -> list[str]:
+    reserved = reserved_columns(settings) | {TRUTH, "label"}
+    return [
+        name
+        for name in table.texts
+        if plain(name) not in reserved and not (has_answers and _OURS.fullmatch(plain(name)))
+    ]
+
+
+def _as_given_to_predict(table: Table) -> Table:
+    """A table of answers with its texts unescaped, and its kept features under their own names."""
+    texts = {name: list(map(tables.unescape, cells)) for name, cells in table.texts.items()}
+    numbers = dict(table.numbers)
+    for name in table.numbers:
+        if plain(name).startswith("input_") and (own := table.header(name[len("input_") :])):
+            numbers[own] = numbers.pop(name)
+    return replace(table, texts=texts, numbers=numbers)
+
+
+def _labels(
+    table: Table, settings: Data, purpose: Purpose, has_answers: bool, has_truth: bool
+) -> tuple[list[str] | None, bool]:
+    """Each row's label or "", if a column has any, and whether people picked rows to check."""
     own = settings.label_column
-    order = (_TRUTH, f"input_{own}", own, "label") if is_answers else (own, _TRUTH, "label", TARGET)
-    header = next((found for name in order if (found := table.header(name)) in table.texts), None)
-    if is_answers and header and plain(header) == "label":
-        warn(
-            f"{table.source} is predict's output and has no column {_TRUTH}, so its label column "
-            "is learnt. Any row that no one has corrected teaches the model its own answer."
+    named = (table.texts.get(table.header(name) or "", []) for name in {own, "label"} - {TRUTH})
+    classes = purpose.classes or [name for cells in named for name in set(cells) if name.strip()]
+    truth = checked_labels(table, TRUTH, classes) if has_truth else []
+    if has_answers or (purpose.use == "measured" and any(truth)):
+        given = [name for name in (f"input_{own}", own) if plain(name) not in ("label", TRUTH)]
+    else:
+        given = [own, "label", TARGET]
+    header = next((found for name in given if (found := table.header(name)) in table.texts), None)
+    if has_answers and not (header or has_truth):
+        header = _own_answers(table, purpose)
+    if header is None:
+        return truth or None, not all(truth)
+    labels = checked_labels(table, header, classes)
+    if any(truth):
+        say(f"In {table.source}, {TRUTH} stands above {header} where it is filled in.")
+        return [t or label for t, label in zip(truth, labels, strict=True)], not all(truth)
+    return labels, not all(labels)
+
+
+def _own_answers(table: Table, purpose: Purpose) -> str:
+    if purpose.use != "learnt":
+        raise InputError(
+            f"{table.source} has a model's own answers under label, and no column {TRUTH}. They "
+            f"cannot measure or certify a model. Put the true classes in a column {TRUTH}, or, if "
+            "people have checked every row in place, give label that name."
         )
-    return header
+    warn(
+        f"{table.source} is predict's output and has no column {TRUTH}, so its label column "
+        "is learnt. Any row that no one has corrected teaches the model its own answer."
+    )
+    return "label"
 
 
-def _answered(path: Path, labels: list[str]) -> np.ndarray:
-    rows = np.flatnonzero([not is_unanswered(label) for label in labels])
+def _inputs(
+    table: Table, settings: Data, kind: Kind, features: Sequence[str] | None, has_answers: bool
+) -> dict[str, list[str]]:
+    """The column of texts or pictures, under the name of its kind. Vectors are only checked."""
+    if kind == "vector":
+        if lacking := [name for name in features or () if not table.header(name)]:
+            keep = " Give predict a --keep for each." if has_answers else ""
+            raise InputError(
+                f"{table.source} lacks columns that the model reads: {listed(lacking)}.{keep}"
+            )
+        return {}
+    column = settings.text_column if kind == "text" else settings.image_column
+    header = table.header(column) or table.header(kind) or (has_answers and table.header("input"))
+    if not header:
+        raise InputError(f"The model reads {kind}s, so {table.source} needs the column {column}.")
+    cells = table.texts[header]
+    if has_answers and kind == "image":
+        cells = [_found(picture_path(name), table.folder) for name in cells]
+    return {kind: cells}
+
+
+def _labelled_rows(table: Table, labels: list[str] | None) -> np.ndarray:
+    """All of them, where the labels come from votes."""
+    rows = np.flatnonzero([bool(label) for label in labels or ["votes"] * len(table.lines)])
     if not len(rows):
-        raise InputError(f"No row of {path} has a label. Fill in the true classes first.")
-    if len(rows) < len(labels):
-        say(f"{len(labels) - len(rows):,} rows of {path} have no label yet, and are left out.")
+        raise InputError(f"No row of {table.source} has a label. Fill in the true classes first.")
+    if missing := len(table.lines) - len(rows):
+        say(f"{missing:,} rows of {table.source} have no label yet, and are left out.")
     return rows
 
 

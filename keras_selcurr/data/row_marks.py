@@ -1,5 +1,6 @@
 """Marks for whatever rows an estimator takes, so that copies can be told."""
 
+import contextlib
 import itertools
 import pickle
 from collections.abc import Iterable
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_selcurr.data.copies import copy_hashes
 from keras_selcurr.data.examples import content_hash
 from keras_selcurr.selection.eligibility import Marks
 
@@ -24,7 +26,20 @@ def row_marks(x: Any, groups: np.ndarray | None) -> Marks:
         rows = map(_content, x if isinstance(x, list | tuple) else np.asarray(x))
     hashes = np.array([content_hash(row) for row in rows], np.uint64)
     named = np.zeros_like(hashes) if groups is None else groups.astype(np.uint64) + 1
-    return Marks(hashes, hashes, named)
+    return Marks(hashes, hashes, named, _copies(x, hashes))
+
+
+def _copies(x: Any, hashes: np.ndarray) -> np.ndarray:
+    """Near copies are found among texts and among rows of numbers, and otherwise exact ones."""
+    if hasattr(x, "tocsr"):
+        return hashes
+    values = np.array(x, object) if isinstance(x, list | tuple) else np.asarray(x)
+    if values.size == len(hashes) and all(isinstance(item, str) for item in values.flat):
+        return copy_hashes(values.ravel(), hashes, "text")
+    with contextlib.suppress(TypeError, ValueError):
+        if values.ndim == 2 and values.size and values.dtype.kind != "c":
+            return copy_hashes(values.astype(float), hashes, "vector")
+    return hashes
 
 
 def _content(row: Any) -> bytes:

@@ -1,23 +1,21 @@
 """Any source, by its name or in memory, as a listing."""
 
 import dataclasses
-from collections.abc import Sequence
+import functools
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from keras_selcurr import names, tables
-from keras_selcurr.config.bodies import Kind
 from keras_selcurr.config.load import IN_MEMORY
 from keras_selcurr.config.schema import Data
 from keras_selcurr.data.array_sources import list_digits, list_npz
-from keras_selcurr.data.columns import labelled_layout
 from keras_selcurr.data.examples import Examples, Rows, content_hash
 from keras_selcurr.data.folder_source import list_folder
 from keras_selcurr.data.listing import Listing
 from keras_selcurr.data.memory_source import list_memory
-from keras_selcurr.data.table_source import table_listing
+from keras_selcurr.data.reviewed import Purpose, Use, list_table
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.progress import say, warn
@@ -26,16 +24,20 @@ from keras_selcurr.runs.facts import Facts
 _FORMS = f"digits, tfds:NAME, a folder of pictures, an .npz, or a {tables.FORMS}"
 
 
-def list_source(source: Any, settings: Data, features: Sequence[str] | None = None) -> Listing:
-    """`features` are the columns of a table that a trained model reads."""
+def list_source(source: Any, settings: Data, purpose: Purpose | None = None) -> Listing:
     if isinstance(source, Listing):
         return source
-    listing = (_list if isinstance(source, str) else list_memory)(source, settings, features)
+    purpose = purpose or Purpose()
+    listing = (
+        _list(source, settings, purpose)
+        if isinstance(source, str)
+        else list_memory(source, settings, purpose.features)
+    )
     names.warn_of_lookalikes(listing.classes)
     return listing
 
 
-def _list(source: str, settings: Data, features: Sequence[str] | None) -> Listing:
+def _list(source: str, settings: Data, purpose: Purpose) -> Listing:
     path = Path(source)
     if source == "digits":
         return list_digits()
@@ -54,8 +56,7 @@ def _list(source: str, settings: Data, features: Sequence[str] | None) -> Listin
     if not path.exists():
         raise InputError(f"The data {source} does not exist. Give {_FORMS}.")
     if tables.is_table(path):
-        table = tables.read_table(path, labelled_layout(settings, features))
-        return table_listing(table, settings, features)
+        return list_table(functools.partial(tables.read_table, path), settings, purpose)
     if path.suffix.lower() == ".npz":
         return list_npz(path)
     raise InputError(f"The data must be {_FORMS}, got {source}.")
@@ -80,14 +81,16 @@ def unread(listing: Listing) -> Examples:
         groups,
         group_hashes,
         np.array(listing.splits or [""] * count, object),
+        everything.astype(np.uint64),
         listing.votes,
+        listing.picked,
     )
 
 
-def list_matching(data: Any, settings: Data, facts: Facts) -> Listing:
+def list_matching(data: Any, settings: Data, facts: Facts, use: Use = "measured") -> Listing:
     """Another source, for a model whose input and classes are settled."""
     features = facts.features.names if facts.features else None
-    listing = _matched(data, settings, facts.kind, features, facts.classes)
+    listing = _matched(data, settings, Purpose(use, facts.kind, features, facts.classes))
     if unknown := listing.classes[len(facts.classes) :]:
         raise InputError(
             f"{listing.source} has classes that the training data lacks: {listed(unknown)}. "
@@ -96,16 +99,14 @@ def list_matching(data: Any, settings: Data, facts: Facts) -> Listing:
     return dataclasses.replace(listing, votes=None)
 
 
-def list_beside(data: Any, settings: Data, first: Listing) -> Listing:
+def list_beside(data: Any, settings: Data, first: Listing, use: Use) -> Listing:
     """Another source of the same kind. Its classes are those of the `first`, and then new ones."""
     features = first.content.names if first.kind == "vector" else None
-    return _matched(data, settings, first.kind, features, first.classes)
+    return _matched(data, settings, Purpose(use, first.kind, features, first.classes))
 
 
-def _matched(
-    data: Any, settings: Data, kind: Kind, features: Sequence[str] | None, classes: list[str]
-) -> Listing:
-    listing = list_source(data, settings, features)
+def _matched(data: Any, settings: Data, purpose: Purpose) -> Listing:
+    listing, kind, classes = list_source(data, settings, purpose), purpose.kind, [*purpose.classes]
     source = listing.source
     if listing.kind != kind:
         raise InputError(f"The model reads {kind}s, but {source} holds {listing.kind}s.")

@@ -1,11 +1,19 @@
 """Training, validation and test: as the source declares them, or cut by class and by group."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
-from keras_selcurr.arrays import ceil_share, place_in_class
+from keras_selcurr.arrays import ceil_share, rank_in_class
 from keras_selcurr.config.schema import Data
 from keras_selcurr.data.examples import Examples, Splits
 from keras_selcurr.errors import InputError, listed
+from keras_selcurr.selection.eligibility import AS_ROW, FOR_COPIES, UNDRAWN
+
+TEST, VALIDATION, TRAIN = range(3)
+# With fewer distinct inputs, a split of whole sets of copies would measure next to nothing.
+_LEAST_DISTINCT = 30
 
 
 def split(
@@ -23,18 +31,59 @@ def split(
     train = examples.take(np.isin(examples.declared, ("", "train")))
     validation = examples.take(examples.declared == "validation")
     test = examples.take(examples.declared == "test") if test is None else test
-    lacks_test = tested and not len(test)
-    _check_class_sizes(train, classes, least=1 + lacks_test + (not len(validation)))
-    if lacks_test:
-        train, test = cut(train, ceil_share(len(train), settings.test_share), settings.split_seed)
-    if not len(validation):
-        train, validation = cut_validation(train, settings)
+    lacks_test, lacks_validation = tested and not len(test), not len(validation)
+    _check_class_sizes(train, classes, least=1 + lacks_test + (tested and lacks_validation))
+    test_count = ceil_share(len(train), settings.test_share) if lacks_test else 0
+    if settings.split_version == 1:
+        if lacks_test:
+            train, test = cut(train, test_count, settings.split_seed)
+        if lacks_validation:
+            train, validation = cut_validation(train, settings)
+    elif lacks_test or lacks_validation:
+        count = _validation_count(len(train) - test_count, settings) if lacks_validation else 0
+        columns = train.labels, train.groups, train.copies
+        places, draws = hold_out(*columns, test_count, count, settings.split_seed)
+        if lacks_test:
+            test = train.take(places == TEST)
+        if lacks_validation:
+            validation = replace(train, draws=draws).take(places == VALIDATION)
+        train = train.take(places == TRAIN)
     return Splits(train, validation, test)
 
 
+def hold_out(
+    labels: np.ndarray,
+    groups: np.ndarray,
+    copies: np.ndarray,
+    test: int,
+    validation: int,
+    seed: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's split, for about so many held-out rows, and how validation's rows were drawn.
+
+    Rows are drawn one by one, and each set of copies goes where one of its rows, its leader, was
+    drawn. A row that was itself drawn for validation stays there, so that those rows are a fair
+    sample with all their repeats. Groups that the user has named are drawn whole instead.
+    """
+    random = np.random.default_rng([seed, 2])
+    drawn = _draw(labels, groups, [test, validation], seed, random.random(labels.max() + 1))
+    order, rows = random.permutation(len(labels)), np.arange(len(labels))
+    _, firsts, sets = np.unique(copies[order], return_index=True, return_inverse=True)
+    leaders = order[firsts][sets][np.argsort(order)]
+    if len(np.unique(groups)) < len(groups) or len(firsts) < _LEAST_DISTINCT:
+        leaders = rows
+    # A class with few distinct inputs must still be learnt, and no split may be left empty.
+    is_learnt = np.isin(labels, labels[(drawn[leaders] == TRAIN) & (drawn != VALIDATION)])
+    leaders = np.where(is_learnt, leaders, rows)
+    places = np.where(drawn == VALIDATION, VALIDATION, drawn[leaders])
+    if test and TEST not in places:
+        places, leaders = drawn, rows
+    as_drawn = np.where(leaders == rows, FOR_COPIES, AS_ROW)
+    return places, np.where(drawn == VALIDATION, as_drawn, UNDRAWN)
+
+
 def cut_validation(examples: Examples, settings: Data) -> tuple[Examples, Examples]:
-    count = min(ceil_share(len(examples), settings.validation_share), settings.max_validation)
-    return cut(examples, count, settings.split_seed)
+    return cut(examples, _validation_count(len(examples), settings), settings.split_seed)
 
 
 def cut(examples: Examples, count: int, seed: int) -> tuple[Examples, Examples]:
@@ -42,25 +91,44 @@ def cut(examples: Examples, count: int, seed: int) -> tuple[Examples, Examples]:
     return examples.take(~taken), examples.take(taken)
 
 
-def set_aside(labels: np.ndarray, members: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """A mask of about `count` examples: whole groups, from each class in proportion."""
-    groups, sizes = np.unique(members, return_counts=True)
+def set_aside(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """A mask of about `count` examples, with each class's share rounded to the nearest group."""
+    return _draw(labels, groups, [count], seed, np.full(labels.max() + 1, 0.5)) == 0
+
+
+def _validation_count(examples: int, settings: Data) -> int:
+    return min(ceil_share(examples, settings.validation_share), settings.max_validation)
+
+
+def _draw(
+    labels: np.ndarray, members: np.ndarray, counts: Sequence[int], seed: int, offsets: np.ndarray
+) -> np.ndarray:
+    """Each row's place among the `counts`, or their number for the rest.
+
+    Groups are drawn whole, from each class in proportion. A class's offset, from 0 to 1, rounds
+    its share. With random offsets, the rows of the smallest class have everyone's chance.
+    """
+    groups, places, sizes = np.unique(members, return_inverse=True, return_counts=True)
     # A group counts towards its rarest class, and the groups stand in random order.
     rarity = np.bincount(labels)[labels]
     by_group = np.lexsort((labels, rarity, members))
-    strata = labels[by_group][np.cumsum(sizes) - sizes]
     order = np.random.default_rng([seed, len(groups)]).permutation(len(groups))
-    places = place_in_class(strata[order])
+    strata = labels[by_group][np.cumsum(sizes) - sizes][order]
+    ranks, class_sizes = rank_in_class(strata), np.bincount(strata)[strata]
     # Each class's last group is never taken, so that the class can still be learnt.
-    spare = places < 1 - 0.75 / np.bincount(strata)[strata[order]]
-    candidates = order[spare][np.argsort(places[spare], kind="stable")]
-    if not len(candidates):
+    spare, turns = ranks < class_sizes - 1, (ranks + offsets[strata]) / class_sizes
+    waiting = order[spare][np.argsort(turns[spare], kind="stable")]
+    if len(waiting) < np.count_nonzero(counts):
         raise InputError(
             f"A split needs several groups for each class, but there are {len(groups)} groups in "
             "all. Add data, use finer groups, or declare the splits in a split column."
         )
-    enough = np.abs(np.cumsum(sizes[candidates]) - count).argmin() + 1
-    return np.isin(members, groups[candidates[:enough]])
+    drawn = np.full(len(groups), len(counts))
+    for place in np.flatnonzero(counts).tolist():
+        most = len(waiting) - np.count_nonzero(counts[place + 1 :])
+        enough = np.abs(np.cumsum(sizes[waiting[:most]]) - counts[place]).argmin() + 1
+        drawn[waiting[:enough]], waiting = place, waiting[enough:]
+    return drawn[places]
 
 
 def _check_groups(examples: Examples) -> None:

@@ -9,7 +9,7 @@ from keras_selcurr.pipeline.calibrate import selector_for
 from keras_selcurr.progress import warn
 from keras_selcurr.runs import held_out
 from keras_selcurr.selection.metrics import evaluate
-from keras_selcurr.selection.rules import fit_rule, ranked_guide
+from keras_selcurr.selection.rules import fit_rule
 from keras_selcurr.selection.rules.rule import Goal, Rule
 from keras_selcurr.selection.selectors import AUTO
 
@@ -33,7 +33,6 @@ def _views(
     assert validation is not None and latest is not None  # a run with test results has both
     shown = dataclasses.replace(trial, split=split).predictions()
     own = trial.metrics
-    guide = held_out.guide(trial.run, validation) if own["certificate"] else None
     goals: list[Goal | None] = [Goal(coverage) for coverage in coverages]
     for wanted in selectors or [own["selector"]]:
         if wanted not in (AUTO, *validation.scores):
@@ -44,7 +43,7 @@ def _views(
             metrics = dict(own)
             if goal and (coverages or selector != own["selector"]):
                 try:
-                    rule = fit_rule(latest.by(selector), goal, ranked_guide(guide, selector))
+                    rule = fit_rule(latest.by(selector), goal)
                 except NotCertifiedError:
                     warn(f"{trial.run.path} certifies nothing by {selector}, and is left out.")
                     continue

@@ -84,10 +84,6 @@ class Input(ABC):
     def preview(self, example: Any) -> dict[str, str]:
         """For a report: `text`, or `png` in base64."""
 
-    @abstractmethod
-    def are_alike(self, a: Any, b: Any) -> bool:
-        """Whether two examples are one, but for a small edit or the way in which it was saved."""
-
     @property
     def has_own_features(self) -> bool:
         """Whether inputs can be compared well enough as they are, with no body."""

@@ -16,6 +16,7 @@ from keras_selcurr.config.recipes import choose_image_shape
 from keras_selcurr.config.resolved import ResolvedModel
 from keras_selcurr.config.schema import Config, Data
 from keras_selcurr.data import cache
+from keras_selcurr.data.copies import COMPARED_SIDE, shrunk
 from keras_selcurr.data.examples import Examples
 from keras_selcurr.data.listing import Listing, Shape
 from keras_selcurr.data.picture_objects import picture_objects
@@ -44,8 +45,6 @@ if TYPE_CHECKING:
 _MEND = "Mend or remove them. To train without, --set data.skip_broken=true."
 _BATCH, _BATCH_VALUES, _CHUNK_BYTES = 128, 2**22, 2**22
 _BATCH_PIXELS, _PREVIEW_SIDE, _MEASURED_ROWS = 2**19, 96, 32
-# How far two copies may differ, in standard deviations of their pixels: overall, and anywhere.
-_COMPARED_SIDE, _SAME_PICTURE, _SAME_PIXEL = 32, 0.1, 0.6
 
 
 class ImageInput(Input):
@@ -103,18 +102,12 @@ class ImageInput(Input):
         picture.save(encoded, "PNG")
         return {"png": base64.b64encode(encoded.getvalue()).decode()}
 
-    def are_alike(self, a: np.ndarray, b: np.ndarray) -> bool:
-        """At a small size, and whatever their brightness and contrast."""
-        x, y = (_shrunk(picture, _COMPARED_SIDE) for picture in (a, b))
-        x, y = ((values - values.mean()) / (values.std() + 1) for values in (x, y))
-        return bool(np.abs(x - y).max() < _SAME_PIXEL and np.std(x - y) < _SAME_PICTURE)
-
     @property
     def has_own_features(self) -> bool:
-        return math.prod(self.shape) <= _COMPARED_SIDE**2
+        return math.prod(self.shape) <= COMPARED_SIDE**2
 
     def own_features(self, inputs: Any) -> np.ndarray:
-        x = np.stack([_shrunk(inputs[row], _COMPARED_SIDE).ravel() for row in range(len(inputs))])
+        x = np.stack([shrunk(inputs[row]).ravel() for row in range(len(inputs))])
         return x - x.mean(axis=0)
 
     def entries(self, path: Path, how: Reading) -> Iterator[Entry]:
@@ -226,9 +219,3 @@ class ImageInput(Input):
         noise = np.random.default_rng(0).integers(0, 256, self.shape, np.uint8)
         fitted = self.read_preparation(Path())(shown)
         return [*fitted, noise, np.sort(noise, axis=0), np.zeros_like(noise)]
-
-
-def _shrunk(picture: np.ndarray, side: int) -> np.ndarray:
-    """To about that side, by the means of whole blocks."""
-    image = Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture)
-    return np.asarray(image.reduce(math.ceil(max(image.size) / side)), np.float32)

@@ -11,6 +11,7 @@ from keras_selcurr.config.load import load_config
 from keras_selcurr.config.recipes import apply_recipe
 from keras_selcurr.config.schema import Config, Data
 from keras_selcurr.data import splitting
+from keras_selcurr.data.copies import with_copies
 from keras_selcurr.data.examples import Splits
 from keras_selcurr.data.job import Job
 from keras_selcurr.data.listing import Shape
@@ -129,6 +130,7 @@ def _splits(source: str, settings: Data, shape: Shape) -> tuple[Splits, list[str
     examples = input_of(Facts(kind="image", classes=listing.classes, image_shape=shape)).read(
         listing
     )
+    [examples] = with_copies([examples], "image")
     train, validation, test = (
         examples.take(examples.declared == name) for name in ("train", "validation", "test")
     )

@@ -7,11 +7,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from keras_selcurr import limits
-from keras_selcurr.arrays import linked, sharing
+from keras_selcurr.arrays import sharing
 from keras_selcurr.config import bodies, recipes
 from keras_selcurr.config.presets import METHODS
 from keras_selcurr.config.resolved import Resolved
 from keras_selcurr.config.schema import Config
+from keras_selcurr.data.copies import copy_hashes
 from keras_selcurr.data.examples import Examples
 from keras_selcurr.data.job import Job
 from keras_selcurr.data.listing import Listing
@@ -29,7 +30,7 @@ from keras_selcurr.solving.neighbours import nearest
 from keras_selcurr.solving.ridge import Problem
 from keras_selcurr.solving.solution import Solution, solve
 
-_NEIGHBOURS, _CANDIDATES = 5, 3
+_NEIGHBOURS = 5
 # In interquartile ranges above the upper quartile of the distances to the neighbours.
 _FAR = 2.5
 # These are listed among the doubtful labels, even where their own label is plain.
@@ -80,7 +81,7 @@ def _listings(config: Config, data: Any, test_data: Any) -> list[Listing]:
         raise InputError("There is no data to audit. Give --data SOURCE.")
     listings = [list_source(data, config.data)]
     if test_data is not None:
-        own, test = listings[0], list_beside(test_data, config.data, listings[0])
+        own, test = listings[0], list_beside(test_data, config.data, listings[0], "split")
         names = [f"test-data:{name}" for name in test.names]
         listings = [
             replace(own, splits=own.splits or ["train"] * len(own.labels)),
@@ -158,17 +159,9 @@ def _copies_and_distances(
     reader: Input, examples: Examples, features: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """One number for the copies of an example, however near, and how far it is from the rest."""
+    found = copy_hashes(examples.inputs, examples.hashes, reader.facts.kind)
     # Of exact copies only the first is compared, so that they do not fill all the places.
     _, firsts, exact = np.unique(examples.marks().looks, return_index=True, return_inverse=True)
-    inputs = examples.inputs
     with Progress("Comparing", len(firsts)) as progress:
-        others, apart = nearest(features[firsts], _NEIGHBOURS, progress.advance)
-    pairs = {
-        (min(a, b), max(a, b))
-        for a, row in enumerate(others[:, :_CANDIDATES].tolist())
-        for b in row
-        if a != b
-    }
-    near = [(a, b) for a, b in pairs if reader.are_alike(inputs[firsts[a]], inputs[firsts[b]])]
-    copies = linked(len(firsts), *np.array(near, int).reshape(-1, 2).T)
-    return copies[exact], apart.mean(axis=1)[exact]
+        apart = nearest(features[firsts], _NEIGHBOURS, progress.advance)
+    return np.unique(found, return_inverse=True)[1], apart.mean(axis=1)[exact]

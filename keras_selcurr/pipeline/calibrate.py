@@ -7,7 +7,7 @@ import numpy as np
 from keras_selcurr.data.examples import Examples
 from keras_selcurr.errors import InputError, NotCertifiedError, listed
 from keras_selcurr.progress import warn
-from keras_selcurr.selection.eligibility import Marks, Rows, calibration_roles
+from keras_selcurr.selection.eligibility import NO_SAMPLE, Marks, Rows, certifying_nothing
 from keras_selcurr.selection.metrics import Metrics, coverage_drifted
 from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.selection.outputs import Outputs, joined
@@ -36,16 +36,12 @@ def selector_for(wanted: str, validation: Predictions, out_of_fold: Predictions 
 
 
 def first_rule(
-    model: SelectiveModel,
-    validation: Predictions,
-    selector: str,
-    goal: Goal,
-    guide: Predictions | None = None,
+    model: SelectiveModel, validation: Predictions, selector: str, goal: Goal
 ) -> tuple[SelectiveModel, str | None]:
     """Where nothing can be certified the model is kept, with no threshold, beside the reason."""
     model = model.selecting(selector, validation)
     try:
-        return model.calibrated(validation, goal, guide), None
+        return model.calibrated(validation, goal), None
     except NotCertifiedError as error:
         return model, str(error)
 
@@ -78,8 +74,16 @@ def unseen(
             f"{' and on '.join(counts)} of these {len(examples):,} "
             f"({listed(examples.names[seen], 3)}). Give held-out data{other}."
         )
-    examples, marks = examples.take(~seen), marks.take(~seen)
-    return examples, vars(marks) | calibration_roles(marks, examples.groups, trained + tuning)
+    # An input that repeats may do so in use too, so a certificate must still hold with it counted.
+    repeated = _repeats(marks.hashes, marks.hashes) | _repeats(marks.hashes, trained.hashes)
+    kept = ~seen | (repeated & ~trained.share_group(marks))
+    examples = examples.take(kept)
+    return examples, examples.roles(trained + tuning) | {"surplus": seen[kept]}
+
+
+def _repeats(hashes: np.ndarray, among: np.ndarray) -> np.ndarray:
+    values, counts = np.unique(among, return_counts=True)
+    return np.isin(hashes, values[counts > 1])
 
 
 def spending(test: Predictions, calibrating: Predictions) -> Predictions:
@@ -91,18 +95,28 @@ def spending(test: Predictions, calibrating: Predictions) -> Predictions:
     return test.with_rows(spent=used | test.rows.get("spent", False))
 
 
-def lopsided(model: SelectiveModel, expected: Metrics | None, new: Predictions) -> str | None:
-    """A sentence, if the model's present threshold seems to have picked these examples."""
+def vetted(
+    model: SelectiveModel, expected: Metrics | None, new: Predictions, goal: Goal
+) -> tuple[Predictions, str | None]:
+    """New examples in the roles that they may have, and a warning if the threshold picked them.
+
+    Examples that it accepted show nothing of those below it, so they never certify.
+    """
     if expected is None or model.rule.threshold is None or not (seen := model.measure(new)):
-        return None
+        return new, None
     for verb, share, usual in (
         ("abstained on", 1 - seen["coverage"], 1 - expected["coverage"]),
         ("accepted", seen["coverage"], expected["coverage"]),
     ):
         if 1 - share < _LOPSIDED * (1 - usual) and coverage_drifted(expected, seen):
-            return (
+            found = (
                 f"Nearly all of these examples were {verb} by the run ({share:.0%}, where "
-                f"{usual:.0%} is usual). If they were picked for that, they are no fair sample, "
-                "and a threshold from them means nothing. Label a random sample of all inputs."
+                f"{usual:.0%} is usual). If they were picked for that, they are no fair sample"
             )
-    return None
+            if verb == "accepted" and share == 1:
+                if goal.max_risk:
+                    raise InputError(f"{found}, and cannot certify. {NO_SAMPLE}")
+                new = new.with_rows(**certifying_nothing(new.rows))
+            advice = "Label a random sample of all inputs."
+            return new, f"{found}, and a threshold from them means nothing. {advice}"
+    return new, None

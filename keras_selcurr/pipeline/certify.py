@@ -9,11 +9,9 @@ from keras_selcurr.arrays import whole_labels
 from keras_selcurr.data.array_sources import checked_labels
 from keras_selcurr.errors import InputError, check_rate
 from keras_selcurr.pipeline.given import portable_rule
-from keras_selcurr.progress import quietly, warn
+from keras_selcurr.progress import quietly
 from keras_selcurr.selection.checking import checked_predictions
-from keras_selcurr.selection.metrics import evaluate
 from keras_selcurr.selection.predictions import Predictions
-from keras_selcurr.selection.rules import fit_rule
 from keras_selcurr.selection.rules.rule import DELTA, Goal
 
 
@@ -61,8 +59,8 @@ def certify(
         delta: The chance that the certificate is false.
         classes: The class of each column, such as an estimator's `classes_`. Labels that are names
             need it, unless `probabilities` is a data frame with those names as its columns.
-        guide: `(probabilities, labels)` of other examples, such as out-of-fold predictions of the
-            training data. They choose which thresholds to try, so that few examples certify more.
+        guide: `(probabilities, labels)` of other examples. It is checked, but does not change the
+            result. Examples that the model has not seen do more among those that certify.
 
     Raises:
         InputError: An argument is wrong.
@@ -78,35 +76,20 @@ def certify(
     goal = Goal(None, check_rate(max_risk, "max_risk"), check_rate(delta, "delta"))
     with quietly():
         held_out = _predictions("certify", probabilities, labels, classes)
-        if guide is None:
-            rule, figures = portable_rule(held_out, goal, is_computed=False)
-        else:
-            rule = fit_rule(held_out, goal, _guide(guide, classes, held_out))
-            figures = evaluate(held_out, rule)
+        if guide is not None:
+            _check_guide(guide, classes, held_out)
+        rule, figures = portable_rule(held_out, goal, is_computed=False)
     assert rule.threshold is not None
     seen = figures["coverage"], figures["selective_risk"]
     return Certificate(rule.threshold, *seen, max_risk, delta, len(held_out))
 
 
-def _guide(guide: Any, classes: Any, held_out: Predictions) -> Predictions:
+def _check_guide(guide: Any, classes: Any, held_out: Predictions) -> None:
     if not (isinstance(guide, tuple | list) and len(guide) == 2):
         raise InputError(f"guide must be (probabilities, labels), got a {type(guide).__name__}.")
     other, count = _predictions("The guide", guide[0], guide[1], classes), len(held_out.classes)
     if len(other.classes) != count:
         raise InputError(f"The guide must have the same {count} classes, got {len(other.classes)}.")
-    if _overlap(held_out.confidence, other.confidence):
-        warn(
-            "The guide seems to hold the very examples that certify, and the certificate is then "
-            "not valid. Divide the examples between the two, or leave the guide out."
-        )
-    return other
-
-
-def _overlap(ours: np.ndarray, theirs: np.ndarray) -> bool:
-    """Whether the two share far more scores than ties, such as a forest's, can explain."""
-    rarely_tie = all(len(np.unique(scores)) > 0.9 * len(scores) for scores in (ours, theirs))
-    shared = len(np.intersect1d(ours, theirs)) / min(len(ours), len(theirs))
-    return np.array_equal(ours, theirs) or (rarely_tie and shared > 0.5)
 
 
 def _predictions(source: str, probabilities: Any, labels: Any, classes: Any) -> Predictions:

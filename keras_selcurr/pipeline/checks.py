@@ -9,14 +9,20 @@ from keras_selcurr.config import bodies
 from keras_selcurr.config.presets import HUMAN
 from keras_selcurr.config.resolved import Resolved
 from keras_selcurr.config.schema import Config
-from keras_selcurr.data.examples import Splits
+from keras_selcurr.data.examples import Examples, Splits
 from keras_selcurr.data.job import Job
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.progress import say, warn
 from keras_selcurr.runs.difficulty_file import Scores, read_difficulty
-from keras_selcurr.selection.rules.certificate import examples_needed
+from keras_selcurr.selection.eligibility import NO_SAMPLE
+from keras_selcurr.selection.rules.procedure import examples_needed
+from keras_selcurr.selection.rules.rule import Goal
 
 _FEW_ERRORS = 2
+
+
+class UnscoredError(InputError):
+    """The difficulty file does not serve for these training examples."""
 
 
 def check_bodies(config: Resolved) -> None:
@@ -32,11 +38,15 @@ def given_scores(config: Config, splits: Splits, classes: list[str]) -> Scores:
     if not config.difficulty.file:
         return Scores()
     names, labels = splits.train.names.tolist(), splits.train.label_names(classes)
-    return read_difficulty(Path(config.difficulty.file), names, labels)
+    try:
+        return read_difficulty(Path(config.difficulty.file), names, labels)
+    except InputError as error:
+        raise UnscoredError(str(error)) from error
 
 
 def check_splits(splits: Splits, classes: list[str], config: Config, certifying: int) -> None:
     _check_votes(splits, config)
+    check_sample(splits.validation, config.data.source, config.goal)
     _check_certifiable(certifying, config)
     for name, held_out in (("validation", splits.validation), ("test", splits.test)):
         if (unlearnt := np.setdiff1d(held_out.labels, splits.train.labels)).size:
@@ -46,24 +56,57 @@ def check_splits(splits: Splits, classes: list[str], config: Config, certifying:
             )
 
 
+def check_sample(held_out: Examples, source: object, goal: Goal) -> None:
+    """Refuse to certify on rows that people chose to check."""
+    if held_out.picked and goal.max_risk:
+        raise InputError(
+            f"Only some rows of {source} have been checked. Rows that people choose are no random "
+            f"sample, so they cannot certify, though --extra-data can learn from them. {NO_SAMPLE}"
+        )
+
+
+def warn_of_picked(examples: Examples) -> None:
+    if examples.picked:
+        warn(
+            "Only some rows have been checked. Unless those were drawn at random from all inputs, "
+            "figures from them say little about the rest. They never certify."
+        )
+
+
 def warn_of_splits(splits: Splits, classes: list[str]) -> None:
+    warn_of_picked(splits.validation)
+    _announce_copies(splits)
     for name, held_out in (("validation", splits.validation), ("test", splits.test)):
         if len(held_out) and (absent := np.setdiff1d(splits.train.labels, held_out.labels)).size:
             warn(
                 f"The {name} split has no example of {listed(classes[i] for i in absent)}, so its "
                 "figures say nothing about them."
             )
-        if (twins := held_out.names[np.isin(held_out.hashes, splits.train.hashes)]).size:
+        twins = held_out.names[np.isin(held_out.copies, splits.train.copies)]
+        if twins.size and held_out.draws is None:  # otherwise some are there on purpose
             warn(
-                f"{len(twins):,} {name} examples are identical to training examples "
+                f"{len(twins):,} {name} examples are identical to training examples, or nearly so "
                 f"({listed(twins, 3)}), which can flatter the results."
-                + " They never certify."
-                * (name == "validation")
             )
     named = splits.train.group_hashes[splits.train.group_hashes != 0]
     if related := np.isin(splits.test.group_hashes, named).sum():
         warn(
             f"{related:,} test examples share a group with training, which can flatter the results."
+        )
+
+
+def _announce_copies(splits: Splits) -> None:
+    copies, hashes, names = (
+        np.concatenate([getattr(part, key) for part in vars(splits).values()])
+        for key in ("copies", "hashes", "names")
+    )
+    _, firsts, sizes = np.unique(copies, return_index=True, return_counts=True)
+    if len(sizes) < len(copies):
+        distinct = len(np.unique(hashes))
+        say(
+            f"Copies: {len(copies):,} examples are {len(sizes):,} distinct inputs, with "
+            f"{len(copies) - distinct:,} exact and {distinct - len(sizes):,} near copies. Example "
+            f"{names[firsts[sizes.argmax()]]} is the most frequent, at {sizes.max():,} times."
         )
 
 
@@ -86,7 +129,7 @@ def announce_risks(job: Job) -> None:
     have = dict(
         zip(job.facts.classes, np.bincount(labels, minlength=len(job.facts.classes)), strict=True)
     )
-    needs = {name: examples_needed(r, goal.delta) for name, r in goal.class_risks.items() if r}
+    needs = {name: examples_needed(r, goal.class_delta) for name, r in goal.tested_risks.items()}
     if short := [f"{n} ({have[n]:,} of {need:,})" for n, need in needs.items() if have[n] < need]:
         warn(
             f"Too few examples can certify the risk of {listed(short)}, so nothing will be "
@@ -111,7 +154,7 @@ def _check_certifiable(have: int, config: Config) -> None:
     need = examples_needed(config.max_risk, config.delta)
     if have < need:
         least = np.ceil(1000 * (1 - config.delta ** (1 / max(have, 1)))) / 1000
-        part = "" if config.objective.traits.is_solved else "two thirds of it, "
+        part = "" if config.objective.traits.is_solved else "less those that tune the model, "
         raise InputError(
             f"A risk of {100 * config.max_risk:g}% takes at least {need:,} certifying examples "
             f"even with no error, and validation has {have:,} ({part}one of each "

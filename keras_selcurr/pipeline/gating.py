@@ -29,12 +29,12 @@ def with_gate(
     validation: Sequence[Outputs],
     out_of_fold: Predictions | None,
     features: np.ndarray | None,
-) -> tuple[SelectiveModel, np.ndarray | None]:
-    """And the strangeness of any examples `out_of_fold`. `features` are training's, if at hand."""
+) -> SelectiveModel:
+    """The model with its gate, if it is to have one. `features` are training's, if at hand."""
     network, roles, train = model.predictor, job.data.validation_rows, job.splits.train
     assert isinstance(network, Network)
     if not (share := job.config.gate.share):
-        return model, None
+        return model
     classes = len(network.classes)
     if out_of_fold:  # extra examples are ordinary too, but say nothing of how often
         judged = out_of_fold.rows["training_rows"]
@@ -55,7 +55,7 @@ def with_gate(
     gate = fit_gate(share, distance, statistics, held_out, distances, ranked.by(AUTO))
     certifying = joined(validation, roles["certify"]).tempered(model.temperature)
     gate = loosened(gate, gate.strangeness(certifying))
-    return replace(model, gate=gate), gate.weighed(distances, held_out) if out_of_fold else None
+    return replace(model, gate=gate)
 
 
 def _sample(labels: np.ndarray, classes: int) -> np.ndarray:

@@ -53,7 +53,7 @@ def portable_rule(predictions: Predictions, goal: Goal, is_computed: bool) -> tu
     tied = portable.tied_within_rounding(rounded) if is_computed else rounded
     rule = fit_rule(predictions.ranked_by(tied), goal)
     assert rule.threshold is not None
-    if rule.guide_examples:  # its thresholds were fixed beforehand, and must not move
+    if any(cut is not None for cut in rule.class_thresholds.values()):  # each has its own gap
         return rule, evaluate(predictions.ranked_by(rounded), rule)
     accepted = tied >= rule.threshold
     top = tied == tied[accepted].min()

@@ -3,8 +3,9 @@
 All that can be refused without pixels is refused first: only decoding pictures needs TensorFlow.
 """
 
+import contextlib
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from keras_selcurr.config import recipes
 from keras_selcurr.config.load import IN_MEMORY
 from keras_selcurr.config.schema import Config, Data
+from keras_selcurr.data.copies import with_copies
 from keras_selcurr.data.examples import Examples, Splits
 from keras_selcurr.data.extra import list_extra, with_extra
 from keras_selcurr.data.job import Dataset, Job
@@ -25,9 +27,9 @@ from keras_selcurr.names import find_classes
 from keras_selcurr.pipeline import checks
 from keras_selcurr.pipeline.choosing import chosen, is_open
 from keras_selcurr.pipeline.sizing import sized
-from keras_selcurr.progress import warn
+from keras_selcurr.progress import say, warn
 from keras_selcurr.runs.facts import Facts
-from keras_selcurr.selection.eligibility import TUNE_SHARE, divide
+from keras_selcurr.selection.eligibility import tuning_count
 
 _MOST_LOADED = 8  # texts and vectors are held in memory
 Datasets = dict[Hashable, Dataset]
@@ -63,7 +65,28 @@ def prepare(
 ) -> Job:
     """`loaded` keeps data for other runs."""
     given, loaded = sources or Sources(), {} if loaded is None else loaded
+    if begun:
+        config = split_as(config, begun.settings.split_version)
+    try:
+        return _prepare(config, given, begun, loaded)
+    except checks.UnscoredError:
+        with contextlib.suppress(InputError):
+            job = _prepare(split_as(config, 1), given, begun, loaded)
+            say("The difficulty file is of data.split_version 1, so the splits are cut that way.")
+            return job
+        raise
 
+
+def split_as(config: Config, version: int) -> Config:
+    """The config with that way of cutting splits, unless it names one itself."""
+    if "split_version" in config.data.model_fields_set:
+        return config
+    return config.model_copy(
+        update={"data": config.data.model_copy(update={"split_version": version})}
+    )
+
+
+def _prepare(config: Config, given: Sources, begun: Begun | None, loaded: Datasets) -> Job:
     @functools.cache
     def listings(settings: Data = config.data) -> tuple[Listing, list[Listing]]:
         own = _spelt_as(list_source(_own_source(given, settings), settings), begun)
@@ -77,14 +100,14 @@ def prepare(
     if config.max_risk:
         cuts_test = given.tested and given.test_data is None and not config.data.test_source
         config = sized(
-            config, listing(), _tune_share(config), cuts_test, begun.settings if begun else None
+            config, listing(), _tunes(config), cuts_test, begun.settings if begun else None
         )
     key = (
         config.data,
         config.body,
         recipes.is_frozen(config),
         config.model.min_side,
-        _tune_share(config),
+        _tunes(config),
     )
     if key not in loaded:
         if len(loaded) >= _MOST_LOADED:
@@ -95,16 +118,14 @@ def prepare(
     return _checked(config, data, certifying, begun)
 
 
-def dataset(
-    facts: Facts, splits: Splits, split_seed: int, tune_share: float = TUNE_SHARE
-) -> Dataset:
+def dataset(facts: Facts, splits: Splits, split_seed: int, tunes: bool = True) -> Dataset:
     """With the size and the fingerprint of each split among its facts."""
     parts = vars(splits)
     counted = {
         "examples": {name: len(part) for name, part in parts.items()},
         "fingerprints": {name: part.fingerprint(facts.classes) for name, part in parts.items()},
     }
-    return Dataset(facts.model_copy(update=counted), splits, split_seed, tune_share)
+    return Dataset(facts.model_copy(update=counted), splits, split_seed, tunes)
 
 
 def _checked(config: Config, data: Dataset, certifying: int, begun: Begun | None) -> Job:
@@ -118,38 +139,41 @@ def _checked(config: Config, data: Dataset, certifying: int, begun: Begun | None
     return Job(config, data, checks.given_scores(config, splits, facts.classes))
 
 
-def _tune_share(config: Config) -> float:
-    return 0 if config.objective.traits.is_solved else TUNE_SHARE
+def _tunes(config: Config) -> bool:
+    """Whether some of validation must tune the model. A solved head does that out of fold."""
+    return not config.objective.traits.is_solved
 
 
 def _load(
     config: Config, listing: Listing, extras: list[Listing], sources: Sources, begun: Begun | None
 ) -> Dataset:
-    settings, seed, tune_share = config.data, config.data.split_seed, _tune_share(config)
+    settings, seed, tunes = config.data, config.data.split_seed, _tunes(config)
     reader = input_of(Facts(kind=listing.kind, classes=listing.classes))
     reader.check_supported()
     body = recipes.choose_body(config, listing.kind)
     reader = reader.measured(listing, config, body)
     other = _test_listing(sources, settings, listing, reader.facts)
 
-    def splits_by(read: Callable[[Listing], Examples]) -> Splits:
-        examples, test = read(listing), read(other) if other else None
+    own = [listing, other] if other else [listing]
+
+    def splits_of(examples: Examples, test: Examples | None = None) -> Splits:
         return split(examples, listing.classes, settings, test, sources.tested)
 
     if reader.is_slow_to_read and not settings.skip_broken:  # a rehearsal
-        for source in filter(None, (listing, other, *extras)):
+        for source in (*own, *extras):
             reader.check_present(source)
-        splits = splits_by(unread)
-        certifying = divide(splits.validation.groups, seed, tune_share)["certify"].sum()
+        splits = splits_of(*map(unread, own))
+        units = len(np.unique(splits.validation.groups))
+        certifying = units - tunes * tuning_count(units)
         if not extras:  # they may bring what the splits lack
             _checked(config, Dataset(reader.facts, splits, seed), certifying, begun)
     read = functools.partial(reader.read, skip_broken=settings.skip_broken)
-    splits, extra = splits_by(read), None
+    splits, extra = splits_of(*with_copies(list(map(read, own)), listing.kind)), None
     checks.warn_of_splits(splits, listing.classes)
     if extras:
-        splits, extra = with_extra(splits, list(map(read, extras)), listing.classes)
+        splits, extra = with_extra(splits, list(map(read, extras)), listing.classes, listing.kind)
     facts = reader.standardised(splits.train, body).facts.model_copy(update={"extra": extra})
-    return dataset(facts, splits, seed, tune_share)
+    return dataset(facts, splits, seed, tunes)
 
 
 def _extra_sources(sources: Sources, settings: Data) -> list[Any]:

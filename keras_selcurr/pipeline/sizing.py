@@ -6,7 +6,8 @@ import numpy as np
 
 from keras_selcurr.config.schema import Config, Data
 from keras_selcurr.data.listing import Listing
-from keras_selcurr.selection.rules.certificate import examples_needed
+from keras_selcurr.selection.eligibility import MOST_TUNING
+from keras_selcurr.selection.rules.procedure import examples_needed
 from keras_selcurr.selection.rules.rule import Goal
 
 # Certifying examples for each that would do with no error: most models make a few.
@@ -15,7 +16,7 @@ _MOST_SHARE = 0.5
 
 
 def sized(
-    config: Config, listing: Listing, tune_share: float, cuts_test: bool, begun: Data | None
+    config: Config, listing: Listing, tunes: bool, cuts_test: bool, begun: Data | None
 ) -> Config:
     """Sizes that the user has set stay as they are, and so do those that a run has `begun` with."""
     goal, data = config.goal.among(listing.classes), config.data
@@ -26,8 +27,9 @@ def sized(
     left = 1 - data.test_share * (cuts_test and "test" not in splits)
     units = len({listing.groups[row] for row in rows.tolist()}) if listing.groups else len(rows)
     shares = np.bincount(listing.labels[rows], minlength=len(listing.classes)) / len(rows)
-    most = units * left * (1 - tune_share)
-    share = held_out_share(goal, dict(zip(listing.classes, shares, strict=True)), most)
+    share = held_out_share(
+        goal, dict(zip(listing.classes, shares, strict=True)), units * left, tunes
+    )
     sizes = {
         "validation_share": max(data.validation_share, share),
         "max_validation": max(data.max_validation, math.ceil(share * left * len(rows))),
@@ -38,12 +40,13 @@ def sized(
     return config.model_copy(update={"data": data.model_copy(update=chosen)})
 
 
-def held_out_share(goal: Goal, class_shares: dict[str, float], most: float) -> float:
-    """`most` examples would certify if all were held out."""
+def held_out_share(goal: Goal, class_shares: dict[str, float], units: float, tunes: bool) -> float:
+    """The share to hold out of so many examples or groups, with any that must tune the model."""
     assert goal.max_risk is not None
     wanted = [_ROOM * examples_needed(goal.max_risk, goal.delta)]
-    for name, risk in goal.class_risks.items():
-        needed = examples_needed(risk, goal.delta) if risk else math.inf
-        if needed <= _MOST_SHARE * most * class_shares[name]:  # otherwise no split would do
+    for name, risk in goal.tested_risks.items():
+        needed = examples_needed(risk, goal.class_delta)
+        if needed <= _MOST_SHARE * units * class_shares[name]:  # otherwise no split would do
             wanted.append(math.ceil(_CLASS_ROOM * needed / class_shares[name]))
-    return min(math.ceil(1000 * max(wanted) / most) / 1000, _MOST_SHARE)
+    count = max(wanted) + tunes * min(max(wanted) / 2, MOST_TUNING)
+    return min(math.ceil(1000 * count / units) / 1000, _MOST_SHARE)

@@ -20,8 +20,7 @@ from keras_selcurr.predictors.network import Network
 from keras_selcurr.runs.difficulty_file import Scores
 from keras_selcurr.runs.folder import History
 from keras_selcurr.runs.store import Store
-from keras_selcurr.selection.eligibility import Marks, calibration_roles
-from keras_selcurr.selection.gating.gate import behind_gate
+from keras_selcurr.selection.eligibility import Marks
 from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.selection.outputs import Outputs
 from keras_selcurr.selection.predictions import Predictions
@@ -108,17 +107,12 @@ def finish(
     if out_of_fold:
         model = model.tuned(Outputs(out_of_fold.logits), out_of_fold.labels, scale=False)
     model = tuned(model, batches, held_out.labels, roles["tune"])
-    model, strangeness = with_gate(job, model, batches, out_of_fold, known.train)
-    guide = (
-        behind_gate(out_of_fold, strangeness)
-        if out_of_fold and strangeness is not None
-        else out_of_fold
-    )
-    validation = model.predictions(batches, held_out.labels).with_rows(**roles)
+    model = with_gate(job, model, batches, out_of_fold, known.train)
+    validation = named(model.predictions(batches, held_out.labels), held_out).with_rows(**roles)
     selector = selector_for(job.config.selector, validation, out_of_fold)
-    model, refusal = first_rule(model, validation, selector, job.config.goal, guide)
+    model, refusal = first_rule(model, validation, selector, job.config.goal)
     test = _tested(job, model, outputs("test")) if len(job.splits.test) else None
-    return Result(model, named(validation, held_out), test, None, refusal, guide, strangeness)
+    return Result(model, validation, test, None, refusal)
 
 
 def _outputs(job: Job, network: Network, known: Inputs, split: str) -> Iterator[Outputs]:
@@ -133,6 +127,5 @@ def _outputs(job: Job, network: Network, known: Inputs, split: str) -> Iterator[
 def _tested(job: Job, model: SelectiveModel, batches: Iterable[Outputs]) -> Predictions:
     """With marks and roles, for anyone who gives the file to `calibrate --predictions`."""
     test, roles = job.splits.test, job.data.validation_rows
-    marks, used = test.marks(), job.data.trained + Marks.of(roles).take(roles["tune"])
-    predictions = named(model.predictions(batches, test.labels), test)
-    return predictions.with_rows(**vars(marks), **calibration_roles(marks, test.groups, used))
+    used = job.data.trained + Marks.of(roles).take(roles["tune"])
+    return named(model.predictions(batches, test.labels), test).with_rows(**test.roles(used))

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.selection.outputs import Outputs
 
-_SMALLEST = np.finfo(np.float64).tiny
+_SMALLEST, _LEAST_LEAD = np.finfo(np.float64).tiny, 1e-6
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Estimator:
             probabilities = np.asarray(self.estimator.predict_proba(inputs), np.float64)
             logits = np.log(np.maximum(probabilities, _SMALLEST))
         else:
-            logits = np.asarray(self.estimator.decision_function(inputs), np.float64)
+            logits = np.array(self.estimator.decision_function(inputs), np.float64)
             logits = (
                 np.column_stack([np.zeros_like(logits), logits]) if logits.ndim == 1 else logits
             )
@@ -47,14 +48,25 @@ class Estimator:
                 f"{len(self.classes)} classes, got shape {logits.shape} with "
                 f"{np.sum(~np.isfinite(logits))} not finite."
             )
+        # An estimator may have a cut or costs of its own. Its answer stands, with the least lead.
+        own = self.places(np.asarray(self.estimator.predict(inputs)).ravel())
+        rows = np.flatnonzero(logits.argmax(axis=1) != own)
+        logits[rows, own[rows]] = logits[rows].max(axis=1) + _LEAST_LEAD
         return [Outputs(logits)]
 
 
-def check_estimator_suits(estimator: Any) -> None:
+def check_estimator_suits(estimator: Any, classes: int) -> None:
     name = type(estimator).__name__
     if not (hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")):
         raise InputError(f"The estimator must have predict_proba or decision_function, got {name}.")
     if get_tags(estimator).input_tags.pairwise:
         raise InputError(
             f"{name} takes a precomputed matrix, whose rows cannot be held out. Give it features."
+        )
+    inner = estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
+    shapes = [v for key, v in inner.get_params().items() if key.endswith("decision_function_shape")]
+    if "ovo" in shapes and classes > 2 and not hasattr(estimator, "predict_proba"):
+        raise InputError(
+            f"{name} must score each class, but with decision_function_shape='ovo' it scores pairs "
+            "of classes. Use 'ovr'."
         )

@@ -6,6 +6,8 @@ from scipy.special import betainc
 
 from keras_selcurr.report import text
 from keras_selcurr.report.text import Figures, percent, span
+from keras_selcurr.selection.repeats import describe_repeated
+from keras_selcurr.selection.rules.certificate import describe_prospect
 
 _CHANCE = 0.05
 
@@ -28,7 +30,21 @@ def target_rows(about: Figures) -> list[tuple[str, str, bool]]:
 def target_lines(about: Figures) -> list[str]:
     rows = [("Error target", "Share automated", False), *target_rows(about)]
     lines = [f"{risk:>12}  {share:>16}{'  <- this run' * own}" for risk, share, own in rows]
-    return [*lines, ""] if rows[1:] else []
+    return [*lines, *filter(None, [more_labels(about)]), ""] if rows[1:] else []
+
+
+def more_labels(about: Figures) -> str | None:
+    """What more examples would buy at the run's own target, or else where it takes the fewest."""
+    own = (about["certificate"] or {}).get("max_risk")
+    limited = [
+        t for t in about.get("targets", []) if t.get("more") and own in (None, t["max_risk"])
+    ]
+    limited = [t for t in limited if t["more"]["coverage"] > (t["coverage"] or 0)]
+    if not limited:
+        return None
+    target = min(limited, key=lambda target: target["more"]["examples"])
+    outlook = describe_prospect(target["more"]["examples"], target["more"]["coverage"])
+    return f"At {100 * target['max_risk']:g}%, {outlook}, at the error rates seen."
 
 
 def suggested_risk(about: Figures) -> float | None:
@@ -49,7 +65,8 @@ def gain(figures: Figures | None) -> str | None:
         return "Abstaining buys nothing here: every example is accepted."
     if not caught:
         return f"Abstaining buys nothing here: it passes on {passed:,}, and prevents no mistake."
-    # The exact one-sided test of whether mistakes fall among those passed on more than their share.
+    # Whether mistakes fall among those passed on more than their share. This is the binomial
+    # approximation to Fisher's one-sided test, and slightly more cautious.
     if betainc(caught, missed + 1, passed / figures["examples"]) > _CHANCE:
         return (
             f"Abstaining buys little here: it passes on {passed:,} and prevents {caught:,} of "
@@ -90,7 +107,8 @@ def tested(about: Figures, figures: Figures | None) -> list[str]:
 
 def cautions(about: Figures, figures: Figures | None, worst: str | None) -> list[str]:
     weak = text.weak_spot(figures, worst) if figures and worst is not None else None
-    return list(filter(None, [weak, text.unmeasured(about)]))
+    repeated = about.get("repeated_input") and describe_repeated(about["repeated_input"])
+    return list(filter(None, [weak, repeated, text.unmeasured(about)]))
 
 
 def labelled(label: str, lines: Sequence[str]) -> list[str]:

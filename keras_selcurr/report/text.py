@@ -1,5 +1,6 @@
 """Figures as sentences and rows, for the terminal and for reports."""
 
+import shlex
 from collections.abc import Sequence
 from typing import Any
 
@@ -60,7 +61,7 @@ def promises(about: Figures) -> list[str]:
     """The overall one, and those for classes."""
     risks, cuts = about["certificate"].get("class_risks", {}), about.get("class_thresholds", {})
     kept = [f"{100 * risk:g}% as {name}" for name, risk in risks.items() if cuts[name] is not None]
-    idle = [name for name in risks if cuts[name] is None]
+    idle = [name for name, cut in cuts.items() if cut is None]
     return [
         *promise(about["certificate"]),
         *[f"Together with that, the error is at most {listed(kept, 20)}."] * bool(kept),
@@ -102,10 +103,21 @@ def foreign_answer(figures: Figures) -> str:
 
 
 def weak_spot(figures: Figures, name: str) -> str:
+    """The true class with the most errors, and the flag for the answer that they go to."""
     rates = figures["per_class"][name]
-    return (
+    found = (
         f"The class {name} is much worse: {rates['accepted_errors']:,} of its "
         f"{rates['accepted']:,} accepted examples are wrong ({percent(rates['selective_risk'])})."
+    )
+    answers = [pair["predicted"] for pair in figures["confusions"] if pair["label"] == name]
+    limits = "--class-risk limits the error of an answer, so"
+    if not answers:
+        return f"{found} {limits} give it for the classes that they are taken for."
+    error = figures["per_predicted_class"][answers[0]]["selective_risk"]
+    flag = shlex.quote(f"{answers[0]}={error / 2:.1g}")
+    return (
+        f"{found} They are most often taken for {answers[0]}. {limits} --class-risk {flag} with "
+        "--max-risk would let fewer through."
     )
 
 

@@ -19,7 +19,7 @@ from keras_selcurr.runs.damage import reading
 from keras_selcurr.runs.facts import FORMAT, Facts
 from keras_selcurr.runs.predictions_file import read_predictions
 from keras_selcurr.selection.eligibility import NONE, Marks
-from keras_selcurr.selection.gating.gate import Gate, behind_gate
+from keras_selcurr.selection.gating.gate import Gate
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.rules.rule import Rule
 from keras_selcurr.tables import to_csv
@@ -252,13 +252,6 @@ class RunFolder:
             return None
         with reading(self.gate_file, self._conclude_again):
             return Gate.restore(files.read_arrays(self.gate_file))
-
-    def guide(self) -> Predictions | None:
-        """The out-of-fold predictions, behind the gate."""
-        if (out_of_fold := self.out_of_fold()) is None or not self.metrics().get("gate"):
-            return out_of_fold
-        with reading(self.gate_file, self._conclude_again):
-            return behind_gate(out_of_fold, files.read_arrays(self.gate_file)["out_of_fold"])
 
     def history(self) -> History:
         if not self.history_file.exists():

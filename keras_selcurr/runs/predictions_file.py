@@ -1,5 +1,6 @@
 """Predictions files: ours, and anyone's."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,9 @@ import numpy as np
 from keras_selcurr import files, names, tables
 from keras_selcurr.errors import InputError
 from keras_selcurr.selection.checking import checked_predictions
+from keras_selcurr.selection.eligibility import NO_SAMPLE
 from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.tables.truth import TRUTH, checked_labels
 
 
 def write_predictions(path: Path, predictions: Predictions) -> None:
@@ -36,12 +39,14 @@ def _read_table(path: Path) -> dict[str, np.ndarray]:
     starts = tuple(prefixes.values())
     layout = tables.Layout(
         "label, and p_CLASS or logit_CLASS for each class",
-        lambda columns: "label" in columns and any(name.startswith(starts) for name in columns),
+        lambda columns: (
+            bool({"label", TRUTH} & columns) and any(name.startswith(starts) for name in columns)
+        ),
         lambda name, _: name == "confidence",
         class_prefixes=starts,
     )
     table = tables.read_table(path, layout)
-    named, places = names.name_classes(path, table.filled("label") or [])
+    named, places = names.name_classes(path, _true_labels(table, starts))
     # Objects, as an array of text gives every row the room of the longest.
     arrays = {"labels": np.array(named, object)[places], "lines": np.array(table.lines)}
     counts = {
@@ -54,3 +59,13 @@ def _read_table(path: Path) -> dict[str, np.ndarray]:
     if header := table.header("confidence"):
         arrays["confidence"] = table.numbers[header]
     return arrays
+
+
+def _true_labels(table: tables.Table, prefixes: tuple[str, ...]) -> list[str]:
+    """The column `truth` where people have filled one in, as `label` is then the model's answer."""
+    headers = (header for header in table.numbers if names.plain(header).startswith(prefixes))
+    truth = checked_labels(table, TRUTH, [re.split(r"[\s_-]", h, maxsplit=1)[1] for h in headers])
+    if table.header(TRUTH) and not all(truth):
+        problem = f"{TRUTH} is empty, and rows that people chose to check are no random sample."
+        table.refuse(truth.index(""), f"{problem} {NO_SAMPLE}")
+    return truth if any(truth) else table.filled("label") or []

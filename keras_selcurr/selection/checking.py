@@ -10,8 +10,9 @@ from keras_selcurr.errors import InputError, listed
 from keras_selcurr.progress import warn
 from keras_selcurr.selection.predictions import Predictions
 
-_MASKS = ("tune", "certify", "grouped", "spent", "foreign", "g_accepts")
-_OUR_ROWS = ("examples", "hashes", "looks", "group_hashes", "training_rows", *_MASKS)
+_MASKS = ("tune", "certify", "drawn", "surplus", "grouped", "spent", "foreign", "g_accepts")
+_MARKS = ("examples", "hashes", "looks", "group_hashes", "copies")
+_OUR_ROWS = (*_MARKS, *_MASKS, "training_rows", "doubt", "suggested")
 _NEARLY = 0.005  # how far rounding, to two decimals or to float16, can move a probability
 _SMALLEST = float(np.finfo(np.float32).tiny)
 

@@ -50,10 +50,22 @@ def evaluate(predictions: Predictions, rule: Rule) -> Metrics:
 
 
 def counts(p: Predictions, rule: Rule) -> dict[str, int]:
-    """What later answers are held against."""
     accept = rule.accepts(p)
     masks = {"accepted": accept, "accepted_errors": accept & p.wrong, "foreign": p.foreign}
     return {"examples": len(p)} | {name: int(mask.sum()) for name, mask in masks.items()}
+
+
+def expectation(held_out: Predictions, rule: Rule) -> dict[str, int]:
+    """The counts that later answers are held against.
+
+    Where there are groups, `independent` is the number of independent examples that they are worth.
+    """
+    rows = held_out.rows
+    p = held_out.take(~rows["surplus"] | rows["drawn"]) if "surplus" in rows else held_out
+    if "group_hashes" not in rows or not np.any(rows.get("grouped", False)):
+        return counts(p, rule)
+    sizes = np.unique(p.rows["group_hashes"], return_counts=True)[1]
+    return counts(p, rule) | {"independent": round(len(p) ** 2 / np.sum(sizes**2.0))}
 
 
 def _confusions(p: Predictions, accept: np.ndarray) -> list[Metrics]:
@@ -101,7 +113,7 @@ def _mean(values: np.ndarray) -> float:
     return math.fsum(values.tolist()) / len(values)
 
 
-def interval(count: int, total: int, tail: float = 0.025) -> list[float] | None:
+def interval(count: float, total: float, tail: float = 0.025) -> list[float] | None:
     """The exact (Clopper-Pearson) interval of a rate, by default at 95%."""
     if not total:
         return None

@@ -9,10 +9,10 @@ import numpy as np
 
 from keras_selcurr.arrays import concatenated
 from keras_selcurr.selection.gating.gate import Gate, behind_gate, gated, is_foreign
-from keras_selcurr.selection.metrics import Metrics, counts, evaluate
+from keras_selcurr.selection.metrics import Metrics, evaluate, expectation
 from keras_selcurr.selection.outputs import Array, Outputs, Predictor, probabilities_of
 from keras_selcurr.selection.predictions import Predictions
-from keras_selcurr.selection.rules import fit_rule, ranked_guide
+from keras_selcurr.selection.rules import fit_rule
 from keras_selcurr.selection.rules.rule import Goal, Rule
 from keras_selcurr.selection.selectors import (
     SELECTORS,
@@ -72,12 +72,11 @@ class SelectiveModel:
         """With that selector, or for `auto` the best, and with no threshold yet."""
         return replace(self, selector=held_out.by(selector).selector, rule=Rule(), expected=None)
 
-    def calibrated(
-        self, held_out: Predictions, goal: Goal, guide: Predictions | None = None
-    ) -> Self:
-        ranked = held_out.by(self.selector)
-        rule = fit_rule(ranked, goal, ranked_guide(guide, self.selector))
-        return replace(self, rule=rule, expected=counts(ranked, rule))
+    def calibrated(self, held_out: Predictions, goal: Goal) -> Self:
+        return self.with_rule(held_out, fit_rule(held_out.by(self.selector), goal))
+
+    def with_rule(self, held_out: Predictions, rule: Rule) -> Self:
+        return replace(self, rule=rule, expected=expectation(held_out.by(self.selector), rule))
 
     def answer(
         self,
@@ -120,7 +119,7 @@ class SelectiveModel:
 
     def measure(self, predictions: Predictions | None) -> Metrics | None:
         """Its metrics on the examples that no calibration has used, if there are any."""
-        if predictions is None or not len(unspent := predictions.unspent()):
+        if predictions is None or not len(unspent := predictions.unspent().sample()):
             return None
         return evaluate(unspent.by(self.selector), self.rule)
 

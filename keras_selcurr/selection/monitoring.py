@@ -21,7 +21,7 @@ _ODDS = (1.25, 1.5, 2, 3, 5, 10, 30)
 _EVENTS = 20
 # A share must move by this much, and beyond what calibration leaves uncertain.
 _TOLERANCE = 0.01
-# Like inputs come in bursts, so a share is judged on no fewer rows, unless the file has fewer.
+# Like inputs come in bursts, so a share is judged on no fewer rows, or on all since the first.
 _LEAST_STRETCH = 200
 
 
@@ -71,6 +71,8 @@ def alarms(
     shares: bool = True,
 ) -> list[Alarm]:
     """Half of δ is for the risks, and half for the shares."""
+    if expected and certificate and certificate.get("unit") == "group":
+        expected = {"independent": certificate["examples"], **expected}  # 39711f9 stored none
     watches = list(_risks(stream, certificate, expected, delta / 2))
     if expected and shares:
         watches += _shares(stream, expected, delta / 2)
@@ -83,15 +85,16 @@ def first_alarm(watch: Watch) -> Alarm | None:
         return None
     later = 0.75 / np.sqrt(1 + np.arange(count) * min(limit, 1 - limit) / _EVENTS)
     stakes = np.log(-np.diff(later, prepend=1))
-    lag = min(watch.least, count) - 1
-    wealth = np.full(count - lag, -np.inf)
+    # The last row on whose stake each row may draw.
+    latest = np.maximum(np.arange(count) - (watch.least - 1), 0)
+    wealth = np.full(count, -np.inf)
     for before, after in _bets(watch):
         placed = np.logaddexp.accumulate(stakes - before)
-        wealth = np.logaddexp(wealth, placed[: count - lag] + after[lag:])
+        wealth = np.logaddexp(wealth, placed[latest] + after)
     if not (reached := wealth >= np.log(len(_ODDS) / watch.level)).any():
         return None
-    last = lag + int(reached.argmax())
-    gains = [(stakes - before + after[last])[: last - lag + 1] for before, after in _bets(watch)]
+    last = int(reached.argmax())
+    gains = [(stakes - before + after[last])[: latest[last] + 1] for before, after in _bets(watch)]
     return _alarm(watch, int(np.max(gains, axis=0).argmax()), last)
 
 
@@ -117,10 +120,10 @@ def _risks(
     """With no certificate, the limit is the highest risk that calibration leaves plausible."""
     rows = np.flatnonzero(stream.accepted & stream.checked)
     if not certificate:
-        if expected and (
-            span := interval(expected["accepted_errors"], expected["accepted"], delta / 2)
-        ):
-            yield Watch("risk", rows, stream.wrong[rows], span[1], delta / 2)
+        if expected and expected["accepted"]:
+            seen = expected["accepted_errors"], expected["accepted"]
+            limit = _highest_rate(*seen, expected, delta / 2)
+            yield Watch("risk", rows, stream.wrong[rows], limit, delta / 2)
         return
     risks = certificate.get("class_risks", {})
     tested = sum(risk > 0 for risk in risks.values())
@@ -141,5 +144,12 @@ def _shares(stream: Stream, expected: Mapping[str, int], delta: float) -> Iterat
         ("more-accepted", stream.accepted, expected["accepted"]),
         ("more-foreign", stream.foreign, expected["foreign"]),
     ):
-        if span := interval(count, total, level):
-            yield Watch(kind, rows, events, span[1] + _TOLERANCE, level, _LEAST_STRETCH)
+        limit = _highest_rate(count, total, expected, level) + _TOLERANCE
+        yield Watch(kind, rows, events, limit, level, _LEAST_STRETCH)
+
+
+def _highest_rate(count: int, total: int, expected: Mapping[str, int], level: float) -> float:
+    """The upper confidence bound of a rate at calibration, whose examples may be in groups."""
+    worth = expected.get("independent", expected["examples"]) / expected["examples"]
+    span = interval(count * worth, total * worth, level)
+    return span[1] if span else 1

@@ -21,7 +21,7 @@ class Predictions:
     """`logits` and `probabilities` are temperature-scaled; `confidence` is `selector`'s score.
 
     `rows` holds further arrays with one value an example: `examples` (names), those of
-    `Marks`, the masks `tune`, `certify`, `grouped` and `spent`, and `score_NAME` for each selector.
+    `Marks`, the masks of `assign_roles`, the mask `spent`, and `score_NAME` for each selector.
     A model with a gate adds `foreign`, and `g_accepts` if it has a selection head.
     `given` names the arrays that a file held, where the others were computed from them.
     """
@@ -105,9 +105,9 @@ class Predictions:
             self.selector,
         )
 
-    def tuning(self) -> "Predictions | None":
-        """The examples that may choose things about the model, if there are any."""
-        return self.take(self.rows["tune"]) if np.any(self.rows.get("tune", False)) else None
+    def sample(self) -> "Predictions":
+        """The examples that stand for the data, without those held out only for being copies."""
+        return self.take(~self.rows["surplus"]) if np.any(self.rows.get("surplus", False)) else self
 
     def certifying(self) -> "Predictions":
         """The examples that may count in a certificate: all, where there is no mask."""

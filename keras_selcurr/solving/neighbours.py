@@ -9,15 +9,10 @@ from keras_selcurr.solving.ridge import unit
 _BLOCK_VALUES = 2**24
 
 
-def nearest(
-    features: np.ndarray, count: int, advance: Callable[[int], None]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Their rows and their distances, `[examples, count]`, nearest first.
-
-    Where there are too few, the distance is infinite.
-    """
+def nearest(features: np.ndarray, count: int, advance: Callable[[int], None]) -> np.ndarray:
+    """The distances to them, `[examples, count]`, nearest first, and infinite if there are few."""
     x, count = unit(features), min(count, len(features))
-    rows, cosines = np.empty((len(x), count), int), np.empty((len(x), count), np.float32)
+    cosines = np.empty((len(x), count), np.float32)
     step = max(1, _BLOCK_VALUES // len(x))
     for start in range(0, len(x), step):
         own = slice(start, start + step)
@@ -25,7 +20,7 @@ def nearest(
         places = np.arange(len(block))
         block[places, start + places] = -np.inf
         for k in range(count):  # for so few, this is quicker than a partition
-            rows[own, k] = best = block.argmax(axis=1)
+            best = block.argmax(axis=1)
             cosines[own, k], block[places, best] = block[places, best], -np.inf
         advance(len(block))
-    return rows, np.sqrt(np.maximum(2 - 2 * cosines, 0))
+    return np.sqrt(np.maximum(2 - 2 * cosines, 0))

@@ -1,62 +1,100 @@
 """Our certificate beside SGR (Geifman and El-Yaniv 2017), on real predictions.
 
-The files' rows together are the population, ranked by the largest probability. Each draw takes a
-calibration set from it with replacement, so every threshold's true coverage and risk are known.
+Each file's rows are a population, ranked by their confidence. Each draw takes its certifying
+examples from it with replacement, so every threshold's true coverage and risk are known. The
+targets are those from a sixth of the population's error up to that error.
 """
 
+import collections
 import math
-import sys
 from pathlib import Path
 
+import click
 import numpy as np
 from scipy.special import bdtr
 
-from keras_selcurr import NotCertifiedError
 from keras_selcurr.runs.predictions_file import read_predictions
-from keras_selcurr.selection.ranking import Curve
-from keras_selcurr.selection.rules.fallback import certified_threshold
+from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.rules.certificate import Tallies
+from keras_selcurr.selection.rules.rule import DELTA, Goal, Rule
 
-DRAWS, DELTA = 500, 0.05
-
-
-def ours(scores: np.ndarray, wrong: np.ndarray, risk: float) -> float:
-    try:
-        return certified_threshold(Curve.of(scores, wrong), risk, DELTA)
-    except NotCertifiedError:
-        return math.inf
+SIZES, RISKS = (200, 400, 750, 1500), (0.01, 0.02, 0.03, 0.05, 0.1, 0.15, 0.2)
 
 
-def sgr(scores: np.ndarray, wrong: np.ndarray, risk: float) -> float:
+def sgr(p: Predictions, risk: float) -> Rule:
     """A binary search, each step at δ/⌈log₂ m⌉, which keeps the loosest threshold that passed."""
-    rising, steps = np.sort(scores), math.ceil(math.log2(len(scores)))
-    low, high, loosest = 0, len(scores) - 1, math.inf
+    rising, steps = np.sort(p.confidence), math.ceil(math.log2(len(p)))
+    low, high, loosest = 0, len(p) - 1, math.inf
     for _ in range(steps):
         middle = (low + high) // 2
-        accept = scores >= rising[middle]
-        if bdtr(wrong[accept].sum(), accept.sum(), risk) <= DELTA / steps:
+        accept = p.confidence >= rising[middle]
+        if bdtr(p.wrong[accept].sum(), accept.sum(), risk) <= DELTA / steps:
             high, loosest = middle, min(loosest, rising[middle])
         else:
             low = middle
-    return loosest
+    return Rule(loosest)
 
 
-def main(paths: list[str]) -> None:
-    parts = [read_predictions(Path(path)) for path in paths]
-    scores = np.concatenate([part.probabilities.max(axis=1) for part in parts])
-    wrong = np.concatenate([part.wrong for part in parts])
-    print(f"{len(scores):,} predictions, {wrong.mean():.1%} wrong; {DRAWS} draws, δ = {DELTA}")
-    print("examples  risk  accepted: ours    SGR  promise broken: ours    SGR")
-    for size in (1_000, 10_000):
-        for risk in (0.01, 0.02, 0.05, 0.1, 0.15):
-            random, outcomes = np.random.default_rng(0), []
-            for _ in range(DRAWS):
-                rows = random.integers(len(scores), size=size)
-                accepts = [scores >= rule(scores[rows], wrong[rows], risk) for rule in (ours, sgr)]
-                broken = [wrong[accept].sum() > risk * accept.sum() for accept in accepts]
-                outcomes.append([*(accept.mean() for accept in accepts), *broken])
-            a, b, c, d = np.mean(outcomes, axis=0)
-            print(f"{size:8,} {risk:5.0%} {a:15.1%} {b:6.1%} {c:21.1%} {d:6.1%}")
+def population(path: Path) -> Predictions:
+    """Right or wrong is all that counts, and two classes are quick to draw."""
+    p = read_predictions(path)
+    logits, gate = np.tile([1.0, 0], (len(p), 1)), {"foreign": p.foreign}
+    return Predictions.from_logits(["right", "wrong"], 1 * p.wrong, logits, p.confidence, rows=gate)
+
+
+def simulated(p: Predictions, size: int, risks: list[float], draws: int) -> dict[str, np.ndarray]:
+    """Each figure for each draw and risk. A forecast is tried on a new sample of its size."""
+    random, figures = np.random.default_rng(0), collections.defaultdict(list)
+
+    def drawn(count: int) -> Tallies:
+        return Tallies.of(p.take(random.integers(len(p), size=count)), Goal())
+
+    for _ in range(draws):
+        tallies = drawn(size)
+        for risk in risks:
+            rule = tallies.certified(risk)
+            accept = (rule or Rule()).accepts(p)
+            figures["ours"].append(accept.mean())
+            figures["sgr"].append(sgr(tallies.held_out, risk).accepts(p).mean())
+            figures["broken"].append(p.wrong[accept].sum() > risk * accept.sum())
+            forecast = bought = np.nan
+            if more := tallies.prospect(risk, rule):
+                grown = drawn(more.examples).held_out
+                both = np.append(*(each.confidence for each in (tallies.held_out, grown)))
+                labels = np.append(tallies.held_out.labels, grown.labels)
+                logits = np.tile([1.0, 0], (len(both), 1))
+                joined = Tallies.of(
+                    Predictions.from_logits(p.classes, labels, logits, both), Goal()
+                )
+                forecast, bought = (
+                    more.coverage,
+                    (joined.certified(risk) or Rule()).accepts(p).mean(),
+                )
+            figures["forecast"].append(forecast)
+            figures["bought"].append(bought)
+    return {name: np.reshape(values, (draws, len(risks))) for name, values in figures.items()}
+
+
+@click.command(help=__doc__)
+@click.argument("files", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.option("--draws", default=400, show_default=True)
+def main(files: tuple[Path, ...], draws: int) -> None:
+    for path in files:
+        p = population(path)
+        risks = [risk for risk in RISKS if p.wrong.mean() / 6 < risk < p.wrong.mean()]
+        print(f"{path}: {len(p):,} predictions, {p.wrong.mean():.1%} wrong; risks {risks}")
+        print(
+            "examples  accepted    SGR  refused  most broken  looser gives less  forecast  bought"
+        )
+        for size in SIZES:
+            f = simulated(p, size, risks, draws)
+            reversed_ = (np.maximum.accumulate(f["ours"], axis=1) > f["ours"]).any(axis=1).mean()
+            print(
+                f"{size:8,} {f['ours'].mean():9.1%} {f['sgr'].mean():6.1%} "
+                f"{np.mean(f['ours'] == 0):8.1%} {f['broken'].mean(axis=0).max():12.1%} "
+                f"{reversed_:18.1%} {np.nanmean(f['forecast']):9.1%} {np.nanmean(f['bought']):7.1%}"
+            )
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:]) if sys.argv[1:] else sys.exit("Give one or more predictions files.")
+    main()

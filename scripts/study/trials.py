@@ -30,7 +30,7 @@ def by_selector(run: RunFolder, selector: str) -> Row:
     values: list[float | None] = [None] * len(names)
     if selector in test.scores:
         validation, test = validation.by(selector), test.by(selector)
-        rules = [fit_rule(validation, Goal(coverage / 100), None) for coverage in COVERAGES]
+        rules = [fit_rule(validation, Goal(coverage / 100)) for coverage in COVERAGES]
         values = [evaluate(split, rules[0])["aurc"] for split in (validation, test)]
         values += [evaluate(test, rule)["selective_risk"] for rule in rules]
     return {f"{selector}_{name}": value for name, value in zip(names, values, strict=True)}

@@ -1,6 +1,6 @@
 # The confidence paper's regime: a body that is fine-tuned until `plain` is overconfident.
 base:
-  data: ../../../data/wikiart-titles.csv
+  data: {source: ../../../data/wikiart-titles.csv, split_version: 1}
   body: minilm
   selector: softmax
   epochs: 6

@@ -1,58 +1,178 @@
-"""What the procedures that certify a risk have in common."""
+"""The loosest rule whose true risks are within a goal's, with probability 1 − δ."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from keras_selcurr.errors import InputError
+from keras_selcurr.errors import InputError, NotCertifiedError, listed
+from keras_selcurr.progress import warn
+from keras_selcurr.selection.eligibility import NO_SAMPLE
 from keras_selcurr.selection.predictions import Predictions
-from keras_selcurr.selection.rules.rule import Goal
+from keras_selcurr.selection.ranking import Curve
+from keras_selcurr.selection.repeats import describe_repeated, repeated_input
+from keras_selcurr.selection.rules.procedure import (
+    NONE,
+    accepted_at,
+    examples_needed,
+    loosest_places,
+)
+from keras_selcurr.selection.rules.rule import Goal, Rule
 
-# The coverages at which thresholds are tried.
-GRID = np.arange(1, 201) / 200
-
-
-def examples_needed(max_risk: float, delta: float) -> int:
-    """The fewest accepted examples, all right, that can pass a test at level `delta`."""
-    return math.ceil(math.log(delta) / math.log1p(-max_risk))
-
-
-def certifying(held_out: Predictions, goal: Goal) -> tuple[Predictions, dict[str, Any]]:
-    """The examples that may certify, and the promise that they would make."""
-    examples = held_out.certifying()
-    if not len(examples):
-        raise InputError(
-            "No example is left to certify with: all trained or tuned the model, or are like or in "
-            "a group with those that did. Give new examples."
-        )
-    promise = {"max_risk": goal.max_risk, "delta": goal.delta, "examples": len(examples)}
-    groups = {"unit": "group"} if np.any(held_out.rows.get("grouped", False)) else {}
-    classes = {"class_risks": goal.class_risks} if goal.class_risks else {}
-    return examples, promise | groups | classes
+# A forecast tries these factors on the number of examples, on no more than so many thresholds.
+_FACTORS, _FORECAST_THRESHOLDS = 1.1 ** np.arange(1, 120), 400
+# More examples are worth naming if they gain this share of the inputs, at no more than this factor.
+_WORTHWHILE, _MOST_FACTOR = 0.05, 5
 
 
-def acceptable(p: Predictions, goal: Goal) -> Predictions:
-    """Without what no threshold will accept: foreign inputs, and answers that are never automated.
+class Prospect(NamedTuple):
+    """The rule that so many more examples would certify, at the error rates seen."""
 
-    Both are fixed beforehand, so the rest is a fair sample of the inputs that can be accepted.
+    examples: int
+    rule: Rule
+    coverage: float
+
+
+@dataclass(frozen=True)
+class Tallies:
+    """What held-out predictions show at every threshold, for any overall risk.
+
+    `counts` is as for `loosest_places`. Its samples are the rows as they were drawn and, where that
+    differs, the distinct inputs among them. `drawn` is the size of the first, with what no
+    threshold can accept.
     """
-    never = [place for place, name in enumerate(p.classes) if goal.class_risks.get(name) == 0]
-    barred = p.foreign | np.isin(p.predicted, never)
-    return p.take(~barred) if barred.any() else p
 
+    held_out: Predictions
+    goal: Goal
+    curve: Curve
+    counts: np.ndarray
+    drawn: int
+    examples: int
 
-def last_pass(p_values: np.ndarray, added: np.ndarray) -> int | None:
-    """The fallback procedure. A test has all of δ that was `added` since the last failure."""
-    level, last = 0.0, None
-    for step, (p_value, more) in enumerate(zip(p_values.tolist(), added.tolist(), strict=True)):
-        level += more
-        if level and p_value <= level:
-            last = step
+    @classmethod
+    def of(cls, held_out: Predictions, goal: Goal) -> Self:
+        p, distinct = held_out, held_out.rows.get("certify", np.ones(len(held_out), bool))
+        drawn = p.rows.get("drawn", distinct)
+        samples = [drawn] if np.array_equal(drawn, distinct) else [drawn, distinct]
+        # Foreign inputs and the classes that are never automated are fixed beforehand, so the rest
+        # is a fair sample of the inputs that can be accepted.
+        never = [place for place, name in enumerate(p.classes) if goal.class_risks.get(name) == 0]
+        rows = np.flatnonzero((drawn | distinct) & ~p.foreign & ~np.isin(p.predicted, never))
+        scores, places = np.unique(-p.confidence[rows], return_inverse=True)
+        part_of = {name: part for part, name in enumerate(goal.tested_risks, 1)}
+        parts = np.array([part_of.get(name, 0) for name in p.classes])[p.predicted[rows]]
+        shape = len(part_of) + 1, max(1, len(scores))
+
+        def tally(counted: np.ndarray) -> np.ndarray:
+            cells = (parts * shape[1] + places)[counted[rows]]
+            return np.bincount(cells, minlength=math.prod(shape)).reshape(shape).cumsum(axis=1)
+
+        counts = np.array([np.stack([tally(s), tally(s & p.wrong)], axis=1) for s in samples])
+        curve = Curve(-scores, *counts[0].sum(axis=0))
+        return cls(p, goal, curve, counts, int(drawn.sum()), int(distinct.sum()))
+
+    def certified(self, max_risk: float) -> Rule | None:
+        return self._rule(self._places(self.counts, max_risk), max_risk)
+
+    def prospect(self, max_risk: float, rule: Rule | None) -> Prospect | None:
+        """What more examples would buy over the `rule` that is certified now, if it is much."""
+        kept, counts = self._thinned
+        now = self._accepted(rule) + _WORTHWHILE * self.drawn if rule else 1
+
+        def gaining(factor: float) -> np.ndarray | None:
+            places = self._places(np.ceil(counts * factor).astype(int), max_risk)
+            return places if accepted_at(counts, places) >= now else None
+
+        factors = _FACTORS[_FACTORS <= _MOST_FACTOR] if rule else _FACTORS
+        for factor in factors if gaining(factors[-1]) is not None else ():
+            if (places := gaining(factor)) is not None:
+                better = self._rule(np.where(places == NONE, NONE, kept[places]), max_risk)
+                assert better is not None
+                more = _rounded_up(self.examples * (factor - 1))
+                return Prospect(more, better, self._accepted(better) / self.drawn)
+        return None
+
+    def advice(self, max_risk: float) -> str:
+        """What would work, where `max_risk` cannot be certified."""
+        if not len(self.curve.scores):
+            return "All are foreign, or of classes that are never automated."
+        advice = []
+        larger = (float(f"{max_risk * 1.05**step:.2g}") for step in range(1, 600))
+        for risk in dict.fromkeys(risk for risk in larger if max_risk < risk < 1):
+            # Fewer thresholds are quicker to try, and pass more readily.
+            is_near = self._places(self._thinned[1], risk).max() != NONE
+            if is_near and (rule := self.certified(risk)):
+                share = self._accepted(rule) / self.drawn
+                advice.append(f"--max-risk {risk:g} would accept {share:.1%}.")
+                break
+        if prospect := self.prospect(max_risk, None):
+            outlook = describe_prospect(prospect.examples, prospect.coverage)
         else:
-            level = 0.0
-    return last
+            outlook = "more examples would not do: the model must improve"
+        advice.append(f"At the error rates seen, {outlook}.")
+        if self.goal.tested_risks:
+            advice.append("The class risks may be the cause.")
+        if repeated := repeated_input(self.held_out):
+            advice.append(describe_repeated(repeated))
+        return " ".join(advice)
+
+    @cached_property
+    def _thinned(self) -> tuple[np.ndarray, np.ndarray]:
+        last = self.counts.shape[-1] - 1
+        kept = np.unique(np.linspace(0, last, _FORECAST_THRESHOLDS).round().astype(int))
+        return kept, self.counts[..., kept]
+
+    def _places(self, counts: np.ndarray, max_risk: float) -> np.ndarray:
+        risks = list(self.goal.tested_risks.values())
+        return loosest_places(counts, max_risk, risks, self.goal.delta)
+
+    def _accepted(self, rule: Rule) -> int:
+        rows = self.held_out.rows
+        drawn = rows.get("drawn", rows.get("certify", True))
+        return int(np.sum(rule.accepts(self.held_out) & drawn))
+
+    def _rule(self, places: np.ndarray, max_risk: float) -> Rule | None:
+        if places.max() == NONE:
+            return None
+        p, goal = self.held_out, self.goal
+        usual, *own = cuts = [
+            None if place == NONE else max(self.curve.threshold(place), p.loosest)
+            for place in places.tolist()
+        ]
+        # Where the other answers cannot be certified, each of their classes is shut by name.
+        by_class: dict[str, float | None] = dict.fromkeys(
+            p.classes if usual is None else goal.class_risks
+        )
+        by_class |= dict(zip(goal.tested_risks, own, strict=True))
+        promise: dict[str, Any] = {
+            "max_risk": max_risk,
+            "delta": goal.delta,
+            "examples": self.examples,
+        }
+        if np.any(p.rows.get("grouped", False)):
+            promise["unit"] = "group"
+        if goal.class_risks:
+            promise["class_risks"] = goal.class_risks
+        threshold = min(cut for cut in cuts if cut is not None) if usual is None else usual
+        return Rule(threshold, None, promise, by_class)
+
+
+def rule(held_out: Predictions, goal: Goal) -> Rule | None:
+    if goal.max_risk is None:
+        return None
+    tallies = Tallies.of(held_out, goal)
+    if not tallies.examples:
+        raise InputError(
+            "No example is left to certify with: all trained or tuned the model, are like or in a "
+            f"group with those that did, or were picked by people or by a threshold. {NO_SAMPLE}"
+        )
+    if (found := tallies.certified(goal.max_risk)) is None:
+        refused = refusal(goal.max_risk, goal.delta, tallies.examples)
+        raise NotCertifiedError(f"{refused} {tallies.advice(goal.max_risk)}")
+    _warn_of_idle(found, held_out.certifying(), goal)
+    return found
 
 
 def refusal(max_risk: float, delta: float, examples: int) -> str:
@@ -62,23 +182,28 @@ def refusal(max_risk: float, delta: float, examples: int) -> str:
     )
 
 
-def what_would_work(
-    max_risk: float, delta: float, examples: int, accepted: Callable[[float, float], float]
-) -> str:
-    """`accepted` takes a risk and a factor on the examples, and counts those that it certifies."""
-    advice = [refusal(max_risk, delta, examples)]
-    larger = (float(f"{max_risk * 1.05**step:.2g}") for step in range(1, 600))
-    for risk in dict.fromkeys(risk for risk in larger if max_risk < risk < 1):
-        if count := accepted(risk, 1):
-            advice.append(f"--max-risk {risk:g} would accept {count / examples:.1%}.")
-            break
-    for factor in 1.1 ** np.arange(1, 120):
-        if accepted(max_risk, factor):
-            more = math.ceil(examples * factor) - examples
-            advice.append(f"At the error rates seen, about {more:,} more examples would do.")
-            break
-    else:
-        advice.append(
-            "At the error rates seen, more examples would not do: the model must improve."
+def describe_prospect(examples: int, coverage: float) -> str:
+    return f"about {examples:,} more held-out labels would automate {coverage:.0%}"
+
+
+def _rounded_up(count: float) -> int:
+    """To two significant digits."""
+    unit = 10 ** max(0, math.floor(math.log10(max(count, 1))) - 1)
+    return math.ceil(count / unit) * unit
+
+
+def _warn_of_idle(found: Rule, p: Predictions, goal: Goal) -> None:
+    def described(name: str, risk: float) -> str:
+        wrong = p.wrong[p.predicted == p.classes.index(name)]
+        return (
+            f"{name} ({len(wrong):,} answers, {wrong.sum():,} of them wrong, where {100 * risk:g}% "
+            f"takes {examples_needed(risk, goal.class_delta):,} with no error)"
         )
-    return " ".join(advice)
+
+    idle = {n: r for n, r in goal.tested_risks.items() if found.class_thresholds[n] is None}
+    if idle:
+        warn(
+            f"Nothing is accepted as {listed(map(described, idle, idle.values()), 3)}, as that "
+            "risk cannot be certified together with the overall one. Add examples of the class, or "
+            "change its risk."
+        )

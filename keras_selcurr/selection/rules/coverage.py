@@ -9,9 +9,10 @@ from keras_selcurr.selection.ranking import Curve
 from keras_selcurr.selection.rules.rule import Goal, Rule
 
 
-def rule(held_out: Predictions, goal: Goal, guide: Predictions | None) -> Rule | None:
+def rule(held_out: Predictions, goal: Goal) -> Rule | None:
     if goal.coverage is None:
         return None
+    held_out = held_out.sample()
     threshold = coverage_threshold(held_out.confidence, goal.coverage)
     if goal.coverage == 1:
         return Rule(threshold, goal.coverage)

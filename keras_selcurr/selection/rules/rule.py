@@ -11,6 +11,7 @@ import numpy as np
 from keras_selcurr.errors import InputError, check_rate
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.rules.class_risks import ClassRisks, checked_risks, spelt_as
+from keras_selcurr.selection.rules.procedure import class_delta
 
 DELTA = 0.05
 
@@ -19,16 +20,22 @@ DELTA = 0.05
 class Goal:
     """A coverage to reach or, where `max_risk` is set, a risk to certify.
 
-    `class_risks` bound the error among the inputs that are accepted as each class. Unless
-    it is `explained`, a failure gives no warning, and no advice, which takes a long search.
+    `class_risks` bound the error among the inputs that are accepted as each class.
     """
 
     coverage: float | None = None
     max_risk: float | None = None
     delta: float = DELTA
     class_risks: ClassRisks = field(default_factory=dict)
-    guided: bool = True
-    explained: bool = True
+
+    @property
+    def tested_risks(self) -> ClassRisks:
+        """The class risks above 0. A class with 0 is never accepted, and needs no test."""
+        return {name: risk for name, risk in self.class_risks.items() if risk}
+
+    @property
+    def class_delta(self) -> float:
+        return class_delta(self.delta, len(self.tested_risks))
 
     def among(self, classes: Sequence[str]) -> Self:
         return dataclasses.replace(self, class_risks=spelt_as(self.class_risks, classes))
@@ -39,7 +46,7 @@ class Rule:
     """Accept where the confidence is at least the threshold. With none, nothing is accepted.
 
     An answer whose class is in `class_thresholds` takes that threshold instead.
-    `guide_examples` counts those that guided the certificate, if any did.
+    `guide_examples` is set only in rules of 39711f9, where other examples guided the certificate.
     """
 
     threshold: float | None = None
@@ -56,10 +63,9 @@ class Rule:
 
     @property
     def goal(self) -> Goal | None:
-        """The goal that it was made for, if any. Another procedure would be a second attempt."""
+        """The goal that it was made for, if any."""
         if given := self.certificate:
-            risks, guided = given.get("class_risks", {}), bool(self.guide_examples)
-            return Goal(None, given["max_risk"], given["delta"], risks, guided)
+            return Goal(None, given["max_risk"], given["delta"], given.get("class_risks", {}))
         return Goal(self.target_coverage) if self.target_coverage else None
 
     def thresholds(self, classes: Sequence[str]) -> np.ndarray:

@@ -1,0 +1,186 @@
+"""Inputs that are one, but for a small edit or the way in which they were saved.
+
+Comparing all pairs would take quadratic time. So each input gets a *sketch* of a few bytes, on most
+of which near copies agree. Sorting by some of those bytes puts near copies next to each other, and
+only neighbours are given the real test.
+"""
+
+import difflib
+import math
+import re
+import unicodedata
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from keras_selcurr.arrays import linked
+from keras_selcurr.config.bodies import Kind
+from keras_selcurr.data.examples import Examples, Rows, Stacked
+
+# Two inputs are tested if they are neighbours in one of the sorts, and agree on so many bytes.
+_BYTES, _SORTS, _AGREEING = 32, 16, 19
+_CHUNK_VALUES = 2**22
+
+_COMPARED_CHARACTERS, _SAME_WORDS = 4000, 0.95
+# Chinese and Japanese have no spaces, so there each character counts. So do a number's sign and
+# its marks, a smiley, and any other character that turns out to be no punctuation.
+_UNSPACED = "\u3040-\u30ff\u4e00-\u9fff"
+_WORD = re.compile(
+    rf"(?:(?<!\w)-)?\d+(?:[.,:]\d+)*%?|[^\W{_UNSPACED}]+#?|[:;]-?[()]|[{_UNSPACED}]|(\S)"
+)
+
+# How far two pictures may differ, in standard deviations of their pixels: overall, and anywhere.
+COMPARED_SIDE, _SAME_PICTURE, _SAME_PIXEL = 32, 0.1, 0.6
+
+_SAME_FEATURE = 0.005  # in standard deviations
+# That limit shrinks until a row has no more neighbours than this by mere chance.
+_CHANCE_NEIGHBOURS, _SAMPLED_ROWS = 0.05, 2000
+# A sketch's cells are so many times as wide as near copies may differ.
+_CELL = 6
+
+
+class Likeness(NamedTuple):
+    """The sketches of some inputs, `[inputs, bytes]`, and the test of two of them by their rows."""
+
+    sketches: np.ndarray
+    are_alike: Callable[[int, int], bool]
+
+
+def with_copies(parts: Sequence[Examples], kind: Kind) -> list[Examples]:
+    """The same examples, whose `copies` now mark the near copies among all the parts."""
+    hashes = np.concatenate([part.hashes for part in parts])
+    found = copy_hashes(Stacked([part.inputs for part in parts]), hashes, kind)
+    ends = np.cumsum([len(part) for part in parts])[:-1]
+    return [replace(p, copies=c) for p, c in zip(parts, np.split(found, ends), strict=True)]
+
+
+def copy_hashes(inputs: Any, hashes: np.ndarray, kind: Kind) -> np.ndarray:
+    """For each input, the least of the content `hashes` among its near copies and itself."""
+    distinct, firsts, places = np.unique(hashes, return_index=True, return_inverse=True)
+    if len(distinct) < 2:
+        return hashes
+    order = np.argsort(firsts)  # a file on disk is read in its own order
+    sets = np.empty(len(distinct), int)
+    sets[order] = _sets(_LIKENESS[kind](Rows(inputs, firsts[order])))
+    return distinct[np.unique(sets, return_index=True)[1]][sets][places]
+
+
+def _sets(likeness: Likeness) -> np.ndarray:
+    """One number for all inputs that are alike, directly or through others."""
+    sketches, random = likeness.sketches, np.random.default_rng(0)
+    sets, tried = np.arange(len(sketches)), set[tuple[int, int]]()
+    for _ in range(_SORTS):
+        keys = np.ascontiguousarray(sketches[:, random.choice(_BYTES, 8, replace=False)])
+        order = np.argsort(keys.view("<u8").ravel(), kind="stable")
+        ranked, a, b = sketches[order], order[:-1], order[1:]
+        is_close = np.count_nonzero(ranked[:-1] == ranked[1:], axis=1) >= _AGREEING
+        close = np.sort(np.column_stack([a, b])[is_close & (sets[a] != sets[b])], axis=1)
+        new = set(map(tuple, close.tolist())) - tried
+        tried |= new
+        if alike := [pair for pair in new if likeness.are_alike(*pair)]:
+            sets = linked(sets.max() + 1, *sets[np.array(alike)].T)[sets]
+    return sets
+
+
+def _texts(texts: Rows) -> Likeness:
+    """Texts are alike if nineteen words in twenty are, whatever the case and the punctuation."""
+    factors, terms = np.random.default_rng(0).integers(2**63, size=(2, _BYTES, 1), dtype=np.uint64)
+    factors |= 1
+    sketches = np.empty((len(texts), _BYTES), np.uint8)
+    for row, text in enumerate(texts[:]):
+        words = np.array([zlib.crc32(word.encode()) for word in set(_words(text))], np.uint64)
+        sketches[row] = (words * factors + terms).min(axis=1) >> 32  # MinHash
+
+    def are_alike(a: int, b: int) -> bool:
+        x, y = _words(str(texts[a])), _words(str(texts[b]))
+        matcher = difflib.SequenceMatcher(None, x, y, autojunk=False)
+        ratios = matcher.real_quick_ratio, matcher.quick_ratio, matcher.ratio
+        return x == y or all(ratio() >= _SAME_WORDS for ratio in ratios)
+
+    return Likeness(sketches, are_alike)
+
+
+def _words(text: str) -> list[str]:
+    """A text of punctuation alone is one word."""
+    text = unicodedata.normalize("NFKC", text[:_COMPARED_CHARACTERS]).casefold()
+    words = [
+        found[0]
+        for found in _WORD.finditer(text)
+        if not found[1] or unicodedata.category(found[1])[0] not in "PC"
+    ]
+    return words or [ascii(text.strip())]
+
+
+def _pictures(pictures: Rows) -> Likeness:
+    """Pictures are compared at a small size, whatever their brightness and contrast."""
+
+    def standardised(row: int) -> np.ndarray:
+        values = shrunk(pictures[row]).ravel()
+        return (values - values.mean()) / (values.std() + 1)
+
+    def are_alike(a: int, b: int) -> bool:
+        difference = standardised(a) - standardised(b)
+        return bool(np.abs(difference).max() < _SAME_PIXEL and difference.std() < _SAME_PICTURE)
+
+    def chunk(rows: slice) -> np.ndarray:
+        return np.stack([standardised(row) for row in range(len(pictures))[rows]])
+
+    return Likeness(_projected(chunk, len(pictures), _SAME_PICTURE), are_alike)
+
+
+def shrunk(picture: np.ndarray) -> np.ndarray:
+    """The picture at about the side at which pictures are compared, by the means of blocks."""
+    if max(picture.shape[:2]) <= COMPARED_SIDE:
+        return picture.astype(np.float32)
+    image = Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture)
+    return np.asarray(image.reduce(math.ceil(max(image.size) / COMPARED_SIDE)), np.float32)
+
+
+def _vectors(vectors: Rows) -> Likeness:
+    """Vectors are alike if every feature agrees, as far as rounding goes."""
+    sample = np.nan_to_num(vectors[:: math.ceil(len(vectors) / _SAMPLED_ROWS)].astype(float))
+    means, deviations = sample.mean(axis=0), sample.std(axis=0)
+    # A feature that is rarely anything but 0 may be constant in the sample, and must then be equal.
+    deviations = np.where(deviations > 0, deviations, 1e-6)
+
+    def standardised(rows: slice | int) -> np.ndarray:
+        return (np.nan_to_num(vectors[rows]) - means) / deviations
+
+    limit, columns = _SAME_FEATURE, np.sort((sample - means) / deviations, axis=0).T
+    while limit > 1e-9 and len(vectors) * _chance_of_agreeing(columns, limit) > _CHANCE_NEIGHBOURS:
+        limit /= 4
+
+    def are_alike(a: int, b: int) -> bool:
+        return bool(np.abs(standardised(a) - standardised(b)).max() < limit)
+
+    return Likeness(_projected(standardised, len(vectors), limit), are_alike)
+
+
+def _chance_of_agreeing(columns: np.ndarray, limit: float) -> float:
+    """The chance that two rows are within the limit in all of these sorted, independent columns."""
+    count = columns.shape[1]
+    pairs = [np.sum(np.searchsorted(c, c + limit) - np.arange(1, count + 1)) for c in columns]
+    return float(np.prod(np.maximum(pairs, 0) / math.comb(count, 2)))
+
+
+def _projected(chunk: Callable[[slice], np.ndarray], count: int, limit: float) -> np.ndarray:
+    """Sketches of rows of numbers, for copies whose root mean square difference is below `limit`.
+
+    Each byte is the cell in which a row falls along one random direction.
+    """
+    width, random = chunk(slice(1)).shape[1], np.random.default_rng(0)
+    directions = random.normal(size=(width, _BYTES)) / (math.sqrt(width) * _CELL * limit)
+    offsets, step = random.random(_BYTES), max(1, _CHUNK_VALUES // max(width, _BYTES))
+    cells = (chunk(slice(row, row + step)) @ directions + offsets for row in range(0, count, step))
+    return np.concatenate([np.mod(part, 256).astype(np.uint8) for part in cells])
+
+
+_LIKENESS: dict[Kind, Callable[[Rows], Likeness]] = {
+    "text": _texts,
+    "image": _pictures,
+    "vector": _vectors,
+}

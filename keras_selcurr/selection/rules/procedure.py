@@ -1,0 +1,84 @@
+"""The statistical test behind a certificate, on counts of accepted and wrong answers.
+
+Thresholds are tried from strict to loose, and share δ as a budget. A fifth of it is released at
+each of five coverages, and a test uses all that was released since the last failure. Neither the
+thresholds nor the budget depend on the risk, so whatever passes at one risk passes at a higher one.
+docs/thresholds.md has the proof and its one assumption.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import bdtr
+
+# The first start is for models of which only the top tenth is safe.
+_STARTS = np.array([1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4])
+# The place of a part that accepts nothing.
+NONE = -1
+
+
+def examples_needed(max_risk: float, delta: float) -> int:
+    """The fewest accepted examples, all right, that can pass a test at level `delta`."""
+    return math.ceil(math.log(delta) / math.log1p(-max_risk))
+
+
+def class_delta(delta: float, classes: int) -> float:
+    """The level at which each of so many classes with a risk of its own is tested."""
+    return delta / 2 / max(1, classes)
+
+
+def passing(accepted: np.ndarray, errors: np.ndarray, risk: float, delta: float) -> np.ndarray:
+    """Which thresholds are certified. They run from strict to loose, and the last accepts all."""
+    starts = np.searchsorted(accepted, np.ceil(_STARTS * accepted[-1]))
+    # The least sure example places its threshold, so it may count against it but not for it.
+    counted = np.append(np.maximum(accepted - 1, errors)[:-1], accepted[-1])
+    # A threshold that adds only right answers to one that passed needs no test.
+    tested = (errors == 0) | (np.diff(errors, prepend=0) > 0)
+    tested[starts] = True
+    p_values = np.zeros(len(errors))
+    p_values[tested] = bdtr(errors[tested], counted[tested], risk)
+    passes, shares = np.zeros(len(errors), bool), 0
+    for stretch in itertools.starmap(slice, itertools.pairwise([*starts, len(errors)])):
+        shares += 1
+        is_low = p_values[stretch] <= delta * (shares / len(_STARTS))
+        # Before the first mistake a test fails only for want of examples, and spends nothing.
+        goes_on = np.logical_and.accumulate(is_low | (errors[stretch] == 0))
+        passes[stretch] = is_low & goes_on
+        if not goes_on.all():
+            shares = 0
+    return passes
+
+
+def loosest_places(
+    counts: np.ndarray, max_risk: float, class_risks: Sequence[float], delta: float
+) -> np.ndarray:
+    """The place of each part's loosest certified threshold, or NONE.
+
+    `counts` is `[samples, parts, 2, thresholds]`: the accepted answers, and the wrong ones among
+    them. A threshold must pass on every sample. The first part has the answers with no risk of
+    their own, and each other part those of one class in `class_risks`.
+    """
+
+    def safe(own: np.ndarray, risk: float, level: float) -> np.ndarray:
+        return np.all([passing(accepted, errors, risk, level) for accepted, errors in own], axis=0)
+
+    def last(passes: np.ndarray) -> int:
+        return int(np.flatnonzero(passes).max(initial=NONE))
+
+    if not class_risks:
+        return np.array([last(safe(counts[:, 0], max_risk, delta))])
+    level = class_delta(delta, len(class_risks))
+    classes = [safe(counts[:, part], risk, level) for part, risk in enumerate(class_risks, 1)]
+    # The overall risk holds if every part keeps it, or if all parts keep it at one threshold.
+    apart = [last(safe(counts[:, 0], max_risk, delta / 4))]
+    apart += [last(c) if r <= max_risk else NONE for c, r in zip(classes, class_risks, strict=True)]
+    common = last(np.all([safe(counts.sum(axis=1), max_risk, delta / 4), *classes], axis=0))
+    choices = np.array([apart, [common] * len(apart)])
+    return max(choices, key=lambda places: accepted_at(counts, places))
+
+
+def accepted_at(counts: np.ndarray, places: np.ndarray) -> int:
+    """How many answers of the first sample the parts' thresholds accept together."""
+    return int(counts[0, np.arange(len(places)), 0, places][places != NONE].sum())
