@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, JpegImagePlugin, UnidentifiedImageError
 
 from keras_selcurr import files, limits
 from keras_selcurr.data.listing import Broken, Images, Shape
@@ -28,6 +28,17 @@ _SUFFIXES = tuple(
     for suffix in "jpg jpeg jpe jfif png bmp gif tif tiff webp ppm pgm pbm avif heic heif".split()  # noqa: SIM905
 )
 _CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "@eadir")
+# By EXIF orientation. Pillow's exif_transpose also writes the EXIF anew, which fails on odd tags.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_JPEG_START = b"\xff\xd8\xff"
 _SAMPLE = 1000
 _CHUNK = 256
 
@@ -112,17 +123,37 @@ def refuse_broken(problems: dict[str, str], advice: str) -> None:
 # Our own, larger limit stands in for Pillow's, which the newest phone cameras pass.
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and limits.PICTURE_PIXELS
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")  # odd EXIF
+
+
+class _Jpeg(JpegImagePlugin.JpegImageFile):
+    def _read_dpi_from_exif(self) -> None:
+        """Pass over the resolution, as Pillow refuses a picture that gives it as one character."""
+
+
+@contextlib.contextmanager
+def _opened(picture: Picture) -> Iterator[Image.Image]:
+    """Open a picture without a file name, by which Pillow would scramble a turned, raw TIFF."""
+    if isinstance(picture, Image.Image):
+        with contextlib.ExitStack() as stack:
+            if name := getattr(picture, "filename", ""):
+                stack.callback(setattr, picture, "filename", name)
+                vars(picture)["filename"] = ""
+            yield picture
+    else:
+        with (
+            picture.open("rb") if isinstance(picture, Path) else contextlib.nullcontext(picture)
+        ) as stream:
+            stream.seek(0)
+            is_jpeg = stream.read(len(_JPEG_START)) == _JPEG_START
+            stream.seek(0)
+            yield _Jpeg(stream) if is_jpeg else Image.open(stream, formats=_FORMATS)
 
 
 def _attempt(picture: Picture, read: Callable[[Image.Image], Any]) -> Any:
     too_large = Broken(f"it has more than the limit of {limits.PICTURE_PIXELS:,} pixels")
     try:
-        # A caller's own picture is copied, since decoding turns it upright.
-        with (
-            picture.copy()
-            if isinstance(picture, Image.Image)
-            else Image.open(picture, formats=_FORMATS) as image
-        ):
+        with _opened(picture) as image:
             return too_large if image.width * image.height > limits.PICTURE_PIXELS else read(image)
     except Image.DecompressionBombError:
         return too_large
@@ -138,14 +169,24 @@ def _is_grey(image: Image.Image) -> bool:
     return image.mode in ("1", "L", "LA", "F") or image.mode.startswith("I")
 
 
+def _orientation(image: Image.Image) -> int:
+    """Return the EXIF orientation that is still to be applied, or 1 where the EXIF is junk."""
+    if image.format != "TIFF":  # Pillow turns those itself, and their size too
+        with contextlib.suppress(Exception):  # junk can make the parser raise almost anything
+            return int(image.getexif()[ExifTags.Base.Orientation])
+    return 1
+
+
 def _shape(image: Image.Image) -> Shape:
-    turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    turned = _orientation(image) in (5, 6, 7, 8)
     width, height = image.size[::-1] if turned else image.size
     return height, width, 1 if _is_grey(image) else 3
 
 
 def _decode(image: Image.Image) -> np.ndarray:
-    ImageOps.exif_transpose(image, in_place=True)
+    image.load()
+    if (turn := _TURNS.get(_orientation(image))) is not None:
+        image = image.transpose(turn)
     if image.mode == "F":
         raise ValueError("its pixels are floating-point, with no known range")
     if image.mode.startswith("I"):

@@ -1,4 +1,5 @@
 import shutil
+import struct
 
 import numpy as np
 import pytest
@@ -85,3 +86,65 @@ def test_split_folders_and_a_class_called_train(tmp_path):
 def test_a_link_to_a_parent_is_not_followed(tmp_path):
     (write_pictures(tmp_path) / "cat/again").symlink_to(tmp_path)
     assert len(list_source(str(tmp_path), Data()).names) == 20
+
+
+UPRIGHT = np.random.default_rng(0).integers(1, 256, (6, 4, 4), np.uint8)
+# How a camera stores an upright picture, by the orientation that it then records.
+STORED = {
+    2: np.fliplr,
+    3: lambda x: np.rot90(x, 2),
+    4: np.flipud,
+    5: lambda x: x.swapaxes(0, 1),
+    6: np.rot90,
+    7: lambda x: np.rot90(x, 2).swapaxes(0, 1),
+    8: lambda x: np.rot90(x, -1),
+}
+
+
+@pytest.mark.parametrize("form", ["raw.tif", "tiff_lzw.tif", "plain.png"])
+@pytest.mark.parametrize(
+    "upright",
+    [UPRIGHT[..., 0], UPRIGHT[..., :3], UPRIGHT, UPRIGHT[..., 0].astype(np.uint16) * 257],
+    ids=["grey", "RGB", "RGBA", "16-bit"],
+)
+def test_a_turned_picture_is_the_upright_png(tmp_path, upright, form):
+    Image.fromarray(upright).save(tmp_path / "upright.png")
+    expected, path = pictures.read_picture(tmp_path / "upright.png"), tmp_path / form
+    for orientation, stored in STORED.items():
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        Image.fromarray(stored(upright)).save(path, exif=exif, compression=path.stem)
+        assert pictures.picture_files(tmp_path, [form]).shapes() == [expected.shape]
+        assert np.array_equal(pictures.read_picture(path), expected)
+        with Image.open(path) as own:
+            for _ in range(2):  # the caller's picture stays as it was
+                assert np.array_equal(pictures.read_picture(own), expected)
+            assert own.filename == str(path)
+
+
+def exif_with_resolution(text):
+    """Build an EXIF block with orientation 6, and with text where the resolution belongs."""
+    tags = [(0x0112, 3, 1, b"\6"), (0x011A, 2, len(text) + 1, text), (0x0128, 3, 1, b"\2")]
+    entries = b"".join(struct.pack("<HHI4s", *tag) for tag in tags)
+    return b"Exif\0\0II*\0\x08\0\0\0\3\0" + entries + bytes(4)
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.webp"])
+@pytest.mark.parametrize(
+    "exif, turns",
+    [
+        (b"Exif\0\0junkjunkjunk", 0),
+        (b"Exif\0\0II*\0", 0),
+        (b"Exif\0\0II*\0\xff\xff\0\0", 0),
+        (exif_with_resolution(b"72"), -1),
+        (exif_with_resolution(b"1"), -1),
+    ],
+)
+def test_odd_exif_does_not_cost_the_pixels(tmp_path, name, exif, turns):
+    picture = Image.fromarray(UPRIGHT[..., :3])
+    picture.save(tmp_path / name)
+    expected = np.rot90(pictures.read_picture(tmp_path / name), turns)
+    for options in ({}, {"dpi": (72, 72)}):
+        picture.save(tmp_path / name, exif=exif, **options)
+        assert np.array_equal(pictures.read_picture(tmp_path / name), expected)
+        assert pictures.picture_files(tmp_path, [name]).shapes() == [expected.shape]
