@@ -24,6 +24,31 @@ _SPLITS = {
 _SPLIT = re.compile(
     rf"(?:seg|data|dataset|images?)?({'|'.join(_SPLITS)})(?:set|data|dataset|split|images?|imgs?)?"
 )
+# As spreadsheets save true and false in the language that they are set to.
+_TRUE = """TRUE WAHR VRAI VERDADERO VERDADEIRO VERO CERT ADEVĂRAT WAAR SANT SAND SANN TOSI TÕENE
+    PRAWDA PRAVDA IGAZ DOĞRU ИСТИНА ІСТИНА ΑΛΗΘΗΣ ΑΛΗΘΕΣ BENAR"""
+_FALSE = """FALSE FALSCH FAUX FALSO FALS ONWAAR FALSKT FALSK USANN EPÄTOSI VÄÄR FAŁSZ NEPRAVDA HAMIS
+    YANLIŞ ЛОЖЬ ХИБНІСТЬ ΨΕΥΔΗΣ ΨΕΥΔΕΣ SALAH"""
+_BOOLEANS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+# Python holds the bytes of a file name that is not UTF-8 as U+DC80 to U+DCFF.
+_SURROGATE_OF_NO_PATH = re.compile("[\ud800-\udc7f\udd00-\udfff]")
+_SURROGATE_PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")
+
+
+def well_formed(text: str, may_be_path: bool = False) -> str:
+    """Replace each half of a character, as of an emoji that was cut in two, with U+FFFD."""
+    if text.isascii() or not _SURROGATE.search(text):
+        return text
+    text = _SURROGATE_PAIR.sub(
+        lambda pair: pair[0].encode("utf-16", "surrogatepass").decode("utf-16"), text
+    )
+    return (_SURROGATE_OF_NO_PATH if may_be_path else _SURROGATE).sub("\ufffd", text)
+
+
+def boolean(word: str) -> bool | None:
+    """Read true or false in any letter case and any spreadsheet's language, or return None."""
+    return _BOOLEANS.get(word.upper())
 
 
 def plain(name: str) -> str:
@@ -38,7 +63,7 @@ def spelling(label: object) -> str:
     elif isinstance(label, float) and label.is_integer():
         label = int(label)
     # A folder's name need not be UTF-8, and macOS stores é as two characters.
-    text = str(label).encode(errors="backslashreplace").decode()
+    text = well_formed(str(label), may_be_path=True).encode(errors="backslashreplace").decode()
     return unicodedata.normalize("NFC", text.translate(_INVISIBLE)).strip()
 
 
@@ -75,10 +100,15 @@ def find_classes(names: Iterable[str], classes: Sequence[str]) -> np.ndarray:
     same = {identity(name): place for place, name in enumerate(classes)}
     counts = collections.Counter(map(plain, same))
     loose = {plain(key): place for key, place in same.items() if counts[plain(key)] == 1}
-    return np.array(
-        [exact.get(n, same.get(identity(n), loose.get(plain(identity(n)), -1))) for n in names],
-        np.int64,
-    )
+
+    def find(name: str) -> int:
+        key = identity(name)
+        place = exact.get(name, same.get(key, loose.get(plain(key), -1)))
+        if place < 0 and (value := boolean(key)) is not None:  # a spreadsheet translated the class
+            return loose.get(str(value).lower(), -1)
+        return place
+
+    return np.array([find(name) for name in names], np.int64)
 
 
 def check_class_names(source: object, labels: Iterable[object]) -> None:

@@ -2,11 +2,12 @@
 
 import math
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from keras_selcurr.config.schema import Data
 from keras_selcurr.data.vectors import FILL_IN
 from keras_selcurr.names import plain
+from keras_selcurr.tables.numbers import list_column
 from keras_selcurr.tables.table import Layout
 
 # scikit-learn's and Kaggle's name for the label. It serves where a table has no other.
@@ -20,7 +21,7 @@ def labelled_layout(settings: Data, features: Sequence[str] | None = None) -> La
     labels = {plain(settings.label_column)} | (
         {TARGET} if has_usual_name(settings, "label") else set()
     )
-    wanted, reserved = set(map(plain, features or ())), reserved_columns(settings)
+    is_wanted, reserved = holds_features(features or ()), reserved_columns(settings)
     is_named = not (has_usual_name(settings, "image") and has_usual_name(settings, "text"))
 
     def is_header(columns: set[str]) -> float:
@@ -30,20 +31,27 @@ def labelled_layout(settings: Data, features: Sequence[str] | None = None) -> La
         return math.inf if inputs & columns else len(columns - {""}) - 1
 
     def is_numeric(name: str, columns: set[str]) -> bool:
-        if wanted:
-            return name in wanted
+        if features:
+            return is_wanted(name, columns)
         is_label = name == TARGET and takes_target(settings, columns)
         return not (is_named or inputs & columns or name in reserved or is_label)
 
     def advice(column: str, cell: str) -> str:
-        return "" if plain(column).startswith(prefix) else not_a_number(column, cell, not wanted)
+        return "" if plain(column).startswith(prefix) else not_a_number(column, cell, not features)
 
     needs = (
         f"{settings.label_column} or {settings.votes_prefix}CLASS, and {settings.image_column}, "
         f"{settings.text_column} or columns of numbers (--label-column NAME, and --set "
         "data.text_column=NAME or data.image_column=NAME, name other columns)"
     )
-    return Layout(needs, is_header, is_numeric, (prefix,), advice, settings.encoding)
+    return Layout(needs, is_header, is_numeric, (prefix,), advice, settings.encoding, lists=True)
+
+
+def holds_features(features: Sequence[str]) -> Callable[[str, set[str]], bool]:
+    """Return a test of whether a column, among others, is one of the features or a list of them."""
+    wanted = set(map(plain, features))
+    lists = set(map(list_column, wanted))
+    return lambda name, columns: name in wanted or (name in lists and f"{name}[0]" not in columns)
 
 
 def reserved_columns(settings: Data) -> set[str]:

@@ -80,6 +80,4 @@ def _content(x: Any) -> tuple[Kind, Any]:
         return "text", x
     if isinstance(first, str | os.PathLike | Image.Image) or np.ndim(first) > 1:
         return "image", picture_objects(x, "x")
-    return "vector", array_vectors(
-        "x", x.tolist() if getattr(x, "dtype", None) == np.dtype(object) else x
-    )
+    return "vector", array_vectors("x", x)

@@ -30,6 +30,8 @@ def array_vectors(source: object, array: Any, first: int = 0, gaps: bool = False
         )
     try:
         values = np.asarray(array)
+        if values.dtype == object and values.ndim == 1:  # a column of lists
+            values = np.asarray(values.tolist())
         values = values if values.dtype.kind in "fiubcmM" else values.astype(float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{source} must be rows of numbers, all of one length: {error}") from error

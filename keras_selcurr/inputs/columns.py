@@ -12,7 +12,7 @@ from keras_selcurr.arrays import by_position
 from keras_selcurr.data.listing import Broken
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.inputs.base import Entry, Reading
-from keras_selcurr.names import plain
+from keras_selcurr.names import plain, well_formed
 from keras_selcurr.tables.table import Layout, Table
 
 
@@ -44,7 +44,7 @@ def with_kept(
         )
     columns = [table.texts[header] for header in headers.values()]
     for name, item, *kept in zip(names, items, *columns, strict=True):
-        yield Entry(name, item, kept)
+        yield Entry(name, item, list(map(well_formed, kept)))
 
 
 def broken_row(table: Table, row: int, problem: str, how: Reading) -> Broken:

@@ -20,7 +20,7 @@ from keras_selcurr.data.sources import unread
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.inputs.base import Answer, Entry, Input, Preparation, Reading, Signatures, Tensor
 from keras_selcurr.inputs.columns import broken_row, column_parts, in_order, with_kept
-from keras_selcurr.names import spelling
+from keras_selcurr.names import spelling, well_formed
 from keras_selcurr.progress import warn
 from keras_selcurr.runs.damage import CHECKSUMS, reading, seal
 from keras_selcurr.tables import Table
@@ -198,6 +198,7 @@ def _look(text: str) -> bytes:
 
 
 def _entries(table: Table, texts: list[str], how: Reading) -> Iterator[Entry]:
+    texts = list(map(well_formed, texts))
     items = (
         broken_row(table, row, problem, how) if (problem := _too_long(text, "this")) else text
         for row, text in enumerate(texts)
@@ -232,4 +233,4 @@ def _checked(texts: Sequence[Any]) -> Iterator[str]:
             f"{len(empty):,} of {len(texts):,} texts are empty (number {listed(empty, 5)}), so the "
             "model has nothing to read in them."
         )
-    return map(str, texts)
+    return (well_formed(str(text)) for text in texts)

@@ -12,7 +12,7 @@ import numpy as np
 from keras_selcurr import files, tables
 from keras_selcurr.config.resolved import ResolvedModel
 from keras_selcurr.config.schema import Config, Data
-from keras_selcurr.data.columns import not_a_number, reserved_columns
+from keras_selcurr.data.columns import holds_features, not_a_number, reserved_columns
 from keras_selcurr.data.examples import Examples, content_hash
 from keras_selcurr.data.listing import Broken, Listing, row_names
 from keras_selcurr.data.sources import unread
@@ -22,6 +22,7 @@ from keras_selcurr.inputs.base import Answer, Entry, Input, Reading, Signatures,
 from keras_selcurr.inputs.columns import kept_names, with_kept
 from keras_selcurr.names import plain
 from keras_selcurr.runs.facts import Features
+from keras_selcurr.tables.numbers import list_column
 from keras_selcurr.tables.table import Layout
 
 _BATCH, _CHUNK_VALUES, _PREVIEWED, _PROBES = 512, 2**22, 8, 64
@@ -126,7 +127,7 @@ class VectorInput(Input):
 
     def _layout(self, how: Reading) -> Layout:
         """Named features are found among any other columns."""
-        wanted, reserved = set(map(plain, self.known.names or ())), reserved_columns(how.settings)
+        wanted, reserved = self.known.names, reserved_columns(how.settings)
         count, kept = self.known.count, kept_names(how)
         layout = functools.partial(
             Layout,
@@ -134,12 +135,14 @@ class VectorInput(Input):
             encoding=how.settings.encoding,
             kept=kept,
             lenient=how.skip_broken,
+            lists=True,
         )
         if wanted:
+            is_wanted = holds_features(wanted)
             return layout(
-                f"the columns {listed(self.known.names or ())}",
-                lambda names: len(wanted & names),
-                lambda name, _: name in wanted,
+                f"the columns {listed(wanted)}",
+                lambda names: sum(is_wanted(name, names) for name in names),
+                is_wanted,
             )
         # A row of numbers is no header, unless it counts the columns, as pandas does.
         counted = set(row_names(count))
@@ -161,6 +164,13 @@ class VectorInput(Input):
             found = {name: exact.get(name, places.get(plain(name))) for name in names}
             if lacking := [name for name, place in found.items() if place is None]:
                 raise InputError(f"{source} lacks columns that the model reads: {listed(lacking)}.")
+            lists = {list_column(plain(name)) for name in names} - {None}
+            for name in np.delete(given.names, np.array(list(found.values()))):
+                if list_column(plain(name)) in lists:
+                    raise InputError(
+                        f"The lists in {source} are longer than the model's, which has no {name}. "
+                        "Give vectors of the kind that it was trained on."
+                    )
             return given.values[:, np.array(list(found.values()))]
         if width != self.known.count:
             raise InputError(

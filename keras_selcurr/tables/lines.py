@@ -1,10 +1,11 @@
 """The lines of a text file, in the encoding that the user names."""
 
+import codecs
 import contextlib
 import contextvars
 import gzip
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TextIO
 
@@ -13,6 +14,19 @@ from keras_selcurr.errors import InputError
 
 UTF8 = "utf-8"
 _COMMANDED = contextvars.ContextVar[str | None]("encoding", default=None)
+_MARKING, _UNDECODED = "keras_selcurr.mark", "\udcff"
+
+
+def _mark(error: UnicodeError) -> tuple[str, int]:
+    """Decode half a character as U+FFFD, and mark other bytes that the encoding does not have."""
+    assert isinstance(error, UnicodeDecodeError)
+    try:
+        return "\ufffd", codecs.lookup_error("surrogatepass")(error)[1]
+    except UnicodeError:
+        return _UNDECODED, error.end
+
+
+codecs.register_error(_MARKING, _mark)
 
 
 def checked_encoding(name: str) -> str:
@@ -41,18 +55,27 @@ def is_plain_utf8(path: Path, encoding: str | None) -> bool:
 
 def read_lines(path: Path, encoding: str | None = UTF8) -> Iterator[str]:
     """With their endings. With no `encoding`, the file is of a kind that is always UTF-8."""
-    name, opener = _in_force(encoding), gzip.open if path.suffix.lower() == ".gz" else open
+    return checked_lines(path, unchecked_lines(path, encoding), encoding)
+
+
+def checked_lines(path: Path, lines: Iterable[str], encoding: str | None) -> Iterator[str]:
+    """Pass on `unchecked_lines`, and refuse the file at the first that could not be decoded."""
+    for line in lines:
+        if _UNDECODED in line:
+            raise _not_text(path, encoding)
+        yield line
+
+
+def unchecked_lines(path: Path, encoding: str | None) -> Iterator[str]:
+    """Read lines with a mark for bytes that cannot be decoded, as a torn row may end in those."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rt", encoding=name, newline="") as stream:
+        with opener(
+            path, "rt", encoding=_in_force(encoding), errors=_MARKING, newline=""
+        ) as stream:
             yield from _bounded_lines(path, stream)
     except UnicodeError as error:
-        advice = (
-            ", or name its encoding with --encoding (the setting data.encoding). Excel on a "
-            "Western Windows writes cp1252"
-        ) * (encoding is not None)
-        shown = "UTF-8" if name == UTF8 else name
-        fix = f"Save it again as {shown}{advice}."
-        raise InputError(f"{path} is not {shown} text. {fix}") from error
+        raise _not_text(path, encoding) from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise damaged(path, "gzip", error) from error
     except OSError as error:
@@ -70,6 +93,18 @@ def too_long(path: Path) -> InputError:
         f"A line may have {limits.LINE_CHARACTERS:,} characters, but {path} has a longer one. Put "
         "one example on each line."
     )
+
+
+def _not_text(path: Path, encoding: str | None) -> InputError:
+    name = _in_force(encoding)
+    shown = "UTF-8" if name == UTF8 else name
+    fix = f"Save it again as {shown}"
+    if encoding is not None:
+        fix += (
+            ", or name its encoding with --encoding (the setting data.encoding). Excel on a "
+            "Western Windows writes cp1252"
+        )
+    return InputError(f"{path} is not {shown} text. {fix}.")
 
 
 def _in_force(encoding: str | None) -> str:

@@ -2,14 +2,16 @@
 
 import io
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
 from keras_selcurr.errors import InputError
+from keras_selcurr.spool import Spool
+from keras_selcurr.tables.appended import appended_rows, is_answers
 from keras_selcurr.tables.cells import PART_CHARACTERS, parts_of_rows
 from keras_selcurr.tables.json_lines import json_parts
-from keras_selcurr.tables.lines import is_plain_utf8, read_lines
+from keras_selcurr.tables.lines import checked_lines, is_plain_utf8, unchecked_lines
 from keras_selcurr.tables.parquet import parquet_parts
 from keras_selcurr.tables.regular import regular_table
 from keras_selcurr.tables.rows import TITLE_LINES, find_header, read_rows
@@ -44,27 +46,46 @@ def read_parts(path: Path, layout: Layout, whole: bool = False) -> Iterator[Tabl
 
 
 def _separated_parts(path: Path, layout: Layout, whole: bool) -> Iterator[Table]:
-    lines = read_lines(path, layout.encoding)
+    lines = unchecked_lines(path, layout.encoding)
     top = list(itertools.islice(lines, TITLE_LINES))
-    start, separator, header = find_header(path, top, layout)
-    worded, numeric = layout.columns(path, header)
+    checked = partial(checked_lines, path, encoding=layout.encoding)
+    try:
+        start, separator, header = find_header(path, top, layout)
+    except InputError:
+        list(checked(top))  # the wrong encoding is the likelier cause
+        raise
+    list(checked(top[: start + 1]))
     lines, above = itertools.chain(top[start + 1 :], lines), start + 1
-    form = separator, header, worded, numeric
-    is_regular = bool(numeric) and not set(worded) & set(numeric)
-    at_once = is_regular and whole and is_plain_utf8(path, layout.encoding)
-    if at_once and (table := regular_table(path, partial(path.open, "rb"), above, above, *form)):
-        yield table
-        return
-    while is_regular and (block := _block(lines)):
-        text = partial(io.BytesIO, "".join(block).encode(errors="backslashreplace"))
-        if not (table := regular_table(path, text, 0, above, *form)):
-            lines = itertools.chain(block, lines)
-            break
-        above += len(block)
-        yield table
-    rows = read_rows(path, lines, separator, header, above + 1)
     # Semicolons separate cells where the comma is the decimal mark.
-    yield from parts_of_rows(path, header, rows, layout, decimal_comma=separator == ";")
+    parts = partial(parts_of_rows, path, layout=layout, decimal_comma=separator == ";")
+    if whole and is_answers(header):
+        yield from parts(*appended_rows(path, lines, separator, header, above + 1, layout.encoding))
+        return
+    worded, numeric = layout.columns(path, header)
+    form, marks = (separator, header, worded, numeric), ".," if separator == ";" else "."
+
+    def careful(lines: Iterable[str]) -> Iterator[Table]:
+        return parts(header, read_rows(path, lines, separator, header, above + 1))
+
+    def regular(lines: Iterable[str], mark: str) -> Iterator[Table | None]:
+        rest, done = iter(lines), above
+        while block := _block(rest):
+            text = partial(io.BytesIO, "".join(block).encode())
+            yield regular_table(path, text, 0, done, mark, *form)
+            done += len(block)
+
+    # Arrow reads all of a file or none of it, as any cell may show what the marks in others mean.
+    if not numeric or set(worded) & set(numeric):
+        yield from careful(checked(lines))
+    elif whole and is_plain_utf8(path, layout.encoding):
+        opened = partial(path.open, "rb")
+        tries = (regular_table(path, opened, above, above, mark, *form) for mark in marks)
+        table = next(filter(None, tries), None)
+        yield from [table] if table else careful(checked(lines))
+    else:
+        with Spool(checked(lines)) as held:
+            mark = next((mark for mark in marks if all(regular(held, mark))), None)
+            yield from filter(None, regular(held, mark)) if mark else careful(held)
 
 
 def _block(lines: Iterator[str]) -> list[str]:

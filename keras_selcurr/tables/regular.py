@@ -4,7 +4,6 @@ Arrow knows no line numbers, and passes over a stray quote in silence. So it get
 which each line is a whole row, and in which quotes stand only around a whole cell.
 """
 
-import contextlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ def regular_table(
     opened: Callable[[], Any],
     skipped: int,
     above: int,
+    mark: str,
     separator: str,
     header: list[str],
     worded: list[int],
@@ -26,23 +26,22 @@ def regular_table(
 ) -> Table | None:
     """The rows below the stream's `skipped` lines, or None if any of them needs more care.
 
-    The file has so many lines `above` them.
+    The file has so many lines `above` them, and `mark` is the decimal mark.
     """
     import pyarrow as pa
     from pyarrow import csv
 
     keys = list(map(str, range(len(header))))
     types = dict.fromkeys(keys, pa.string()) | {keys[i]: pa.float64() for i in numeric}
-    for mark in ".," if separator == ";" else ".":
-        with contextlib.suppress(pa.ArrowInvalid), opened() as stream:
+    try:
+        with opened() as stream:
             read = csv.read_csv(
                 stream,
                 csv.ReadOptions(skip_rows=skipped, column_names=keys),
                 csv.ParseOptions(delimiter=separator, quote_char=False, ignore_empty_lines=False),
                 csv.ConvertOptions(column_types=types, null_values=[""], decimal_point=mark),
             )
-            break
-    else:
+    except pa.ArrowInvalid:
         return None
     others = sorted(set(range(len(header))) - set(numeric))
     texts = {i: _unquoted(read[i]) for i in others}

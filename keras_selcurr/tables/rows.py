@@ -14,7 +14,7 @@ from keras_selcurr.tables.table import Layout
 Row = tuple[int, list[str]]  # its line in the file, and its cells
 
 TITLE_LINES = 30
-_SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
 
 
@@ -22,9 +22,8 @@ def find_header(path: Path, top: list[str], layout: Layout) -> tuple[int, str, l
     """The header's place among the first lines, the separator, and the header."""
     csv.field_size_limit(limits.LINE_CHARACTERS)
     best, found = 0.0, None
-    for (start, line), separator in itertools.product(enumerate(top), _SEPARATORS):
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-        header = [cell.strip() for cell in cells]
+    for (start, line), separator in itertools.product(enumerate(top), SEPARATORS):
+        header = split_line(line, separator)
         if (rating := layout.is_header(set(map(plain, header)))) > best:
             # With one column there is no separator, and a comma is part of the text.
             best, found = rating, (start, separator if len(header) > 1 else _NO_SEPARATOR, header)
@@ -34,6 +33,12 @@ def find_header(path: Path, top: list[str], layout: Layout) -> tuple[int, str, l
             f"{path} needs a header with {layout.needs}, but it begins {first[:120]!r}."
         )
     return found
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    """Return the cells of one line without their outer spaces, whatever its quotes are like."""
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
 
 
 def read_rows(

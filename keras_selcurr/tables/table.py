@@ -26,7 +26,8 @@ class Layout:
     describes it. `is_numeric` takes a name and the whole header. Columns that begin with one of
     `class_prefixes` are numeric too. `advice` takes a column and a cell in it that is no number.
     The `kept` columns are given as text even if they are numeric too. `encoding` is as for
-    `read_lines`. If `lenient`, a cell that is no number counts as empty.
+    `read_lines`. If `lenient`, a cell that is no number counts as empty. With `lists`, a
+    numeric column may hold lists, whose items become the columns `name[0]`, `name[1]` and so on.
     """
 
     needs: str
@@ -37,9 +38,10 @@ class Layout:
     encoding: str | None = UTF8
     kept: frozenset[str] = frozenset()
     lenient: bool = False
+    lists: bool = False
 
     def checked_header(self, source: object, columns: Iterable[object]) -> list[str]:
-        header = [str(name).strip() for name in columns]
+        header = [names.well_formed(str(name)).strip() for name in columns]
         if self.is_header(set(map(plain, header))) <= 0:
             present = listed((name[:40] for name in header if name), 20) or "no columns"
             raise InputError(f"{source} needs {self.needs}, but has {present}.")

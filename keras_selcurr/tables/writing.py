@@ -15,11 +15,18 @@ def to_csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
     return "".join(csv_lines(itertools.chain([header], rows)))
 
 
-def csv_lines(rows: Iterable[Iterable[object]]) -> Iterator[str]:
+def csv_lines(rows: Iterable[Iterable[object]], separator: str = ",") -> Iterator[str]:
     """As `to_csv`, a row at a time."""
     # The writer quotes a cell with a lone CR only if its own lines end in CRLF, as here.
-    writer = csv.writer(types.SimpleNamespace(write=lambda line: line[:-2] + "\n"))
-    return (writer.writerow([_escape(c) if isinstance(c, str) else c for c in r]) for r in rows)
+    stream = types.SimpleNamespace(write=lambda line: line[:-2] + "\n")
+    writer = csv.writer(stream, delimiter=separator)
+
+    def written(cell: object) -> object:
+        if isinstance(cell, float) and separator == ";":  # where the comma is the decimal mark
+            return str(cell).replace(".", ",")
+        return _escape(cell) if isinstance(cell, str) else cell
+
+    return (writer.writerow(map(written, row)) for row in rows)
 
 
 def _escape(cell: str) -> str:
