@@ -15,8 +15,8 @@ _ALARM_STATUS = 4
 def command(model: Path, answers: Path, as_json: bool) -> None:
     """Say whether the promise still holds. An alarm exits with status 4.
 
-    ANSWERS.csv is what predict wrote, in time order. A column named truth may hold the true class
-    of a random sample of the accepted rows. Run it as often as you like.
+    ANSWERS.csv is what predict wrote, in time order, or the server's log. A column named truth may
+    hold the true class of a random sample of the accepted rows. Run it as often as you like.
     """
     from keras_selcurr.commands.monitor import monitor
 

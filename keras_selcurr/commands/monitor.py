@@ -45,6 +45,7 @@ def monitor(model: Path, answers: Any) -> Findings:
     # A file of the checked answers alone says nothing of the share that is accepted.
     shares = bool(expected) and not checked.all()
     figures = {
+        "version": file.version,
         "rows": len(checked),
         "accepted": int(stream.accepted.sum()),
         "foreign": int(stream.foreign.sum()),

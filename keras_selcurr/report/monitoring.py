@@ -14,7 +14,8 @@ _RECALIBRATE = (
 
 def summary(reasons: Sequence[str], figures: Figures) -> list[str]:
     rows, expected, checked = figures["rows"], figures["expected"], figures["checked"]
-    seen = f"Of {rows:,} answers, {_shares(figures, rows)}."
+    whose = "" if figures["version"] is None else f" of version {figures['version']}"
+    seen = f"Of {rows:,} answers{whose}, {_shares(figures, rows)}."
     if expected:
         seen += f" At calibration, {_shares(expected, expected['examples'])}."
     lines = [*(f"Alarm: {reason}" for reason in reasons)] or ["No alarm."]
@@ -33,6 +34,8 @@ def _shares(counts: Figures, total: int) -> str:
 def reason(alarm: Alarm, figures: Figures, file: AnswersFile) -> str:
     watch, events, count = alarm.watch, alarm.events, alarm.count
     where = f"From {file.unit} {file.lines[alarm.since]:,} to {file.lines[alarm.row]:,}"
+    if file.times:
+        where = f"From {file.times[alarm.since]} to {file.times[alarm.row]}"
     if watch.kind in ("risk", "class-risk"):
         whose = "" if watch.label is None else f" of the answer {watch.label}"
         bound = f"the promised {100 * watch.limit:g}%"

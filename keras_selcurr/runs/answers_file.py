@@ -10,7 +10,8 @@ import numpy as np
 
 from keras_selcurr import names, tables
 from keras_selcurr.errors import InputError, listed
-from keras_selcurr.progress import say, warn
+from keras_selcurr.progress import warn
+from keras_selcurr.runs.answer_order import column, counted_rows, without_retries
 from keras_selcurr.selection.monitoring import Stream
 from keras_selcurr.selection.ranking import ALL_BUT_FOREIGN
 from keras_selcurr.tables.table import unit
@@ -20,7 +21,7 @@ _LAYOUT = tables.Layout(
     lambda columns: {"label", "accept"} <= columns,
     lambda name, _: name == "confidence",
 )
-_MARKS = dict.fromkeys(("true", "yes", "1"), 1) | dict.fromkeys(("false", "no", "0", ""), 0)
+_MARKS = {"yes": True, "1": True, "no": False, "0": False, "": False}
 # As people and programs mark a cell that has no value.
 _UNCHECKED = ("", "-", "?", "na", "n/a", "#n/a", "nan", "null", "<na>")
 _UNKNOWN, _EMPTY = -1, -2
@@ -28,40 +29,47 @@ _UNKNOWN, _EMPTY = -1, -2
 
 @dataclass(frozen=True)
 class AnswersFile:
-    """Of each row that has an answer: its class's place, its confidence or NaN, and its line."""
+    """Of each answer that counts, oldest first: its class's place, confidence or NaN, and line.
+
+    `version` is the one whose answers these are, in a log. `times` are given, as typed, where the
+    lines are not in time order.
+    """
 
     stream: Stream
     places: np.ndarray
     confidence: np.ndarray
     lines: np.ndarray
     unit: str
+    version: int | None = None
+    times: list[str] | None = None
 
 
 def read_answers(source: Any, classes: list[str], version: int | None = None) -> AnswersFile:
-    """From a path or a data frame. Of the server's log, the answers of any given `version`."""
+    """Read a path or a data frame. Of a log, only the `version` counts, or else the last in use."""
     table = _table(source)
-    own = _of_version(table, version)
-    places = np.where(own, _classes(table, "label", classes, ("",)), _EMPTY)
-    if (places == _UNKNOWN).any():
-        row = int(np.argmax(places == _UNKNOWN))
-        label = _column(table, "label")[row]
-        table.refuse(
-            row, f"the model has no class {label[:60]!r}. Give answers of this very model."
-        )
-    accepted, kept = (
-        _marks(table, "accept") & own,
-        places != _EMPTY,
-    )  # a broken picture has no answer
-    if (lost := accepted & ~kept).any() or not kept.any():
+    header, labels = table.header("confidence"), column(table, "label")
+    confidence = table.numbers[header] if header else np.full(len(labels), np.nan)
+    accepted, places = _marks(table, "accept"), _classes(table, "label", classes, ("",))
+    answered = places != _EMPTY  # a broken picture has no answer
+    if (lost := accepted & ~answered).any() or not answered.any():
         table.refuse(int(lost.argmax()), "label is empty. It must hold the model's answer.")
-    header = table.header("confidence")
-    confidence = table.numbers[header] if header else np.full(len(places), np.nan)
+    counted = counted_rows(table, np.flatnonzero(answered), confidence, version)
+    if len(unknown := counted.rows[places[counted.rows] == _UNKNOWN]):
+        problem = f"the model has no class {labels[unknown.min()][:60]!r}."
+        table.refuse(unknown.min(), f"{problem} Give answers of this very model.")
     foreign = _marks(table, "foreign") | (confidence < ALL_BUT_FOREIGN)
     truth = _truth(table, classes)
-    columns = np.array(classes, object)[places], accepted, foreign, truth != _EMPTY
-    stream = Stream(*(column[kept] for column in (*columns, truth != places)))
-    lines = np.array(table.lines)[kept]
-    return AnswersFile(stream, places[kept], confidence[kept], lines, unit(table.source))
+    rows = without_retries(table, counted.rows, confidence, truth != _EMPTY)
+    columns = accepted, foreign, truth != _EMPTY, truth != places
+    return AnswersFile(
+        Stream(np.array(classes, object)[places[rows]], *(each[rows] for each in columns)),
+        places[rows],
+        confidence[rows],
+        np.array(table.lines)[rows],
+        unit(table.source),
+        counted.version,
+        counted.times and [counted.times[row] for row in rows],
+    )
 
 
 def _table(source: Any) -> tables.Table:
@@ -70,26 +78,6 @@ def _table(source: Any) -> tables.Table:
     if isinstance(source, str | os.PathLike) and tables.is_table(source):
         return tables.read_table(Path(source), _LAYOUT)
     raise InputError(f"The answers must be a data frame or a {tables.FORMS}, got {source!s:.80}.")
-
-
-def _of_version(table: tables.Table, version: int | None) -> np.ndarray:
-    if version is None or not (table.header("version") and table.header("request")):
-        return np.ones(len(table.lines), bool)
-    numbers = [names.identity(cell) for cell in _column(table, "version")]
-    own, others = np.array(numbers) == str(version), sorted(set(numbers))
-    if not own.any():
-        raise InputError(
-            f"{table.source} has no answers of version {version}, only of {listed(others)}. Give "
-            "the folder of the version that answered."
-        )
-    if not own.all():
-        say(f"Only version {version} counts: {np.sum(~own):,} other answers are left out.")
-    return own
-
-
-def _column(table: tables.Table, name: str) -> list[str]:
-    header = table.header(name)
-    return table.texts[header] if header else [""] * len(table.lines)
 
 
 def _read(cells: list[str], meaning: Callable[[list[str]], Any]) -> np.ndarray:
@@ -110,12 +98,17 @@ def _classes(
             [names.spelling(c).lower() in empty for c in cells] & (places < 0), _EMPTY, places
         )
 
-    return _read(_column(table, name), meaning)
+    return _read(column(table, name), meaning)
+
+
+def _mark(cell: str) -> int:
+    mark = _MARKS.get(cell.lower(), names.boolean(cell))
+    return _UNKNOWN if mark is None else mark
 
 
 def _marks(table: tables.Table, name: str) -> np.ndarray:
-    cells = _column(table, name)
-    marks = _read(cells, lambda cells: [_MARKS.get(names.identity(c).lower(), -1) for c in cells])
+    cells = column(table, name)
+    marks = _read(cells, lambda cells: [_mark(names.identity(cell)) for cell in cells])
     if (marks < 0).any():
         row = int(marks.argmin())
         table.refuse(row, f"{name} must be true or false, got {cells[row][:40]!r}.")
@@ -123,7 +116,7 @@ def _marks(table: tables.Table, name: str) -> np.ndarray:
 
 
 def _truth(table: tables.Table, classes: list[str]) -> np.ndarray:
-    truth, cells = _classes(table, "truth", classes, _UNCHECKED), _column(table, "truth")
+    truth, cells = _classes(table, "truth", classes, _UNCHECKED), column(table, "truth")
     if strange := dict.fromkeys(cells[row][:40] for row in np.flatnonzero(truth == _UNKNOWN)):
         if (truth < 0).all():
             raise InputError(

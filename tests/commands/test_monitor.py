@@ -100,7 +100,7 @@ def test_a_file_of_checked_rows_alone_says_nothing_of_the_shares(run, calm):
     "change, status, message",
     [
         (lambda f: f.drop(columns="accept"), 2, "needs a header with label and accept"),
-        (lambda f: f.assign(accept="WAHR"), 2, "line 2: accept must be true or false"),
+        (lambda f: f.assign(accept="maybe"), 2, "line 2: accept must be true or false"),
         (lambda f: f.assign(label="cat"), 2, "the model has no class 'cat'"),
         (lambda f: f.assign(label=""), 2, "label is empty"),
         (lambda f: f.assign(truth="right"), 2, "truth must hold the true class"),
@@ -119,3 +119,14 @@ def test_a_released_run_and_its_export_can_be_monitored(tmp_path):
     assert "accepted share has fallen" in cli("monitor", stored, file, status=4).stdout
     assert "does not record its calibration" in cli("monitor", stored / "saved_model", file).stdout
     assert "neither a run nor an export" in cli("monitor", tmp_path, file, status=2).stderr
+
+
+def test_a_sorted_log_of_two_versions_with_retries_gives_the_newer_one(run, calm, broken, tmp_path):
+    log = pd.concat([broken.assign(version=1), calm.assign(version=2)], ignore_index=True)
+    log = log.assign(
+        time=pd.date_range("2026-03-01", periods=len(log), freq="s"), request=log.index
+    )
+    log = pd.concat([log, *[log[~log.accept]] * 3]).sort_values("confidence")
+    assert run.monitor(log) == run.monitor(calm) | {"version": 2}
+    assert "Of 900 answers of version 2" in cli("monitor", run.path, saved(log, tmp_path)).stdout
+    assert "From 2026-03-01 00:0" in run.monitor(log[log.version == 1])["reasons"][0]
