@@ -87,6 +87,22 @@ def write_lines(path: Path, lines: Iterable[str]) -> None:
         stream.writelines(lines)
 
 
+def append_lines(path: Path, lines: Iterable[str]) -> None:
+    """Add lines to a file, beginning a new line if need be. A failure leaves the file as it was."""
+    with writing(path):
+        with path.open("rb") as old:
+            size = old.seek(0, os.SEEK_END)
+            old.seek(max(0, size - 1))
+            is_ended = old.read() in (b"", b"\n", b"\r")
+        try:
+            with path.open("a", **_AS_TEXT) as stream:
+                stream.write("" if is_ended else "\n")
+                stream.writelines(lines)
+        except BaseException:
+            os.truncate(path, size)
+            raise
+
+
 def scratch_text() -> IO[str]:
     """A file with no name, for text that must be whole before any of it is shown."""
     return tempfile.TemporaryFile("w+", **_AS_TEXT)

@@ -1,6 +1,7 @@
+import collections
 import json
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,6 +15,7 @@ from keras_selcurr.errors import InputError
 @shared.model_argument
 @click.argument("inputs", type=shared.PATH, nargs=-1, required=True, metavar="INPUT...")
 @click.option("--out", type=shared.FILE, metavar="FILE.csv", help="[default: standard output]")
+@click.option("--append", is_flag=True, help="Add the rows to --out, under the header that it has.")
 @click.option(
     "--top", type=click.IntRange(1), metavar="K", help="Add the K likeliest classes' probabilities."
 )
@@ -22,7 +24,12 @@ from keras_selcurr.errors import InputError
 @shared.encoding_option
 @shared.json_option
 def command(
-    model: Path, inputs: tuple[Path, ...], out: Path | None, as_json: bool, **options: Any
+    model: Path,
+    inputs: tuple[Path, ...],
+    out: Path | None,
+    append: bool,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Label pictures, texts or rows of numbers, or abstain.
 
@@ -32,40 +39,48 @@ def command(
     from keras_selcurr import files
     from keras_selcurr.export.location import Location
     from keras_selcurr.progress import say
+    from keras_selcurr.tables.appended import continuing_lines, last_form
 
     place = Location.of(model)
     shared.check_output(out, "--out", ".csv")
     if out and out.resolve() in (path.resolve() for path in inputs):
         raise InputError(f"--out would replace the input {out}. Choose another name.")
+    if append and not out:
+        raise InputError("--append adds rows to a file. Name it with --out FILE.csv.")
+    form = last_form(out) if append and out and out.exists() and out.stat().st_size else None
     from keras_selcurr.commands.predict import predict_files
 
     with files.scratch_text() as table, files.scratch_text() as objects:
-        rows = predict_files(place, inputs, **options)
-        accepted, count = _write(rows, table, objects if as_json else None)
+        tally = collections.Counter[bool]()
+        rows = _noted(predict_files(place, inputs, **options), tally, objects if as_json else None)
+        table.writelines(continuing_lines(out, form, rows) if out and form else _with_header(rows))
         table.seek(0)
         if out:
-            files.write_lines(out, table)
+            (files.append_lines if form else files.write_lines)(out, table)
         if as_json or not out:
             shown = objects if as_json else table
             shown.seek(0)
             while lines := shown.readlines(2**16):
                 click.echo("".join(lines), nl=False)
-    say(f"Accepted {accepted:,} of {count:,}.")
+    say(f"Accepted {tally[True]:,} of {tally.total():,}.")
 
 
-def _write(
-    rows: Iterable[dict[str, Any]], table: IO[str], objects: IO[str] | None
-) -> tuple[int, int]:
-    """Returns how many rows were accepted, and how many there are."""
+def _with_header(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
     from keras_selcurr.tables import csv_lines
 
-    accepted = count = 0
+    for number, row in enumerate(rows):
+        yield from csv_lines([row.values()] if number else [row, row.values()])
+
+
+def _noted(
+    rows: Iterable[dict[str, Any]], tally: collections.Counter[bool], objects: IO[str] | None
+) -> Iterator[dict[str, Any]]:
+    """Pass the rows on, count them by `accept`, and write them to any `objects` as JSON."""
     for row in rows:
-        table.writelines(csv_lines([row.values()] if count else [row, row.values()]))
         if objects:
             text = textwrap.indent(json.dumps(row, indent=2, allow_nan=False), "    ")
-            objects.write((",\n" if count else '{\n  "predictions": [\n') + text)
-        accepted, count = accepted + row["accept"], count + 1
+            objects.write((",\n" if tally else '{\n  "predictions": [\n') + text)
+        tally[row["accept"]] += 1
+        yield row
     if objects:
         objects.write("\n  ]\n}\n")
-    return accepted, count

@@ -128,6 +128,9 @@ def _cells(answers: Answers, classes: list[str], top: int | None) -> Iterator[tu
     columns = [answers.label, answers.confidence, answers.accept]
     if top:
         labels, probabilities = answers.ranked(classes, top)
+        unknown = ~np.isfinite(probabilities)
+        labels, probabilities = labels.astype(object), probabilities.astype(object)
+        labels[unknown] = probabilities[unknown] = None
         columns += [probabilities[:, 0], answers.foreign]
         columns += [part[:, k] for k in range(1, top) for part in (labels, probabilities)]
     return zip(*(np.asarray(column).tolist() for column in columns), strict=True)

@@ -5,19 +5,33 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from keras_selcurr.selection.ranking import FOREIGN
+
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @dataclass(frozen=True)
 class Answers:
-    """The SavedModel's outputs, one row for each input."""
+    """The SavedModel's outputs, one row for each input.
+
+    An input so large that the model's arithmetic overflows is foreign, and has NaN probabilities.
+    """
 
     label: np.ndarray
     probabilities: np.ndarray
     confidence: np.ndarray
     accept: np.ndarray
     foreign: np.ndarray
+
+    def __post_init__(self) -> None:
+        lost = ~(np.isfinite(self.confidence) & np.isfinite(self.probabilities).all(axis=-1))
+        if lost.any():  # a model with no gate does not refuse those itself
+            vars(self).update(
+                confidence=np.where(lost, FOREIGN, self.confidence),
+                accept=self.accept & ~lost,
+                foreign=self.foreign | lost,
+            )
 
     def to_frame(self) -> "pd.DataFrame":
         """The columns `label`, its `probability`, `confidence`, `accept` and `foreign`.

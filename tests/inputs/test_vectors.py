@@ -13,6 +13,8 @@ import keras_selcurr
 from keras_selcurr import InputError
 from keras_selcurr.config.schema import Data
 from keras_selcurr.data.sources import list_source
+from keras_selcurr.export.answers import Answers
+from keras_selcurr.export.shipped import Shipped
 from keras_selcurr.inputs import input_of
 from tests.helpers import cli, cli_json, job_for
 
@@ -179,3 +181,26 @@ def test_settings_that_do_not_suit_vectors(tmp_path, settings, message):
     SMALL.to_csv(tmp_path / "t.csv", index=False)
     with pytest.raises(InputError, match=message):
         job_for(tmp_path / "t.csv", settings)
+
+
+def test_a_row_that_overflows_is_not_accepted_and_gives_no_nan(run, tmp_path, monkeypatch):
+    def overflowing(*arguments):  # whether a real row does depends on the weights and the processor
+        outputs = Shipped.run(*arguments)
+        outputs["probabilities"][0] = outputs["confidence"][0] = np.nan
+        return outputs
+
+    monkeypatch.setattr("keras_selcurr.export.served.Served.run", overflowing)
+    DATA.data[:2].to_csv(tmp_path / "new.csv", index=False)
+    line = ["predict", run.path, tmp_path / "new.csv", "--top", 2, "--out", tmp_path / "a.csv"]
+    lost, usual = cli_json(*line)["predictions"]
+    assert (lost["accept"], lost["foreign"], lost["probability"]) == (False, True, None)
+    assert usual["probability"] + usual["probability_2"] == pytest.approx(1)
+    assert "nan" not in (tmp_path / "a.csv").read_text().replace("malignant", "")
+
+
+def test_an_overflow_is_foreign_without_a_gate():
+    probabilities = np.array([[np.nan, np.nan], [1, 0], [1, 0]], np.float32)
+    confidence, accept = np.array([9, np.inf, 2], np.float32), np.ones(3, bool)
+    answers = Answers(np.array(["a"] * 3), probabilities, confidence, accept, ~accept)
+    assert answers.accept.tolist() == (~answers.foreign).tolist() == [False, False, True]
+    assert answers.confidence.tolist() == [np.finfo(np.float32).min] * 2 + [2]
