@@ -117,10 +117,11 @@ class NumberReader:
                 digits = digits.replace(mark, "")
         elif grouped := _GROUPED.fullmatch(digits):
             digits = digits.replace(grouped[1], "")
-        with contextlib.suppress(ValueError):
+        try:
             return float(digits.replace(",", ".")) / (100 if cell.endswith("%") else 1)
-        if (value := boolean(cell)) is not None:
-            return value
+        except ValueError:
+            if (value := boolean(cell)) is not None:
+                return value
         if cell and not self._layout.lenient:
             advice = self._layout.advice(name, cell)
             self._refuse(line, f"{name} must be a number, got {cell[:40]!r}. {advice}")
