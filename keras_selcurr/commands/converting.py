@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from keras_selcurr.arrays import concatenated
 from keras_selcurr.commands.new_data import read_new_data
 from keras_selcurr.export import write_export
-from keras_selcurr.export.checking import check_answers
+from keras_selcurr.export.checking import ROUNDING, check_answers
 from keras_selcurr.export.runtimes import RUNTIMES
 from keras_selcurr.inputs import input_of
 from keras_selcurr.progress import say
@@ -31,5 +32,10 @@ def trial_inputs(run: RunFolder, data: Any) -> np.ndarray:
 def convert(model: SelectiveModel, folder: Path, format: str, inputs: Any) -> None:
     write_export(model, folder, format)
     got = RUNTIMES[format](folder).answer(inputs)
-    check_answers(format, got, model.predict(inputs), model.predictor.classes)
+    batches = list(model.predictor.outputs(inputs, "Predicting"))
+    expected, at_gate = concatenated(map(model.answer, batches)), np.zeros(len(inputs), bool)
+    if gate := model.gate:
+        tempered = (outputs.tempered(model.temperature) for outputs in batches)
+        at_gate = np.concatenate([gate.at_boundary(outputs, ROUNDING) for outputs in tempered])
+    check_answers(format, got, expected, model.predictor.classes, model.rule, at_gate)
     say(f"The export answers {len(inputs)} trial inputs as the run does.")

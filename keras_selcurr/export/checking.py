@@ -7,22 +7,58 @@ import numpy as np
 
 from keras_selcurr.errors import InputError
 from keras_selcurr.export.answers import Answers
+from keras_selcurr.selection.gating.gate import NEAR
+from keras_selcurr.selection.rules.rule import Rule
 
 # Runtimes add in different orders. A wrong conversion is off by far more.
-_ROUNDING = 0.01
+ROUNDING = 0.01
 
 
 def check_answers(
-    format: str, got: Answers, expected: Mapping[str, Any], classes: list[str]
+    format: str,
+    got: Answers,
+    expected: Mapping[str, Any],
+    classes: list[str],
+    rule: Rule | None = None,
+    at_gate: np.ndarray | bool = False,
 ) -> None:
-    """One input may lie so near a threshold or the gate that rounding takes it across."""
-    near = np.isclose(got.probabilities, expected["probabilities"], 0, _ROUNDING).all(axis=1)
-    same = np.isclose(got.confidence, expected["confidence"], _ROUNDING, _ROUNDING)
-    same &= got.label == np.array(classes)[expected["label_index"]]
-    same &= (got.accept == expected["accept"]) & (got.foreign == expected["foreign"])
-    if not near.all() or np.sum(~same) > 1:
+    """Refuse an export that answers differently, unless rounding explains it.
+
+    Rounding can take an input across three boundaries: a tie between two classes, a threshold of
+    the `rule`, and the gate, for the rows that are `at_gate`. The score jumps at a tie and at the
+    gate, so there the decision need only follow from the export's own score.
+    """
+    places = {name: place for place, name in enumerate(classes)}
+    labels = np.array([places[label] for label in got.label])
+    probabilities, confidence = expected["probabilities"], expected["confidence"]
+    same_label = labels == expected["label_index"]
+    own_probability = probabilities[np.arange(len(labels)), labels]
+    at_tie = ~same_label & (own_probability >= (1 - ROUNDING) * probabilities.max(axis=1))
+    jumps = at_tie | at_gate
+
+    same_decision = got.accept == expected["accept"]
+    if rule:
+        follows_rule = got.accept == rule.passes(got.confidence, labels, classes)
+        same_decision |= follows_rule & (jumps | _nearly_equal(got.confidence, confidence))
+
+    agree = np.isclose(got.probabilities, probabilities, 0, ROUNDING).all(axis=1)
+    agree &= same_decision & (same_label | at_tie)
+    agree &= np.isclose(got.confidence, confidence, ROUNDING, ROUNDING) | jumps
+    agree &= (got.foreign == expected["foreign"]) | at_gate
+    if not agree.all():
         raise InputError(
-            f"The {format} export answers {np.sum(~(near & same))} of {len(same)} inputs otherwise "
+            f"The {format} export answers {np.sum(~agree)} of {len(agree)} inputs otherwise "
             "than the run, so it was not kept. Its converter has changed the body or the "
             "tokenizer. Choose another --format or body."
         )
+
+
+def _nearly_equal(got: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Compare scores on the selector's own scale, which for some lies far below 1."""
+    is_ordinary = expected > NEAR
+    scale = min(1, np.median(np.abs(expected[is_ordinary]))) if is_ordinary.any() else 1
+    return np.where(
+        is_ordinary,
+        np.isclose(got, expected, ROUNDING, ROUNDING * scale / 10),
+        np.isclose(got, expected, 0, ROUNDING),
+    )

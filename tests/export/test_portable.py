@@ -122,6 +122,16 @@ def test_every_selector_keeps_its_smallest_scores(digits_run, tmp_path, format):
         )
 
 
+@formats
+def test_a_gate_with_zero_weights(digits_run, tmp_path, format):
+    """As a run has it whose held-out examples were too few to fit them."""
+    model = loaded(open_model(RunFolder(digits_run.path), None))
+    model = replace(model, gate=replace(model.gate, weights=np.zeros(3)))
+    blank = np.zeros_like(X[:1])
+    convert(model, tmp_path / "e", format, np.concatenate([X[:20], blank])[..., None])
+    assert answers(tmp_path / "e", [X[0], *blank]).foreign.tolist() == [False, True]
+
+
 def test_transformers_get_fused_operators_and_a_wrong_one_is_noticed(tmp_path, monkeypatch):
     model, inputs = untrained("transformers"), PICTURES[:20, ..., None].repeat(3, 3)
     random, classifier = np.random.default_rng(0), model.predictor.classifier

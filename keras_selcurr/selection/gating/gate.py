@@ -42,10 +42,22 @@ class Gate:
 
     def weighed(self, distance: Array, outputs: Outputs) -> Array:
         xp, (a, b, c) = outputs.xp, self.weights.tolist()
-        strangeness = a * distance + b * top_logit(outputs) + c
+        if a or b:
+            strangeness = a * distance + b * top_logit(outputs) + c
+        else:  # LiteRT's converter would fold that sum into a constant with no rows
+            strangeness = xp.full_like(distance, c)
         if outputs.statistics is None:
             return strangeness
         return xp.where(xp.all(outputs.statistics <= self.limits, axis=-1), strangeness, np.inf)
+
+    def at_boundary(self, outputs: Outputs, margin: float) -> np.ndarray:
+        """Whether a change by the share `margin` could move each input across the gate."""
+        strangeness = np.asarray(self.strangeness(outputs))
+        is_close = np.minimum(np.abs(strangeness), np.abs(strangeness - 1)) <= margin
+        if outputs.statistics is None:
+            return is_close
+        # A statistic comes from the raw input, so it has passed through far less arithmetic.
+        return is_close | np.isclose(outputs.statistics, self.limits, margin / 10, 0).any(axis=-1)
 
 
 def top_logit(outputs: Outputs) -> Array:
