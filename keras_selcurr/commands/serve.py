@@ -33,7 +33,7 @@ def serve(
         raise InputError(
             f"A model's name needs a letter, and no / or :, got {name!r}. Give --name."
         )
-    Location.of(path)
+    Location.candidates(path)
     with _bound(host, port) as listener:
         answers = AnswerLog(log) if log else None
         app = Service(name, Latest(path), answers).app()

@@ -9,6 +9,7 @@ from keras_selcurr.config.schema import Data
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError
 from keras_selcurr.export import about_file
+from keras_selcurr.progress import warn
 from keras_selcurr.runs import damage
 from keras_selcurr.runs.facts import Facts, Features
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from keras_selcurr.runs.folder import RunFolder
 
 EXPORT_AGAIN = "export the run again."
+_INDEX_ENDING = (0xDB4775248B80FB57).to_bytes(8, "little")  # of TensorFlow's sorted tables
 
 
 @dataclass(frozen=True)
@@ -29,16 +31,32 @@ class Location:
 
     @classmethod
     def of(cls, path: Path) -> Self:
+        """Find the model at `path`. Of numbered versions, that is the highest that is whole."""
+        places, problems = cls.candidates(path), list[str]()
+        for place in places if len(places) > 1 else ():
+            try:
+                _check_whole(place.folder)
+            except InputError as error:
+                problems.append(f"Version {place.version} is passed over. {error}")
+                continue
+            for problem in problems:
+                warn(problem)
+            return place
+        return places[0]  # if it is damaged, whatever reads it names the file
+
+    @classmethod
+    def candidates(cls, path: Path) -> list[Self]:
+        """List the run or export at `path`, or else its versions from the highest down."""
         if about_file(path).exists():
-            return cls(path, version=int(path.name) if path.name.isdecimal() else None)
+            return [cls(path, version=int(path.name) if path.name.isdecimal() else None)]
         if not (path / "run.json").exists() and (found := versions(path)):
-            return cls(found[max(found)], version=max(found))
+            return [cls(found[number], version=number) for number in sorted(found, reverse=True)]
         from keras_selcurr.runs.folder import RunFolder  # slow to import
 
         if not RunFolder(path).is_run:
             problem = "is neither a run nor an export" if path.exists() else "does not exist"
             raise InputError(f"{path} {problem}. Give the folder that train or export wrote.")
-        return cls(path, RunFolder.finished(path))
+        return [cls(path, RunFolder.finished(path))]
 
     def facts(self) -> Facts | None:
         return self.run.facts() if self.run else facts_of(read_about(self.folder))
@@ -94,3 +112,30 @@ def seal_export(folder: Path) -> None:
 def verify_export(folder: Path) -> bool:
     """Refuse one that is damaged, or is still being copied. False where it has no checksums."""
     return damage.verify(folder, about_file(folder).with_name(damage.CHECKSUMS), EXPORT_AGAIN)
+
+
+def _check_whole(folder: Path) -> None:
+    """Refuse an export that is damaged or half copied, without importing TensorFlow."""
+    about = read_about(folder)
+    if verify_export(folder):
+        return
+    # A copy may have stopped before the checksums, and the SavedModels of 777e5f5 have none.
+    if "export" in about:
+        Location(folder).load()
+        return
+    with damage.reading(graph := folder / "saved_model.pb", EXPORT_AGAIN):
+        _check_protobuf(graph.read_bytes())
+    with damage.reading(index := folder / "variables/variables.index", EXPORT_AGAIN):
+        if not index.read_bytes().endswith(_INDEX_ENDING):
+            raise EOFError
+    with damage.reading(data := index.with_suffix(".data-00000-of-00001"), EXPORT_AGAIN):
+        if not data.stat().st_size:
+            raise EOFError
+
+
+def _check_protobuf(content: bytes) -> None:
+    """Raise if a message is empty or ends in the middle of a field."""
+    from google.protobuf.empty_pb2 import Empty  # every runtime brings it
+
+    if not Empty().ParseFromString(content):
+        raise EOFError

@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 import keras_selcurr
+from tests.helpers import ROOT, unpack_release
 from tests.text_preset import sentences, write_preset
 
 SCRIPT = "<script>document.title='run'</script>"
@@ -25,6 +26,14 @@ def texts_run(tmp_path_factory):
 @pytest.fixture(scope="session")
 def texts_onnx(texts_run, tmp_path_factory):
     return texts_run.export(tmp_path_factory.mktemp("onnx") / "moods", format="onnx")
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """A folder with a release's tiny runs and exports, for tests that need no training."""
+    folder = tmp_path_factory.mktemp("released")
+    unpack_release(ROOT / "tests/released/39711f9.tar.xz", folder)
+    return folder
 
 
 @pytest.fixture(scope="session")
