@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import contextlib
+import gzip
 import http.client
 import io
 import json
@@ -20,6 +21,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+import uvicorn
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
@@ -27,6 +29,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from keras_selcurr import InputError, limits
 from keras_selcurr.commands.monitor import monitor
 from keras_selcurr.export.location import Location
+from keras_selcurr.export.server.app import Service
 from keras_selcurr.export.server.batching import Batcher
 from keras_selcurr.export.server.protocol import Question, signatures
 from keras_selcurr.export.server.versions import Latest
@@ -42,9 +45,8 @@ PREDICT = "/v1/models/m:predict"
 
 
 class Server:
-    def __init__(self, process):
-        self.process = process
-        self.port = int(re.search(r"http://127.0.0.1:(\d+)/", process.stdout.readline())[1])
+    def __init__(self, port, process=None):
+        self.port, self.process = port, process
 
     def connect(self):
         return contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=60))
@@ -79,7 +81,8 @@ def serving(folder, *flags, **lowered):
     line[1] = f"from keras_selcurr import limits; vars(limits).update({lowered}); {line[1]}"
     with subprocess.Popen([sys.executable, *line], stdout=subprocess.PIPE, text=True) as process:
         try:
-            yield Server(process)
+            port = re.search(r"http://127.0.0.1:(\d+)/", process.stdout.readline())[1]
+            yield Server(int(port), process)
         finally:
             process.kill()
 
@@ -102,8 +105,10 @@ def png(image, size):
 
 
 @pytest.fixture(scope="module")
-def texts(texts_onnx):
-    with serving(texts_onnx) as server:
+def texts(texts_onnx, tmp_path_factory):
+    log = tmp_path_factory.mktemp("log") / "log.csv"
+    with serving(texts_onnx, "--log", log) as server:
+        server.log = log
         yield server
 
 
@@ -126,6 +131,75 @@ def test_rows_and_columns_with_and_without_names(texts, texts_run):
     columns = {"outputs": {name: [row[name] for row in rows] for name in rows[0]}}
     assert texts.ask(PREDICT, {"inputs": given, "signature_name": ""}) == columns
     assert texts.ask(PREDICT, {"inputs": {"text": given}}) == columns
+
+
+@pytest.mark.parametrize(
+    "instance, text",
+    [
+        (b'{"b64": "aGk="}', "hi"),
+        (b'{"text": {"b64": "aGk"}}', "hi"),
+        (b'{"b64": "YQ"}', "a"),
+        (b'{"b64": "YT8_Pj4-"}', "a??>>>"),
+        (rb'"good \ud83d"', "good \ufffd"),
+        (rb'"\uDE00\ud83d\ud83d\ude00 \\ud83d"', "\ufffd\ufffd😀 \\ud83d"),
+        (b'"good \xed\xa0\xbd"', "good \ufffd"),
+    ],
+)
+def test_a_text_is_answered_and_logged_however_it_is_encoded(texts, instance, text):
+    expected = texts.ask(PREDICT, {"instances": [text]})
+    assert texts.ask(PREDICT, b'{"instances": [%s]}' % instance) == expected
+    texts.ask("/health")  # the log is written just after the reply
+    assert pd.read_csv(texts.log).input.tolist()[-2:] == [text, text]
+
+
+def test_a_gzip_body_is_held_to_the_limit_once_it_is_unpacked(texts):
+    body, marked = b'{"instances": ["good"]}', {"Content-Encoding": "gzip"}
+    expected, packed = texts.ask(PREDICT, body), gzip.compress(body)
+    fitting = body.ljust(limits.REQUEST_BYTES)
+    for whole in (packed, packed + gzip.compress(b" "), gzip.compress(fitting, 1)):
+        assert texts.ask(PREDICT, whole, **marked) == expected
+    assert "16 MB" in texts.ask(PREDICT, gzip.compress(fitting + b" ", 1), 413, **marked)["error"]
+    for broken in (body, packed[:-3], packed[:12] + bytes(20)):
+        assert "cannot be unpacked" in texts.ask(PREDICT, broken, 400, **marked)["error"]
+    assert "gzip, got br" in texts.ask(PREDICT, body, 415, **{"Content-Encoding": "br"})["error"]
+
+
+def test_a_long_request_keeps_its_order(texts, texts_onnx):
+    given = [text for text, _ in sentences(300)]
+    got = texts.ask(PREDICT, {"inputs": given})["outputs"]["confidence"]
+    expected = Location.of(texts_onnx).load().answer(given).confidence
+    np.testing.assert_allclose(got, expected, 1e-2, 1e-2)
+
+
+def test_the_work_of_clients_that_hang_up_is_dropped(texts_onnx):
+    def held(items):
+        sizes.append(len(items))
+        assert resumed.wait(60)
+        return run(items)
+
+    def in_hand():
+        return server.metrics()[("selcurr_queue_length",)]
+
+    latest, sizes, resumed = Latest(texts_onnx), [], threading.Event()
+    model = latest.version.model
+    run, model.run, model.at_once = model.run, held, 1
+    running = uvicorn.Server(uvicorn.Config(Service("m", latest).app(), log_config=None))
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
+        server = Server(listener.getsockname()[1])
+        pool.submit(running.run, [listener])
+        try:
+            with contextlib.ExitStack() as clients:
+                for _ in range(4):
+                    body = json.dumps({"instances": ["good"] * 1024})
+                    clients.enter_context(server.connect()).request("POST", PREDICT, body)
+                until(lambda: sizes and in_hand() == 4096)
+            until(lambda: in_hand() == 0)
+            resumed.set()
+            server.ask(PREDICT, {"instances": ["good"]})
+            assert sizes == [128, 1] and server.metrics()["selcurr_requests_total", "499"] == 4
+        finally:
+            resumed.set()
+            running.should_exit = True
 
 
 def test_pictures_as_pixels_and_as_files(digits, digits_run):
@@ -168,7 +242,7 @@ def test_status_and_metadata_are_those_of_the_saved_model(digits, digits_run):
     [
         ("{", 400, "not JSON"),
         ("[" * 100_000, 400, "not JSON"),
-        (r'{"instances": ["\ud800"]}', 400, "not JSON"),
+        (b'{"instances": ["caf\xe9"]}', 400, "not JSON"),
         ("[]", 400, "either"),
         ({"instances": ["a"], "inputs": ["a"]}, 400, "either"),
         ({"instances": []}, 400, "at least one"),
@@ -206,9 +280,18 @@ def test_vectors_may_be_nan_and_their_confidence_infinite():
     question = Question.parse(b'{"instances": [[NaN, 1e99], {"features": [1, 2.5]}]}', reader)
     np.testing.assert_array_equal(question.inputs(), [[np.nan, np.inf], [1, 2.5]])
     assert b":-Infinity}" in question.reply({"confidence": np.float32([-np.inf, 0])})
-    for row in ([1], [1, "2"], [1, True], [1, None], [1, 10**400]):
+    for row in ([1], [1, "2"], [1, [2]], [1, None], [1, 10**400]):
         with pytest.raises(InputError, match="Instance 0"):
             Question("instances", signatures(reader)["serving_default"], [row]).inputs()
+
+
+def test_true_is_a_feature_and_a_bad_one_is_named():
+    features = Features(count=2, names=["age", "member"])
+    reader = input_of(Facts(kind="vector", classes=["a"], features=features))
+    question = Question.parse(b'{"instances": [[3, true], [false, false]]}', reader)
+    np.testing.assert_array_equal(question.inputs(), [[3, 1], [0, 0]])
+    with pytest.raises(InputError, match="Instance 0 .*member must be a number, got null"):
+        Question.parse(b'{"instances": [[3, null]]}', reader).inputs()
 
 
 def test_limits_on_size_queue_and_time(texts_onnx):

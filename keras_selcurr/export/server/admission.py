@@ -2,8 +2,12 @@
 
 import asyncio
 import contextlib
+import gzip
+import io
+import zlib
+from collections.abc import Coroutine
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -13,6 +17,7 @@ from keras_selcurr import limits
 from keras_selcurr.export.server.protocol import Refusal
 
 _LINGER_SECONDS = 5
+_HUNG_UP = 499, "The client has closed the connection."  # nginx's status for it
 
 
 @dataclass
@@ -53,7 +58,9 @@ class Ticket:
         chunks = []
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(limits.REQUEST_SECONDS):
-                while self.is_unread and "body" in (message := await request.receive()):
+                while self.is_unread:
+                    if (message := await request.receive())["type"] == "http.disconnect":
+                        raise Refusal(*_HUNG_UP)
                     self.is_unread = message.get("more_body", False)
                     _check_size(self._own.size + len(message["body"]))
                     self.take(size=len(message["body"]))
@@ -78,6 +85,38 @@ class Early(Response):
                 while (await receive()).get("more_body"):
                     pass
         await send({"type": "http.response.body"})
+
+
+async def while_connected(request: Request, work: Coroutine[Any, Any, Response]) -> Response:
+    """Do the work for a request whose body has been read, and cancel it if the client hangs up."""
+    working, hangup = asyncio.create_task(work), asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait([working, hangup], return_when=asyncio.FIRST_COMPLETED)
+        if not working.done():
+            raise Refusal(*_HUNG_UP)
+        return working.result()
+    finally:
+        working.cancel()
+        hangup.cancel()
+
+
+def is_gzipped(request: Request) -> bool:
+    """Tell whether the body is packed with gzip, and refuse any other compression."""
+    coding = request.headers.get("content-encoding", "").lower()
+    # Other values are let through, as some clients name a character set here.
+    if coding in ("br", "compress", "deflate", "zstd"):
+        raise Refusal(415, f"A body may be compressed with gzip, got {coding}.")
+    return coding in ("gzip", "x-gzip")
+
+
+def gunzip(body: bytes) -> bytes:
+    """Unpack a body, and stop as soon as it passes the limit."""
+    try:
+        unpacked = gzip.GzipFile(fileobj=io.BytesIO(body)).read(limits.REQUEST_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise Refusal(400, f"The body is marked as gzip, but cannot be unpacked: {error}") from None
+    _check_size(len(unpacked))
+    return unpacked
 
 
 def _check_size(size: int) -> None:

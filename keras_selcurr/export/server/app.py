@@ -19,10 +19,17 @@ from starlette.routing import Route
 from keras_selcurr.environment import cores
 from keras_selcurr.errors import InputError
 from keras_selcurr.export.server import protocol
-from keras_selcurr.export.server.admission import Early, Load, Ticket
+from keras_selcurr.export.server.admission import (
+    Early,
+    Load,
+    Ticket,
+    gunzip,
+    is_gzipped,
+    while_connected,
+)
 from keras_selcurr.export.server.batching import Batcher
 from keras_selcurr.export.server.protocol import Question, Refusal
-from keras_selcurr.export.server.records import AnswerLog, Metrics
+from keras_selcurr.export.server.records import AnswerLog, Metrics, logged_names
 from keras_selcurr.export.server.versions import Latest, Version
 from keras_selcurr.progress import warn
 
@@ -80,7 +87,9 @@ class Service:
         began, ticket = time.perf_counter(), Ticket(self._load)
         try:
             with ticket:
-                response = await self._answer(request, ticket)
+                version, body = self._version(request), await ticket.body(request)
+                work = self._answer(request, ticket, version, body)
+                response = await while_connected(request, work)
             self._metrics.seconds.observe(time.perf_counter() - began)
         except (Refusal, InputError) as error:
             response = _error(error.status if isinstance(error, Refusal) else 400, str(error))
@@ -92,9 +101,13 @@ class Service:
             return Early(response.body, response.status_code, response.headers)
         return response
 
-    async def _answer(self, request: Request, ticket: Ticket) -> Response:
-        version = self._version(request)
-        model, body = version.model, await ticket.body(request)
+    async def _answer(
+        self, request: Request, ticket: Ticket, version: Version, body: bytes
+    ) -> Response:
+        model = version.model
+        if is_gzipped(request):
+            packed, body = len(body), await asyncio.wrap_future(self._readers.submit(gunzip, body))
+            ticket.take(size=max(0, len(body) - packed))
 
         async def read(work: Callable[[], Any]) -> Any:
             if len(body) < _SMALL_BODY and not model.reader.is_slow_to_read:
@@ -103,12 +116,17 @@ class Service:
 
         question: Question = await read(lambda: Question.parse(body, model.reader))
         ticket.take(instances=len(question.instances) - 1)
-        items = await read(lambda: list(model.prepare(question.inputs())))
+
+        def prepare() -> tuple[list[str | int], list[Any]]:
+            inputs = question.inputs()
+            return logged_names(inputs), list(model.prepare(inputs))
+
+        names, items = await read(prepare)
         outputs = await self._batcher.run(model, items)
         self._metrics.count(outputs)
         if self._log:
             tag = request.headers.get("x-request-id", "")
-            self._log.add(version.number, tag, question.instances, outputs)
+            self._log.add(version.number, tag, names, outputs)
         headers = {"X-Model-Version": str(version.number)}
         return Response(question.reply(outputs), headers=headers, media_type=_JSON)
 

@@ -7,13 +7,18 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from keras_selcurr.arrays import concatenated
 from keras_selcurr.export.shipped import Outputs, Shipped
 
 # A free worker waits a moment at a time for as long as more requests keep coming.
 _MOMENT, _MOMENTS = 0.001, 5
+# A running model cannot be stopped, so a long request goes to it in slices of this many batches.
+_SLICE_BATCHES = 4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Job:
     model: Shipped
     items: list[Any]
@@ -28,11 +33,26 @@ class Batcher:
         self._pool, self._on_batch = ThreadPoolExecutor(), on_batch
 
     async def run(self, model: Shipped, items: list[Any]) -> Outputs:
+        """Answer prepared inputs. If this is cancelled, those that have not begun are dropped."""
+        size = _SLICE_BATCHES * model.reader.batch_size
+        if len(items) <= size:
+            return await self._queued(model, items)
+        order = np.argsort([len(item) for item in items], kind="stable")  # to spare padding
+        slices = (order[start : start + size] for start in range(0, len(items), size))
+        parts = [await self._queued(model, [items[row] for row in rows]) for rows in slices]
+        return {name: values[np.argsort(order)] for name, values in concatenated(parts).items()}
+
+    async def _queued(self, model: Shipped, items: list[Any]) -> Outputs:
         job = _Job(model, items, asyncio.get_running_loop().create_future())
         self._waiting.append(job)
         if len(self._workers) < model.at_once:
             self._workers.add(asyncio.create_task(self._work()))
-        return await job.answer
+        try:
+            return await job.answer
+        except asyncio.CancelledError:
+            if job in self._waiting:
+                self._waiting.remove(job)
+            raise
 
     async def _work(self) -> None:
         while self._waiting:

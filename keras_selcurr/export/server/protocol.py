@@ -4,6 +4,7 @@ import base64
 import codecs
 import io
 import math
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,11 @@ from keras_selcurr.inputs.base import Input
 
 _DEFAULT = "serving_default"
 _MAPS = {"instances": "predictions", "inputs": "outputs"}
+# An escaped backslash and a whole pair are matched too, so that no part of one counts as a half.
+_SURROGATES = re.compile(
+    r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(?P<half>\\ud[89a-f][\da-f]{2}|[\ud800-\udfff])", re.I
+)
+_FROM_URL_SAFE = str.maketrans("-_", "+/")
 
 
 class Refusal(Exception):
@@ -34,6 +40,7 @@ class Tensor:
     name: str
     dtype: str
     shape: tuple[int, ...] = ()
+    columns: list[str] | None = None
 
     def info(self) -> dict[str, Any]:
         sizes = [{"size": str(size), "name": ""} for size in (-1, *self.shape)]
@@ -47,7 +54,8 @@ def signatures(reader: Input) -> dict[str, Tensor]:
         pixels = Tensor(reader.name, "UINT8", (-1, -1, facts.image_shape[2]))
         return {_DEFAULT: pixels, "encoded": Tensor("image_bytes", "STRING")}
     if facts.features:
-        return {_DEFAULT: Tensor(reader.name, "FLOAT", (facts.features.count,))}
+        features = facts.features
+        return {_DEFAULT: Tensor(reader.name, "FLOAT", (features.count,), features.names)}
     return {_DEFAULT: Tensor(reader.name, "STRING")}
 
 
@@ -92,7 +100,7 @@ class Question:
     @classmethod
     def parse(cls, body: bytes, reader: Input) -> "Question":
         try:
-            request = from_json(body.removeprefix(codecs.BOM_UTF8), cache_strings=False)
+            request = _json(body.removeprefix(codecs.BOM_UTF8))
         except ValueError as error:
             raise InputError(f"The request is not JSON: {error}") from error
         forms = _MAPS.keys() & request if isinstance(request, dict) else set()
@@ -115,8 +123,8 @@ class Question:
 
     def inputs(self) -> list[Any]:
         """Texts or arrays. A string is never taken for the name of a file."""
-        read = {"text": _text, "image_bytes": _file}.get(self.tensor.name, self._array)
-        inputs = self._each(read, self.instances)
+        readers = {"text": _text, "image_bytes": _file, "image": self._pixels}
+        inputs = self._each(readers.get(self.tensor.name, self._vector), self.instances)
         if self.tensor.name != "image_bytes":
             return inputs
         pixels = sum(math.prod(size) for size in self._each(picture_size, inputs))
@@ -149,18 +157,44 @@ class Question:
                 raise InputError(f"Instance {place} cannot be read: {error}.") from error
         return results
 
-    def _array(self, value: Any) -> np.ndarray:
-        cells, wanted = np.array(value, object), self.tensor.shape
-        fits = cells.ndim == len(wanted) and cells.size and cells.shape[-1] == wanted[-1]
-        is_picture = self.tensor.dtype == "UINT8"
-        if not fits or not set(map(type, cells.flat)) <= ({int} if is_picture else {int, float}):
-            shape = ", ".join(["height", "width"] * is_picture + [str(wanted[-1])])
-            hint = '. For a file, give "signature_name": "encoded"' * is_picture
-            raise ValueError(f"it must be {'whole ' * is_picture}numbers of shape [{shape}]{hint}")
-        if is_picture and not 0 <= cells.min() <= cells.max() <= 255:
+    def _pixels(self, value: Any) -> np.ndarray:
+        cells, channels = np.array(value, object), self.tensor.shape[-1]
+        fits = cells.ndim == 3 and cells.size and cells.shape[-1] == channels
+        if not fits or set(map(type, cells.flat)) != {int}:
+            raise ValueError(
+                f"it must be whole numbers of shape [height, width, {channels}]. For a file, give "
+                '"signature_name": "encoded"'
+            )
+        if not 0 <= cells.min() <= cells.max() <= 255:
             raise ValueError("its pixels must be from 0 to 255")
+        return cells.astype(np.uint8)
+
+    def _vector(self, value: Any) -> np.ndarray:
+        """Read a row of numbers. As in a table, true is 1 and false is 0."""
+        (count,), columns = self.tensor.shape, self.tensor.columns
+        if not isinstance(value, list) or len(value) != count:
+            got = f"{len(value):,} values" if isinstance(value, list) else _shown(value)
+            raise ValueError(f"it must be numbers of shape [{count}], got {got}")
+        for place, cell in enumerate(value):
+            if not isinstance(cell, int | float):
+                name = columns[place] if columns else f"feature {place}"
+                raise ValueError(f"{name} must be a number, got {_shown(cell)}")
         with np.errstate(over="ignore"):
-            return cells.astype(np.uint8 if is_picture else np.float32)
+            return np.array(value, np.float32)
+
+
+def _json(body: bytes) -> Any:
+    """Parse JSON in which half a surrogate pair, as of an emoji that was cut, becomes U+FFFD."""
+    try:
+        return from_json(body, cache_strings=False)
+    except ValueError:
+        text = body.decode(errors="surrogatepass")
+        mended = _SURROGATES.sub(lambda found: "\ufffd" if found["half"] else found[0], text)
+        return from_json(mended, cache_strings=False)
+
+
+def _shown(value: Any) -> str:
+    return f"{to_json(value).decode():.40}"
 
 
 def _named(value: Any, tensor: Tensor) -> Any:
@@ -175,7 +209,8 @@ def _named(value: Any, tensor: Tensor) -> Any:
 def _bytes(value: Any) -> bytes:
     if not (isinstance(value, dict) and isinstance(value.get("b64"), str)):
         raise ValueError('it must be {"b64": "…"}, with its bytes in base64')
-    return base64.b64decode("".join(value["b64"].split()), validate=True)
+    digits = "".join(value["b64"].split()).rstrip("=").translate(_FROM_URL_SAFE)
+    return base64.b64decode(digits + "=" * (-len(digits) % 4), validate=True)
 
 
 def _text(value: Any) -> str:
