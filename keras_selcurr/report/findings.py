@@ -1,14 +1,18 @@
 """What an audit found, as rows, sentences and the sections of a page."""
 
+import base64
+import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from keras_selcurr.data.examples import Examples
 
 _SHOWN, _SHOWN_COPIES = 100, 6
+_PREVIEW_SIDE, _ENLARGED_SIDE = 96, 320
 _HEADINGS = {
     "wrong-label": "Labels that look wrong",
     "conflicting-duplicate": "Duplicates with different labels",
@@ -78,6 +82,23 @@ class Findings:
             f"{n['duplicate']}. Outliers: {n['outlier']}." + across * any(self.examples.declared)
         )
 
+    @property
+    def has_pictures(self) -> bool:
+        return np.ndim(self.examples.inputs[0]) > 1
+
+    def how_to_correct(self) -> str:
+        """Say where a wrong label is changed, which depends on how the examples are named."""
+        if str(self.examples.names[0]).isdecimal():
+            return (
+                "Where a label is wrong, correct it in your data, in the row that is named below "
+                "the example. Rows are counted from 0, so row 0 is line 2 of a spreadsheet with a "
+                "header. Delete any rows last, as that moves the others."
+            )
+        return (
+            "Where a label is wrong, find the example by the name below it. Move its file to the "
+            "folder of the right class or, if a table lists it, correct its label there."
+        )
+
     def sections(self) -> Iterator[dict[str, Any]]:
         """Each has `sets` of previews, and the `total` number of such sets."""
         conflicting = self.finding == "conflicting-duplicate"
@@ -110,4 +131,15 @@ class Findings:
         }
         if self.suggested[row] != e.labels[row]:
             shown["suggested"] = self.classes[self.suggested[row]]
-        return shown | self.preview(e.inputs[row])
+        example = e.inputs[row]
+        if self.has_pictures and max(example.shape[:2]) > _PREVIEW_SIDE:
+            return shown | {"jpeg": _as_jpeg(example)}
+        return shown | self.preview(example)
+
+
+def _as_jpeg(pixels: np.ndarray) -> str:
+    """Encode a picture in base64, with enough detail to judge its label once it is enlarged."""
+    picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    picture.thumbnail((_ENLARGED_SIDE, _ENLARGED_SIDE))
+    picture.save(encoded := io.BytesIO(), "JPEG", quality=85)
+    return base64.b64encode(encoded.getvalue()).decode()

@@ -15,11 +15,17 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_HELPERS = {
+    "decision": decision,
+    "text": text,
+    "plots": plots,
+    "tables": tables,
+    "verdicts": verdicts,
+}
 
 
 def render(template: str, **values: Any) -> str:
-    helpers = {"text": text, "plots": plots, "tables": tables, "verdicts": verdicts}
-    return _TEMPLATES.get_template(template).render(decision=decision, **helpers, **values)
+    return _TEMPLATES.get_template(template).render(**_HELPERS, **values)
 
 
 def run_page(view: View) -> str:

@@ -2,85 +2,254 @@
 const $ = (id) => document.getElementById(id);
 const percent = (share) => `${Number((100 * share).toPrecision(3))}%`;
 const NEAR_GATE = -1000;
-let latest = 0;
+const SECONDS = 30;
+const IS_IT_RUNNING = "Check that selcurr-keras serve is still running, and then";
+let model = null;
+let asking = new AbortController();
+
+// Reading a pasted row
+
+const plain = (name) => name.trim().toLowerCase().replace(/[\s-]/g, "_");
+
+/** Split a line at its own kind of separator. An empty cell keeps its place. */
+function cellsOf(line) {
+  const unquoted = line.replace(/"[^"]*"/g, "");
+  const separator = ["\t", ";", ","].find((each) => unquoted.includes(each));
+  if (!separator) return line.trim().split(/\s+/);
+  const cell = new RegExp(`${separator}( *"[^"]*" *|[^${separator}]*)`, "g");
+  return [...(separator + line).matchAll(cell)].map(([, text]) => text.trim().replace(/^"(.*)"$/, "$1"));
+}
+
+/** Read a cell as a number, or NaN. As in a table, true is 1 and a comma may mark decimals. */
+function numberOf(cell) {
+  const word = cell.toLowerCase().replace("−", "-").replace(",", ".");
+  if (word === "true" || word === "false") return Number(word === "true");
+  const [, digits, isShare] = word.match(/^([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?) ?(%?)$/) ?? [];
+  return Number(digits) / (isShare ? 100 : 1);
+}
+
+/** Find the one cell too many that is the row's label, or return -1. */
+function placeOfLabel(cells, classes) {
+  const known = new Set(classes.map(plain));
+  const isClass = (cell) => known.has(plain(cell)) || known.has(String(numberOf(cell)));
+  const named = cells.findIndex((cell) => isClass(cell) && Number.isNaN(numberOf(cell)));
+  if (named >= 0) return named;
+  const [first, last] = [isClass(cells[0]), isClass(cells.at(-1)) || !cells.at(-1)];
+  return first === last ? -1 : first ? 0 : cells.length - 1;
+}
+
+/** Pick the model's cells from what was pasted: a row, perhaps with its label or its header. */
+function pastedCells(text, about) {
+  const count = about.input?.shape[0] ?? about.features?.length;
+  const lines = text.replace(/^\s*\[+|\]+\s*$/g, "").split("\n").filter((line) => line.trim());
+  const rows = lines.map(cellsOf);
+  const header = (rows[0] ?? []).map(plain);
+  const lacking = about.features?.filter((name) => !header.includes(plain(name)));
+  if (rows.length === 2 && lacking && lacking.length < count) {
+    if (lacking.length) throw new Error(`The header lacks the column ${lacking[0]}.`);
+    if (rows[1].length !== header.length) {
+      throw new Error(`The header has ${header.length} columns, but the row has ${rows[1].length}.`);
+    }
+    return { cells: about.features.map((name) => rows[1][header.indexOf(plain(name))]) };
+  }
+  if (rows.length > 1 && count > 1 && rows[0].length >= count) {
+    throw new Error("Give one row at a time. For a whole table, use selcurr-keras predict.");
+  }
+  // A long row may be wrapped, and then its lines can end in a separator.
+  const cells = rows.flatMap((row, line) => (lines[line + 1] && !row.at(-1) ? row.slice(0, -1) : row));
+  const place = cells.length === count + 1 ? placeOfLabel(cells, about.classes) : -1;
+  if (place >= 0) {
+    const [label] = cells.splice(place, 1);
+    return { cells, note: label && `${label} was taken for the row's label, and left out.` };
+  }
+  const label = cells.find((cell) => about.classes.includes(cell) && Number.isNaN(numberOf(cell)));
+  const given = cells.length - (label ? 1 : 0);
+  if (!count || given === count) return { cells };
+  const sizes = `The model reads ${count} values, but the row has ${given}${label ? " and a label" : ""}.`;
+  throw new Error(given < count
+    ? `${sizes} Nothing is left for ${columnName(about, given)}: look for a missing value there or before it.`
+    : `${sizes} Remove any label or other column, or paste the table's header above the row.`);
+}
+
+const columnName = (about, place) => about.features?.[place] ?? `value ${place + 1}`;
+
+function rowOf(text, about) {
+  const { cells, note } = pastedCells(text, about);
+  // 1,234 and 1.234 do not show whether their mark is for thousands or for decimals.
+  const isEither = (cell) => /^[+-]?[1-9]\d{0,2}[.,]\d{3}$/.test(cell);
+  const hasDecimalComma = cells.some((cell) => /\d,\d/.test(cell) && !isEither(cell));
+  const numbers = cells.map((cell, place) => {
+    const name = columnName(about, place);
+    if (!cell) throw new Error(`The cell for ${name} is empty, and the model needs every value.`);
+    if (!Number.isFinite(numberOf(cell))) {
+      throw new Error(`The cell for ${name} must be a number, but is "${cell.slice(0, 40)}".`);
+    }
+    if (isEither(cell) && cell.includes(",") !== hasDecimalComma) {
+      throw new Error(`The cell for ${name} is ${cell}, where the mark may stand for thousands or ` +
+        `decimals. Write ${cell.replace(/[.,]/, "")} or ${cell}0.`);
+    }
+    return numberOf(cell);
+  });
+  showColumns(about, numbers);
+  return { request: { instances: [numbers] }, note };
+}
+
+// Showing an answer
+
+function fill(table, header, rows) {
+  table.replaceChildren();
+  for (const cells of rows.length ? [header, ...rows] : []) {
+    const row = table.insertRow();
+    for (const cell of cells) {
+      row.appendChild(document.createElement(cells === header ? "th" : "td")).textContent = cell;
+    }
+  }
+}
+
+function showColumns(about, numbers) {
+  const rows = (about.features ?? []).map((name, place) => [name, numbers?.[place] ?? ""]);
+  fill($("values"), ["Column", numbers ? "Read as" : ""], rows);
+  $("columns").hidden = !rows.length;
+}
+
+/** `state` is waiting, error, accepted or passed. */
+function show(state, verdict, why = "") {
+  $("answer").className = state;
+  $("verdict").textContent = verdict;
+  $("reason").textContent = why;
+  for (const id of ["note", "classes", "score", "probabilities"]) $(id).replaceChildren();
+  $("details").hidden = true;
+  $("answer").hidden = false;
+}
+
+function reason(answer, threshold) {
+  if (answer.confidence <= NEAR_GATE || answer.foreign) {
+    const why = answer.foreign ? "It is unlike the examples that the model was trained on."
+      : "It lies at the edge of what the model was trained on.";
+    return answer.accept ? `${why} The model is set to accept such inputs all the same.` : why;
+  }
+  if (answer.accept) {
+    return threshold > NEAR_GATE ? "The model rates this answer as reliable enough to use unchecked."
+      : "The model is set to accept such an answer, however unsure it is.";
+  }
+  const guess = `The model's best guess is ${answer.label}`;
+  if (threshold === null) return `${guess}, which is never automated.`;
+  return `${guess}. It rates this guess as less reliable than the answers that it may give alone, ` +
+    "so a person should check it.";
+}
+
+function showAnswer(answer, about, note = "") {
+  const own = new Map(Object.entries(about.class_thresholds ?? {}));
+  const threshold = own.has(answer.label) ? own.get(answer.label) : about.threshold;
+  if (answer.accept) show("accepted", `Accepted: ${answer.label}`, reason(answer, threshold));
+  else show("passed", "Passed on to a person", reason(answer, threshold));
+  $("note").textContent = note;
+  if (answer.foreign) return; // its probabilities mean nothing
+
+  const ranked = about.classes.map((name, place) => [name, answer.probabilities[place]])
+    .sort((a, b) => b[1] - a[1]).slice(0, 3);
+  const rounded = (share) =>
+    (share > 0.999 ? "over 99.9%" : share < 0.001 ? "under 0.1%" : `${(100 * share).toFixed(1)}%`);
+  // The decision goes by another score, so a high probability beside an abstention would mislead.
+  fill($(answer.accept ? "classes" : "probabilities"), ["Likeliest classes", "Probability"],
+    ranked.map(([name, share]) => [name, rounded(share)]));
+  if (!answer.accept) {
+    fill($("classes"), ["Best guesses, in order"], ranked.map(([name]) => [name]));
+  }
+  if (threshold !== null && Math.min(threshold, answer.confidence) > NEAR_GATE) {
+    const [score, least] = [answer.confidence, threshold].map((x) => Number(x.toPrecision(5)));
+    $("score").textContent = `Its reliability score, or confidence, is ${score}, and an answer is ` +
+      `accepted from ${least} up. `;
+  }
+  $("score").append("The probabilities compare the classes with one another. They can be high for " +
+    "an input that is passed on, and low for one that is accepted.");
+  $("details").hidden = false;
+}
+
+// Asking the server
 
 async function call(url, options) {
-  const response = await fetch(url, options);
-  // A row that is not finite has the confidence -Infinity, which strict JSON lacks.
-  const text = await response.text();
-  const reply = JSON.parse(text.replace('"confidence":-Infinity', '"confidence":null'));
+  let response, reply;
+  try {
+    response = await fetch(url, options);
+    // A row that is not finite has the confidence -Infinity, which strict JSON lacks.
+    reply = JSON.parse((await response.text()).replace('"confidence":-Infinity', '"confidence":null'));
+  } catch {
+    const status = response ? ` (status ${response.status})` : "";
+    throw new Error(`The server cannot be reached${status}. ${IS_IT_RUNNING} ${nextStep()}.`);
+  }
   if (!response.ok) throw new Error(reply.error);
   return reply;
 }
 
-async function describe() {
-  const about = await call("about");
-  const { certificate, kind, features } = about;
+const nextStep = () => (model ? "try again" : "reload this page");
+
+async function describe(signal) {
+  const about = (model = await call("about", { signal }));
+  const { certificate, kind } = about;
   document.title = $("name").textContent = `${about.name}, version ${about.version}`;
   $("promise").textContent = certificate
     ? `With ${percent(1 - certificate.delta)} confidence, at most ${percent(certificate.max_risk)} ` +
       "of its accepted answers are wrong, on inputs like those that it was certified on."
     : "It accepts its surest answers and passes the rest on. Its error rate is not certified.";
   $("prompt").textContent = kind === "text" ? "Type a text."
-    : `Type a row of numbers, with commas between them${features ? `: ${features.join(", ")}` : ""}.`;
+    : "Paste a row of your table, or type its numbers with commas between them.";
   $("form").hidden = kind === "image";
   $("drop").hidden = kind !== "image";
+  showColumns(about);
   return about;
 }
 
-function reason(answer, about) {
-  const threshold = new Map(Object.entries(about.class_thresholds ?? {})).get(answer.label);
-  const score = () => `Its confidence is ${answer.confidence.toPrecision(3)}, and the threshold is ` +
-    `${(threshold ?? about.threshold).toPrecision(3)}.`;
-  if (answer.foreign) return "It is unlike the examples that the model was trained on.";
-  if (answer.confidence <= NEAR_GATE) return "It lies at the edge of what the model was trained on.";
-  if (answer.accept) return about.threshold > NEAR_GATE ? score() : "";
-  if (threshold === null) return `Its best guess is ${answer.label}, which is never automated.`;
-  return `The model is not sure enough of ${answer.label}. ${score()}`;
+/** Withdraw the verdict and any request in hand, since they belong to an earlier input. */
+function forget() {
+  asking.abort();
+  asking = new AbortController();
+  $("answer").hidden = true;
 }
 
-function show(verdict, why, accepted = false, classes = []) {
-  $("verdict").textContent = verdict;
-  $("reason").textContent = why;
-  $("answer").className = accepted ? "accepted" : "";
-  $("classes").replaceChildren();
-  for (const [name, probability] of classes) {
-    const row = $("classes").insertRow();
-    row.insertCell().textContent = name;
-    row.insertCell().textContent = `${(100 * probability).toFixed(1)}%`;
-  }
-  $("table").hidden = !classes.length;
-  $("answer").hidden = false;
-}
-
-async function ask(request) {
-  const turn = ++latest;
+/** Do `work` with the server, for a limited time. `subject` names the input in an error. */
+async function attempt(work, subject) {
+  forget();
+  const own = asking;
+  const timer = setTimeout(() => own.abort(), 1000 * SECONDS);
+  show("waiting", "Waiting for the server…");
   try {
-    const about = await describe();
-    const url = `v1/models/${encodeURIComponent(about.name)}/versions/${about.version}:predict`;
-    const body = JSON.stringify(await request(about));
-    const [answer] = (await call(url, { method: "POST", body })).predictions;
-    const ranked = about.classes.map((name, place) => [name, answer.probabilities[place]]);
-    ranked.sort((a, b) => b[1] - a[1]);
-    const verdict = answer.accept ? `Accepted: ${answer.label}` : "Passed on to a person";
-    // The probabilities of a foreign input mean nothing.
-    const shown = ranked.slice(0, answer.foreign ? 0 : 3);
-    if (turn === latest) show(verdict, reason(answer, about), answer.accept, shown);
+    await work(own.signal);
   } catch (error) {
-    if (turn === latest) show("No answer", error.message);
+    const late = `The server has not answered in ${SECONDS} seconds, and may be busy. ` +
+      `${IS_IT_RUNNING} ${nextStep()}.`;
+    const why = own.signal.aborted ? late : error.message.replace(/^Instance 0\b/, () => subject);
+    if (own === asking) show("error", "Error: no answer", why);
+  } finally {
+    clearTimeout(timer);
   }
+}
+
+function ask(subject, question) {
+  return attempt(async (signal) => {
+    const about = await describe(signal);
+    const { request, note } = await question(about);
+    const url = `v1/models/${encodeURIComponent(about.name)}/versions/${about.version}:predict`;
+    const reply = await call(url, { method: "POST", body: JSON.stringify(request), signal });
+    signal.throwIfAborted();
+    showAnswer(reply.predictions[0], about, note);
+  }, subject);
 }
 
 function askPicture(file) {
-  if (!file || $("drop").hidden) return;
   URL.revokeObjectURL($("picture").src);
+  $("picture").hidden = true;
   $("picture").src = URL.createObjectURL(file);
-  ask(() => new Promise((resolve, reject) => {
+  $("filename").textContent = file.name;
+  $("sent").hidden = false;
+  ask(file.name, () => new Promise((resolve, reject) => {
     const reader = new FileReader();
-    reader.onerror = () => reject(reader.error);
+    reader.onerror = () => reject(new Error(`${file.name} cannot be opened. Give one picture file.`));
     reader.onload = () => resolve({
-      signature_name: "encoded",
-      instances: [{ b64: reader.result.split(",").pop() }],
+      request: {
+        signature_name: "encoded",
+        instances: [{ b64: file.size ? reader.result.split(",").pop() : "" }],
+      },
     });
     reader.readAsDataURL(file);
   }));
@@ -89,15 +258,31 @@ function askPicture(file) {
 $("form").onsubmit = (event) => {
   event.preventDefault();
   const text = $("text").value;
-  const numbers = text.trim().split(/\s*[,;]\s*|\s+/).map((cell) => (cell ? Number(cell) : null));
-  ask((about) => ({ instances: [about.kind === "text" ? text : numbers] }));
+  ask("The input", (about) =>
+    (about.kind === "text" ? { request: { instances: [text] } } : rowOf(text, about)));
 };
-$("picture").onload = $("picture").onerror = (event) => ($("picture").hidden = event.type === "error");
-$("file").onchange = () => askPicture($("file").files[0]);
+$("text").oninput = forget;
+$("picture").onload = () => ($("picture").hidden = false);
+$("choose").onclick = () => $("file").click();
+$("file").onchange = () => {
+  const [file] = $("file").files;
+  $("file").value = ""; // or choosing the same file again would be no change
+  if (file) askPicture(file);
+};
 document.ondragover = (event) => event.preventDefault();
 document.ondrop = (event) => {
-  if (!event.dataTransfer.files.length) return;
+  const { files } = event.dataTransfer;
+  const readsPictures = model?.kind === "image";
+  if (!files.length && !readsPictures) return; // text that is dragged into the box
   event.preventDefault();
-  askPicture(event.dataTransfer.files[0]);
+  if (!model) return;
+  if (readsPictures && files.length === 1) return askPicture(files[0]);
+  forget();
+  $("sent").hidden = true;
+  show("error", "Error: no answer", readsPictures ? "Drop one picture file at a time."
+    : "This page takes no files for this model. Paste the input into the box.");
 };
-describe().catch((error) => show("No answer", error.message));
+attempt(async (signal) => {
+  await describe(signal);
+  $("answer").hidden = true;
+});
