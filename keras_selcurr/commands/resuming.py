@@ -21,6 +21,9 @@ def resumable(run: RunFolder, job: Job, asked: Config) -> Job:
     """The job of a run that has begun. `asked` is its config before the recipe filled it in."""
     stored, open_ = run.config(), asked.flat()
     kept = {key: stored.flat()[key] for key in _DERIVED if open_[key] is None}
+    used = stored.pretrained_bodies.values()
+    if all(asked.at_revision(body) in (body, stored.at_revision(body)) for body in used):
+        kept["revisions"] = stored.revisions  # whatever the hub has published since
     job = dataclasses.replace(job, config=job.config.updated(kept))
     was, now = _identity(stored, run.facts()), _identity(job.config, job.facts)
     if changes := _changes(was, now, "{key} was {was}, and is now {now}", "then", "now"):
@@ -47,6 +50,8 @@ def agree(job: Job, fitting: bool = True) -> bool:
 
     chief, *others = workers.exchange(_identity(job.config, job.facts) | {"fitting": fitting})
     for rank, other in enumerate(others, 1):
+        if not chief["settings"]["revisions"]:  # it resumes a run that recorded none
+            del other["settings"]["revisions"]
         wording = "{key} is {now}, not {was}"
         if changes := _changes(chief, other, wording, "on the chief", "there"):
             raise InputError(

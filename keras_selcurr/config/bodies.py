@@ -5,36 +5,47 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from keras_selcurr.errors import InputError, suggestion
 
 Kind = Literal["image", "text", "vector"]
 
-BUILT_IN: dict[str, Kind] = {
-    "small-cnn": "image",
-    "fast": "image",
-    "cnn": "image",
-    "vgg16": "image",
-    "dense": "vector",
-    "identity": "vector",
+HUB = "hf://"
+
+# The kinds of input that each body reads.
+BUILT_IN: dict[str, tuple[Kind, ...]] = {
+    "small-cnn": ("image",),
+    "fast": ("image",),
+    "cnn": ("image",),
+    "vgg16": ("image",),
+    "dense": ("vector",),
+    "identity": ("image", "vector"),
 }
 # The least height and width that each body's pooling layers leave a pixel of.
 LEAST_SIDE = {"fast": 2, "cnn": 16, "vgg16": 32}
 
-PRETRAINED: dict[str, tuple[Kind, str]] = {
-    "resnet18": ("image", "hf://timm/resnet18.a1_in1k"),
-    "resnet34": ("image", "hf://timm/resnet34.a1_in1k"),
-    "densenet121": ("image", "hf://timm/densenet121.tv_in1k"),
-    "dinov2": ("image", "hf://facebook/dinov2-small"),
-    "dinov2-base": ("image", "hf://facebook/dinov2-base"),
-    "bert": ("text", "hf://google-bert/bert-base-cased"),
-    "distilbert": ("text", "hf://distilbert/distilbert-base-uncased"),
-    "minilm": ("text", "hf://sentence-transformers/all-MiniLM-L6-v2"),
-    "minilm-l12": ("text", "hf://sentence-transformers/all-MiniLM-L12-v2"),
-    "minilm-multilingual": (
-        "text",
-        "hf://sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+
+class Pretrained(NamedTuple):
+    """A named body. Its `licence` is the one that its model card states."""
+
+    kind: Kind
+    preset: str
+    licence: str
+
+
+PRETRAINED = {
+    "resnet18": Pretrained("image", "hf://timm/resnet18.a1_in1k", "apache-2.0"),
+    "resnet34": Pretrained("image", "hf://timm/resnet34.a1_in1k", "apache-2.0"),
+    "densenet121": Pretrained("image", "hf://timm/densenet121.tv_in1k", "apache-2.0"),
+    "dinov2": Pretrained("image", "hf://facebook/dinov2-small", "apache-2.0"),
+    "dinov2-base": Pretrained("image", "hf://facebook/dinov2-base", "apache-2.0"),
+    "bert": Pretrained("text", "hf://google-bert/bert-base-cased", "apache-2.0"),
+    "distilbert": Pretrained("text", "hf://distilbert/distilbert-base-uncased", "apache-2.0"),
+    "minilm": Pretrained("text", "hf://sentence-transformers/all-MiniLM-L6-v2", "apache-2.0"),
+    "minilm-l12": Pretrained("text", "hf://sentence-transformers/all-MiniLM-L12-v2", "apache-2.0"),
+    "minilm-multilingual": Pretrained(
+        "text", "hf://sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "apache-2.0"
     ),
 }
 
@@ -58,7 +69,22 @@ def is_preset(body: str) -> bool:
 
 
 def preset_of(body: str) -> str:
-    return PRETRAINED[body][1] if body in PRETRAINED else body
+    return PRETRAINED[body].preset if body in PRETRAINED else body
+
+
+def split_revision(body: str) -> tuple[str, str | None]:
+    """Return a body's preset, and the revision that `hf://NAME@REVISION` adds to it."""
+    preset = preset_of(body)
+    if not preset.startswith(HUB):
+        return preset, None
+    name, _, revision = preset.partition("@")
+    return name, revision or None
+
+
+def named_as(body: str) -> Pretrained | None:
+    """Find the named body that has the same preset, however that is spelt."""
+    preset = split_revision(body)[0]
+    return next((known for known in PRETRAINED.values() if known.preset == preset), None)
 
 
 def is_dinov2(body: str) -> bool:
@@ -81,6 +107,10 @@ def check_name(body: str) -> None:
                 f"The body {body} could not be built (No module named {package!r}). It must be in "
                 "a module that is installed or in this folder."
             )
+    elif split_revision(body)[1]:
+        raise InputError(
+            f"A body is named without a revision, got {body}. Give that as --set revisions={body}."
+        )
     elif not (is_named(body) or "://" in body or Path(body).is_dir() or could_be_preset(body)):
         raise unknown(body)
 
@@ -100,7 +130,5 @@ def unknown(body: str) -> InputError:
 def reads(body: str) -> Sequence[Kind]:
     """The kinds of input that the body may read, as far as its name tells."""
     if not is_preset(body):
-        is_bound = body in BUILT_IN and body != "identity"
-        return [BUILT_IN[body]] if is_bound else ["image", "vector"]
-    known = [kind for kind, preset in PRETRAINED.values() if preset == preset_of(body)]
-    return known or ["image", "text"]
+        return BUILT_IN.get(body, ("image", "vector"))
+    return (known.kind,) if (known := named_as(body)) else ("image", "text")

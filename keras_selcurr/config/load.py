@@ -41,7 +41,7 @@ _SHORT_KEYS = {
 _SECTIONS = {key.partition(".")[0] for key in KEYS if "." in key}
 _SOURCE_KEYS = ("data.source", "data.test_source")
 _BODY_KEYS = ("body", "difficulty.transfer_body", "objective.teacher")
-_TEXT_ENDINGS = ("name", "source", "sources", "file", "_column", "_columns", "_prefix")
+_TEXT_ENDINGS = ("name", "source", "sources", "file", "_column", "_columns", "_prefix", "revisions")
 
 
 def load_config(

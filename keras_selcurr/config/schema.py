@@ -1,11 +1,13 @@
 """Every setting, with its type and range. None means: chosen to suit the body and the data."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from keras_selcurr import limits
+from keras_selcurr.config import bodies
 from keras_selcurr.config.objectives import OBJECTIVES, Traits
 from keras_selcurr.config.presets import METHODS
 from keras_selcurr.errors import check_rate, suggestion
@@ -222,6 +224,21 @@ class Config(Section):
     inference: Inference = Inference()
     gate: Gate = Gate()
     speed: Speed = Speed()
+    revisions: tuple[str, ...] = ()
+
+    @field_validator("revisions", mode="before")
+    @classmethod
+    def _commits(cls, revisions: Any) -> Any:
+        each = (
+            revisions if isinstance(revisions, list | tuple) else [revisions] if revisions else []
+        )
+        for revision in each:
+            if not re.fullmatch(rf"{bodies.HUB}[^@\s]+@[0-9a-f]{{40}}", str(revision)):
+                raise ValueError(
+                    f"must list bodies as hf://NAME@COMMIT, with all 40 digits of the commit, got "
+                    f"{revision!s:.100}. For the newest, set revisions=[]."
+                )
+        return each
 
     @field_validator("class_risk", mode="before")
     @classmethod
@@ -278,6 +295,21 @@ class Config(Section):
         """The kind of difficulty that the run has to compute, if any."""
         used = self.curriculum.kind != "none" or self.objective.teaching
         return self.difficulty.kind if used and not self.difficulty.file else None
+
+    @property
+    def pretrained_bodies(self) -> dict[str, str]:
+        """The presets that the run loads, by their role in it."""
+        roles = {
+            "body": self.body,
+            "teacher": self.objective.teacher if self.objective.distillation else None,
+            "transfer": self.difficulty.transfer_body if self.scored_by == "transfer" else None,
+        }
+        return {role: body for role, body in roles.items() if body and bodies.is_preset(body)}
+
+    def at_revision(self, body: str) -> str:
+        """Return the name by which to load a body: `hf://NAME@COMMIT` if `revisions` has it."""
+        prefix = f"{bodies.preset_of(body)}@"
+        return next((each for each in self.revisions if each.startswith(prefix)), body)
 
     @property
     def goal(self) -> Goal:

@@ -41,6 +41,7 @@ def reference_key(job: Job) -> Any:
     """All that the reference model's outputs depend on; not the method or the coverage."""
     config = reference_job(job).config
     settings = config.model_dump(mode="json", include=set(_DEPENDS_ON))
+    settings["body"] = config.at_revision(config.body)
     if not settings["model"]["middle_layer"]:
         del settings["model"]["middle_layer"]  # so that the stages of 777e5f5 are still found
     rest = [config.objective.class_weights, config.difficulty.dimensions]

@@ -79,7 +79,8 @@ class Scorer:
 def _frozen(job: Job, body: str) -> Encoder:
     side = max(job.config.model.min_side or 0, 224 if is_dinov2(body) else 128)
     other = job.config.updated({"body": body, "model.pretrained": True, "model.min_side": side})
-    return pretrained_encoder(other, input_of(job.facts).fetched(body, other.model.max_tokens))
+    reader = input_of(job.facts).fetched(other.at_revision(body), other.model.max_tokens)
+    return pretrained_encoder(other, reader)
 
 
 def _encoded(job: Job, encoder: Encoder) -> Encoded:

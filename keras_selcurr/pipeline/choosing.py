@@ -11,6 +11,7 @@ from keras_selcurr.config.cluster import cluster
 from keras_selcurr.config.load import validate
 from keras_selcurr.config.presets import METHODS
 from keras_selcurr.config.recipes import DINOV2_SIDE
+from keras_selcurr.config.resolved import Resolved
 from keras_selcurr.config.schema import Config, flatten
 from keras_selcurr.data.job import Job
 from keras_selcurr.data.listing import Listing
@@ -66,6 +67,15 @@ def chosen(config: Config, listing: Listing) -> Config:
     return validate(Config, choices | given)
 
 
+def with_revisions(config: Resolved) -> Resolved:
+    """Record the commit of each body that the run downloads. Those that were given stay."""
+    from keras_selcurr.models.presets import at_commit
+
+    used = dict.fromkeys(map(config.at_revision, config.pretrained_bodies.values()))
+    commits = [body if body in config.revisions else at_commit(body) for body in used]
+    return config.model_copy(update={"revisions": tuple(dict.fromkeys(filter(None, commits)))})
+
+
 def advice(asked: Config, job: Job) -> str:
     """The flag for a quicker result, and that for a better one, where there is such a flag."""
     config, kind, hints = job.config, job.facts.kind, []
@@ -79,7 +89,7 @@ def advice(asked: Config, job: Job) -> str:
             hints.append("Better, and slower: --effort best.")
     elif bodies.is_preset(config.body):
         hints += ["Quicker: --frozen."] * (not config.model.frozen)
-    elif kind == "image" and bodies.BUILT_IN.get(config.body) == "image":
+    elif kind == "image" and bodies.BUILT_IN.get(config.body) == ("image",):
         hints.append(f"Quicker: --epochs {max(1, config.epochs // 2)}." * (config.epochs > 1))
         is_photograph = _suits_dinov2([job.facts.image_shape or (0, 0, 0)])
         more = "--method solved" if not asked.body else "--body dinov2"
@@ -116,7 +126,7 @@ def _for_images(config: Config, listing: Listing, trained: bool) -> Settings:
     if not is_needed and config.effort != "best" and not _suits_dinov2(shapes):
         return {}
     body = "dinov2-base" if config.effort == "best" else "dinov2"
-    if not is_needed and (cause := why_unavailable(body)):
+    if not is_needed and (cause := why_unavailable(config.at_revision(body))):
         body = "fast" if _suits_dinov2(shapes) else "small-cnn"
         warn(
             f"The pretrained body cannot be downloaded ({cause}), so {body} is trained from "

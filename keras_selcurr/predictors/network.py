@@ -11,6 +11,7 @@ from keras import ops
 from keras_selcurr.config.resolved import Resolved
 from keras_selcurr.config.schema import COLUMNS
 from keras_selcurr.inputs.base import Input, in_turn
+from keras_selcurr.models.presets import origin
 from keras_selcurr.objectives.base import Objective, build_objective
 from keras_selcurr.predictors.classifier import build_body, build_classifier
 from keras_selcurr.predictors.encoder import Encoder, without_tf32
@@ -42,7 +43,8 @@ class Network:
     def untrained(cls, config: Resolved, reader: Input, body: keras.Model | None = None) -> Self:
         """Initial weights and dropout follow from `config.seed`. A `body` is used as it is."""
         keras.utils.set_random_seed(config.seed)
-        body = build_body(reader, config.body, config.model) if body is None else body
+        if body is None:
+            body = build_body(reader, config.at_revision(config.body), config.model)
         classifier = build_classifier(reader, body, _objective(config, reader), config.model)
         return cls(classifier, reader, config)
 
@@ -51,7 +53,11 @@ class Network:
         reader, (like,) = self.reader, self.encoder.run.input_signature
         columns = {k: v for k, v in self._config.data.model_dump().items() if k in COLUMNS}
         own = {"kind": reader.facts.kind, "shape": like.shape.as_list()[1:], "columns": columns}
-        about = {"input": own} | reader.about()
+        sources = {
+            role: origin(self._config.at_revision(body))
+            for role, body in self._config.pretrained_bodies.items()
+        }
+        about = {"input": own, "pretrained": sources} | reader.about()
         if (settings := self.objective.settings).traits.is_solved:
             about["training_examples_held"] = settings.centres(self.objective.examples)
         return about
@@ -93,7 +99,7 @@ class Network:
 def pretrained_encoder(config: Resolved, reader: Input) -> Encoder:
     """The config's body as it is before training."""
     keras.utils.set_random_seed(config.seed)
-    body = build_body(reader, config.body, config.model)
+    body = build_body(reader, config.at_revision(config.body), config.model)
     return Encoder(body, reader, folding=config.speed.tuned_layers, frozen_as=config.body)
 
 
