@@ -47,8 +47,8 @@ def cache(tmp_path_factory):
 @pytest.fixture
 def publish(cache, monkeypatch):
     """Make a commit the newest. At first that is OLD."""
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(cache))
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(cache))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     (main := cache / "models--Some--body/refs/main").write_text(OLD)
     return main.write_text
 
