@@ -151,11 +151,6 @@ def warn_of_unused(source: object, classes: Sequence[str], labels: np.ndarray) -
         )
 
 
-def is_unanswered(label: str) -> bool:
-    """Words such as "none" and "NA" can be classes, so only marks that are no word count."""
-    return spelling(label) in ("", "-", "?", "#N/A")
-
-
 def group_identity(name: str) -> str:
     """Letter case never parts two groups, since one patient taken for two would be a leak."""
     return identity(name).casefold()

@@ -18,6 +18,9 @@ from keras_selcurr.config.recipes import apply_recipe
 from keras_selcurr.inputs import input_of
 from keras_selcurr.pipeline.prepare import prepare
 from keras_selcurr.runs.facts import Facts
+from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.rules.certificate import Tallies
+from keras_selcurr.selection.rules.rule import Goal
 from tests.released.cases import HERE, WITH_PATHS
 
 ROOT = Path(__file__).parent.parent
@@ -116,3 +119,15 @@ def unpack_release(archive, folder):
     for file in (f for f in folder.rglob("*") if f.suffix in WITH_PATHS):
         file.write_text(file.read_text("utf-8").replace(HERE, folder.as_posix()), "utf-8")
     return json.loads((folder / "interface.json").read_text())
+
+
+def ranked(scores, wrong, **rows):
+    """Predictions with these confidences, of which those are wrong."""
+    logits = np.tile([1.0, 0], (len(scores), 1))
+    return Predictions.from_logits(["a", "b"], 1 * wrong, logits, np.asarray(scores), rows=rows)
+
+
+def certified_threshold(scores, wrong, risk, delta=0.05):
+    """None where nothing is certified. It spends no time on advice."""
+    rule = Tallies.of(ranked(scores, wrong), Goal(delta=delta)).certified(risk)
+    return rule and rule.threshold

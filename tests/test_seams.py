@@ -32,7 +32,7 @@ def documented_selector():
     return namespace["Lead"]
 
 
-def median_rule(held_out, goal, guide):
+def median_rule(held_out, goal):
     return (
         Rule(float(np.median(held_out.confidence)), goal.coverage)
         if goal.coverage == 0.123
@@ -98,7 +98,7 @@ def test_the_selector_reaches_estimators_and_predictions_files(tmp_path):
         "calibrate", "--predictions", tmp_path / "p.npz", "--selector", "lead", "--max-risk", 0.1
     )
     assert len(result["lead_offsets"]) == 10
-    assert result["certificate"]["examples"] == 598  # a third has fitted it
+    assert result["certificate"]["examples"] == 797  # 100 have fitted it
 
 
 def test_a_run_from_before_the_selector_still_calibrates(monkeypatch, run_copy):

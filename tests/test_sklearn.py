@@ -1,3 +1,4 @@
+import contextlib
 import os
 import pickle
 
@@ -5,12 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn import config_context
 from sklearn.datasets import load_breast_cancer, load_digits, make_classification
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, GroupKFold
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -138,6 +140,34 @@ def test_a_group_stays_on_one_side_and_certifies_once():
         model.fit(rows, labels, groups=[f"patient {group}" for group in groups])
 
 
+def test_rows_that_tune_are_held_out_beside_those_that_certify():
+    for selector in ("softmax", "auto"):
+        model = SelectiveClassifier(LogisticRegression(), max_risk=0.02, selector=selector)
+        with contextlib.suppress(NotCertifiedError):
+            model.fit(X[:4000], Y[:4000])
+        assert 894 <= model.calibrate(max_risk=0.3).certificate_["examples"] <= 900
+
+
+def test_an_estimators_own_cut_stands():
+    estimator = FixedThresholdClassifier(LogisticRegression(), threshold=0.05)
+    model = SelectiveClassifier(estimator, max_risk=0.1).fit(X[:3000], Y[:3000] == 0)
+    answers, usual = model.predict(X), model.predict_proba(X).argmax(axis=1)
+    assert np.array_equal(answers, model.estimator_.predict(X)) and np.mean(answers != usual) > 0.1
+    assert np.mean((answers != (Y == 0))[model.accept(X)]) <= 0.1
+
+
+@pytest.mark.parametrize("is_routed", [False, True])
+def test_groups_and_weights_reach_the_estimator(is_routed):
+    groups, weights = np.arange(600) // 3, np.where(Y[:600] == 0, 1e-9, 1)
+    search = GridSearchCV(LogisticRegression(), {"C": [0.1, 1]}, cv=GroupKFold(3))
+    with config_context(enable_metadata_routing=is_routed):
+        for estimator in (search, make_pipeline(StandardScaler(), search)):
+            model = SelectiveClassifier(estimator).fit(X[:600], Y[:600], groups=groups)
+            assert model.score(X, Y) > 0.8
+        model = SelectiveClassifier(LogisticRegression())
+        assert 0 not in model.fit(X[:600], Y[:600], sample_weight=weights).predict(X[:600])
+
+
 def test_a_fitted_estimator_is_only_given_a_threshold():
     x, y = load_digits(return_X_y=True)
     fitted = MultinomialNB().fit(x[:800], y[:800])
@@ -164,6 +194,7 @@ def test_an_estimator_may_read_texts():
         ({"selector": "sofmax"}, "Did you mean softmax"),
         ({"selector": "head"}, "no head score"),
         ({"estimator": LinearRegression()}, "must have predict_proba or decision_function"),
+        ({"estimator": SVC(decision_function_shape="ovo")}, "scores pairs of classes"),
         ({"estimator": SVC(kernel="precomputed")}, "takes a precomputed matrix"),
     ],
 )

@@ -126,7 +126,8 @@ def quantise(model: SelectiveModel, folder: Path, format: str, evidence: Evidenc
         "accept": model.rule.accepts(scored),
     }
     got = RUNTIMES[format](folder).answer(held_out.inputs[:_TRIED])
-    check_answers(format, got, {k: v[:_TRIED] for k, v in expected.items()}, scored.classes)
+    tried = {name: values[:_TRIED] for name, values in expected.items()}
+    check_answers(format, got, tried, scored.classes, model.rule)
     about = files.read_json(about_file(folder)) | {"int8_cost": cost}
     files.write_text(about_file(folder), files.to_json(about))
 

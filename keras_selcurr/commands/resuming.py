@@ -21,8 +21,6 @@ def resumable(run: RunFolder, job: Job, asked: Config) -> Job:
     """The job of a run that has begun. `asked` is its config before the recipe filled it in."""
     stored, open_ = run.config(), asked.flat()
     kept = {key: stored.flat()[key] for key in _DERIVED if open_[key] is None}
-    if "split_version" not in asked.data.model_fields_set:  # the fingerprints check the splits
-        kept["data.split_version"] = stored.data.split_version
     used = stored.pretrained_bodies.values()
     if all(asked.at_revision(body) in (body, stored.at_revision(body)) for body in used):
         kept["revisions"] = stored.revisions  # whatever the hub has published since

@@ -1,7 +1,7 @@
 """A data frame, or a pair of inputs and labels."""
 
+import functools
 import os
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,11 +13,10 @@ from keras_selcurr.arrays import by_position, whole_labels
 from keras_selcurr.config.bodies import Kind
 from keras_selcurr.config.schema import Data
 from keras_selcurr.data.array_sources import array_classes, checked_labels
-from keras_selcurr.data.columns import labelled_layout
 from keras_selcurr.data.listing import Listing, row_names
 from keras_selcurr.data.picture_objects import picture_objects
 from keras_selcurr.data.pictures import is_picture
-from keras_selcurr.data.table_source import table_listing
+from keras_selcurr.data.reviewed import Purpose, list_table
 from keras_selcurr.data.vectors import array_vectors
 from keras_selcurr.errors import InputError
 from keras_selcurr.names import plain
@@ -25,9 +24,9 @@ from keras_selcurr.names import plain
 _FRAME = "The data frame"
 
 
-def list_memory(data: Any, settings: Data, features: Sequence[str] | None) -> Listing:
+def list_memory(data: Any, settings: Data, purpose: Purpose) -> Listing:
     if hasattr(data, "iloc") and data.ndim == 2:
-        return _list_frame(data, settings, features)
+        return _list_frame(data, settings, purpose)
     if not (isinstance(data, tuple | list) and len(data) == 2):
         raise InputError(
             "The data must be a name, a path, a pandas data frame or a pair (x, y), got a "
@@ -45,7 +44,8 @@ def list_memory(data: Any, settings: Data, features: Sequence[str] | None) -> Li
         frame = x.drop(columns=own).assign(
             **{settings.label_column: np.array(classes, object)[labels]}
         )
-        listing = _list_frame(frame, settings, features)
+        # Its labels are given beside it, so no column of it is a review of them.
+        listing = _list_frame(frame, settings, replace(purpose, may_be_reviewed=False))
         if listing.votes is not None:
             return listing
         return replace(listing, classes=classes, labels=labels)
@@ -53,7 +53,7 @@ def list_memory(data: Any, settings: Data, features: Sequence[str] | None) -> Li
     return Listing("x", kind, content, row_names(count), classes, labels)
 
 
-def _list_frame(frame: Any, settings: Data, features: Sequence[str] | None) -> Listing:
+def _list_frame(frame: Any, settings: Data, purpose: Purpose) -> Listing:
     name = next(
         (n for n in frame.columns if plain(str(n).strip()) == plain(settings.image_column)), None
     )
@@ -62,13 +62,14 @@ def _list_frame(frame: Any, settings: Data, features: Sequence[str] | None) -> L
     if has_objects:  # a table holds text, so their rows' numbers stand in for them
         frame = frame.copy(deep=False)
         frame[name] = row_names(len(frame))
-    table = tables.frame_table(_FRAME, frame, labelled_layout(settings, features))
-    listing = table_listing(table, settings, features)
+    listing = list_table(functools.partial(tables.frame_table, _FRAME, frame), settings, purpose)
     if listing.kind != "image":
         return listing
     # With no stamp, they get no place in the cache, which tells sources apart by name.
-    images = picture_objects(items, _FRAME) if has_objects else replace(listing.content, stamp=None)
-    return replace(listing, content=images)
+    if not has_objects:
+        return replace(listing, content=replace(listing.content, stamp=None))
+    labelled = [items[int(name)] for name in listing.names]
+    return replace(listing, content=picture_objects(labelled, _FRAME))
 
 
 def _content(x: Any) -> tuple[Kind, Any]:

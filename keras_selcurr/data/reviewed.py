@@ -16,7 +16,13 @@ import numpy as np
 from keras_selcurr import tables
 from keras_selcurr.config.bodies import Kind
 from keras_selcurr.config.schema import Data
-from keras_selcurr.data.columns import TARGET, input_columns, labelled_layout, reserved_columns
+from keras_selcurr.data.columns import (
+    TARGET,
+    holds_features,
+    input_columns,
+    labelled_layout,
+    reserved_columns,
+)
 from keras_selcurr.data.listing import Listing
 from keras_selcurr.data.pictures import is_picture
 from keras_selcurr.data.table_source import picture_path, table_listing
@@ -45,6 +51,7 @@ class Purpose:
     kind: Kind | None = None
     features: Sequence[str] | None = None
     classes: Sequence[str] = ()
+    may_be_reviewed: bool = True
 
 
 def list_table(read: Callable[[Layout], Table], settings: Data, purpose: Purpose) -> Listing:
@@ -55,7 +62,7 @@ def list_table(read: Callable[[Layout], Table], settings: Data, purpose: Purpose
     if not (has_answers or TRUTH in columns or purpose.use == "learnt"):
         return table_listing(table, settings, purpose.features)
     kind = purpose.kind or _kind(table, settings)
-    if kind == "vector" and not purpose.features:
+    if kind == "vector" and not purpose.features and (has_answers or TRUTH in columns):
         found = _features(table, settings, has_answers)
         table = read(_layout(settings, replace(purpose, features=found)))
     if has_answers:
@@ -80,6 +87,8 @@ def list_table(read: Callable[[Layout], Table], settings: Data, purpose: Purpose
 
 def _telling(columns: set[str], settings: Data, purpose: Purpose) -> set[str]:
     """The columns that can show a review: not those that the user has given another meaning."""
+    if not purpose.may_be_reviewed:
+        return set()
     own = {*map(plain, purpose.features or ()), *input_columns(settings)}
     others = columns - own - (reserved_columns(settings) - {"label"})
     return others | (columns & {TRUTH} if is_answers(others) else set()) - own
@@ -87,7 +96,7 @@ def _telling(columns: set[str], settings: Data, purpose: Purpose) -> set[str]:
 
 def _layout(settings: Data, purpose: Purpose) -> Layout:
     usual, is_extra = labelled_layout(settings, purpose.features), purpose.use == "learnt"
-    features = set(map(plain, purpose.features or ()))
+    is_feature = holds_features(purpose.features or ())
 
     def is_header(columns: set[str]) -> float:
         telling = _telling(columns, settings, purpose)
@@ -98,10 +107,11 @@ def _layout(settings: Data, purpose: Purpose) -> Layout:
     def is_numeric(name: str, columns: set[str]) -> bool:
         telling = _telling(columns, settings, purpose)
         if is_answers(telling):
-            return name in features or name.removeprefix("input_") in features & columns
-        if is_extra or TRUTH in telling:
-            return name in features
-        return usual.is_numeric(name, columns)
+            own = name.removeprefix("input_")
+            return is_feature(name, columns) or (own in columns and is_feature(own, columns))
+        if TRUTH in telling or (is_extra and purpose.kind != "vector"):
+            return is_feature(name, columns)
+        return usual.is_numeric(name, columns) and not (is_extra and name == "label")
 
     return replace(usual, is_header=is_header, is_numeric=is_numeric)
 

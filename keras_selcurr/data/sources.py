@@ -27,12 +27,8 @@ _FORMS = f"digits, tfds:NAME, a folder of pictures, an .npz, or a {tables.FORMS}
 def list_source(source: Any, settings: Data, purpose: Purpose | None = None) -> Listing:
     if isinstance(source, Listing):
         return source
-    purpose = purpose or Purpose()
-    listing = (
-        _list(source, settings, purpose)
-        if isinstance(source, str)
-        else list_memory(source, settings, purpose.features)
-    )
+    lister = _list if isinstance(source, str) else list_memory
+    listing = lister(source, settings, purpose or Purpose())
     names.warn_of_lookalikes(listing.classes)
     return listing
 

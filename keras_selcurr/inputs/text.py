@@ -1,9 +1,7 @@
 """Texts, which a body reads as token ids padded with −1."""
 
-import difflib
 import importlib.util
 import json
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -31,9 +29,6 @@ if TYPE_CHECKING:
     from keras_selcurr.runs.folder import RunFolder
 
 _BATCH, _BATCH_TOKENS, _PREVIEW_CHARACTERS = 32, 1536, 240
-_COMPARED_CHARACTERS, _SAME_WORDS = 4000, 0.95
-# Chinese and Japanese have no spaces, so there each character counts.
-_WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W\u3040-\u30ff\u4e00-\u9fff]+")
 _TOKENIZER = "tokenizer.json"
 _ODD = (
     "Où est l'İstanbul Straße? It's 12.5%, isn't it…",
@@ -67,13 +62,6 @@ class TextInput(Input):
 
     def preview(self, example: str) -> dict[str, str]:
         return {"text": example[:_PREVIEW_CHARACTERS] + "…" * (len(example) > _PREVIEW_CHARACTERS)}
-
-    def are_alike(self, a: str, b: str) -> bool:
-        """Nineteen words in twenty are the same, whatever the case and the punctuation."""
-        x, y = (_WORD.findall(text[:_COMPARED_CHARACTERS].casefold()) for text in (a, b))
-        matcher = difflib.SequenceMatcher(None, x, y, autojunk=False)
-        ratios = matcher.real_quick_ratio, matcher.quick_ratio, matcher.ratio
-        return bool(x) and all(ratio() >= _SAME_WORDS for ratio in ratios)
 
     def entries(self, path: Path, how: Reading) -> Iterator[Entry]:
         if tables.is_table(path):

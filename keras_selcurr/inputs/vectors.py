@@ -27,7 +27,7 @@ from keras_selcurr.tables.table import Layout
 
 _BATCH, _CHUNK_VALUES, _PREVIEWED, _PROBES = 512, 2**22, 8, 64
 _READ_VALUES = 2**18
-_SAME_FEATURE, _CONSTANT = 0.005, 4  # in standard deviations
+_CONSTANT = 4  # in standard deviations
 
 
 class VectorInput(Input):
@@ -76,10 +76,6 @@ class VectorInput(Input):
             for i in shown
         )
         return {"text": ", ".join(parts) + ", …" * (known.count > _PREVIEWED)}
-
-    def are_alike(self, a: np.ndarray, b: np.ndarray) -> bool:
-        """Every feature agrees, as far as rounding goes."""
-        return bool(np.max(np.abs(a - b) * self._rescaling) < _SAME_FEATURE)
 
     @property
     def has_own_features(self) -> bool:

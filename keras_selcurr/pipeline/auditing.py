@@ -26,6 +26,7 @@ from keras_selcurr.progress import Progress, say
 from keras_selcurr.report.findings import Findings
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.solving.doubt import SUPPOSED_WRONG
 from keras_selcurr.solving.neighbours import nearest
 from keras_selcurr.solving.ridge import Problem
 from keras_selcurr.solving.solution import Solution, solve
@@ -66,14 +67,25 @@ def audit(config: Config, data: Any, test_data: Any = None) -> Findings:
 
 def training_doubts(job: Job, out_of_fold: Predictions | None) -> tuple[np.ndarray, ...] | None:
     """Rows of the training split, their doubts and suggestions, where that takes no second body."""
+    reader, train, related = input_of(job.facts), job.splits.train, job.data.related
     if out_of_fold and "doubt" in out_of_fold.rows:
-        return tuple(out_of_fold.rows[name] for name in ("training_rows", "doubt", "suggested"))
-    reader, train = input_of(job.facts), job.splits.train
-    if len(train) > _MOST_IN_PASSING or not reader.has_own_features:
+        rows, doubt, suggested = (
+            out_of_fold.rows[k] for k in ("training_rows", "doubt", "suggested")
+        )
+    elif len(train) <= _MOST_IN_PASSING and reader.has_own_features:
+        features, classes = reader.own_features(train.inputs), len(job.facts.classes)
+        solution = _solved(job.config, features, train.labels, related, classes)
+        rows, doubt, suggested = np.arange(len(train)), solution.doubt, solution.suggested
+    else:
         return None
-    features = reader.own_features(train.inputs)
-    solution = _solved(job.config, features, train.labels, job.data.related, len(job.facts.classes))
-    return np.arange(len(train)), solution.doubt, solution.suggested
+    judged = ~_is_alone(train.labels, related)[rows]
+    return rows[judged], doubt[judged], suggested[judged]
+
+
+def _is_alone(labels: np.ndarray, related: np.ndarray) -> np.ndarray:
+    """Which examples have no other of their class to be judged by, but their copies or group."""
+    kinds = np.unique(np.column_stack([labels, related]), axis=0)
+    return np.bincount(kinds[:, 0])[labels] == 1
 
 
 def _listings(config: Config, data: Any, test_data: Any) -> list[Listing]:
@@ -104,7 +116,7 @@ def _encoded(config: Resolved, reader: Input, examples: Examples) -> np.ndarray:
     from keras_selcurr.predictors.frozen import frozen_features
     from keras_selcurr.predictors.network import pretrained_encoder
 
-    reader = reader.fetched(config.body, config.model.max_tokens)
+    reader = reader.fetched(config.at_revision(config.body), config.model.max_tokens)
     encoder, prepared = pretrained_encoder(config, reader), reader.prepared(examples.inputs)
     return frozen_features(encoder, [prepared], "Computing features")[0].features
 
@@ -132,21 +144,25 @@ def _findings(
 
     is_copy, known = np.bincount(copies)[copies] > 1, distances[np.isfinite(distances)]
     low, high = np.quantile(known, [0.25, 0.75]) if len(known) else (0, 0)
+    is_alone = _is_alone(examples.labels, related)
+    own_doubt = np.where(is_alone, SUPPOSED_WRONG, solution.doubt)
+    suggested = np.where(is_alone, examples.labels, solution.suggested)
     found = {
         "conflicting-duplicate": varies(examples.labels),
-        "wrong-label": (solution.doubt > 0.5) & (solution.suggested != examples.labels),
+        "cannot-be-judged": is_alone,
+        "wrong-label": (own_doubt > 0.5) & (suggested != examples.labels),
         "outlier": np.isfinite(distances) & (distances > high + _FAR * (high - low)),
         "duplicate": is_copy,
     }
     floors = [found[name] * least for name, least in _LEAST_DOUBT.items()]
     across = varies(examples.declared)
-    doubt = np.max([solution.doubt, *floors, across * _ACROSS_SPLITS], axis=0)
+    doubt = np.max([own_doubt, *floors, across * _ACROSS_SPLITS], axis=0)
     return Findings(
         examples,
         classes,
-        np.lexsort((-solution.doubt, -doubt)),
+        np.lexsort((-own_doubt, -doubt)),
         doubt,
-        solution.suggested,
+        suggested,
         np.select(list(found.values()), list(found), ""),
         copies,
         across,

@@ -25,7 +25,7 @@ from keras_selcurr.errors import InputError
 from keras_selcurr.inputs import input_of
 from keras_selcurr.names import find_classes
 from keras_selcurr.pipeline import checks
-from keras_selcurr.pipeline.choosing import chosen, is_open
+from keras_selcurr.pipeline.choosing import chosen, is_open, with_revisions
 from keras_selcurr.pipeline.sizing import sized
 from keras_selcurr.progress import say, warn
 from keras_selcurr.runs.facts import Facts
@@ -115,7 +115,8 @@ def _prepare(config: Config, given: Sources, begun: Begun | None, loaded: Datase
         loaded[key] = _load(config, *listings(), given, begun)
     data = loaded[key]
     certifying = data.validation_rows["certify"].sum() if config.max_risk else 0
-    return _checked(config, data, certifying, begun)
+    job = _checked(config, data, certifying, begun)
+    return job if begun and begun.is_fitted else replace(job, config=with_revisions(job.config))
 
 
 def dataset(facts: Facts, splits: Splits, split_seed: int, tunes: bool = True) -> Dataset:

@@ -42,7 +42,8 @@ class Learner:
 
     @classmethod
     def of(cls, job: Job) -> Self:
-        reader = input_of(job.facts).fetched(job.config.body, job.config.model.max_tokens)
+        body = job.config.at_revision(job.config.body)
+        reader = input_of(job.facts).fetched(body, job.config.model.max_tokens)
         scorer = Scorer(job)
         return cls(job, new_network(job, reader), scorer)
 

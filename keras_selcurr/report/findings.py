@@ -19,6 +19,7 @@ _HEADINGS = {
     "across-splits": "Duplicates in different splits",
     "outlier": "Outliers",
     "duplicate": "Other duplicates",
+    "cannot-be-judged": "Cannot be judged",
 }
 _ADVICE = {
     "wrong-label": "A model that has not seen these finds their labels very unlikely. "
@@ -29,6 +30,8 @@ _ADVICE = {
     "outlier": "These are far from all other examples. They may be rare, or may not belong here.",
     "duplicate": "These do little harm while each set stays in one split. A group column keeps it "
     "there.",
+    "cannot-be-judged": "Nothing else has the class of these, so no model can check their labels. "
+    "Look for a misspelt class, or add examples of it.",
 }
 
 
@@ -76,10 +79,13 @@ class Findings:
     def summary(self) -> str:
         n = {name: f"{count:,}" for name, count in self.counts().items()}
         across = f" Duplicates in more than one split: {n['across_splits']}."
+        alone = f" Cannot be judged, as nothing else has their class: {n['cannot_be_judged']}."
         return (
             f"Of {n['examples']} examples, the labels of {n['wrong_label']} look wrong. "
             f"Duplicates with different labels: {n['conflicting_duplicate']}. Other duplicates: "
-            f"{n['duplicate']}. Outliers: {n['outlier']}." + across * any(self.examples.declared)
+            f"{n['duplicate']}. Outliers: {n['outlier']}."
+            + (across if any(self.examples.declared) else "")
+            + (alone if "cannot-be-judged" in self.finding else "")
         )
 
     @property
@@ -107,7 +113,7 @@ class Findings:
         masks["duplicate"] &= ~self.across
         for name, mask in masks.items():
             order = np.argsort(-self.distances) if name == "outlier" else self.order
-            rows, are_sets = order[mask[order]].tolist(), name not in ("wrong-label", "outlier")
+            rows, are_sets = order[mask[order]].tolist(), "duplicate" in name or "splits" in name
             keys = list(dict.fromkeys(self.copies[rows].tolist())) if are_sets else rows
             sets = (
                 np.flatnonzero(self.copies == key)[:_SHOWN_COPIES] if are_sets else [key]

@@ -15,6 +15,7 @@ from keras_selcurr.runs.answer_order import column, counted_rows, without_retrie
 from keras_selcurr.selection.monitoring import Stream
 from keras_selcurr.selection.ranking import ALL_BUT_FOREIGN
 from keras_selcurr.tables.table import unit
+from keras_selcurr.tables.truth import TRUTH, checked_labels
 
 _LAYOUT = tables.Layout(
     "label and accept, as predict writes them",
@@ -22,8 +23,6 @@ _LAYOUT = tables.Layout(
     lambda name, _: name == "confidence",
 )
 _MARKS = {"yes": True, "1": True, "no": False, "0": False, "": False}
-# As people and programs mark a cell that has no value.
-_UNCHECKED = ("", "-", "?", "na", "n/a", "#n/a", "nan", "null", "<na>")
 _UNKNOWN, _EMPTY = -1, -2
 
 
@@ -49,7 +48,7 @@ def read_answers(source: Any, classes: list[str], version: int | None = None) ->
     table = _table(source)
     header, labels = table.header("confidence"), column(table, "label")
     confidence = table.numbers[header] if header else np.full(len(labels), np.nan)
-    accepted, places = _marks(table, "accept"), _classes(table, "label", classes, ("",))
+    accepted, places = _marks(table, "accept"), _classes(labels, classes)
     answered = places != _EMPTY  # a broken picture has no answer
     if (lost := accepted & ~answered).any() or not answered.any():
         table.refuse(int(lost.argmax()), "label is empty. It must hold the model's answer.")
@@ -89,16 +88,12 @@ def _read(cells: list[str], meaning: Callable[[list[str]], Any]) -> np.ndarray:
     return np.array([found[cell] for cell in cells], int)
 
 
-def _classes(
-    table: tables.Table, name: str, classes: list[str], empty: tuple[str, ...]
-) -> np.ndarray:
+def _classes(cells: list[str], classes: list[str]) -> np.ndarray:
     def meaning(cells: list[str]) -> np.ndarray:
-        places = names.find_classes(cells, classes)
-        return np.where(
-            [names.spelling(c).lower() in empty for c in cells] & (places < 0), _EMPTY, places
-        )
+        is_filled = [bool(names.spelling(cell)) for cell in cells]
+        return np.where(is_filled, names.find_classes(cells, classes), _EMPTY)
 
-    return _read(column(table, name), meaning)
+    return _read(cells, meaning)
 
 
 def _mark(cell: str) -> int:
@@ -116,7 +111,7 @@ def _marks(table: tables.Table, name: str) -> np.ndarray:
 
 
 def _truth(table: tables.Table, classes: list[str]) -> np.ndarray:
-    truth, cells = _classes(table, "truth", classes, _UNCHECKED), column(table, "truth")
+    truth = _classes(cells := checked_labels(table, TRUTH, classes), classes)
     if strange := dict.fromkeys(cells[row][:40] for row in np.flatnonzero(truth == _UNKNOWN)):
         if (truth < 0).all():
             raise InputError(

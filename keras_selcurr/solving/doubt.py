@@ -14,7 +14,7 @@ from scipy.special import softmax
 from keras_selcurr.solving.ridge import FOLDS, Problem, Ridge, chunks
 
 # The share of wrong labels that `doubt` supposes. It changes the scale, and not the ranking.
-_SUPPOSED = 0.05
+SUPPOSED_WRONG = 0.05
 _SMALL_SCORE = 0.1  # above it, a score counts by its logarithm
 _FITTED_EXAMPLES, _FITTED_VALUES = 3000, 2**18
 
@@ -43,8 +43,8 @@ class Judge:
         """The chance that each label is wrong, and the likeliest class."""
         p = softmax(np.tensordot(self.weights, self._clues(rows, *held_out), 1), axis=1)
         own = p[np.arange(len(rows)), self.problem.labels[rows]]
-        wrong = _SUPPOSED * (1 - own) / (self.problem.classes - 1)
-        return wrong / (wrong + (1 - _SUPPOSED) * own), p.argmax(axis=1)
+        wrong = SUPPOSED_WRONG * (1 - own) / (self.problem.classes - 1)
+        return wrong / (wrong + (1 - SUPPOSED_WRONG) * own), p.argmax(axis=1)
 
     def _clues(self, rows: np.ndarray, scores: np.ndarray, nearest: np.ndarray) -> np.ndarray:
         """`[3, rows, classes]`, each centred over the classes."""
@@ -79,4 +79,4 @@ def _weights(clues: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
     # The scores always count, so that there is a ranking even where nothing predicts the labels.
     bounds = [(0.1, 10), (0, 10), (0, 10), (1e-3, 0.5)]
-    return minimize(loss, [1, 1, 0, _SUPPOSED], jac=True, bounds=bounds, tol=1e-4).x[:3]
+    return minimize(loss, [1, 1, 0, SUPPOSED_WRONG], jac=True, bounds=bounds, tol=1e-4).x[:3]

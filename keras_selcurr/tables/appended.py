@@ -72,7 +72,7 @@ _SERVER = Form(",", LOG_COLUMNS)
 _Section = tuple[Form, int, list[str]]  # with the number of its first line, and its lines
 
 
-def is_answers(header: Iterable[str]) -> bool:
+def is_appendable(header: Iterable[str]) -> bool:
     return {"label", "accept"} <= set(map(plain, header))
 
 
@@ -110,7 +110,7 @@ def appended_rows(
 def last_form(path: Path) -> Form:
     """Return the form that rows must have to continue a file of answers."""
     lines = list(read_lines(path, None))
-    layout = Layout("label and accept, as predict writes them", is_answers)
+    layout = Layout("label and accept, as predict writes them", is_appendable)
     start, separator, header = find_header(path, lines[:TITLE_LINES], layout)
     first = Form(separator, tuple(header))
     if first.is_log:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from keras_selcurr.errors import InputError
 from keras_selcurr.spool import Spool
-from keras_selcurr.tables.appended import appended_rows, is_answers
+from keras_selcurr.tables.appended import appended_rows, is_appendable
 from keras_selcurr.tables.cells import PART_CHARACTERS, parts_of_rows
 from keras_selcurr.tables.json_lines import json_parts
 from keras_selcurr.tables.lines import checked_lines, is_plain_utf8, unchecked_lines
@@ -58,7 +58,7 @@ def _separated_parts(path: Path, layout: Layout, whole: bool) -> Iterator[Table]
     lines, above = itertools.chain(top[start + 1 :], lines), start + 1
     # Semicolons separate cells where the comma is the decimal mark.
     parts = partial(parts_of_rows, path, layout=layout, decimal_comma=separator == ";")
-    if whole and is_answers(header):
+    if whole and is_appendable(header):
         yield from parts(*appended_rows(path, lines, separator, header, above + 1, layout.encoding))
         return
     worded, numeric = layout.columns(path, header)

@@ -7,6 +7,7 @@ import csv
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -15,7 +16,16 @@ from scipy.special import stdtrit
 from keras_selcurr.experiments.repeats import paired_difference, spread
 
 DOCS = Path(__file__).parents[2] / "docs"
-HEADS = ["plain", "selectivenet", "out-of-fold", "corrected", "ranked", "distilled"]
+HEADS = [
+    "plain",
+    "selectivenet",
+    "out-of-fold",
+    "corrected",
+    "ranked",
+    "distilled",
+    "gamblers",
+    "sat",
+]
 CONFIDENCE = ["plain", "ls", "hcls", "mccl-mcls", "hccl-hcls"]
 CURRICULA = ["plain", "selectivenet", "curriculum", "curriculum-vanilla", "curriculum-transfer"]
 
@@ -76,10 +86,7 @@ class Trials:
     def minus(self, ours: tuple[str, str], theirs: tuple[str, str], digits: int = 1) -> str:
         """Each is an arm and a column."""
         paired = paired_difference(self.by_seed(*ours), self.by_seed(*theirs))
-        if ours == theirs or not paired:
-            return ""
-        mean, *ends = (f"{v:+.{digits}f}" for v in (paired["mean"], *(paired["interval"] or ())))
-        return f"{mean} [{', '.join(ends)}]" if ends else mean
+        return difference(paired, digits) if paired and ours != theirs else ""
 
     def table(self, arms: Sequence[str], cells: Callable[[str], dict[str, str]]) -> str:
         rows = [
@@ -87,8 +94,17 @@ class Trials:
             for arm in arms
             if (seeds := len(self.by_seed(arm, "error")))
         ]
-        lines = ["| " + " | ".join(line) + " |" for line in (rows[0], *(r.values() for r in rows))]
-        return "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:]])
+        return markdown(rows)
+
+
+def markdown(rows: Sequence[dict[str, str]]) -> str:
+    lines = ["| " + " | ".join(line) + " |" for line in (rows[0], *(r.values() for r in rows))]
+    return "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:]])
+
+
+def difference(paired: dict[str, Any], digits: int = 1) -> str:
+    mean, *ends = (f"{v:+.{digits}f}" for v in (paired["mean"], *(paired["interval"] or ())))
+    return f"{mean} [{', '.join(ends)}]" if ends else mean
 
 
 def own_selector(arm: str) -> str:
@@ -113,7 +129,7 @@ def curricula(name: str) -> str:
 
 
 def claims(rows: Sequence[Claim]) -> str:
-    lines = [["Claim", "Measure", "Difference", "Verdict"], ["---"] * 4]
+    lines = []
     for claim, name, ours, theirs, (measure, column) in rows:
         t = Trials(name)
         first, second = ((arm, column.format(own_selector(arm))) for arm in (ours, theirs))
@@ -122,9 +138,15 @@ def claims(rows: Sequence[Claim]) -> str:
         if paired and paired["interval"]:
             low, high = paired["interval"]
             verdict = "**Yes**" if high < 0 else "**No, the reverse**" if low > 0 else "Not seen"
-        difference = t.minus(first, second)
-        lines.append([claim, f"{measure}: `{ours}` minus `{theirs}`", difference, verdict])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        lines.append(
+            {
+                "Claim": claim,
+                "Measure": f"{measure}: `{ours}` minus `{theirs}`",
+                "Difference": difference(paired) if paired else "",
+                "Verdict": verdict,
+            }
+        )
+    return markdown(lines)
 
 
 def heads(name: str) -> str:

@@ -74,29 +74,11 @@ def test_texts_are_shown_as_text_and_the_data_stays(tmp_path):
     assert snapshot(data.parent) == before
 
 
-@pytest.mark.parametrize(
-    "a, b, alike",
-    [
-        ("Has my top-up gone through?", "has my top up gone through", True),
-        ("What is the top-up limit?", "What is the auto top-up limit?", False),
-        ("word " * 40 + "one", "word " * 40 + "two", True),
-        ("雨の日です。", "雨の日です", True),
-        ("?", "!", False),
-    ],
-)
-def test_which_texts_are_alike(a, b, alike):
-    assert input_of(Facts(kind="text", classes=[])).are_alike(a, b) == alike
-
-
-def test_a_picture_that_was_saved_again_is_alike():
-    field = np.random.default_rng(0).integers(0, 256, (6, 6, 3), np.uint8)
-    picture, encoded = Image.fromarray(field).resize((128, 128)), io.BytesIO()
-    picture.resize((90, 90)).save(encoded, "JPEG", quality=60)
-    original, again = np.array(picture), np.array(Image.open(encoded).resize((128, 128)))
-    marked = original.copy()
-    marked[60:68, 60:68] = 255 * (marked[60:68, 60:68] < 128)
-    reader = image_input((128, 128, 3))
-    assert reader.are_alike(original, again) and not reader.are_alike(original, marked)
+def test_a_class_of_one_example_cannot_be_judged(planted):
+    x, y = (part[:100].copy() for part in planted)
+    y[7] = 11
+    found = keras_selcurr.audit((x, y)).set_index("example").loc["7"]
+    assert (found.finding, found.suggested, found.doubt) == ("cannot-be-judged", "11", 0.05)
 
 
 def test_the_runs_report_ranks_as_the_audit_does(digits_run):

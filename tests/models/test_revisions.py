@@ -1,6 +1,5 @@
 """A downloaded body's revision, with a cache that the tests fill and no network."""
 
-import dataclasses
 import shutil
 import types
 
@@ -19,7 +18,7 @@ from keras_selcurr.inputs import input_of
 from keras_selcurr.models.presets import origin
 from keras_selcurr.pipeline.choosing import with_revisions
 from keras_selcurr.pipeline.prepare import prepare
-from keras_selcurr.predictors.network import Network
+from keras_selcurr.pipeline.train import Learner
 from tests.helpers import ROOT, hub_file, resolved
 from tests.text_preset import WORDS, sentences
 
@@ -57,35 +56,29 @@ def asked(cache, **settings):
     return load_config(None, {"data": cache / "t.csv", "body": BODY, "method": "plain"}, settings)
 
 
-def job_of(config):
-    job = prepare(config)
-    return dataclasses.replace(job, config=with_revisions(job.config))
-
-
 def assert_is_old(encoder):
     assert encoder.width == WIDTH[OLD]
     assert encoder.reader.prepared(["good"])[0, 1] == ID_OF_GOOD[OLD]
 
 
 def test_a_runs_config_loads_its_revision_again_and_its_export_names_it(cache, publish, tmp_path):
-    (file := tmp_path / "config.yaml").write_text(to_yaml(job_of(asked(cache)).config))
+    (file := tmp_path / "config.yaml").write_text(to_yaml(prepare(asked(cache)).config))
     publish(NEW)
-    job = job_of(load_config(file))
-    reader = input_of(job.facts).fetched(job.config.at_revision(BODY), 16)
-    network = Network.untrained(job.config, reader)
+    job = prepare(load_config(file))
+    network = Learner.of(job).network
     assert_is_old(network.encoder)
     own = {"source": BODY, "revision": OLD, "licence": "mit"}
     assert network.about()["pretrained"] == {"body": own}
 
-    newest = job_of(load_config(file, None, {"revisions": []}))
+    newest = prepare(load_config(file, None, {"revisions": []}))
     assert newest.config.revisions == (AT_NEW,) and reference_key(newest) != reference_key(job)
-    assert job_of(load_config(file, {"body": str(tmp_path)})).config.revisions == ()
+    assert prepare(load_config(file, {"body": str(tmp_path)})).config.revisions == ()
 
 
 def test_a_teacher_and_a_transfer_body_keep_their_revision(cache, publish, tmp_path):
     roles = {"objective.teacher": BODY, "difficulty.transfer_body": BODY, "body": str(tmp_path)}
     used = {"method": "distilled", "difficulty.kind": "transfer", "curriculum.kind": "coverage"}
-    job = job_of(asked(cache, **roles, **used))
+    job = prepare(asked(cache, **roles, **used))
     assert job.config.revisions == (AT_OLD,)
     assert list(job.config.pretrained_bodies) == ["body", "teacher", "transfer"]
     publish(NEW)
@@ -97,7 +90,7 @@ def test_a_teacher_and_a_transfer_body_keep_their_revision(cache, publish, tmp_p
 @pytest.mark.parametrize("recorded", [(AT_OLD,), ()], ids=["a revision", "none, as in a release"])
 def test_a_resumed_run_keeps_what_it_recorded(cache, publish, recorded):
     publish(NEW)
-    job = job_of(config := asked(cache))
+    job = prepare(config := asked(cache))
     stored = job.config.updated({"revisions": recorded})
     run = types.SimpleNamespace(config=lambda: stored, facts=lambda: job.facts, home="run")
     assert resumable(run, job, config).config == stored
@@ -106,13 +99,13 @@ def test_a_resumed_run_keeps_what_it_recorded(cache, publish, recorded):
 
 
 def test_a_revision_that_cannot_be_had_is_not_replaced(cache, publish):
-    job = job_of(asked(cache, revisions=f"{BODY}@{'c' * 40}"))
+    job = prepare(asked(cache, revisions=f"{BODY}@{'c' * 40}"))
     with pytest.raises(InputError, match=r"Revision c+ was asked for; --set revisions=\[\]"):
         input_of(job.facts).fetched(job.config.at_revision(BODY), 16)
     with pytest.raises(InputError, match="revisions must list bodies as hf://NAME@COMMIT"):
         asked(cache, revisions=f"{BODY}@main")
     with pytest.raises(InputError, match=f"--set revisions={AT_OLD}"):
-        job_of(asked(cache, body=AT_OLD))
+        prepare(asked(cache, body=AT_OLD))
 
 
 def test_the_origin_of_a_folder_has_no_path(cache, tmp_path):

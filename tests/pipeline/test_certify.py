@@ -1,15 +1,9 @@
-import contextlib
-
 import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
 
 from keras_selcurr import InputError, NotCertifiedError, certify
-from keras_selcurr.selection.predictions import Predictions
-from keras_selcurr.selection.rules import fit_rule
-from keras_selcurr.selection.rules.planning import planned
-from keras_selcurr.selection.rules.rule import Goal
 from tests.helpers import cli_json
 
 
@@ -94,51 +88,11 @@ def test_too_few_examples_certify_nothing(guide):
         certify(P[:100], LABELS[:100], 0.01, guide=guide)
 
 
-def test_a_guide_of_the_same_examples_is_warned_of():
-    with pytest.warns(UserWarning, match="the very examples that certify"):
-        certify(P[:1000], LABELS[:1000], 0.05, guide=(P, LABELS))
-
-
-# The chance of an error at a confidence that is uniform on [0, 1].
-CHANCES = {
-    "monotone": lambda s: 0.3 * (1 - s) ** 2,
-    "just too high": lambda s: np.full_like(s, 0.0505),
-    "not monotone": lambda s: np.where(s > 0.9, 0.2, np.where(s > 0.3, 0.005, 0.15)),
-}
-
-
-@pytest.mark.parametrize(
-    "truth, guided_by",
-    [
-        ("monotone", "monotone"),
-        ("just too high", "monotone"),
-        ("not monotone", "monotone"),
-        ("not monotone", "not monotone"),
-    ],
-)
-def test_the_promise_holds_with_any_guide(monkeypatch, truth, guided_by):
-    plans = {}
-
-    def planned_once(guide, *rest):
-        key = guide.errors.tobytes()
-        return plans.get(key) or plans.setdefault(key, planned(guide, *rest))
-
-    monkeypatch.setattr("keras_selcurr.selection.rules.guided.planned", planned_once)  # slow
-    monkeypatch.setattr("keras_selcurr.selection.rules.guided.what_would_work", lambda *_: "")
-    random, grid, broken, passed = np.random.default_rng(0), np.linspace(0, 1, 20_001), 0, 0
-    true_risk = (np.cumsum(CHANCES[truth](grid)[::-1]) / np.arange(1, len(grid) + 1))[::-1]
-
-    def draw(name, count):
-        scores = random.random(count)
-        wrong, logits = random.random(count) < CHANCES[name](scores), np.tile([1.0, 0], (count, 1))
-        return Predictions.from_logits(["a", "b"], 1 * wrong, logits, scores)
-
-    for _ in range(10):
-        guide = draw(guided_by, 1600)
-        for _ in range(200):
-            with contextlib.suppress(NotCertifiedError):
-                threshold = fit_rule(draw(truth, 400), Goal(None, 0.05, 0.05), guide).threshold
-                passed += 1
-                broken += np.interp(threshold, grid, true_risk) > 0.05
-    assert broken <= 100
-    assert passed > 1000 or truth != "monotone"  # the promise is not kept by never certifying
+@pytest.mark.parametrize("size", [5, 200, 3000])
+@pytest.mark.parametrize("is_misleading", [False, True])
+def test_no_guide_costs_anything(size, is_misleading):
+    others, labels = drawn(size, seed=1)
+    guide = others, others.argmin(axis=1) if is_misleading else labels
+    for count in (200, 500, 1500):
+        alone = certify(P[:count], LABELS[:count], 0.05)
+        assert certify(P[:count], LABELS[:count], 0.05, guide=guide) == alone

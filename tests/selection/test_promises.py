@@ -11,12 +11,13 @@ import pytest
 from scipy.stats import binom
 
 from keras_selcurr import InputError, NotCertifiedError
-from keras_selcurr.selection.eligibility import divide
+from keras_selcurr.selection.eligibility import NONE, Marks, assign_roles
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.ranking import ALL_BUT_FOREIGN, FOREIGN
 from keras_selcurr.selection.rules import fit_rule
+from keras_selcurr.selection.rules.certificate import Tallies
 from keras_selcurr.selection.rules.class_risks import parse_risks
-from keras_selcurr.selection.rules.rule import Goal
+from keras_selcurr.selection.rules.rule import Goal, Rule
 
 DRAWS = 3000 if os.environ.get("SELCURR_THOROUGH") else 300
 CLASSES, RISK, DELTA = ["a", "b", "c"], 0.1, 0.1
@@ -62,34 +63,30 @@ def assert_within_delta(broken):
 
 @pytest.fixture
 def no_advice(monkeypatch):
-    for module in ("guided", "fallback"):
-        monkeypatch.setattr(
-            f"keras_selcurr.selection.rules.{module}.what_would_work", lambda *_: ""
-        )
+    monkeypatch.setattr(Tallies, "advice", lambda *_: "")
 
 
 @pytest.mark.parametrize(
-    "world, guided_by, risks, digits, least",
+    "world, risks, digits, least",
     [
-        ("monotone", "monotone", {}, 3, 0.6),
-        ("monotone", "monotone", {}, 1, 0.6),  # ties
-        ("not monotone", "not monotone", {}, 3, 0.6),
-        ("not monotone", "monotone", {}, 3, 0.3),
-        ("monotone", "flawless", {}, 3, 0.2),  # the safer start rescues something
-        ("just too high", "flawless", {}, 3, 0),
-        ("a bad class", "a bad class", {"a": 0.1}, 3, 0.6),
-        ("a bad class", "a bad class", {"a": 0.15, "b": 0.06, "c": 0}, 1, 0.1),
-        ("a bad class", None, {"a": 0.1, "b": 0.2}, 3, 0.4),
-        ("a bad class", None, {"a": 0}, 3, 0.4),
-        ("both just too high", "flawless", {"a": 0.05}, 3, 0),
+        ("monotone", {}, 3, 0.6),
+        ("monotone", {}, 1, 0.6),  # ties
+        ("not monotone", {}, 3, 0.6),
+        ("not monotone", {}, 1, 0.5),
+        ("just too high", {}, 3, 0),
+        ("just too high", {}, 1, 0),
+        ("a bad class", {"a": 0.1}, 3, 0.6),
+        ("a bad class", {"a": 0.15, "b": 0.06, "c": 0}, 1, 0.1),
+        ("a bad class", {"a": 0.1, "b": 0.2}, 3, 0.4),
+        ("a bad class", {"a": 0}, 3, 0.4),
+        ("both just too high", {"a": 0.05}, 3, 0),
     ],
 )
-def test_the_promises_hold_together(no_advice, world, guided_by, risks, digits, least):
+def test_the_promises_hold_together(no_advice, world, risks, digits, least):
     random, scores, broken, coverage = np.random.default_rng(0), SCORES.round(digits), 0, 0
     for _ in range(DRAWS):
-        guide = guided_by and draw(random, guided_by, 1000, scores)
         try:
-            rule = fit_rule(draw(random, world, 900, scores), Goal(None, RISK, DELTA, risks), guide)
+            rule = fit_rule(draw(random, world, 900, scores), Goal(None, RISK, DELTA, risks))
         except NotCertifiedError:
             continue
         broken += is_broken(accepts(rule, scores), WORLDS[world], risks)
@@ -105,34 +102,31 @@ def test_the_promise_holds_for_groups_of_unequal_size(no_advice):
     for seed in range(DRAWS):
         own = draw(random, "monotone", 400)
         groups = np.arange(400).repeat(np.where(own.wrong, 1, random.integers(1, 9, 400)))
-        every, guide = own.take(groups), draw(random, "monotone", 1000)
+        every, names = own.take(groups), np.arange(len(groups), dtype=np.uint64) + 1
+        roles = assign_roles(Marks.of({"hashes": names}), groups, NONE, seed)
         try:
-            rule = fit_rule(
-                every.with_rows(**divide(groups, seed, 0)), Goal(None, RISK, DELTA), guide
-            )
+            rule = fit_rule(every.with_rows(**roles), Goal(None, RISK, DELTA))
         except NotCertifiedError:
             continue
         broken += is_broken(accepts(rule), WORLDS["monotone"], {})
     print(f"broken in {broken / DRAWS:.1%}")
     assert_within_delta(broken)
-    naive = fit_rule(every, Goal(None, RISK, DELTA), guide)  # every row certifies
+    naive = fit_rule(every, Goal(None, RISK, DELTA))  # every row certifies
     assert is_broken(accepts(naive), WORLDS["monotone"], {})
 
 
 def test_a_class_with_too_few_examples_is_left_out_and_the_others_go_on(capsys):
     random = np.random.default_rng(0)
     goal = Goal(None, RISK, DELTA, {"A": 0.001, "b": 0.2})
-    rule = fit_rule(draw(random, "flawless", 900), goal, draw(random, "flawless", 900))
+    rule = fit_rule(draw(random, "flawless", 900), goal)
     assert accepts(rule).tolist() == (ANSWERS > 0).tolist()
     assert rule.certificate["class_risks"] == {"a": 0.001, "b": 0.2}
     assert re.search(
-        r"Nothing is accepted as a \(\d+ answers.* 2,302 with", capsys.readouterr().err
+        r"Nothing is accepted as a \(\d+ answers.* 3,688 with", capsys.readouterr().err
     )
 
 
-@pytest.mark.parametrize(
-    "goal", [Goal(0.99), Goal(None, 0.3), Goal(None, 0.3, guided=False), Goal(1.0)]
-)
+@pytest.mark.parametrize("goal", [Goal(0.99), Goal(None, 0.3), Goal(1.0)])
 def test_only_a_coverage_of_one_accepts_foreign_inputs(goal):
     rows = np.arange(0, 3000, 3)
     scores, tune = np.where(SCORES < 0.05, FOREIGN, SCORES).astype(np.float32), rows % 2 == 0
@@ -142,21 +136,25 @@ def test_only_a_coverage_of_one_accepts_foreign_inputs(goal):
     assert rule.accepts(p).tolist() == (~p.foreign | (goal.coverage == 1)).tolist()
 
 
-def test_a_guided_refusal_says_what_would_work():
-    random = np.random.default_rng(0)
-    p, guide = draw(random, "flawless", 100), draw(random, "flawless", 1000)
-    with pytest.raises(NotCertifiedError) as refusal:
-        fit_rule(p, Goal(None, 0.01), guide)
-    risk, more = re.search(r"--max-risk ([\d.]+) .* about (\d+) more", str(refusal.value)).groups()
-    assert 0.029 < float(risk) < 0.033 and 199 <= int(more) < 230
-    assert fit_rule(p, Goal(None, float(risk)), guide).accepts(p).all()
+@pytest.mark.parametrize("risks", [{"a": 0.05}, {"a": 0.1, "b": 0.2}, {"a": 0.2, "c": 0}])
+def test_with_class_risks_a_looser_target_never_automates_less(risks):
+    random, gained = np.random.default_rng(0), 0
+    for _ in range(30):
+        p = draw(random, "a bad class", 900)
+        tallies = Tallies.of(p, Goal(class_risks=risks))
+        rules = [tallies.certified(risk) or Rule() for risk in (0.03, 0.05, 0.07, 0.1, 0.15, 0.3)]
+        shares = [rule.accepts(p).mean() for rule in rules]
+        assert shares == sorted(shares)
+        gained += shares[-1] - shares[0] > 0.3
+    assert gained > 25
 
 
-@pytest.mark.parametrize("count, guide_examples", [(330, None), (700, 1000)])
-def test_barely_enough_examples_go_unguided(count, guide_examples):
-    random = np.random.default_rng(0)
-    p, guide = draw(random, "flawless", count), draw(random, "flawless", 1000)
-    assert fit_rule(p, Goal(None, 0.01), guide).guide_examples == guide_examples
+def test_a_class_goes_on_where_the_other_answers_cannot_be_certified():
+    rows = np.arange(0, 3000, 3)
+    p = predictions(rows, (ANSWERS[rows] > 0) & (rows % 2 == 0))
+    rule = fit_rule(p, Goal(None, RISK, DELTA, {"a": 0.05}))
+    assert accepts(rule).tolist() == (ANSWERS == 0).tolist()
+    assert rule.certificate["examples"] == 1000  # no row is spent on anything else
 
 
 def test_class_risks_are_read_as_people_type_them():

@@ -5,7 +5,7 @@ from scipy import special, stats
 from sklearn.metrics import log_loss
 
 from keras_selcurr.experiments.repeats import paired_difference
-from keras_selcurr.selection.eligibility import divide
+from keras_selcurr.selection.eligibility import NONE, Marks, assign_roles
 from keras_selcurr.selection.outputs import Outputs
 from keras_selcurr.selection.selectors.pnorm import PNorm
 from keras_selcurr.selection.selectors.probability import Entropy, Margin, Softmax

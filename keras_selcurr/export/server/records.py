@@ -16,12 +16,12 @@ from keras_selcurr import files, tables
 from keras_selcurr.errors import InputError
 from keras_selcurr.export.shipped import Outputs
 from keras_selcurr.progress import warn
+from keras_selcurr.tables.appended import LOG_COLUMNS
 
 Reading = Callable[[], int]
 
 _ANSWER = ("label", "confidence", "accept", "foreign")
-_COLUMNS = ("time", "version", "request", "input", *_ANSWER)
-_HEADER = tables.to_csv(_COLUMNS, [])
+_HEADER = tables.to_csv(LOG_COLUMNS, [])
 _LOGGED_CHARACTERS = 2000
 _MOST_ROW_BYTES = 2**14
 _ROW_START = re.compile(rb"\n(?=\d{4}-\d\d-\d\dT[\d:.]+\+00:00,)")
