@@ -3,3 +3,4 @@
 method: plain
 body: minilm
 gate: {share: 0.02}
+data: {split_version: 2}

@@ -52,7 +52,7 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
             in `{"fraud": 0.005}`. A class with 0 is never accepted.
         delta: The chance that the certificate is false.
         selector: The score that ranks answers. By default `softmax` for an estimator, and for the
-            network `auto`, which chooses on up to 100 of the held-out rows.
+            network `auto`, which chooses on some of the held-out rows.
         validation_share: The share to hold out. By default a fifth, or with `max_risk` as much as
             that risk calls for, up to a half.
         method: The network's preset, as in `keras_selcurr.train`.

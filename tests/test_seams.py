@@ -98,7 +98,7 @@ def test_the_selector_reaches_estimators_and_predictions_files(tmp_path):
         "calibrate", "--predictions", tmp_path / "p.npz", "--selector", "lead", "--max-risk", 0.1
     )
     assert len(result["lead_offsets"]) == 10
-    assert result["certificate"]["examples"] == 797  # 100 have fitted it
+    assert result["certificate"]["examples"] == 807  # a tenth has fitted it
 
 
 def test_a_run_from_before_the_selector_still_calibrates(monkeypatch, run_copy):

@@ -18,6 +18,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
+from sklearn.utils import shuffle
 from sklearn.utils.estimator_checks import check_estimator, parametrize_with_checks
 
 from keras_selcurr import InputError, NotCertifiedError
@@ -60,7 +61,8 @@ def test_the_estimator_checks_of_the_network(estimator, check):
 
 
 def test_a_network_in_a_pipeline_in_a_search_and_in_a_pickle():
-    x, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    # The table's last rows have another mix of classes, for which no coverage is promised.
+    x, y = shuffle(*load_breast_cancer(return_X_y=True, as_frame=True), random_state=0)
     y, state = y.map({0: "malignant", 1: "benign"}), np.random.get_state()[1].copy()
     steps = make_pipeline(StandardScaler(), SelectiveClassifier(epochs=5))
     folds = [(np.arange(200), np.arange(200, 400))]
@@ -127,13 +129,13 @@ def test_a_refusal_keeps_the_model_and_accepts_nothing():
 def test_copies_of_training_rows_never_certify(form):
     """A model that has learnt noise by heart is right on the copies, and on nothing else."""
     rows, labels = np.tile(X[:100], (20, 1)), np.tile(np.arange(100) % 2, 20)
-    with pytest.raises(InputError, match="No example is left to certify with"):
+    with pytest.raises(NotCertifiedError, match=r"from \d\d examples"):
         SelectiveClassifier(KNeighborsClassifier(1), max_risk=0.05).fit(form(rows), labels)
 
 
 def test_a_group_stays_on_one_side_and_certifies_once():
     groups = np.arange(2000) // 5
-    rows, labels = X[groups] + np.random.default_rng(0).normal(0, 1e-3, (2000, 8)), groups % 2
+    rows, labels = X[groups] + np.random.default_rng(0).normal(0, 0.03, (2000, 8)), groups % 2
     model = SelectiveClassifier(KNeighborsClassifier(1), max_risk=0.1)
     assert model.fit(rows, labels).certificate_["examples"] == 400  # falsely, with no groups
     with pytest.raises(NotCertifiedError, match="from 174 examples"):

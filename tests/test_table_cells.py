@@ -12,6 +12,7 @@ from pyarrow import parquet
 
 from keras_selcurr import InputError, tables
 from keras_selcurr.config.schema import Data
+from keras_selcurr.data.reviewed import Purpose
 from keras_selcurr.data.sources import list_source
 from keras_selcurr.inputs import input_of
 from keras_selcurr.inputs.base import Reading
@@ -195,7 +196,7 @@ def test_a_column_of_lists_is_vectors(tmp_path, suffix, lists):
     path = saved(frame, tmp_path, suffix)
     for source in (str(path), frame, (frame.drop(columns="label"), frame.label)):
         for features in (None, NAMES):
-            vectors = list_source(source, Data(), features).content
+            vectors = list_source(source, Data(), Purpose(features=features)).content
             assert vectors.names == NAMES and np.array_equal(vectors.values, VALUES)
     path = saved(frame.iloc[:, ::-1].assign(note="text"), tmp_path, suffix)
     assert np.array_equal([row for _, row in VECTORS.from_file(path, Data())], VALUES)

@@ -25,6 +25,9 @@ _Kind = TypeVar("_Kind", bound=Config)
 # What a config holds in place of a data frame or arrays.
 IN_MEMORY = "<memory>"
 
+# A file may be as old as a release that had only this way to split, and must keep its splits.
+_IN_A_FILE: Settings = {"data.split_version": 1}
+
 KEYS = list(Config().flat())
 _SHORT_KEYS = {
     "data": "data.source",
@@ -53,12 +56,14 @@ def load_config(
     from_file = read_layer(file) if file else {}
     given = layer({key: value for key, value in (flags or {}).items() if value is not None})
     overrides = layer(settings or {})
-    return combine([from_file], given | overrides, flags=given.keys() - overrides.keys())
+    return combine(
+        [from_file] if file else [], given | overrides, flags=given.keys() - overrides.keys()
+    )
 
 
 def combine(from_files: list[Settings], commanded: Settings, flags: Iterable[str] = ()) -> Config:
     """Stack layers of settings, each above its own method's preset."""
-    flat: Settings = {}
+    flat = dict(_IN_A_FILE) if from_files else {}
     for settings in (*from_files, commanded):
         flat = for_method_of(settings, flat)
         flat |= METHODS.get(str(settings.get("method")), {}) | settings
@@ -83,9 +88,7 @@ def for_method_of(above: Settings, below: Settings) -> Settings:
 
 
 def read_layer(file: Path) -> Settings:
-    settings = layer(read_yaml(file), file.parent, once=True)
-    # A run's own config states its format. Up to 39711f9, there was one way to split.
-    return ({"data.split_version": 1} if "format" in settings else {}) | settings
+    return layer(read_yaml(file), file.parent, once=True)
 
 
 def layer(settings: Mapping[str, Any], folder: Path = Path(), once: bool = False) -> Settings:
@@ -185,7 +188,7 @@ def validate(kind: type[_Kind], flat: Settings, flags: Iterable[str] = ()) -> _K
 
 def read_stored(file: Path) -> Resolved:
     """The config of a run, for reading only: a body that it names is not cleared for import."""
-    return validate(Resolved, read_layer(file))
+    return validate(Resolved, _IN_A_FILE | read_layer(file))
 
 
 def to_yaml(config: Config) -> str:

@@ -1,7 +1,6 @@
 """Many runs, one after another, with their reference models in common."""
 
 import collections
-import contextlib
 import time
 import traceback
 from pathlib import Path
@@ -13,7 +12,7 @@ from keras_selcurr.commands.resuming import fit_key
 from keras_selcurr.commands.train import SweepPart, train_run
 from keras_selcurr.config.schema import Config
 from keras_selcurr.errors import InputError, SelcurrError, out_of_memory
-from keras_selcurr.pipeline.prepare import Datasets, split_as
+from keras_selcurr.pipeline.prepare import Datasets
 from keras_selcurr.progress import say
 from keras_selcurr.runs.changes import exclusive, is_vacant
 from keras_selcurr.runs.folder import RunFolder
@@ -22,7 +21,7 @@ from keras_selcurr.runs.store import Store
 
 def sweep(runs: dict[str, Config], out: Path, export: bool = True) -> None:
     """Finished runs are checked and passed over, and a run that fails does not stop the rest."""
-    runs, loaded = _split_alike(runs, out), Datasets()
+    loaded: Datasets = {}
     twins = collections.defaultdict(list)
     for name, config in runs.items():
         twins[fit_key(config)].append(RunFolder(out / name))
@@ -58,12 +57,3 @@ def sweep(runs: dict[str, Config], out: Path, export: bool = True) -> None:
             f"{len(failures)} of {len(runs)} runs failed:{causes}\nThe others are in {out}. "
             "The same command tries these again; first delete any whose settings you change."
         )
-
-
-def _split_alike(runs: dict[str, Config], out: Path) -> dict[str, Config]:
-    """A sweep that an earlier release began goes on cutting its splits as that did."""
-    for name in runs:
-        with contextlib.suppress(InputError):  # it has not begun, or is damaged
-            version = RunFolder(out / name).config().data.split_version
-            return {name: split_as(config, version) for name, config in runs.items()}
-    return runs

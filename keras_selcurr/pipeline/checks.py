@@ -8,7 +8,7 @@ from scipy.special import bdtr
 from keras_selcurr.config import bodies
 from keras_selcurr.config.presets import HUMAN
 from keras_selcurr.config.resolved import Resolved
-from keras_selcurr.config.schema import Config
+from keras_selcurr.config.schema import Config, Data
 from keras_selcurr.data.examples import Examples, Splits
 from keras_selcurr.data.job import Job
 from keras_selcurr.errors import InputError, listed
@@ -19,6 +19,7 @@ from keras_selcurr.selection.rules.procedure import examples_needed
 from keras_selcurr.selection.rules.rule import Goal
 
 _FEW_ERRORS = 2
+_KEEP_TOGETHER = " To keep copies together, --set data.split_version=2."
 
 
 class UnscoredError(InputError):
@@ -73,7 +74,7 @@ def warn_of_picked(examples: Examples) -> None:
         )
 
 
-def warn_of_splits(splits: Splits, classes: list[str]) -> None:
+def warn_of_splits(splits: Splits, classes: list[str], settings: Data) -> None:
     warn_of_picked(splits.validation)
     _announce_copies(splits)
     for name, held_out in (("validation", splits.validation), ("test", splits.test)):
@@ -82,11 +83,13 @@ def warn_of_splits(splits: Splits, classes: list[str]) -> None:
                 f"The {name} split has no example of {listed(classes[i] for i in absent)}, so its "
                 "figures say nothing about them."
             )
+        is_by_rows = settings.split_version == 1 and set(held_out.declared) <= {"", "train"}
         twins = held_out.names[np.isin(held_out.copies, splits.train.copies)]
         if twins.size and held_out.draws is None:  # otherwise some are there on purpose
             warn(
                 f"{len(twins):,} {name} examples are identical to training examples, or nearly so "
                 f"({listed(twins, 3)}), which can flatter the results."
+                + (_KEEP_TOGETHER if is_by_rows else "")
             )
     named = splits.train.group_hashes[splits.train.group_hashes != 0]
     if related := np.isin(splits.test.group_hashes, named).sum():

@@ -66,18 +66,18 @@ def prepare(
     """`loaded` keeps data for other runs."""
     given, loaded = sources or Sources(), {} if loaded is None else loaded
     if begun:
-        config = split_as(config, begun.settings.split_version)
+        config = _split_as(config, begun.settings.split_version)
     try:
         return _prepare(config, given, begun, loaded)
     except checks.UnscoredError:
         with contextlib.suppress(InputError):
-            job = _prepare(split_as(config, 1), given, begun, loaded)
+            job = _prepare(_split_as(config, 1), given, begun, loaded)
             say("The difficulty file is of data.split_version 1, so the splits are cut that way.")
             return job
         raise
 
 
-def split_as(config: Config, version: int) -> Config:
+def _split_as(config: Config, version: int) -> Config:
     """The config with that way of cutting splits, unless it names one itself."""
     if "split_version" in config.data.model_fields_set:
         return config
@@ -170,7 +170,7 @@ def _load(
             _checked(config, Dataset(reader.facts, splits, seed), certifying, begun)
     read = functools.partial(reader.read, skip_broken=settings.skip_broken)
     splits, extra = splits_of(*with_copies(list(map(read, own)), listing.kind)), None
-    checks.warn_of_splits(splits, listing.classes)
+    checks.warn_of_splits(splits, listing.classes, settings)
     if extras:
         splits, extra = with_extra(splits, list(map(read, extras)), listing.classes, listing.kind)
     facts = reader.standardised(splits.train, body).facts.model_copy(update={"extra": extra})

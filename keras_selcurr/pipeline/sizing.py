@@ -6,7 +6,7 @@ import numpy as np
 
 from keras_selcurr.config.schema import Config, Data
 from keras_selcurr.data.listing import Listing
-from keras_selcurr.selection.eligibility import MOST_TUNING
+from keras_selcurr.selection.eligibility import tuning_count
 from keras_selcurr.selection.rules.procedure import examples_needed
 from keras_selcurr.selection.rules.rule import Goal
 
@@ -48,5 +48,7 @@ def held_out_share(goal: Goal, class_shares: dict[str, float], units: float, tun
         needed = examples_needed(risk, goal.class_delta)
         if needed <= _MOST_SHARE * units * class_shares[name]:  # otherwise no split would do
             wanted.append(math.ceil(_CLASS_ROOM * needed / class_shares[name]))
-    count = max(wanted) + tunes * min(max(wanted) / 2, MOST_TUNING)
+    count = max(wanted)
+    while tunes and count - tuning_count(count) < max(wanted):
+        count += 1
     return min(math.ceil(1000 * count / units) / 1000, _MOST_SHARE)

@@ -15,8 +15,8 @@ import numpy as np
 
 Rows = dict[str, np.ndarray]
 
-# Tuning takes a third of the held-out examples, up to so many. docs/results.md has the reason.
-MOST_TUNING = 100
+# Tuning takes a tenth of the held-out examples, within these. docs/results.md has the reason.
+_LEAST_TUNING, _MOST_TUNING = 50, 500
 # With fewer distinct new inputs than this, copies may tune too.
 _FEW = 30
 # How a held-out row was drawn: not at all, as a row, or also for its set of copies.
@@ -75,7 +75,7 @@ NONE = Marks.of({"hashes": np.empty(0, np.uint64)})
 
 def tuning_count(units: int) -> int:
     """How many of so many held-out examples, or groups, tune a model that needs it."""
-    return min(math.ceil(units / 3), MOST_TUNING)
+    return min(max(math.ceil(units / 10), _LEAST_TUNING), _MOST_TUNING, math.ceil(units / 3))
 
 
 def assign_roles(

@@ -35,6 +35,9 @@ class _Merged(NamedTuple):
     right: int
     bottom: int
 
+    def first_column(self) -> "_Merged":
+        return _Merged(self.left, self.top, self.left, self.bottom)
+
 
 def workbook_parts(path: Path, layout: Layout) -> Iterator[Table]:
     """Of the visible sheet whose header suits the layout best."""
@@ -45,7 +48,7 @@ def workbook_parts(path: Path, layout: Layout) -> Iterator[Table]:
         named = [column for column, name in enumerate(header, 1) if name]
         # A cell across the whole table is a heading, and no value of every column.
         merged = [
-            m._replace(right=m.left) if m.left <= named[0] and m.right >= named[-1] else m
+            m.first_column() if m.left <= named[0] and m.right >= named[-1] else m
             for m in sheets[sheet]
             if m.top > above
         ]
@@ -138,7 +141,7 @@ def _find_header(
         for sheet, merged in sheets.items()
         for line, cells in _unmerged(
             itertools.islice(_rows(path, sheet, escape), TITLE_LINES),
-            [m._replace(right=m.left) for m in merged],  # a name belongs to one column
+            [m.first_column() for m in merged],  # a name belongs to one column
         )
         if any(cells)
     ]

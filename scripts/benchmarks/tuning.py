@@ -19,7 +19,7 @@ from keras_selcurr.selection.rules.rule import Goal, Rule
 from keras_selcurr.selection.selectors import SELECTORS, best_selector, fit_selectors
 from keras_selcurr.selection.temperature import fit_temperature
 
-SIZES, TUNING = (450, 1500), (0, 25, 50, 100, 150, 500)
+SIZES, TUNING = (450, 1500), (0, 25, 50, 150, 500)
 
 
 def outcome(p: Predictions, tune: np.ndarray, certify: np.ndarray) -> tuple[float, float]:

@@ -107,15 +107,14 @@ def assert_certificate_is_sound(run, own, given):
     p_value = binom.cdf(wrong[accepted].sum(), accepted.sum(), certificate["max_risk"])
     assert p_value <= certificate["delta"]
 
-    def rows(file, mask):
-        own = (file[key][mask] for key in ("labels", "logits", f"score_{metrics['selector']}"))
-        gate = {"foreign": file["foreign"][mask]}
-        return Predictions.from_logits(metrics["classes"], *own, rows=gate)
-
-    # Those rows alone, with the tuning rows as their guide, give this very threshold.
+    # One example of every group counts too, with any copies. Those two samples give this threshold.
+    drawn = digit_and_group(given or own, stored["examples"][stored["drawn"]])
+    assert len({group for _, group in drawn} - {group for _, group in used}) == len(drawn)
+    columns = (stored[key] for key in ("labels", "logits", f"score_{metrics['selector']}"))
+    masks = {key: stored[key] for key in ("foreign", "certify", "drawn")}
+    p = Predictions.from_logits(metrics["classes"], *columns, rows=masks)
     goal = Goal(None, certificate["max_risk"], certificate["delta"])
-    rule = fit_rule(rows(stored, certify), goal, rows(validation, validation["tune"]))
-    assert rule.threshold == metrics["threshold"]
+    assert fit_rule(p.take(certify | masks["drawn"]), goal).threshold == metrics["threshold"]
     return True
 
 
@@ -164,7 +163,7 @@ def test_a_runs_test_file_certifies_one_of_each_group_that_did_not_tune(trained)
 def test_a_promise_on_groups_says_so_and_no_weaker_one_is_suggested(trained):
     assert "each group counts the same" in trained[1]
     assert "each group counts the same" in (trained[0] / "report.html").read_text()
-    assert "--max-risk" not in trained[1]
+    assert "selcurr-keras calibrate" not in trained[1]
 
 
 def test_the_last_data_stays_until_the_user_says_otherwise(data, run):
@@ -208,7 +207,7 @@ def test_a_sample_that_the_threshold_picked_is_no_fair_one(run_copy, tmp_path):
     assert "Nearly all of these examples were abstained on" in log
     assert "must improve" not in log
     calibrate[3] = 0.3
-    assert "were accepted by the run" in cli(*calibrate, tmp_path / "accepted.npz").stderr
+    assert "were accepted by the run" in cli(*calibrate, tmp_path / "accepted.npz", status=2).stderr
 
 
 @pytest.fixture

@@ -35,6 +35,7 @@ def assert_consistent(run):
     assert f"Accepts {answers.accept.mean():.1%} of 360" in (run.path / "report.html").read_text()
     about = json.loads((run.path / "saved_model/assets.extra/selcurr.json").read_text())
     given = about.pop("input")
+    assert not about.pop("pretrained")
     assert (given["kind"], given["shape"]) == ("image", [8, 8, 1])
     assert about == {key: metrics[key] for key in about}
 
@@ -170,8 +171,7 @@ def test_predict_names_what_is_wrong_with_a_batch(digits_run, inputs, message):
 def test_a_certified_risk(run_copy):
     before = run_copy.predict(X[:200]).accept
     result = cli_json("calibrate", run_copy.path, "--max-risk", 0.4, "--delta", 0.1)
-    assert result["certificate"] == {"max_risk": 0.4, "delta": 0.1, "examples": 192}
-    assert run_copy.metrics["guide_examples"] == 96
+    assert result["certificate"] == {"max_risk": 0.4, "delta": 0.1, "examples": 238}
     assert run_copy.predict(X[:200]).accept.sum() > before.sum()
     assert_consistent(run_copy)
 

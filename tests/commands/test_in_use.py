@@ -90,7 +90,7 @@ def test_class_risks_reach_the_export_and_the_figures(tmp_path):
 def test_class_risks_for_a_predictions_file(digits_run):
     file = ["calibrate", "--predictions", digits_run.path / "predictions/test.npz"]
     result = cli_json(*file, "--max-risk", 0.4, "--class-risk", "3=0", "--class-risk", "0=0.3")
-    assert result["certificate"]["examples"] == 240  # a third guides
+    assert result["certificate"]["examples"] == 360
     assert result["class_thresholds"]["3"] is None and result["class_thresholds"]["0"]
 
 
@@ -128,9 +128,9 @@ def test_a_new_cut_needs_no_tensorflow_and_changes_no_weight(run_copy):
     [
         ({}, 288),
         ({"max_risk": 0.2}, 288),
-        ({"max_risk": 0.05}, 532),  # two thirds of them are six times the 59 that it takes at least
+        ({"max_risk": 0.05}, 406),  # 50 tune, beside six times the 59 that it takes at least
         ({"max_risk": 0.01}, 719),
-        ({"max_risk": 0.2, "class_risk": {"3": 0.2}}, 620),
+        ({"max_risk": 0.2, "class_risk": {"3": 0.2}}, 559),
         ({"max_risk": 0.2, "class_risk": {"3": 0.001}}, 288),  # no split would do
         ({"max_risk": 0.05, "data.validation_share": 0.2}, 288),
     ],
@@ -147,11 +147,11 @@ def test_a_run_that_has_begun_keeps_its_split():
 
 
 def test_the_plan_says_what_the_data_cannot_do(capsys):
-    announce_risks(job_for("digits", {"max_risk": 0.008, "class_risk": {"3": 0.01}}))
+    announce_risks(job_for("digits", {"max_risk": 0.006, "class_risk": {"3": 0.01}}))
     log = capsys.readouterr().err
-    assert "479 examples can certify. For 0.8%, at least 373 must be accepted" in log
+    assert "647 examples can certify. For 0.6%, at least 498 must be accepted" in log
     assert "0 may be wrong" in log and "nearly always right" in log
-    assert "the risk of 3 (" in log and " of 299)" in log
+    assert "the risk of 3 (" in log and " of 368)" in log
 
 
 def test_examples_that_all_tie_at_the_limits_are_ordinary_in_the_export_too(tmp_path):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import binom
 
 from tests.helpers import cli, cli_json
 
@@ -30,10 +31,11 @@ def test_evaluate(file):
 
 def test_every_row_certifies_unless_tuning_is_asked_for(file):
     result = cli_json("calibrate", "--predictions", file, "--max-risk", 0.01)
-    assert (result["certificate"]["examples"], result["coverage"]) == (1000, 0.9)
-    assert result["threshold"] == pytest.approx(0.55 + 0.44 * 99.5 / 999)
+    assert (result["certificate"]["examples"], result["coverage"]) == (1000, 0.903)
+    assert binom.cdf(3, 902, 0.01) < 0.05 < binom.cdf(4, 903, 0.01)
+    assert result["threshold"] == pytest.approx(0.55 + 0.44 * 96.5 / 999)
     result = cli_json("calibrate", "--predictions", file, "--max-risk", 0.01, "--selector", "auto")
-    assert result["certificate"]["examples"] == 666
+    assert result["certificate"]["examples"] == 900
     result = cli_json("calibrate", "--predictions", file, "--coverage", 0.9, "--selector", "margin")
     assert result["threshold"] == pytest.approx(0.1 + 0.88 * 99.5 / 999)
 

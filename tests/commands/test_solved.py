@@ -46,13 +46,14 @@ def texts(tmp_path_factory):
 
 def test_it_says_its_plan_and_its_time_and_what_the_model_holds(texts, tmp_path):
     _, run, log = texts
+    count = run.facts().examples["train"]
     assert re.search(
-        r"Plan: method solved, .*\(frozen\).*\nRisk.*\nNote: .* 186 training examples", log
+        rf"Plan: method solved, .*\(frozen\).*\nRisk.*\nNote: .* {count} training ex", log
     )
     assert len(re.findall(r"Time: about \d+ \w+ for the whole run", log)) == 1
-    assert "186 training examples" in cli("export", run.path, "--out", tmp_path / "e").stderr
+    assert f"{count} training examples" in cli("export", run.path, "--out", tmp_path / "e").stderr
     about = json.loads((tmp_path / "e/assets.extra/selcurr.json").read_text())
-    assert about["training_examples_held"] == 186
+    assert about["training_examples_held"] == count
 
 
 def test_validation_tunes_nothing_and_the_usual_files_are_there(texts):
@@ -62,7 +63,7 @@ def test_validation_tunes_nothing_and_the_usual_files_are_there(texts):
     assert run.metrics()["selector"] == run.out_of_fold().by("auto").selector
     assert len(run.history()) == run.config().epochs and "val_loss" in run.history()[0]
     scores, out_of_fold = pd.read_csv(run.difficulty_file), run.out_of_fold()
-    own = out_of_fold.probabilities[np.arange(186), out_of_fold.labels]
+    own = out_of_fold.probabilities[np.arange(len(scores)), out_of_fold.labels]
     np.testing.assert_allclose(scores.difficulty, 1 - own, atol=1e-5)
     assert cli_json("compare", run.path, "--selector", "auto")["rows"][0]["arm"] == "solved"
 
@@ -162,11 +163,12 @@ def test_an_interruption_keeps_the_features_so_far(tmp_path, monkeypatch):
     assert (features[1].tolist(), seconds[1]) == ([1, 2], 3)
 
 
-def test_out_of_fold_predictions_guide_the_certificate_behind_the_gate(texts, tmp_path):
+def test_all_of_validation_certifies_and_a_goal_can_be_restored(texts, tmp_path):
     run = keras_selcurr.load(shutil.copytree(texts[1].path, tmp_path / "run"))
     before = run.metrics
-    assert before["guide_examples"] == len(guide := texts[1].guide()) == 186
-    assert 0 < np.sum(guide.confidence < NEAR) <= 0.05 * 186
+    assert (
+        texts[1].predictions("validation").rows["drawn"].sum() == before["validation"]["examples"]
+    )
     run.calibrate(coverage=0.5)
     run.calibrate(max_risk=0.3)
     assert run.metrics == before

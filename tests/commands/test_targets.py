@@ -6,10 +6,24 @@ import numpy as np
 import pytest
 
 import keras_selcurr
+from keras_selcurr.report.decision import more_labels
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.rules.rule import Goal, Rule
 from keras_selcurr.selection.targets import targets, with_coverage
-from tests.helpers import cli
+from tests.helpers import cli, cli_json, ranked
+
+
+@pytest.fixture
+def run_copy(run_copy):
+    """Its validation labels are made up: the surest half is right, and a fifth of the rest wrong."""
+    run_copy.calibrate(selector="softmax")
+    file = run_copy.path / "predictions/validation.npz"
+    stored = dict(np.load(file))
+    ranks = np.argsort(np.argsort(-stored["score_softmax"]))
+    wrong = (ranks >= len(ranks) / 2) & (ranks % 5 == 0)
+    np.savez(file, **stored | {"labels": (stored["logits"].argmax(axis=1) + wrong) % 10})
+    run_copy.calibrate(coverage=0.8)
+    return run_copy
 
 
 @pytest.mark.parametrize("extra", [{}, {"delta": 0.2, "class_risk": {"8": 0}}])
@@ -61,3 +75,23 @@ def test_no_test_label_is_read():
     rows, inputs = targets(drawn(4000, 0.05), Goal(0.8), Rule()), drawn(500, 0.05, seed=1)
     assert with_coverage(rows, inputs) == with_coverage(rows, drawn(500, 0.5, seed=1))
     assert 0 < with_coverage(rows, inputs)[2]["coverage"] < 1
+
+
+def test_where_examples_are_the_limit_the_summary_says_what_more_would_buy():
+    """The surest 80% are right, and 1% takes 299 of those."""
+    few, many = (
+        ranked(-np.arange(n, dtype=float) / n, np.arange(n) >= 0.8 * n) for n in (200, 4000)
+    )
+    about = {"certificate": None, "targets": with_coverage(targets(few, Goal(0.8), Rule()), many)}
+    risk, more, share = re.search(
+        r"At (\d)%, about (\d+) more held-out labels would automate (\d+)%", more_labels(about)
+    ).groups()
+    assert (risk, share) == ("1", "80") and 299 / 0.8 <= 200 + int(more) < 1.15 * 299 / 0.8
+    assert not any(row["more"] for row in targets(many, Goal(0.8), Rule()) if row["threshold"])
+
+
+def test_a_predictions_file_has_its_targets_too(tmp_path):
+    p = drawn(4000, 0.03)
+    np.savez(tmp_path / "p.npz", labels=p.labels, logits=p.logits)
+    last = cli_json("evaluate", "--predictions", tmp_path / "p.npz")["targets"][-1]
+    assert (last["max_risk"], last["coverage"]) == (0.05, 1)

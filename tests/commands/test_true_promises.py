@@ -153,13 +153,14 @@ def fresh_risk(run, fresh):
 
 
 def test_a_frequent_noisy_input_counts_and_is_named(trained, run, tmp_path):
-    """The run has never seen it, and is sure of it."""
+    """The run has never seen it, and would accept it."""
     sample = saved(with_stock(cases(1500, 2), 2), tmp_path / "sample.csv")
-    log = cli("calibrate", run, "--data", sample, "--max-risk", 0.03, status=3).stderr
-    assert "One input, example" in log and "times among 1,500 held-out" in log
-    shown = cli("calibrate", run, "--data", sample, "--max-risk", 0.15).stdout
-    assert "One input, example" in shown
-    assert 0.05 < fresh_risk(run, with_stock(cases(20_000, 3), 3)) <= 0.15
+    fresh = with_stock(cases(20_000, 3), 3)
+    assert fresh_risk(run, fresh) > 0.06
+    shown = cli("calibrate", run, "--data", sample, "--max-risk", 0.04).stdout
+    assert "One input, example" in shown and "times among 1,500 held-out" in shown
+    assert fresh_risk(run, fresh) <= 0.04
+    assert "One input, example" in cli("calibrate", run, "--max-risk", 0.001, status=3).stderr
 
 
 def test_it_counts_where_the_model_has_trained_on_it(tmp_path):

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from keras_selcurr import InputError
+from keras_selcurr.config.load import load_config
+from keras_selcurr.pipeline.prepare import prepare
 from tests.helpers import job_for, write_pictures
 
 
@@ -73,3 +75,15 @@ def test_twins_and_absent_classes_are_warned_of(tmp_path, capsys):
     warnings = capsys.readouterr().err
     assert "test examples are identical to training examples" in warnings
     assert "The test split has no example of b" in warnings
+
+
+def test_a_config_file_keeps_the_splits_of_earlier_releases(tmp_path, capsys):
+    source = table(tmp_path, [f"t{i // 2},{i // 2 % 2}" for i in range(200)])
+    (tmp_path / "c.yaml").write_text(f"data: {source}")
+    assert (
+        prepare(load_config(tmp_path / "c.yaml")).facts
+        == job_for(source, {"data.split_version": 1}).facts
+    )
+    assert "To keep copies together, --set data.split_version=2" in capsys.readouterr().err
+    newer = prepare(load_config(tmp_path / "c.yaml", None, {"data.split_version": 2}))
+    assert newer.facts == job_for(source).facts and "identical" not in capsys.readouterr().err

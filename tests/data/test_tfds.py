@@ -76,7 +76,8 @@ def test_texts_train_end_to_end(tmp_path):
     run = keras_selcurr.train(
         data=source, out=tmp_path / "run", body=body, method="plain", settings=settings
     )
-    assert run.metrics["test"]["examples"] == 40
+    sizes = run.metrics["data"]["examples"]  # copies stay together, so the shares are not exact
+    assert sum(sizes.values()) == 200 and 20 < run.metrics["test"]["examples"] < 60
     assert run.predict(["good good", "bad bad"]).label.tolist() == ["pos", "neg"]
 
 

@@ -66,3 +66,11 @@ def test_of_many_equal_classes_none_is_called_much_worse():
         p = Predictions.from_logits(list(map(str, range(150))), labels, 9 * np.eye(150)[answers])
         named += worst_class(evaluate(p, Rule(0.0))) is not None
     assert named <= 3
+
+
+def test_a_weak_class_names_the_answer_whose_risk_would_help():
+    labels, answers = np.repeat([0, 1, 1], [900, 60, 40]), np.repeat([0, 1, 0], [900, 60, 40])
+    p = Predictions.from_logits(["very good", "bad"], labels, 9 * np.eye(2)[answers])
+    figures = evaluate(p, Rule(0.5))
+    [caution] = decision.cautions(CUT, figures, worst_class(figures))
+    assert "The class bad is much worse" in caution and "--class-risk 'very good=0.02'" in caution

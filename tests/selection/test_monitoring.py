@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 
+from keras_selcurr.selection.metrics import expectation
 from keras_selcurr.selection.monitoring import Stream, alarms
+from keras_selcurr.selection.rules.rule import Rule
+from tests.helpers import ranked
 
 PROMISE = {"max_risk": 0.02}
 EXPECTED = {"examples": 2000, "accepted": 1600, "accepted_errors": 20, "foreign": 40}
@@ -81,3 +84,22 @@ def test_a_class_can_break_its_own_promise_alone():
 @pytest.mark.parametrize("risk, expected", [(0.015, []), (0.08, ["risk"])])
 def test_with_no_promise_the_risk_is_held_against_calibration(risk, expected):
     assert kinds(stream(np.random.default_rng(0), np.full(2000, risk), 0.8), None) == expected
+
+
+def test_an_alarm_in_a_short_file_stays_as_the_file_grows():
+    rows = stream(np.random.default_rng(0), np.zeros(600), np.repeat([0, 0.8], [12, 588]))
+    assert {tuple(kinds(first(rows, count))) for count in (12, 100, 200, 600)} == {
+        ("fewer-accepted",)
+    }
+
+
+def test_a_calibration_on_few_groups_seldom_raises_a_false_alarm():
+    """Each group has a share of its own that is accepted. Over all groups it is 80%."""
+    random, raised, groups = np.random.default_rng(0), 0, np.arange(20).repeat(100)
+    for _ in range(200):
+        scores = 1.0 * (random.random(2000) < random.beta(2, 0.5, 20)[groups])
+        held_out = ranked(scores, groups < 0, group_hashes=groups + 1, grouped=groups >= 0)
+        expected = expectation(held_out, Rule(0.5))
+        raised += bool(kinds(stream(random, np.zeros(3000), 0.8, 0), PROMISE, expected))
+    assert raised <= 10
+    assert kinds(stream(random, np.zeros(3000), 0.2, 0), PROMISE, expected) == ["fewer-accepted"]

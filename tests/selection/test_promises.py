@@ -76,7 +76,7 @@ def no_advice(monkeypatch):
         ("just too high", {}, 3, 0),
         ("just too high", {}, 1, 0),
         ("a bad class", {"a": 0.1}, 3, 0.6),
-        ("a bad class", {"a": 0.15, "b": 0.06, "c": 0}, 1, 0.1),
+        ("a bad class", {"a": 0.15, "b": 0.06, "c": 0}, 1, 0.03),
         ("a bad class", {"a": 0.1, "b": 0.2}, 3, 0.4),
         ("a bad class", {"a": 0}, 3, 0.4),
         ("both just too high", {"a": 0.05}, 3, 0),

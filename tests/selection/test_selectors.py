@@ -68,7 +68,8 @@ def test_the_temperature_recovers_a_known_one():
 
 def test_validation_is_divided_by_group_and_one_of_each_certifies():
     groups = np.repeat(np.arange(30), 4)
-    roles = divide(groups, seed=0)
+    marks = Marks.of({"hashes": np.arange(1, 121, dtype=np.uint64)})
+    roles = assign_roles(marks, groups, NONE, tunes=True)
     assert roles["tune"].sum() == 40
     assert sorted(groups[roles["certify"]]) == sorted(set(groups) - set(groups[roles["tune"]]))
 

@@ -1,6 +1,6 @@
 # The confidence paper's regime: a body that is fine-tuned until `plain` is overconfident.
 base:
-  data: {source: ../../../data/wikiart-titles.csv, split_version: 1}
+  data: ../../../data/wikiart-titles.csv
   body: minilm
   selector: softmax
   epochs: 6

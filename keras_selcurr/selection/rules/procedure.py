@@ -69,13 +69,20 @@ def loosest_places(
 
     if not class_risks:
         return np.array([last(safe(counts[:, 0], max_risk, delta))])
-    level = class_delta(delta, len(class_risks))
-    classes = [safe(counts[:, part], risk, level) for part, risk in enumerate(class_risks, 1)]
-    # The overall risk holds if every part keeps it, or if all parts keep it at one threshold.
-    apart = [last(safe(counts[:, 0], max_risk, delta / 4))]
-    apart += [last(c) if r <= max_risk else NONE for c, r in zip(classes, class_risks, strict=True)]
-    common = last(np.all([safe(counts.sum(axis=1), max_risk, delta / 4), *classes], axis=0))
-    choices = np.array([apart, [common] * len(apart)])
+    risks, level = np.array([np.inf, *class_risks]), class_delta(delta, len(class_risks))
+    own = [safe(counts[:, part], risk, level) for part, risk in enumerate(class_risks, 1)]
+    alone = [
+        NONE,
+        *(last(o) if r <= max_risk else NONE for o, r in zip(own, class_risks, strict=True)),
+    ]
+    # The overall risk holds if a pool of parts keeps it at one threshold, and so does each other
+    # part that is accepted. The pools grow from the loosest class risk to the strictest.
+    choices, limits = [], np.unique(risks)[::-1]
+    for limit in limits:
+        pool = risks >= limit
+        overall = safe(counts[:, pool].sum(axis=1), max_risk, delta / 2 / len(limits))
+        common = last(np.all([overall, *itertools.compress(own, pool[1:])], axis=0))
+        choices.append(np.where(pool, common, alone))
     return max(choices, key=lambda places: accepted_at(counts, places))
 
 
