@@ -1,17 +1,13 @@
 import csv
-import io
 import json
 
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
 
 import keras_selcurr
 from keras_selcurr import limits
-from keras_selcurr.inputs import input_of
-from keras_selcurr.runs.facts import Facts
-from tests.helpers import cli, cli_json, digit_images, image_input, job_for, snapshot
+from tests.helpers import cli, cli_json, digit_images, job_for, snapshot
 from tests.text_preset import sentences, write_preset
 
 

@@ -15,7 +15,6 @@ from keras_selcurr.data.cache import cache_folder
 from keras_selcurr.data.feature_cache import feature_cache
 from keras_selcurr.predictors.encoder import Encoder
 from keras_selcurr.runs.folder import RunFolder
-from keras_selcurr.selection.gating.gate import NEAR
 from keras_selcurr.sklearn import SelectiveClassifier
 from tests.helpers import cli, cli_json, digit_images
 from tests.text_preset import sentences, write_preset

@@ -15,7 +15,7 @@ from tests.helpers import cli, cli_json, ranked
 
 @pytest.fixture
 def run_copy(run_copy):
-    """Its validation labels are made up: the surest half is right, and a fifth of the rest wrong."""
+    """Its validation labels are made up: the surest half is right, and most of the rest."""
     run_copy.calibrate(selector="softmax")
     file = run_copy.path / "predictions/validation.npz"
     stored = dict(np.load(file))
