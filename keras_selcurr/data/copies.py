@@ -25,7 +25,7 @@ from keras_selcurr.data.examples import Examples, Rows, Stacked
 _BYTES, _SORTS, _AGREEING = 32, 16, 19
 _CHUNK_VALUES = 2**22
 
-_COMPARED_CHARACTERS, _SAME_WORDS = 4000, 0.95
+_COMPARED_CHARACTERS, _SAME_WORDS, _LEAST_SKETCHED = 4000, 0.95, 12
 # Chinese and Japanese have no spaces, so there each character counts. So do a number's sign and
 # its marks, a smiley, and any other character that turns out to be no punctuation.
 _UNSPACED = "\u3040-\u30ff\u4e00-\u9fff"
@@ -44,10 +44,14 @@ _CELL = 6
 
 
 class Likeness(NamedTuple):
-    """The sketches of some inputs, `[inputs, bytes]`, and the test of two of them by their rows."""
+    """The sketches of some inputs, `[inputs, bytes]`, and the test of two of them by their rows.
+
+    Inputs that tie in a sort stand in the given `order`, which has the surest copies side by side.
+    """
 
     sketches: np.ndarray
     are_alike: Callable[[int, int], bool]
+    order: np.ndarray | None = None
 
 
 def with_copies(parts: Sequence[Examples], kind: Kind) -> list[Examples]:
@@ -73,9 +77,10 @@ def _sets(likeness: Likeness) -> np.ndarray:
     """One number for all inputs that are alike, directly or through others."""
     sketches, random = likeness.sketches, np.random.default_rng(0)
     sets, tried = np.arange(len(sketches)), set[tuple[int, int]]()
+    first = sets if likeness.order is None else likeness.order
     for _ in range(_SORTS):
         keys = np.ascontiguousarray(sketches[:, random.choice(_BYTES, 8, replace=False)])
-        order = np.argsort(keys.view("<u8").ravel(), kind="stable")
+        order = first[np.argsort(keys.view("<u8").ravel()[first], kind="stable")]
         ranked, a, b = sketches[order], order[:-1], order[1:]
         is_close = np.count_nonzero(ranked[:-1] == ranked[1:], axis=1) >= _AGREEING
         close = np.sort(np.column_stack([a, b])[is_close & (sets[a] != sets[b])], axis=1)
@@ -88,20 +93,23 @@ def _sets(likeness: Likeness) -> np.ndarray:
 
 def _texts(texts: Rows) -> Likeness:
     """Texts are alike if nineteen words in twenty are, whatever the case and the punctuation."""
+    words = [np.array([zlib.crc32(w.encode()) for w in _words(t)], np.uint32) for t in texts[:]]
+    known, counts = np.unique(np.concatenate(words), return_counts=True)
     factors, terms = np.random.default_rng(0).integers(2**63, size=(2, _BYTES, 1), dtype=np.uint64)
-    factors |= 1
     sketches = np.empty((len(texts), _BYTES), np.uint8)
-    for row, text in enumerate(texts[:]):
-        words = np.array([zlib.crc32(word.encode()) for word in set(_words(text))], np.uint64)
-        sketches[row] = (words * factors + terms).min(axis=1) >> 32  # MinHash
+    for row, own in enumerate(map(np.unique, words)):
+        # MinHash of the rarer half, as the words of a template say little about which text it is.
+        rare = own[np.argsort(counts[np.searchsorted(known, own)], kind="stable")]
+        rare = rare[: max(_LEAST_SKETCHED, len(own) // 2)]
+        sketches[row] = (rare * (factors | 1) + terms).min(axis=1) >> 32
 
     def are_alike(a: int, b: int) -> bool:
-        x, y = _words(str(texts[a])), _words(str(texts[b]))
-        matcher = difflib.SequenceMatcher(None, x, y, autojunk=False)
-        ratios = matcher.real_quick_ratio, matcher.quick_ratio, matcher.ratio
-        return x == y or all(ratio() >= _SAME_WORDS for ratio in ratios)
+        x, y = words[a].tolist(), words[b].tolist()
+        if len(set(x) ^ set(y)) > (1 - _SAME_WORDS) * (len(x) + len(y)) + 1e-9:
+            return False
+        return x == y or difflib.SequenceMatcher(None, x, y, autojunk=False).ratio() >= _SAME_WORDS
 
-    return Likeness(sketches, are_alike)
+    return Likeness(sketches, are_alike, np.argsort([zlib.crc32(own.data) for own in words]))
 
 
 def _words(text: str) -> list[str]:

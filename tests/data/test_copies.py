@@ -71,13 +71,19 @@ def test_near_copies_are_found_with_a_few_comparisons_each(monkeypatch, kind):
     calls, likeness = [], copies._LIKENESS[kind]
 
     def counting(inputs):
-        sketches, are_alike = likeness(inputs)
-        return copies.Likeness(sketches, lambda *pair: calls.append(pair) or are_alike(*pair))
+        own = likeness(inputs)
+        return own._replace(are_alike=lambda *pair: calls.append(pair) or own.are_alike(*pair))
 
     monkeypatch.setitem(copies._LIKENESS, kind, counting)
     found = np.array(sets_of(twice(kind, 1000), kind))
     assert found[:1000].tolist() == list(range(1000))
     assert np.mean(found[1000:] == found[:1000]) > 0.98 and len(calls) < 16 * 2000
+
+
+def test_texts_that_differ_only_in_punctuation_are_always_found():
+    """Even where a template is nearly all of every text."""
+    own = [f"{WORDS} {n} {n + 1000} {n + 2000}" for n in range(500)]
+    assert sets_of([*own, *(f"{text}!" for text in own)], "text") == [*range(500)] * 2
 
 
 @pytest.mark.parametrize("features", [1, 2])
