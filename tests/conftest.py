@@ -21,6 +21,28 @@ hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, m
 hypothesis.settings.load_profile("quick")
 
 
+# Their few tests take minutes. Started last, they would keep one worker busy while the other waits.
+_SLOW_FILES = (
+    "test_resume",
+    "test_training",
+    "test_workers",
+    "test_sweep",
+    "test_damage",
+    "test_train",
+    "test_tutorials",
+    "test_import_original",
+    "test_digits_run",
+    "test_runs",
+    "test_portable",
+    "test_server",
+)
+
+
+def pytest_collection_modifyitems(items):
+    places = {name: place for place, name in enumerate(_SLOW_FILES)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+
+
 @pytest.fixture(scope="session")
 def digits_run(tmp_path_factory):
     """A short run of the default method. Tests that change it take `run_copy`."""

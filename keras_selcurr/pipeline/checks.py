@@ -75,7 +75,7 @@ def warn_of_picked(examples: Examples) -> None:
 
 
 def warn_of_splits(splits: Splits, classes: list[str], settings: Data) -> None:
-    warn_of_picked(splits.validation)
+    warn_of_picked(splits.test if splits.test.picked else splits.validation)
     _announce_copies(splits)
     for name, held_out in (("validation", splits.validation), ("test", splits.test)):
         if len(held_out) and (absent := np.setdiff1d(splits.train.labels, held_out.labels)).size:

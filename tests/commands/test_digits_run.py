@@ -208,7 +208,7 @@ def test_calibrating_on_other_data(run_copy, tmp_path):
     rows = [*stored(run_copy)["rows"][:60], *stored(run_copy, "validation")["rows"]]
     np.savez(tmp_path / "new.npz", x_train=X[rows], y_train=Y[rows])
     result = run_copy.calibrate(data=tmp_path / "new.npz", max_risk=0.4)
-    assert result["certificate"]["examples"] == 60 + 192  # not those that tuned the selector
+    assert result["certificate"]["examples"] == 60 + 238  # not those that tuned the selector
     assert run_copy.metrics["test"]["examples"] == run_copy.evaluate()["examples"] == 300
 
 

@@ -67,7 +67,7 @@ def test_a_runs_own_file_keeps_its_masks(digits_run):
     file = digits_run.path / "predictions/validation.npz"
     for selector in ([], ["--selector", "auto"], ["--selector", "margin"]):
         result = cli_json("calibrate", "--predictions", file, "--max-risk", 0.4, *selector)
-        assert result["certificate"]["examples"] == 192
+        assert result["certificate"]["examples"] == 238
 
 
 @pytest.mark.parametrize("masks, count", [({"certify": 1}, 50), ({"tune": 1}, 150)])

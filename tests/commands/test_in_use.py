@@ -130,7 +130,7 @@ def test_a_new_cut_needs_no_tensorflow_and_changes_no_weight(run_copy):
         ({"max_risk": 0.2}, 288),
         ({"max_risk": 0.05}, 406),  # 50 tune, beside six times the 59 that it takes at least
         ({"max_risk": 0.01}, 719),
-        ({"max_risk": 0.2, "class_risk": {"3": 0.2}}, 559),
+        ({"max_risk": 0.2, "class_risk": {"3": 0.2}}, 558),
         ({"max_risk": 0.2, "class_risk": {"3": 0.001}}, 288),  # no split would do
         ({"max_risk": 0.05, "data.validation_share": 0.2}, 288),
     ],

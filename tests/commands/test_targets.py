@@ -14,7 +14,7 @@ from tests.helpers import cli, cli_json, ranked
 
 
 @pytest.fixture
-def run_copy(run_copy):
+def made_up(run_copy):
     """Its validation labels are made up: the surest half is right, and most of the rest."""
     run_copy.calibrate(selector="softmax")
     file = run_copy.path / "predictions/validation.npz"
@@ -27,21 +27,21 @@ def run_copy(run_copy):
 
 
 @pytest.mark.parametrize("extra", [{}, {"delta": 0.2, "class_risk": {"8": 0}}])
-def test_each_row_is_what_calibrate_gives(run_copy, extra):
+def test_each_row_is_what_calibrate_gives(made_up, extra):
     if extra:
-        run_copy.calibrate(max_risk=0.15, **extra)
-    rows = run_copy.metrics["targets"]
+        made_up.calibrate(max_risk=0.15, **extra)
+    rows = made_up.metrics["targets"]
     assert {row["coverage"] is None for row in rows} == {True, False}
     for row in rows:
         if row["coverage"] is None:
             with pytest.raises(keras_selcurr.NotCertifiedError):
-                run_copy.calibrate(max_risk=row["max_risk"], **extra)
+                made_up.calibrate(max_risk=row["max_risk"], **extra)
         else:
             assert (
-                run_copy.calibrate(max_risk=row["max_risk"], **extra)["threshold"]
+                made_up.calibrate(max_risk=row["max_risk"], **extra)["threshold"]
                 == row["threshold"]
             )
-            assert run_copy.metrics["test"]["coverage"] == row["coverage"]
+            assert made_up.metrics["test"]["coverage"] == row["coverage"]
 
 
 def test_the_decision_comes_first_and_the_specialists_last(run_copy):

@@ -100,7 +100,7 @@ def test_an_uncertified_run_keeps_its_model_and_imports_code_only_when_told(tmp_
         epochs=10,
         max_risk=0.2,
     )
-    assert run.metrics["certificate"] == {"max_risk": 0.2, "delta": 0.05, "examples": 192}
+    assert run.metrics["certificate"] == {"max_risk": 0.2, "delta": 0.05, "examples": 238}
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 

@@ -56,7 +56,9 @@ def test_what_is_ambiguous_is_named(tmp_path, line, message):
 @pytest.mark.parametrize("method", ["plain", "selectivenet"])
 def test_a_preset_replaces_another_whole(tmp_path, method):
     file = ROOT / "configs/original-cifar10.yaml"
-    fresh = load_config(None, {"method": method, "data": "tfds:cifar10", "body": "vgg16"})
+    fresh = load_config(
+        None, {"method": method, "data": "tfds:cifar10", "body": "vgg16"}, {"data.split_version": 1}
+    )
     assert load_config(file, {"method": method}) == fresh
     assert loaded(tmp_path, to_yaml(load_config(file)), method=method) == fresh
 

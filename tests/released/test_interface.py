@@ -40,10 +40,18 @@ def test_names_flags_and_arguments(release, part, describe):
     assert new_demands(release[part], describe()) == []
 
 
+@pytest.fixture(scope="module")
+def new_outputs():
+    """Every release stored the same data, so one new run of each kind serves for all."""
+    return {}
+
+
 @pytest.mark.parametrize("name", cases.INPUT_FILES)
-def test_files_keys_columns_and_signatures_of_a_new_run(release, name):
-    cli("train", *cases.TRAIN[name], "--out", "new")
-    assert changes(release[name], surface.outputs(Path("new"), cases.INPUT_FILES[name])) == []
+def test_files_keys_columns_and_signatures_of_a_new_run(release, new_outputs, name):
+    if name not in new_outputs:
+        cli("train", *cases.TRAIN[name], "--out", "new")
+        new_outputs[name] = surface.outputs(Path("new"), cases.INPUT_FILES[name])
+    assert changes(release[name], new_outputs[name]) == []
 
 
 def test_keys_and_columns_of_a_new_run_in_use(later_release, tmp_path_factory):
