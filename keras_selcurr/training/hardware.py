@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,6 +41,7 @@ def choose(speed: Speed, body: str, exact: bool) -> Choices:
             gains = not is_custom(body) and _gpus_have_bfloat16()
         else:
             gains = body in _HEAVY_ON_CPU and onednn and _cpu_has_bfloat16()
+            gains = gains and not bfloat16_is_barred()
         precision = "mixed_bfloat16" if gains else "float32"
     return Choices(precision, speed.tuned_layers, speed.xla, onednn)
 
@@ -51,6 +53,12 @@ def _gpus_have_bfloat16() -> bool:
 
 def _cpu_has_bfloat16() -> bool:
     return _CPU_INFO.exists() and "avx512_bf16" in _CPU_INFO.read_text().split()
+
+
+def bfloat16_is_barred() -> bool:
+    """Whether oneDNN is kept from the processor's bfloat16, on which TensorFlow then crashes."""
+    limit = os.environ.get("ONEDNN_MAX_CPU_ISA", "ALL").upper()
+    return _cpu_has_bfloat16() and not re.search("ALL|DEFAULT|BF16|FP16|AMX|AVX10", limit)
 
 
 @contextlib.contextmanager

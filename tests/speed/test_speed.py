@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import keras_selcurr
 from keras_selcurr.config.load import load_config
-from keras_selcurr.config.schema import Augmentation
+from keras_selcurr.config.schema import Augmentation, Speed
 from keras_selcurr.curricula.augmentation import draw_transforms
 from keras_selcurr.speed.adamw import FusedAdamW
 from keras_selcurr.speed.autotuning import without_autotuning
@@ -88,9 +88,22 @@ def test_the_precision_follows_the_hardware(monkeypatch, tmp_path, chip, setting
     details = {"compute_capability": chip}
     monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda _: details)
     config = load_config(None, None, settings)
+    monkeypatch.delenv("ONEDNN_MAX_CPU_ISA", raising=False)
     assert hardware.choose(config.speed, config.body, config.model.frozen).precision == precision
 
 
+def test_bfloat16_is_not_chosen_where_onednn_is_kept_from_it(monkeypatch):
+    monkeypatch.setattr(hardware, "_cpu_has_bfloat16", lambda: True)
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "1")
+    for limit, precision in (("AVX2", "float32"), ("avx512_core_bf16", "mixed_bfloat16")):
+        monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", limit)
+        assert hardware.choose(Speed(), "fast", False).precision == precision
+
+
+can_run_bfloat16 = pytest.mark.skipif(hardware.bfloat16_is_barred(), reason="oneDNN is limited")
+
+
+@can_run_bfloat16
 def test_bfloat16_is_used_inside_the_block_only():
     inner = keras.Sequential([keras.Input((2,)), keras.layers.Dense(2)], name="body")
     model, x = keras.Sequential([keras.Input((2,)), inner, keras.layers.Dense(1)]), tf.ones((1, 2))
@@ -101,6 +114,7 @@ def test_bfloat16_is_used_inside_the_block_only():
     assert not tf.config.optimizer.get_jit()
 
 
+@can_run_bfloat16
 def test_a_fast_run_in_bfloat16_learns_and_saves_a_float32_model(tmp_path):
     settings = {
         "speed.precision": "mixed_bfloat16",
