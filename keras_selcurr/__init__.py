@@ -9,18 +9,20 @@ from typing import TYPE_CHECKING, Any
 
 from keras_selcurr.environment import choose_kernels
 from keras_selcurr.errors import InputError, NotCertifiedError, SelcurrError
+from keras_selcurr.runs.migrations import register_old_modules
 
 if TYPE_CHECKING:
     from keras_selcurr.api import Run, audit, load, train
     from keras_selcurr.blocks import load_model
-    from keras_selcurr.curricula.confidence import ConfidenceCurriculum
-    from keras_selcurr.curricula.coverage import CoverageCurriculum
-    from keras_selcurr.curricula.pacing import ExponentialPacing
-    from keras_selcurr.difficulty.mcd import mcd_difficulty
-    from keras_selcurr.objectives.cross_entropy import ConfidenceAwareLoss
-    from keras_selcurr.objectives.selective import SelectiveLoss
-    from keras_selcurr.objectives.selective_net import selective_net
-    from keras_selcurr.pipeline.certify import certify
+    from keras_selcurr.training.curricula import (
+        ConfidenceCurriculum,
+        CoverageCurriculum,
+        ExponentialPacing,
+    )
+    from keras_selcurr.training.mcd import mcd_difficulty
+    from keras_selcurr.training.objectives.cross_entropy import ConfidenceAwareLoss
+    from keras_selcurr.training.objectives.selective import SelectiveLoss, selective_net
+    from keras_selcurr.workflows.certify import certify
 
 __version__ = "0.1.0"
 __all__ = [
@@ -41,9 +43,12 @@ __all__ = [
     "selective_net",
     "train",
 ]
-_MODULES = dict.fromkeys(("Run", "audit", "load", "train"), "api") | {"certify": "pipeline.certify"}
+_MODULES = dict.fromkeys(("Run", "audit", "load", "train"), "api") | {
+    "certify": "workflows.certify"
+}
 
 choose_kernels()
+register_old_modules()
 if sys.modules.get("keras"):
     # Costs nothing now, and lets Keras's own load_model find our losses.
     importlib.import_module("keras_selcurr.blocks")

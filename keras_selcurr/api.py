@@ -5,27 +5,28 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from keras_selcurr.commands import evaluate
-from keras_selcurr.commands.calibrate import Basis, calibrate_run
-from keras_selcurr.commands.export import export_run
-from keras_selcurr.commands.monitor import monitor
-from keras_selcurr.commands.predict import read_inputs
-from keras_selcurr.commands.train import start_training
-from keras_selcurr.config.cluster import cluster
-from keras_selcurr.config.load import IN_MEMORY, load_config, source_name
-from keras_selcurr.environment import start_tensorflow
-from keras_selcurr.export import SAVED_MODEL
-from keras_selcurr.export.answers import Answers
-from keras_selcurr.inputs import input_of
-from keras_selcurr.pipeline import auditing
-from keras_selcurr.pipeline.prepare import Sources
+from keras_selcurr.data.readers import reader_of
+from keras_selcurr.deploy import SAVED_MODEL
+from keras_selcurr.deploy.location import Location
+from keras_selcurr.deploy.runtimes import Runtime
+from keras_selcurr.runs.config.cluster import cluster
+from keras_selcurr.runs.config.load import IN_MEMORY, load_config, source_name
 from keras_selcurr.runs.folder import RunFolder
+from keras_selcurr.runs.records import RunRecord
+from keras_selcurr.selection.answers import Answers
 from keras_selcurr.selection.rules.rule import parse_goal
+from keras_selcurr.workflows import audit as auditing
+from keras_selcurr.workflows.calibrate import CalibrationSource, calibrate_run
+from keras_selcurr.workflows.evaluate import evaluate_run
+from keras_selcurr.workflows.export import export_run
+from keras_selcurr.workflows.monitor import monitor
+from keras_selcurr.workflows.predict import read_inputs
+from keras_selcurr.workflows.prepare import Sources
+from keras_selcurr.workflows.train import start_training
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from keras_selcurr.export.served import Served
 
 PathLike = str | os.PathLike[str]
 # A source's name or path, a pandas data frame with a table's columns, or a pair (x, y).
@@ -48,13 +49,13 @@ class Run:
         self.path, self._body = Path(path), body
         if cluster().is_chief:  # other workers may be on machines that do not have the folder
             self._folder()
-        self._served: tuple[dict[str, Any], Served] | None = None
+        self._served: tuple[RunRecord, Runtime] | None = None
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy loads the SavedModel again when it needs it."""
+        """Leave out the loaded SavedModel, which a copy loads again when it needs it."""
         return vars(self) | {"_served": None}
 
     def _folder(self) -> RunFolder:
@@ -63,14 +64,14 @@ class Run:
     @property
     def metrics(self) -> dict[str, Any]:
         """The content of `metrics.json`."""
-        return self._folder().metrics()
+        return self._folder().record().as_json()
 
     @property
     def classes(self) -> list[str]:
         return self._folder().facts().classes
 
     def predict(self, inputs: Any) -> Answers:
-        """The SavedModel's `label`, `probabilities`, `confidence`, `accept` and `foreign`.
+        """Return the SavedModel's `label`, `probabilities`, `confidence`, `accept` and `foreign`.
 
         Args:
             inputs: A batch of texts; of pictures of any size, as paths, Pillow images or arrays
@@ -86,14 +87,11 @@ class Run:
         [False, False]
         """
         run = self._folder()
-        batch = input_of(run.facts()).from_python(inputs, lambda: run.config().data)
-        start_tensorflow()
-        from keras_selcurr.export.served import Served
-
-        # A calibration since the last call, by whichever process, changes the metrics too.
-        metrics = run.metrics()
-        if self._served is None or self._served[0] != metrics:
-            self._served = metrics, Served(run)
+        batch = reader_of(run.facts()).from_python(inputs, lambda: run.config().data)
+        # A calibration since the last call, by whichever process, changes the record too.
+        record = run.record()
+        if self._served is None or self._served[0] != record:
+            self._served = record, Location(run.path, run).load()
         return self._served[1].answer(batch).indexed_like(inputs)
 
     def calibrate(
@@ -129,8 +127,8 @@ class Run:
         0.05
         """
         goal = parse_goal(coverage, max_risk, delta, class_risk)
-        basis = Basis(data, skip_trained, use_validation)
-        return calibrate_run(self._folder(), goal, selector, basis, self._body)
+        source = CalibrationSource(data, skip_trained, use_validation)
+        return calibrate_run(self._folder(), goal, selector, source, self._body).as_json()
 
     def evaluate(
         self,
@@ -154,12 +152,10 @@ class Run:
         """
         run, page = self._folder(), None if report is None else Path(report)
         if isinstance(foreign, str | os.PathLike):
-            foreign = [
-                item for _, item in read_inputs(run.facts(), run.config().data, [Path(foreign)])
-            ]
+            foreign = read_inputs(run, [Path(foreign)])
         elif foreign is not None:
-            foreign = input_of(run.facts()).from_python(foreign, lambda: run.config().data)
-        return evaluate.evaluate_run(run, data, coverage, page, self._body, foreign).figures
+            foreign = reader_of(run.facts()).from_python(foreign, lambda: run.config().data)
+        return evaluate_run(run, data, coverage, page, self._body, foreign).as_json()
 
     def monitor(self, answers: Any) -> dict[str, Any]:
         """Return what `monitor --json` prints.
@@ -315,7 +311,7 @@ def train(
 def audit(
     data: Source, *, test_data: Source | None = None, settings: Mapping[str, Any] | None = None
 ) -> "pd.DataFrame":
-    """The rows that `selcurr-keras audit` writes, the most doubtful first.
+    """Return the rows that `selcurr-keras audit` writes, the most doubtful first.
 
     Args:
         data: A source, as for `train`. It is not changed.
@@ -340,7 +336,7 @@ def audit(
 
 
 def _several(sources: Any) -> list[Source]:
-    """A pair `(x, y)` is one source."""
+    """Return the extra sources as a list. A pair `(x, y)` is one source."""
     if sources is None:
         return []
     whole = (str, os.PathLike, tuple) if isinstance(sources, list) else (str, os.PathLike)

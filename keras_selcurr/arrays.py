@@ -9,9 +9,13 @@ import numpy as np
 
 from keras_selcurr.errors import InputError
 
+Arrays = dict[str, np.ndarray]
+# An array of NumPy, or a tensor of a Keras backend.
+Tensor = Any
+
 
 def by_position(values: Any) -> Any:
-    """Something whose i-th row is `values[i]`, also for an array of positions.
+    """Return something whose i-th row is `values[i]`, also for an array of positions.
 
     pandas would look i up among its index's labels. Arrays that stay on disk are not read.
     """
@@ -22,20 +26,20 @@ def by_position(values: Any) -> Any:
 
 
 def class_indices(labels: Any) -> np.ndarray:
-    """One label an example, from a vector, a column or one-hot rows."""
+    """Return one label for each example, from a vector, a column or one-hot rows."""
     rows = np.asarray(labels)
     return rows.argmax(axis=1) if rows.ndim == 2 and rows.shape[1] > 1 else rows.ravel()
 
 
 def ceil_share(count: int, share: float) -> int:
-    """⌈count · share⌉ for the decimal that was meant: 100 × 0.55 is 55, not 56."""
+    """Return ⌈count · share⌉ for the decimal that was meant: 100 × 0.55 is 55, not 56."""
     return math.ceil(count * Fraction(f"{share:.12g}"))
 
 
 def easiest_first(
     difficulty: np.ndarray, labels: np.ndarray | None = None, seed: int = 0
 ) -> np.ndarray:
-    """Indices by rising difficulty; with `labels`, by rank within each class.
+    """Return the indices by rising difficulty or, with `labels`, by rank within each class.
 
     Ties are broken at random, since files often come sorted by class.
     """
@@ -46,7 +50,7 @@ def easiest_first(
 
 
 def rank_in_class(labels: np.ndarray) -> np.ndarray:
-    """How many earlier rows have each row's class."""
+    """Count, for each row, the earlier rows of its class."""
     sizes = np.unique(labels, return_counts=True)[1]
     rank = np.empty(len(labels), int)
     starts = np.repeat(np.cumsum(sizes) - sizes, sizes)
@@ -55,31 +59,31 @@ def rank_in_class(labels: np.ndarray) -> np.ndarray:
 
 
 def place_in_class(labels: np.ndarray) -> np.ndarray:
-    """Each row's position among the rows of its class, from just above 0 to just below 1."""
+    """Return each row's position within its class, from just above 0 to just below 1."""
     _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     return (rank_in_class(classes) + 0.5) / sizes[classes]
 
 
 def group_folds(groups: np.ndarray, folds: int, random: np.random.Generator) -> np.ndarray:
-    """Each row's fold, which is the same for all rows of a group."""
+    """Return each row's fold, which is the same for all rows of a group."""
     names, places = np.unique(groups, return_inverse=True)
     return random.permutation(len(names))[places] % folds
 
 
 def balancing_weights(labels: np.ndarray, classes: int = 0) -> np.ndarray:
-    """For each class, the weight of an example with which all classes count the same."""
+    """Return a weight for each class's examples, with which all classes count the same."""
     sizes = np.bincount(labels, minlength=classes)
     return sizes.mean() / np.maximum(sizes, 1)
 
 
 def concatenated(batches: Iterable[Mapping[str, Any]]) -> dict[str, np.ndarray]:
-    """Batches of named arrays or tensors, as one array for each name."""
+    """Join batches of named arrays or tensors into one array for each name."""
     parts = [{name: np.asarray(values) for name, values in batch.items()} for batch in batches]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def whole_labels(name: str, given: Any) -> np.ndarray:
-    """With none missing, and all of one type."""
+    """Return the labels as an array of one type, and refuse any that is missing."""
     labels = np.asarray(given, object if isinstance(given, list | tuple) else None)
     if labels.ndim and labels.dtype.kind in "fO":
         import pandas as pd  # slow to import
@@ -96,7 +100,7 @@ def whole_labels(name: str, given: Any) -> np.ndarray:
 
 
 def linked(count: int, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """One number for all of `count` rows that the pairs (a, b) join, directly or not."""
+    """Number the connected components of `count` rows, where each pair (a, b) is an edge."""
     from scipy.sparse import coo_array, csgraph  # slow to import
 
     links = coo_array((np.ones(len(a)), (a, b)), shape=(count, count))
@@ -104,6 +108,25 @@ def linked(count: int, a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def sharing(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """One number for all rows that equal values, in either array, link together."""
+    """Number the sets of rows that equal values, in either array, link together."""
     a, b = (np.unique(values, return_inverse=True)[1] for values in (first, second))
     return linked(2 * len(a), a, len(a) + b)[a]
+
+
+def softmax(logits: Tensor, xp: Any = np) -> Tensor:
+    """Return the softmax over the last axis. `xp` is NumPy or `keras.ops`."""
+    odds = xp.exp(logits - xp.max(logits, axis=-1, keepdims=True))
+    return odds / xp.sum(odds, axis=-1, keepdims=True)
+
+
+def exact_mean(values: np.ndarray) -> float:
+    """Return a mean that does not depend on the order of the values."""
+    return math.fsum(values.tolist()) / len(values)
+
+
+def find_rows(wanted: np.ndarray, keys: np.ndarray) -> np.ndarray | None:
+    """Return the row of `keys` that holds each wanted value, or None if any is missing."""
+    if not np.isin(wanted, keys).all():
+        return None
+    order = np.argsort(keys)
+    return order[np.searchsorted(keys, wanted, sorter=order)]

@@ -4,13 +4,14 @@ import os
 
 import keras
 
-from keras_selcurr.curricula.confidence import ConfidenceCurriculum
-from keras_selcurr.curricula.coverage import CoverageCurriculum
-from keras_selcurr.curricula.pacing import ExponentialPacing
-from keras_selcurr.difficulty.mcd import mcd_difficulty
-from keras_selcurr.objectives.cross_entropy import ConfidenceAwareLoss
-from keras_selcurr.objectives.selective import SelectiveLoss
-from keras_selcurr.objectives.selective_net import selective_net
+from keras_selcurr.training.curricula import (
+    ConfidenceCurriculum,
+    CoverageCurriculum,
+    ExponentialPacing,
+)
+from keras_selcurr.training.mcd import mcd_difficulty
+from keras_selcurr.training.objectives.cross_entropy import ConfidenceAwareLoss
+from keras_selcurr.training.objectives.selective import SelectiveLoss, selective_net
 
 __all__ = [
     "ConfidenceAwareLoss",

@@ -1,4 +1,4 @@
-"""Settings of the process that must be made before TensorFlow is imported."""
+"""The process and its machine: cores, signals, and how TensorFlow is started."""
 
 import contextlib
 import ctypes
@@ -7,24 +7,27 @@ import importlib.util
 import logging
 import os
 import platform
+import signal
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NoReturn
 
-from keras_selcurr.errors import InputError
+from keras_selcurr.errors import InputError, Stopped
 
 # NVIDIA's driver on Linux, and under WSL.
 _DRIVER_FILES = (Path("/dev/nvidiactl"), Path("/usr/lib/wsl/lib/libcuda.so"))
 
 
 def may_have_gpu() -> bool:
-    """As far as can be told without TensorFlow."""
+    """Return whether the machine has a GPU, as far as can be told without TensorFlow."""
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     return not hidden and any(file.exists() for file in _DRIVER_FILES)
 
 
 def cores() -> int:
-    """Those that this process may use."""
+    """Count the cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -37,7 +40,7 @@ def collect_garbage_rarely() -> None:
 
 
 def release_memory() -> None:
-    """After a model is dropped. glibc would keep its pages, in one arena for each thread."""
+    """Give back a dropped model's memory, which glibc would keep in each thread's arena."""
     gc.collect()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
@@ -88,3 +91,21 @@ def silenced() -> Iterator[None]:
         sys.stderr.flush()
         os.dup2(stderr, 2)
         os.close(stderr)
+
+
+@contextlib.contextmanager
+def on_stop(handle: Callable[[int], None]) -> Iterator[None]:
+    """Call `handle` with the number of any signal to stop that comes inside the block."""
+    # Python delivers signals to the main thread alone.
+    main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if main else ()
+    before = {n: signal.signal(n, lambda number, _: handle(number)) for n in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def stop_now(number: int) -> NoReturn:
+    raise Stopped(number)

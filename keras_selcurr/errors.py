@@ -61,7 +61,7 @@ def diverged(symptom: str) -> DivergedError:
 
 
 def out_of_memory(error: Exception) -> str | None:
-    """What to tell the user, if that is what the error means. TensorFlow is not imported for it."""
+    """Return a message for the user if the error means that memory ran out, or None."""
     if not isinstance(error, MemoryError) and type(error).__name__ != "ResourceExhaustedError":
         return None
     where = "machine" if isinstance(error, MemoryError) else "device"
@@ -72,7 +72,7 @@ def out_of_memory(error: Exception) -> str | None:
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence that names the nearest known word, or else lists them."""
+    """Return a sentence that names the nearest known word, or else lists them."""
     options = list(known)
     meant = nearest(word, options)
     return f"Did you mean {meant}?" if meant else f"Choose from {listed(options, 40)}."
@@ -83,7 +83,7 @@ def nearest(word: str, known: Iterable[str], likeness: float = 0.6) -> str | Non
 
 
 def listed(values: Iterable[object], most: int = 8) -> str:
-    """The first few values, and how many more there are."""
+    """Return the first few values, and how many more there are."""
     items = [str(value) for value in values]
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(items[:most]) + rest

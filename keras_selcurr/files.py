@@ -3,16 +3,18 @@
 import contextlib
 import errno
 import hashlib
+import itertools
 import json
 import math
 import os
+import pickle
 import shutil
 import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -22,6 +24,8 @@ from keras_selcurr.errors import InputError
 PARTIAL = ".partial-"
 _AS_TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
 _PASSING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)  # no mistake in the path
+_Item = TypeVar("_Item")
+_AT_ONCE = 256
 
 
 def remove(path: Path) -> None:
@@ -39,7 +43,7 @@ def remove_partials(folder: Path) -> None:
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """A failure in the block names `path`, and not the temporary name that it is written under."""
+    """Name `path` in any failure of the block, and not the temporary name that it writes."""
     try:
         yield
     except OSError as error:
@@ -104,7 +108,7 @@ def append_lines(path: Path, lines: Iterable[str]) -> None:
 
 
 def scratch_text() -> IO[str]:
-    """A file with no name, for text that must be whole before any of it is shown."""
+    """Open a file with no name, for text that must be whole before any of it is shown."""
     return tempfile.TemporaryFile("w+", **_AS_TEXT)
 
 
@@ -120,7 +124,7 @@ def read_json(path: Path) -> Any:
 
 
 def digest(value: Any) -> str:
-    """A short name for anything that JSON can hold."""
+    """Return a short name for anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
@@ -147,7 +151,7 @@ def open_npz(path: Path) -> Iterator[zipfile.ZipFile]:
 
 
 def array_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
-    """The shape, Fortran order and type of an .npy stream, which is left at its first value."""
+    """Read the shape, Fortran order and type of an .npy stream, up to its first value."""
     old = np.lib.format.read_magic(stream) == (1, 0)
     read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
     shape, fortran, dtype = read(stream)
@@ -177,7 +181,7 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
 
 
 def map_array(path: Path) -> np.ndarray:
-    """An .npy, which is not read until it is used."""
+    """Open an .npy, which is not read until it is used."""
     try:
         array = np.lib.format.open_memmap(path, "r")
     except (OSError, ValueError) as error:
@@ -192,3 +196,57 @@ def check_size(name: object, size: int) -> None:
             f"An array may take {limits.ARRAY_BYTES // 2**30} GB, but {name} takes "
             f"{size / 2**30:,.1f} GB. Use fewer rows."
         )
+
+
+class Spool(Generic[_Item]):
+    """A sequence that is kept in a nameless file, so that memory does not grow with it.
+
+    It can be gone through many times, even at once.
+    """
+
+    def __init__(self, items: Iterable[_Item]) -> None:
+        self._file, self._count = tempfile.TemporaryFile(), 0  # noqa: SIM115
+        rest = iter(items)
+        try:
+            while some := list(itertools.islice(rest, _AT_ONCE)):
+                pickle.dump(some, self._file)
+                self._count += len(some)
+        except BaseException:
+            self._file.close()
+            raise
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[_Item]:
+        position = 0
+        for _ in range(0, self._count, _AT_ONCE):
+            self._file.seek(position)
+            some, position = pickle.load(self._file), self._file.tell()
+            yield from some
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+
+UTF8 = "utf-8"
+
+
+def checked_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise InputError(
+            f"must name a text encoding, such as utf-8, cp1252 or utf-16, got {name}."
+        ) from None
+    return name
+
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".jsonl.gz", ".xlsx", ".jsonl", ".parquet")
+
+
+def is_table(path: object) -> bool:
+    return str(path).lower().endswith(TABLE_SUFFIXES)

@@ -14,8 +14,10 @@ _CURRENT: contextvars.ContextVar["Forecast | None"] = contextvars.ContextVar("no
 
 @dataclass
 class Forecast:
-    """`passes` counts examples going through the body, `solving` is the time of solving a head,
-    and `seconds` is all the other work.
+    """The work that a run still has to do, and the speed seen so far.
+
+    `passes` counts examples going through the body, `solving` is the time of solving a head, and
+    `seconds` is all the other work.
 
     `began` is the run's start on the clock of `time.monotonic`.
     """
@@ -38,24 +40,24 @@ def following(forecast: Forecast | None) -> Iterator[None]:
         _CURRENT.reset(token)
 
 
-def spare(passes: float) -> None:
-    """These are not needed after all."""
+def skip(passes: float) -> None:
+    """Take passes that turned out not to be needed off the forecast."""
     if forecast := _CURRENT.get():
         forecast.passes -= passes
 
 
 def observe(passes: float, seconds: float) -> None:
-    """These were made in this time. A call that also built a graph says 0 seconds."""
+    """Count passes that were made in this time. A call that also built a graph gives 0 seconds."""
     if forecast := _CURRENT.get():
         forecast.passes -= passes
         forecast.seen_passes += passes if seconds else 0
         forecast.seen_seconds += seconds
         if forecast.seen_seconds >= _WATCHED_SECONDS:
-            tell()
+            announce()
 
 
-def tell(solved: bool = False) -> None:
-    """Now, unless it has been said. A head that is `solved` already takes no time."""
+def announce(solved: bool = False) -> None:
+    """Print the forecast, unless that has been done. A head already `solved` takes no time."""
     if forecast := _CURRENT.get():
         _CURRENT.set(None)
         rate = forecast.seen_seconds / forecast.seen_passes if forecast.seen_passes else 0

@@ -1,6 +1,7 @@
 """The names of classes, groups and splits, however a source spells them."""
 
 import collections
+import contextlib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -52,12 +53,12 @@ def boolean(word: str) -> bool | None:
 
 
 def plain(name: str) -> str:
-    """One spelling, of the same length, for "Votes Cat", "votes-cat" and "votes_cat"."""
+    """Return one spelling, of the same length, for "Votes Cat", "votes-cat" and "votes_cat"."""
     return re.sub(r"[\s-]", "_", name.lower())
 
 
 def spelling(label: object) -> str:
-    """A label of any type as text, without what a reader cannot see."""
+    """Return a label of any type as text, without what a reader cannot see."""
     if isinstance(label, bytes):
         label = label.decode(errors="backslashreplace")
     elif isinstance(label, float) and label.is_integer():
@@ -68,7 +69,7 @@ def spelling(label: object) -> str:
 
 
 def identity(label: object) -> str:
-    """What the spellings of one name have in common. 1.0 is 1, but 007 is not 7."""
+    """Return what the spellings of one name have in common. 1.0 is 1, but 007 is not 7."""
     name = " ".join(spelling(label).split())
     if _FLOAT.fullmatch(name) and (number := Decimal(name.replace(",", "."))) == int(number):
         return str(int(number))
@@ -78,7 +79,7 @@ def identity(label: object) -> str:
 def name_classes(
     source: object, labels: Sequence[object], sort: bool = True
 ) -> tuple[list[str], np.ndarray]:
-    """The classes that labels name, and each label's place among them.
+    """Return the classes that labels name, and each label's place among them.
 
     A class keeps its spelling unless it has several. Without `sort`, the first seen comes first.
     """
@@ -95,7 +96,10 @@ def name_classes(
 
 
 def find_classes(names: Iterable[str], classes: Sequence[str]) -> np.ndarray:
-    """Each name's place among `classes`, or -1. Case counts only where it tells two apart."""
+    """Return each name's place among `classes`, or -1.
+
+    Letter case counts only where it tells two classes apart.
+    """
     exact = {name: place for place, name in enumerate(classes)}
     same = {identity(name): place for place, name in enumerate(classes)}
     counts = collections.Counter(map(plain, same))
@@ -129,7 +133,10 @@ def check_class_count(source: object, count: int) -> None:
 
 
 def warn_of_lookalikes(classes: Sequence[str]) -> None:
-    """Such classes can be meant, as a and A are in handwriting, so they are never merged."""
+    """Warn of classes whose names hardly differ.
+
+    They can be meant, as a and A are in handwriting, so they are never merged.
+    """
     alike = collections.defaultdict(list)
     for name in classes:
         bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name.casefold()))
@@ -143,7 +150,7 @@ def warn_of_lookalikes(classes: Sequence[str]) -> None:
 
 
 def warn_of_unused(source: object, classes: Sequence[str], labels: np.ndarray) -> None:
-    """For classes that come from columns, where a total or a norm can pass for one."""
+    """Warn of classes that no row has, since a column of totals can pass for a class."""
     if (unused := np.setdiff1d(np.arange(len(classes)), labels)).size:
         warn(
             f"No row of {source} has the class {listed(classes[i] for i in unused)}. If such a "
@@ -152,11 +159,23 @@ def warn_of_unused(source: object, classes: Sequence[str], labels: np.ndarray) -
 
 
 def group_identity(name: str) -> str:
-    """Letter case never parts two groups, since one patient taken for two would be a leak."""
+    """Return a group's name without case, as one patient taken for two would be a leak."""
     return identity(name).casefold()
 
 
 def split_of(name: str) -> str | None:
-    """train, validation or test, for names such as `Valid`, `training_set` and `seg_test`."""
+    """Return the split that a name such as `Valid`, `training_set` or `seg_test` means, if any."""
     found = _SPLIT.fullmatch(re.sub(r"[\s_.-]", "", name.lower()))
     return _SPLITS[found[1]] if found else None
+
+
+_RATE = re.compile(r"(\d+(?:\.\d+)?|0,\d+|\d+,\d\d?) ?(%?)")
+
+
+def typed_rate(text: str) -> float | None:
+    """Read one number such as 0.8, 0,8 or 80%, or return None for any other text."""
+    if number := _RATE.fullmatch(text.strip()):
+        return float(number[1].replace(",", ".") + ("e-2" if number[2] else ""))
+    with contextlib.suppress(ValueError):
+        return float(text)
+    return None

@@ -17,7 +17,7 @@ _QUIET = contextvars.ContextVar("quiet", default=False)
 
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
-    """Inside the block, progress is not shown, and warnings go through Python's `warnings`."""
+    """Hide progress inside the block, and send warnings through Python's `warnings`."""
     token = _QUIET.set(True)
     try:
         yield

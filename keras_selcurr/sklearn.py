@@ -16,22 +16,23 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d, validate_data
 
 from keras_selcurr.arrays import whole_labels
-from keras_selcurr.config.cluster import require_one_machine
-from keras_selcurr.config.load import load_config
-from keras_selcurr.config.schema import GATE_SHARE, Config
-from keras_selcurr.data.listing import Listing, row_names
+from keras_selcurr.data.examples import Listing, row_names
 from keras_selcurr.data.vectors import array_vectors
-from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError, NotCertifiedError, check_rate
-from keras_selcurr.pipeline.estimator import around_estimator
-from keras_selcurr.pipeline.prepare import Sources, prepare
-from keras_selcurr.pipeline.result import Result
-from keras_selcurr.pipeline.sizing import held_out_share
-from keras_selcurr.predictors.estimator import Estimator, check_estimator_suits
+from keras_selcurr.models.estimator import check_estimator_suits
 from keras_selcurr.progress import quietly
-from keras_selcurr.selection.eligibility import stored_roles
+from keras_selcurr.runs import migrations
+from keras_selcurr.runs.config.cluster import require_one_machine
+from keras_selcurr.runs.config.load import load_config
+from keras_selcurr.runs.config.schema import GATE_SHARE, Config
+from keras_selcurr.selection.answers import LABEL_INDEX
+from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.rules.rule import DELTA, parse_goal, require_goal
 from keras_selcurr.selection.selectors import AUTO, needs_labels
+from keras_selcurr.workflows.estimator import around_estimator, from_plain_state, plain_state
+from keras_selcurr.workflows.finish import train_in_memory
+from keras_selcurr.workflows.prepare import Sources, held_out_share, prepare
+from keras_selcurr.workflows.thresholds import Result, calibrated
 
 _LEAST_SHARE = 0.2
 
@@ -162,22 +163,21 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         assert self._held_out is not None
         goal = require_goal(parse_goal(coverage, max_risk, delta, class_risk, flags=False))
-        roles = stored_roles(self._held_out.rows, len(self._held_out))
-        self.model_ = self.model_.calibrated(self._held_out.with_rows(**roles), goal)
+        self.model_ = calibrated(self.model_, self._held_out, goal)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """The estimator's or the network's answer for every row, accepted or not.
+        """Return the estimator's or the network's answer for every row, accepted or not.
 
         Args:
             X: Rows like those given to `fit`.
         """
-        places = self._answers(X)["label_index"]
+        places = self._answers(X)[LABEL_INDEX]
         return self.classes_[places]
 
     @available_if(lambda self: self.estimator is None or hasattr(self.estimator, "predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
-        """An estimator's own probabilities, or the network's after temperature scaling.
+        """Return an estimator's own probabilities, or the network's after temperature scaling.
 
         Args:
             X: Rows like those given to `fit`.
@@ -188,7 +188,7 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         return self.estimator_.predict_proba(X)
 
     def accept(self, X: Any) -> np.ndarray:
-        """For each row, whether its answer may be used.
+        """Return whether each row's answer may be used.
 
         Args:
             X: Rows like those given to `fit`.
@@ -196,7 +196,7 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         return self._answers(X)["accept"]
 
     def foreign(self, X: Any) -> np.ndarray:
-        """For each row, whether the network's gate refuses it. An estimator has no gate.
+        """Return whether the network's gate refuses each row. An estimator has no gate.
 
         Args:
             X: Rows like those given to `fit`.
@@ -204,7 +204,7 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         return self._answers(X)["foreign"]
 
     def confidence(self, X: Any) -> np.ndarray:
-        """The selector's score of each row; larger is surer. It is no probability.
+        """Return the selector's score of each row; larger is surer. It is no probability.
 
         Args:
             X: Rows like those given to `fit`.
@@ -221,7 +221,8 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def certificate_(self) -> dict[str, Any] | None:
-        return self.model_.rule.certificate
+        promise = self.model_.rule.certificate
+        return promise.as_json() if promise else None
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Tell scikit-learn that `fit` takes `groups`, and passes metadata to the estimator."""
@@ -230,6 +231,29 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
             return router
         to_fit = MethodMapping().add(caller="fit", callee="fit")
         return router.add(estimator=self.estimator, method_mapping=to_fit)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if "model_" not in state:
+            return state
+        return state | {
+            "model_": plain_state(self.model_),
+            "_held_out": state["_held_out"].arrays(),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = migrations.upgraded_estimator(state)
+        if "model_" in state:
+            model, arrays = from_plain_state(state["model_"]), state["_held_out"]
+            held_out = Predictions.from_logits(
+                model.predictor.classes,
+                arrays["labels"],
+                arrays["logits"],
+                task=model.task,
+                temperature=model.temperature,
+            )
+            state = state | {"model_": model, "_held_out": held_out.with_arrays(arrays)}
+        super().__setstate__(state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -292,7 +316,7 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
             config.goal.among(list(shares)),
         )
         if self.estimator is None:
-            tunes = not config.objective.traits.is_solved
+            tunes = config.needs_tuning_rows
         else:
             tunes = needs_labels(config.selector)
         return max(_LEAST_SHARE, held_out_share(goal, shares, units, tunes))
@@ -316,11 +340,8 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         )
         require_one_machine("SelectiveClassifier")
         job = prepare(config.updated(sizes, only_set=True), Sources(listing, tested=False))
-        start_tensorflow()
-        from keras_selcurr.pipeline.train import train
-
         with _keeping_global_seeds():
-            return train(job)
+            return train_in_memory(job)
 
     def _fit_estimator(
         self,
@@ -333,15 +354,14 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         is_fitted = isinstance(self.estimator, FrozenEstimator)
         share = 1 if is_fitted else self._held_out_share(config, y, groups)
         result = around_estimator(self.estimator, X, y, groups, share, config, metadata)
-        assert isinstance(result.model.predictor, Estimator)
-        self.estimator_ = result.model.predictor.estimator
+        self.estimator_ = result.model.predictor.head.estimator
         self.classes_ = self.estimator_.classes_
         return result
 
 
 @contextlib.contextmanager
 def _keeping_global_seeds() -> Iterator[None]:
-    """Keras seeds Python's and NumPy's generators too, which the caller may be drawing from."""
+    """Restore Python's and NumPy's generators after the block, as Keras seeds them too."""
     python, numpy = random.getstate(), np.random.get_state()
     try:
         yield

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -11,12 +12,14 @@ os.environ["SELCURR_CACHE"] = _CACHE.name
 
 import hypothesis  # noqa: E402
 import pytest  # noqa: E402
+from filelock import FileLock  # noqa: E402
 
 import keras_selcurr  # noqa: E402
 from keras_selcurr.environment import collect_garbage_rarely, start_tensorflow  # noqa: E402
 
 collect_garbage_rarely()
 start_tensorflow()
+gc.freeze()  # sweeps and pytest itself ask for full collections
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60)
 hypothesis.settings.load_profile("quick")
 
@@ -27,6 +30,7 @@ _SLOW_FILES = (
     "test_training",
     "test_workers",
     "test_sweep",
+    "test_seams",
     "test_damage",
     "test_train",
     "test_tutorials",
@@ -44,9 +48,39 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def digits_run(tmp_path_factory):
+def made_once(tmp_path_factory):
+    """`made_once(name, make)` gives a folder that `make` has filled, for all workers to read."""
+    own = tmp_path_factory.getbasetemp()
+    common = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+    def folder_of(name, make):
+        folder, done = common / name, common / f"{name}.done"
+        with FileLock(common / f"{name}.lock"):
+            if not done.exists():
+                folder.mkdir(exist_ok=True)
+                make(folder)
+                done.touch()
+        return folder
+
+    return folder_of
+
+
+@pytest.fixture(scope="session")
+def digits_run(made_once):
     """A short run of the default method. Tests that change it take `run_copy`."""
-    return keras_selcurr.train(data="digits", out=tmp_path_factory.mktemp("d") / "run", epochs=4)
+
+    def train(folder):
+        keras_selcurr.train(data="digits", out=folder / "run", epochs=4)
+
+    return keras_selcurr.load(made_once("digits", train) / "run")
+
+
+@pytest.fixture
+def no_export(monkeypatch):
+    """Runs get an empty SavedModel, for tests that never predict. A real one takes a second."""
+    monkeypatch.setattr(
+        "keras_selcurr.workflows.publish.write_export", lambda _, folder: folder.mkdir()
+    )
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import tarfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,17 +12,18 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from keras_selcurr.cli import main
-from keras_selcurr.config.load import load_config
-from keras_selcurr.config.recipes import apply_recipe
-from keras_selcurr.inputs import input_of
-from keras_selcurr.pipeline.prepare import prepare
+from keras_selcurr.models.encodings import encoding_of
+from keras_selcurr.runs.config.load import load_config
+from keras_selcurr.runs.config.recipes import apply_recipe
 from keras_selcurr.runs.facts import Facts
+from keras_selcurr.runs.records import RunRecord
 from keras_selcurr.selection.predictions import Predictions
-from keras_selcurr.selection.rules.certificate import Tallies
+from keras_selcurr.selection.rules.certificate import ThresholdCounts
 from keras_selcurr.selection.rules.rule import Goal
+from keras_selcurr.workflows.prepare import prepare
+from tests.processes import ROOT
 from tests.released.cases import HERE, WITH_PATHS
 
-ROOT = Path(__file__).parent.parent
 TINY = "tests.bodies:tiny"
 
 
@@ -84,8 +84,8 @@ def resolved(settings=None, examples=100, **flags):
     return apply_recipe(load_config(None, flags, settings), "image", examples, 10, (32, 32, 3))
 
 
-def image_input(shape):
-    return input_of(Facts(kind="image", classes=list("0123456789"), image_shape=shape))
+def image_encoding(shape):
+    return encoding_of(Facts(kind="image", classes=list("0123456789"), image_shape=shape))
 
 
 def digit_images():
@@ -124,10 +124,18 @@ def unpack_release(archive, folder):
 def ranked(scores, wrong, **rows):
     """Predictions with these confidences, of which those are wrong."""
     logits = np.tile([1.0, 0], (len(scores), 1))
-    return Predictions.from_logits(["a", "b"], 1 * wrong, logits, np.asarray(scores), rows=rows)
+    return Predictions.from_logits(["a", "b"], 1 * wrong, logits, np.asarray(scores)).with_arrays(
+        rows
+    )
+
+
+def record_of(predictions, threshold=None, **fields):
+    """The record of a softmax threshold with no certificate."""
+    given = {"selector": "softmax", "certificate": None, "calibration": None} | fields
+    return RunRecord(classes=predictions.classes, threshold=threshold, **given)
 
 
 def certified_threshold(scores, wrong, risk, delta=0.05):
     """None where nothing is certified. It spends no time on advice."""
-    rule = Tallies.of(ranked(scores, wrong), Goal(delta=delta)).certified(risk)
+    rule = ThresholdCounts.of(ranked(scores, wrong), Goal(delta=delta)).certified(risk)
     return rule and rule.threshold

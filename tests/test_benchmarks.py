@@ -1,7 +1,10 @@
 """The benchmarks still run. Their figures are not judged here."""
 
 import importlib
+import itertools
+import math
 import pkgutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -31,10 +34,17 @@ def first_report(contestant, *arguments):
     return np.array(reported.value.args[0])
 
 
-def test_both_ways_of_training_report_a_time(script):
+def test_both_ways_of_training_report_the_seconds_an_example(script, monkeypatch):
+    """By a clock on which every step takes a second."""
     contestants = script("common.contestants")
-    assert first_report(contestants.ours, {"body": TINY, "method": "plain"}, 20) > 0
-    assert first_report(contestants.stock, TINY, False, 20) > 0
+    clock = SimpleNamespace(perf_counter=itertools.count().__next__)
+    monkeypatch.setattr(contestants, "time", clock)
+    monkeypatch.setattr("keras_selcurr.training.monitor.time", clock)
+    ours = first_report(contestants.ours, {"body": TINY, "method": "plain", "batch_size": 8}, 32)
+    assert ours == pytest.approx(1 / 8)
+    job = contestants.image_job({"body": TINY}, 32)
+    steps = math.ceil(32 / job.config.batch_size)
+    assert first_report(contestants.stock, TINY, False, 32) == pytest.approx(steps / 32)
 
 
 def test_the_exports_report_their_times(script, monkeypatch):
@@ -74,12 +84,27 @@ def test_repeats_do_not_break_the_promise(script, world):
     assert shares.mean() > 0.3 or "noisy" in world
 
 
-def test_every_speedup_can_be_taken_out(script, monkeypatch):
-    speedups = script("speedups")
-    for name, (_, ours, stock) in speedups.SPEEDUPS.items():
+class Reached(BaseException):
+    """Keras and TensorFlow wrap ordinary exceptions in their own."""
 
-        def look(report, ours=ours, stock=stock):
-            report(pkgutil.resolve_name(f"keras_selcurr.{ours}") is pkgutil.resolve_name(stock))
 
-        monkeypatch.setitem(speedups.SPEEDUPS, name, (look, ours, stock))
-        assert first_report(speedups.without, name) and not first_report(speedups.with_it, name)
+def tripwire(name):
+    """In place of the named stock thing, one that raises as soon as the work uses it."""
+
+    def trip(*_, **__):
+        raise Reached
+
+    is_layer = name.startswith("keras.layers:")
+    return type("Tripwire", (pkgutil.resolve_name(name),), {"call": trip}) if is_layer else trip
+
+
+def test_the_work_of_every_speedup_uses_what_is_taken_out(script, monkeypatch):
+    speedups, contestants = script("speedups"), script("common.contestants")
+    image_job, small = contestants.image_job, {"body": "tests.bodies:stateful", "method": "plain"}
+    monkeypatch.setattr(speedups, "pkgutil", SimpleNamespace(resolve_name=tripwire))
+    for name, (_, _, stock) in speedups.SPEEDUPS.items():
+        assert callable(pkgutil.resolve_name(stock))
+        settings = small | {"speed.precision": "mixed_bfloat16"} if name == "bfloat16" else small
+        monkeypatch.setattr(contestants, "image_job", lambda *_, own=settings: image_job(own, 20))
+        with pytest.raises(Reached):
+            first_report(speedups.without, name)

@@ -14,7 +14,7 @@ PROGRAM = """
 import resource, sys
 from keras_selcurr.environment import start_tensorflow
 start_tensorflow()
-import keras_selcurr.commands.fitting
+import keras_selcurr.training.fitters
 from keras_selcurr.cli import main
 used = int(open("/proc/self/statm").read().split()[5]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_DATA, (used + 2**29, used + 2**29))

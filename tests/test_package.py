@@ -20,3 +20,9 @@ def test_the_wheel_holds_every_module_and_template(tmp_path):
     python("-m", "build", "--wheel", "--no-isolation", tmp_path)
     [wheel] = tmp_path.glob("dist/*.whl")
     assert files <= set(zipfile.ZipFile(wheel).namelist())
+
+
+def test_importing_the_package_loads_no_library():
+    """So `--help` is quick, and a program can still set NumPy's threads afterwards."""
+    program = "import sys, keras_selcurr; print({'numpy', 'pydantic', 'tqdm'} & set(sys.modules))"
+    assert python("-c", program).stdout == "set()\n"

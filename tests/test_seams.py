@@ -1,35 +1,43 @@
-"""A new selector, rule, objective or export format is a definition here, and one row of a table."""
+"""Each kind of addition is a definition, and one row of a table. docs/development.md has some."""
 
 import json
 import re
+import shutil
+from dataclasses import dataclass
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 
 import keras_selcurr
-from keras_selcurr.config.objectives import OBJECTIVES, Traits
-from keras_selcurr.export import FORMATS
-from keras_selcurr.objectives.base import Losses, Objective
+from keras_selcurr.deploy import FORMATS
+from keras_selcurr.runs.config.presets import OBJECTIVES, Traits
 from keras_selcurr.selection import rules
 from keras_selcurr.selection.rules.rule import Rule
-from keras_selcurr.selection.selectors import SELECTORS
+from keras_selcurr.selection.selectors import SELECTORS, Selector
 from keras_selcurr.sklearn import SelectiveClassifier
+from keras_selcurr.training.objectives.base import Losses, Objective
 from tests.helpers import ROOT, cli_json, digit_images
+from tests.processes import forked
 
 X, Y = digit_images()
 X = X.reshape(-1, 64)
 
 
-def documented_selector():
-    """The example of docs/development.md."""
-    namespace = {"__name__": __name__}
-    exec(
-        re.search(r"```python\n(.*?)```", (ROOT / "docs/development.md").read_text(), re.S)[1],
-        namespace,
-    )
-    return namespace["Lead"]
+@dataclass(frozen=True)
+class Lead(Selector):
+    """How far the largest logit lies above what is usual for its class."""
+
+    lead_offsets: list[float] | None = None
+
+    @classmethod
+    def fit(cls, outputs, wrong):
+        return cls(outputs.logits.mean(axis=0).tolist())
+
+    def score(self, outputs):
+        return outputs.xp.max(outputs.logits - np.float32(self.lead_offsets or 0), axis=-1)
 
 
 def median_rule(held_out, goal):
@@ -52,13 +60,13 @@ class Hinge(Objective):
 
 def write_answers(model, folder):
     folder.mkdir()
-    (folder / "about.json").write_text(json.dumps(model.about()))
+    (folder / "about.json").write_text(json.dumps(model.record().as_json()))
     np.savez(folder / "answers.npz", **model.predict(np.float32(X)))
 
 
 @pytest.fixture(autouse=True)
 def rows(monkeypatch):
-    monkeypatch.setitem(SELECTORS, "lead", documented_selector())
+    monkeypatch.setitem(SELECTORS, "lead", Lead)
     monkeypatch.setattr(rules, "RULES", [median_rule, *rules.RULES])
     monkeypatch.setitem(OBJECTIVES, "hinge", Traits("tests.test_seams:Hinge", has_head=False))
     monkeypatch.setitem(FORMATS, "answers", "tests.test_seams:write_answers")
@@ -106,3 +114,95 @@ def test_a_run_from_before_the_selector_still_calibrates(monkeypatch, run_copy):
     assert run_copy.calibrate(selector="auto", coverage=0.5)["selector"] != "lead"
     with pytest.raises(keras_selcurr.InputError, match="have no lead score"):
         run_copy.calibrate(selector="lead")
+
+
+@pytest.fixture(scope="module")
+def extended(tmp_path_factory):
+    """Follow the manual's examples on a copy of the package, and use that copy in a process."""
+    folder, manual = tmp_path_factory.mktemp("seams"), (ROOT / "docs/development.md").read_text()
+    package = shutil.copytree(ROOT / "keras_selcurr", folder / "keras_selcurr")
+    examples = re.findall(
+        r"Write `(\S+)`:\s+```python\n(.*?)```\s+Add this row to `(\w+)` in `(\S+)`:"
+        r"\s+```python\n(.*?)```",
+        manual,
+        re.S,
+    )
+    assert [example[2] for example in examples] == ["TASKS", "BUILT_IN", "KINDS"]
+    for file, code, table, home, row in examples:
+        (package / file).write_text(code)
+        before, start, after = (package / home).read_text().partition(f"\n{table} = {{")
+        (package / home).write_text(before + start + row + after)
+
+    random = np.random.default_rng(0)
+    x = random.normal(size=(900, 2))
+    grades = np.digitize(x[:, 0] + 0.5 * random.normal(size=900), [-1.2, -0.4, 0.4, 1.2])
+    pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "label": grades}).to_csv(
+        folder / "grades.csv", index=False
+    )
+    rings = np.where(abs(x[:, 0]) > 0.7, "outer", "inner")
+    pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "label": rings}).to_csv(
+        folder / "rings.csv", index=False
+    )
+    shares = {"gc": [0.1, 0.4, 0.4, 0.1], "at": [0.4, 0.1, 0.1, 0.4]}
+    rows = [("".join(random.choice(list("ACGT"), 40, p=shares[c])), c) for c in [*shares] * 150]
+    pd.DataFrame(rows, columns=["dna", "label"]).to_csv(folder / "dna.csv", index=False)
+    program = shutil.copy(ROOT / "tests/programs/extended.py", folder)
+    forked(program)  # it finds the copy beside it first
+    return folder
+
+
+def printed(folder, name):
+    return json.loads((folder / f"{name}.json").read_text())
+
+
+def test_the_manuals_task_decides_what_is_wrong_everywhere(extended):
+    metrics, test = (
+        printed(extended, "grades/metrics"),
+        np.load(extended / "grades/predictions/test.npz"),
+    )
+    off, accepted = (
+        abs(test["logits"].argmax(1) - test["labels"]),
+        test["confidence"] >= metrics["threshold"],
+    )
+    assert np.mean(off[accepted] > 0) > 0.25  # so 10% could not be certified for the usual task
+    assert metrics["certificate"]["max_risk"] == 0.1 and accepted.mean() > 0.9
+    assert metrics["test"]["accepted_errors"] == np.sum(off[accepted] > 1)
+    assert metrics["test"]["accuracy"] == np.mean(off <= 1)
+    assert (
+        f"at {np.mean(off[accepted] > 1):.2%} error"
+        in (extended / "grades/report.html").read_text()
+    )
+    assert printed(extended, "evaluate a file")["accuracy"] == np.mean(off <= 1)
+    answers = pd.read_csv(extended / "checked.csv").query("accept")
+    for name in ("monitor the run", "monitor the export"):
+        assert printed(extended, name)["errors"] == np.sum(abs(answers.label - answers.truth) > 1)
+        assert not printed(extended, name)["alarm"]
+
+
+def test_the_manuals_encoder_gets_a_solved_head_a_gate_and_every_format(extended):
+    metrics = printed(extended, "rings/metrics")
+    assert (metrics["method"], metrics["body"], metrics["gate"]) == (
+        "solved",
+        "sizes",
+        {"share": 0.02},
+    )
+    assert metrics["test"]["accuracy"] > 0.9
+    own = pd.DataFrame(printed(extended, "predict rings")["predictions"])
+    assert (own.label == pd.read_csv(extended / "rings.csv").label).mean() > 0.9
+    for format in ("onnx", "litert"):
+        assert pd.DataFrame(printed(extended, f"predict {format}")["predictions"]).label.equals(
+            own.label
+        )
+
+
+def test_the_manuals_kind_of_input_reaches_every_command(extended):
+    table, about = (
+        pd.read_csv(extended / "dna.csv"),
+        printed(extended, "shipped/assets.extra/selcurr"),
+    )
+    assert printed(extended, "dna/metrics")["test"]["accuracy"] > 0.95
+    assert (about["input"]["kind"], about["certificate"]["max_risk"]) == ("dna", 0.1)
+    answers = pd.DataFrame(printed(extended, "predict dna")["predictions"])
+    assert answers.input.equals(table.dna) and (answers.label == table.label).mean() > 0.95
+    assert printed(extended, "audit")["examples"] == 300
+    assert [each["label"] for each in printed(extended, "served")["predictions"]] == ["gc", "at"]

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import keras_selcurr
-from keras_selcurr.runs.difficulty_file import read_difficulty
+from keras_selcurr.data.score_files import read_difficulty
 from tests.helpers import ROOT, cli_json, write_pictures
 
 

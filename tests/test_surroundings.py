@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from keras_selcurr import InputError
 from keras_selcurr.environment import start_tensorflow
-from keras_selcurr.models.presets import loading
+from keras_selcurr.models.bodies.presets import loading
 from keras_selcurr.training import devices
 from tests.helpers import TINY, cli
 
@@ -32,7 +32,7 @@ def test_running_out_of_memory_gives_advice(tmp_path, monkeypatch):
     def exhausted(*_, **__):
         raise tf.errors.ResourceExhaustedError(None, None, "OOM when allocating tensor")
 
-    monkeypatch.setattr("keras_selcurr.training.trainer.Trainer.fit", exhausted)
+    monkeypatch.setattr("keras_selcurr.training.fit.Trainer.fit", exhausted)
     train = ["train", "--data", "digits", "--body", TINY, "--method", "plain", "--out", tmp_path]
     assert "--batch-size" in cli(*train, status=1).stderr
 

@@ -5,23 +5,12 @@ from typing import Any
 
 import click
 
-from keras_selcurr.cli import (
-    audit,
-    calibrate,
-    compare,
-    evaluate,
-    export,
-    import_original,
-    monitor,
-    predict,
-    score,
-    serve,
-    sweep,
-    train,
-)
-from keras_selcurr.environment import collect_garbage_rarely
+from keras_selcurr.cli.measuring import calibrate_command, evaluate_command, monitor_command
+from keras_selcurr.cli.research import compare_command, import_original_command, sweep_command
+from keras_selcurr.cli.serving import export_command, predict_command, serve_command
+from keras_selcurr.cli.training import audit_command, score_command, train_command
+from keras_selcurr.environment import collect_garbage_rarely, on_stop, stop_now
 from keras_selcurr.errors import SelcurrError, Stopped, out_of_memory
-from keras_selcurr.signals import on_stop, stop_now
 
 
 class _Commands(click.Group):
@@ -59,18 +48,18 @@ def main() -> None:
     collect_garbage_rarely()
 
 
-for _module in (
-    train,
-    score,
-    calibrate,
-    evaluate,
-    predict,
-    monitor,
-    audit,
-    export,
-    serve,
-    import_original,
-    sweep,
-    compare,
+for _command in (
+    train_command,
+    score_command,
+    calibrate_command,
+    evaluate_command,
+    predict_command,
+    monitor_command,
+    audit_command,
+    export_command,
+    serve_command,
+    import_original_command,
+    sweep_command,
+    compare_command,
 ):
-    main.add_command(_module.command)
+    main.add_command(_command)

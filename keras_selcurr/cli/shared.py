@@ -2,12 +2,16 @@
 
 import shlex
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from keras_selcurr.errors import InputError
 from keras_selcurr.selection.selectors import AUTO, SELECTORS
+
+if TYPE_CHECKING:
+    from keras_selcurr.runs.records import RunRecord
+    from keras_selcurr.selection.records import Metrics
 
 PATH = click.Path(path_type=Path)
 FILE = click.Path(path_type=Path, dir_okay=False)
@@ -47,7 +51,8 @@ encoding_setting = click.option("--encoding", metavar="NAME", help=_ENCODING_HEL
 
 
 def _read_as(context: click.Context, _: click.Parameter, name: str | None) -> None:
-    from keras_selcurr.tables.lines import checked_encoding, reading_as
+    from keras_selcurr.data.tables.lines import reading_as
+    from keras_selcurr.files import checked_encoding
 
     try:
         if name is not None:
@@ -83,7 +88,10 @@ def check_run_or_file(run: Path | None, predictions: Path | None, data: str | No
 
 
 def check_output(path: Path | None, option: str, *suffixes: str) -> None:
-    """The suffix keeps a slip of the hand from writing over data, a config or a model."""
+    """Refuse an output that cannot be written, or that has another suffix.
+
+    The suffix keeps a slip of the hand from writing over data, a config or a model.
+    """
     from keras_selcurr.files import check_writable
 
     if path is None:
@@ -93,31 +101,31 @@ def check_output(path: Path | None, option: str, *suffixes: str) -> None:
     check_writable(path)
 
 
-def echo_summary(about: dict[str, Any], figures: dict[str, Any] | None, noun: str) -> None:
+def echo_summary(about: "RunRecord", figures: "Metrics | None", noun: str) -> None:
     from keras_selcurr.report.decision import summary
     from keras_selcurr.selection.metrics import worst_class
 
     click.echo("\n".join(summary(about, figures, worst_class(figures) if figures else None, noun)))
 
 
-def echo_run(metrics: dict[str, Any]) -> None:
+def echo_run(record: "RunRecord") -> None:
     from keras_selcurr.report.decision import target_lines
 
-    for line in target_lines(metrics):
+    for line in target_lines(record):
         click.echo(line)
-    echo_summary(metrics, metrics["test"], "test examples")
+    echo_summary(record, record.test, "test examples")
 
 
 def echo_finished(path: Path) -> None:
-    from keras_selcurr.inputs import input_of
+    from keras_selcurr.data.readers import reader_of
     from keras_selcurr.report.decision import labelled, suggested_risk
     from keras_selcurr.runs.folder import RunFolder
 
     run = RunFolder(path)
-    echo_run(metrics := run.metrics())
-    inputs = input_of(run.facts()).hint
+    echo_run(record := run.record())
+    inputs = reader_of(run.facts()).hint
     steps = [f"predict {quoted(path)} {inputs}", f"export {quoted(path)} --out FOLDER --version 1"]
-    if not metrics["certificate"] and (risk := suggested_risk(metrics)):
+    if not record.certificate and (risk := suggested_risk(record)):
         steps.insert(0, f"calibrate {quoted(path)} --max-risk {risk:g}")
     commands = labelled("Next", [f"selcurr-keras {step}" for step in steps])
     click.echo("\n".join([*labelled("Report", [str(run.report_file)]), *commands]))

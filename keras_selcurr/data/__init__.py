@@ -1,1 +1,1 @@
-"""From a source to examples that are read by index."""
+"""Reading: sources, tables and pictures, splits, near copies and caches."""

@@ -1,10 +1,13 @@
-"""Images decoded once, into a file that is read by index."""
+"""The caches that outlast a run: decoded images, and the features of frozen bodies."""
 
 import contextlib
 import math
 import os
+import sqlite3
 import tempfile
+import time
 import zlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -14,8 +17,7 @@ import numpy as np
 import platformdirs
 
 from keras_selcurr import files
-from keras_selcurr.data.examples import content_hash
-from keras_selcurr.data.listing import Broken, Images, Shape
+from keras_selcurr.data.examples import Broken, Images, Shape, content_hash
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.progress import Progress, warn
 
@@ -23,6 +25,13 @@ from keras_selcurr.progress import Progress, warn
 _VERSION = 3
 _FILES = ("pixels", "hashes.npy", "broken.json")
 _CHECKED_BYTES = 2**20
+# SQLite notices damage to its own structure, but not to the values, so each has a checksum.
+_TABLE = """CREATE TABLE IF NOT EXISTS vectors
+    (input BLOB PRIMARY KEY, vector BLOB, seconds REAL, checksum INTEGER)"""
+_QUERY = "SELECT CAST(vector AS BLOB), seconds, checksum FROM vectors WHERE input = ?"
+_WAIT_SECONDS, _WRITE_SECONDS = 60, 3
+# SQLite's message about a damaged schema quotes it, and so may not be UTF-8.
+_FAILURES = (OSError, sqlite3.Error, UnicodeDecodeError)
 
 
 @dataclass(frozen=True)
@@ -37,7 +46,10 @@ def cache_folder() -> Path:
 
 
 def decoded(source: str, images: Images, count: int, shape: Shape) -> Decoded:
-    """A source has one entry for each image shape, which is replaced when the source changes."""
+    """Return a source's decoded images, from the cache if they are in it.
+
+    A source has one entry for each image shape, which is replaced when the source changes.
+    """
     if images.stamp is None:
         return _uncached(images, count, shape)
     slot = cache_folder() / files.digest([source, shape])
@@ -95,7 +107,7 @@ def _read(entry: Path, count: int, shape: Shape) -> Decoded:
 
 
 def _uncached(images: Images, count: int, shape: Shape) -> Decoded:
-    """In a file with no name, which goes when the pixels do."""
+    """Decode the images into a temporary file, which goes when the pixels do."""
     with _nameless_file() as stream:
         hashes, broken = _fill(stream, images, count, shape)
         stream.flush()
@@ -115,7 +127,7 @@ def _fill(
     stream: IO[bytes], images: Images, count: int, shape: Shape
 ) -> tuple[np.ndarray, dict[int, str]]:
     start_tensorflow()
-    from keras_selcurr.data.pixels import fit_image
+    from keras_selcurr.data.graph_pixels import fit_image
 
     def prepare(image: np.ndarray) -> tuple[int, bytes]:
         # Hashed before the resize, so that an example is the same one to every body.
@@ -131,3 +143,81 @@ def _fill(
             stream.write(pixels)
             progress.advance()
     return hashes, broken
+
+
+class FeatureCache:
+    """One body's features. Runs may share it at once, and go on without it if it fails."""
+
+    def __init__(self, file: Path) -> None:
+        self._file, self._works = file, True
+        self._waiting: list[tuple[bytes, bytes, float, int]] = []
+        self._written = time.monotonic()
+
+    def fill(self, keys: Sequence[bytes], features: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+        """Put in what is known, and return the rows that are not."""
+        missing = np.ones(len(keys), bool)
+        with self._database() as database:
+            database.execute("BEGIN")  # or each query would lock the file anew
+            for row, key in enumerate(keys):
+                vector, took, checksum = database.execute(_QUERY, [key]).fetchone() or [None] * 3
+                fits = vector and len(vector) == features[row].nbytes
+                if fits and checksum == _vector_checksum(key, vector, took):
+                    features[row], seconds[row] = np.frombuffer(vector, "<f4"), took
+                    missing[row] = False
+        return np.flatnonzero(missing)
+
+    def add(self, key: bytes, vector: np.ndarray, seconds: float) -> None:
+        row = key, vector.astype("<f4").tobytes(), float(seconds)
+        self._waiting.append((*row, _vector_checksum(*row)))
+        if time.monotonic() - self._written > _WRITE_SECONDS:
+            self.write()
+
+    def write(self) -> None:
+        if self._waiting:
+            with self._database() as database:
+                database.executemany("REPLACE INTO vectors VALUES (?, ?, ?, ?)", self._waiting)
+        self._waiting, self._written = [], time.monotonic()
+
+    @contextlib.contextmanager
+    def _database(self) -> Iterator[sqlite3.Connection]:
+        with contextlib.closing(self._connection()) as database:
+            try:
+                with database:
+                    yield database
+            except _FAILURES as error:
+                self._give_up(error)
+
+    def _connection(self) -> sqlite3.Connection:
+        try:
+            if self._works:
+                self._file.parent.mkdir(parents=True, exist_ok=True)
+            database = sqlite3.connect(self._file if self._works else ":memory:", _WAIT_SECONDS)
+            database.execute(_TABLE)
+        except _FAILURES as error:
+            self._give_up(error)
+            return self._connection()
+        return database
+
+    def _give_up(self, error: Exception) -> None:
+        self._works = False
+        warn(
+            f"The cache {self._file} cannot be used ({error}), so features are computed again in "
+            "every run. Delete it if it is damaged, or set SELCURR_CACHE to another folder."
+        )
+
+
+def _vector_checksum(key: bytes, vector: bytes, seconds: float) -> int:
+    return zlib.crc32(key + vector + repr(seconds).encode())
+
+
+@contextlib.contextmanager
+def feature_cache(body: str) -> Iterator[FeatureCache]:
+    """Open a body's cache, and save what was added even if the block is interrupted.
+
+    `body` is a digest of all that the features depend on.
+    """
+    cache = FeatureCache(cache_folder() / "features" / f"{body}.sqlite")
+    try:
+        yield cache
+    finally:
+        cache.write()

@@ -4,25 +4,31 @@ import math
 import shlex
 from collections.abc import Callable, Sequence
 
-from keras_selcurr.config.schema import Data
+from keras_selcurr.data.tables.numbers import list_column
+from keras_selcurr.data.tables.table import Layout
 from keras_selcurr.data.vectors import FILL_IN
 from keras_selcurr.names import plain
-from keras_selcurr.tables.numbers import list_column
-from keras_selcurr.tables.table import Layout
+from keras_selcurr.runs.config.bodies import KINDS, Kind
+from keras_selcurr.runs.config.schema import DataSettings
 
 # scikit-learn's and Kaggle's name for the label. It serves where a table has no other.
 TARGET = "target"
+
+
 _MISSING = ("na", "n/a", "#n/a", "null", "none", "?", "-", ".")
 
 
-def labelled_layout(settings: Data, features: Sequence[str] | None = None) -> Layout:
-    """With neither pictures nor texts, the `features`, or else all other columns, are numbers."""
+def labelled_layout(settings: DataSettings, features: Sequence[str] | None = None) -> Layout:
+    """Return the layout of a table of labelled examples.
+
+    With neither pictures nor texts, the `features`, or else all other columns, are numbers.
+    """
     prefix, inputs = plain(settings.votes_prefix), input_columns(settings)
     labels = {plain(settings.label_column)} | (
         {TARGET} if has_usual_name(settings, "label") else set()
     )
     is_wanted, reserved = holds_features(features or ()), reserved_columns(settings)
-    is_named = not (has_usual_name(settings, "image") and has_usual_name(settings, "text"))
+    is_named = any(name != kind for kind, name in kind_columns(settings).items())
 
     def is_header(columns: set[str]) -> float:
         if not (labels & columns or any(name.startswith(prefix) for name in columns)):
@@ -54,8 +60,8 @@ def holds_features(features: Sequence[str]) -> Callable[[str, set[str]], bool]:
     return lambda name, columns: name in wanted or (name in lists and f"{name}[0]" not in columns)
 
 
-def reserved_columns(settings: Data) -> set[str]:
-    """Those that are never features."""
+def reserved_columns(settings: DataSettings) -> set[str]:
+    """Return the columns that are never features."""
     roles = (settings.label_column, settings.split_column, settings.group_column)
     return {plain(name.strip()) for name in (*roles, *settings.ignore_columns)}
 
@@ -63,7 +69,9 @@ def reserved_columns(settings: Data) -> set[str]:
 def not_a_number(column: str, cell: str, may_leave_out: bool = False) -> str:
     if cell.lower() in _MISSING:
         return FILL_IN
-    return may_leave_out * (
+    if not may_leave_out:
+        return ""
+    return (
         "A table with no text or image column is read as features, which must be numbers. If this "
         f"is the text, add --set {shlex.quote(f'data.text_column={column}')}; for pictures, "
         "data.image_column. Otherwise encode it, as pandas.get_dummies does, or leave it out with "
@@ -71,16 +79,21 @@ def not_a_number(column: str, cell: str, may_leave_out: bool = False) -> str:
     )
 
 
-def has_usual_name(settings: Data, role: str) -> bool:
-    return getattr(settings, f"{role}_column") == role
+def has_usual_name(settings: DataSettings, role: str) -> bool:
+    return getattr(settings, f"{role}_column", role) == role
 
 
-def input_columns(settings: Data) -> set[str]:
-    named = {plain(settings.image_column), plain(settings.text_column)}
-    return named - reserved_columns(settings)
+def kind_columns(settings: DataSettings) -> dict[Kind, str]:
+    """Return the name of the column for each kind of input that a table holds in one."""
+    in_column = (kind for kind, each in KINDS.items() if each.in_column)
+    return {kind: getattr(settings, f"{kind}_column", kind) for kind in in_column}
 
 
-def takes_target(settings: Data, columns: set[str]) -> bool:
+def input_columns(settings: DataSettings) -> set[str]:
+    return set(map(plain, kind_columns(settings).values())) - reserved_columns(settings)
+
+
+def takes_target(settings: DataSettings, columns: set[str]) -> bool:
     if not has_usual_name(settings, "label") or "label" in columns or TARGET not in columns:
         return False
     return not any(name.startswith(plain(settings.votes_prefix)) for name in columns)

@@ -5,26 +5,29 @@ of which near copies agree. Sorting by some of those bytes puts near copies next
 only neighbours are given the real test.
 """
 
+import contextlib
 import difflib
+import functools
+import itertools
 import math
+import pickle
 import re
 import unicodedata
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from keras_selcurr.arrays import linked
-from keras_selcurr.config.bodies import Kind
-from keras_selcurr.data.examples import Examples, Rows, Stacked
+from keras_selcurr.data.examples import Examples, LazyRows, StackedRows, content_hash
+from keras_selcurr.data.pictures import as_picture
+from keras_selcurr.selection.roles import ExampleHashes
 
 # Two inputs are tested if they are neighbours in one of the sorts, and agree on so many bytes.
 _BYTES, _SORTS, _AGREEING = 32, 16, 19
-_CHUNK_VALUES = 2**22
-
+_CHUNK_VALUES, _KEPT_PICTURES = 2**22, 2048
 _COMPARED_CHARACTERS, _SAME_WORDS, _LEAST_SKETCHED = 4000, 0.95, 12
 # Chinese and Japanese have no spaces, so there each character counts. So do a number's sign and
 # its marks, a smiley, and any other character that turns out to be no punctuation.
@@ -32,10 +35,8 @@ _UNSPACED = "\u3040-\u30ff\u4e00-\u9fff"
 _WORD = re.compile(
     rf"(?:(?<!\w)-)?\d+(?:[.,:]\d+)*%?|[^\W{_UNSPACED}]+#?|[:;]-?[()]|[{_UNSPACED}]|(\S)"
 )
-
 # How far two pictures may differ, in standard deviations of their pixels: overall, and anywhere.
 COMPARED_SIDE, _SAME_PICTURE, _SAME_PIXEL = 32, 0.1, 0.6
-
 _SAME_FEATURE = 0.005  # in standard deviations
 # That limit shrinks until a row has no more neighbours than this by mere chance.
 _CHANCE_NEIGHBOURS, _SAMPLED_ROWS = 0.05, 2000
@@ -43,7 +44,7 @@ _CHANCE_NEIGHBOURS, _SAMPLED_ROWS = 0.05, 2000
 _CELL = 6
 
 
-class Likeness(NamedTuple):
+class Similarity(NamedTuple):
     """The sketches of some inputs, `[inputs, bytes]`, and the test of two of them by their rows.
 
     Inputs that tie in a sort stand in the given `order`, which has the surest copies side by side.
@@ -54,30 +55,35 @@ class Likeness(NamedTuple):
     order: np.ndarray | None = None
 
 
-def with_copies(parts: Sequence[Examples], kind: Kind) -> list[Examples]:
-    """The same examples, whose `copies` now mark the near copies among all the parts."""
+Measure = Callable[[LazyRows], Similarity | None]
+
+
+def with_copies(parts: Sequence[Examples], measure: Measure) -> list[Examples]:
+    """Mark the near copies among all the parts, in each part's `copies`."""
     hashes = np.concatenate([part.hashes for part in parts])
-    found = copy_hashes(Stacked([part.inputs for part in parts]), hashes, kind)
+    found = copy_hashes(StackedRows([part.inputs for part in parts]), hashes, measure)
     ends = np.cumsum([len(part) for part in parts])[:-1]
     return [replace(p, copies=c) for p, c in zip(parts, np.split(found, ends), strict=True)]
 
 
-def copy_hashes(inputs: Any, hashes: np.ndarray, kind: Kind) -> np.ndarray:
-    """For each input, the least of the content `hashes` among its near copies and itself."""
+def copy_hashes(inputs: Any, hashes: np.ndarray, measure: Measure) -> np.ndarray:
+    """Return, for each input, the least content hash among its near copies and itself."""
     distinct, firsts, places = np.unique(hashes, return_index=True, return_inverse=True)
     if len(distinct) < 2:
         return hashes
     order = np.argsort(firsts)  # a file on disk is read in its own order
+    if (similarity := measure(LazyRows(inputs, firsts[order]))) is None:
+        return hashes
     sets = np.empty(len(distinct), int)
-    sets[order] = _sets(_LIKENESS[kind](Rows(inputs, firsts[order])))
+    sets[order] = _sets(similarity)
     return distinct[np.unique(sets, return_index=True)[1]][sets][places]
 
 
-def _sets(likeness: Likeness) -> np.ndarray:
-    """One number for all inputs that are alike, directly or through others."""
-    sketches, random = likeness.sketches, np.random.default_rng(0)
+def _sets(similarity: Similarity) -> np.ndarray:
+    """Number the sets of inputs that are alike, directly or through others."""
+    sketches, random = similarity.sketches, np.random.default_rng(0)
     sets, tried = np.arange(len(sketches)), set[tuple[int, int]]()
-    first = sets if likeness.order is None else likeness.order
+    first = sets if similarity.order is None else similarity.order
     for _ in range(_SORTS):
         keys = np.ascontiguousarray(sketches[:, random.choice(_BYTES, 8, replace=False)])
         order = first[np.argsort(keys.view("<u8").ravel()[first], kind="stable")]
@@ -86,17 +92,17 @@ def _sets(likeness: Likeness) -> np.ndarray:
         close = np.sort(np.column_stack([a, b])[is_close & (sets[a] != sets[b])], axis=1)
         new = set(map(tuple, close.tolist())) - tried
         tried |= new
-        if alike := [pair for pair in new if likeness.are_alike(*pair)]:
+        if alike := [pair for pair in new if similarity.are_alike(*pair)]:
             sets = linked(sets.max() + 1, *sets[np.array(alike)].T)[sets]
     return sets
 
 
-def _texts(texts: Rows) -> Likeness:
-    """Texts are alike if nineteen words in twenty are, whatever the case and the punctuation."""
-    words = [np.array([zlib.crc32(w.encode()) for w in _words(t)], np.uint32) for t in texts[:]]
+def text_similarity(inputs: LazyRows) -> Similarity:
+    """Take texts for copies if 19 words in 20 agree, whatever the case and punctuation."""
+    words = [np.array([zlib.crc32(w.encode()) for w in _words(t)], np.uint32) for t in inputs[:]]
     known, counts = np.unique(np.concatenate(words), return_counts=True)
     factors, terms = np.random.default_rng(0).integers(2**63, size=(2, _BYTES, 1), dtype=np.uint64)
-    sketches = np.empty((len(texts), _BYTES), np.uint8)
+    sketches = np.empty((len(inputs), _BYTES), np.uint8)
     for row, own in enumerate(map(np.unique, words)):
         # MinHash of the rarer half, as the words of a template say little about which text it is.
         rare = own[np.argsort(counts[np.searchsorted(known, own)], kind="stable")]
@@ -109,11 +115,11 @@ def _texts(texts: Rows) -> Likeness:
             return False
         return x == y or difflib.SequenceMatcher(None, x, y, autojunk=False).ratio() >= _SAME_WORDS
 
-    return Likeness(sketches, are_alike, np.argsort([zlib.crc32(own.data) for own in words]))
+    return Similarity(sketches, are_alike, np.argsort([zlib.crc32(own.data) for own in words]))
 
 
 def _words(text: str) -> list[str]:
-    """A text of punctuation alone is one word."""
+    """Split a text into words without case. A text of punctuation alone is one word."""
     text = unicodedata.normalize("NFKC", text[:_COMPARED_CHARACTERS]).casefold()
     words = [
         found[0]
@@ -123,11 +129,12 @@ def _words(text: str) -> list[str]:
     return words or [ascii(text.strip())]
 
 
-def _pictures(pictures: Rows) -> Likeness:
-    """Pictures are compared at a small size, whatever their brightness and contrast."""
+def picture_similarity(inputs: LazyRows) -> Similarity:
+    """Compare pictures at a small size, whatever their brightness and contrast."""
 
+    @functools.lru_cache(_KEPT_PICTURES)
     def standardised(row: int) -> np.ndarray:
-        values = shrunk(pictures[row]).ravel()
+        values = shrunk(inputs[row]).ravel()
         return (values - values.mean()) / (values.std() + 1)
 
     def are_alike(a: int, b: int) -> bool:
@@ -135,48 +142,48 @@ def _pictures(pictures: Rows) -> Likeness:
         return bool(np.abs(difference).max() < _SAME_PIXEL and difference.std() < _SAME_PICTURE)
 
     def chunk(rows: slice) -> np.ndarray:
-        return np.stack([standardised(row) for row in range(len(pictures))[rows]])
+        return np.stack([standardised(row) for row in range(len(inputs))[rows]])
 
-    return Likeness(_projected(chunk, len(pictures), _SAME_PICTURE), are_alike)
+    return Similarity(_projected(chunk, len(inputs), _SAME_PICTURE), are_alike)
 
 
 def shrunk(picture: np.ndarray) -> np.ndarray:
-    """The picture at about the side at which pictures are compared, by the means of blocks."""
+    """Shrink a picture to about the side at which pictures are compared, by block means."""
     if max(picture.shape[:2]) <= COMPARED_SIDE:
         return picture.astype(np.float32)
-    image = Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture)
+    image = as_picture(picture)
     return np.asarray(image.reduce(math.ceil(max(image.size) / COMPARED_SIDE)), np.float32)
 
 
-def _vectors(vectors: Rows) -> Likeness:
-    """Vectors are alike if every feature agrees, as far as rounding goes."""
-    sample = np.nan_to_num(vectors[:: math.ceil(len(vectors) / _SAMPLED_ROWS)].astype(float))
+def vector_similarity(inputs: LazyRows) -> Similarity:
+    """Take vectors for copies if every feature agrees, as far as rounding goes."""
+    sample = np.nan_to_num(inputs[:: math.ceil(len(inputs) / _SAMPLED_ROWS)].astype(float))
     means, deviations = sample.mean(axis=0), sample.std(axis=0)
     # A feature that is rarely anything but 0 may be constant in the sample, and must then be equal.
     deviations = np.where(deviations > 0, deviations, 1e-6)
 
     def standardised(rows: slice | int) -> np.ndarray:
-        return (np.nan_to_num(vectors[rows]) - means) / deviations
+        return (np.nan_to_num(inputs[rows]) - means) / deviations
 
     limit, columns = _SAME_FEATURE, np.sort((sample - means) / deviations, axis=0).T
-    while limit > 1e-9 and len(vectors) * _chance_of_agreeing(columns, limit) > _CHANCE_NEIGHBOURS:
+    while limit > 1e-9 and len(inputs) * _chance_of_agreeing(columns, limit) > _CHANCE_NEIGHBOURS:
         limit /= 4
 
     def are_alike(a: int, b: int) -> bool:
         return bool(np.abs(standardised(a) - standardised(b)).max() < limit)
 
-    return Likeness(_projected(standardised, len(vectors), limit), are_alike)
+    return Similarity(_projected(standardised, len(inputs), limit), are_alike)
 
 
 def _chance_of_agreeing(columns: np.ndarray, limit: float) -> float:
-    """The chance that two rows are within the limit in all of these sorted, independent columns."""
+    """Return the chance that two rows agree in all these sorted, independent columns."""
     count = columns.shape[1]
     pairs = [np.sum(np.searchsorted(c, c + limit) - np.arange(1, count + 1)) for c in columns]
     return float(np.prod(np.maximum(pairs, 0) / math.comb(count, 2)))
 
 
 def _projected(chunk: Callable[[slice], np.ndarray], count: int, limit: float) -> np.ndarray:
-    """Sketches of rows of numbers, for copies whose root mean square difference is below `limit`.
+    """Sketch rows of numbers, to find those whose root mean square gap is below `limit`.
 
     Each byte is the cell in which a row falls along one random direction.
     """
@@ -187,8 +194,36 @@ def _projected(chunk: Callable[[slice], np.ndarray], count: int, limit: float) -
     return np.concatenate([np.mod(part, 256).astype(np.uint8) for part in cells])
 
 
-_LIKENESS: dict[Kind, Callable[[Rows], Likeness]] = {
-    "text": _texts,
-    "image": _pictures,
-    "vector": _vectors,
-}
+def row_hashes(x: Any, groups: np.ndarray | None) -> ExampleHashes:
+    """Hash any rows that an estimator takes. `groups` numbers their groups, if there are any."""
+    if hasattr(x, "tocsr"):
+        matrix = x.tocsr(copy=True)
+        matrix.sum_duplicates()
+        spans = itertools.starmap(slice, itertools.pairwise(matrix.indptr))
+        rows: Iterable[bytes] = (
+            matrix.indices[s].tobytes() + matrix.data[s].tobytes() for s in spans
+        )
+    else:
+        rows = map(_content, x if isinstance(x, list | tuple) else np.asarray(x))
+    hashes = np.array([content_hash(row) for row in rows], np.uint64)
+    named = np.zeros_like(hashes) if groups is None else groups.astype(np.uint64) + 1
+    return ExampleHashes(hashes, hashes, named, _row_copies(x, hashes))
+
+
+def _row_copies(x: Any, hashes: np.ndarray) -> np.ndarray:
+    """Find near copies among texts or rows of numbers, and exact ones among anything else."""
+    if hasattr(x, "tocsr"):
+        return hashes
+    values = np.array(x, object) if isinstance(x, list | tuple) else np.asarray(x)
+    if values.size == len(hashes) and all(isinstance(item, str) for item in values.flat):
+        return copy_hashes(values.ravel(), hashes, text_similarity)
+    with contextlib.suppress(TypeError, ValueError):
+        if values.ndim == 2 and values.size and values.dtype.kind != "c":
+            return copy_hashes(values.astype(float), hashes, vector_similarity)
+    return hashes
+
+
+def _content(row: Any) -> bytes:
+    if isinstance(row, np.ndarray):
+        return repr(row.tolist()).encode() if row.dtype.hasobject else row.tobytes()
+    return repr(row).encode() if isinstance(row, str | list | tuple | dict) else pickle.dumps(row)

@@ -1,19 +1,72 @@
-"""Labelled examples, read by index."""
+"""Examples as a source lists them, and as they are read by index."""
 
 import hashlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from keras_selcurr.selection.eligibility import Marks, assign_roles, certifying_nothing
+from keras_selcurr import names
+from keras_selcurr.runs.config.bodies import Kind
+from keras_selcurr.selection.roles import ExampleHashes, Roles, assign_roles
+
+Shape = tuple[int, int, int]
 
 
-class Stacked:
+@dataclass(frozen=True)
+class Broken:
+    """Stands for an input that cannot be read."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Images:
+    """A source's images, which are decoded only when they are read.
+
+    `read(use)` yields `use(pixels)`, or Broken, for each uint8 image of 1 or 3 channels.
+
+    `stamp` changes whenever the pixels may have; images in memory have none. `shapes()` is a
+    sample of their shapes. `missing` has the reason for each name whose file is not there.
+    """
+
+    stamp: str | None
+    shapes: Callable[[], list[Shape]]
+    read: Callable[[Callable[[np.ndarray], Any]], Iterator[Any]]
+    missing: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A source's examples with their labels, before any picture is decoded.
+
+    `content` is Images, a list of texts or Vectors, as `kind` says.
+
+    It is `picked` if people chose which of its rows to check.
+    """
+
+    source: str
+    kind: Kind
+    content: Any
+    names: Sequence[str]
+    classes: list[str]
+    labels: np.ndarray
+    splits: Sequence[str] | None = None
+    groups: Sequence[str] | None = None
+    votes: np.ndarray | None = None
+    picked: bool = False
+
+
+def row_names(count: int) -> list[str]:
+    return [str(row) for row in range(count)]
+
+
+class StackedRows:
     """Several Rows, one below the other."""
 
-    def __init__(self, parts: Sequence["Rows"]) -> None:
+    def __init__(self, parts: Sequence["LazyRows"]) -> None:
         self._parts, self._starts = parts, np.cumsum([0, *map(len, parts)])
 
     def __getitem__(self, rows: Any) -> Any:
@@ -28,10 +81,10 @@ class Stacked:
 
 
 @dataclass(frozen=True)
-class Rows:
+class LazyRows:
     """Some rows of an array, which may be on disk. Nothing is read until it is indexed."""
 
-    array: np.ndarray | Stacked
+    array: np.ndarray | StackedRows
     rows: np.ndarray
 
     def __len__(self) -> int:
@@ -43,7 +96,9 @@ class Rows:
 
 @dataclass(frozen=True)
 class Examples:
-    """`inputs` are uint8 images of one shape, strings or vectors. `hashes` identify their content.
+    """Labelled examples, whose inputs are read by index.
+
+    `inputs` are uint8 images of one shape, strings or vectors. `hashes` identify their content.
 
     `look` gives bytes that are the same for copies of an input that were saved in another way.
 
@@ -54,7 +109,7 @@ class Examples:
     each row of a validation split was drawn. Examples that are `picked` are no random sample.
     """
 
-    inputs: Rows
+    inputs: LazyRows
     labels: np.ndarray
     names: np.ndarray
     hashes: np.ndarray
@@ -65,14 +120,17 @@ class Examples:
     votes: np.ndarray | None = None
     picked: bool = False
     draws: np.ndarray | None = None
-    look: Callable[[Any], bytes] = np.ndarray.tobytes
+    normalise: Callable[[Any], bytes] = np.ndarray.tobytes
 
     def __len__(self) -> int:
         return len(self.labels)
 
     @classmethod
     def joined(cls, parts: Sequence["Examples"], classes: int) -> "Examples":
-        """Of several sources. If the first has votes, an example without any has one: its label."""
+        """Join the examples of several sources.
+
+        If the first has votes, an example without any gets one, for its label.
+        """
         arrays = ("labels", "names", "hashes", "group_hashes", "declared", "copies")
         columns: Any = {name: np.concatenate([getattr(p, name) for p in parts]) for name in arrays}
         starts = np.cumsum([0, *(p.groups.max(initial=0) + 1 for p in parts[:-1])])
@@ -82,7 +140,7 @@ class Examples:
         votes = (
             None if parts[0].votes is None else np.concatenate([p._votes(classes) for p in parts])
         )
-        inputs = Rows(Stacked([p.inputs for p in parts]), np.arange(len(groups)))
+        inputs = LazyRows(StackedRows([p.inputs for p in parts]), np.arange(len(groups)))
         return replace(parts[0], inputs=inputs, groups=groups, votes=votes, **columns)
 
     def _votes(self, classes: int) -> np.ndarray:
@@ -92,22 +150,25 @@ class Examples:
 
     def take(self, which: np.ndarray) -> "Examples":
         columns = {k: v[which] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
-        return replace(self, inputs=Rows(self.inputs.array, self.inputs.rows[which]), **columns)
+        return replace(self, inputs=LazyRows(self.inputs.array, self.inputs.rows[which]), **columns)
 
     def holding(self, array: np.ndarray, hashes: np.ndarray) -> "Examples":
-        """With a row of `array` as each one's input."""
-        return replace(self, inputs=Rows(array, np.arange(len(self))), hashes=hashes, copies=hashes)
+        """Give each example its row of `array` as its input."""
+        return replace(
+            self, inputs=LazyRows(array, np.arange(len(self))), hashes=hashes, copies=hashes
+        )
 
-    def marks(self) -> Marks:
-        """This reads every input."""
-        looks = [content_hash(self.look(self.inputs[row])) for row in range(len(self))]
-        return Marks(self.hashes, np.array(looks, np.uint64), self.group_hashes, self.copies)
+    @cached_property
+    def all_hashes(self) -> ExampleHashes:
+        """Every hash by which the examples are recognised. This reads every input."""
+        rows = (self.normalise(self.inputs[row]) for row in range(len(self)))
+        normalised = np.array(list(map(content_hash, rows)), np.uint64)
+        return ExampleHashes(self.hashes, normalised, self.group_hashes, self.copies)
 
-    def roles(self, used: Marks, seed: int = 0, tunes: bool = False) -> dict[str, np.ndarray]:
-        """What is stored beside the predictions of held-out examples: their marks and masks."""
-        marks = self.marks()
-        masks = assign_roles(marks, self.groups, used, seed, tunes, self.draws)
-        return vars(marks) | (certifying_nothing(masks) if self.picked else masks)
+    def roles(self, used: ExampleHashes, seed: int = 0, tunes: bool = False) -> Roles:
+        """Give these held-out examples their roles. The `used` ones trained or tuned the model."""
+        roles = assign_roles(self.all_hashes, self.groups, used, seed, tunes, self.draws)
+        return roles.certifying_nothing() if self.picked else roles
 
     def label_names(self, classes: list[str]) -> list[str]:
         return [classes[label] for label in self.labels]
@@ -128,3 +189,28 @@ class Splits:
 
 def content_hash(content: bytes | memoryview) -> int:
     return int.from_bytes(hashlib.sha256(content).digest()[:8], "little")
+
+
+def unread_examples(listing: Listing) -> Examples:
+    """Make examples with no content yet, which is enough to split them."""
+    count = len(listing.labels)
+    everything = np.arange(count)
+    groups, group_hashes = everything, np.zeros(count, np.uint64)
+    if listing.groups is not None:
+        keys = {name: names.group_identity(name) for name in sorted(set(listing.groups))}
+        numbers = {key: number for number, key in enumerate(dict.fromkeys(keys.values()))}
+        groups = np.array([numbers[keys[name]] for name in listing.groups])
+        hashes = [content_hash(f"group\0{key}".encode()) for key in numbers]
+        group_hashes = np.array(hashes, np.uint64)[groups]
+    return Examples(
+        LazyRows(everything, everything),
+        listing.labels,
+        np.array(listing.names, object),
+        everything.astype(np.uint64),
+        groups,
+        group_hashes,
+        np.array(listing.splits or [""] * count, object),
+        everything.astype(np.uint64),
+        listing.votes,
+        listing.picked,
+    )

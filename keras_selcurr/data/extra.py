@@ -10,21 +10,19 @@ from typing import Any
 import numpy as np
 
 from keras_selcurr import names
-from keras_selcurr.config.bodies import Kind
-from keras_selcurr.config.schema import Data
-from keras_selcurr.data.copies import with_copies
-from keras_selcurr.data.examples import Examples, Splits
-from keras_selcurr.data.listing import Listing
+from keras_selcurr.data.copies import Measure, with_copies
+from keras_selcurr.data.examples import Examples, Listing, Splits
 from keras_selcurr.data.sources import list_beside
 from keras_selcurr.errors import listed, nearest
 from keras_selcurr.progress import warn
+from keras_selcurr.runs.config.schema import DataSettings
 from keras_selcurr.runs.facts import Extra
 
 
 def list_extra(
-    sources: Sequence[Any], settings: Data, own: Listing
+    sources: Sequence[Any], settings: DataSettings, own: Listing
 ) -> tuple[Listing, list[Listing]]:
-    """The run's `own` listing, with any new classes at its end, and the sources' listings."""
+    """List the extra sources, and add any new classes of theirs to the run's `own` listing."""
     listings = []
     for source in sources:
         listing = list_beside(source, settings, own, "learnt")
@@ -35,21 +33,24 @@ def list_extra(
 
 
 def with_extra(
-    splits: Splits, extras: Sequence[Examples], classes: list[str], kind: Kind
+    splits: Splits, extras: Sequence[Examples], classes: list[str], measure: Measure
 ) -> tuple[Splits, Extra]:
-    """They stand at the end of the training split, as `extra-1:NAME`, `extra-2:NAME` and so on."""
-    own, validation, test, *extras = with_copies([*vars(splits).values(), *extras], kind)
-    held_out, parts = validation.marks() + test.marks(), [own]
+    """Add extra examples to the training split, but for those that leak held-out ones.
+
+    They stand at its end, as `extra-1:NAME`, `extra-2:NAME` and so on.
+    """
+    own, validation, test, *extras = with_copies([*vars(splits).values(), *extras], measure)
+    held_out, parts = validation.all_hashes + test.all_hashes, [own]
     for number, extra in enumerate(extras, 1):
-        marks = extra.marks()
-        leaks = held_out.include(marks, extra.groups) | held_out.resemble(marks)
+        hashes = extra.all_hashes
+        leaks = held_out.include(hashes, extra.groups) | held_out.resemble(hashes)
         extra = replace(extra, names=f"extra-{number}:" + extra.names)
         if leaks.any():
             warn(
                 f"{leaks.sum():,} extra examples are left out ({listed(extra.names[leaks], 3)}): "
                 "they are copies of validation or test examples, or share a group with them."
             )
-        if held_out.group_hashes.any() and not extra.group_hashes.any():
+        if held_out.groups.any() and not extra.group_hashes.any():
             warn(
                 f"The data has groups, and extra source {number} names none. Check yourself that "
                 "none of its examples is from a group in validation or test."

@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from keras_selcurr.arrays import sharing
-from keras_selcurr.config.resolved import Resolved
 from keras_selcurr.data.examples import Splits
-from keras_selcurr.runs.difficulty_file import Scores
+from keras_selcurr.data.score_files import ExampleScores
+from keras_selcurr.runs.config.resolved import Resolved
 from keras_selcurr.runs.facts import Facts
-from keras_selcurr.selection.eligibility import Marks
+from keras_selcurr.selection.roles import ExampleHashes, Roles
+from keras_selcurr.selection.tasks import Task, task_named
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,8 @@ class Dataset:
     tunes: bool = True
 
     @cached_property
-    def trained(self) -> Marks:
-        return self.splits.train.marks()
+    def trained(self) -> ExampleHashes:
+        return self.splits.train.all_hashes
 
     @cached_property
     def related(self) -> np.ndarray:
@@ -32,8 +34,7 @@ class Dataset:
         return sharing(self.splits.train.groups, self.trained.copies)
 
     @cached_property
-    def validation_rows(self) -> dict[str, np.ndarray]:
-        """What is stored beside the validation predictions: their marks and their roles."""
+    def validation_roles(self) -> Roles:
         return self.splits.validation.roles(self.trained, self.split_seed, self.tunes)
 
 
@@ -43,7 +44,7 @@ class Job:
 
     config: Resolved
     data: Dataset
-    given: Scores = Scores()
+    given: ExampleScores = ExampleScores()
 
     @property
     def facts(self) -> Facts:
@@ -56,3 +57,17 @@ class Job:
     @property
     def steps(self) -> int:
         return self.config.steps(len(self.splits.train))
+
+    @property
+    def task(self) -> Task:
+        return task_named(self.config.task)
+
+
+@dataclass(frozen=True)
+class SplitInputs:
+    """Prepared inputs, or a frozen body's features and the `seconds` that training's first took."""
+
+    train: Any
+    validation: Any = None
+    seconds: float = 0.0
+    test: np.ndarray | None = None

@@ -1,10 +1,13 @@
-"""Picture files as cameras, scanners and editors write them."""
+"""Pictures as files from cameras, scanners and editors, and as a Python caller has them."""
 
+import base64
 import collections
 import contextlib
+import io
+import itertools
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any
@@ -13,13 +16,12 @@ import numpy as np
 from PIL import ExifTags, Image, JpegImagePlugin, UnidentifiedImageError
 
 from keras_selcurr import files, limits
-from keras_selcurr.data.listing import Broken, Images, Shape
-from keras_selcurr.data.values import without_alpha
+from keras_selcurr.data.examples import Broken, Images, Shape
+from keras_selcurr.data.pixels import as_pixels, check_image_shape, without_alpha
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.progress import warn
 
 Picture = Path | IO[bytes] | Image.Image
-
 # Pillow knows more formats, but hands some of them, such as EPS, to other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 _SUFFIXES = tuple(
@@ -38,6 +40,7 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+PREVIEW_SIDE = 96
 _JPEG_START = b"\xff\xd8\xff"
 _SAMPLE = 1000
 _CHUNK = 256
@@ -52,7 +55,7 @@ def is_picture(name: str) -> bool:
 
 
 def find_pictures(folder: Path) -> list[str]:
-    """Paths below the folder, relative to it and sorted. Other files are warned of."""
+    """List the pictures below a folder, as sorted relative paths, and warn of other files."""
     found, others = [], collections.Counter[str]()
     for parent, folders, names in os.walk(folder, followlinks=True):
         here = Path(parent)
@@ -98,12 +101,12 @@ def picture_files(folder: Path, names: Sequence[str]) -> Images:
 
 
 def picture_size(picture: Picture) -> Any:
-    """From its header, or Broken."""
+    """Read a picture's height and width from its header, or return Broken."""
     return _attempt(picture, lambda image: (image.height, image.width))
 
 
 def read_picture(picture: Picture) -> Any:
-    """Its pixels, or Broken."""
+    """Decode a picture to uint8 pixels, or return Broken."""
     return _attempt(picture, _decode)
 
 
@@ -200,3 +203,50 @@ def _decode(image: Image.Image) -> np.ndarray:
         return without_alpha((values >> 8).astype(np.uint8))
     mode = ("L" if _is_grey(image) else "RGB") + ("A" if image.has_transparency_data else "")
     return without_alpha(np.asarray(image if image.mode == mode else image.convert(mode)))
+
+
+def picture_objects(items: Sequence[Any], name: str) -> Images:
+    def read(use: Callable[[np.ndarray], Any], chosen: Iterable[Any] = items) -> Iterator[Any]:
+        for form, alike in itertools.groupby(chosen, _form):
+            if form is Path:
+                while paths := [os.fspath(path) for path in itertools.islice(alike, _SAMPLE)]:
+                    yield from picture_files(Path(), paths).read(use)
+                continue
+            arrays = as_pixels((_checked_array(item, name) for item in alike), name)
+            for image in map(read_picture, alike) if form is Image.Image else arrays:
+                yield image if isinstance(image, Broken) else use(image)
+
+    def shapes() -> list[Shape]:
+        sample = (items[row] for row in range(0, len(items), 1 + len(items) // _SAMPLE))
+        found = [shape for shape in read(np.shape, sample) if not isinstance(shape, Broken)]
+        return found or [(32, 32, 3)]  # decoding goes on to name what cannot be read
+
+    return Images(None, shapes, read)
+
+
+def _form(item: Any) -> type:
+    if isinstance(item, str | os.PathLike):
+        return Path
+    return Image.Image if isinstance(item, Image.Image) else np.ndarray
+
+
+def _checked_array(item: Any, name: str) -> np.ndarray:
+    image = np.asarray(item)
+    check_image_shape(image.shape, name)
+    return image
+
+
+def picture_path(cell: str) -> str:
+    return cell.strip().replace("\\", "/")
+
+
+def as_picture(pixels: np.ndarray) -> Image.Image:
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+def thumbnail(pixels: np.ndarray, side: int, form: str) -> str:
+    """Shrink a picture to at most `side` pixels, and return it as a PNG or JPEG in base64."""
+    picture = as_picture(pixels)
+    picture.thumbnail((side, side))
+    picture.save(encoded := io.BytesIO(), form, quality=85)
+    return base64.b64encode(encoded.getvalue()).decode()

@@ -1,62 +1,121 @@
-"""The one resize and change of channels that training, `predict` and the export all use."""
+"""Arrays as pixels from 0 to 255, and their resizing without TensorFlow."""
 
+import functools
+import math
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from keras_selcurr.data.listing import Shape
-from keras_selcurr.data.values import over_white
+from keras_selcurr import limits
+from keras_selcurr.data.examples import Shape
+from keras_selcurr.errors import InputError
+from keras_selcurr.progress import warn
 
-Tensor = Any
-
-
-def resize(images: Tensor, size: tuple[int, int]) -> Tensor:
-    """uint8 to uint8, bilinear with antialiasing. The aspect ratio is not kept."""
-    resized = tf.image.resize(images, size, antialias=True)
-    return tf.saturate_cast(tf.round(resized), tf.uint8)
+# Fractions below this were scaled to about 1, and would be rounded to a few shades of black.
+_SCALED = 8
+_DARK = 32
+_HALF, _ONE = np.float32(0.5), np.float32(1)
 
 
-# Traced once for all sizes. Run eagerly, resizing a small image is mostly Python's overhead.
-_resize_one = tf.function(
-    resize,
-    input_signature=[tf.TensorSpec([None, None, None], tf.uint8), tf.TensorSpec([2], tf.int32)],
-    autograph=False,
-)
+def check_image_shape(shape: tuple[int, ...], name: str) -> Shape:
+    """Check one image's shape, and return it with 1 or 3 channels."""
+    height, width, channels = (*shape, 1)[:3] if len(shape) in (2, 3) else (0, 0, 0)
+    if not (height and width and 1 <= channels <= 4):
+        raise InputError(
+            f"An image of {name} must be [height, width] or [height, width, 1 to 4 channels], got "
+            f"{shape}. Move channels last."
+        )
+    if height * width > limits.PICTURE_PIXELS:
+        raise InputError(
+            f"An image may have {limits.PICTURE_PIXELS:,} pixels, but those of {name} have "
+            f"{height * width:,}."
+        )
+    return height, width, 1 if channels < 3 else 3
 
 
-def to_grey(images: Tensor) -> Tensor:
-    """ITU-R 601 luma in integers, which leaves a grey pixel as it is."""
-    weighted = tf.reduce_sum(tf.cast(images, tf.int32) * [299, 587, 114], axis=-1, keepdims=True)
-    return tf.cast((weighted + 500) // 1000, tf.uint8)
+def as_pixels(images: Iterable[np.ndarray], name: str) -> Iterator[np.ndarray]:
+    """Yield the images as uint8 with 1 or 3 channels.
+
+    A wrong range that only all the images together show is refused at the end.
+    """
+    brightest, floats, fractions = 0.0, False, False
+    for image in images:
+        if image.dtype.kind not in "fiu":
+            raise InputError(f"{name} must be numbers from 0 to 255, got {image.dtype}.")
+        if not 0 <= image.min() <= (most := image.max()) <= 255:
+            raise InputError(
+                f"{name} must hold pixels from 0 to 255, got {image.min():g} to {image.max():g}. "
+                "Leave out any normalisation: the model does its own."
+            )
+        brightest = max(brightest, float(most))
+        if image.dtype.kind == "f":
+            floats, fractions = True, fractions or (brightest < _SCALED and (image % 1).any())
+            image = np.round(image)
+        yield without_alpha(image.astype(np.uint8, copy=False))
+    if (floats and brightest == 1) or (fractions and brightest < _SCALED):
+        raise InputError(
+            f"{name} must hold pixels from 0 to 255, but they run from 0 to {brightest:g}. "
+            f"Multiply by 255{', and clip at 255' if brightest > 1 else ''}."
+        )
 
 
-def fit_image(image: np.ndarray, shape: Shape) -> np.ndarray:
+def check_brightness(pixels: np.ndarray, source: str) -> None:
+    """Warn if all the decoded images of a source are nearly black."""
+    if any(image.max() >= _DARK for image in pixels):
+        return
+    warn(
+        f"The pixels of {source} run only from 0 to {pixels.max()} of 255, so the pictures are "
+        "nearly black. If they have another range, or use only part of 16 bits, scale them up."
+    )
+
+
+def over_white(pixels: Any) -> Any:
+    """Lay 32-bit pixels, whose last channel is alpha, over a white background."""
+    colour, alpha = pixels[..., :-1], pixels[..., -1:]
+    return (colour * alpha + 255 * (255 - alpha) + 127) // 255
+
+
+def without_alpha(image: np.ndarray) -> np.ndarray:
+    """Turn `[height, width]` with 0 to 4 channels into `[height, width, 1 or 3]`."""
+    if image.ndim == 2:
+        return image[..., None]
+    has_alpha = image.shape[2] in (2, 4)
+    return over_white(image.astype(np.int32)).astype(np.uint8) if has_alpha else image
+
+
+def fit_in_numpy(image: np.ndarray, shape: Shape) -> np.ndarray:
+    """Resize an image exactly as `graph_pixels.fit_image` does, but without TensorFlow.
+
+    Pillow has the same filter, but rounds some pixels the other way, and that can change a label.
+    So this does TensorFlow's float32 arithmetic, in the same order.
+    """
     if image.shape[:2] != shape[:2]:
-        image = _resize_one(image, np.array(shape[:2], np.int32)).numpy()
+        for size in shape[:2]:
+            image = np.ascontiguousarray(_resized_rows(image, size).swapaxes(0, 1))
+        image = np.rint(image).clip(0, 255).astype(np.uint8)
     if image.shape[2] == shape[2]:
         return image
-    return to_grey(image).numpy() if shape[2] == 1 else image.repeat(3, axis=2)
+    if shape[2] == 3:
+        return image.repeat(3, axis=2)
+    return ((image @ np.array([[299], [587], [114]]) + 500) // 1000).astype(np.uint8)
 
 
-def fit_batch(images: Tensor, shape: Shape) -> Tensor:
-    """In a graph, for images of any one size with the right channels."""
-    fits = tf.reduce_all(tf.shape(images)[1:3] == shape[:2])
-    sized = tf.cond(fits, lambda: images, lambda: resize(images, shape[:2]))
-    return tf.ensure_shape(sized, [None, *shape])
+def _resized_rows(image: np.ndarray, size: int) -> np.ndarray:
+    result = np.zeros((size, *image.shape[1:]), np.float32)
+    for rows, weights in zip(*_taps(len(image), size), strict=True):
+        result += image[rows] * weights[:, None, None]
+    return result
 
 
-def decode_batch(files: Tensor, shape: Shape) -> Tensor:
-    """In a graph, from the bytes of JPEG and PNG files."""
-
-    def decode(encoded: Tensor) -> Tensor:
-        image = tf.cond(
-            tf.io.is_jpeg(encoded),
-            # The default, faster transform gives other pixels than training saw.
-            lambda: tf.io.decode_jpeg(encoded, 3, dct_method="INTEGER_ACCURATE"),
-            lambda: tf.cast(over_white(tf.cast(tf.io.decode_png(encoded, 4), tf.int32)), tf.uint8),
-        )
-        image = resize(image, shape[:2])
-        return to_grey(image) if shape[2] == 1 else image
-
-    return tf.map_fn(decode, files, fn_output_signature=tf.TensorSpec(shape, tf.uint8))
+@functools.lru_cache(64)
+def _taps(before: int, after: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the old rows that each new row reads, and their weights, as `[taps, after]`."""
+    step = _ONE / (np.float32(after) / np.float32(before))
+    radius, centres = max(step, _ONE), (np.arange(after, dtype=np.float32) + _HALF) * step
+    first = np.ceil(centres - radius - _HALF).clip(0, before - 1)
+    rows = first + np.arange(2 * math.ceil(radius) + 1, dtype=np.float32)[:, None]
+    distances = np.abs((rows + _HALF - centres) * (_ONE / radius))
+    last = np.floor(centres + radius - _HALF).clip(0, before - 1)
+    weights = np.maximum(_ONE - distances, 0) * (rows <= last)
+    return np.minimum(rows, last).astype(int), weights * (_ONE / weights.cumsum(axis=0)[-1])

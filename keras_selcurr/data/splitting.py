@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from keras_selcurr.arrays import ceil_share, rank_in_class
-from keras_selcurr.config.schema import Data
 from keras_selcurr.data.examples import Examples, Splits
 from keras_selcurr.errors import InputError, listed
-from keras_selcurr.selection.eligibility import AS_ROW, FOR_COPIES, UNDRAWN
+from keras_selcurr.runs.config.schema import DataSettings
+from keras_selcurr.selection.roles import AS_ROW, FOR_COPIES, UNDRAWN
 
 TEST, VALIDATION, TRAIN = range(3)
 # With fewer distinct inputs, a split of whole sets of copies would measure next to nothing.
@@ -19,11 +19,11 @@ _LEAST_DISTINCT = 30
 def split(
     examples: Examples,
     classes: list[str],
-    settings: Data,
+    settings: DataSettings,
     test: Examples | None,
     tested: bool = True,
 ) -> Splits:
-    """`test` is a second source, which replaces any test split of the first.
+    """Return the three splits. A second source `test` replaces any test split of the first.
 
     Unless the model is to be `tested`, no test split is cut.
     """
@@ -59,7 +59,7 @@ def hold_out(
     validation: int,
     seed: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's split, for about so many held-out rows, and how validation's rows were drawn.
+    """Choose each row's split, and say how the rows of validation were drawn.
 
     Rows are drawn one by one, and each set of copies goes where one of its rows, its leader, was
     drawn. A row that was itself drawn for validation stays there, so that those rows are a fair
@@ -82,7 +82,7 @@ def hold_out(
     return places, np.where(drawn == VALIDATION, as_drawn, UNDRAWN)
 
 
-def cut_validation(examples: Examples, settings: Data) -> tuple[Examples, Examples]:
+def cut_validation(examples: Examples, settings: DataSettings) -> tuple[Examples, Examples]:
     return cut(examples, _validation_count(len(examples), settings), settings.split_seed)
 
 
@@ -92,18 +92,18 @@ def cut(examples: Examples, count: int, seed: int) -> tuple[Examples, Examples]:
 
 
 def set_aside(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """A mask of about `count` examples, with each class's share rounded to the nearest group."""
+    """Return a mask of about `count` examples, each class's share rounded to whole groups."""
     return _draw(labels, groups, [count], seed, np.full(labels.max() + 1, 0.5)) == 0
 
 
-def _validation_count(examples: int, settings: Data) -> int:
+def _validation_count(examples: int, settings: DataSettings) -> int:
     return min(ceil_share(examples, settings.validation_share), settings.max_validation)
 
 
 def _draw(
     labels: np.ndarray, members: np.ndarray, counts: Sequence[int], seed: int, offsets: np.ndarray
 ) -> np.ndarray:
-    """Each row's place among the `counts`, or their number for the rest.
+    """Draw sets of these sizes. Return each row's set, or the number of sets for the rest.
 
     Groups are drawn whole, from each class in proportion. A class's offset, from 0 to 1, rounds
     its share. With random offsets, the rows of the smallest class have everyone's chance.

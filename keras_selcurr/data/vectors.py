@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from keras_selcurr import limits
+from keras_selcurr.data.tables.table import Table
 from keras_selcurr.errors import InputError, listed
-from keras_selcurr.tables.table import Table
 
 _LARGEST = float(np.finfo(np.float32).max)
 FILL_IN = "Fill in missing values first, for example with each column's median, or drop their rows."
@@ -16,14 +16,17 @@ FILL_IN = "Fill in missing values first, for example with each column's median, 
 
 @dataclass(frozen=True)
 class Vectors:
-    """`values` are finite float32, `[examples, features]`. Bare arrays have no `names`."""
+    """Rows of finite float32 numbers, `[examples, features]`. Bare arrays have no `names`."""
 
     values: np.ndarray
     names: list[str] | None = None
 
 
 def array_vectors(source: object, array: Any, first: int = 0, gaps: bool = False) -> Vectors:
-    """The array begins at the source's row `first`. With `gaps`, values need not be finite."""
+    """Check an array of rows of numbers.
+
+    The array begins at the source's row `first`. With `gaps`, values need not be finite.
+    """
     if hasattr(array, "toarray"):
         raise InputError(
             f"{source} is a sparse matrix, and a network needs it dense: call toarray()."
@@ -36,7 +39,7 @@ def array_vectors(source: object, array: Any, first: int = 0, gaps: bool = False
     except (TypeError, ValueError) as error:
         raise InputError(f"{source} must be rows of numbers, all of one length: {error}") from error
     if values.ndim != 2 or not values.size or values.dtype.kind not in "fiub":
-        one = " For one example, pass [row]; for one feature, a column." * (values.ndim == 1)
+        one = " For one example, pass [row]; for one feature, a column." if values.ndim == 1 else ""
         raise InputError(
             f"{source} must be real numbers of shape [examples, features], got {values.dtype} of "
             f"shape {list(values.shape)}.{one}"

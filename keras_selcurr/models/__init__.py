@@ -1,1 +1,1 @@
-"""Bodies and tokenizers. A body is a functional model of stock Keras layers."""
+"""Predictors: their bodies, encoders and heads, and the solving of a head."""

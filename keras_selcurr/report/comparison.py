@@ -4,7 +4,7 @@ from typing import Any
 
 from keras_selcurr.report import text
 
-Table = list[list[str]]
+Grid = list[list[str]]
 
 # Each measure's heading, the factor that it is shown times, and its decimals.
 MEASURES = {
@@ -44,8 +44,8 @@ _TWO_MODELS = (
 )
 
 
-def tables(comparison: dict[str, Any]) -> list[tuple[str, Table]]:
-    """Arms down, and target coverages across."""
+def tables(comparison: dict[str, Any]) -> list[tuple[str, Grid]]:
+    """Return a titled table for each measure, with arms down and target coverages across."""
     rows = comparison["rows"]
     shown = [
         (MEASURES[name][0], _grid(rows, [_spread(row, name) for row in rows])) for name in MEASURES
@@ -63,7 +63,7 @@ def tables(comparison: dict[str, Any]) -> list[tuple[str, Table]]:
     return [(heading, grid) for heading, grid in everything if len(grid) > 1]
 
 
-def _grid(rows: list[dict[str, Any]], cells: list[str | None] | list[str]) -> Table:
+def _grid(rows: list[dict[str, Any]], cells: list[str | None] | list[str]) -> Grid:
     at = {(row["arm"], row["goal"]): cell for row, cell in zip(rows, cells, strict=True) if cell}
     goals = sorted({row["goal"] for row in rows}, reverse=True)
     arms = dict.fromkeys(arm for arm, _ in at)
@@ -95,7 +95,7 @@ def _difference(difference: dict[str, Any] | None, name: str) -> str | None:
 
 
 def verdict(row: dict[str, Any]) -> str | None:
-    """By what the goal leaves open: the coverage at a certified risk, and otherwise the error."""
+    """Judge a row against the baseline: by coverage at a certified risk, and else by error."""
     name = "coverage" if row["target_coverage"] is None else "selective_risk"
     sources = (row["differences"].get(name), (row["on_examples"] or {}).get(name))
     interval = next((each["interval"] for each in sources if each and each["interval"]), None)
@@ -107,7 +107,7 @@ def verdict(row: dict[str, Any]) -> str | None:
 
 
 def verdicts(comparison: dict[str, Any]) -> list[str]:
-    """A paragraph for each run that stands alone against the baseline's."""
+    """Write a paragraph for each run that stands alone against the baseline's."""
     paragraphs = []
     for row in (row for row in comparison["rows"] if row["on_examples"]):
         changes = (
@@ -120,7 +120,7 @@ def verdicts(comparison: dict[str, Any]) -> list[str]:
             f"At {goal}, {row['arm']} {finding.format(comparison['baseline'])}. On the same "
             f"examples, in points, with 95% intervals: {'; '.join(changes)}."
         )
-    return paragraphs + [_TWO_MODELS] * bool(paragraphs)
+    return [*paragraphs, _TWO_MODELS] if paragraphs else []
 
 
 def comparison_text(comparison: dict[str, Any]) -> str:

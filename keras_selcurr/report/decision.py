@@ -4,70 +4,80 @@ from collections.abc import Sequence
 
 from scipy.special import betainc
 
+from keras_selcurr.arrays import ceil_share
+from keras_selcurr.errors import listed
 from keras_selcurr.report import text
-from keras_selcurr.report.text import Figures, percent, span
-from keras_selcurr.selection.repeats import describe_repeated
-from keras_selcurr.selection.rules.certificate import describe_prospect
+from keras_selcurr.report.text import percent, span
+from keras_selcurr.runs.records import RunRecord
+from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.records import Metrics, Target
+from keras_selcurr.selection.rules.certificate import describe_projection, describe_repeated
+from keras_selcurr.selection.rules.procedure import examples_needed
+from keras_selcurr.selection.rules.rule import Goal, Rule
 
 _CHANCE = 0.05
 
 
-def target_rows(about: Figures) -> list[tuple[str, str, bool]]:
-    """Each target, its share automated, and whether the run's threshold is the one for it."""
-    own = (about["certificate"] or {}).get("max_risk")
+def target_rows(about: RunRecord) -> list[tuple[str, str, bool]]:
+    """Return each target, its share automated, and whether it is the run's own."""
+    own = about.certificate.max_risk if about.certificate else None
 
-    def share(target: Figures) -> str:
-        if target["coverage"] is not None:
-            return percent(target["coverage"])
-        return "too few examples" if target["too_few_examples"] else "not certified"
+    def share(target: Target) -> str:
+        if target.coverage is not None:
+            return percent(target.coverage)
+        return "too few examples" if target.too_few_examples else "not certified"
 
     return [
-        (f"{100 * target['max_risk']:g}%", share(target), target["max_risk"] == own)
-        for target in about.get("targets", [])
+        (f"{100 * target.max_risk:g}%", share(target), target.max_risk == own)
+        for target in about.targets
     ]
 
 
-def target_lines(about: Figures) -> list[str]:
+def target_lines(about: RunRecord) -> list[str]:
     rows = [("Error target", "Share automated", False), *target_rows(about)]
-    lines = [f"{risk:>12}  {share:>16}{'  <- this run' * own}" for risk, share, own in rows]
+    lines = [
+        f"{risk:>12}  {share:>16}{'  <- this run' if own else ''}" for risk, share, own in rows
+    ]
     return [*lines, *filter(None, [more_labels(about)]), ""] if rows[1:] else []
 
 
-def more_labels(about: Figures) -> str | None:
-    """What more examples would buy at the run's own target, or else where it takes the fewest."""
-    own = (about["certificate"] or {}).get("max_risk")
+def more_labels(about: RunRecord) -> str | None:
+    """Say what more labels would buy at the run's own target, or where it takes the fewest."""
+    own = about.certificate.max_risk if about.certificate else None
     limited = [
-        t for t in about.get("targets", []) if t.get("more") and own in (None, t["max_risk"])
+        (target.max_risk, more)
+        for target in about.targets
+        if (more := target.more)
+        and own in (None, target.max_risk)
+        and (more.coverage or 0) > (target.coverage or 0)
     ]
-    limited = [t for t in limited if t["more"]["coverage"] > (t["coverage"] or 0)]
     if not limited:
         return None
-    target = min(limited, key=lambda target: target["more"]["examples"])
-    outlook = describe_prospect(target["more"]["examples"], target["more"]["coverage"])
-    return f"At {100 * target['max_risk']:g}%, {outlook}, at the error rates seen."
+    risk, cheapest = min(limited, key=lambda each: each[1].examples)
+    return f"At {100 * risk:g}%, {describe_projection(cheapest)}, at the error rates seen."
 
 
-def suggested_risk(about: Figures) -> float | None:
-    """The strictest target that automates half of the inputs, or else the one that does most."""
-    possible = [target for target in about.get("targets", []) if target["coverage"]]
-    best = max(possible, key=lambda target: min(target["coverage"], 0.5), default=None)
-    return best["max_risk"] if best else None
+def suggested_risk(about: RunRecord) -> float | None:
+    """Return the strictest target that automates half the inputs, or the one that does most."""
+    possible = [target for target in about.targets if target.coverage]
+    best = max(possible, key=lambda target: min(target.coverage or 0, 0.5), default=None)
+    return best.max_risk if best else None
 
 
-def gain(figures: Figures | None) -> str | None:
-    """What becomes of the examples that are not accepted."""
-    if not figures or not figures["accepted"]:
+def gain(figures: Metrics | None) -> str | None:
+    """Say how many mistakes abstaining prevents."""
+    if not figures or not figures.accepted:
         return None
-    accepted, missed = figures["accepted"], figures["accepted_errors"]
-    passed = figures["examples"] - accepted
-    caught = round(figures["examples"] * (1 - figures["accuracy"])) - missed
+    accepted, missed = figures.accepted, figures.accepted_errors or 0
+    passed = figures.examples - accepted
+    caught = figures.errors - missed
     if not passed:
         return "Abstaining buys nothing here: every example is accepted."
     if not caught:
         return f"Abstaining buys nothing here: it passes on {passed:,}, and prevents no mistake."
     # Whether mistakes fall among those passed on more than their share. This is the binomial
     # approximation to Fisher's one-sided test, and slightly more cautious.
-    if betainc(caught, missed + 1, passed / figures["examples"]) > _CHANCE:
+    if betainc(caught, missed + 1, passed / figures.examples) > _CHANCE:
         return (
             f"Abstaining buys little here: it passes on {passed:,} and prevents {caught:,} of "
             f"{caught + missed:,} mistakes, which chance could do."
@@ -76,26 +86,26 @@ def gain(figures: Figures | None) -> str | None:
     return f"Passing the other {passed:,} to a person prevents {some}."
 
 
-def promised(about: Figures) -> list[str]:
-    if about["certificate"]:
-        return text.promises(about)
-    if about["threshold"] is None:
+def promised(about: RunRecord) -> list[str]:
+    if about.certificate:
+        return text.promises(about.rule)
+    if about.threshold is None:
         return ["None. The model accepts nothing until calibrate gives it a threshold."]
-    share = about.get("target_coverage")
+    share = about.target_coverage
     aim = f"aims to accept {100 * share:g}%" if share else "was not set for a risk"
     return [f"None, as the threshold {aim}. For a promise, run calibrate --max-risk."]
 
 
-def tested(about: Figures, figures: Figures | None) -> list[str]:
-    """The intervals measure the model. They are no promise, and may reach past one."""
-    if not figures or not figures["accepted"]:
+def tested(about: RunRecord, figures: Metrics | None) -> list[str]:
+    """State the test's intervals, which measure the model and may reach past a promise."""
+    if not figures or not figures.selective_risk_interval:
         return []
-    low, high = errors = figures["selective_risk_interval"]
+    low, high = errors = figures.selective_risk_interval
     lines = [
-        f"The 95% intervals are {span(figures['coverage_interval'])} accepted, and "
+        f"The 95% intervals are {span(figures.coverage_interval)} accepted, and "
         f"{span(errors, 2)} error."
     ]
-    limit = about["certificate"]["max_risk"] if about["certificate"] else 1
+    limit = about.certificate.max_risk if about.certificate else 1
     if low > limit:
         lines.append(
             "That is above the promise: these examples may differ from the certifying ones."
@@ -105,9 +115,9 @@ def tested(about: Figures, figures: Figures | None) -> list[str]:
     return lines
 
 
-def cautions(about: Figures, figures: Figures | None, worst: str | None) -> list[str]:
+def cautions(about: RunRecord, figures: Metrics | None, worst: str | None) -> list[str]:
     weak = text.weak_spot(figures, worst) if figures and worst is not None else None
-    repeated = about.get("repeated_input") and describe_repeated(about["repeated_input"])
+    repeated = describe_repeated(about.repeated_input) if about.repeated_input else None
     return list(filter(None, [weak, repeated, text.unmeasured(about)]))
 
 
@@ -115,13 +125,43 @@ def labelled(label: str, lines: Sequence[str]) -> list[str]:
     return [("" if place else f"{label}:").ljust(9) + line for place, line in enumerate(lines)]
 
 
-def summary(about: Figures, figures: Figures | None, worst: str | None, noun: str) -> list[str]:
-    """All but the table of targets."""
-    gated = [text.gate(about, figures)] if figures and figures.get("foreign_share") else []
+def summary(about: RunRecord, figures: Metrics | None, worst: str | None, noun: str) -> list[str]:
+    """Return the lines of a run's summary that follow the table of targets."""
+    gated = [text.gate(about, figures)] if figures and figures.foreign_share else []
     return [
         *filter(None, [text.answer(figures, noun), gain(figures)]),
         "",
         *labelled("Promise", promised(about)),
         *labelled("Test", tested(about, figures) + gated),
         *labelled("Caution", cautions(about, figures, worst)),
+    ]
+
+
+def shortfalls(rule: Rule, held_out: Predictions, goal: Goal) -> list[str]:
+    """Say where a new rule gives less than its goal: in coverage, or by shutting out a class."""
+    if goal.coverage:
+        p = held_out.sample()
+        if rule.accepts(p).sum() >= ceil_share(len(p), goal.coverage) or not p.foreign.any():
+            return []
+        return [
+            f"The gate refuses {p.foreign.mean():.1%} of these examples as foreign, so the "
+            f"coverage stays below {100 * goal.coverage:g}%. A coverage of 1 accepts those too."
+        ]
+    goal, p = goal.among(held_out.classes), held_out.take(held_out.roles.certify)
+
+    def described(name: str, risk: float) -> str:
+        wrong = p.wrong[p.predicted == p.classes.index(name)]
+        return (
+            f"{name} ({len(wrong):,} answers, {wrong.sum():,} of them wrong, where {100 * risk:g}% "
+            f"takes {examples_needed(risk, goal.class_delta):,} with no error)"
+        )
+
+    idle = [
+        described(n, r) for n, r in goal.tested_risks.items() if rule.class_thresholds[n] is None
+    ]
+    if not idle:
+        return []
+    return [
+        f"Nothing is accepted as {listed(idle, 3)}, as that risk cannot be certified together with "
+        "the overall one. Add examples of the class, or change its risk."
     ]

@@ -1,18 +1,17 @@
 """What an audit found, as rows, sentences and the sections of a page."""
 
-import base64
-import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from keras_selcurr.data.examples import Examples
+from keras_selcurr.data.pictures import PREVIEW_SIDE, thumbnail
 
 _SHOWN, _SHOWN_COPIES = 100, 6
-_PREVIEW_SIDE, _ENLARGED_SIDE = 96, 320
+# Enough detail to judge a label, once the picture is enlarged.
+_ENLARGED_SIDE = 320
 _HEADINGS = {
     "wrong-label": "Labels that look wrong",
     "conflicting-duplicate": "Duplicates with different labels",
@@ -54,7 +53,10 @@ class Findings:
     preview: Callable[[Any], dict[str, str]]
 
     def rows(self) -> Iterator[dict[str, Any]]:
-        """`same_as` names the first of an example's duplicates, which is the same for them all."""
+        """Yield the rows of the audit's table.
+
+        `same_as` names the first of an example's duplicates, which is the same for them all.
+        """
         e, sizes = self.examples, np.bincount(self.copies)
         firsts, has_splits = np.unique(self.copies, return_index=True)[1], any(e.declared)
         has_texts = isinstance(e.inputs[0], str)
@@ -106,7 +108,7 @@ class Findings:
         )
 
     def sections(self) -> Iterator[dict[str, Any]]:
-        """Each has `sets` of previews, and the `total` number of such sets."""
+        """Yield the page's sections, each with `sets` of previews and their `total` number."""
         conflicting = self.finding == "conflicting-duplicate"
         masks = {name: self.finding == name for name in _HEADINGS}
         masks |= {"across-splits": self.across & ~conflicting}
@@ -138,14 +140,6 @@ class Findings:
         if self.suggested[row] != e.labels[row]:
             shown["suggested"] = self.classes[self.suggested[row]]
         example = e.inputs[row]
-        if self.has_pictures and max(example.shape[:2]) > _PREVIEW_SIDE:
-            return shown | {"jpeg": _as_jpeg(example)}
+        if self.has_pictures and max(example.shape[:2]) > PREVIEW_SIDE:
+            return shown | {"jpeg": thumbnail(example, _ENLARGED_SIDE, "JPEG")}
         return shown | self.preview(example)
-
-
-def _as_jpeg(pixels: np.ndarray) -> str:
-    """Encode a picture in base64, with enough detail to judge its label once it is enlarged."""
-    picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-    picture.thumbnail((_ENLARGED_SIDE, _ENLARGED_SIDE))
-    picture.save(encoded := io.BytesIO(), "JPEG", quality=85)
-    return base64.b64encode(encoded.getvalue()).decode()

@@ -6,7 +6,7 @@ import jinja2
 
 from keras_selcurr.report import decision, plots, text
 from keras_selcurr.report.comparison import tables, verdicts
-from keras_selcurr.report.view import View
+from keras_selcurr.report.views import View
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("keras_selcurr.report"),

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from keras_selcurr.report.view import View
+from keras_selcurr.report.views import View
 from keras_selcurr.runs.folder import History
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -52,16 +52,16 @@ def risk_coverage(view: View, every_selector: bool = False) -> str:
     axes, figures = _risk_axes((5.2, 3.8)), view.figures
     others = itertools.cycle(_COLOURS[1:])
     for line in view.selectors:
-        if line.name == view.about["selector"]:
+        if line.name == view.about.selector:
             label = line.name if every_selector else "each threshold"
             axes.plot(line.coverage, line.risk, label=label, color=_COLOURS[0], lw=2.6, zorder=3)
         elif every_selector:
             axes.plot(line.coverage, line.risk, label=line.name, color=next(others), lw=1.1)
-    if figures and figures["accepted"]:
-        point = figures["coverage"], figures["selective_risk"]
+    if figures and figures.accepted:
+        point = figures.coverage, figures.selective_risk
         axes.plot(*point, "ko", markersize=8, zorder=4, clip_on=False, label="this threshold")
-    if certificate := view.about["certificate"]:
-        axes.axhline(certificate["max_risk"], color="black", linestyle=":", label="the promise")
+    if certificate := view.about.certificate:
+        axes.axhline(certificate.max_risk, color="black", linestyle=":", label="the promise")
     axes.set(xlim=(0, 1), ylim=(0, max(axes.get_ylim()[1], 0.001)))
     return _uri(axes, columns=3)
 
@@ -86,11 +86,14 @@ def reliability(sizes: np.ndarray, claimed: np.ndarray, accuracy: np.ndarray) ->
 
 
 def epochs(history: History, title: str, columns: dict[str, str], rates: bool = False) -> str:
-    """Of the columns that are not flat. It is empty if all are."""
+    """Plot those columns of the history that are not flat, or return "" if all are."""
     lines = {label: [row.get(key, 0) for row in history] for key, label in columns.items()}
     if not (lines := {label: v for label, v in lines.items() if np.ptp(v) > _FLAT * max(v)}):
         return ""
-    axes, marker = _axes("Epoch", title, rates="y" * rates), "o" if len(history) < 16 else None
+    axes, marker = (
+        _axes("Epoch", title, rates="y" if rates else ""),
+        "o" if len(history) < 16 else None,
+    )
     for (label, values), colour in zip(lines.items(), _COLOURS, strict=False):
         axes.plot([r["epoch"] for r in history], values, color=colour, marker=marker, label=label)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))

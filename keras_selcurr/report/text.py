@@ -2,17 +2,17 @@
 
 import shlex
 from collections.abc import Sequence
-from typing import Any
 
 from tabulate import tabulate
 
-from keras_selcurr.config.bodies import is_dinov2
-from keras_selcurr.config.resolved import Resolved
 from keras_selcurr.errors import listed
+from keras_selcurr.runs.config.bodies import is_dinov2
+from keras_selcurr.runs.config.resolved import Resolved
 from keras_selcurr.runs.facts import Facts
+from keras_selcurr.runs.records import ExportRecord, RunRecord
 from keras_selcurr.selection.ranking import ACCEPT_ALL, ALL_BUT_FOREIGN
-
-Figures = dict[str, Any]
+from keras_selcurr.selection.records import ForeignRates, Metrics, Promise, Rates
+from keras_selcurr.selection.rules.rule import Rule
 
 _NO_THRESHOLDS = {
     ACCEPT_ALL: "none (accepts everything)",
@@ -28,27 +28,27 @@ def span(interval: Sequence[float] | None, digits: int = 1) -> str:
     return "–" if interval is None else " to ".join(percent(end, digits) for end in interval)
 
 
-def answer(figures: Figures | None, noun: str = "test examples") -> str:
+def answer(figures: Metrics | None, noun: str = "test examples") -> str:
     if figures is None:
         return "There are no test examples, so nothing has been measured."
-    examples, error = f"{figures['examples']:,} {noun}", percent(1 - figures["accuracy"], 2)
-    if figures["coverage"] is None:
+    examples, error = f"{figures.examples:,} {noun}", percent(1 - figures.accuracy, 2)
+    if figures.coverage is None:
         return f"No threshold is set. With no abstention, {error} of {examples} are wrong."
-    if not figures["accepted"]:
+    if not figures.accepted:
         return f"Accepts none of {examples}; with no abstention, {error} would be wrong."
     return (
-        f"Accepts {percent(figures['coverage'])} of {examples} at "
-        f"{percent(figures['selective_risk'], 2)} error, against {error} with no abstention."
+        f"Accepts {percent(figures.coverage)} of {examples} at "
+        f"{percent(figures.selective_risk, 2)} error, against {error} with no abstention."
     )
 
 
-def promise(certificate: Figures) -> list[str]:
-    count, risk = f"{certificate['examples']:,}", f"{100 * certificate['max_risk']:g}%"
+def promise(certificate: Promise) -> list[str]:
+    count, risk = f"{certificate.examples:,}", f"{100 * certificate.max_risk:g}%"
     claim = (
-        f"With {100 * (1 - certificate['delta']):g}% confidence, at most {risk} of the accepted "
+        f"With {100 * (1 - certificate.delta):g}% confidence, at most {risk} of the accepted "
         "answers are wrong"
     )
-    if certificate.get("unit") == "group":
+    if certificate.unit == "group":
         return [
             f"{claim}, when each group counts the same.",
             f"Certified on one example from each of {count} groups, for groups like them.",
@@ -57,63 +57,68 @@ def promise(certificate: Figures) -> list[str]:
     return [f"{claim}.", f"Certified on {count} examples, for inputs like them."]
 
 
-def promises(about: Figures) -> list[str]:
-    """The overall one, and those for classes."""
-    risks, cuts = about["certificate"].get("class_risks", {}), about.get("class_thresholds", {})
-    kept = [f"{100 * risk:g}% as {name}" for name, risk in risks.items() if cuts[name] is not None]
-    idle = [name for name, cut in cuts.items() if cut is None]
-    return [
-        *promise(about["certificate"]),
-        *[f"Together with that, the error is at most {listed(kept, 20)}."] * bool(kept),
-        *[f"Nothing is accepted as {listed(idle, 20)}."] * bool(idle),
+def promises(rule: Rule) -> list[str]:
+    """State a rule's overall promise and those for classes. With no certificate there are none."""
+    if rule.certificate is None:
+        return []
+    lines, cuts = promise(rule.certificate), rule.class_thresholds
+    risks = rule.certificate.class_risks.items()
+    if kept := [f"{100 * risk:g}% as {name}" for name, risk in risks if cuts[name] is not None]:
+        lines.append(f"Together with that, the error is at most {listed(kept, 20)}.")
+    if idle := [name for name, cut in cuts.items() if cut is None]:
+        lines.append(f"Nothing is accepted as {listed(idle, 20)}.")
+    return lines
+
+
+def int8_cost(about: ExportRecord) -> str:
+    """Compare an int8 export with its float32 model, at the same goal on the same examples."""
+    cost, rows = about.int8_cost, []
+    assert cost
+    for name, counts in (("float32", cost.float32), ("int8", cost.int8)):
+        risk = counts.accepted_errors / counts.accepted if counts.accepted else None
+        rows.append([name, percent(counts.accepted / counts.examples), percent(risk, 2)])
+    header = [
+        f"On {cost.int8.examples:,} {cost.split} examples",
+        "Coverage",
+        "Error among accepted",
     ]
-
-
-def int8_cost(about: Figures) -> str:
-    """Both models at the same goal, on the same examples."""
-    cost, rows = about["int8_cost"], []
-    for name in ("float32", "int8"):
-        accepted, errors = cost[name]["accepted"], cost[name]["accepted_errors"]
-        risk = errors / accepted if accepted else None
-        rows.append([name, percent(accepted / cost[name]["examples"]), percent(risk, 2)])
-    count = cost["int8"]["examples"]
-    header = [f"On {count:,} {cost['split']} examples", "Coverage", "Error among accepted"]
-    lost = 100 * (cost["float32"]["accepted"] - cost["int8"]["accepted"]) / count
+    lost = 100 * (cost.float32.accepted - cost.int8.accepted) / cost.int8.examples
     change = f"int8 {'gains' if lost < 0 else 'costs'} {abs(lost):.1f} points of coverage"
-    goal = "risk" if about["certificate"] else "target coverage"
+    goal = "risk" if about.certificate else "target coverage"
     lines = [tabulate(rows, header, colalign=("left", "right", "right"))]
-    lines += [f"At the same {goal}, {change}.", *(promises(about) if about["certificate"] else [])]
-    return "\n".join(lines)
+    return "\n".join([*lines, f"At the same {goal}, {change}.", *promises(about.rule)])
 
 
-def gate(about: Figures, figures: Figures) -> str:
-    share = percent(figures["foreign_share"])
+def gate(about: RunRecord, figures: Metrics) -> str:
+    share = percent(figures.foreign_share)
     line = f"The gate takes {share} of the examples for foreign, or unlike the training data."
-    return line + " At this coverage they are accepted too." * (about["threshold"] == ACCEPT_ALL)
+    if about.threshold == ACCEPT_ALL:
+        line += " At this coverage they are accepted too."
+    return line
 
 
-def foreign_answer(figures: Figures) -> str:
-    share = figures["foreign_share"]
+def foreign_answer(figures: ForeignRates) -> str:
+    share = figures.foreign_share
     gated = "The run has no gate." if share is None else f"The gate refuses {percent(share)}."
     return (
-        f"Accepts {figures['accepted']:,} of {figures['examples']:,} foreign inputs "
-        f"({percent(figures['coverage'])}; 95% interval {span(figures['coverage_interval'])}). "
+        f"Accepts {figures.accepted:,} of {figures.examples:,} foreign inputs "
+        f"({percent(figures.coverage)}; 95% interval {span(figures.coverage_interval)}). "
         f"{gated}"
     )
 
 
-def weak_spot(figures: Figures, name: str) -> str:
-    """The true class with the most errors, and the flag for the answer that they go to."""
-    rates = figures["per_class"][name]
+def weak_spot(figures: Metrics, name: str) -> str:
+    """Describe the class with the most errors, and the flag that would let fewer through."""
+    rates = figures.per_class[name]
     found = (
-        f"The class {name} is much worse: {rates['accepted_errors']:,} of its "
-        f"{rates['accepted']:,} accepted examples are wrong ({percent(rates['selective_risk'])})."
+        f"The class {name} is much worse: {rates.accepted_errors:,} of its "
+        f"{rates.accepted:,} accepted examples are wrong ({percent(rates.selective_risk)})."
     )
-    answers = [pair["predicted"] for pair in figures["confusions"] if pair["label"] == name]
+    answers = [pair.predicted for pair in figures.confusions or () if pair.label == name]
     limits = "--class-risk limits the error of an answer, so"
     if not answers:
         return f"{found} {limits} give it for the classes that they are taken for."
-    error = figures["per_predicted_class"][answers[0]]["selective_risk"]
+    error = figures.per_predicted_class[answers[0]].selective_risk or 0
     flag = shlex.quote(f"{answers[0]}={error / 2:.1g}")
     return (
         f"{found} They are most often taken for {answers[0]}. {limits} --class-risk {flag} with "
@@ -121,74 +126,78 @@ def weak_spot(figures: Figures, name: str) -> str:
     )
 
 
-def cut(about: Figures) -> str:
-    threshold = about["threshold"]
+def cut(about: RunRecord) -> str:
+    threshold = about.threshold
     if threshold is None:
-        return f"Selector {about['selector']}."
+        return f"Selector {about.selector}."
     shown = _NO_THRESHOLDS.get(threshold, f"{threshold:.6g}")
-    return f"Selector {about['selector']}, threshold {shown}."
+    return f"Selector {about.selector}, threshold {shown}."
 
 
-def unmeasured(about: Figures) -> str | None:
-    new = about.get("data", {}).get("extra", {}).get("new_classes")
-    return new and (
+def unmeasured(about: RunRecord) -> str | None:
+    if not (about.data and about.data.extra and (new := about.data.extra.new_classes)):
+        return None
+    return (
         f"Only the extra data has {listed(new, 20)}, so the run's own figures and certificate say "
         f"nothing about inputs of {'those classes' if new[1:] else 'that class'}."
     )
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
-    """The first column to the left and the others to the right."""
+    """Format a table with its first column to the left and the others to the right."""
     sides = ["left"] + ["right"] * (len(rows[0]) - 1)
     return tabulate(rows, tablefmt="plain", colalign=sides, disable_numparse=True)
 
 
-def overall_rows(figures: Figures) -> list[tuple[str, str, str]]:
-    """Each metric's name, value and meaning."""
+def overall_rows(figures: Metrics) -> list[tuple[str, str, str]]:
+    """Return each metric's name, value and meaning."""
 
-    def number(key: str) -> str:
-        return "–" if figures[key] is None else f"{figures[key]:.4f}"
+    def number(value: float | None) -> str:
+        return "–" if value is None else f"{value:.4f}"
 
     return [
-        ("Accuracy", percent(figures["accuracy"], 2), "With no abstention"),
-        ("AURC", percent(figures["aurc"], 3), "Mean error over all coverages"),
-        ("E-AURC", percent(figures["e_aurc"], 3), "AURC above that of a perfect ranking"),
-        ("AUGRC", percent(figures["augrc"], 3), "Mean share of all examples accepted and wrong"),
-        ("AUROC", number("auroc"), "How well the score tells right from wrong"),
-        ("ECE", percent(figures["ece"], 2), "Gap between probability and accuracy"),
+        ("Accuracy", percent(figures.accuracy, 2), "With no abstention"),
+        ("AURC", percent(figures.aurc, 3), "Mean error over all coverages"),
+        ("E-AURC", percent(figures.e_aurc, 3), "AURC above that of a perfect ranking"),
+        ("AUGRC", percent(figures.augrc, 3), "Mean share of all examples accepted and wrong"),
+        ("AUROC", number(figures.auroc), "How well the score tells right from wrong"),
+        ("ECE", percent(figures.ece, 2), "Gap between probability and accuracy"),
         (
             "ECE unscaled",
-            percent(figures["ece_unscaled"], 2),
+            percent(figures.ece_unscaled, 2),
             "The same before temperature scaling",
         ),
-        ("NLL", number("nll"), "Negative log-likelihood"),
-        ("Brier", number("brier"), "Squared error of the probabilities"),
+        ("NLL", number(figures.nll), "Negative log-likelihood"),
+        ("Brier", number(figures.brier), "Squared error of the probabilities"),
     ]
 
 
-def class_rows(figures: Figures, key: str = "per_class") -> list[list[str]]:
-    """With a header, and the highest error first. With no threshold, every answer counts."""
-    is_cut = figures["coverage"] is not None
+def class_rows(figures: Metrics, key: str = "per_class") -> list[list[str]]:
+    """Return a header and a row for each class, the highest error first.
 
-    def error(rates: Figures) -> float | None:
-        overall = None if rates["accuracy"] is None else 1 - rates["accuracy"]
-        return rates["selective_risk"] if is_cut else overall
+    With no threshold, every answer counts.
+    """
+    is_cut = figures.coverage is not None
 
-    def cells(rates: Figures) -> list[str]:
-        cut = [percent(rates["coverage"]), percent(error(rates))]
-        cut.append(span(rates["selective_risk_interval"]))
-        return [f"{rates['examples']:,}", *cut * is_cut, percent(rates["accuracy"])]
+    def error(rates: Rates) -> float | None:
+        overall = None if rates.accuracy is None else 1 - rates.accuracy
+        return rates.selective_risk if is_cut else overall
+
+    def cells(rates: Rates) -> list[str]:
+        cut = [percent(rates.coverage), percent(error(rates))]
+        cut.append(span(rates.selective_risk_interval))
+        return [f"{rates.examples:,}", *(cut if is_cut else []), percent(rates.accuracy)]
 
     first = "True class" if key == "per_class" else "Answer"
-    more = ["Accepted", "Wrong if accepted", "95% interval"] * is_cut
-    classes = sorted(figures[key].items(), key=lambda item: -(error(item[1]) or 0))
+    more = ["Accepted", "Wrong if accepted", "95% interval"] if is_cut else []
+    classes = sorted(getattr(figures, key).items(), key=lambda item: -(error(item[1]) or 0))
     header = [first, "Examples", *more, "Right with no abstention"]
     return [header, *([name, *cells(rates)] for name, rates in classes)]
 
 
-def confusion_rows(figures: Figures) -> list[list[str]]:
+def confusion_rows(figures: Metrics) -> list[list[str]]:
     return [["True class", "Accepted as", "Times"]] + [
-        [pair["label"], pair["predicted"], f"{pair['count']:,}"] for pair in figures["confusions"]
+        [pair.label, pair.predicted, f"{pair.count:,}"] for pair in figures.confusions or ()
     ]
 
 
@@ -202,7 +211,7 @@ def describe_plan(config: Resolved, facts: Facts, inputs: str, devices: Sequence
     learning = f"{length} of batch {config.batch_size}"
     if config.objective.traits.is_solved:
         learning = f"selection head for {length}"
-    body = f"{config.body}{' (frozen)' * config.model.frozen}"
+    body = f"{config.body} (frozen)" if config.model.frozen else config.body
     if facts.image_shape and is_dinov2(config.body):
         body += f" at {max(*facts.image_shape, config.model.min_side or 0)} pixels"
     return (
@@ -213,12 +222,9 @@ def describe_plan(config: Resolved, facts: Facts, inputs: str, devices: Sequence
 
 
 def held_examples(config: Resolved, facts: Facts) -> str | None:
-    """What the owner of a solved head must know before passing the model on."""
-    if not config.objective.traits.is_solved:
+    """Say what the owner of a solved head must know before passing the model on."""
+    if not (count := min(total := facts.examples.get("train", 0), config.held_rows(total))):
         return None
-    count = min(
-        total := facts.examples["train"], config.objective.centres(config.solved_rows(total))
-    )
     extent = "can be read back" if facts.kind == "vector" else "can partly be reconstructed"
     return (
         f"The model holds the features and labels of {count:,} training examples, from which those "

@@ -1,19 +1,51 @@
-"""The figures behind a report, which itself only draws."""
+"""The figures and previews behind a report."""
 
 import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from keras_selcurr.report.view import SelectorLine, View
-from keras_selcurr.runs.folder import RunFolder
+from keras_selcurr.arrays import easiest_first
+from keras_selcurr.data.examples import Examples
+from keras_selcurr.runs.folder import History, RunFolder
+from keras_selcurr.runs.records import RunRecord
 from keras_selcurr.selection import metrics as stats
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.ranking import Curve
-from keras_selcurr.selection.rules.rule import Rule
+from keras_selcurr.selection.records import Metrics
 
 SHOWN, FOREIGN_SHOWN = 20, 8
 COVERAGES = np.linspace(0.05, 1, 191)
+
+
+@dataclass(frozen=True)
+class SelectorLine:
+    name: str
+    coverage: np.ndarray
+    risk: np.ndarray
+    aurc: float
+    risk_at_chosen_coverage: float
+
+
+@dataclass(frozen=True)
+class View:
+    """All that the report of a run or a predictions file shows. The page itself only draws."""
+
+    title: str
+    about: RunRecord
+    figures: Metrics | None = None
+    worst_class: str | None = None
+    selectors: list[SelectorLine] = field(default_factory=list)
+    reliability: tuple[np.ndarray, ...] = ()
+    galleries: dict[str, list[dict[str, str]]] = field(default_factory=dict)
+    history: History = field(default_factory=list)
+
+    @property
+    def is_ranked(self) -> bool:
+        """Whether the error changes with the coverage, so that a plot of it says something."""
+        return any(np.ptp(line.risk) for line in self.selectors)
 
 
 def surest_mistakes(predictions: Predictions) -> list[int]:
@@ -26,34 +58,34 @@ def first_foreign(predictions: Predictions) -> list[int]:
 
 
 def previews_in(gallery: dict[str, Any]) -> dict[str, Any]:
-    """Of test examples, by name."""
+    """Return the gallery's previews of test examples, by name."""
     return {**gallery.get("mistakes", {}), **gallery.get("foreign", {})}
 
 
 def predictions_view(
     title: str,
-    about: dict[str, Any],
+    about: RunRecord,
     predictions: Predictions | None,
-    figures: dict[str, Any] | None,
+    figures: Metrics | None,
     previews: dict[str, Any] | None = None,
 ) -> View:
-    """`about` has a selector, and the keys of a Rule."""
+    """Work out what a report shows of some predictions."""
     if predictions is None or figures is None:
         return View(title, about)
-    p, accepted = predictions, Rule.restore(about).accepts(predictions)
-    scores = p.scores if about["selector"] in p.scores else {about["selector"]: p.confidence}
+    p, accepted = predictions, about.rule.accepts(predictions)
+    scores = p.scores if about.selector in p.scores else {about.selector: p.confidence}
     curves = {name: Curve.of(score, p.wrong) for name, score in scores.items()}
-    at = np.array([figures["coverage"] or 1])
+    at = np.array([figures.coverage or 1])
 
     def shown(rows: list[int], answered: bool) -> list[dict[str, str]]:
         return [
             {"name": name, "label": p.classes[p.labels[row]], **previews[name]}
             | ({"answer": p.classes[p.predicted[row]]} if answered else {})
             for row in rows
-            if previews and (name := str(p.rows["examples"][row])) in previews
+            if previews and p.names is not None and (name := str(p.names[row])) in previews
         ]
 
-    mistakes = [row for row in surest_mistakes(p) if accepted[row] or about["threshold"] is None]
+    mistakes = [row for row in surest_mistakes(p) if accepted[row] or about.threshold is None]
     lines = [
         SelectorLine(name, COVERAGES, curve.risk_at(COVERAGES), curve.aurc, curve.risk_at(at)[0])
         for name, curve in curves.items()
@@ -71,9 +103,9 @@ def predictions_view(
 
 def run_view(
     run: RunFolder,
-    about: dict[str, Any],
+    about: RunRecord,
     predictions: Predictions | None,
-    figures: dict[str, Any] | None,
+    figures: Metrics | None,
     previews: dict[str, Any] | None = None,
 ) -> View:
     gallery = run.gallery()
@@ -83,3 +115,56 @@ def run_view(
         end: gallery.get(end, []) for end in ("easiest", "hardest", "doubtful")
     } | view.galleries
     return dataclasses.replace(view, galleries=galleries, history=run.history())
+
+
+def collect_gallery(
+    preview: Callable[[Any], dict[str, str]],
+    tested: Examples,
+    predictions: Predictions,
+    train: Examples | None = None,
+    difficulty: np.ndarray | None = None,
+) -> dict[str, Any]:
+    """Collect previews of the examples that a report may show, so that it needs no data.
+
+    They are the surest mistakes by any selector, foreign examples, and the easiest and hardest.
+    """
+    rows = {
+        r for s in predictions.scores.values() for r in surest_mistakes(predictions.ranked_by(s))
+    }
+    gallery: dict[str, Any] = {
+        key: {tested.names[row]: preview(tested.inputs[row]) for row in shown}
+        for key, shown in (("mistakes", sorted(rows)), ("foreign", first_foreign(predictions)))
+    }
+    if train is not None and difficulty is not None:
+        order = easiest_first(difficulty)
+        for end, ranked in (("easiest", order), ("hardest", order[::-1])):
+            gallery[end] = [
+                {
+                    "name": train.names[row],
+                    "label": predictions.classes[train.labels[row]],
+                    **preview(train.inputs[row]),
+                }
+                for row in ranked[:SHOWN]
+            ]
+    return gallery
+
+
+def doubtful_labels(
+    preview: Callable[[Any], dict[str, str]],
+    train: Examples,
+    classes: list[str],
+    rows: np.ndarray,
+    doubt: np.ndarray,
+    suggested: np.ndarray,
+) -> list[dict[str, str]]:
+    """Preview the most doubtful of the `rows`, where another class is likelier."""
+    return [
+        {
+            "name": train.names[rows[place]],
+            "label": classes[train.labels[rows[place]]],
+            "suggested": classes[suggested[place]],
+            **preview(train.inputs[rows[place]]),
+        }
+        for place in np.argsort(-doubt, kind="stable")[:SHOWN]
+        if suggested[place] != train.labels[rows[place]]
+    ]

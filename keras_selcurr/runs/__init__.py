@@ -1,1 +1,1 @@
-"""The run folder and the formats of its files."""
+"""Settings, the run folder, the formats of its files, and their migrations."""

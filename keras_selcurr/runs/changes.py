@@ -1,22 +1,28 @@
-"""One writer at a time, and several files that change together."""
+"""Safe writing into a run: its lock, files that change together, and stored stages."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import filelock
+import numpy as np
 
 from keras_selcurr import files
+from keras_selcurr.arrays import Arrays
 from keras_selcurr.errors import InputError
+from keras_selcurr.runs.damage import reading
 
 COMMIT = ".commit"
 # In a commit, it says that the folder's other files of ours go too.
 WHOLE = ".whole"
 _LOCK, _REPLACED = ".lock", ".replaced"
+REDO = "delete it, and the same command computes it again."
 
 
 def is_vacant(path: Path) -> bool:
-    """Whether there is nothing at the path that could be lost."""
+    """Return whether there is nothing at the path that could be lost."""
     ours = (_LOCK, files.PARTIAL)
     return not path.exists() or (
         path.is_dir() and all(p.name.startswith(ours) for p in path.iterdir())
@@ -53,3 +59,29 @@ def apply_commit(folder: Path, ours: Iterable[Path], last: str) -> None:
             new.replace(folder / new.name)
         commit.rmdir()
     files.remove(replaced)
+
+
+class Store:
+    """A resumed run, or another run of a sweep, finds here what has been computed already.
+
+    Without a folder, nothing is kept.
+    """
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder
+
+    def file(self, stage: str, inputs: Any) -> Path | None:
+        return self.folder and self.folder / f"{stage}-{files.digest(inputs)}.npz"
+
+    def once(self, stage: str, inputs: Any, compute: Callable[[], Arrays]) -> Arrays:
+        """Read a stage's arrays, or compute and keep them. `seconds` is what they first took."""
+        path = self.file(stage, inputs)
+        if path and path.exists():
+            with reading(path, REDO), np.load(path) as stored:
+                return dict(stored)
+        began = time.perf_counter()
+        arrays = compute()
+        arrays.setdefault("seconds", np.array(time.perf_counter() - began))
+        if path:
+            files.write_arrays(path, arrays)
+        return arrays

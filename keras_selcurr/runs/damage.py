@@ -11,23 +11,30 @@ from keras_selcurr.errors import InputError, out_of_memory
 CHECKSUMS = "checksums.json"
 
 
+class DamagedError(InputError):
+    """A stored file is missing or cannot be used. The message names it."""
+
+
 @contextlib.contextmanager
 def reading(path: Path, remedy: str) -> Iterator[None]:
-    """Any failure to make sense of the file in the block names it. `remedy` follows "or"."""
+    """Turn any failure to make sense of the file in the block into an error that names it.
+
+    The message ends with "or" and the `remedy`.
+    """
     try:
         yield
     except Exception as error:  # a damaged file can make its reader raise almost anything
-        if out_of_memory(error):
+        if isinstance(error, DamagedError) or out_of_memory(error):
             raise
         refused = error if isinstance(error, PermissionError) else error.__cause__
         if isinstance(refused, PermissionError):
-            raise InputError(f"{path} cannot be read: {refused.strerror}.") from error
+            raise DamagedError(f"{path} cannot be read: {refused.strerror}.") from error
         state = "is damaged" if path.exists() else "is missing"
-        raise InputError(f"{path} {state}. Restore it from a copy, or {remedy}") from error
+        raise DamagedError(f"{path} {state}. Restore it from a copy, or {remedy}") from error
 
 
 def seal(folder: Path, checksums: Path) -> None:
-    """For folders whose files could be read in part without any error."""
+    """Write checksums for a folder whose files could be read in part without any error."""
     paths = sorted(path for path in folder.rglob("*") if path.is_file() and path != checksums)
     sums = {path.relative_to(folder).as_posix(): _checksum(path) for path in paths}
     files.write_text(checksums, files.to_json(sums))

@@ -1,16 +1,22 @@
 """What a run knows about its data, so that later commands need none of it."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict
 
-from keras_selcurr.config.bodies import Kind
+from keras_selcurr.runs.config.bodies import KINDS
 
 FORMAT = 1
 
 
+def _known_kind(kind: str) -> str:
+    if kind not in KINDS:
+        raise ValueError(f"There is no kind of input {kind}.")
+    return kind
+
+
 class Features(BaseModel):
-    """Of vectors. `names` is None where they came as bare arrays."""
+    """The features of vectors, with their statistics. Bare arrays have no `names`."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -21,7 +27,7 @@ class Features(BaseModel):
 
 
 class Extra(BaseModel):
-    """So many `examples` at the end of the training split only train, and brought `new_classes`."""
+    """The extra data at the end of the training split: its size, and any classes it added."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -33,7 +39,7 @@ class Facts(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     format: int = FORMAT
-    kind: Kind
+    kind: Annotated[str, AfterValidator(_known_kind)]
     classes: list[str]
     image_shape: tuple[int, int, int] | None = None
     pixel_mean: float = 0.0
@@ -49,5 +55,5 @@ class Facts(BaseModel):
         return self.examples["train"] - (self.extra.examples if self.extra else 0)
 
     def stored(self) -> dict[str, Any]:
-        """Stored stages are found by this, so it has no key that does not apply."""
+        """Return the content of run.json. Stages are found by it, so it has no unused key."""
         return self.model_dump(exclude={k for k in ("features", "extra") if not getattr(self, k)})

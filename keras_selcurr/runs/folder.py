@@ -9,29 +9,30 @@ from pathlib import Path
 from typing import Any, Self
 
 from keras_selcurr import files
-from keras_selcurr.config.load import read_stored, to_yaml
-from keras_selcurr.config.resolved import Resolved
-from keras_selcurr.config.schema import Config
 from keras_selcurr.errors import DivergedError, InputError
+from keras_selcurr.progress import warn
 from keras_selcurr.runs import damage
 from keras_selcurr.runs.changes import COMMIT, WHOLE, apply_commit, exclusive, is_vacant
+from keras_selcurr.runs.config.load import read_stored, to_yaml
+from keras_selcurr.runs.config.resolved import Resolved
+from keras_selcurr.runs.config.schema import Config
 from keras_selcurr.runs.damage import reading
 from keras_selcurr.runs.facts import FORMAT, Facts
-from keras_selcurr.runs.predictions_file import read_predictions
-from keras_selcurr.selection.eligibility import NONE, Marks
-from keras_selcurr.selection.gating.gate import Gate
+from keras_selcurr.runs.predictions_file import checked_predictions
+from keras_selcurr.runs.records import RunRecord
+from keras_selcurr.selection.gate import Gate
 from keras_selcurr.selection.predictions import Predictions
-from keras_selcurr.selection.rules.rule import Rule
-from keras_selcurr.tables import to_csv
+from keras_selcurr.selection.roles import NO_HASHES, ExampleHashes
 
 History = list[dict[str, Any]]
-
 _NEXT = ".next"
 DISPENSABLE = "delete it: only reports and comparisons read it."
 
 
 class RunFolder:
-    """`run.json` marks a folder as a run, and `metrics.json` marks the run as finished.
+    """The files of a run, with their readers and writers.
+
+    `run.json` marks a folder as a run, and `metrics.json` marks the run as finished.
 
     `home` is where the user knows the run to be, if it is being written somewhere else.
     """
@@ -127,12 +128,11 @@ class RunFolder:
         """
         target = self._next if self.is_run else self
         files.remove(self._next.path)
-        files.write_text(target.facts_file, files.to_json(facts.stored()))
-        files.write_text(target.config_file, to_yaml(config))
+        target.write_settings(config, facts)
         return target
 
     def to_resume(self) -> "RunFolder | None":
-        """The run that was last begun here, if it got as far as storing its settings."""
+        """Return the run that was last begun here, if it got as far as storing its settings."""
         self._settle()
         begun = (run for run in (self._next, self) if any(p.exists() for p in run._replaceable))
         return next(begun, None) if self.is_run else None
@@ -197,33 +197,31 @@ class RunFolder:
             ) from error
         return config
 
-    def metrics(self) -> dict[str, Any]:
+    def record(self) -> RunRecord:
+        """Read metrics.json."""
         with reading(self.metrics_file, self._conclude_again):
-            metrics = files.read_json(self.metrics_file)
-            if not {"selector", "threshold", "certificate", "calibration"} <= metrics.keys():
-                raise KeyError("threshold")
-        return metrics
+            return RunRecord.model_validate(files.read_json(self.metrics_file))
 
-    def trained(self) -> Marks:
-        """None are known for a checkpoint that was imported without data."""
+    def trained(self) -> ExampleHashes:
+        """Read the hashes of the training examples. A run imported without data has none."""
         if not self.facts().examples:
-            return NONE
+            return NO_HASHES
         with reading(self.trained_file, self._conclude_again):
-            return Marks.of(files.read_arrays(self.trained_file))
+            return ExampleHashes.from_arrays(files.read_arrays(self.trained_file))
 
     def gallery(self) -> dict[str, Any]:
         with reading(self.gallery_file, DISPENSABLE):
             return dict(files.read_json(self.gallery_file)) if self.gallery_file.exists() else {}
 
     def seconds(self) -> float | None:
-        """None for a run that was trained elsewhere."""
+        """Return the time that training took, or None for a run that was trained elsewhere."""
         if not self.cost_file.exists():
             return None
         with reading(self.cost_file, DISPENSABLE):
             return sum(files.read_json(self.cost_file).values())
 
     def check_model(self) -> None:
-        """That the files from which `calibrate` and `evaluate` rebuild the network are whole."""
+        """Refuse a network or a tokenizer whose files are damaged."""
         with reading(self.model_file, self.retrain):
             zipfile.ZipFile(self.model_file).close()
         damage.verify(self.tokenizer, self.tokenizer / damage.CHECKSUMS, self.retrain)
@@ -232,23 +230,39 @@ class RunFolder:
         return self.predictions_folder / f"{split}.npz"
 
     def predictions(self, split: str) -> Predictions | None:
-        """Of validation, test or calibration; None where the run has no such data."""
+        """Read the validation, test or calibration predictions, if the run has such data."""
         file, is_own = self.predictions_file(split), split != "calibration"
         if not (split in self.facts().examples if is_own else file.exists()):
             return None
         remedy = self._conclude_again if is_own else "run calibrate with --data again."
         with reading(file, remedy):
-            return read_predictions(file)
+            trained = None if split == "test" else self.trained
+            return checked_predictions(file, files.read_arrays(file), trained)
+
+    def held_out(self) -> Predictions | None:
+        """Read the predictions that set the threshold: of any calibration data, or validation."""
+        last = self.record().calibration
+        if last and (stored := self.predictions("calibration")):
+            return stored
+        if last:
+            warn(
+                f"{self.path} was calibrated on {last.source}, but lacks "
+                f"{self.predictions_file('calibration')}, so this threshold comes from its "
+                "validation split. To write that file, run calibrate again."
+            )
+        return self.predictions("validation")
 
     def out_of_fold(self) -> Predictions | None:
-        """Of training examples, where the head is solved."""
-        if not self.config().objective.traits.is_solved:
+        """Read the out-of-fold predictions of training examples, if the method gives any."""
+        if not self.config().objective.traits.has_out_of_fold:
             return None
         with reading(self.out_of_fold_file, self.retrain):
-            return read_predictions(self.out_of_fold_file)
+            return checked_predictions(
+                self.out_of_fold_file, files.read_arrays(self.out_of_fold_file)
+            )
 
     def gate(self) -> Gate | None:
-        if not self.metrics().get("gate"):
+        if not self.record().gate:
             return None
         with reading(self.gate_file, self._conclude_again):
             return Gate.restore(files.read_arrays(self.gate_file))
@@ -264,14 +278,26 @@ class RunFolder:
             return [{key: float(value) for key, value in row.items()} for row in rows]
 
     def write_history(self, history: History) -> None:
-        files.write_text(self.history_file, to_csv(list(history[0]), (r.values() for r in history)))
+        rows = [history[0], *(row.values() for row in history)]
+        files.write_lines(self.history_file, (",".join(map(str, row)) + "\n" for row in rows))
+
+    def write_settings(self, config: Config, facts: Facts) -> None:
+        files.write_text(self.facts_file, files.to_json(facts.stored()))
+        files.write_text(self.config_file, to_yaml(config))
+
+    def write_record(self, record: RunRecord, gate: Gate | None) -> None:
+        """Write the gate's weights, and then metrics.json, which marks the run as finished."""
+        if gate:
+            files.write_arrays(self.gate_file, gate.arrays())
+        files.write_text(self.metrics_file, files.to_json(record.as_json()))
 
     @property
     def export_remedy(self) -> str:
-        """It keeps the run's promise, where a new goal would replace it."""
-        metrics = self.metrics()
-        has_goal = Rule.restore(metrics).goal
-        flags = f"--selector {metrics['selector']}" if has_goal else "--coverage C or --max-risk R"
+        """The command that writes the SavedModel again, and keeps any promise of the run."""
+        record = self.record()
+        flags = (
+            f"--selector {record.selector}" if record.rule.goal else "--coverage C or --max-risk R"
+        )
         return f"write it with: calibrate {self.quoted} {flags}"
 
     def verify_export(self) -> bool:

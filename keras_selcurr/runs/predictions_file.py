@@ -1,71 +1,186 @@
-"""Predictions files: ours, and anyone's."""
+"""The checks that turn the arrays of a predictions file, ours or anyone's, into Predictions."""
 
-import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 
-from keras_selcurr import files, names, tables
-from keras_selcurr.errors import InputError
-from keras_selcurr.selection.checking import checked_predictions
-from keras_selcurr.selection.eligibility import NO_SAMPLE
-from keras_selcurr.selection.predictions import Predictions
-from keras_selcurr.tables.truth import TRUTH, checked_labels
+from keras_selcurr import limits, names
+from keras_selcurr.arrays import Arrays
+from keras_selcurr.errors import InputError, listed
+from keras_selcurr.progress import warn
+from keras_selcurr.runs import migrations
+from keras_selcurr.selection.predictions import MASK_ARRAYS, Predictions, is_example_array
+from keras_selcurr.selection.roles import ExampleHashes
+from keras_selcurr.selection.tasks import SINGLE_LABEL, TASKS, task_named
+
+_NEARLY = 0.005  # how far rounding, to two decimals or to float16, can move a probability
+_SMALLEST = float(np.finfo(np.float32).tiny)
 
 
-def write_predictions(path: Path, predictions: Predictions) -> None:
-    p = predictions
-    arrays = {
-        "classes": np.array(p.classes),
-        "labels": p.labels,
-        "logits": p.logits,
-        "probabilities": p.probabilities.astype(np.float32),
-        "confidence": p.confidence,
-        "temperature": p.temperature,
-    }
-    files.write_arrays(path, arrays | p.rows)
+def checked_predictions(
+    source: object, arrays: Arrays, trained: Callable[[], ExampleHashes] | None = None
+) -> Predictions:
+    """Check anyone's arrays of labels and probabilities or logits, and make Predictions of them.
+
+    Errors name the `source`, and a row by the array `lines` if there is one. For the files of a
+    run, `trained` gives the examples that it trained on.
+    """
+    checker = _Checker(source, arrays)
+    p = checker.predictions()
+    known = checker.example_arrays(len(p)) | {"labels": p.labels}
+    return p.with_arrays(migrations.upgraded_roles(known, trained))
 
 
-def read_predictions(path: Path) -> Predictions:
-    suffix = path.suffix.lower()
-    if suffix != ".npz" and not tables.is_table(path):
-        raise InputError(f"A predictions file must be an .npz, {tables.FORMS}, got {path}.")
-    arrays = files.read_arrays(path) if suffix == ".npz" else _read_table(path)
-    return checked_predictions(path, arrays)
+class _Checker:
+    def __init__(self, source: object, arrays: dict[str, np.ndarray]) -> None:
+        self.source, self.arrays = source, arrays
+        self.is_ours = {"examples", "temperature"} <= arrays.keys() and bool(
+            {"hashes", "training_rows"} & arrays.keys()
+        )
 
+    def refuse(self, problem: str, bad: np.ndarray | None = None) -> NoReturn:
+        where = ""
+        if bad is not None:
+            row = int(bad.argmax())
+            lines = self.arrays.get("lines")
+            where = f", row {row}" if lines is None else f", line {lines[row]}"
+        raise InputError(f"{self.source}{where}: {problem}")
 
-def _read_table(path: Path) -> dict[str, np.ndarray]:
-    prefixes = {"logits": "logit_", "probabilities": "p_"}
-    starts = tuple(prefixes.values())
-    layout = tables.Layout(
-        "label, and p_CLASS or logit_CLASS for each class",
-        lambda columns: (
-            bool({"label", TRUTH} & columns) and any(name.startswith(starts) for name in columns)
-        ),
-        lambda name, _: name == "confidence",
-        class_prefixes=starts,
-    )
-    table = tables.read_table(path, layout)
-    named, places = names.name_classes(path, _true_labels(table, starts))
-    # Objects, as an array of text gives every row the room of the longest.
-    arrays = {"labels": np.array(named, object)[places], "lines": np.array(table.lines)}
-    counts = {
-        name: sum(names.plain(header).startswith(prefix) for header in table.numbers)
-        for name, prefix in prefixes.items()
-    }
-    name = "logits" if counts["logits"] >= counts["probabilities"] else "probabilities"
-    classes, arrays[name] = table.class_columns(prefixes[name], named)
-    arrays["classes"] = np.array(classes)
-    if header := table.header("confidence"):
-        arrays["confidence"] = table.numbers[header]
-    return arrays
+    def predictions(self) -> Predictions:
+        name = "logits" if "logits" in self.arrays else "probabilities"
+        if not {"labels", name} <= self.arrays.keys():
+            self.refuse(
+                f"it needs labels, and probabilities or logits, but has {listed(self.arrays)}."
+            )
+        shape = self.arrays[name].shape
+        if len(shape) != 2 or shape[0] < 1 or not 2 <= shape[1] <= limits.CLASSES:
+            self.refuse(
+                f"{name} must be [examples, classes], with 2 to {limits.CLASSES:,} classes and at "
+                f"least one example, got shape {shape}."
+            )
+        count, width = shape
+        values = self.finite(name, self.arrays[name])
+        classes = self.classes(width)
+        labels = self.labels(self.column("labels", count), classes)
+        if isinstance(self.source, Path) and not self.is_ours:
+            names.warn_of_unused(self.source, classes, labels)
+        confidence = None
+        if "confidence" in self.arrays:
+            confidence = self.finite("confidence", self.column("confidence", count))
+        temperature = float(self.column("temperature", 1)[0]) if "temperature" in self.arrays else 1
+        task = str(self.arrays.get("task", SINGLE_LABEL)) if self.is_ours else SINGLE_LABEL
+        if task not in TASKS:
+            self.refuse(f"its task must be one of {listed(TASKS)}, got {task:.40}.")
+        given = frozenset({name, *self.arrays.keys() & {"confidence"}})
+        if name == "logits":
+            if values.min() >= 0 and np.allclose(values.sum(axis=1), 1, atol=1e-3):
+                warn(f"The logits in {self.source} look like probabilities. If so, name them that.")
+            return Predictions.from_logits(
+                classes,
+                labels,
+                values,
+                confidence,
+                task_named(task),
+                temperature=temperature,
+                given=given,
+            )
+        self.check_probabilities(values)
+        probabilities = values.clip(0, 1, dtype=np.float64)
+        if confidence is None:
+            confidence = probabilities.max(axis=1)
+        logits = np.log(np.maximum(probabilities, _SMALLEST))
+        return Predictions(
+            classes, labels, logits, probabilities, confidence, temperature, task_named(task), given
+        )
 
+    def example_arrays(self, count: int) -> Arrays:
+        """Return the scores, hashes and masks that a run stores beside its outputs."""
+        arrays = {key: self.column(key, count) for key in self.arrays if is_example_array(key)}
+        return arrays | {key: self.mask(key, arrays[key]) for key in MASK_ARRAYS if key in arrays}
 
-def _true_labels(table: tables.Table, prefixes: tuple[str, ...]) -> list[str]:
-    """The column `truth` where people have filled one in, as `label` is then the model's answer."""
-    headers = (header for header in table.numbers if names.plain(header).startswith(prefixes))
-    truth = checked_labels(table, TRUTH, [re.split(r"[\s_-]", h, maxsplit=1)[1] for h in headers])
-    if table.header(TRUTH) and not all(truth):
-        problem = f"{TRUTH} is empty, and rows that people chose to check are no random sample."
-        table.refuse(truth.index(""), f"{problem} {NO_SAMPLE}")
-    return truth if any(truth) else table.filled("label") or []
+    def column(self, name: str, count: int) -> np.ndarray:
+        values = self.arrays[name]
+        if values.size != count or values.shape[:1] not in ((count,), ()):
+            self.refuse(f"{name} must have length {count:,}, got shape {values.shape}.")
+        return values.reshape(count)
+
+    def finite(self, name: str, values: np.ndarray) -> np.ndarray:
+        if values.dtype.kind not in "fiub":
+            self.refuse(f"{name} must be numbers, got {values.dtype}.")
+        bad = ~np.isfinite(values.reshape(len(values), -1)).all(axis=1)
+        if bad.any():
+            self.refuse(
+                f"{name} must be finite, but {bad.sum():,} rows are NaN, infinite or empty. "
+                "Mend or remove them.",
+                bad,
+            )
+        return values if values.dtype == np.float32 else values.astype(np.float64, copy=False)
+
+    def mask(self, name: str, values: np.ndarray) -> np.ndarray:
+        if (bad := ~np.isin(self.finite(name, values), (0, 1))).any():
+            self.refuse(f"{name} must be true or false, got {values[bad.argmax()]}.", bad)
+        return values.astype(bool)
+
+    def check_probabilities(self, values: np.ndarray) -> None:
+        excess, width = values.sum(axis=1) - 1, values.shape[1]
+        bad = abs(excess) > min(0.05, _NEARLY * width) + 1e-6
+        for decimals in (1, 2, 3, 4) if bad.any() else ():
+            if np.allclose(values, values.round(decimals), rtol=0, atol=1e-6):
+                # Each value has lost at most half a unit, and only one above 0 can have gained it.
+                half = 0.5 / 10**decimals + 1e-6
+                bad &= (excess < -half * width) | (excess > half * (values > 0).sum(axis=1))
+                break
+        bad |= (values.min(axis=1) < -1e-6) | (values.max(axis=1) > 1 + _NEARLY)
+        if bad.any():
+            row = values[bad.argmax()]
+            self.refuse(
+                f"probabilities must lie from 0 to 1 and sum to 1, got {row.min():g} to "
+                f"{row.max():g} with sum {row.sum():g}. If they are logits, name them logits "
+                "(logit_CLASS in a CSV); if they are percentages, divide them by 100.",
+                bad,
+            )
+
+    def classes(self, width: int) -> list[str]:
+        if "classes" not in self.arrays:
+            return [str(index) for index in range(width)]
+        classes = self.column("classes", width).tolist()
+        if not self.is_ours:  # a run's classes stay as it was trained with them
+            classes = names.name_classes(self.source, classes, sort=False)[0]
+        if len(set(classes)) < width:
+            given = listed(self.arrays["classes"].ravel())
+            self.refuse(f"every class needs a name of its own, got {given}.")
+        return classes
+
+    def labels(self, labels: np.ndarray, classes: list[str]) -> np.ndarray:
+        rule = f"one of the classes {listed(classes)}"
+        if labels.dtype.kind in "USO":
+            named, places = names.name_classes(self.source, labels.tolist())
+            indices = names.find_classes(named, classes)[places]
+        else:
+            indices = self.numbered(self.finite("labels", labels), classes)
+            rule = f"a class index from 0 to {len(classes) - 1}, or {rule}"
+        bad = (indices < 0) | (indices >= len(classes)) | (indices % 1 != 0)
+        if bad.any():
+            self.refuse(f"the label {labels[bad.argmax()]} is unknown. It must be {rule}.", bad)
+        return indices.astype(np.int64)
+
+    def numbered(self, labels: np.ndarray, classes: list[str]) -> np.ndarray:
+        """Read numeric labels, which can be the classes themselves or their columns."""
+        if self.is_ours or "classes" not in self.arrays:
+            return labels
+        values, places = np.unique(labels, return_inverse=True)
+        named = names.find_classes(map(names.spelling, values.tolist()), classes)
+        by_name = self.arrays["classes"].dtype.kind not in "US"
+        can_name, can_index = named.min() >= 0, np.isin(values, range(len(classes))).all()
+        if can_name != can_index:
+            by_name = can_name
+        elif can_name and (named != values).any():
+            taken, other = ("classes", "column numbers")[:: 1 if by_name else -1]
+            warn(
+                f"The labels in {self.source} are taken as {taken}, but could also be {other}, as "
+                f"the classes are {listed(classes)}. To leave no doubt, save each label's class as "
+                "text."
+            )
+        return named[places] if by_name else labels

@@ -1,1 +1,1 @@
-"""The selective model: its selectors, its rules and its metrics. No TensorFlow."""
+"""The selective model: its task, selectors, gate, rules and metrics. It prints nothing."""

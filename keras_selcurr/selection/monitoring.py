@@ -6,14 +6,14 @@ however often one looks. The first stake is spread over all rows at which a chan
 long calm spell costs little.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit
 
 from keras_selcurr.selection.metrics import interval
+from keras_selcurr.selection.records import Counts, Promise
 
 # The rates that are bet on, as odds ratios to the limit.
 _ODDS = (1.25, 1.5, 2, 3, 5, 10, 30)
@@ -27,7 +27,7 @@ _LEAST_STRETCH = 200
 
 @dataclass(frozen=True)
 class Stream:
-    """One value a row. `wrong` counts only where `checked`, and `answers` are classes' names."""
+    """A model's answers in time order, by class name. `wrong` counts only where `checked`."""
 
     answers: np.ndarray
     accepted: np.ndarray
@@ -37,8 +37,8 @@ class Stream:
 
 
 @dataclass(frozen=True)
-class Watch:
-    """The rate of `events`, which are those of the stream's `rows`, is at most `limit`.
+class RateTest:
+    """A test that the rate of `events`, in the stream's `rows`, is at most `limit`.
 
     `kind` is risk, class-risk, fewer-accepted, more-accepted or more-foreign.
     """
@@ -54,9 +54,9 @@ class Watch:
 
 @dataclass(frozen=True)
 class Alarm:
-    """It went off at the stream's `row`. From the row `since`, `events` of `count` were seen."""
+    """A test that failed at the stream's `row`, having seen `events` of `count` `since` a row."""
 
-    watch: Watch
+    test: RateTest
     row: int
     since: int
     events: int
@@ -65,91 +65,94 @@ class Alarm:
 
 def alarms(
     stream: Stream,
-    certificate: Mapping[str, Any] | None,
-    expected: Mapping[str, int] | None,
+    certificate: Promise | None,
+    expected: Counts | None,
     delta: float,
     shares: bool = True,
 ) -> list[Alarm]:
-    """Half of δ is for the risks, and half for the shares."""
-    if expected and certificate and certificate.get("unit") == "group":
-        expected = {"independent": certificate["examples"], **expected}  # 39711f9 stored none
-    watches = list(_risks(stream, certificate, expected, delta / 2))
+    """Run all tests on a stream of answers, with half of δ for risks and half for shares."""
+    tests = list(_risks(stream, certificate, expected, delta / 2))
     if expected and shares:
-        watches += _shares(stream, expected, delta / 2)
-    return [alarm for watch in watches if (alarm := first_alarm(watch))]
+        tests += _shares(stream, expected, delta / 2)
+    return [alarm for test in tests if (alarm := first_alarm(test))]
 
 
-def first_alarm(watch: Watch) -> Alarm | None:
-    count, limit = len(watch.events), watch.limit
+def first_alarm(test: RateTest) -> Alarm | None:
+    count, limit = len(test.events), test.limit
     if not count or limit >= 1:
         return None
     later = 0.75 / np.sqrt(1 + np.arange(count) * min(limit, 1 - limit) / _EVENTS)
     stakes = np.log(-np.diff(later, prepend=1))
     # The last row on whose stake each row may draw.
-    latest = np.maximum(np.arange(count) - (watch.least - 1), 0)
+    latest = np.maximum(np.arange(count) - (test.least - 1), 0)
     wealth = np.full(count, -np.inf)
-    for before, after in _bets(watch):
+    for before, after in _bets(test):
         placed = np.logaddexp.accumulate(stakes - before)
         wealth = np.logaddexp(wealth, placed[latest] + after)
-    if not (reached := wealth >= np.log(len(_ODDS) / watch.level)).any():
+    if not (reached := wealth >= np.log(len(_ODDS) / test.level)).any():
         return None
     last = int(reached.argmax())
-    gains = [(stakes - before + after[last])[: latest[last] + 1] for before, after in _bets(watch)]
-    return _alarm(watch, int(np.max(gains, axis=0).argmax()), last)
+    gains = [(stakes - before + after[last])[: latest[last] + 1] for before, after in _bets(test)]
+    return _alarm(test, int(np.max(gains, axis=0).argmax()), last)
 
 
-def _bets(watch: Watch) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each rate, the log-likelihood ratio up to each event, without it and with it."""
-    for rate in expit(logit(watch.limit) + np.log(_ODDS)):
-        steps = np.log(np.where(watch.events, rate / watch.limit, (1 - rate) / (1 - watch.limit)))
+def _bets(test: RateTest) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield, for each rate, the log-likelihood ratios before and after each event."""
+    for rate in expit(logit(test.limit) + np.log(_ODDS)):
+        steps = np.log(np.where(test.events, rate / test.limit, (1 - rate) / (1 - test.limit)))
         after = np.cumsum(steps)
         yield after - steps, after
 
 
-def _alarm(watch: Watch, first: int, last: int) -> Alarm:
-    seen = watch.events[first : last + 1]
-    return Alarm(watch, int(watch.rows[last]), int(watch.rows[first]), int(seen.sum()), len(seen))
+def _alarm(test: RateTest, first: int, last: int) -> Alarm:
+    seen = test.events[first : last + 1]
+    return Alarm(test, int(test.rows[last]), int(test.rows[first]), int(seen.sum()), len(seen))
 
 
 def _risks(
     stream: Stream,
-    certificate: Mapping[str, Any] | None,
-    expected: Mapping[str, int] | None,
+    certificate: Promise | None,
+    expected: Counts | None,
     delta: float,
-) -> Iterator[Watch]:
-    """With no certificate, the limit is the highest risk that calibration leaves plausible."""
+) -> Iterator[RateTest]:
+    """Yield the tests of the overall risk and of the class risks.
+
+    With no certificate, the limit is the highest risk that calibration leaves plausible.
+    """
     rows = np.flatnonzero(stream.accepted & stream.checked)
     if not certificate:
-        if expected and expected["accepted"]:
-            seen = expected["accepted_errors"], expected["accepted"]
+        if expected and expected.accepted:
+            seen = expected.accepted_errors, expected.accepted
             limit = _highest_rate(*seen, expected, delta / 2)
-            yield Watch("risk", rows, stream.wrong[rows], limit, delta / 2)
+            yield RateTest("risk", rows, stream.wrong[rows], limit, delta / 2)
         return
-    risks = certificate.get("class_risks", {})
+    risks = certificate.class_risks
     tested = sum(risk > 0 for risk in risks.values())
-    yield Watch(
-        "risk", rows, stream.wrong[rows], certificate["max_risk"], delta / (1 + (tested > 0))
+    yield RateTest(
+        "risk", rows, stream.wrong[rows], certificate.max_risk, delta / (1 + (tested > 0))
     )
     for name, risk in risks.items():
         if risk:
             own = rows[stream.answers[rows] == name]
-            yield Watch("class-risk", own, stream.wrong[own], risk, delta / 2 / tested, label=name)
+            yield RateTest(
+                "class-risk", own, stream.wrong[own], risk, delta / 2 / tested, label=name
+            )
 
 
-def _shares(stream: Stream, expected: Mapping[str, int], delta: float) -> Iterator[Watch]:
-    """Each of the three may fail in its test, or in the bound that calibration gives."""
-    rows, total, level = np.arange(len(stream.accepted)), expected["examples"], delta / 6
+def _shares(stream: Stream, expected: Counts, delta: float) -> Iterator[RateTest]:
+    """Yield the three tests of shares. Each may fail itself, or in its bound from calibration."""
+    rows, total, level = np.arange(len(stream.accepted)), expected.examples, delta / 6
     for kind, events, count in (
-        ("fewer-accepted", ~stream.accepted, total - expected["accepted"]),
-        ("more-accepted", stream.accepted, expected["accepted"]),
-        ("more-foreign", stream.foreign, expected["foreign"]),
+        ("fewer-accepted", ~stream.accepted, total - expected.accepted),
+        ("more-accepted", stream.accepted, expected.accepted),
+        ("more-foreign", stream.foreign, expected.foreign),
     ):
         limit = _highest_rate(count, total, expected, level) + _TOLERANCE
-        yield Watch(kind, rows, events, limit, level, _LEAST_STRETCH)
+        yield RateTest(kind, rows, events, limit, level, _LEAST_STRETCH)
 
 
-def _highest_rate(count: int, total: int, expected: Mapping[str, int], level: float) -> float:
-    """The upper confidence bound of a rate at calibration, whose examples may be in groups."""
-    worth = expected.get("independent", expected["examples"]) / expected["examples"]
+def _highest_rate(count: int, total: int, expected: Counts, level: float) -> float:
+    """Return the upper confidence bound of a rate at calibration, allowing for groups."""
+    worth = (expected.independent or expected.examples) / expected.examples
     span = interval(count * worth, total * worth, level)
     return span[1] if span else 1

@@ -1,29 +1,43 @@
 """A model's outputs on labelled examples."""
 
 import dataclasses
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
 
+from keras_selcurr.arrays import Arrays
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.selection.ranking import ACCEPT_ALL, ALL_BUT_FOREIGN
+from keras_selcurr.selection.roles import HASH_ARRAYS, NO_HASHES, ExampleHashes, Roles
 from keras_selcurr.selection.selectors import AUTO, best_selector
+from keras_selcurr.selection.tasks import SINGLE_LABEL, Task
 
 # The selector of predictions that come with a confidence of their own.
 GIVEN = "confidence"
+_NO_ROLES = Roles.from_arrays({}, 0)
+_SCORE = "score_"
+# The optional arrays with one value an example: their names in files, and their fields.
+_OPTIONAL = {
+    "examples": "names",
+    "spent": "spent",
+    "foreign": "refused",
+    "g_accepts": "head_accepts",
+    "training_rows": "training_rows",
+    "doubt": "doubt",
+    "suggested": "suggested",
+}
+MASK_ARRAYS = (*vars(_NO_ROLES), "spent", "foreign", "g_accepts")
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """`logits` and `probabilities` are temperature-scaled; `confidence` is `selector`'s score.
+    """A model's outputs on labelled examples, and what is known of those examples.
 
-    `rows` holds further arrays with one value an example: `examples` (names), those of
-    `Marks`, the masks of `assign_roles`, the mask `spent`, and `score_NAME` for each selector.
-    A model with a gate adds `foreign`, and `g_accepts` if it has a selection head.
-    `given` names the arrays that a file held, where the others were computed from them.
+    `logits` and `probabilities` are temperature-scaled. `scores` has each selector's score, and
+    `confidence` is that of `selector`. `given` names the arrays that a file held, where the others
+    were computed from them. Unless `roles` says otherwise, every example may certify.
     """
 
     classes: list[str]
@@ -32,9 +46,28 @@ class Predictions:
     probabilities: np.ndarray
     confidence: np.ndarray
     temperature: float = 1.0
-    rows: dict[str, np.ndarray] = field(default_factory=dict)
+    task: Task = Task()
     given: frozenset[str] = frozenset()
     selector: str = GIVEN
+    scores: Arrays = field(default_factory=dict)
+    names: np.ndarray | None = None
+    hashes: ExampleHashes = NO_HASHES
+    roles: Roles = _NO_ROLES
+    # The test examples that have since helped to set a threshold.
+    spent: np.ndarray | None = None
+    # With a gate: what it refuses, and what the selection head alone would accept.
+    refused: np.ndarray | None = None
+    head_accepts: np.ndarray | None = None
+    # Out of fold: each example's row in training, its label's doubt, and the likeliest class.
+    training_rows: np.ndarray | None = None
+    doubt: np.ndarray | None = None
+    suggested: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        if self.hashes is NO_HASHES:
+            vars(self)["hashes"] = ExampleHashes.from_arrays({}, len(self))
+        if self.roles is _NO_ROLES:
+            vars(self)["roles"] = Roles.from_arrays({}, len(self))
 
     @classmethod
     def from_logits(
@@ -43,76 +76,99 @@ class Predictions:
         labels: np.ndarray,
         logits: np.ndarray,
         confidence: np.ndarray | None = None,
+        task: Task | None = None,
         **rest: Any,
     ) -> "Predictions":
-        probabilities = softmax(logits.astype(np.float64), axis=1)
+        task = task or Task()
+        probabilities = task.probabilities(logits.astype(np.float64))
         if confidence is None:
             confidence = probabilities.max(axis=1)
-        return cls(classes, labels, logits, probabilities, confidence, **rest)
+        return cls(classes, labels, logits, probabilities, confidence, task=task, **rest)
+
+    def arrays(self) -> dict[str, Any]:
+        """Return the arrays of a predictions file."""
+        optional = {name: getattr(self, key) for name, key in _OPTIONAL.items()}
+        return {
+            "classes": np.array(self.classes),
+            "labels": self.labels,
+            "logits": self.logits,
+            "probabilities": self.probabilities.astype(np.float32),
+            "confidence": self.confidence,
+            "temperature": self.temperature,
+            **{_SCORE + name: score for name, score in self.scores.items()},
+            **{name: values for name, values in optional.items() if values is not None},
+            **(self.hashes.arrays() if self.hashes.content.any() else {}),
+            **vars(self.roles),
+            **({} if self.task.name == SINGLE_LABEL else {"task": self.task.name}),
+        }
+
+    def with_arrays(self, arrays: Arrays) -> Self:
+        """Take the scores, and what is known of each example, from a file's arrays."""
+        optional: dict[str, Any] = {key: arrays.get(name) for name, key in _OPTIONAL.items()}
+        return replace(
+            self,
+            scores={k.removeprefix(_SCORE): v for k, v in arrays.items() if k.startswith(_SCORE)},
+            hashes=ExampleHashes.from_arrays(arrays, len(self)),
+            roles=Roles.from_arrays(arrays, len(self)),
+            **optional,
+        )
 
     def __len__(self) -> int:
         return len(self.labels)
 
     @cached_property
     def predicted(self) -> np.ndarray:
-        return self.logits.argmax(axis=1)
+        return self.task.answers(self.logits)
 
     @cached_property
     def wrong(self) -> np.ndarray:
-        return self.predicted != self.labels
+        return self.task.wrong(self.predicted, self.labels)
 
     @property
     def foreign(self) -> np.ndarray:
-        return self.rows.get("foreign", np.zeros(len(self), bool))
+        """Which examples a gate refuses. With no gate, none."""
+        return np.zeros(len(self), bool) if self.refused is None else self.refused
 
     @property
     def loosest(self) -> float:
         """The lowest threshold that still refuses whatever the model's gate does."""
-        return ALL_BUT_FOREIGN if "foreign" in self.rows else ACCEPT_ALL
+        return ACCEPT_ALL if self.refused is None else ALL_BUT_FOREIGN
 
-    @property
-    def scores(self) -> dict[str, np.ndarray]:
-        return {k.removeprefix("score_"): v for k, v in self.rows.items() if k.startswith("score_")}
-
-    def by(self, selector: str) -> "Predictions":
-        """Ranked by a selector's score. `auto` chooses the selector on the `tune` rows."""
+    def by(self, selector: str) -> Self:
+        """Rank by a selector's score. `auto` chooses the selector on the `tune` rows."""
         if selector == AUTO:
-            tune = self.take(self.rows["tune"])
+            tune = self.take(self.roles.tune)
             selector = best_selector(tune.scores, tune.wrong)
         if selector not in self.scores:
             raise InputError(
                 f"These predictions have no {selector} score. Choose from auto, "
                 f"{listed(self.scores)}."
             )
-        return dataclasses.replace(self, confidence=self.scores[selector], selector=selector)
+        return replace(self, confidence=self.scores[selector], selector=selector)
 
-    def ranked_by(self, confidence: np.ndarray) -> "Predictions":
-        return dataclasses.replace(self, confidence=confidence)
+    def ranked_by(self, confidence: np.ndarray) -> Self:
+        return replace(self, confidence=confidence)
 
-    def with_rows(self, **rows: np.ndarray) -> "Predictions":
-        return dataclasses.replace(self, rows=self.rows | rows)
-
-    def take(self, which: np.ndarray) -> "Predictions":
-        return Predictions(
-            self.classes,
-            self.labels[which],
-            self.logits[which],
-            self.probabilities[which],
-            self.confidence[which],
-            self.temperature,
-            {name: values[which] for name, values in self.rows.items()},
-            self.given,
-            self.selector,
+    def take(self, which: np.ndarray) -> Self:
+        own = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
+        taken: dict[str, Any] = {k: v[which] for k, v in own.items() if isinstance(v, np.ndarray)}
+        return replace(
+            self,
+            scores={name: score[which] for name, score in self.scores.items()},
+            hashes=self.hashes.take(which),
+            roles=self.roles.take(which),
+            **taken,
         )
 
-    def sample(self) -> "Predictions":
-        """The examples that stand for the data, without those held out only for being copies."""
-        return self.take(~self.rows["surplus"]) if np.any(self.rows.get("surplus", False)) else self
+    def sample(self) -> Self:
+        """Leave out the examples that are held out only for being copies."""
+        return self.take(~self.roles.surplus) if self.roles.surplus.any() else self
 
-    def certifying(self) -> "Predictions":
-        """The examples that may count in a certificate: all, where there is no mask."""
-        return self.take(self.rows["certify"]) if "certify" in self.rows else self
+    def unspent(self) -> Self:
+        """Leave out the examples that a calibration has used."""
+        return self if self.spent is None else self.take(~self.spent)
 
-    def unspent(self) -> "Predictions":
-        """The examples that no calibration has used."""
-        return self.take(~self.rows["spent"]) if "spent" in self.rows else self
+
+def is_example_array(name: str) -> bool:
+    """Return whether `Predictions.with_arrays` reads the array of this name."""
+    return name in (*_OPTIONAL, *HASH_ARRAYS, *MASK_ARRAYS) or name.startswith(_SCORE)

@@ -1,4 +1,4 @@
-"""The risk-coverage curve and the areas under it. Tied examples are accepted together."""
+"""The risk-coverage curve, and thresholds on it. Tied examples are accepted together."""
 
 import math
 from dataclasses import dataclass
@@ -9,11 +9,14 @@ import numpy as np
 ACCEPT_ALL = float(np.finfo(np.float32).min)
 # The confidence of a foreign input, and a threshold that refuses those alone.
 FOREIGN, ALL_BUT_FOREIGN = ACCEPT_ALL, ACCEPT_ALL / 2
+_FLOAT32 = np.finfo(np.float32)
+# Two float32 softmaxes of the same logits differ by a few units in the last place.
+_ROUNDING = 4 * float(_FLOAT32.eps)
 
 
 @dataclass(frozen=True)
 class Curve:
-    """For each distinct confidence, highest first: the examples and errors at or above it."""
+    """The examples and errors at or above each distinct confidence, the highest first."""
 
     scores: np.ndarray
     accepted: np.ndarray
@@ -56,14 +59,14 @@ class Curve:
         return float(np.trapezoid(right / right[-1], wrong / wrong[-1]))
 
     def reaching(self, accepted: int | np.ndarray) -> np.ndarray:
-        """The first point that accepts at least so many examples."""
+        """Return the first point that accepts at least so many examples."""
         return np.searchsorted(self.accepted, accepted)
 
     def risk_at(self, coverages: np.ndarray) -> np.ndarray:
         return self.risk[np.searchsorted(self.coverage, coverages - 1e-12)]
 
     def threshold(self, point: int) -> float:
-        """A threshold halfway to the next lower score, in the scores' own precision."""
+        """Return a threshold halfway to the next lower score, in the scores' own precision."""
         if point == len(self.scores) - 1:
             # Accept everything, also inputs less confident than any seen so far.
             return ACCEPT_ALL
@@ -71,9 +74,28 @@ class Curve:
 
 
 def between(below: np.floating, above: np.floating) -> float:
-    """A threshold that accepts `above` and not `below`, also once it is rounded to float32."""
+    """Return a threshold that accepts `above` and not `below`, even rounded to float32."""
     middle = above / 2 + below / 2
     with np.errstate(over="ignore"):
         if np.float32(middle) == np.float32(below) < np.float32(above):
             middle = np.nextafter(middle, above)
     return float(middle if middle > below else above)
+
+
+def as_float32(scores: np.ndarray) -> np.ndarray:
+    """Round scores to float32, but hold them as float64 so that a threshold fits between."""
+    return np.clip(scores, _FLOAT32.min, _FLOAT32.max).astype(np.float32).astype(np.float64)
+
+
+def tied_within_rounding(scores: np.ndarray) -> np.ndarray:
+    """Tie the scores that another implementation could put in another order, at their lowest."""
+    values, places = np.unique(scores, return_inverse=True)
+    apart = np.append(True, np.diff(values) > _ROUNDING * np.maximum(1, np.abs(values[1:])))
+    return values[apart][np.cumsum(apart) - 1][places]
+
+
+def centred(threshold: float, scores: np.ndarray, accepted: np.ndarray) -> float:
+    """Move the threshold to the middle of the gap between accepted and other scores."""
+    if accepted.all():
+        return threshold
+    return between(scores[~accepted].max(), scores[accepted].min())

@@ -1,1 +1,1 @@
-"""Batches, devices, optimizers, checkpoints and the call to `model.fit`."""
+"""The papers' methods: difficulty, curricula, objectives, and the call to `model.fit`."""

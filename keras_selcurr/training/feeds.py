@@ -7,16 +7,19 @@ import keras
 import numpy as np
 
 from keras_selcurr.arrays import balancing_weights, ceil_share, easiest_first
-from keras_selcurr.config.resolved import ResolvedCurriculum
-from keras_selcurr.config.schema import Augmentation
-from keras_selcurr.curricula.augmentation import IDENTITY, draw_transforms
-from keras_selcurr.curricula.batches import Batches
-from keras_selcurr.curricula.confidence import ConfidenceCurriculum
-from keras_selcurr.curricula.coverage import CoverageCurriculum
-from keras_selcurr.curricula.delayed import Delayed
-from keras_selcurr.curricula.pacing import ExponentialPacing
-from keras_selcurr.objectives.base import UNKNOWN, Labels, Objective
+from keras_selcurr.runs.config.resolved import ResolvedCurriculum
+from keras_selcurr.runs.config.schema import AugmentationSettings
 from keras_selcurr.training.confidence import as_confidence
+from keras_selcurr.training.curricula import (
+    Batches,
+    ConfidenceCurriculum,
+    CoverageCurriculum,
+    Delayed,
+    ExponentialPacing,
+)
+from keras_selcurr.training.objectives.base import UNKNOWN, Objective, TargetData
+
+IDENTITY = np.array([1, 0, 0, 0, 1, 0, 0, 0], np.float32)
 
 
 def build_curriculum(
@@ -27,7 +30,7 @@ def build_curriculum(
     steps: int,
     is_cut_short: bool = False,
 ) -> Batches:
-    """Over the examples of `uniform`, with its batch size and seed, for a run of `steps`."""
+    """Build the curriculum for a run of `steps`, on the examples, size and seed of `uniform`."""
     s, x, y = settings, uniform.x, uniform.y
     shared: dict[str, Any] = {"batch_size": uniform.batch_size, "seed": uniform.seed}
     if s.kind == "none":
@@ -57,13 +60,13 @@ def build_curriculum(
 def easy_examples(
     difficulty: np.ndarray, within: np.ndarray | None, coverage: float, seed: int
 ) -> np.ndarray:
-    """Whether each example is among the easiest share `coverage`, of all or `within` its class."""
+    """Return which examples are among the easiest share `coverage`, or that `within` a class."""
     order = easiest_first(difficulty, within, seed)
     return np.argsort(order) < ceil_share(len(order), coverage)
 
 
 class TrainingFeed(keras.utils.Sequence):
-    """Endless, like the curriculum itself, so that Keras reads it in order."""
+    """A curriculum's batches with their targets. It is endless, so Keras reads it in order."""
 
     num_batches = None
 
@@ -71,7 +74,7 @@ class TrainingFeed(keras.utils.Sequence):
         self,
         batches: Batches,
         objective: Objective,
-        augmentation: Augmentation,
+        augmentation: AugmentationSettings,
         steps: int,
         easy: np.ndarray | None = None,
         first_step: int = 0,
@@ -98,7 +101,7 @@ class TrainingFeed(keras.utils.Sequence):
         weights = self.class_weights[labels] * (1 if mask is None else mask)
         easy = UNKNOWN if self.easy is None else self.easy[indices]
         taught = None if self.features is None else self.features[indices]
-        known = Labels(labels, indices, easy, step >= self.warm_from, taught)
+        known = TargetData(labels, indices, easy, step >= self.warm_from, taught)
         targets = self.objective.targets(known)
         return inputs, targets, weights.astype(np.float32)
 
@@ -121,4 +124,26 @@ class ValidationFeed(keras.utils.Sequence):
         inputs = {"input": self.x[indices]}
         if self.augmented:
             inputs["transform"] = np.tile(IDENTITY, (len(indices), 1))
-        return inputs, self.objective.targets(Labels(self.y[indices]))
+        return inputs, self.objective.targets(TargetData(self.y[indices]))
+
+
+def draw_transforms(
+    settings: AugmentationSettings, count: int, size: tuple[int, int], seed: int, step: int
+) -> np.ndarray:
+    """Draw a step's rotations, shifts and flips, as `[count, 8]` for `affine_transform`."""
+    height, width = size
+    angle, right, down, side = np.random.default_rng([seed, step, 2]).uniform(-1, 1, (4, count))
+    angle = np.radians(angle * (settings.rotation or 0))
+    mirror = np.where(side < 0, -1, 1) if settings.flip else 1
+    shift = settings.shift or 0
+    if shift < 1:
+        right, down = right * shift * width, down * shift * height
+    else:
+        # Whole pixels, which interpolation does not blur.
+        right, down = (np.round(way * (shift + 0.5)).clip(-shift, shift) for way in (right, down))
+    xx, xy, yx, yy = np.cos(angle) * mirror, -np.sin(angle), np.sin(angle) * mirror, np.cos(angle)
+    x, y = (width - 1) / 2, (height - 1) / 2
+    to_x = x - xx * x - xy * y + right
+    to_y = y - yx * x - yy * y + down
+    zero = np.zeros(count)
+    return np.column_stack([xx, xy, to_x, yx, yy, to_y, zero, zero]).astype(np.float32)

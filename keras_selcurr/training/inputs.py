@@ -1,35 +1,23 @@
 """Examples in the form that the trained layers read."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import keras
 import numpy as np
 
-from keras_selcurr.config.schema import Augmentation
-from keras_selcurr.curricula.augmentation import draw_transforms
 from keras_selcurr.data.examples import Examples
-from keras_selcurr.data.job import Job
-from keras_selcurr.predictors.encoder import Encoder
-from keras_selcurr.predictors.frozen import frozen_features
+from keras_selcurr.data.job import Job, SplitInputs
+from keras_selcurr.models.encoder import BodyEncoder, frozen_features
+from keras_selcurr.runs.config.schema import AugmentationSettings
+from keras_selcurr.training.feeds import draw_transforms
 
 
 @dataclass(frozen=True)
-class Inputs:
-    """Prepared inputs, or a frozen body's features and the `seconds` that training's first took."""
-
-    train: Any
-    validation: Any = None
-    seconds: float = 0.0
-    test: np.ndarray | None = None
-
-
-@dataclass(frozen=True)
-class WithCopies:
+class AugmentedPictures:
     """Pictures, and then one augmented copy of each, which is the same in every run."""
 
     pictures: Examples
-    augmentation: Augmentation
+    augmentation: AugmentationSettings
 
     def __len__(self) -> int:
         return 2 * len(self.pictures)
@@ -52,15 +40,18 @@ class WithCopies:
         return batch
 
 
-def training_inputs(job: Job, encoder: Encoder) -> Inputs:
-    """A frozen body encodes the test split now too, so that the forecast knows all its work."""
-    config, splits, prepared = job.config, job.splits, encoder.reader.prepared
+def training_inputs(job: Job, encoder: BodyEncoder) -> SplitInputs:
+    """Prepare the splits' inputs or, for a frozen body, compute their features.
+
+    A frozen body encodes the test split now too, so that the forecast knows all its work.
+    """
+    config, splits, prepared = job.config, job.splits, encoder.encoding.prepared
     train, validation = prepared(splits.train.inputs), prepared(splits.validation.inputs)
     if not config.model.frozen:
-        return Inputs(train, validation)
+        return SplitInputs(train, validation)
     if config.augmentation.is_on:
-        train = WithCopies(splits.train, config.augmentation)
+        train = AugmentedPictures(splits.train, config.augmentation)
     later = [prepared(splits.test.inputs)] if len(splits.test) and encoder.is_cached else []
     encoded = frozen_features(encoder, [train, validation, *later], "Computing features")
     test = encoded[2].features if later else None
-    return Inputs(encoded[0].features, encoded[1].features, encoded[0].seconds, test)
+    return SplitInputs(encoded[0].features, encoded[1].features, encoded[0].seconds, test)

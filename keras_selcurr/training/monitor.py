@@ -1,25 +1,63 @@
-"""The callback that follows a fit: progress, history, checkpoints, divergence and stopping."""
+"""The callback that follows a fit, and the checkpoint from which a fit goes on."""
 
+import dataclasses
+import json
 import math
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 
-from keras_selcurr import forecast
-from keras_selcurr.curricula.batches import Batches
+from keras_selcurr import files, forecast
 from keras_selcurr.errors import Stopped, diverged
 from keras_selcurr.progress import Progress
+from keras_selcurr.runs.changes import REDO
+from keras_selcurr.runs.damage import reading
 from keras_selcurr.runs.folder import History
-from keras_selcurr.training.checkpoint import Checkpoint, Position
+from keras_selcurr.training.curricula import Batches
 
 STEP_PASSES = 3  # the gradient costs twice what the outputs do
 _SAVE_SECONDS = 300
 _SAVE_TIME_SHARE = 0.05
 
 
-class Monitor(keras.callbacks.Callback):
+@dataclass
+class Position:
+    """The steps done, the finished epochs, and sums over the steps of the unfinished one."""
+
+    step: int = 0
+    history: History = field(default_factory=list)
+    sums: dict[str, Any] = field(default_factory=dict)
+
+
+class Checkpoint:
+    """One file, replaced atomically, or none. Batches need no state: they follow from the step."""
+
+    def __init__(self, path: Path | None, variables: list[keras.Variable]) -> None:
+        self.path, self.variables = path, variables
+
+    def save(self, position: Position) -> None:
+        if self.path is None:
+            return
+        arrays = {str(i): variable.numpy() for i, variable in enumerate(self.variables)}
+        files.write_arrays(
+            self.path, arrays | {"position": json.dumps(dataclasses.asdict(position))}
+        )
+
+    def restore(self) -> Position:
+        if self.path is None or not self.path.exists():
+            return Position()
+        with reading(self.path, REDO), files.open_npz(self.path) as archive:
+            for i, variable in enumerate(self.variables):
+                variable.assign(files.read_array(archive, str(i)))
+            return Position(**json.loads(str(np.asarray(files.read_array(archive, "position")))))
+
+
+class TrainingCallback(keras.callbacks.Callback):
     def __init__(
         self,
         position: Position,
@@ -113,7 +151,10 @@ class Monitor(keras.callbacks.Callback):
 
 
 def _figures(logs: dict[str, Any], prefix: str = "") -> dict[str, float]:
-    """Keras puts the output's name before a metric's where a model has several outputs."""
+    """Pick the loss, the accuracy and the coverage from Keras's logs.
+
+    Keras puts the output's name before a metric's where a model has several outputs.
+    """
     return {
         name: float(logs[key])
         for name in ("loss", "accuracy", "coverage")

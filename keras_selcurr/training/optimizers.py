@@ -1,17 +1,21 @@
-"""The optimizer and its learning-rate schedule."""
+"""The optimizer, its learning-rate schedule, and the averaging of weights."""
 
 import math
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 from keras.optimizers import schedules
 
-from keras_selcurr.config.resolved import ResolvedTraining
-from keras_selcurr.speed.muon import ConvolutionMuon
+from keras_selcurr.arrays import ceil_share
+from keras_selcurr.models.speed.muon import ConvolutionMuon
+from keras_selcurr.runs.config.resolved import ResolvedTraining
+
+_SNAPSHOTS = 20
 
 
-class Schedule(schedules.LearningRateSchedule):
+class LearningRate(schedules.LearningRateSchedule):
     """A linear warm-up, times the chosen decay, divided by `1 + step_decay * step`."""
 
     def __init__(self, settings: ResolvedTraining, steps: int, steps_per_epoch: int) -> None:
@@ -42,9 +46,9 @@ class Schedule(schedules.LearningRateSchedule):
 def build_optimizer(
     settings: ResolvedTraining, steps: int, steps_per_epoch: int, tuned: bool
 ) -> keras.Optimizer:
-    rate = Schedule(settings, steps, steps_per_epoch)
+    rate = LearningRate(settings, steps, steps_per_epoch)
     if settings.optimizer == "adamw":
-        from keras_selcurr.speed.adamw import FusedAdamW  # the others need no TensorFlow
+        from keras_selcurr.models.speed.trainer import FusedAdamW
 
         adamw = FusedAdamW if tuned else keras.optimizers.AdamW
         optimizer = adamw(rate, weight_decay=settings.weight_decay)
@@ -61,3 +65,25 @@ def build_optimizer(
         )
     optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
     return optimizer
+
+
+class WeightAverage:
+    """The mean of the weights over the end of a run (Izmailov et al. 2018).
+
+    It takes evenly spaced steps of the last `share`, and includes batch-norm statistics.
+    """
+
+    def __init__(self, model: keras.Model, steps: int, share: float) -> None:
+        span = ceil_share(steps, share)
+        spaced = np.linspace(steps - span + 1, steps, min(span, _SNAPSHOTS))
+        self._steps = set(spaced.round().astype(int).tolist())
+        self._weights = [w for w in model.weights if span and w.dtype == "float32"]
+        self.sums = [keras.Variable("zeros", w.shape, trainable=False) for w in self._weights]
+
+    def after(self, step: int) -> None:
+        """Add the weights after this step, if it counts. After the last, set them to the mean."""
+        if step in self._steps:
+            for total, weight in zip(self.sums, self._weights, strict=True):
+                total.assign(total.numpy() + weight.numpy())
+                if step == max(self._steps):
+                    weight.assign(total.numpy() / len(self._steps))

@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_selcurr.config.cluster import cluster
+from keras_selcurr.data.score_files import ExampleScores
 from keras_selcurr.errors import SelcurrError
 from keras_selcurr.progress import say
-from keras_selcurr.runs.difficulty_file import Scores
+from keras_selcurr.runs.config.cluster import cluster
 from keras_selcurr.training import devices
 
 
@@ -41,7 +41,7 @@ def connected() -> Iterator[None]:
 
 
 def exchange(message: Any) -> list[Any]:
-    """Every worker's message, the chief's first."""
+    """Send a message to all workers, and return every worker's, the chief's first."""
     texts = [_sent_by(rank, json.dumps(message).encode()) for rank in range(cluster().workers)]
     return [json.loads(text) for text in texts]
 
@@ -59,8 +59,11 @@ def copy_stages(folder: Path) -> None:
             path.write_bytes(content)
 
 
-def chiefs_scores(scores: Scores) -> Scores:
-    """Processors round differently, and a different order would mean different batches."""
+def chiefs_scores(scores: ExampleScores) -> ExampleScores:
+    """Give every worker the chief's scores.
+
+    Processors round differently, and a different order would mean different batches.
+    """
     if cluster().workers == 1:
         return scores
     packed = io.BytesIO()
@@ -78,7 +81,7 @@ def _sent_by(rank: int, content: bytes) -> bytes:
 
 
 def _sum(rank: int, words: np.ndarray) -> np.ndarray:
-    """One worker's words, as a sum in which every other replica has zeros."""
+    """Broadcast one worker's words, as a sum in which every other replica has zeros."""
     strategy = devices.strategy()
     sender = rank * strategy.num_replicas_in_sync // cluster().workers
     parts = strategy.experimental_distribute_values_from_function(

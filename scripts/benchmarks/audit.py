@@ -16,10 +16,10 @@ from cleanlab.rank import get_label_quality_scores
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-from keras_selcurr.config.load import load_config
 from keras_selcurr.data.sources import list_source
-from keras_selcurr.pipeline import auditing
-from keras_selcurr.solving.ridge import unit
+from keras_selcurr.models.solving.ridge import unit
+from keras_selcurr.runs.config.load import load_config
+from keras_selcurr.workflows import audit as auditing
 
 NOISE, DRAWS = 0.05, 3
 

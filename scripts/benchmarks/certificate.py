@@ -13,9 +13,9 @@ import click
 import numpy as np
 from scipy.special import bdtr
 
-from keras_selcurr.runs.predictions_file import read_predictions
+from keras_selcurr.data.score_files import read_predictions
 from keras_selcurr.selection.predictions import Predictions
-from keras_selcurr.selection.rules.certificate import Tallies
+from keras_selcurr.selection.rules.certificate import ThresholdCounts
 from keras_selcurr.selection.rules.rule import DELTA, Goal, Rule
 
 SIZES, RISKS = (200, 400, 750, 1500), (0.01, 0.02, 0.03, 0.05, 0.1, 0.15, 0.2)
@@ -38,16 +38,18 @@ def sgr(p: Predictions, risk: float) -> Rule:
 def population(path: Path) -> Predictions:
     """Right or wrong is all that counts, and two classes are quick to draw."""
     p = read_predictions(path)
-    logits, gate = np.tile([1.0, 0], (len(p), 1)), {"foreign": p.foreign}
-    return Predictions.from_logits(["right", "wrong"], 1 * p.wrong, logits, p.confidence, rows=gate)
+    logits = np.tile([1.0, 0], (len(p), 1))
+    return Predictions.from_logits(
+        ["right", "wrong"], 1 * p.wrong, logits, p.confidence, refused=p.foreign
+    )
 
 
 def simulated(p: Predictions, size: int, risks: list[float], draws: int) -> dict[str, np.ndarray]:
     """Each figure for each draw and risk. A forecast is tried on a new sample of its size."""
     random, figures = np.random.default_rng(0), collections.defaultdict(list)
 
-    def drawn(count: int) -> Tallies:
-        return Tallies.of(p.take(random.integers(len(p), size=count)), Goal())
+    def drawn(count: int) -> ThresholdCounts:
+        return ThresholdCounts.of(p.take(random.integers(len(p), size=count)), Goal())
 
     for _ in range(draws):
         tallies = drawn(size)
@@ -58,16 +60,16 @@ def simulated(p: Predictions, size: int, risks: list[float], draws: int) -> dict
             figures["sgr"].append(sgr(tallies.held_out, risk).accepts(p).mean())
             figures["broken"].append(p.wrong[accept].sum() > risk * accept.sum())
             forecast = bought = np.nan
-            if more := tallies.prospect(risk, rule):
+            if more := tallies.projection(risk, rule):
                 grown = drawn(more.examples).held_out
                 both = np.append(*(each.confidence for each in (tallies.held_out, grown)))
                 labels = np.append(tallies.held_out.labels, grown.labels)
                 logits = np.tile([1.0, 0], (len(both), 1))
-                joined = Tallies.of(
+                joined = ThresholdCounts.of(
                     Predictions.from_logits(p.classes, labels, logits, both), Goal()
                 )
                 forecast, bought = (
-                    more.coverage,
+                    more.coverage or 0,
                     (joined.certified(risk) or Rule()).accepts(p).mean(),
                 )
             figures["forecast"].append(forecast)

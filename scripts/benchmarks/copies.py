@@ -10,11 +10,11 @@ from unittest import mock
 import click
 import numpy as np
 
-from keras_selcurr.config.load import load_config, parse_assignments
 from keras_selcurr.data.examples import Examples
 from keras_selcurr.environment import start_tensorflow
-from keras_selcurr.pipeline import prepare
 from keras_selcurr.progress import quietly
+from keras_selcurr.runs.config.load import load_config, parse_assignments
+from keras_selcurr.workflows import prepare
 
 
 def all_distinct(parts: list[Examples], kind: str) -> list[Examples]:
@@ -22,10 +22,10 @@ def all_distinct(parts: list[Examples], kind: str) -> list[Examples]:
 
 
 def share_accepted(settings: dict[str, Any]) -> float:
-    from keras_selcurr.pipeline.train import train
+    from keras_selcurr.workflows.finish import train_in_memory
 
     with quietly():
-        result = train(prepare.prepare(load_config(None, {"method": "auto"}, settings)))
+        result = train_in_memory(prepare.prepare(load_config(None, {"method": "auto"}, settings)))
     assert result.test is not None
     return float(result.model.rule.accepts(result.test.by(result.model.selector)).mean())
 

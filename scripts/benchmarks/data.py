@@ -23,9 +23,9 @@ def work(folder: str) -> None:
     from keras_selcurr.environment import start_tensorflow
 
     start_tensorflow()
-    from keras_selcurr.config.load import load_config
-    from keras_selcurr.curricula.batches import Batches
-    from keras_selcurr.pipeline.prepare import prepare
+    from keras_selcurr.runs.config.load import load_config
+    from keras_selcurr.training.curricula import Batches
+    from keras_selcurr.workflows.prepare import prepare
 
     began = time.perf_counter()
     train = prepare(load_config(None, {"data": folder})).splits.train

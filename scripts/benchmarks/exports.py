@@ -17,9 +17,10 @@ from common.rounds import Report, race, show
 from PIL import Image
 
 from keras_selcurr import files
-from keras_selcurr.commands.predict import read_inputs
-from keras_selcurr.export.location import Location
-from keras_selcurr.export.shipped import Shipped
+from keras_selcurr.data.readers import reader_of
+from keras_selcurr.data.readers.base import ReadOptions
+from keras_selcurr.deploy.location import Location
+from keras_selcurr.deploy.runtimes import Runtime
 
 ROUNDS, MOST = 5, {"image": 64, "text": 2048, "vector": 100_000}
 
@@ -33,13 +34,13 @@ def sample(model: Path, file: Path) -> list[Any]:
     place = Location.of(model)
     facts = place.facts()
     assert facts is not None
-    inputs = [item for _, item in read_inputs(facts, place.settings(), [file])]
+    inputs = [entry.item for entry in reader_of(facts).entries(file, ReadOptions(place.settings()))]
     return [
         inputs[i] for i in np.random.default_rng(0).permutation(len(inputs))[: MOST[facts.kind]]
     ]
 
 
-def per_second(model: Shipped, inputs: list[Any]) -> float:
+def per_second(model: Runtime, inputs: list[Any]) -> float:
     """With tokenising, but with pictures already decoded and resized."""
     inputs = list(model.prepare(inputs)) if model.reader.is_slow_to_read else inputs
     began = time.perf_counter()

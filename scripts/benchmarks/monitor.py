@@ -7,6 +7,7 @@ The promise is 2% at δ = 0.05. Each stream has a calibration of its own, on 2,0
 import numpy as np
 
 from keras_selcurr.selection.monitoring import Alarm, Stream, alarms
+from keras_selcurr.selection.records import Counts, Promise
 
 STREAMS, CALM, LATER, CALIBRATION = 1000, 6250, 6250, 2000
 USUAL = {"risk": 0.02, "accepted": 0.8, "foreign": 0.02}
@@ -19,8 +20,11 @@ def watched(random: np.random.Generator, change: dict[str, float]) -> tuple[Stre
     accepted, foreign = luck < rates["accepted"], luck > 1 - rates["foreign"]
     stream = Stream(np.zeros(len(luck)), accepted, foreign, accepted, wrong)
     counts = random.multinomial(CALIBRATION, [USUAL["accepted"], USUAL["foreign"], 0])
-    expected = {"examples": CALIBRATION, "accepted": counts[0], "foreign": counts[1]}
-    return stream, alarms(stream, {"max_risk": USUAL["risk"]}, expected, 0.05)
+    expected = Counts(
+        examples=CALIBRATION, accepted=counts[0], accepted_errors=0, foreign=counts[1]
+    )
+    promise = Promise(max_risk=USUAL["risk"], delta=0.05, examples=CALIBRATION)
+    return stream, alarms(stream, promise, expected, promise.delta)
 
 
 def main() -> None:

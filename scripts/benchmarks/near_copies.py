@@ -8,8 +8,9 @@ import time
 
 import numpy as np
 
-from keras_selcurr.config.bodies import Kind
 from keras_selcurr.data.copies import copy_hashes
+from keras_selcurr.data.readers import reader_class
+from keras_selcurr.runs.config.bodies import Kind
 
 SIZES: dict[Kind, tuple[int, int]] = {
     "text": (10_000, 100_000),
@@ -38,7 +39,9 @@ def main() -> None:
         for size in sizes:
             given = inputs(kind, distinct := size * 4 // 5)
             began = time.perf_counter()
-            sets = copy_hashes(given, np.arange(size, dtype=np.uint64), kind)
+            sets = copy_hashes(
+                given, np.arange(size, dtype=np.uint64), reader_class(kind).similarity
+            )
             seconds = time.perf_counter() - began
             found = np.mean(sets[distinct:] == sets[: size - distinct])
             print(f"{size:9,} {kind}s: {seconds:5.1f} s, {found:.1%} of the copies found")

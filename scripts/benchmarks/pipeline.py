@@ -18,14 +18,15 @@ def batches(report: Report) -> None:
     contestants.start_ours()
     import tensorflow as tf
 
-    from keras_selcurr.curricula.batches import Batches
-    from keras_selcurr.speed.warp import Warp
+    from keras_selcurr.models.speed.layers import Warp
+    from keras_selcurr.training.curricula import Batches
     from keras_selcurr.training.feeds import TrainingFeed, build_curriculum
+    from keras_selcurr.training.objectives.base import build_objective
 
     job = contestants.image_job({"body": "cnn", "augmentation.rotation": 15}, 45_000)
     train, steps = job.splits.train, itertools.count(1000)
     difficulty = np.random.default_rng(0).random(len(train))
-    config, objective = job.config, contestants.untrained(job).objective
+    config, objective = job.config, build_objective(job.config, len(job.facts.classes))
     uniform = Batches(train.inputs, train.labels, batch_size=config.batch_size)
     curriculum = build_curriculum(
         config.curriculum, uniform, difficulty, config.coverage, job.steps
@@ -44,7 +45,7 @@ def batches(report: Report) -> None:
 
 def mcd_seconds() -> np.ndarray:
     """Ten classes of rectified features, whose variance falls off as a trained body's does."""
-    from keras_selcurr.difficulty.mcd import mcd_difficulty
+    from keras_selcurr.training.mcd import mcd_difficulty
 
     random, labels = np.random.default_rng(0), np.arange(50_000) % 10
     spread = random.standard_t(5, (50_000, 512)) / np.sqrt(np.arange(1, 513))

@@ -26,8 +26,8 @@ import uvloop
 from common.rounds import show
 from exports import per_second, sample
 
-from keras_selcurr.export.location import Location
-from keras_selcurr.export.shipped import Shipped
+from keras_selcurr.deploy.location import Location
+from keras_selcurr.deploy.runtimes import Runtime
 
 CLIENTS, ROUNDS, SECONDS, CHANGES = 32, 5, 6, 10
 Reply = tuple[int, bytes, bytes]  # the text's place, the headers and the body
@@ -77,7 +77,7 @@ def judged(replies: list[Reply], expected: list[np.ndarray]) -> Iterator[tuple[s
         yield "right" if is_right else "wrong", version
 
 
-def unsorted(model: Shipped, texts: list[str]) -> float:
+def unsorted(model: Runtime, texts: list[str]) -> float:
     began = time.perf_counter()
     for start in range(0, len(texts), CLIENTS):
         model.run(list(model.prepare(texts[start : start + CLIENTS])))

@@ -21,7 +21,7 @@ def calls(body: str, onednn: bool, report: Report) -> None:
     import keras
     import tensorflow as tf
 
-    from keras_selcurr.export import write_export
+    from keras_selcurr.deploy import write_export
     from keras_selcurr.selection.model import SelectiveModel
     from keras_selcurr.selection.rules.rule import Rule
 

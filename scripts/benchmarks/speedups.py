@@ -24,8 +24,8 @@ def steps(body: str, examples: int, report: Report) -> None:
 
 
 def wide_steps(report: Report) -> None:
-    from keras_selcurr.config.load import load_config
-    from keras_selcurr.pipeline.prepare import Sources, prepare
+    from keras_selcurr.runs.config.load import load_config
+    from keras_selcurr.workflows.prepare import Sources, prepare
 
     data = np.random.default_rng(0).random((8000, 4096), np.float32), np.arange(8000) % 10
     job = prepare(load_config(None, {"epochs": contestants.ENDLESS}), Sources(data))
@@ -34,15 +34,15 @@ def wide_steps(report: Report) -> None:
 
 def whole_fits(report: Report) -> None:
     """From building the network to freeing it."""
-    from keras_selcurr.config.load import load_config
-    from keras_selcurr.pipeline.prepare import prepare
-    from keras_selcurr.pipeline.train import Learner, learn
-    from keras_selcurr.runs.store import Store
+    from keras_selcurr.runs.changes import Store
+    from keras_selcurr.runs.config.load import load_config
+    from keras_selcurr.training.fitters import fitter_for
+    from keras_selcurr.workflows.prepare import prepare
 
     job = prepare(load_config(None, {"data": "digits", "method": "plain"}))
     while True:
         began = time.perf_counter()
-        learn(Learner.of(job), Store())
+        fitter_for(job).fit(Store())
         gc.collect()
         report(time.perf_counter() - began)
 
@@ -63,25 +63,29 @@ _NOTHING, _PACKAGE = f"{__name__}:nothing", "keras_selcurr."
 SPEEDUPS: dict[str, tuple[Contestant, str, str]] = {
     "batch-norm": (
         partial(steps, "cnn", 768),
-        "speed.layers.FusedBatchNormalization",
+        "models.speed.layers.FusedBatchNormalization",
         "keras.layers:BatchNormalization",
     ),
     "convolution": (
         partial(steps, "vgg16", 256),
-        "speed.layers.TinyMapConv2D",
+        "models.speed.layers.TinyMapConv2D",
         "keras.layers:Conv2D",
     ),
-    "dropout": (partial(steps, "vgg16", 256), "speed.layers.ByteDropout", "keras.layers:Dropout"),
-    "bfloat16": (partial(steps, "vgg16", 256), "training.hardware.lowered", _NOTHING),
-    "adamw": (wide_steps, "speed.adamw.FusedAdamW", "keras.optimizers:AdamW"),
+    "dropout": (
+        partial(steps, "vgg16", 256),
+        "models.speed.layers.ByteDropout",
+        "keras.layers:Dropout",
+    ),
+    "bfloat16": (partial(steps, "vgg16", 256), "training.devices.in_precision", _NOTHING),
+    "adamw": (wide_steps, "models.speed.trainer.FusedAdamW", "keras.optimizers:AdamW"),
     "validation": (
         whole_fits,
-        "training.trainer.QuickTrainer",
-        "keras_selcurr.speed.trainer:Trainer",
+        "training.fit.QuickTrainer",
+        "keras_selcurr.models.speed.trainer:Trainer",
     ),
-    "autotuning": (whole_fits, "training.hardware.without_autotuning", _NOTHING),
-    "folding-1": (partial(answers, 1), "predictors.encoder.folded", _NOTHING),
-    "folding-128": (partial(answers, 128), "predictors.encoder.folded", _NOTHING),
+    "autotuning": (whole_fits, "training.devices.without_autotuning", _NOTHING),
+    "folding-1": (partial(answers, 1), "models.encoder.folded", _NOTHING),
+    "folding-128": (partial(answers, 128), "models.encoder.folded", _NOTHING),
 }
 
 
@@ -102,15 +106,17 @@ def muon(source: str) -> None:
     contestants.start_ours()
     import keras
 
-    from keras_selcurr.config.load import load_config
-    from keras_selcurr.pipeline.prepare import Sources, prepare
-    from keras_selcurr.pipeline.train import train
     from keras_selcurr.progress import quietly
+    from keras_selcurr.runs.config.load import load_config
+    from keras_selcurr.workflows.finish import train_in_memory
+    from keras_selcurr.workflows.prepare import Sources, prepare
 
     def error(seed: int, settings: dict[str, Any]) -> float:
         flags = {"data": source, "body": "fast", "method": "plain", "epochs": 5, "seed": seed}
         with quietly():
-            result = train(prepare(load_config(None, flags, settings), Sources(tested=False)))
+            result = train_in_memory(
+                prepare(load_config(None, flags, settings), Sources(tested=False))
+            )
         assert result.validation is not None
         return 100 * float(result.validation.wrong.mean())
 

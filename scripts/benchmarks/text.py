@@ -19,15 +19,15 @@ ROUNDS, EXAMPLES, TOKENS = 5, 256, 30
 
 
 def text_job(table: str, fixed: bool) -> tuple["Job", np.ndarray]:
-    from keras_selcurr.config.load import load_config
-    from keras_selcurr.inputs import input_of
-    from keras_selcurr.pipeline.prepare import prepare
+    from keras_selcurr.models.encodings import encoding_of
+    from keras_selcurr.runs.config.load import load_config
+    from keras_selcurr.workflows.prepare import prepare
 
     settings = {"method": "plain", "epochs": contestants.ENDLESS, "model.max_tokens": TOKENS}
     job = prepare(load_config(None, {"data": table}, settings))
     train = job.splits.train
     train = train.take(np.random.default_rng(0).permutation(len(train))[:EXAMPLES])
-    tokens = input_of(job.facts).fetched(job.config.body, TOKENS).prepared(train.inputs)
+    tokens = encoding_of(job.facts).fetched(job.config.body, TOKENS).prepared(train.inputs)
     if fixed:
         # Id 0 is not cut off as padding is, and costs as much as masked padding.
         tokens = np.pad(tokens, ((0, 0), (0, TOKENS - tokens.shape[1]))).clip(0)

@@ -10,14 +10,14 @@ from pathlib import Path
 import click
 import numpy as np
 
-from keras_selcurr.runs.predictions_file import read_predictions
-from keras_selcurr.selection.metrics import calibration_error
-from keras_selcurr.selection.outputs import Outputs, probabilities_of
+from keras_selcurr.arrays import softmax
+from keras_selcurr.data.score_files import read_predictions
+from keras_selcurr.selection.metrics import calibration_error, fit_temperature
 from keras_selcurr.selection.predictions import Predictions
-from keras_selcurr.selection.rules.certificate import Tallies
+from keras_selcurr.selection.predictor import HeadOutputs
+from keras_selcurr.selection.rules.certificate import ThresholdCounts
 from keras_selcurr.selection.rules.rule import Goal, Rule
 from keras_selcurr.selection.selectors import SELECTORS, best_selector, fit_selectors
-from keras_selcurr.selection.temperature import fit_temperature
 
 SIZES, TUNING = (450, 1500), (0, 25, 50, 150, 500)
 
@@ -26,18 +26,18 @@ def outcome(p: Predictions, tune: np.ndarray, certify: np.ndarray) -> tuple[floa
     """The share accepted and the ECE."""
     logits = p.logits * p.temperature
     if len(tune):
-        logits = logits / fit_temperature(logits[tune], p.labels[tune])
-        selectors = fit_selectors(Outputs(logits[tune]), p.labels[tune])
-        own = Outputs(logits[tune])
+        logits = logits / fit_temperature(logits[tune], p.labels[tune], p.task)
+        selectors = fit_selectors(HeadOutputs(logits[tune]), p.wrong[tune])
+        own = HeadOutputs(logits[tune])
         scores = {name: each.score(own) for name, each in selectors.items() if each.suits(own)}
         heads = {name: score[tune] for name, score in p.scores.items() if name == "head"}
         name = best_selector(scores | heads, p.wrong[tune])
-        confidence = p.scores[name] if name in heads else selectors[name].score(Outputs(logits))
+        confidence = p.scores[name] if name in heads else selectors[name].score(HeadOutputs(logits))
     else:
-        confidence = SELECTORS["softmax"]().score(Outputs(logits))
+        confidence = SELECTORS["softmax"]().score(HeadOutputs(logits))
     ranked = Predictions(p.classes, p.labels, p.logits, p.probabilities, confidence)
-    rule = Tallies.of(ranked.take(certify), Goal()).certified(p.wrong.mean() / 2) or Rule()
-    ece = calibration_error(probabilities_of(logits, np).max(axis=1), p.wrong)
+    rule = ThresholdCounts.of(ranked.take(certify), Goal()).certified(p.wrong.mean() / 2) or Rule()
+    ece = calibration_error(softmax(logits, np).max(axis=1), p.wrong)
     return float(rule.accepts(ranked).mean()), ece
 
 

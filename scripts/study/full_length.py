@@ -22,19 +22,19 @@ import numpy as np
 
 from keras_selcurr import files
 from keras_selcurr.arrays import ceil_share
-from keras_selcurr.config.load import load_config, parse_assignments
-from keras_selcurr.config.recipes import apply_recipe
-from keras_selcurr.config.resolved import Resolved
-from keras_selcurr.config.schema import Data
-from keras_selcurr.curricula.batches import Batches
 from keras_selcurr.data.pictures import is_picture, read_picture
 from keras_selcurr.data.splitting import set_aside
-from keras_selcurr.difficulty.mcd import mcd_difficulty
-from keras_selcurr.inputs import input_of
-from keras_selcurr.objectives.base import build_objective
-from keras_selcurr.predictors.classifier import build_body, build_classifier
+from keras_selcurr.models.encodings import encoding_of
+from keras_selcurr.models.heads import build_body, build_classifier, heads_for
+from keras_selcurr.runs.config.load import load_config, parse_assignments
+from keras_selcurr.runs.config.recipes import apply_recipe
+from keras_selcurr.runs.config.resolved import Resolved
+from keras_selcurr.runs.config.schema import DataSettings
 from keras_selcurr.runs.facts import Facts
+from keras_selcurr.training.curricula import Batches
 from keras_selcurr.training.feeds import TrainingFeed, build_curriculum
+from keras_selcurr.training.mcd import mcd_difficulty
+from keras_selcurr.training.objectives.base import build_objective
 from keras_selcurr.training.optimizers import build_optimizer
 
 RECIPE = Path(__file__).parents[2] / "configs/curriculum-cifar10.yaml"
@@ -53,7 +53,7 @@ def read(archive: Path) -> tuple[Facts, dict[str, Split]]:
         for member in pictures:
             if is_picture(member.name) and (stream := pictures.extractfile(member)):
                 found[PurePosixPath(member.name).parts[-3:]] = read_picture(stream)
-    keys, usual = sorted(found), Data()
+    keys, usual = sorted(found), DataSettings()
     classes, y = np.unique([key[1] for key in keys], return_inverse=True)
     x, tested = np.stack([found[key] for key in keys]), np.array([k[0] == "test" for k in keys])
     rest = np.flatnonzero(~tested)
@@ -89,10 +89,13 @@ class Study:
     def trained(self, config: Resolved, name: str, difficulty: Any = None) -> keras.Model:
         """From its checkpoint on. At least one epoch is trained before time runs out."""
         keras.utils.set_random_seed(config.seed)
-        reader, (x, y) = input_of(self.facts), self.splits["train"]
-        objective = build_objective(config.objective, len(self.facts.classes), config.coverage)
-        body = build_body(reader, config.body, config.model)
-        classifier = build_classifier(reader, body, objective, config.model)
+        encoding, (x, y) = encoding_of(self.facts), self.splits["train"]
+        objective, heads = (
+            build_objective(config, len(self.facts.classes)),
+            heads_for(config, self.facts),
+        )
+        body = build_body(encoding, config.body, config.model)
+        classifier = build_classifier(encoding, body, heads, config.model)
         shapes = {"input": x.shape[1:], "transform": (8,)}
         inputs = {key: keras.Input(shape, name=key) for key, shape in shapes.items()}
         moved = keras.ops.image.affine_transform(*inputs.values(), fill_mode="nearest")

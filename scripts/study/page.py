@@ -13,7 +13,7 @@ import matplotlib
 from matplotlib.figure import Figure
 from scipy.special import stdtrit
 
-from keras_selcurr.experiments.repeats import paired_difference, spread
+from keras_selcurr.research.differences import paired_difference, spread
 
 DOCS = Path(__file__).parents[2] / "docs"
 HEADS = [
@@ -26,7 +26,17 @@ HEADS = [
     "gamblers",
     "sat",
 ]
-CONFIDENCE = ["plain", "ls", "hcls", "mccl-mcls", "hccl-hcls"]
+# The confidence paper's table 1 for ResNet-34: each method's accuracy and ECE, in %.
+PUBLISHED = {
+    "plain": (83.50, 11.98),
+    "ls": (84.78, 7.05),
+    "mcls": (85.37, 5.57),
+    "hcls": (85.60, 5.03),
+    "mccl-mcls": (86.58, 5.60),
+    "mccl-hcls": (86.18, 6.23),
+    "hccl-mcls": (86.19, 5.43),
+    "hccl-hcls": (86.81, 4.73),
+}
 CURRICULA = ["plain", "selectivenet", "curriculum", "curriculum-vanilla", "curriculum-transfer"]
 
 # A claim, its table, the arm that should be lower, the other arm, and the measure with its column.
@@ -44,28 +54,17 @@ CURRICULUM_CLAIMS: list[Claim] = [
     ("On CIFAR-100, SelectiveNet beats softmax", "cifar100", _SN, "plain", _RISK),
     ("On CIFAR-100, the curriculum beats SelectiveNet", "cifar100", _CL, _SN, _RISK),
 ]
-CONFIDENCE_CLAIMS: list[Claim] = [
-    ("Smoothing improves calibration", "wikiart", "ls", "plain", _ECE),
-    (
-        "It still does after a temperature",
-        "wikiart",
-        "ls",
-        "plain",
-        ("ECE with a temperature", "ece"),
-    ),
-    ("Smoothing raises accuracy", "wikiart", "ls", "plain", _ERROR),
-    ("Smoothing by human confidence calibrates better", "wikiart", "hcls", "ls", _ECE),
-    ("It is more accurate too", "wikiart", "hcls", "ls", _ERROR),
-    ("A curriculum improves calibration further", "wikiart", "hccl-hcls", "hcls", _ECE),
-    ("It raises accuracy further", "wikiart", "hccl-hcls", "hcls", _ERROR),
-    (
-        "Human confidence calibrates better than the model's",
-        "wikiart",
-        "hccl-hcls",
-        "mccl-mcls",
-        _ECE,
-    ),
-    ("It is more accurate than the model's", "wikiart", "hccl-hcls", "mccl-mcls", _ERROR),
+_SCALED_ECE, _HUMAN, _MODEL = ("ECE with a temperature", "ece"), "hccl-hcls", "mccl-mcls"
+CONFIDENCE_CLAIMS = [
+    ("Smoothing improves calibration", "ls", "plain", _ECE),
+    ("It still does after a temperature", "ls", "plain", _SCALED_ECE),
+    ("Smoothing raises accuracy", "ls", "plain", _ERROR),
+    ("Smoothing by human confidence calibrates better", "hcls", "ls", _ECE),
+    ("It is more accurate too", "hcls", "ls", _ERROR),
+    ("A curriculum improves calibration further", _HUMAN, "hcls", _ECE),
+    ("It raises accuracy further", _HUMAN, "hcls", _ERROR),
+    ("Human confidence calibrates better than the model's", _HUMAN, _MODEL, _ECE),
+    ("It is more accurate than the model's", _HUMAN, _MODEL, _ERROR),
 ]
 _MARKS = (("softmax", "o", "#0072B2", -0.12), ("head", "s", "#E69F00", 0.12))
 
@@ -163,18 +162,26 @@ def heads(name: str) -> str:
     )
 
 
-def confidence() -> str:
-    t = Trials("wikiart")
-    return t.table(
-        CONFIDENCE,
-        lambda arm: {
+def confidence(name: str, beside_paper: bool = False) -> str:
+    t = Trials(name)
+
+    def cells(arm: str) -> dict[str, str]:
+        ours = {
             "Training error": t.mean(arm, "training_error"),
             "Test error": t.mean(arm, "error"),
             "ECE": t.mean(arm, "ece_unscaled"),
             "ECE with a temperature": t.mean(arm, "ece"),
             "AURC": t.mean(arm, "softmax_aurc"),
-        },
-    )
+        }
+        accuracy, ece = PUBLISHED[arm]
+        theirs = {"The paper's error and ECE": f"{100 - accuracy:.2f} / {ece:.2f}"}
+        return ours | theirs if beside_paper else ours
+
+    return t.table(list(PUBLISHED), cells)
+
+
+def confidence_claims(name: str) -> str:
+    return claims([(claim, name, a, b, measure) for claim, a, b, measure in CONFIDENCE_CLAIMS])
 
 
 def cost() -> str:
@@ -188,10 +195,11 @@ def filled(page: str) -> str:
         "cifar10": curricula("cifar10"),
         "cifar100": curricula("cifar100"),
         "curriculum_claims": claims(CURRICULUM_CLAIMS),
-        "confidence_claims": claims(CONFIDENCE_CLAIMS),
+        "confidence_claims": confidence_claims("wikiart"),
         "heads": heads("cifar10"),
         "fashion": heads("fashion"),
-        "wikiart": confidence(),
+        "wikiart": confidence("wikiart"),
+        "cifar10h": confidence("cifar10h", beside_paper=True),
         "cost": cost(),
     }
     pattern = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)

@@ -17,8 +17,8 @@ from keras_selcurr.environment import start_tensorflow
 @click.option("--every", default=1, help="Keep every so many classes, by name.")
 def main(source: str, out: Path, every: int, **sizes: int) -> None:
     start_tensorflow()
-    from keras_selcurr.config.load import load_config
-    from keras_selcurr.pipeline.prepare import prepare
+    from keras_selcurr.runs.config.load import load_config
+    from keras_selcurr.workflows.prepare import prepare
 
     job = prepare(load_config(None, {"data": source, "data.split_version": 1}))
     random, arrays = np.random.default_rng(0), {}

@@ -10,14 +10,14 @@ from typing import Any
 
 import click
 
-from keras_selcurr.commands.train import SweepPart, train_run
-from keras_selcurr.config.sweep import load_sweep
-from keras_selcurr.pipeline.prepare import Datasets
+from keras_selcurr.research.sweep import load_sweep
+from keras_selcurr.runs.changes import Store
 from keras_selcurr.runs.folder import RunFolder
-from keras_selcurr.runs.store import Store
 from keras_selcurr.selection.metrics import evaluate
 from keras_selcurr.selection.rules import fit_rule
 from keras_selcurr.selection.rules.rule import Goal
+from keras_selcurr.workflows.prepare import Datasets
+from keras_selcurr.workflows.train import SweepPart, train_run
 
 COVERAGES = (90, 80, 70)
 Row = dict[str, Any]
@@ -31,13 +31,14 @@ def by_selector(run: RunFolder, selector: str) -> Row:
     if selector in test.scores:
         validation, test = validation.by(selector), test.by(selector)
         rules = [fit_rule(validation, Goal(coverage / 100)) for coverage in COVERAGES]
-        values = [evaluate(split, rules[0])["aurc"] for split in (validation, test)]
-        values += [evaluate(test, rule)["selective_risk"] for rule in rules]
+        values = [evaluate(split, rules[0]).aurc for split in (validation, test)]
+        values += [evaluate(test, rule).selective_risk for rule in rules]
     return {f"{selector}_{name}": value for name, value in zip(names, values, strict=True)}
 
 
 def figures(run: RunFolder, earlier: list[Row]) -> Row:
-    config, test, history = run.config(), run.metrics()["test"], run.history()
+    config, record, history = run.config(), run.record(), run.history()
+    assert (test := record.test) and record.speed
     arm, lowest = config.name or config.method, min(row["val_loss"] for row in history)
     yardsticks = {r["seed"]: r["lowest_loss"] for r in earlier if r["arm"] == "selectivenet"}
     target = lowest if arm == "selectivenet" else float(yardsticks.get(str(config.seed), 0))
@@ -49,16 +50,16 @@ def figures(run: RunFolder, earlier: list[Row]) -> Row:
         "arm": arm,
         "seed": config.seed,
         "steps": history[-1]["step"],
-        "precision": run.metrics()["speed"]["precision"],
+        "precision": record.speed["precision"],
         "training_error": 1 - history[-1]["accuracy"],
-        "error": 1 - test["accuracy"],
+        "error": 1 - test.accuracy,
         **by_selector(run, "softmax"),
         **by_selector(run, "head"),
-        "violation": abs(test["head_coverage"] - config.coverage) if selective else None,
+        "violation": abs((test.head_coverage or 0) - config.coverage) if selective else None,
         "lowest_loss": lowest,
         "steps_to_converge": next(reached, None),
-        "ece_unscaled": test["ece_unscaled"],
-        "ece": test["ece"],
+        "ece_unscaled": test.ece_unscaled,
+        "ece": test.ece,
     }
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from keras_selcurr.data import cache
-from keras_selcurr.data.feature_cache import feature_cache
-from keras_selcurr.data.listing import Images
+from keras_selcurr.data.cache import feature_cache
+from keras_selcurr.data.examples import Images
 
 PIXELS = np.random.default_rng(0).integers(1, 256, (5, 4, 4, 3), np.uint8)
 VECTORS = np.random.default_rng(0).normal(size=(6, 1536)).astype(np.float32)

@@ -7,14 +7,16 @@ import pytest
 from PIL import Image
 
 from keras_selcurr.data import copies
+from keras_selcurr.data.readers import reader_class
 from keras_selcurr.data.splitting import TEST, TRAIN, VALIDATION, hold_out
-from keras_selcurr.selection.eligibility import FOR_COPIES, UNDRAWN
+from keras_selcurr.selection.roles import FOR_COPIES, UNDRAWN
 from tests.helpers import job_for
 
 
-def sets_of(inputs, kind):
+def sets_of(inputs, kind, similarity=None):
     array = np.array(inputs, object if kind == "text" else None)
-    found = copies.copy_hashes(array, np.arange(len(array), dtype=np.uint64), kind)
+    hashes = np.arange(len(array), dtype=np.uint64)
+    found = copies.copy_hashes(array, hashes, similarity or reader_class(kind).similarity)
     return found.astype(int).tolist()
 
 
@@ -67,15 +69,14 @@ def twice(kind, count):
 
 
 @pytest.mark.parametrize("kind", ["text", "image", "vector"])
-def test_near_copies_are_found_with_a_few_comparisons_each(monkeypatch, kind):
-    calls, likeness = [], copies._LIKENESS[kind]
+def test_near_copies_are_found_with_a_few_comparisons_each(kind):
+    calls = []
 
     def counting(inputs):
-        own = likeness(inputs)
+        own = reader_class(kind).similarity(inputs)
         return own._replace(are_alike=lambda *pair: calls.append(pair) or own.are_alike(*pair))
 
-    monkeypatch.setitem(copies._LIKENESS, kind, counting)
-    found = np.array(sets_of(twice(kind, 1000), kind))
+    found = np.array(sets_of(twice(kind, 1000), kind, counting))
     assert found[:1000].tolist() == list(range(1000))
     assert np.mean(found[1000:] == found[:1000]) > 0.98 and len(calls) < 16 * 2000
 
@@ -117,10 +118,10 @@ def test_train_counts_the_copies_and_certifies_each_input_once(tmp_path, capsys)
     job = job_for(tmp_path / "t.csv", method="plain")
     assert "300 distinct inputs, with 300 exact and 900 near copies" in capsys.readouterr().err
     train, held_out, test = (part.names.astype(int) // 5 for part in vars(job.splits).values())
-    roles = job.data.validation_rows
-    own, used = held_out[roles["certify"]], [*train, *held_out[roles["tune"]]]
+    roles = job.data.validation_roles
+    own, used = held_out[roles.certify], [*train, *held_out[roles.tune]]
     assert len(set(own) - {*used, *test}) == len(own) > 20 and not np.isin(test, used).any()
-    assert np.isin(held_out[roles["drawn"]], train).any()
+    assert np.isin(held_out[roles.drawn], train).any()
 
 
 def test_a_table_of_few_distinct_rows_is_still_split_by_rows(tmp_path, capsys):
@@ -129,4 +130,4 @@ def test_a_table_of_few_distinct_rows_is_still_split_by_rows(tmp_path, capsys):
     job = job_for(tmp_path / "t.csv")
     assert job.facts.examples == {"train": 192, "validation": 48, "test": 60}
     assert "60 test examples are identical to training" in capsys.readouterr().err
-    assert not job.data.validation_rows["certify"].any()
+    assert not job.data.validation_roles.certify.any()

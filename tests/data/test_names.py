@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_selcurr import InputError
-from keras_selcurr.config.schema import Data
 from keras_selcurr.data.sources import list_source
+from keras_selcurr.runs.config.schema import DataSettings
 from tests.helpers import cli, cli_json, digit_images, job_for, write_pictures
 
 X, Y = (part[:120] for part in digit_images())
@@ -33,10 +33,10 @@ SPELLINGS = [
 
 @pytest.mark.parametrize("labels, classes", SPELLINGS)
 def test_spellings_of_a_label_are_one_class(tmp_path, labels, classes):
-    listing = list_source(str(table(tmp_path, labels)), Data())
+    listing = list_source(str(table(tmp_path, labels)), DataSettings())
     assert (listing.classes, listing.labels.tolist()) == (classes, [0, 1, 0, 1])
     np.savez(tmp_path / "d.npz", x_train=X[:4], y_train=labels)
-    listing = list_source(str(tmp_path / "d.npz"), Data())
+    listing = list_source(str(tmp_path / "d.npz"), DataSettings())
     assert [listing.classes[label] for label in listing.labels] == classes * 2
 
 
@@ -51,7 +51,7 @@ def test_spellings_of_a_label_find_their_column(tmp_path, labels, classes):
 
 def test_names_that_only_look_like_numbers_stay_as_typed(tmp_path):
     labels = ["007", "1.1", "1.10", "1e3", "2.0", "7"]
-    assert list_source(str(table(tmp_path, labels)), Data()).classes == labels
+    assert list_source(str(table(tmp_path, labels)), DataSettings()).classes == labels
 
 
 @pytest.mark.parametrize(
@@ -60,19 +60,19 @@ def test_names_that_only_look_like_numbers_stay_as_typed(tmp_path):
 def test_lookalikes_are_no_silent_new_class(tmp_path, capsys, pair):
     write_pictures(tmp_path / "train", [pair[0]], count=1)
     write_pictures(tmp_path / "test", [pair[1]], count=1)
-    assert len(list_source(str(tmp_path), Data()).classes) == 2
+    assert len(list_source(str(tmp_path), DataSettings()).classes) == 2
     assert f"{pair[0]!r} and {pair[1]!r}" in capsys.readouterr().err
 
 
 def test_different_names_get_no_warning(tmp_path, capsys):
-    list_source(str(table(tmp_path, ["C", "C#", "C++", "1", "-1", "1-2", "12"])), Data())
+    list_source(str(table(tmp_path, ["C", "C#", "C++", "1", "-1", "1-2", "12"])), DataSettings())
     assert capsys.readouterr().err == ""
 
 
 @given(st.lists(st.sampled_from(["{}", "{}.0", " {} ", "{},0", "\ufeff{}"]), min_size=3))
 def test_any_mix_of_spellings_gives_the_clean_classes(tmp_path_factory, forms):
     labels = [form.format(i % 3) for i, form in enumerate(forms)] + ["0", "1", "2"]
-    listing = list_source(str(table(tmp_path_factory.mktemp("t"), labels)), Data())
+    listing = list_source(str(table(tmp_path_factory.mktemp("t"), labels)), DataSettings())
     assert listing.classes == ["0", "1", "2"]
     assert listing.labels.tolist()[:-3] == [i % 3 for i in range(len(forms))]
 
@@ -95,7 +95,7 @@ def test_a_column_that_is_no_class_is_named(tmp_path, capsys):
     (tmp_path / "p.csv").write_text("label,logit_a,logit_b,logit_norm\na,2,1,3\nb,1,3,4\n")
     assert "has the class norm" in cli("evaluate", "--predictions", tmp_path / "p.csv").stderr
     (tmp_path / "t.csv").write_text("text,label,votes_a,votes_b,votes_total\nx,a,2,1,3\ny,b,0,1,1")
-    list_source(str(tmp_path / "t.csv"), Data())
+    list_source(str(tmp_path / "t.csv"), DataSettings())
     assert "has the class total" in capsys.readouterr().err
 
 
@@ -106,7 +106,7 @@ def test_a_column_that_is_no_class_is_named(tmp_path, capsys):
 def test_the_usual_names_of_split_folders(tmp_path, train, test):
     write_pictures(tmp_path / train, count=2)
     write_pictures(tmp_path / test, count=1, seed=1)
-    listing = list_source(str(tmp_path), Data())
+    listing = list_source(str(tmp_path), DataSettings())
     assert listing.classes == ["cat", "dog"]
     assert sorted(listing.splits) == ["test"] * 2 + ["train"] * 4
 
@@ -114,7 +114,7 @@ def test_the_usual_names_of_split_folders(tmp_path, train, test):
 def test_folders_above_the_classes_are_named(tmp_path, capsys):
     write_pictures(tmp_path / "animals", count=1)
     write_pictures(tmp_path / "cars", ("bus", "van"), count=1)
-    assert list_source(str(tmp_path), Data()).classes == ["animals", "cars"]
+    assert list_source(str(tmp_path), DataSettings()).classes == ["animals", "cars"]
     assert "The classes are the folders animals, cars" in capsys.readouterr().err
 
 

@@ -6,14 +6,14 @@ import pytest
 from PIL import Image
 
 from keras_selcurr import InputError
-from keras_selcurr.config.schema import Data
 from keras_selcurr.data import cache, pictures
 from keras_selcurr.data.sources import list_source
-from tests.helpers import image_input, job_for, write_pictures
+from keras_selcurr.runs.config.schema import DataSettings
+from tests.helpers import image_encoding, job_for, write_pictures
 
 
 def pixels(folder, shape=(4, 4, 3)):
-    examples = image_input(shape).read(list_source(str(folder), Data()))
+    examples = image_encoding(shape).reader.read(list_source(str(folder), DataSettings()))
     return dict(zip(examples.names, examples.inputs[:], strict=True))
 
 
@@ -46,7 +46,7 @@ def test_exif_rotation_is_applied(tmp_path):
     exif[0x0112] = 6
     (tmp_path / "a").mkdir()
     Image.fromarray(np.rot90(upright)).save(tmp_path / "a/1.png", exif=exif)
-    assert list_source(str(tmp_path), Data()).content.shapes() == [(4, 2, 1)]
+    assert list_source(str(tmp_path), DataSettings()).content.shapes() == [(4, 2, 1)]
     assert np.array_equal(pixels(tmp_path, (4, 2, 1))["a/1.png"][..., 0], upright)
 
 
@@ -80,12 +80,12 @@ def test_split_folders_and_a_class_called_train(tmp_path):
     job = job_for(tmp_path)
     assert job.facts.examples == {"train": 6, "validation": 8, "test": 10}
     assert job.splits.test.names[0] == "test/bus/0.png"
-    assert list_source(str(tmp_path / "val"), Data()).classes == ["bus", "train"]
+    assert list_source(str(tmp_path / "val"), DataSettings()).classes == ["bus", "train"]
 
 
 def test_a_link_to_a_parent_is_not_followed(tmp_path):
     (write_pictures(tmp_path) / "cat/again").symlink_to(tmp_path)
-    assert len(list_source(str(tmp_path), Data()).names) == 20
+    assert len(list_source(str(tmp_path), DataSettings()).names) == 20
 
 
 UPRIGHT = np.random.default_rng(0).integers(1, 256, (6, 4, 4), np.uint8)

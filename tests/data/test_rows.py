@@ -8,17 +8,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_selcurr import InputError
-from keras_selcurr.config.schema import Data
+from keras_selcurr.data.readers import reader_of
+from keras_selcurr.data.readers.base import ReadOptions
 from keras_selcurr.data.sources import list_source
-from keras_selcurr.inputs import input_of
+from keras_selcurr.runs.config.schema import DataSettings
 from keras_selcurr.runs.facts import Facts
 
-TEXTS = input_of(Facts(kind="text", classes=["a", "b"]))
+TEXTS = reader_of(Facts(kind="text", classes=["a", "b"]))
 
 
 def read(folder, text, name="t.tsv"):
     (folder / name).write_text(text, "utf-8", newline="")
-    listing = list_source(str(folder / name), Data())
+    listing = list_source(str(folder / name), DataSettings())
     return list(zip(listing.content, (listing.classes[i] for i in listing.labels), strict=True))
 
 
@@ -71,10 +72,16 @@ def test_joined_files_with_columns_in_another_order(tmp_path):
 
 def test_an_empty_text_is_an_input(tmp_path):
     (tmp_path / "t.csv").write_text('text\ngood\n""\n\ntext\n')
-    assert [text for _, text in TEXTS.from_file(tmp_path / "t.csv", Data())] == ["good", "", "text"]
+    assert [
+        each.item for each in TEXTS.entries(tmp_path / "t.csv", ReadOptions(DataSettings()))
+    ] == [
+        "good",
+        "",
+        "text",
+    ]
 
 
 def test_empty_texts_are_warned_of(tmp_path, capsys):
     (tmp_path / "t.csv").write_text("text,label\nx,a\n,b\n  ,a\n")
-    assert len(TEXTS.read(list_source(str(tmp_path / "t.csv"), Data()))) == 3
+    assert len(TEXTS.read(list_source(str(tmp_path / "t.csv"), DataSettings()))) == 3
     assert "2 of 3 texts are empty (number 2, 3)" in capsys.readouterr().err

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from keras_selcurr import InputError
-from keras_selcurr.config.load import load_config
-from keras_selcurr.pipeline.prepare import prepare
+from keras_selcurr.runs.config.load import load_config
+from keras_selcurr.workflows.prepare import prepare
 from tests.helpers import job_for, write_pictures
 
 

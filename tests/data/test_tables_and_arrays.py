@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from keras_selcurr import InputError
-from keras_selcurr.config.schema import Data
 from keras_selcurr.data.sources import list_source
+from keras_selcurr.runs.config.schema import DataSettings
 from tests.helpers import digit_images, job_for
 from tests.variants import variants
 
@@ -17,7 +17,7 @@ TEXTS = [
 
 def listed(tmp_path, text, **settings):
     (tmp_path / "t.csv").write_text(text, newline="")
-    return list_source(str(tmp_path / "t.csv"), Data(**settings))
+    return list_source(str(tmp_path / "t.csv"), DataSettings(**settings))
 
 
 @pytest.mark.parametrize("text", [v for v in variants(TEXTS) if v.id != "CR"])

@@ -99,7 +99,7 @@ def test_soft_labels_laid_out_like_cifar10_h(tmp_path):
 
 
 def test_a_pair_of_texts_is_refused():
-    from keras_selcurr.data.tfds_source import _keys
+    from keras_selcurr.data.sources.tfds import _keys
 
     with pytest.raises(InputError, match="reads one text, but glue/qnli has sentence, question"):
         _keys("glue/qnli", tfds.builder("glue/qnli").info)
@@ -109,7 +109,7 @@ def test_a_pair_of_texts_is_refused():
     "name", ["cifar10", "cifar100", "svhn_cropped", "cats_vs_dogs", "cifar10_h", "imdb_reviews"]
 )
 def test_the_papers_sets_have_the_features_that_we_read(name):
-    from keras_selcurr.data.tfds_source import _keys
+    from keras_selcurr.data.sources.tfds import _keys
 
     assert _keys(name, tfds.builder(name).info) == ("text" if "imdb" in name else "image", "label")
 

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 from keras_selcurr import InputError
-from keras_selcurr.config.load import load_config
-from keras_selcurr.config.recipes import apply_recipe
-from keras_selcurr.predictors.network import Network
-from tests.helpers import hub_file, image_input, python
+from keras_selcurr.models.network import Network
+from keras_selcurr.runs.config.load import load_config
+from keras_selcurr.runs.config.recipes import apply_recipe
+from tests.helpers import hub_file, image_encoding, python
 from tests.text_preset import write_preset
 
 
 def classifier(body, shape=(32, 32, 3), **flags):
     config = apply_recipe(load_config(None, {"body": body, **flags}), "image", 100, 10, shape)
-    return Network.untrained(config, image_input(shape)).classifier
+    return Network.untrained(config, image_encoding(shape)).classifier
 
 
 def test_vgg16_has_the_originals_parameters_and_dropout():

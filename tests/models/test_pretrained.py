@@ -9,16 +9,16 @@ import pytest
 from sklearn.datasets import load_sample_image
 
 from keras_selcurr import InputError
-from keras_selcurr.config.bodies import preset_of
-from keras_selcurr.config.load import load_config
-from keras_selcurr.config.recipes import apply_recipe, choose_image_shape
-from keras_selcurr.data.pixels import fit_image
-from keras_selcurr.inputs import input_of
-from keras_selcurr.models.preprocessing import Preprocessing, from_processor
-from keras_selcurr.models.tokenizer import Tokenizer
-from keras_selcurr.predictors.network import pretrained_encoder
+from keras_selcurr.data.graph_pixels import fit_image
+from keras_selcurr.models.bodies.pretrained import Preprocessing, from_processor
+from keras_selcurr.models.bodies.tokenizer import Tokenizer
+from keras_selcurr.models.encoder import pretrained_encoder
+from keras_selcurr.models.encodings import encoding_of
+from keras_selcurr.runs.config.bodies import preset_of
+from keras_selcurr.runs.config.load import load_config
+from keras_selcurr.runs.config.recipes import apply_recipe, choose_image_shape
 from keras_selcurr.runs.facts import Facts
-from tests.helpers import image_input
+from tests.helpers import image_encoding
 from tests.models import reference
 
 TEXTS = ["My card hasn't arrived!", "Wo bleibt meine Überweisung von 12,50 €? 雨の日"]
@@ -32,10 +32,10 @@ def large(*arguments):
 def encoder(body, picture=None):
     config = load_config(None, {"body": body, "method": "solved"})
     if picture is None:
-        reader = input_of(Facts(kind="text", classes=["a", "b"])).fetched(body, 128)
+        reader = encoding_of(Facts(kind="text", classes=["a", "b"])).fetched(body, 128)
         return pretrained_encoder(apply_recipe(config, "text", 9, 2, None), reader)
     shape = choose_image_shape(config.data, body, [picture.shape])
-    return pretrained_encoder(apply_recipe(config, "image", 9, 2, shape), image_input(shape))
+    return pretrained_encoder(apply_recipe(config, "image", 9, 2, shape), image_encoding(shape))
 
 
 def cosine(a, b):
@@ -50,7 +50,7 @@ def cosine(a, b):
 )
 def test_texts(body):
     theirs, ours = reference.Published(preset_of(body)[5:]), encoder(body)
-    for text, features in zip(TEXTS, ours.features(ours.reader.prepared(TEXTS), ""), strict=True):
+    for text, features in zip(TEXTS, ours.encode(ours.encoding.prepared(TEXTS), ""), strict=True):
         assert cosine(features, reference.bert(theirs, text)) > 0.9999
 
 
@@ -69,7 +69,7 @@ def test_texts(body):
 def test_pictures(body, run):
     picture = np.ascontiguousarray(load_sample_image("china.jpg")[100:324, 100:324])
     theirs, ours = reference.Published(preset_of(body)[5:]), encoder(body, picture)
-    features = ours.features(fit_image(picture, ours.reader.shape)[None], "")[0]
+    features = ours.encode(fit_image(picture, ours.encoding.reader.shape)[None], "")[0]
     assert cosine(features, run(theirs, picture)) > 0.9999
 
 

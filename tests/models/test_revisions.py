@@ -9,16 +9,16 @@ import pandas as pd
 import pytest
 
 from keras_selcurr import InputError
-from keras_selcurr.commands.resuming import resumable
-from keras_selcurr.config import bodies
-from keras_selcurr.config.load import load_config, to_yaml
-from keras_selcurr.difficulty.reference import reference_key
-from keras_selcurr.difficulty.scoring import Scorer
-from keras_selcurr.inputs import input_of
-from keras_selcurr.models.presets import origin
-from keras_selcurr.pipeline.choosing import with_revisions
-from keras_selcurr.pipeline.prepare import prepare
-from keras_selcurr.pipeline.train import Learner
+from keras_selcurr.models.bodies.presets import origin
+from keras_selcurr.models.encodings import encoding_of
+from keras_selcurr.runs.config import bodies
+from keras_selcurr.runs.config.load import load_config, to_yaml
+from keras_selcurr.selection.model import SelectiveModel
+from keras_selcurr.training.difficulty import Scorer, reference_key
+from keras_selcurr.training.fitters import fitter_for
+from keras_selcurr.workflows.choose import with_revisions
+from keras_selcurr.workflows.prepare import prepare
+from keras_selcurr.workflows.resume import resumable
 from tests.helpers import ROOT, hub_file, resolved
 from tests.text_preset import WORDS, sentences
 
@@ -58,17 +58,17 @@ def asked(cache, **settings):
 
 def assert_is_old(encoder):
     assert encoder.width == WIDTH[OLD]
-    assert encoder.reader.prepared(["good"])[0, 1] == ID_OF_GOOD[OLD]
+    assert encoder.encoding.prepared(["good"])[0, 1] == ID_OF_GOOD[OLD]
 
 
 def test_a_runs_config_loads_its_revision_again_and_its_export_names_it(cache, publish, tmp_path):
     (file := tmp_path / "config.yaml").write_text(to_yaml(prepare(asked(cache)).config))
     publish(NEW)
     job = prepare(load_config(file))
-    network = Learner.of(job).network
+    network = fitter_for(job).network
     assert_is_old(network.encoder)
     own = {"source": BODY, "revision": OLD, "licence": "mit"}
-    assert network.about()["pretrained"] == {"body": own}
+    assert network.export_record(SelectiveModel(network).record()).pretrained == {"body": own}
 
     newest = prepare(load_config(file, None, {"revisions": []}))
     assert newest.config.revisions == (AT_NEW,) and reference_key(newest) != reference_key(job)
@@ -101,7 +101,7 @@ def test_a_resumed_run_keeps_what_it_recorded(cache, publish, recorded):
 def test_a_revision_that_cannot_be_had_is_not_replaced(cache, publish):
     job = prepare(asked(cache, revisions=f"{BODY}@{'c' * 40}"))
     with pytest.raises(InputError, match=r"Revision c+ was asked for; --set revisions=\[\]"):
-        input_of(job.facts).fetched(job.config.at_revision(BODY), 16)
+        encoding_of(job.facts).fetched(job.config.at_revision(BODY), 16)
     with pytest.raises(InputError, match="revisions must list bodies as hf://NAME@COMMIT"):
         asked(cache, revisions=f"{BODY}@main")
     with pytest.raises(InputError, match=f"--set revisions={AT_OLD}"):

@@ -4,11 +4,11 @@ import os
 import pytest
 import tokenizers
 
-from keras_selcurr.config.bodies import preset_of
-from keras_selcurr.config.schema import Data
 from keras_selcurr.data.sources import list_source
-from keras_selcurr.models.tokenizer import Tokenizer
-from keras_selcurr.models.tokenizer_file import as_hugging_face
+from keras_selcurr.models.bodies.tokenizer import Tokenizer
+from keras_selcurr.models.bodies.tokenizer_file import as_hugging_face
+from keras_selcurr.runs.config.bodies import preset_of
+from keras_selcurr.runs.config.schema import DataSettings
 from tests.helpers import hub_file, shared
 
 pytestmark = pytest.mark.hub
@@ -47,7 +47,7 @@ def test_odd_texts_against_hugging_face(compare):
 
 @pytest.mark.shared
 def test_every_wikiart_title_against_hugging_face(compare):
-    titles = list_source(str(shared("data/wikiart-titles.csv")), Data()).content
+    titles = list_source(str(shared("data/wikiart-titles.csv")), DataSettings()).content
     assert len(titles) == 4105
     assert compare(titles) == []
 
@@ -59,7 +59,7 @@ def test_the_exported_file_gives_the_same_ids(body):
         pytest.skip("SELCURR_THOROUGH is not set")
     hub_file(preset_of(body).removeprefix("hf://"), "config.json")
     texts = [
-        *list_source(str(shared("data/wikiart-titles.csv")), Data()).content,
+        *list_source(str(shared("data/wikiart-titles.csv")), DataSettings()).content,
         *(text.replace("\0", "") for text in ODD),  # KerasHub's byte pairs end at a NUL
         "a.\n\nB \n\n  c\r\n\r\nd",
         "a [SEP] </s>",

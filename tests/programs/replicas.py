@@ -1,5 +1,6 @@
 """Train each objective on so many logical CPUs. Usage: replicas.py COUNT FOLDER"""
 
+# ruff: noqa: E402
 import sys
 from pathlib import Path
 
@@ -10,16 +11,16 @@ count, folder = int(sys.argv[1]), Path(sys.argv[2])
 cpus = [tf.config.LogicalDeviceConfiguration()] * count
 tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], cpus)
 
-import keras  # noqa: E402
+import keras
 
-import keras_selcurr  # noqa: E402
-from keras_selcurr.config.load import load_config  # noqa: E402
-from keras_selcurr.inputs import input_of  # noqa: E402
-from keras_selcurr.pipeline.prepare import prepare  # noqa: E402
-from keras_selcurr.runs.difficulty_file import Scores  # noqa: E402
-from keras_selcurr.training import devices  # noqa: E402
-from keras_selcurr.training.fit import fit, new_network  # noqa: E402
-from keras_selcurr.training.inputs import Inputs  # noqa: E402
+import keras_selcurr
+from keras_selcurr.data.job import SplitInputs
+from keras_selcurr.data.score_files import ExampleScores
+from keras_selcurr.models.encodings import encoding_of
+from keras_selcurr.runs.config.load import load_config
+from keras_selcurr.training import devices
+from keras_selcurr.training.fit import fit, new_network
+from keras_selcurr.workflows.prepare import prepare
 
 # The check is about the losses; batch statistics are per replica, as everywhere in Keras.
 keras.layers.BatchNormalization.call = lambda self, inputs, training=None, mask=None: (
@@ -50,9 +51,9 @@ for method, own in (
 ):
     job = prepare(load_config(None, {"method": method}, common | own))
     difficulty = np.random.default_rng(0).random(len(job.splits.train))
-    inputs = Inputs(job.splits.train.inputs, job.splits.validation.inputs)
-    network = new_network(job, input_of(job.facts))
-    history = fit(job, network, inputs, Scores(difficulty, difficulty), folder / method)
+    inputs = SplitInputs(job.splits.train.inputs, job.splits.validation.inputs)
+    network = new_network(job, encoding_of(job.facts))
+    history = fit(job, network, inputs, ExampleScores(difficulty, difficulty), folder / method)
     results[f"{method} loss"] = [history[0]["loss"], history[0]["val_loss"]]
     results[f"{method} weights"] = np.concatenate(
         [w.ravel() for w in network.classifier.get_weights()]

@@ -11,8 +11,8 @@ import yaml
 from sklearn.base import clone
 
 import keras_selcurr
-from keras_selcurr.config.load import load_config
-from keras_selcurr.pipeline.prepare import prepare
+from keras_selcurr.runs.config.load import load_config
+from keras_selcurr.workflows.prepare import prepare
 from tests.helpers import cli, cli_json, snapshot
 from tests.released import cases, surface
 
@@ -46,9 +46,8 @@ def assert_opens_whole(release, name):
     # This builds the export anew, from model.keras and the tokenizer.
     result = run.calibrate(selector=stored["selector"])
     if name != "recalibrated":  # the release forgot its calibration data here
-        assert result["certificate"] is None or (
-            stored["certificate"].items() <= result["certificate"].items()
-        )
+        then, now = stored["certificate"], result["certificate"]
+        assert now is None if then is None else then.items() <= now.items()
         assert result["threshold"] == pytest.approx(stored["threshold"])
     assert_answers(name, release["answers"][name])
 

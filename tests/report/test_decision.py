@@ -5,11 +5,13 @@ from scipy.stats import fisher_exact
 from keras_selcurr.report import decision, plots
 from keras_selcurr.report.pages import run_page
 from keras_selcurr.report.views import predictions_view
+from keras_selcurr.runs.records import RunRecord
 from keras_selcurr.selection.metrics import evaluate, worst_class
 from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.records import Promise
 from keras_selcurr.selection.rules.rule import Rule
 
-CUT = {"selector": "softmax", "threshold": 0.8, "certificate": None}
+CUT = RunRecord(classes=[], selector="softmax", threshold=0.8, certificate=None, calibration=None)
 
 
 def outcome(accepted, missed, passed, caught):
@@ -44,7 +46,7 @@ def test_a_gain_is_claimed_where_fishers_test_finds_one(caught):
     "missed, remark", [(0, None), (5, "can reach past the promise"), (20, "is above the promise")]
 )
 def test_the_interval_is_held_against_the_promise(missed, remark):
-    about = CUT | {"certificate": {"max_risk": 0.02, "delta": 0.05, "examples": 900}}
+    about = CUT.updated(certificate=Promise(max_risk=0.02, delta=0.05, examples=900))
     _, *remarks = decision.tested(about, evaluate(outcome(300, missed, 60, 30), Rule(0.8)))
     assert [remark in each for each in remarks] == [True] * bool(remark)
 

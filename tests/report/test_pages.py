@@ -4,6 +4,7 @@ import numpy as np
 
 from keras_selcurr.report.pages import run_page
 from keras_selcurr.report.views import predictions_view
+from keras_selcurr.runs.records import RunRecord
 from keras_selcurr.selection.metrics import evaluate
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.rules.rule import Rule
@@ -29,10 +30,12 @@ def test_users_text_stays_text_and_nothing_is_fetched():
     labels = np.arange(100).repeat(20)
     logits = np.linspace(6, 4, 2000)[:, None] * np.eye(100)[np.where(labels == 0, 1, labels)]
     classes = [HOSTILE, *map(str, range(1, 100))]
-    p = Predictions.from_logits(
-        classes, labels, logits, rows={"examples": np.array([HOSTILE] * 2000)}
+    p = Predictions.from_logits(classes, labels, logits).with_arrays(
+        {"examples": np.array([HOSTILE] * 2000)}
     )
-    about = {"selector": "softmax", "threshold": 0.1, "certificate": None}
+    about = RunRecord(
+        classes=[], selector="softmax", threshold=0.1, certificate=None, calibration=None
+    )
     page = Page(
         run_page(
             predictions_view(

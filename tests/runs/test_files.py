@@ -2,8 +2,12 @@ import numpy as np
 import pytest
 
 from keras_selcurr import InputError
-from keras_selcurr.runs.difficulty_file import Scores, read_difficulty, write_difficulty
-from keras_selcurr.runs.predictions_file import read_predictions
+from keras_selcurr.data.score_files import (
+    ExampleScores,
+    read_difficulty,
+    read_predictions,
+    write_difficulty,
+)
 from tests.variants import variants
 
 GOOD = {"labels": [0, 1], "probabilities": [[0.75, 0.25], [0.5, 0.5]]}
@@ -64,7 +68,7 @@ def test_bad_predictions_are_named(tmp_path, change, message):
 
 def test_difficulty_keeps_names_that_look_like_formulas(tmp_path):
     names, labels = ["=1+1", "'=2", "@x,y", '"q"'], ["-a", "+b", "NA", "-1"]
-    scores = Scores(np.array([0.1, 1 / 3, 7, 8]), np.array([0, 0.5, 1, 1]))
+    scores = ExampleScores(np.array([0.1, 1 / 3, 7, 8]), np.array([0, 0.5, 1, 1]))
     write_difficulty(tmp_path / "d.csv", names, labels, scores)
     assert (tmp_path / "d.csv").read_text().splitlines()[1] == "'=1+1,'-a,0.1,0.0"
     back = read_difficulty(tmp_path / "d.csv", names, labels)

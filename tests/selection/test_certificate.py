@@ -108,7 +108,9 @@ def test_tuning_and_certifying_see_separate_labels():
     wrong = np.arange(900) % 9 == 0  # every error is a tuning example
     scores = {"score_softmax": 1.0 * wrong, "score_head": -1.0 * wrong}
     rows = {"tune": tune, "certify": ~tune, **scores}
-    p = Predictions.from_logits(["a", "b"], 1 * wrong, np.tile([1.0, 0], (900, 1)), rows=rows)
+    p = Predictions.from_logits(["a", "b"], 1 * wrong, np.tile([1.0, 0], (900, 1))).with_arrays(
+        rows
+    )
     assert p.by("auto").selector == "head"
-    assert p.with_rows(tune=~tune).by("auto").selector == "softmax"
-    assert fit_rule(p.by("softmax"), Goal(max_risk=0.01)).certificate["examples"] == 600
+    assert p.with_arrays(rows | {"tune": ~tune}).by("auto").selector == "softmax"
+    assert fit_rule(p.by("softmax"), Goal(max_risk=0.01)).certificate.examples == 600

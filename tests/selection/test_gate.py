@@ -2,11 +2,9 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from keras_selcurr.selection.gating.distance import Distance
-from keras_selcurr.selection.gating.fitting import fit_gate, loosened
-from keras_selcurr.selection.gating.gate import NEAR, gated, is_foreign
-from keras_selcurr.selection.outputs import Outputs
+from keras_selcurr.selection.gate import NEAR, Distance, fit_gate, gated, is_foreign, loosened
 from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.predictor import HeadOutputs
 from keras_selcurr.selection.ranking import FOREIGN
 
 MEANS = np.random.default_rng(0).normal(size=(4, 20))
@@ -18,7 +16,7 @@ def draw(random, count, spread=0.5):
 
 
 def outputs(features):
-    return Outputs(features @ MEANS[:3].T.astype(np.float32), features)
+    return HeadOutputs(features @ MEANS[:3].T.astype(np.float32), features)
 
 
 def gate_from(random, count, share, distance):
@@ -28,7 +26,7 @@ def gate_from(random, count, share, distance):
 
 
 def refused(gate, x):
-    return is_foreign(gate.strangeness(outputs(x)), np).mean()
+    return is_foreign(gate.outlier_score(outputs(x)), np).mean()
 
 
 def test_the_distance_is_that_of_mahalanobis_under_a_shrunk_covariance():
@@ -65,11 +63,11 @@ def test_it_is_loosened_where_validation_is_stranger_and_never_tightened():
     gate = gate_from(random, 1000, 0.02, Distance.fit(*draw(random, 1000)))
     wider, narrower = draw(random, 999, 0.6)[0], draw(random, 999, 0.4)[0]
     assert refused(gate, wider) > 0.04
-    assert refused(loosened(gate, gate.strangeness(outputs(wider))), wider) == 20 / 999
-    assert loosened(gate, gate.strangeness(outputs(narrower))) is gate
+    assert refused(loosened(gate, gate.outlier_score(outputs(wider))), wider) == 20 / 999
+    assert loosened(gate, gate.outlier_score(outputs(narrower))) is gate
 
 
 def test_inputs_near_the_gate_come_last_and_foreign_ones_lowest():
-    strangeness = np.array([-1, 0.25, 0.5, 1.5, np.inf, np.nan], np.float32)
-    confidence = gated(np.full(6, 7, np.float32), strangeness, np)
+    outlier_score = np.array([-1, 0.25, 0.5, 1.5, np.inf, np.nan], np.float32)
+    confidence = gated(np.full(6, 7, np.float32), outlier_score, np)
     assert confidence.tolist() == [7, NEAR - 0.25, NEAR - 0.5, FOREIGN, FOREIGN, FOREIGN]

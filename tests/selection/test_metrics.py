@@ -10,7 +10,7 @@ from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 
 from keras_selcurr.selection import metrics
 from keras_selcurr.selection.predictions import Predictions
-from keras_selcurr.selection.rules.coverage import coverage_threshold
+from keras_selcurr.selection.rules import coverage_threshold
 from keras_selcurr.selection.rules.rule import Rule
 
 CLASSES = ["a", "b", "c"]
@@ -40,7 +40,11 @@ def brute_ece(probabilities, labels):
 @example([(True, 1), (True, 4), (True, 4)])
 def test_every_metric_against_brute_force(rows):
     p = predictions(rows, temperature=2.0)
-    got, wrong, score = metrics.evaluate(p, Rule(2.5)), np.array(rows)[:, 0] == 1, p.confidence
+    got, wrong, score = (
+        metrics.evaluate(p, Rule(2.5)).as_json(),
+        np.array(rows)[:, 0] == 1,
+        p.confidence,
+    )
     error, accept = wrong.mean(), score >= 2.5
     aurc = np.mean([wrong[score >= each].mean() for each in score])
     auroc = roc_auc_score(~wrong, score) if 0 < error < 1 else None
@@ -105,7 +109,7 @@ def test_figures_by_answer_and_confusions_count_accepted_examples_alone():
     labels, answers = [0, 0, 0, 1, 1, 2, 2, 2], [0, 1, 1, 1, 0, 2, 0, 2]
     confidence = np.array([9, 9, 9, 9, 1, 9, 9, 5.0])
     p = Predictions.from_logits(list("abc"), np.array(labels), np.eye(3)[answers], confidence)
-    got = metrics.evaluate(p, Rule(2, class_thresholds={"c": 6}))
+    got = metrics.evaluate(p, Rule(2, class_thresholds={"c": 6})).as_json()
     counts = {
         name: (rates["examples"], rates["accepted"], rates["accepted_errors"])
         for name, rates in got["per_predicted_class"].items()

@@ -5,11 +5,12 @@ import pytest
 
 from keras_selcurr.selection.metrics import expectation
 from keras_selcurr.selection.monitoring import Stream, alarms
+from keras_selcurr.selection.records import Counts, Promise
 from keras_selcurr.selection.rules.rule import Rule
 from tests.helpers import ranked
 
-PROMISE = {"max_risk": 0.02}
-EXPECTED = {"examples": 2000, "accepted": 1600, "accepted_errors": 20, "foreign": 40}
+PROMISE = Promise(max_risk=0.02, delta=0.05, examples=2000)
+EXPECTED = Counts(examples=2000, accepted=1600, accepted_errors=20, foreign=40)
 
 
 def stream(random, risks, coverage=1.0, foreign=0.02):
@@ -25,7 +26,7 @@ def first(rows, count):
 
 
 def kinds(rows, promise=PROMISE, expected=EXPECTED):
-    return [alarm.watch.kind for alarm in alarms(rows, promise, expected, 0.05)]
+    return [alarm.test.kind for alarm in alarms(rows, promise, expected, 0.05)]
 
 
 def test_streams_at_the_very_limit_seldom_raise_an_alarm():
@@ -33,9 +34,9 @@ def test_streams_at_the_very_limit_seldom_raise_an_alarm():
     random, raised = np.random.default_rng(0), 0
     for _ in range(1000):
         accepted, _, foreign = random.multinomial(500, [0.8, 0.18, 0.02])
-        expected = {"examples": 500, "accepted": accepted, "foreign": foreign}
+        expected = Counts(examples=500, accepted=accepted, accepted_errors=0, foreign=foreign)
         rows = stream(random, np.full(2000, 0.02), 0.8)
-        raised += bool(kinds(rows, PROMISE | {"class_risks": {"a": 0.02}}, expected))
+        raised += bool(kinds(rows, PROMISE.updated(class_risks={"a": 0.02}), expected))
     assert raised <= 50
 
 
@@ -78,7 +79,7 @@ def test_a_class_can_break_its_own_promise_alone():
     rows = stream(np.random.default_rng(0), np.full(5000, 0.08), 0.8)
     rows.wrong[rows.answers != "a"] = False
     assert kinds(rows) == []
-    assert kinds(rows, PROMISE | {"class_risks": {"a": 0.01, "c": 0}}) == ["class-risk"]
+    assert kinds(rows, PROMISE.updated(class_risks={"a": 0.01, "c": 0})) == ["class-risk"]
 
 
 @pytest.mark.parametrize("risk, expected", [(0.015, []), (0.08, ["risk"])])

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from keras_selcurr.experiments.paired import differences, influences
 from keras_selcurr.report.comparison import verdict
+from keras_selcurr.research.differences import differences, influences
 
 
 def draw(random, count, size=1):

@@ -5,19 +5,20 @@ SELCURR_THOROUGH=1 makes ten times the draws.
 
 import os
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy.stats import binom
 
 from keras_selcurr import InputError, NotCertifiedError
-from keras_selcurr.selection.eligibility import NONE, Marks, assign_roles
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.ranking import ALL_BUT_FOREIGN, FOREIGN
+from keras_selcurr.selection.roles import NO_HASHES, ExampleHashes, assign_roles
 from keras_selcurr.selection.rules import fit_rule
-from keras_selcurr.selection.rules.certificate import Tallies
-from keras_selcurr.selection.rules.class_risks import parse_risks
-from keras_selcurr.selection.rules.rule import Goal, Rule
+from keras_selcurr.selection.rules.certificate import ThresholdCounts
+from keras_selcurr.selection.rules.rule import Goal, Rule, parse_risks
+from keras_selcurr.workflows.thresholds import rule_for
 
 DRAWS = 3000 if os.environ.get("SELCURR_THOROUGH") else 300
 CLASSES, RISK, DELTA = ["a", "b", "c"], 0.1, 0.1
@@ -38,7 +39,9 @@ WORLDS = {
 def predictions(rows, wrong, scores=SCORES, **more):
     answers = ANSWERS[rows]
     labels = np.where(wrong, (answers + 1) % 3, answers)
-    return Predictions.from_logits(CLASSES, labels, np.eye(3)[answers], scores[rows], rows=more)
+    return Predictions.from_logits(CLASSES, labels, np.eye(3)[answers], scores[rows]).with_arrays(
+        more
+    )
 
 
 def draw(random, world, count, scores=SCORES):
@@ -63,7 +66,7 @@ def assert_within_delta(broken):
 
 @pytest.fixture
 def no_advice(monkeypatch):
-    monkeypatch.setattr(Tallies, "advice", lambda *_: "")
+    monkeypatch.setattr(ThresholdCounts, "advice", lambda *_: "")
 
 
 @pytest.mark.parametrize(
@@ -103,9 +106,9 @@ def test_the_promise_holds_for_groups_of_unequal_size(no_advice):
         own = draw(random, "monotone", 400)
         groups = np.arange(400).repeat(np.where(own.wrong, 1, random.integers(1, 9, 400)))
         every, names = own.take(groups), np.arange(len(groups), dtype=np.uint64) + 1
-        roles = assign_roles(Marks.of({"hashes": names}), groups, NONE, seed)
+        roles = assign_roles(ExampleHashes.from_arrays({"hashes": names}), groups, NO_HASHES, seed)
         try:
-            rule = fit_rule(every.with_rows(**roles), Goal(None, RISK, DELTA))
+            rule = fit_rule(replace(every, roles=roles), Goal(None, RISK, DELTA))
         except NotCertifiedError:
             continue
         broken += is_broken(accepts(rule), WORLDS["monotone"], {})
@@ -118,9 +121,9 @@ def test_the_promise_holds_for_groups_of_unequal_size(no_advice):
 def test_a_class_with_too_few_examples_is_left_out_and_the_others_go_on(capsys):
     random = np.random.default_rng(0)
     goal = Goal(None, RISK, DELTA, {"A": 0.001, "b": 0.2})
-    rule = fit_rule(draw(random, "flawless", 900), goal)
+    rule = rule_for(draw(random, "flawless", 900), goal)
     assert accepts(rule).tolist() == (ANSWERS > 0).tolist()
-    assert rule.certificate["class_risks"] == {"a": 0.001, "b": 0.2}
+    assert rule.certificate.class_risks == {"a": 0.001, "b": 0.2}
     assert re.search(
         r"Nothing is accepted as a \(\d+ answers.* 3,688 with", capsys.readouterr().err
     )
@@ -141,7 +144,7 @@ def test_with_class_risks_a_looser_target_never_automates_less(risks):
     random, gained = np.random.default_rng(0), 0
     for _ in range(30):
         p = draw(random, "a bad class", 900)
-        tallies = Tallies.of(p, Goal(class_risks=risks))
+        tallies = ThresholdCounts.of(p, Goal(class_risks=risks))
         rules = [tallies.certified(risk) or Rule() for risk in (0.03, 0.05, 0.07, 0.1, 0.15, 0.3)]
         shares = [rule.accepts(p).mean() for rule in rules]
         assert shares == sorted(shares)
@@ -154,7 +157,7 @@ def test_a_class_goes_on_where_the_other_answers_cannot_be_certified():
     p = predictions(rows, (ANSWERS[rows] > 0) & (rows % 2 == 0))
     rule = fit_rule(p, Goal(None, RISK, DELTA, {"a": 0.05}))
     assert accepts(rule).tolist() == (ANSWERS == 0).tolist()
-    assert rule.certificate["examples"] == 1000  # no row is spent on anything else
+    assert rule.certificate.examples == 1000  # no row is spent on anything else
 
 
 def test_class_risks_are_read_as_people_type_them():

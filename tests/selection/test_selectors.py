@@ -4,12 +4,12 @@ import pytest
 from scipy import special, stats
 from sklearn.metrics import log_loss
 
-from keras_selcurr.experiments.repeats import paired_difference
-from keras_selcurr.selection.eligibility import NONE, Marks, assign_roles
-from keras_selcurr.selection.outputs import Outputs
-from keras_selcurr.selection.selectors.pnorm import PNorm
-from keras_selcurr.selection.selectors.probability import Entropy, Margin, Softmax
-from keras_selcurr.selection.temperature import fit_temperature
+from keras_selcurr.research.differences import paired_difference
+from keras_selcurr.selection.metrics import fit_temperature
+from keras_selcurr.selection.predictor import HeadOutputs
+from keras_selcurr.selection.roles import NO_HASHES, ExampleHashes, assign_roles
+from keras_selcurr.selection.selectors import Entropy, Margin, PNorm, Softmax
+from keras_selcurr.selection.tasks import Task
 
 LOGITS = np.random.default_rng(0).normal(0, 2, (50, 5)).astype(np.float32)
 FROM_LOGITS = {"softmax": Softmax(), "entropy": Entropy(), "margin": Margin(), "pnorm": PNorm(3)}
@@ -26,7 +26,7 @@ def test_scores_against_their_definitions(xp):
         "pnorm": centred.max(1) / np.linalg.norm(centred, 3, axis=1),
     }
     for name, selector in FROM_LOGITS.items():
-        score = selector.score(Outputs(xp.array(LOGITS), xp=xp))
+        score = selector.score(HeadOutputs(xp.array(LOGITS), xp=xp))
         np.testing.assert_allclose(score, expected[name], atol=1e-5)
 
 
@@ -34,22 +34,22 @@ def test_scores_against_their_definitions(xp):
 def test_scores_still_rank_where_the_probability_is_one(name):
     logits = np.array([[gap, 0, -1] for gap in (20, 30, 40, 60)], np.float32)
     assert (special.softmax(logits, axis=1)[:, 0] == 1).all()
-    assert (np.diff(FROM_LOGITS[name].score(Outputs(logits))) > 0).all()
+    assert (np.diff(FROM_LOGITS[name].score(HeadOutputs(logits))) > 0).all()
 
 
 def test_equal_and_huge_logits_give_finite_scores():
     logits = np.array([[0, 0, 0], [1e4, -1e4, 0]], np.float32)
-    assert all(np.isfinite(each.score(Outputs(logits))).all() for each in FROM_LOGITS.values())
+    assert all(np.isfinite(each.score(HeadOutputs(logits))).all() for each in FROM_LOGITS.values())
 
 
 def test_pnorm_is_chosen_only_where_it_beats_softmax():
-    scaled = Outputs(LOGITS * np.random.default_rng(1).uniform(0.1, 10, (50, 1)))
+    scaled = HeadOutputs(LOGITS * np.random.default_rng(1).uniform(0.1, 10, (50, 1)))
 
     def power(wrong_below):
         labels = (LOGITS.argmax(1) + (wrong_below < np.median(wrong_below))) % 5
-        return PNorm.fit(scaled, labels).pnorm_power
+        return PNorm.fit(scaled, scaled.logits.argmax(axis=1) != labels).pnorm_power
 
-    assert power(PNorm(2).score(Outputs(LOGITS))) is not None
+    assert power(PNorm(2).score(HeadOutputs(LOGITS))) is not None
     assert power(Softmax().score(scaled)) is None
 
 
@@ -57,21 +57,21 @@ def test_the_temperature_recovers_a_known_one():
     random = np.random.default_rng(0)
     logits = random.normal(0, 2, (20_000, 4))
     labels = (logits + random.gumbel(size=logits.shape)).argmax(1)
-    temperature = fit_temperature(2.5 * logits, labels)
+    temperature = fit_temperature(2.5 * logits, labels, Task())
     assert temperature == pytest.approx(2.5, rel=0.03)
     before, after = (
         log_loss(labels, special.softmax(2.5 * logits / t, axis=1)) for t in (1, temperature)
     )
     assert after < before
-    assert fit_temperature(logits, logits.argmax(1)) == 1
+    assert fit_temperature(logits, logits.argmax(1), Task()) == 1
 
 
 def test_validation_is_divided_by_group_and_one_of_each_certifies():
     groups = np.repeat(np.arange(30), 4)
-    marks = Marks.of({"hashes": np.arange(1, 121, dtype=np.uint64)})
-    roles = assign_roles(marks, groups, NONE, tunes=True)
-    assert roles["tune"].sum() == 40
-    assert sorted(groups[roles["certify"]]) == sorted(set(groups) - set(groups[roles["tune"]]))
+    marks = ExampleHashes.from_arrays({"hashes": np.arange(1, 121, dtype=np.uint64)})
+    roles = assign_roles(marks, groups, NO_HASHES, tunes=True)
+    assert roles.tune.sum() == 40
+    assert sorted(groups[roles.certify]) == sorted(set(groups) - set(groups[roles.tune]))
 
 
 def test_paired_intervals_against_scipy():

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 
-from keras_selcurr.config.schema import Data
 from keras_selcurr.data.sources import list_source
+from keras_selcurr.runs.config.schema import DataSettings
 from keras_selcurr.training.confidence import (
     as_confidence,
     class_human_confidence,
     human_confidence,
+    vote_targets,
 )
 from tests.helpers import shared
 
@@ -23,7 +24,7 @@ from tests.helpers import shared
     ],
 )
 def test_class_confidences_equal_the_authors_constants(name, published):
-    listing = list_source(str(shared(f"data/{name}.csv")), Data())
+    listing = list_source(str(shared(f"data/{name}.csv")), DataSettings())
     assert class_human_confidence(listing.votes, listing.labels).round(4).tolist() == published
 
 
@@ -36,3 +37,8 @@ def test_human_confidence_is_the_scaled_spread_of_the_shares():
 def test_an_unbounded_difficulty_goes_by_rank():
     assert as_confidence(np.array([0.25, 1])).tolist() == [0.75, 0]
     assert as_confidence(np.array([90.0, 3, 3, 7])).tolist() == [0.25, 1, 1, 0.5]
+
+
+def test_a_label_that_overrules_the_votes_is_the_whole_target():
+    votes, labels = np.array([[3, 1], [3, 1], [2, 2]]), np.array([0, 1, 1])
+    assert vote_targets(votes, labels).tolist() == [[0.75, 0.25], [0, 1], [0.5, 0.5]]

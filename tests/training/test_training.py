@@ -4,17 +4,17 @@ import pytest
 import tensorflow as tf
 
 import keras_selcurr
-from keras_selcurr.config.load import load_config
-from keras_selcurr.config.recipes import apply_recipe
-from keras_selcurr.config.schema import Augmentation, Training
-from keras_selcurr.curricula.batches import Batches
-from keras_selcurr.objectives.base import build_objective
-from keras_selcurr.speed.muon import ConvolutionMuon
-from keras_selcurr.training.averaging import WeightAverage
+from keras_selcurr.models.speed.muon import ConvolutionMuon
+from keras_selcurr.runs.config.load import load_config
+from keras_selcurr.runs.config.recipes import apply_recipe
+from keras_selcurr.runs.config.schema import AugmentationSettings, TrainingSettings
 from keras_selcurr.training.confidence import class_smoothing
+from keras_selcurr.training.curricula import Batches
 from keras_selcurr.training.feeds import TrainingFeed, build_curriculum, easy_examples
-from keras_selcurr.training.optimizers import Schedule
-from tests.helpers import job_for, python, resolved
+from keras_selcurr.training.objectives.base import build_objective
+from keras_selcurr.training.optimizers import LearningRate, WeightAverage
+from tests.helpers import job_for, resolved
+from tests.processes import forked
 
 
 def feed_of(config, x, y, steps, easy=None):
@@ -22,13 +22,13 @@ def feed_of(config, x, y, steps, easy=None):
     uniform = Batches(x, y, batch_size=config.batch_size)
     is_cut_short = steps == config.training.max_steps
     batches = build_curriculum(config.curriculum, uniform, x, config.coverage, steps, is_cut_short)
-    objective = build_objective(config.objective, 2, config.coverage, config.curriculum.delay)
-    return TrainingFeed(batches, objective, Augmentation(), steps, easy)
+    objective = build_objective(config, 2)
+    return TrainingFeed(batches, objective, AugmentationSettings(), steps, easy)
 
 
 def test_two_logical_devices_equal_one(tmp_path):
     for count in (1, 2):
-        python("-m", "tests.programs.replicas", count, tmp_path / str(count))
+        forked("-m", "tests.programs.replicas", count, tmp_path / str(count))
     one, two = (np.load(tmp_path / f"{count}/results.npz") for count in (1, 2))
     assert len(one.files) == 10
     for name in one.files:
@@ -63,7 +63,7 @@ def test_a_run_that_is_cut_short_still_reaches_all_its_data(method, steps):
 
 def test_the_original_schedule():
     config = apply_recipe(load_config(None, {"body": "vgg16"}), "image", 50_000, 10, (32, 32, 3))
-    schedule = Schedule(config.training, 300 * 391, 391)
+    schedule = LearningRate(config.training, 300 * 391, 391)
     steps = [0, 25 * 391 - 1, 25 * 391, 299 * 391]
     expected = [
         rate / (1 + 1e-6 * step)
@@ -77,10 +77,10 @@ def test_the_original_schedule():
     [("cosine", [0.05, 1, 0.8536]), ("linear", [0.05, 1, 0.75]), ("step", [0.05, 1, 0.25])],
 )
 def test_other_schedules_by_hand(kind, expected):
-    settings = Training(
+    settings = TrainingSettings(
         learning_rate=1, schedule=kind, warmup=0.2, step_decay=0, decay_epochs=[3, 4, 9]
     )
-    rates = [float(Schedule(settings, 100, 10)(tf.constant(step))) for step in (0, 20, 40)]
+    rates = [float(LearningRate(settings, 100, 10)(tf.constant(step))) for step in (0, 20, 40)]
     assert rates == pytest.approx(expected, abs=1e-4)
 
 

@@ -1,6 +1,5 @@
 # The confidence paper's table 1 for images, on one core: about half an hour a run.
-# scripts/study/votes.py writes the data. The recipe is the body's own, with which `plain` all but
-# fits its training set in ten epochs.
+# scripts/study/votes.py writes the data. docs/results.md says how the recipe was chosen.
 base:
   data: {source: ../../../data/cifar10h-png.csv, validation_share: 0.1}
   body: resnet34

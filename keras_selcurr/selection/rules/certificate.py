@@ -3,20 +3,18 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
-from keras_selcurr.errors import InputError, NotCertifiedError, listed
-from keras_selcurr.progress import warn
-from keras_selcurr.selection.eligibility import NO_SAMPLE
+from keras_selcurr.errors import InputError, NotCertifiedError
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.ranking import Curve
-from keras_selcurr.selection.repeats import describe_repeated, repeated_input
+from keras_selcurr.selection.records import Projection, Promise, RepeatedInput
+from keras_selcurr.selection.roles import NO_SAMPLE
 from keras_selcurr.selection.rules.procedure import (
     NONE,
     accepted_at,
-    examples_needed,
     loosest_places,
 )
 from keras_selcurr.selection.rules.rule import Goal, Rule
@@ -25,18 +23,12 @@ from keras_selcurr.selection.rules.rule import Goal, Rule
 _FACTORS, _FORECAST_THRESHOLDS = 1.1 ** np.arange(1, 120), 400
 # More examples are worth naming if they gain this share of the inputs, at no more than this factor.
 _WORTHWHILE, _MOST_FACTOR = 0.05, 5
-
-
-class Prospect(NamedTuple):
-    """The rule that so many more examples would certify, at the error rates seen."""
-
-    examples: int
-    rule: Rule
-    coverage: float
+# A repeated input is named if it makes so many of the held-out mistakes, and this share of them.
+_LEAST_MISTAKES, _LEAST_MISTAKE_SHARE = 8, 0.1
 
 
 @dataclass(frozen=True)
-class Tallies:
+class ThresholdCounts:
     """What held-out predictions show at every threshold, for any overall risk.
 
     `counts` is as for `loosest_places`. Its samples are the rows as they were drawn and, where that
@@ -53,8 +45,7 @@ class Tallies:
 
     @classmethod
     def of(cls, held_out: Predictions, goal: Goal) -> Self:
-        p, distinct = held_out, held_out.rows.get("certify", np.ones(len(held_out), bool))
-        drawn = p.rows.get("drawn", distinct)
+        p, drawn, distinct = held_out, held_out.roles.drawn, held_out.roles.certify
         samples = [drawn] if np.array_equal(drawn, distinct) else [drawn, distinct]
         # Foreign inputs and the classes that are never automated are fixed beforehand, so the rest
         # is a fair sample of the inputs that can be accepted.
@@ -76,8 +67,8 @@ class Tallies:
     def certified(self, max_risk: float) -> Rule | None:
         return self._rule(self._places(self.counts, max_risk), max_risk)
 
-    def prospect(self, max_risk: float, rule: Rule | None) -> Prospect | None:
-        """What more examples would buy over the `rule` that is certified now, if it is much."""
+    def projection(self, max_risk: float, rule: Rule | None) -> Projection | None:
+        """Find how many more examples would gain much over the `rule` that is certified now."""
         kept, counts = self._thinned
         now = self._accepted(rule) + _WORTHWHILE * self.drawn if rule else 1
 
@@ -91,11 +82,16 @@ class Tallies:
                 better = self._rule(np.where(places == NONE, NONE, kept[places]), max_risk)
                 assert better is not None
                 more = _rounded_up(self.examples * (factor - 1))
-                return Prospect(more, better, self._accepted(better) / self.drawn)
+                return Projection(
+                    examples=more,
+                    threshold=better.threshold,
+                    class_thresholds=better.class_thresholds,
+                    coverage=self._accepted(better) / self.drawn,
+                )
         return None
 
     def advice(self, max_risk: float) -> str:
-        """What would work, where `max_risk` cannot be certified."""
+        """Say what would work, where `max_risk` cannot be certified."""
         if not len(self.curve.scores):
             return "All are foreign, or of classes that are never automated."
         advice = []
@@ -107,8 +103,8 @@ class Tallies:
                 share = self._accepted(rule) / self.drawn
                 advice.append(f"--max-risk {risk:g} would accept {share:.1%}.")
                 break
-        if prospect := self.prospect(max_risk, None):
-            outlook = describe_prospect(prospect.examples, prospect.coverage)
+        if projection := self.projection(max_risk, None):
+            outlook = describe_projection(projection)
         else:
             outlook = "more examples would not do: the model must improve"
         advice.append(f"At the error rates seen, {outlook}.")
@@ -129,9 +125,7 @@ class Tallies:
         return loosest_places(counts, max_risk, risks, self.goal.delta)
 
     def _accepted(self, rule: Rule) -> int:
-        rows = self.held_out.rows
-        drawn = rows.get("drawn", rows.get("certify", True))
-        return int(np.sum(rule.accepts(self.held_out) & drawn))
+        return int(np.sum(rule.accepts(self.held_out) & self.held_out.roles.drawn))
 
     def _rule(self, places: np.ndarray, max_risk: float) -> Rule | None:
         if places.max() == NONE:
@@ -146,32 +140,27 @@ class Tallies:
             p.classes if usual is None else goal.class_risks
         )
         by_class |= dict(zip(goal.tested_risks, own, strict=True))
-        promise: dict[str, Any] = {
-            "max_risk": max_risk,
-            "delta": goal.delta,
-            "examples": self.examples,
-        }
-        if np.any(p.rows.get("grouped", False)):
-            promise["unit"] = "group"
+        promise = Promise(max_risk=max_risk, delta=goal.delta, examples=self.examples)
+        if p.roles.grouped.any():
+            promise = promise.updated(unit="group")
         if goal.class_risks:
-            promise["class_risks"] = goal.class_risks
+            promise = promise.updated(class_risks=goal.class_risks)
         threshold = min(cut for cut in cuts if cut is not None) if usual is None else usual
         return Rule(threshold, None, promise, by_class)
 
 
-def rule(held_out: Predictions, goal: Goal) -> Rule | None:
+def certified_rule(held_out: Predictions, goal: Goal) -> Rule | None:
     if goal.max_risk is None:
         return None
-    tallies = Tallies.of(held_out, goal)
-    if not tallies.examples:
+    counts = ThresholdCounts.of(held_out, goal)
+    if not counts.examples:
         raise InputError(
             "No example is left to certify with: all trained or tuned the model, are like or in a "
             f"group with those that did, or were picked by people or by a threshold. {NO_SAMPLE}"
         )
-    if (found := tallies.certified(goal.max_risk)) is None:
-        refused = refusal(goal.max_risk, goal.delta, tallies.examples)
-        raise NotCertifiedError(f"{refused} {tallies.advice(goal.max_risk)}")
-    _warn_of_idle(found, held_out.certifying(), goal)
+    if (found := counts.certified(goal.max_risk)) is None:
+        refused = refusal(goal.max_risk, goal.delta, counts.examples)
+        raise NotCertifiedError(f"{refused} {counts.advice(goal.max_risk)}")
     return found
 
 
@@ -182,28 +171,37 @@ def refusal(max_risk: float, delta: float, examples: int) -> str:
     )
 
 
-def describe_prospect(examples: int, coverage: float) -> str:
-    return f"about {examples:,} more held-out labels would automate {coverage:.0%}"
+def describe_projection(more: Projection) -> str:
+    return f"about {more.examples:,} more held-out labels would automate {more.coverage:.0%}"
 
 
 def _rounded_up(count: float) -> int:
-    """To two significant digits."""
+    """Round up to two significant digits."""
     unit = 10 ** max(0, math.floor(math.log10(max(count, 1))) - 1)
     return math.ceil(count / unit) * unit
 
 
-def _warn_of_idle(found: Rule, p: Predictions, goal: Goal) -> None:
-    def described(name: str, risk: float) -> str:
-        wrong = p.wrong[p.predicted == p.classes.index(name)]
-        return (
-            f"{name} ({len(wrong):,} answers, {wrong.sum():,} of them wrong, where {100 * risk:g}% "
-            f"takes {examples_needed(risk, goal.class_delta):,} with no error)"
-        )
+def repeated_input(held_out: Predictions) -> RepeatedInput | None:
+    """Find an input that comes so often, and is so often wrong, that it decides the certificate."""
+    p = held_out.take(held_out.roles.drawn)
+    if p.names is None or not p.hashes.copies.any():
+        return None
+    _, firsts, sets = np.unique(p.hashes.copies, return_index=True, return_inverse=True)
+    mistakes = np.bincount(sets, p.wrong)
+    if mistakes.max() < max(_LEAST_MISTAKES, _LEAST_MISTAKE_SHARE * mistakes.sum()):
+        return None
+    worst = mistakes.argmax()
+    return RepeatedInput(
+        example=str(p.names[firsts[worst]]),
+        copies=np.sum(sets == worst),
+        wrong=mistakes[worst],
+        examples=len(p),
+    )
 
-    idle = {n: r for n, r in goal.tested_risks.items() if found.class_thresholds[n] is None}
-    if idle:
-        warn(
-            f"Nothing is accepted as {listed(map(described, idle, idle.values()), 3)}, as that "
-            "risk cannot be certified together with the overall one. Add examples of the class, or "
-            "change its risk."
-        )
+
+def describe_repeated(found: RepeatedInput) -> str:
+    return (
+        f"One input, example {found.example}, stands {found.copies:,} times among "
+        f"{found.examples:,} held-out examples, and the model is wrong on {found.wrong:,} of "
+        "those. If it has no one right label, send it to a person and leave it out of the data."
+    )

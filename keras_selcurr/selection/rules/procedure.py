@@ -20,17 +20,17 @@ NONE = -1
 
 
 def examples_needed(max_risk: float, delta: float) -> int:
-    """The fewest accepted examples, all right, that can pass a test at level `delta`."""
+    """Return the fewest accepted examples, all right, that can pass a test at level `delta`."""
     return math.ceil(math.log(delta) / math.log1p(-max_risk))
 
 
 def class_delta(delta: float, classes: int) -> float:
-    """The level at which each of so many classes with a risk of its own is tested."""
+    """Return the level at which each of so many classes with a risk of its own is tested."""
     return delta / 2 / max(1, classes)
 
 
 def passing(accepted: np.ndarray, errors: np.ndarray, risk: float, delta: float) -> np.ndarray:
-    """Which thresholds are certified. They run from strict to loose, and the last accepts all."""
+    """Return which thresholds are certified. They go from strict to one that accepts all."""
     starts = np.searchsorted(accepted, np.ceil(_STARTS * accepted[-1]))
     # The least sure example places its threshold, so it may count against it but not for it.
     counted = np.append(np.maximum(accepted - 1, errors)[:-1], accepted[-1])
@@ -54,7 +54,7 @@ def passing(accepted: np.ndarray, errors: np.ndarray, risk: float, delta: float)
 def loosest_places(
     counts: np.ndarray, max_risk: float, class_risks: Sequence[float], delta: float
 ) -> np.ndarray:
-    """The place of each part's loosest certified threshold, or NONE.
+    """Return the place of each part's loosest certified threshold, or NONE.
 
     `counts` is `[samples, parts, 2, thresholds]`: the accepted answers, and the wrong ones among
     them. A threshold must pass on every sample. The first part has the answers with no risk of
@@ -87,5 +87,5 @@ def loosest_places(
 
 
 def accepted_at(counts: np.ndarray, places: np.ndarray) -> int:
-    """How many answers of the first sample the parts' thresholds accept together."""
+    """Count the answers of the first sample that the parts' thresholds accept together."""
     return int(counts[0, np.arange(len(places)), 0, places][places != NONE].sum())

@@ -1,18 +1,22 @@
-"""What a user asks of a cut, and the cut that results."""
+"""The goal that a user asks for, with any class risks, and the rule that results."""
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
-from keras_selcurr.errors import InputError, check_rate
+from keras_selcurr import names
+from keras_selcurr.errors import InputError, check_rate, suggestion
+from keras_selcurr.names import typed_rate
 from keras_selcurr.selection.predictions import Predictions
-from keras_selcurr.selection.rules.class_risks import ClassRisks, checked_risks, spelt_as
+from keras_selcurr.selection.records import Promise
 from keras_selcurr.selection.rules.procedure import class_delta
 
+ClassRisks = dict[str, float]
 DELTA = 0.05
 
 
@@ -45,31 +49,25 @@ class Goal:
 class Rule:
     """Accept where the confidence is at least the threshold. With none, nothing is accepted.
 
-    An answer whose class is in `class_thresholds` takes that threshold instead.
-    `guide_examples` is set only in rules of 39711f9, where other examples guided the certificate.
+    An answer whose class is in `class_thresholds` takes that threshold instead. No new rule sets
+    `guide_examples`, which is only carried along for the stored format.
     """
 
     threshold: float | None = None
     target_coverage: float | None = None
-    certificate: dict[str, Any] | None = None
+    certificate: Promise | None = None
     class_thresholds: dict[str, float | None] = field(default_factory=dict)
     guide_examples: int | None = None
-
-    @classmethod
-    def restore(cls, stored: Mapping[str, Any]) -> Self:
-        """Runs of 777e5f5 have only the first three fields."""
-        keys = [each.name for each in dataclasses.fields(cls)]
-        return cls(**{key: stored[key] for key in keys if key in stored})
 
     @property
     def goal(self) -> Goal | None:
         """The goal that it was made for, if any."""
         if given := self.certificate:
-            return Goal(None, given["max_risk"], given["delta"], given.get("class_risks", {}))
+            return Goal(None, given.max_risk, given.delta, given.class_risks)
         return Goal(self.target_coverage) if self.target_coverage else None
 
     def thresholds(self, classes: Sequence[str]) -> np.ndarray:
-        """For the answers of each class."""
+        """Return the threshold for the answers of each class."""
         each = (self.class_thresholds.get(name, self.threshold) for name in classes)
         return np.array([math.inf if value is None else value for value in each])
 
@@ -77,7 +75,7 @@ class Rule:
         return self.passes(p.confidence, p.predicted, p.classes)
 
     def passes(self, scores: np.ndarray, answers: np.ndarray, classes: Sequence[str]) -> np.ndarray:
-        """In the precision of the scores, as whoever computes them will compare."""
+        """Return which scores are accepted, compared in their own precision as a client would."""
         return scores >= self.thresholds(classes).astype(scores.dtype)[answers]
 
 
@@ -88,7 +86,7 @@ def parse_goal(
     class_risk: Mapping[Any, float] | None = None,
     flags: bool = True,
 ) -> Goal | None:
-    """From a user's values. Errors name the command's `flags`, or else Python's arguments."""
+    """Make a goal of a user's values. Errors name the `flags`, or else Python's arguments."""
     names = ("coverage", "max_risk", "delta", "class_risk")
     c, r, d, k = (f"--{name.replace('_', '-')}" if flags else name for name in names)
     if coverage is not None and max_risk is not None:
@@ -107,3 +105,52 @@ def require_goal(goal: Goal | None) -> Goal:
     if goal is None:
         raise InputError("Say where to cut: give --coverage 0.8, for example, or --max-risk 0.01.")
     return goal
+
+
+def parse_risks(assignments: Iterable[str]) -> ClassRisks:
+    """Read flags of the form CLASS=R. A class's name may have an = of its own."""
+    risks: dict[str, Any] = {}
+    for assignment in assignments:
+        name, _, value = (part.strip() for part in assignment.rpartition("="))
+        if not name:
+            raise InputError(
+                f"--class-risk takes CLASS=R, got {assignment}. Example: --class-risk fraud=0.005."
+            )
+        if name in risks:
+            raise _twice(name)
+        risks[name] = value
+    return checked_risks(risks, "--class-risk")
+
+
+def checked_risks(given: Any, option: str) -> ClassRisks:
+    if not isinstance(given, Mapping | None):
+        raise InputError(
+            f"{option} must map classes to risks, as {{'a': 0.01}}, got {given!r:.60}."
+        )
+    risks = {}
+    for name, typed in (given or {}).items():
+        risk = typed_rate(typed) if isinstance(typed, str) else typed
+        if not isinstance(risk, numbers.Real):
+            raise InputError(f"{option} of {name} must be a number such as 0.01, got {typed!r}.")
+        risks[names.spelling(name)] = check_rate(float(risk), f"{option} of {name}") if risk else 0
+    return risks
+
+
+def spelt_as(risks: ClassRisks, classes: Sequence[str]) -> ClassRisks:
+    """Put the class risks under the model's own class names, and in its order."""
+    found: dict[int, float] = {}
+    for name, place in zip(risks, names.find_classes(risks, classes).tolist(), strict=True):
+        if place < 0:
+            raise InputError(
+                f"A class risk names {name}, which is no class. {suggestion(name, classes)}"
+            )
+        if place in found:
+            raise _twice(classes[place])
+        found[place] = risks[name]
+    if len(found) == len(classes) and not any(found.values()):
+        raise InputError("A risk of 0 for every class leaves nothing to automate. Leave some out.")
+    return {classes[place]: found[place] for place in sorted(found)}
+
+
+def _twice(name: str) -> InputError:
+    return InputError(f"The class {name} is given two risks. Keep one.")

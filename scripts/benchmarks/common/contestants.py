@@ -15,7 +15,7 @@ from common.rounds import Report
 
 if TYPE_CHECKING:  # importing keras_selcurr would choose the kernels for stock Keras too
     from keras_selcurr.data.job import Job
-    from keras_selcurr.predictors.network import Network
+    from keras_selcurr.models.network import Network
 
 ENDLESS = 10_000
 
@@ -35,8 +35,8 @@ def start_ours() -> None:
 
 def image_job(settings: dict[str, Any], examples: int) -> "Job":
     """Random 32×32 colour images in ten classes."""
-    from keras_selcurr.config.load import load_config
-    from keras_selcurr.pipeline.prepare import prepare
+    from keras_selcurr.runs.config.load import load_config
+    from keras_selcurr.workflows.prepare import prepare
 
     random, arrays = np.random.default_rng(0), dict[str, Any]()
     for split, count in (("train", examples), ("val", 100), ("test", 100)):
@@ -49,35 +49,46 @@ def image_job(settings: dict[str, Any], examples: int) -> "Job":
 
 
 def untrained(job: "Job") -> "Network":
-    from keras_selcurr.inputs import input_of
-    from keras_selcurr.predictors.network import Network
+    from keras_selcurr.models.encodings import encoding_of
+    from keras_selcurr.models.network import Network
 
-    return Network.untrained(job.config, input_of(job.facts))
+    return Network.untrained(job.config, encoding_of(job.facts))
 
 
 def our_fit(job: "Job", x: Any, report: Report) -> None:
     """Seconds an example, in each epoch."""
-    from keras_selcurr.inputs import input_of
-    from keras_selcurr.runs.difficulty_file import Scores
+    from keras_selcurr.data.job import SplitInputs
+    from keras_selcurr.data.score_files import ExampleScores
+    from keras_selcurr.models.encodings import encoding_of
     from keras_selcurr.training.fit import fit, new_network
-    from keras_selcurr.training.inputs import Inputs
 
     network, scores = (
-        new_network(job, input_of(job.facts)),
-        Scores(np.random.default_rng(0).random(len(x))),
+        new_network(job, encoding_of(job.facts)),
+        ExampleScores(np.random.default_rng(0).random(len(x))),
     )
-    fit(job, network, Inputs(x), scores, None, lambda h: report(1 / h[-1]["examples_per_second"]))
+    fit(
+        job,
+        network,
+        SplitInputs(x),
+        scores,
+        None,
+        lambda h: report(1 / h[-1]["examples_per_second"]),
+    )
 
 
 def stock_fit(job: "Job", x: np.ndarray, report: Report) -> None:
     """With Keras's own layers and optimizer, and no strategy, curriculum or augmentation."""
     import keras
 
+    from keras_selcurr.training.objectives.base import build_objective
+
     config, began, seconds = job.config, [0.0], list[float]()
     network = untrained(job)
     model, objective = (
         network.classifier,
-        network.objective.losses(np.zeros(len(network.classes)), len(x)),
+        build_objective(config, len(network.classes)).losses(
+            np.zeros(len(network.classes)), len(x)
+        ),
     )
     if config.training.optimizer == "sgd":
         optimizer = keras.optimizers.SGD(1e-3, momentum=0.9, nesterov=True)

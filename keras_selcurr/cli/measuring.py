@@ -1,0 +1,171 @@
+"""The commands that set and check a promise: calibrate, evaluate and monitor."""
+
+from pathlib import Path
+
+import click
+
+from keras_selcurr.cli import shared
+from keras_selcurr.errors import InputError, NotCertifiedError
+from keras_selcurr.selection.selectors import selector_named
+
+_ALARM_STATUS = 4
+
+
+@click.command("calibrate")
+@click.argument("run", type=shared.PATH, required=False)
+@click.option("--data", metavar="SOURCE", help="Held-out examples, for this and later thresholds.")
+@click.option("--use-validation", is_flag=True, help="Go back to the run's own validation split.")
+@shared.predictions_option
+@click.option("--coverage", type=float, help="Accept this share of the inputs.")
+@click.option("--max-risk", type=float, help="Accept as much as can be certified at this error.")
+@shared.class_risk_option
+@click.option("--delta", type=float, help="The chance that the certificate fails.  [default: 0.05]")
+@click.option("--selector", help=f"{shared.SELECTOR_NAMES}  [default: the one in use]")
+@click.option("--skip-trained", is_flag=True, help="Leave out --data that the run trained on.")
+@shared.trust_option
+@shared.encoding_option
+@shared.json_option
+def calibrate_command(
+    run: Path | None,
+    data: str | None,
+    use_validation: bool,
+    predictions: Path | None,
+    coverage: float | None,
+    max_risk: float | None,
+    class_risk: tuple[str, ...],
+    delta: float | None,
+    selector: str | None,
+    skip_trained: bool,
+    body: str | None,
+    as_json: bool,
+) -> None:
+    """Set a new coverage, certified risk or selector, with no retraining."""
+    from keras_selcurr.data.score_files import read_predictions
+    from keras_selcurr.report import decision, text
+    from keras_selcurr.runs.folder import RunFolder
+    from keras_selcurr.selection.rules.rule import parse_goal, parse_risks, require_goal
+    from keras_selcurr.workflows.certify import calibrate_given
+
+    shared.check_run_or_file(run, predictions, data)
+    goal = parse_goal(coverage, max_risk, delta, parse_risks(class_risk))
+    try:
+        if run is None:
+            assert predictions is not None
+            goal, selector = (
+                require_goal(goal),
+                None if selector is None else selector_named(selector),
+            )
+            result = calibrate_given(read_predictions(predictions), goal, selector)
+        else:
+            from keras_selcurr.workflows.calibrate import CalibrationSource, calibrate_run
+
+            source = CalibrationSource(data, skip_trained, use_validation)
+            result = calibrate_run(RunFolder.finished(run), goal, selector, source, body)
+    except NotCertifiedError as error:
+        if as_json:
+            nothing = dict.fromkeys(("threshold", "coverage", "selective_risk", "certificate"))
+            shared.echo_json(nothing | {"reason": str(error)})
+        raise
+    if as_json:
+        shared.echo_json(result.as_json())
+        return
+    seen = (
+        f"Accepts {text.percent(result.coverage)} of {result.examples:,} calibration "
+        f"examples at {text.percent(result.selective_risk, 2)} error."
+    )
+    if run is not None:
+        shared.echo_run(record := RunFolder(run).record())
+        click.echo("\n".join(decision.labelled("Details", [text.cut(record), seen])))
+        return
+    click.echo(seen)
+    if result.certificate:
+        click.echo("\n".join(text.promises(result.rule)))
+    power = f" with p = {dict(result)['pnorm_power']}" if result.selector == "pnorm" else ""
+    click.echo(f"Accept where {result.selector}{power} is at least {result.threshold!r}.")
+    for name, threshold in result.class_thresholds.items():
+        if threshold is not None:
+            click.echo(f"For the answer {name}, the threshold is {threshold!r}.")
+
+
+@click.command("evaluate")
+@click.argument("run", type=shared.PATH, required=False)
+@click.option("--data", metavar="SOURCE", help="New examples, in place of the run's test split.")
+@click.option(
+    "--foreign",
+    type=shared.PATH,
+    multiple=True,
+    metavar="INPUT",
+    help="Inputs of no class, as predict takes them: say how many get through. Repeatable.",
+)
+@shared.predictions_option
+@click.option("--coverage", type=float, help="[default: the run's threshold; 0.8 for a file]")
+@shared.report_option
+@shared.trust_option
+@shared.encoding_option
+@shared.json_option
+def evaluate_command(
+    run: Path | None,
+    data: str | None,
+    foreign: tuple[Path, ...],
+    predictions: Path | None,
+    coverage: float | None,
+    report: Path | None,
+    body: str | None,
+    as_json: bool,
+) -> None:
+    """Measure a run, or any model's predictions. Nothing is changed."""
+    from keras_selcurr.report import decision, text
+    from keras_selcurr.runs.folder import RunFolder
+    from keras_selcurr.workflows.evaluate import evaluate_file, evaluate_run
+
+    shared.check_run_or_file(run, predictions, data)
+    shared.check_output(report, "--report", ".html", ".htm")
+    if run is None:
+        assert predictions is not None
+        if foreign:
+            raise InputError("--foreign needs a run to predict with. Leave it out.")
+        result = evaluate_file(predictions, coverage, report)
+    else:
+        from keras_selcurr.workflows.predict import read_inputs
+
+        folder = RunFolder.finished(run)
+        inputs = read_inputs(folder, foreign) if foreign else None
+        result = evaluate_run(folder, data, coverage, report, body, inputs)
+    if as_json:
+        shared.echo_json(result.as_json())
+        return
+    shared.echo_summary(result.about, result.figures, "examples")
+    if result.figures.foreign:
+        click.echo(text.foreign_answer(result.figures.foreign))
+    figures = result.figures
+    parts = [
+        "\n".join(decision.target_lines(result.about)).rstrip(),
+        text.table(text.class_rows(figures, "per_predicted_class")),
+        text.table(text.confusion_rows(figures)) if figures.confusions else "",
+        text.table(text.class_rows(figures)),
+        f"{text.cut(result.about)}\n{text.table([row[:2] for row in text.overall_rows(figures)])}",
+    ]
+    for part in filter(None, parts):
+        click.echo(f"\n{part}")
+
+
+@click.command("monitor")
+@shared.model_argument
+@click.argument("answers", type=shared.PATH, metavar="ANSWERS.csv")
+@shared.encoding_option
+@shared.json_option
+def monitor_command(model: Path, answers: Path, as_json: bool) -> None:
+    """Say whether the promise still holds. An alarm exits with status 4.
+
+    ANSWERS.csv is what predict wrote, in time order, or the server's log. A column named truth may
+    hold the true class of a random sample of the accepted rows. Run it as often as you like.
+    """
+    from keras_selcurr.workflows.monitor import monitor
+
+    findings = monitor(model, answers)
+    if as_json:
+        shared.echo_json(findings.as_json())
+    else:
+        click.echo("\n".join(findings.lines))
+    if findings.reasons:
+        raise click.exceptions.Exit(_ALARM_STATUS)

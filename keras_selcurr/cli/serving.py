@@ -1,0 +1,154 @@
+"""The commands that put a model to use: predict, export and serve."""
+
+import collections
+import json
+import textwrap
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import click
+
+from keras_selcurr.cli import shared
+from keras_selcurr.deploy import FORMATS, SAVED_MODEL
+from keras_selcurr.errors import InputError
+
+
+@click.command("predict")
+@shared.model_argument
+@click.argument("inputs", type=shared.PATH, nargs=-1, required=True, metavar="INPUT...")
+@click.option("--out", type=shared.FILE, metavar="FILE.csv", help="[default: standard output]")
+@click.option("--append", is_flag=True, help="Add the rows to --out, under the header that it has.")
+@click.option(
+    "--top", type=click.IntRange(1), metavar="K", help="Add the K likeliest classes' probabilities."
+)
+@click.option("--keep", multiple=True, metavar="COLUMN", help="Copy it from the table; repeatable.")
+@click.option("--skip-broken", is_flag=True, help="Give no label to inputs that cannot be read.")
+@shared.encoding_option
+@shared.json_option
+def predict_command(
+    model: Path,
+    inputs: tuple[Path, ...],
+    out: Path | None,
+    append: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Label pictures, texts or rows of numbers, or abstain.
+
+    An INPUT is a picture, a folder, a table with the columns that the model reads, a .txt with one
+    text a line, or an .npy of numbers.
+    """
+    from keras_selcurr import files
+    from keras_selcurr.data.tables.appended import continuing_lines, last_form
+    from keras_selcurr.deploy.location import Location
+    from keras_selcurr.progress import say
+
+    place = Location.of(model)
+    shared.check_output(out, "--out", ".csv")
+    if out and out.resolve() in (path.resolve() for path in inputs):
+        raise InputError(f"--out would replace the input {out}. Choose another name.")
+    if append and not out:
+        raise InputError("--append adds rows to a file. Name it with --out FILE.csv.")
+    form = last_form(out) if append and out and out.exists() and out.stat().st_size else None
+    from keras_selcurr.workflows.predict import predict_files
+
+    with files.scratch_text() as table, files.scratch_text() as objects:
+        tally = collections.Counter[bool]()
+        rows = _noted(predict_files(place, inputs, **options), tally, objects if as_json else None)
+        table.writelines(continuing_lines(out, form, rows) if out and form else _with_header(rows))
+        table.seek(0)
+        if out:
+            (files.append_lines if form else files.write_lines)(out, table)
+        if as_json or not out:
+            shown = objects if as_json else table
+            shown.seek(0)
+            while lines := shown.readlines(2**16):
+                click.echo("".join(lines), nl=False)
+    say(f"Accepted {tally[True]:,} of {tally.total():,}.")
+
+
+def _with_header(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
+    from keras_selcurr.data.tables import csv_lines
+
+    for number, row in enumerate(rows):
+        yield from csv_lines([row.values()] if number else [row, row.values()])
+
+
+def _noted(
+    rows: Iterable[dict[str, Any]], tally: collections.Counter[bool], objects: IO[str] | None
+) -> Iterator[dict[str, Any]]:
+    """Pass the rows on, count them by `accept`, and write them to any `objects` as JSON."""
+    for row in rows:
+        if objects:
+            text = textwrap.indent(json.dumps(row, indent=2, allow_nan=False), "    ")
+            objects.write((",\n" if tally else '{\n  "predictions": [\n') + text)
+        tally[row["accept"]] += 1
+        yield row
+    if objects:
+        objects.write("\n  ]\n}\n")
+
+
+@click.command("export")
+@click.argument("run", type=shared.PATH)
+@click.option("--out", required=True, type=shared.PATH, metavar="FOLDER")
+@click.option("--version", type=int, metavar="N", help="Write FOLDER/N, for a server.")
+@click.option(
+    "--format",
+    type=click.Choice(list(FORMATS), case_sensitive=False),
+    default=SAVED_MODEL,
+    show_default=True,
+)
+@click.option("--int8", is_flag=True, help="Smaller and quicker, with a threshold of its own.")
+@click.option(
+    "--data",
+    metavar="SOURCE",
+    help="Labelled examples to check the export on, or to set int8's threshold.",
+)
+@shared.trust_option
+@shared.encoding_option
+def export_command(
+    run: Path,
+    out: Path,
+    version: int | None,
+    format: str,
+    int8: bool,
+    data: str | None,
+    body: str | None,
+) -> None:
+    """Write a run's model to where it is served.
+
+    The formats onnx and litert run without TensorFlow.
+    """
+    from keras_selcurr.deploy.folder import read_about
+    from keras_selcurr.report.text import int8_cost
+    from keras_selcurr.runs.folder import RunFolder
+    from keras_selcurr.workflows.export import export_run
+
+    folder = export_run(RunFolder.finished(run), out, version, format, body, int8, data)
+    if int8:
+        click.echo(int8_cost(read_about(folder)))
+    click.echo(f"Exported {folder}")
+
+
+@click.command("serve")
+@shared.model_argument
+@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8501,
+    show_default=True,
+    help="0 finds a free one.",
+)
+@click.option("--name", help="The model's name in the routes.  [default: the folder's]")
+@click.option("--log", type=shared.FILE, metavar="FILE.csv", help="Add each answer, for monitor.")
+def serve_command(model: Path, host: str, port: int, name: str | None, log: Path | None) -> None:
+    """Answer over HTTP, as TensorFlow Serving does.
+
+    Of a folder of numbered versions it serves the highest, and changes to a new one as it appears.
+    """
+    shared.check_output(log, "--log", ".csv")
+    from keras_selcurr.workflows.serve import serve
+
+    serve(model, host, port, name, log, click.echo)

@@ -1,1 +1,0 @@
-"""Keras Sequences whose batches follow from (seed, step) alone."""

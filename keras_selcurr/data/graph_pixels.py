@@ -1,0 +1,59 @@
+"""Resizing and decoding in TensorFlow, for training, `predict` and the SavedModel alike."""
+
+import numpy as np
+import tensorflow as tf
+
+from keras_selcurr.arrays import Tensor
+from keras_selcurr.data.examples import Shape
+from keras_selcurr.data.pixels import over_white
+
+
+def resize(images: Tensor, size: tuple[int, int]) -> Tensor:
+    """Resize uint8 images, bilinearly with antialiasing. The aspect ratio is not kept."""
+    resized = tf.image.resize(images, size, antialias=True)
+    return tf.saturate_cast(tf.round(resized), tf.uint8)
+
+
+# Traced once for all sizes. Run eagerly, resizing a small image is mostly Python's overhead.
+_resize_one = tf.function(
+    resize,
+    input_signature=[tf.TensorSpec([None, None, None], tf.uint8), tf.TensorSpec([2], tf.int32)],
+    autograph=False,
+)
+
+
+def to_grey(images: Tensor) -> Tensor:
+    """Convert to ITU-R 601 luma in integers, which leaves a grey pixel as it is."""
+    weighted = tf.reduce_sum(tf.cast(images, tf.int32) * [299, 587, 114], axis=-1, keepdims=True)
+    return tf.cast((weighted + 500) // 1000, tf.uint8)
+
+
+def fit_image(image: np.ndarray, shape: Shape) -> np.ndarray:
+    if image.shape[:2] != shape[:2]:
+        image = _resize_one(image, np.array(shape[:2], np.int32)).numpy()
+    if image.shape[2] == shape[2]:
+        return image
+    return to_grey(image).numpy() if shape[2] == 1 else image.repeat(3, axis=2)
+
+
+def fit_batch(images: Tensor, shape: Shape) -> Tensor:
+    """Resize a batch inside a graph. Its images have any one size, and the right channels."""
+    fits = tf.reduce_all(tf.shape(images)[1:3] == shape[:2])
+    sized = tf.cond(fits, lambda: images, lambda: resize(images, shape[:2]))
+    return tf.ensure_shape(sized, [None, *shape])
+
+
+def decode_batch(files: Tensor, shape: Shape) -> Tensor:
+    """Decode and resize the bytes of JPEG and PNG files, inside a graph."""
+
+    def decode(encoded: Tensor) -> Tensor:
+        image = tf.cond(
+            tf.io.is_jpeg(encoded),
+            # The default, faster transform gives other pixels than training saw.
+            lambda: tf.io.decode_jpeg(encoded, 3, dct_method="INTEGER_ACCURATE"),
+            lambda: tf.cast(over_white(tf.cast(tf.io.decode_png(encoded, 4), tf.int32)), tf.uint8),
+        )
+        image = resize(image, shape[:2])
+        return to_grey(image) if shape[2] == 1 else image
+
+    return tf.map_fn(decode, files, fn_output_signature=tf.TensorSpec(shape, tf.uint8))

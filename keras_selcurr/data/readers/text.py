@@ -1,0 +1,159 @@
+"""Texts, which a body reads as token ids padded with −1."""
+
+import importlib.util
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_selcurr import limits
+from keras_selcurr.data import tables
+from keras_selcurr.data.columns import kind_columns
+from keras_selcurr.data.copies import text_similarity
+from keras_selcurr.data.examples import Examples, Listing, content_hash, unread_examples
+from keras_selcurr.data.readers.base import (
+    DEFAULT_SIGNATURE,
+    Entry,
+    Preparation,
+    Reader,
+    ReadOptions,
+    SignatureInput,
+    broken_row,
+    column_parts,
+    in_order,
+    with_kept,
+)
+from keras_selcurr.data.tables import Table
+from keras_selcurr.errors import InputError, listed
+from keras_selcurr.files import is_table
+from keras_selcurr.names import spelling, well_formed
+from keras_selcurr.progress import warn
+from keras_selcurr.runs.config.schema import DataSettings
+from keras_selcurr.runs.damage import reading
+
+_BATCH, _PREVIEW_CHARACTERS = 32, 240
+TOKENIZER_FILE = "tokenizer.json"
+_ODD = (
+    "Où est l'İstanbul Straße? It's 12.5%, isn't it…",
+    "雨の日 한국어 мир 😀",
+    "word " * 600,
+    "a",
+)
+
+
+class TextReader(Reader):
+    """Reads strings. A kind of input that comes as strings can inherit all of this."""
+
+    prepared_name, dtype = "token_ids", "int32"
+    on_page = "text"
+    hint, files = "TEXTS.txt", "a .txt with one text a line, or a table"
+    similarity, batch_values = staticmethod(text_similarity), 256
+
+    def check_supported(self) -> None:
+        if importlib.util.find_spec("tensorflow_text") is None:
+            raise InputError(
+                "Texts need the package tensorflow-text, which is not installed. It has no build "
+                "for Windows: use WSL there. Elsewhere, pip install tensorflow-text."
+            )
+
+    def read(self, listing: Listing, skip_broken: bool = False) -> Examples:
+        texts = list(_checked(listing.content))
+        hashes = np.array([content_hash(text.encode()) for text in texts], np.uint64)
+        return replace(
+            unread_examples(listing).holding(np.array(texts, object), hashes), normalise=_normalised
+        )
+
+    def preview(self, example: str) -> dict[str, str]:
+        return {
+            "text": example[:_PREVIEW_CHARACTERS] + ("…" if example[_PREVIEW_CHARACTERS:] else "")
+        }
+
+    def entries(self, path: Path, how: ReadOptions) -> Iterator[Entry]:
+        if is_table(path):
+            column = kind_columns(how.settings)[self.facts.kind]
+            for table, header in column_parts(path, column, self.facts.kind, how):
+                yield from _entries(table, table.texts[header], how)
+        elif path.suffix.lower() == ".txt":
+            for number, line in enumerate(tables.read_lines(path, how.settings.encoding), 1):
+                if line.strip():
+                    yield from _entries(Table(path, {}, {}, [number]), [line.rstrip("\r\n")], how)
+        else:
+            raise InputError(f"This model reads {self.describe()}, got {path}. Give {self.files}.")
+
+    def from_python(self, inputs: Any, settings: Callable[[], DataSettings]) -> Sequence[Any]:
+        kind = self.facts.kind
+        return in_order(inputs, kind, lambda: kind_columns(settings())[kind])
+
+    def for_signature(self, items: Sequence[Any]) -> Iterable[Any]:
+        return _checked(items)
+
+    @property
+    def batch_size(self) -> int:
+        return _BATCH
+
+    @property
+    def signatures(self) -> dict[str, SignatureInput]:
+        return {DEFAULT_SIGNATURE: SignatureInput(self.facts.kind, "string")}
+
+    def blank(self) -> str:
+        return "text"
+
+    def register_operations(self) -> None:
+        importlib.import_module("tensorflow_text")
+
+    def read_preparation(self, folder: Path) -> Preparation:
+        import tokenizers
+
+        with reading(folder / TOKENIZER_FILE, "export the run again."):
+            tokenizer = tokenizers.Tokenizer.from_file(folder / TOKENIZER_FILE).compile()
+        return lambda texts: (
+            np.array(tokenizer.encode(text).ids, np.int32) for text in _checked(texts)
+        )
+
+    def probes(self, previews: Sequence[dict[str, str]]) -> Sequence[Any]:
+        return [*(each["text"] for each in previews if each["text"].strip()), *_ODD]
+
+
+def _normalised(text: str) -> bytes:
+    return " ".join(spelling(text).casefold().split()).encode()
+
+
+def _entries(table: Table, texts: list[str], how: ReadOptions) -> Iterator[Entry]:
+    texts = list(map(well_formed, texts))
+    items = (
+        broken_row(table, row, problem, how) if (problem := _too_long(text, "this")) else text
+        for row, text in enumerate(texts)
+    )
+    return with_kept(table, texts, items, how)
+
+
+def _too_long(text: str, which: str) -> str | None:
+    if len(text) <= limits.TEXT_CHARACTERS:
+        return None
+    return (
+        f"A text may have {limits.TEXT_CHARACTERS:,} characters, but {which} has {len(text):,}. "
+        "Shorten it: a model reads only its beginning."
+    )
+
+
+def _checked(texts: Sequence[Any]) -> Iterator[str]:
+    """Check all the texts, and then give each one well formed."""
+    empty = []
+    for row, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise InputError(
+                f"This model reads texts, so every input must be a str, but input {row} is "
+                f'{text!r:.40}. For a missing text, pass "".'
+            )
+        if problem := _too_long(text, f"text {row + 1}"):
+            raise InputError(problem)
+        if not text.strip():
+            empty.append(row + 1)
+    if empty:
+        warn(
+            f"{len(empty):,} of {len(texts):,} texts are empty (number {listed(empty, 5)}), so the "
+            "model has nothing to read in them."
+        )
+    return (well_formed(str(text)) for text in texts)

@@ -1,0 +1,86 @@
+"""A data frame, or a pair of inputs and labels."""
+
+import functools
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from keras_selcurr.arrays import by_position, whole_labels
+from keras_selcurr.data import tables
+from keras_selcurr.data.examples import Listing, row_names
+from keras_selcurr.data.pictures import is_picture, picture_objects
+from keras_selcurr.data.sources.arrays import array_classes, label_vector
+from keras_selcurr.data.sources.reviewed import Purpose, list_table
+from keras_selcurr.data.vectors import array_vectors
+from keras_selcurr.errors import InputError
+from keras_selcurr.names import plain
+from keras_selcurr.runs.config.bodies import Kind
+from keras_selcurr.runs.config.schema import DataSettings
+
+_FRAME = "The data frame"
+
+
+def list_memory(data: Any, settings: DataSettings, purpose: Purpose) -> Listing:
+    if hasattr(data, "iloc") and data.ndim == 2:
+        return _list_frame(data, settings, purpose)
+    if not (isinstance(data, tuple | list) and len(data) == 2):
+        raise InputError(
+            "The data must be a name, a path, a pandas data frame or a pair (x, y), got a "
+            f"{type(data).__name__}."
+        )
+    x, y = data
+    if not hasattr(x, "shape") and not isinstance(x, list | tuple):
+        raise InputError(f"x must be an array, a list or a data frame, got a {type(x).__name__}.")
+    count = len(x) if isinstance(x, list | tuple) else (*x.shape, 0)[0]
+    classes, labels = array_classes("y", label_vector("y", whole_labels("y", y), count))
+    if hasattr(x, "iloc") and x.ndim == 2:
+        own = [
+            name for name in x.columns if plain(str(name).strip()) == plain(settings.label_column)
+        ]
+        frame = x.drop(columns=own).assign(
+            **{settings.label_column: np.array(classes, object)[labels]}
+        )
+        # Its labels are given beside it, so no column of it is a review of them.
+        listing = _list_frame(frame, settings, replace(purpose, may_be_reviewed=False))
+        if listing.votes is not None:
+            return listing
+        return replace(listing, classes=classes, labels=labels)
+    kind, content = _content(x if isinstance(x, list | tuple) else by_position(x))
+    return Listing("x", kind, content, row_names(count), classes, labels)
+
+
+def _list_frame(frame: Any, settings: DataSettings, purpose: Purpose) -> Listing:
+    name = next(
+        (n for n in frame.columns if plain(str(n).strip()) == plain(settings.image_column)), None
+    )
+    items = [] if name is None else frame[name].to_numpy().ravel().tolist()
+    has_objects = any(isinstance(item, np.ndarray | Image.Image) for item in items)
+    if has_objects:  # a table holds text, so their rows' numbers stand in for them
+        frame = frame.copy(deep=False)
+        frame[name] = row_names(len(frame))
+    listing = list_table(functools.partial(tables.frame_table, _FRAME, frame), settings, purpose)
+    if listing.kind != "image":
+        return listing
+    # With no stamp, they get no place in the cache, which tells sources apart by name.
+    if not has_objects:
+        return replace(listing, content=replace(listing.content, stamp=None))
+    labelled = [items[int(name)] for name in listing.names]
+    return replace(listing, content=picture_objects(labelled, _FRAME))
+
+
+def _content(x: Any) -> tuple[Kind, Any]:
+    """Tell the kind of input from the first one, and return it with a Listing's content.
+
+    Strings are texts, unless all of them name pictures.
+    """
+    if hasattr(x, "toarray"):
+        return "vector", array_vectors("x", x)
+    first = x[0]
+    if isinstance(first, str) and not all(isinstance(item, str) and is_picture(item) for item in x):
+        return "text", x
+    if isinstance(first, str | os.PathLike | Image.Image) or np.ndim(first) > 1:
+        return "image", picture_objects(x, "x")
+    return "vector", array_vectors("x", x)

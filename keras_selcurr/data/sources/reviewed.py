@@ -1,0 +1,244 @@
+"""A labelled table, which may be a model's own answers that people have reviewed.
+
+A person's `truth` wins wherever it stands. The `label` of a table of answers is the model's own, so
+it may be learnt as extra data, but never measures or certifies anything.
+"""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from keras_selcurr.data import tables
+from keras_selcurr.data.columns import (
+    TARGET,
+    holds_features,
+    input_columns,
+    kind_columns,
+    labelled_layout,
+    reserved_columns,
+)
+from keras_selcurr.data.examples import Listing
+from keras_selcurr.data.pictures import is_picture, picture_path
+from keras_selcurr.data.sources.table import table_listing
+from keras_selcurr.data.tables import Layout, Table
+from keras_selcurr.data.tables.table import ANSWER_SIGNS, TRUTH, checked_labels, is_answers
+from keras_selcurr.errors import InputError, listed
+from keras_selcurr.names import plain
+from keras_selcurr.progress import say, warn
+from keras_selcurr.runs.config.bodies import Kind
+from keras_selcurr.runs.config.schema import DataSettings
+from keras_selcurr.selection.answers import LOG_COLUMNS
+
+Use = Literal["split", "measured", "learnt"]
+
+# The columns that `predict` and the server's log write.
+_OURS = re.compile("|".join([*LOG_COLUMNS, "input_label", r"(label|probability)(_\d+)?"]))
+
+
+@dataclass(frozen=True)
+class Purpose:
+    """What a source is read for, and what is known beforehand of the model that will read it.
+
+    It is `split` into training and held-out examples, only `measured`, or only `learnt`.
+    """
+
+    use: Use = "split"
+    kind: Kind | None = None
+    features: Sequence[str] | None = None
+    classes: Sequence[str] = ()
+    may_be_reviewed: bool = True
+
+
+def list_table(
+    read: Callable[[Layout], Table], settings: DataSettings, purpose: Purpose
+) -> Listing:
+    """List a table's labelled examples.
+
+    Rows that no one has labelled are left out of a reviewed table, and of extra data.
+    """
+    table = read(_layout(settings, purpose))
+    columns = _review_columns(settings, purpose)(set(map(plain, table.texts | table.numbers)))
+    has_answers = is_answers(columns)
+    if not (has_answers or TRUTH in columns or purpose.use == "learnt"):
+        return table_listing(table, settings, purpose.features)
+    kind = purpose.kind or _kind(table, settings)
+    if kind == "vector" and not purpose.features and (has_answers or TRUTH in columns):
+        found = _features(table, settings, has_answers)
+        table = read(_layout(settings, replace(purpose, features=found)))
+    if has_answers:
+        table = _as_given_to_predict(table)
+    labels, is_picked = _labels(table, settings, purpose, has_answers, TRUTH in columns)
+    roles = {"label": labels} if labels else {}
+    roles |= _inputs(table, settings, kind, purpose.features, has_answers)
+    for role in ("group",) if purpose.use == "learnt" else ("group", "split"):
+        if header := table.header(getattr(settings, f"{role}_column")):
+            roles[role] = table.texts[header]
+    rows = _labelled_rows(table, labels)
+    labelled = Table(
+        table.source,
+        {role: [cells[row] for row in rows] for role, cells in roles.items()},
+        {name: values[rows] for name, values in table.numbers.items()},
+        np.asarray(table.lines)[rows],
+    )
+    listing = table_listing(
+        labelled, DataSettings(votes_prefix=settings.votes_prefix), purpose.features
+    )
+    names = listing.names if kind == "image" else list(map(str, rows))
+    return replace(listing, names=names, picked=is_picked)
+
+
+def _review_columns(settings: DataSettings, purpose: Purpose) -> Callable[[set[str]], set[str]]:
+    """Return a function that picks, from a header, the columns that show it to be reviewed.
+
+    Those that the user has given another meaning do not count.
+    """
+    own = {*map(plain, purpose.features or ()), *input_columns(settings)}
+    free = ({"label", TRUTH, *ANSWER_SIGNS} - own) if purpose.may_be_reviewed else set()
+    unreserved = free - (reserved_columns(settings) - {"label"})
+
+    def picked(columns: set[str]) -> set[str]:
+        found = unreserved & columns
+        return found | ({TRUTH} & free & columns) if is_answers(found) else found
+
+    return picked
+
+
+def _layout(settings: DataSettings, purpose: Purpose) -> Layout:
+    usual, is_extra = labelled_layout(settings, purpose.features), purpose.use == "learnt"
+    is_feature = holds_features(purpose.features or ())
+    review_columns = _review_columns(settings, purpose)
+
+    def is_header(columns: set[str]) -> float:
+        review = review_columns(columns)
+        is_labelled = TRUTH in review or (is_extra and "label" in columns)
+        label = {plain(settings.label_column)} if is_labelled else set()
+        return math.inf if is_answers(review) else usual.is_header(columns | label)
+
+    def is_numeric(name: str, columns: set[str]) -> bool:
+        review = review_columns(columns)
+        if is_answers(review):
+            own = name.removeprefix("input_")
+            return is_feature(name, columns) or (own in columns and is_feature(own, columns))
+        if TRUTH in review or (is_extra and purpose.kind != "vector"):
+            return is_feature(name, columns)
+        return usual.is_numeric(name, columns) and not (is_extra and name == "label")
+
+    return replace(usual, is_header=is_header, is_numeric=is_numeric)
+
+
+def _kind(table: Table, settings: DataSettings) -> Kind:
+    """Tell what kind of input a reviewed table holds, where no model says so."""
+    present = input_columns(settings) & set(map(plain, table.texts))
+    if kinds := [kind for kind, name in kind_columns(settings).items() if plain(name) in present]:
+        return kinds[-1]
+    inputs = table.texts.get(table.header("input") or "", [])
+    if all(cell.strip().isdigit() for cell in inputs):
+        return "vector"
+    return "image" if all(is_picture(cell.strip()) for cell in inputs) else "text"
+
+
+def _features(table: Table, settings: DataSettings, has_answers: bool) -> list[str]:
+    reserved = reserved_columns(settings) | {TRUTH, "label"}
+    return [
+        name
+        for name in table.texts
+        if plain(name) not in reserved and not (has_answers and _OURS.fullmatch(plain(name)))
+    ]
+
+
+def _as_given_to_predict(table: Table) -> Table:
+    """Undo what `predict` did to its input: escaping texts, and renaming kept features."""
+    texts = {name: list(map(tables.unescape, cells)) for name, cells in table.texts.items()}
+    numbers = dict(table.numbers)
+    for name in table.numbers:
+        if plain(name).startswith("input_") and (own := table.header(name[len("input_") :])):
+            numbers[own] = numbers.pop(name)
+    return replace(table, texts=texts, numbers=numbers)
+
+
+def _labels(
+    table: Table, settings: DataSettings, purpose: Purpose, has_answers: bool, has_truth: bool
+) -> tuple[list[str] | None, bool]:
+    """Return each row's label or "", and whether people picked the rows to check.
+
+    The labels are None if no column has any.
+    """
+    own = settings.label_column
+    named = (table.texts.get(table.header(name) or "", []) for name in {own, "label"} - {TRUTH})
+    classes = purpose.classes or [name for cells in named for name in set(cells) if name.strip()]
+    truth = checked_labels(table, TRUTH, classes) if has_truth else []
+    if has_answers or (purpose.use == "measured" and any(truth)):
+        given = [name for name in (f"input_{own}", own) if plain(name) not in ("label", TRUTH)]
+    else:
+        given = [own, "label", TARGET]
+    header = next((found for name in given if (found := table.header(name)) in table.texts), None)
+    if has_answers and not (header or has_truth):
+        header = _own_answers(table, purpose)
+    if header is None:
+        return truth or None, not all(truth)
+    labels = checked_labels(table, header, classes)
+    if any(truth):
+        say(f"In {table.source}, {TRUTH} stands above {header} where it is filled in.")
+        return [t or label for t, label in zip(truth, labels, strict=True)], not all(truth)
+    return labels, not all(labels)
+
+
+def _own_answers(table: Table, purpose: Purpose) -> str:
+    if purpose.use != "learnt":
+        raise InputError(
+            f"{table.source} has a model's own answers under label, and no column {TRUTH}. They "
+            f"cannot measure or certify a model. Put the true classes in a column {TRUTH}, or, if "
+            "people have checked every row in place, give label that name."
+        )
+    warn(
+        f"{table.source} is predict's output and has no column {TRUTH}, so its label column "
+        "is learnt. Any row that no one has corrected teaches the model its own answer."
+    )
+    return "label"
+
+
+def _inputs(
+    table: Table,
+    settings: DataSettings,
+    kind: Kind,
+    features: Sequence[str] | None,
+    has_answers: bool,
+) -> dict[str, list[str]]:
+    """Return the column of inputs under the name of its kind. Vectors are only checked."""
+    if kind == "vector":
+        if lacking := [name for name in features or () if not table.header(name)]:
+            keep = " Give predict a --keep for each." if has_answers else ""
+            raise InputError(
+                f"{table.source} lacks columns that the model reads: {listed(lacking)}.{keep}"
+            )
+        return {}
+    column = kind_columns(settings)[kind]
+    header = table.header(column) or table.header(kind) or (has_answers and table.header("input"))
+    if not header:
+        raise InputError(f"The model reads {kind}s, so {table.source} needs the column {column}.")
+    cells = table.texts[header]
+    if has_answers and kind == "image":
+        cells = [_found(picture_path(name), table.folder) for name in cells]
+    return {kind: cells}
+
+
+def _labelled_rows(table: Table, labels: list[str] | None) -> np.ndarray:
+    """Return the rows that have a label. Where the labels come from votes, all do."""
+    rows = np.flatnonzero([bool(label) for label in labels or ["votes"] * len(table.lines)])
+    if not len(rows):
+        raise InputError(f"No row of {table.source} has a label. Fill in the true classes first.")
+    if missing := len(table.lines) - len(rows):
+        say(f"{missing:,} rows of {table.source} have no label yet, and are left out.")
+    return rows
+
+
+def _found(name: str, folder: Path) -> str:
+    """Find a picture that `predict` named, from the table's folder or from where it ran."""
+    return (
+        name if (folder / name).exists() or not Path(name).exists() else str(Path(name).absolute())
+    )

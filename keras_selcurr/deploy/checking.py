@@ -1,0 +1,64 @@
+"""An export, loaded in its own runtime and held against the model that it was made from."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from keras_selcurr.errors import InputError
+from keras_selcurr.selection.answers import LABEL_INDEX, Answers
+from keras_selcurr.selection.gate import NEAR
+from keras_selcurr.selection.rules.rule import Rule
+
+# Runtimes add in different orders. A wrong conversion is off by far more.
+ROUNDING = 0.01
+
+
+def check_answers(
+    format: str,
+    got: Answers,
+    expected: Mapping[str, Any],
+    classes: list[str],
+    rule: Rule | None = None,
+    at_gate: np.ndarray | bool = False,
+) -> None:
+    """Refuse an export that answers differently, unless rounding explains it.
+
+    Rounding can take an input across three boundaries: a tie between two classes, a threshold of
+    the `rule`, and the gate, for the rows that are `at_gate`. The score jumps at a tie and at the
+    gate, so there the decision need only follow from the export's own score.
+    """
+    places = {name: place for place, name in enumerate(classes)}
+    labels = np.array([places[label] for label in got.label])
+    probabilities, confidence = expected["probabilities"], expected["confidence"]
+    same_label = labels == expected[LABEL_INDEX]
+    own_probability = probabilities[np.arange(len(labels)), labels]
+    at_tie = ~same_label & (own_probability >= (1 - ROUNDING) * probabilities.max(axis=1))
+    jumps = at_tie | at_gate
+
+    same_decision = got.accept == expected["accept"]
+    if rule:
+        follows_rule = got.accept == rule.passes(got.confidence, labels, classes)
+        same_decision |= follows_rule & (jumps | _nearly_equal(got.confidence, confidence))
+
+    agree = np.isclose(got.probabilities, probabilities, 0, ROUNDING).all(axis=1)
+    agree &= same_decision & (same_label | at_tie)
+    agree &= np.isclose(got.confidence, confidence, ROUNDING, ROUNDING) | jumps
+    agree &= (got.foreign == expected["foreign"]) | at_gate
+    if not agree.all():
+        raise InputError(
+            f"The {format} export answers {np.sum(~agree)} of {len(agree)} inputs otherwise "
+            "than the run, so it was not kept. Its converter has changed the body or the "
+            "tokenizer. Choose another --format or body."
+        )
+
+
+def _nearly_equal(got: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Compare scores on the selector's own scale, which for some lies far below 1."""
+    is_ordinary = expected > NEAR
+    scale = min(1, np.median(np.abs(expected[is_ordinary]))) if is_ordinary.any() else 1
+    return np.where(
+        is_ordinary,
+        np.isclose(got, expected, ROUNDING, ROUNDING * scale / 10),
+        np.isclose(got, expected, 0, ROUNDING),
+    )

@@ -1,0 +1,75 @@
+"""The files of ours in an export: selcurr.json, the checksums, and a SavedModel's cut.
+
+A SavedModel's graph holds every selector. It reads which one to use, and the thresholds, from two
+small asset files as it is loaded, so `calibrate` can change them without TensorFlow.
+"""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+from keras_selcurr import files
+from keras_selcurr.deploy import EXTRA, about_file
+from keras_selcurr.runs import damage
+from keras_selcurr.runs.records import ExportRecord
+from keras_selcurr.selection.model import ModelRecord
+
+EXPORT_AGAIN = "export the run again."
+CUT, ABOUT = "cut.txt", "about.txt"
+_ASSETS, _SELECTORS = "assets", "selectors.json"
+
+
+def read_about(folder: Path) -> ExportRecord:
+    with damage.reading(file := about_file(folder), EXPORT_AGAIN):
+        about = ExportRecord.model_validate(files.read_json(file))
+        about.facts()
+    return about
+
+
+def write_about(file: Path, about: ExportRecord) -> None:
+    files.write_text(file, files.to_json(about.as_json()))
+
+
+def seal_export(folder: Path) -> None:
+    damage.seal(folder, about_file(folder).with_name(damage.CHECKSUMS))
+
+
+def verify_export(folder: Path) -> bool:
+    """Refuse one that is damaged, or is still being copied. False where it has no checksums."""
+    return damage.verify(folder, about_file(folder).with_name(damage.CHECKSUMS), EXPORT_AGAIN)
+
+
+def write_assets(folder: Path, selectors: list[str], about: ExportRecord) -> None:
+    """Write the cut: a line with the selector's place, and then one for each class's threshold."""
+    thresholds = about.rule.thresholds(about.classes).astype("float32").tolist()
+    lines = [selectors.index(about.selector), *thresholds]
+    files.write_text(folder / CUT, "".join(f"{line!r}\n" for line in lines))
+    files.write_text(folder / ABOUT, json.dumps(about.as_json()) + "\n")
+
+
+def write_extras(folder: Path, selectors: list[str], about: ExportRecord) -> None:
+    write_about(about_file(folder), about)
+    files.write_text(folder / EXTRA / _SELECTORS, files.to_json(selectors))
+
+
+def can_recut(folder: Path, selector: str) -> bool:
+    """Return whether the SavedModel reads its cut from assets, and holds this selector."""
+    listing = folder / EXTRA / _SELECTORS
+    return listing.exists() and selector in files.read_json(listing)
+
+
+def recut(old: Path, new: Path, model: ModelRecord) -> None:
+    """Copy a SavedModel with a new cut. No file changes in place, so large ones are only linked."""
+    shutil.copytree(old, new, copy_function=_link)
+    selectors = files.read_json(old / EXTRA / _SELECTORS)
+    about = ExportRecord(**read_about(old).as_json() | model.as_json())
+    write_assets(new / _ASSETS, selectors, about)
+    write_extras(new, selectors, about)
+
+
+def _link(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # the file system has no hard links
+        shutil.copyfile(source, target)

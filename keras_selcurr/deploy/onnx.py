@@ -1,0 +1,124 @@
+"""A selective model as ONNX.
+
+tf2onnx converts all but a transformer's layers. Those stand in the trace as placeholders, and are
+then written with the operators that runtimes have for attention, layer norm and GELU.
+"""
+
+import functools
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+import tensorflow as tf
+import tf2onnx
+from onnx import numpy_helper
+
+from keras_selcurr.arrays import Tensor
+from keras_selcurr.deploy import MODEL_FILES, ONNX, portable
+from keras_selcurr.deploy.onnx_parts import Builder
+from keras_selcurr.errors import listed
+from keras_selcurr.models.network import Network
+from keras_selcurr.models.speed.lowering import Block, Calls, Part, lowered, parts_of
+from keras_selcurr.selection.model import SelectiveModel
+
+# tf2onnx writes up to opset 18. Attention came with 23, and all that we use means the same there.
+_OPSET, _WITH_ATTENTION = 18, 23
+_OURS, _PLACEHOLDER = "selcurr", "PyFuncStateless"
+_LEAST_WEIGHTS = 1024
+
+
+def write(model: SelectiveModel[Network], folder: Path, int8: bool = False) -> None:
+    os.environ.setdefault("TF2ONNX_CATCH_ERRORS", "FALSE")  # or each of its passes copies the graph
+    network = model.predictor
+    found = parts_of(network.body)
+    parts = list(found.values())
+    calls: Calls = {
+        layer: functools.partial(_placeholder, i, parts[i]) for i, layer in enumerate(found)
+    }
+    with portable.converting("ONNX"), lowered(network.classifier, int8, calls):
+        answer = portable.traced(model)
+        ours = dict.fromkeys((_PLACEHOLDER, "Erfc", "SelectV2"), _OURS)
+        proto, _ = tf2onnx.convert.from_function(
+            answer, answer.input_signature, opset=_OPSET, custom_ops=ours
+        )
+        _embed_captures(proto.graph, answer.get_concrete_function())
+        _complete(proto, parts, int8)
+        content = proto.SerializeToString()
+        onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    portable.write_beside(model, folder, ONNX, int8)
+    (folder / MODEL_FILES[ONNX]).write_bytes(content)
+
+
+def _placeholder(
+    number: int, part: Part, x: Tensor, padding_mask: Tensor = None, **_: Any
+) -> Tensor:
+    inputs = [x] if padding_mask is None else [x, tf.cast(padding_mask, tf.int32)]
+    y = tf.numpy_function(np.copy, inputs, tf.float32, stateful=False, name=f"part/{number}/run")
+    return tf.ensure_shape(
+        y, [*x.shape, part.shape[1]] if isinstance(part, np.ndarray) else x.shape
+    )
+
+
+def _embed_captures(graph: onnx.GraphProto, function: Any) -> None:
+    """Turn the function's captured tensors into constants of the graph.
+
+    tf2onnx makes an input of each tensor that a layer holds, as ViT does its positions.
+    """
+    held = {inner.name: outer for outer, inner in function.graph.captures}
+    for value in [value for value in graph.input if value.name in held]:
+        graph.initializer.append(numpy_helper.from_array(held[value.name].numpy(), value.name))
+        graph.input.remove(value)
+
+
+def _complete(proto: onnx.ModelProto, parts: list[Part], int8: bool) -> None:
+    graph, builder = proto.graph, Builder(int8)
+    kinds = {node.op_type for node in graph.node if node.domain != _OURS}
+    if unknown := {kind for kind in kinds if not onnx.defs.has(kind, _OPSET)}:
+        raise NotImplementedError(f"it has no form of the operations {listed(sorted(unknown))}")
+    constants = {each.name: each for each in graph.initializer}
+    for node in graph.node:
+        if node.domain != _OURS:
+            if int8 and re.search(portable.ROUNDED, node.name):
+                _shrink(node, constants, builder)
+            builder.nodes.append(node)
+            continue
+        if node.op_type == "Erfc":  # of a GELU
+            result = builder.op("Sub", np.float32(1), builder.op("Erf", *node.input))
+        elif node.op_type == "SelectV2":  # tf2onnx would multiply by 0 and 1, and turn ∞ into NaN
+            result = builder.op("Where", *node.input)
+        else:
+            result = builder.part(parts[int(node.name.split("/")[-2])], *node.input)
+        builder.nodes.append(onnx.helper.make_node("Identity", [result], node.output))
+    unused = constants.keys() - _names_read(builder.nodes)
+    kept = [each for each in graph.initializer if each.name not in unused]
+    for value in (*graph.input, *graph.output):
+        value.type.tensor_type.shape.dim[0].dim_param = "batch"
+    opset = _WITH_ATTENTION if any(isinstance(part, Block) for part in parts) else _OPSET
+    opsets = [onnx.helper.make_opsetid("", opset)]
+    whole = onnx.helper.make_graph(
+        builder.nodes, "selcurr", graph.input, graph.output, kept + builder.constants
+    )
+    proto.CopyFrom(
+        onnx.helper.make_model_gen_version(
+            whole, opset_imports=opsets, producer_name="keras-selcurr"
+        )
+    )
+
+
+def _names_read(nodes: Any) -> set[str]:
+    inner = (_names_read(a.g.node) for node in nodes for a in node.attribute if a.HasField("g"))
+    return {name for node in nodes for name in node.input}.union(*inner)
+
+
+def _shrink(node: onnx.NodeProto, constants: dict[str, Any], builder: Builder) -> None:
+    """Store the node's weights in a byte each, with a scale for each unit."""
+    axis = {"Conv": 0, "MatMul": 1, "Gemm": 1}.get(node.op_type)
+    if axis is None or node.input[1] not in constants:
+        return
+    weights = numpy_helper.to_array(constants[node.input[1]])
+    if weights.dtype == np.float32 and weights.ndim > 1 and weights.size >= _LEAST_WEIGHTS:
+        node.input[1] = builder.stored_in_bytes(weights, axis)

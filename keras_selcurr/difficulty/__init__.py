@@ -1,1 +1,0 @@
-"""How hard each training example is; larger is harder."""

@@ -1,0 +1,1 @@
+"""Bodies and tokenizers. A body is a functional model of stock Keras layers."""

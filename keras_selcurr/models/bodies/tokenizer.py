@@ -1,0 +1,110 @@
+"""Turn strings into token ids, with TensorFlow operations that training and the export share."""
+
+import tempfile
+from pathlib import Path
+from typing import Any, Self
+
+import keras
+import keras_hub
+import numpy as np
+import tensorflow as tf
+import tensorflow_text
+
+from keras_selcurr import files
+from keras_selcurr.models.bodies.presets import loading, preset_file
+
+PADDING = -1
+_CHUNK = 1024
+# Otherwise a byte-pair tokenizer also builds a twin with `tokenizers`, which fails from its 1.0 on.
+_IN_TENSORFLOW = {"_allow_python_workflow": False}
+
+
+class Tokenizer(tf.Module):
+    """A preset's tokenizer with its start and end tokens, padding a batch to its longest text."""
+
+    def __init__(self, pieces: Any, max_tokens: int) -> None:
+        super().__init__()
+        self.pieces, self.max_tokens = pieces, max_tokens
+        self._as_given = files.to_json(keras.saving.serialize_keras_object(pieces))
+        self._is_bert = isinstance(pieces, keras_hub.tokenizers.WordPieceTokenizer)
+        self.is_uncased = self._is_bert and pieces.lowercase
+        if self.is_uncased:
+            pieces.lowercase = False
+
+    @classmethod
+    def of_body(cls, body: str, max_tokens: int) -> Self:
+        with loading(body) as preset:
+            try:
+                pieces = keras_hub.tokenizers.Tokenizer.from_preset(preset, **_IN_TENSORFLOW)
+            except FileNotFoundError:
+                # A multilingual BERT can have XLM-R's vocabulary in place of a vocab.txt.
+                if not (proto := preset_file(preset, "sentencepiece.bpe.model")):
+                    raise
+                pieces = keras_hub.tokenizers.XLMRobertaTokenizer(proto, **_IN_TENSORFLOW)
+            return cls(pieces, max_tokens)
+
+    @classmethod
+    def load(cls, folder: Path, max_tokens: int) -> Self:
+        stored = files.read_json(folder / "tokenizer.json")
+        stored["config"] |= _IN_TENSORFLOW
+        pieces = keras.saving.deserialize_keras_object(stored, safe_mode=True)
+        pieces.load_assets(str(folder))
+        return cls(pieces, max_tokens)
+
+    def save(self, folder: Path) -> None:
+        files.write_text(folder / "tokenizer.json", self._as_given)
+        self.pieces.save_assets(str(folder))
+
+    def unused(self) -> Self:
+        """Return a tokenizer that has seen no text.
+
+        A byte-pair tokenizer remembers every word that it has seen, and an export must not.
+        """
+        if not isinstance(self.pieces, keras_hub.tokenizers.BytePairTokenizer):
+            return self
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(Path(folder))
+            return self.load(Path(folder), self.max_tokens)
+
+    def _normalised(self, texts: Any) -> Any:
+        # KerasHub keeps accents, folds case where BERT lowers it (ß becomes ss), and knows only
+        # ASCII spaces. The weights were trained with the rules below.
+        texts = tf.strings.regex_replace(texts, r"[\t\n\r\p{Z}]", " ")
+        texts = tf.strings.regex_replace(texts, r"[\p{Cc}\p{Cf}\p{Co}\x{FFFD}]", "")
+        if not self.is_uncased:
+            return texts
+        texts = tf.strings.regex_replace(
+            tensorflow_text.normalize_utf8(texts, "NFD"), r"\p{Mn}", ""
+        )
+        return tf.strings.lower(tf.strings.regex_replace(texts, "Σ", "σ"), encoding="utf-8")
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
+    def __call__(self, texts: Any) -> Any:
+        texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")
+        ids = self.pieces(self._normalised(texts) if self._is_bert else texts)
+        ends = [getattr(self.pieces, f"{end}_token_id", None) for end in ("start", "end")]
+        start, end = (
+            tf.fill([tf.size(texts), int(token is not None)], token or 0) for token in ends
+        )
+        ids = tf.cast(ids[:, : self.max_tokens - 2], tf.int32)
+        return tf.concat([start, ids, end], axis=1).to_tensor(PADDING)
+
+    @property
+    def traced(self) -> Any:
+        """Saving a model does not trace this a second time."""
+        return self.__call__.get_concrete_function()
+
+    @property
+    def has_tables(self) -> bool:
+        return any(tensor.dtype == tf.resource for tensor in self.traced.captured_inputs)
+
+    def encode(self, texts: Any) -> np.ndarray:
+        """Return all the texts' ids in one array, as wide as the longest needs."""
+        blocks = [
+            self(tf.constant(list(texts[start : start + _CHUNK]), tf.string)).numpy()
+            for start in range(0, len(texts), _CHUNK)
+        ]
+        width = max(block.shape[1] for block in blocks)
+        return np.concatenate(
+            [np.pad(b, [(0, 0), (0, width - b.shape[1])], constant_values=PADDING) for b in blocks]
+        )

@@ -1,0 +1,128 @@
+"""Heads that are fitted and run in NumPy, on features that are at hand. No body is built."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import logsumexp
+
+from keras_selcurr.arrays import Tensor, softmax
+from keras_selcurr.models.solving.ridge import Problem
+from keras_selcurr.models.solving.selection_head import SelectionWeights
+from keras_selcurr.models.solving.solution import Solution, solve
+from keras_selcurr.runs.config.resolved import ResolvedObjective
+from keras_selcurr.selection.model import SelectiveModel
+from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.predictor import Head, HeadOutputs, Predictor
+from keras_selcurr.selection.roles import Roles
+from keras_selcurr.selection.tasks import Task
+
+
+@dataclass(frozen=True)
+class SolvedHead:
+    """Kernel ridge regression with its selection head. `labels` are the training examples'."""
+
+    solution: Solution
+    selection: SelectionWeights
+    labels: np.ndarray
+
+    batch_size = None  # the solution works in chunks itself
+
+    @classmethod
+    def fit(
+        cls,
+        problem: Problem,
+        settings: ResolvedObjective | None = None,
+        seed: int = 0,
+        task: Task | None = None,
+    ) -> Self:
+        solution = solve(problem, settings or ResolvedObjective(), seed)
+        selection = solution.selection_problem(problem.labels, task or Task()).solve()
+        return cls(solution, selection, problem.labels)
+
+    def outputs(self, features: np.ndarray) -> HeadOutputs:
+        logits, signals = self.solution.predict(features)
+
+        def select(given: np.ndarray) -> np.ndarray:
+            own = signals if given is features else self.solution.predict(given)[1]
+            return self.selection(own).astype(np.float32)
+
+        return HeadOutputs(logits, features, select=select)
+
+    def out_of_fold(
+        self, classes: list[str], task: Task | None = None, first: int | None = None
+    ) -> Predictions:
+        """Return predictions for training examples, or for the `first` so many. All may tune."""
+        solution = self.solution
+        own = solution.kept < (first or len(self.labels))
+        rows, labels = solution.kept[own], self.labels[solution.kept[own]]
+        g = self.selection.held_out[rows]
+        outputs = HeadOutputs(solution.logits[own], select=lambda _: g)
+        model = SelectiveModel(Predictor(self, classes), task=task or Task())
+        return replace(
+            model.tuned(outputs, labels, scale=False).predictions([outputs], labels),
+            roles=Roles.from_arrays({"tune": np.ones(len(rows), bool)}, len(rows)),
+            training_rows=rows,
+            doubt=solution.doubt[rows],
+            suggested=solution.suggested[rows],
+        )
+
+
+@dataclass(frozen=True)
+class Blend:
+    """A head that adds up the weighted logits of several, and an offset for each class.
+
+    Each of the `heads` reads its own `columns` of the features.
+    """
+
+    heads: Sequence[Head]
+    columns: Sequence[slice]
+    weights: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def fit(
+        cls,
+        heads: Sequence[Head],
+        columns: Sequence[slice],
+        out_of_fold: Sequence[np.ndarray],
+        labels: np.ndarray,
+    ) -> Self:
+        """Find the weights, of at least 0, with the lowest cross-entropy out of fold.
+
+        `out_of_fold` has each head's logits for the same examples, whose `labels` these are.
+        """
+        logits = np.array(out_of_fold, float)
+        count, examples, classes = logits.shape
+        rows = np.arange(examples)
+
+        def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+            offsets = point[count:]
+            blended = np.tensordot(point[:count], logits, 1) + offsets
+            errors = softmax(blended)
+            errors[rows, labels] -= 1
+            # A unit prior keeps the offset of a class with no example finite.
+            value = np.sum(logsumexp(blended, 1) - blended[rows, labels]) + offsets @ offsets / 2
+            slopes = np.append(np.tensordot(logits, errors), errors.sum(axis=0) + offsets)
+            return value / examples, slopes / examples
+
+        start = np.append(np.full(count, 1 / count), np.zeros(classes))
+        bounds = [(0, None)] * count + [(None, None)] * classes
+        best = minimize(loss, start, jac=True, bounds=bounds).x.astype(np.float32)
+        return cls(heads, columns, best[:count], best[count:])
+
+    @property
+    def batch_size(self) -> int | None:
+        return min((head.batch_size for head in self.heads if head.batch_size), default=None)
+
+    def combine(self, logits: Sequence[Tensor]) -> Tensor:
+        """Blend the logits of the heads, such as those out of fold."""
+        weighted = (weight * own for weight, own in zip(self.weights.tolist(), logits, strict=True))
+        return sum(weighted) + self.offsets
+
+    def outputs(self, features: Tensor) -> HeadOutputs:
+        pairs = zip(self.heads, self.columns, strict=True)
+        each = [head.outputs(features[:, columns]) for head, columns in pairs]
+        return HeadOutputs(self.combine([own.logits for own in each]), features, xp=each[0].xp)

@@ -1,0 +1,265 @@
+"""Solve a head on features and labels: its settings, weights and out-of-fold predictions."""
+
+import functools
+import math
+import time
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import logsumexp
+
+from keras_selcurr.arrays import group_folds, rank_in_class, softmax
+from keras_selcurr.errors import InputError
+from keras_selcurr.models.solving import ridge
+from keras_selcurr.models.solving.doubt import LabelScorer
+from keras_selcurr.models.solving.ridge import FOLDS, Problem, Ridge, chunks, exact, unit
+from keras_selcurr.models.solving.selection_head import SelectionProblem, signals
+from keras_selcurr.progress import Progress, warn
+from keras_selcurr.runs.config.resolved import ResolvedObjective
+from keras_selcurr.selection.tasks import Task
+
+# Raise this when a solution would come out otherwise, so that no stale one is read.
+VERSION = 5
+# Out-of-fold logits are kept for a sample, as they can be larger than the features.
+_MOST_KEPT, _MOST_KEPT_VALUES = 50_000, 2**23
+_AUXILIARY_EXAMPLES = 2000
+SEARCHED = 2000
+# The middle of each list is where the search starts. Widths are in units of 1 / mean(1 − cosine).
+_WIDTHS = (0.125, 0.25, 0.5, 1, 2, 4, 8, 16, 32)
+_RIDGES = (0.006, 0.025, 0.1, 0.4, 1.6, 6.4, 25)
+_START = _WIDTHS.index(1), _RIDGES.index(0.1)
+_LEAST_GAIN = 0.005  # a smaller one is as likely to be noise
+_LEAST_PER_CLASS = 20
+_SCALES, USUAL_SCALE = (1, 100), 10.0
+_LEAST_SPREAD = 1e-4  # float32 cosines tell nothing finer apart
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The logits are `exp(gamma * (cosines with the centres - 1)) @ coefficients`.
+
+    Out of fold, every example has its `signals` for g, its answer, its label's probability,
+    `confidence`, that label's `doubt`, and a `suggested` class. The `kept` examples also have their
+    `logits`. `from_votes` says whether the targets were vote shares.
+    """
+
+    centres: np.ndarray
+    centre_rows: np.ndarray
+    centre_labels: np.ndarray
+    gamma: float
+    coefficients: np.ndarray
+    width: float
+    ridge: float
+    scale: float
+    from_votes: bool
+    folds: np.ndarray
+    predictable: np.ndarray
+    signals: np.ndarray
+    answers: np.ndarray
+    confidence: np.ndarray
+    doubt: np.ndarray
+    suggested: np.ndarray
+    kept: np.ndarray
+    logits: np.ndarray
+    seconds: float
+
+    def arrays(self) -> dict[str, Any]:
+        """Return all that is cached. The centres are left out, as the problem has them."""
+        return {name: value for name, value in vars(self).items() if name != "centres"}
+
+    @classmethod
+    def of(cls, arrays: dict[str, np.ndarray], problem: Problem) -> Self:
+        values: dict[str, Any] = {k: v if v.ndim else v.item() for k, v in arrays.items()}
+        return cls(problem.directions(arrays["centre_rows"]), **values)
+
+    def predict(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the logits of new inputs, and their signals for g."""
+        parts = []
+        for rows in chunks(np.arange(len(features))):
+            cosines = unit(features[rows]) @ self.centres.T
+            logits = np.exp(self.gamma * (cosines - 1)) @ self.coefficients
+            answered = self.centre_labels == logits.argmax(axis=1)[:, None]
+            parts.append((logits, _signals(logits, cosines, answered)))
+        return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
+
+    def selection_problem(self, labels: np.ndarray, task: Task) -> SelectionProblem:
+        right = ~task.wrong(self.answers, labels)
+        return SelectionProblem(self.signals, right, self.predictable, self.folds)
+
+
+def solve(problem: Problem, settings: ResolvedObjective, seed: int) -> Solution:
+    began, random = time.perf_counter(), np.random.default_rng(seed)
+    folds, predictable = group_folds(problem.groups, FOLDS, random), is_predictable(problem)
+    sample = problem.take(_searched_rows(problem, random))
+    chosen, from_votes = choose_settings(replace(sample, shares=None), settings), False
+    if problem.shares is not None:
+        voted = choose_settings(sample, settings)
+        if from_votes := voted.loss < (1 - _LEAST_GAIN) * chosen.loss:
+            chosen = voted
+        else:
+            problem = replace(problem, shares=None)
+    width, gamma, penalty, _ = chosen
+    landmarks = _landmarks(problem.labels, settings.centres(len(problem)), random)
+    fit, penalty = _fit(problem, gamma, penalty, landmarks, folds)
+
+    most = min(_MOST_KEPT, max(SEARCHED, _MOST_KEPT_VALUES // problem.classes))
+    kept = np.sort(random.permutation(np.flatnonzero(predictable | ~predictable.any()))[:most])
+    scores, labels = (
+        np.concatenate([fit.held_out(r)[0] for r in chunks(kept)]),
+        problem.labels[kept],
+    )
+    if predictable.any():
+        scale = fit_scale(scores, labels, problem.class_weights[labels])[0]
+    else:
+        scale = USUAL_SCALE
+        warn(
+            "No class has two training examples in different groups, so nothing can be chosen out "
+            "of fold, and the probabilities are not calibrated."
+        )
+    return Solution(
+        problem.directions(fit.centres),
+        fit.centres,
+        problem.labels[fit.centres],
+        gamma,
+        fit.coefficients * scale,
+        width,
+        penalty,
+        scale,
+        from_votes,
+        folds,
+        predictable,
+        *_every_example(problem, fit, scale, LabelScorer.fit(problem, fit, folds, kept)),
+        kept,
+        scores * scale,
+        time.perf_counter() - began,
+    )
+
+
+def linear_approximation(problem: Problem, solution: Solution) -> tuple[np.ndarray, np.ndarray]:
+    """Fit the auxiliary head h, the linear map nearest to the logits: its kernel and bias."""
+    from sklearn.linear_model import Ridge as LinearRidge  # slow to import
+
+    every = max(1, len(solution.kept) // _AUXILIARY_EXAMPLES)
+    x = problem.features[solution.kept[::every]].astype(float)
+    penalty = max(x.var(axis=0).sum(), 1e-12)
+    linear = LinearRidge(penalty).fit(x, solution.logits[::every])
+    return linear.coef_.T, linear.intercept_
+
+
+def _landmarks(labels: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """Pick landmarks from each class in turn, so that rare classes have some."""
+    order = random.permutation(len(labels))
+    return order[np.argsort(rank_in_class(labels[order]), kind="stable")[:count]]
+
+
+def _fit(
+    problem: Problem, gamma: float, penalty: float, landmarks: np.ndarray, folds: np.ndarray
+) -> tuple[Ridge, float]:
+    """Solve the ridge, with a larger penalty if very many near copies break the factorisation."""
+    for larger in penalty * 4.0 ** np.arange(6):
+        try:
+            if len(landmarks) == len(problem):
+                return ridge.exact(problem, gamma, larger), float(larger)
+            with Progress("Solving the head", len(problem)) as progress:
+                fit = ridge.on_landmarks(problem, gamma, larger, landmarks, folds, progress.advance)
+            return fit, float(larger)
+        except np.linalg.LinAlgError:
+            continue
+    raise InputError(
+        "The head cannot be solved, as the features of the examples hardly differ. Check the data, "
+        "or train a network with --method plain."
+    )
+
+
+def _every_example(
+    problem: Problem, fit: Ridge, scale: float, judge: LabelScorer
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    parts = []
+    for rows in chunks(np.arange(len(problem))):
+        (scores, nearest), labels = fit.held_out(rows), problem.labels[rows]
+        logits, answers = scores * scale, scores.argmax(axis=1)
+        given = _signals(logits, nearest, np.arange(problem.classes) == answers[:, None])
+        confidence = softmax(logits.astype(float))[np.arange(len(rows)), labels]
+        parts.append((given, answers, confidence, *judge(rows, scores, nearest)))
+    given, answers, confidence, doubt, suggested = map(np.concatenate, zip(*parts, strict=True))
+    return given, answers, confidence, doubt, suggested
+
+
+def _signals(logits: np.ndarray, cosines: np.ndarray, answered: np.ndarray) -> np.ndarray:
+    near = (cosines.max(axis=1, where=where, initial=-1) for where in (answered, ~answered))
+    return signals(logits, next(near), next(near), np)
+
+
+def is_predictable(problem: Problem) -> np.ndarray:
+    """Return whether each example's class is still there once its group is left out."""
+    pairs = np.unique(problem.groups * problem.classes + problem.labels)
+    return np.bincount(pairs % problem.classes, minlength=problem.classes)[problem.labels] > 1
+
+
+def fit_scale(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """Find the factor from scores to logits with the lowest cross-entropy, and that entropy.
+
+    The labels are doubted by 1 / (examples + 2), as in Platt scaling, so that a few examples with
+    no error among them do not claim certainty.
+    """
+    doubt = 1 / (len(labels) + 2)
+    wanted = (1 - doubt) * scores[np.arange(len(labels)), labels] + doubt * scores.mean(axis=1)
+
+    def loss(log_scale: float) -> float:
+        scale = math.exp(log_scale)
+        return float(np.average(logsumexp(scale * scores, 1) - scale * wanted, weights=weights))
+
+    bounds = tuple(map(math.log, _SCALES))
+    best = minimize_scalar(loss, bounds=bounds, method="bounded", options={"xatol": 0.01})
+    return math.exp(best.x), float(best.fun)
+
+
+class KernelSettings(NamedTuple):
+    """A kernel and a ridge, with the cross-entropy of the labels out of fold."""
+
+    width: float
+    gamma: float
+    ridge: float
+    loss: float
+
+
+def choose_settings(sample: Problem, given: ResolvedObjective) -> KernelSettings:
+    """Search for the kernel's width, its gamma and the ridge, by out-of-fold likelihood.
+
+    Those that are not given move along a grid while a neighbour is better.
+    """
+    x, judged = sample.directions(np.arange(len(sample))), np.flatnonzero(is_predictable(sample))
+    spread = max(1 - float(np.sum(x.mean(axis=0, dtype=float) ** 2)), _LEAST_SPREAD)
+    labels = sample.labels[judged]
+
+    def settings(point: tuple[int, int]) -> tuple[float, float, float]:
+        chosen = given.width or _WIDTHS[point[0]]
+        return chosen, chosen / spread, given.ridge or _RIDGES[point[1]]
+
+    @functools.cache
+    def loss(_: float, gamma: float, ridge: float) -> float:
+        try:
+            scores = exact(sample, gamma, ridge).held_out(judged)[0]
+        except np.linalg.LinAlgError:
+            return math.inf
+        return fit_scale(scores, labels, sample.class_weights[labels])[1]
+
+    best = _START
+    while len(judged):
+        steps = [(best[0] + a, best[1] + b) for a, b in ((-1, 0), (1, 0), (0, -1), (0, 1))]
+        inside = [(a, b) for a, b in steps if 0 <= a < len(_WIDTHS) and 0 <= b < len(_RIDGES)]
+        step = min(inside, key=lambda point: loss(*settings(point)))
+        if loss(*settings(step)) >= (1 - _LEAST_GAIN) * loss(*settings(best)):
+            break
+        best = step
+    return KernelSettings(*settings(best), loss(*settings(best)) if len(judged) else math.inf)
+
+
+def _searched_rows(problem: Problem, random: np.random.Generator) -> np.ndarray:
+    """Sample the rows to search on. Of very many classes, it takes some with several rows each."""
+    sizes = np.bincount(problem.labels)
+    classes = random.permutation(len(sizes))
+    room = np.cumsum(np.minimum(sizes[classes], _LEAST_PER_CLASS)) <= SEARCHED
+    return random.permutation(np.flatnonzero(np.isin(problem.labels, classes[room])))[:SEARCHED]

@@ -1,1 +1,0 @@
-"""The checkpoints and results of the original SelectiveNet code."""

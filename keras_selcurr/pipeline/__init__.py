@@ -1,1 +1,0 @@
-"""Prepare, train and calibrate in memory. The commands add locks, resuming and files."""

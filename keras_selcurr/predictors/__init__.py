@@ -1,1 +1,0 @@
-"""From raw inputs to logits: a Keras network, or anyone's estimator."""

@@ -1,0 +1,1 @@
+"""Sweeps, comparisons of runs, and the original SelectiveNet code's files."""

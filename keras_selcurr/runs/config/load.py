@@ -1,0 +1,265 @@
+"""Merge a file, flags and `--set` into one validated Config."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import ValidationError
+
+from keras_selcurr import limits
+from keras_selcurr.errors import InputError, suggestion
+from keras_selcurr.files import is_table
+from keras_selcurr.names import plain, typed_rate
+from keras_selcurr.runs import migrations
+from keras_selcurr.runs.config.bodies import is_custom, is_named
+from keras_selcurr.runs.config.presets import METHODS
+from keras_selcurr.runs.config.resolved import Resolved
+from keras_selcurr.runs.config.schema import FORMAT, GATE_SHARE, Config, dotted, nest
+from keras_selcurr.selection.selectors import AUTO
+from keras_selcurr.selection.tasks import SINGLE_LABEL
+
+Settings = dict[str, Any]
+_Kind = TypeVar("_Kind", bound=Config)
+# What a config holds in place of a data frame or arrays.
+IN_MEMORY = "<memory>"
+KEYS = list(Config().flat())
+_SHORT_KEYS = {
+    "data": "data.source",
+    "test_data": "data.test_source",
+    "extra_data": "data.extra_sources",
+    "encoding": "data.encoding",
+    "label_column": "data.label_column",
+    "objective": "objective.kind",
+    "smoothing": "smoothing.kind",
+    "difficulty": "difficulty.kind",
+    "curriculum": "curriculum.kind",
+    "gate": "gate.share",
+}
+_SECTIONS = {key.partition(".")[0] for key in KEYS if "." in key}
+_SOURCE_KEYS = ("data.source", "data.test_source")
+_BODY_KEYS = ("body", "difficulty.transfer_body", "objective.teacher")
+_TEXT_ENDINGS = ("name", "source", "sources", "file", "_column", "_columns", "_prefix", "revisions")
+
+
+def load_config(
+    file: Path | None = None,
+    flags: Mapping[str, Any] | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Config:
+    """Make a config of a file, flags and settings.
+
+    Later wins: defaults, the file's method, the file, the flags' method, flags, settings.
+    """
+    from_file = read_layer(file) if file else {}
+    given = layer({key: value for key, value in (flags or {}).items() if value is not None})
+    overrides = layer(settings or {})
+    return combine(
+        [from_file] if file else [], given | overrides, flags=given.keys() - overrides.keys()
+    )
+
+
+def combine(from_files: list[Settings], commanded: Settings, flags: Iterable[str] = ()) -> Config:
+    """Stack layers of settings, each above its own method's preset."""
+    flat = dict(migrations.CONFIG_FILE_DEFAULTS) if from_files else {}
+    for settings in (*from_files, commanded):
+        flat = for_method_of(settings, flat)
+        flat |= METHODS.get(str(settings.get("method")), {}) | settings
+    if flat.get("method") == AUTO:
+        flat = {"gate.share": GATE_SHARE} | flat
+    config = validate(Config, flat, flags)
+    for key in _BODY_KEYS:
+        if is_custom(flat.get(key)) and key not in commanded:
+            option = "--body " if key == "body" else f"--set {key}="
+            raise InputError(
+                f"A file names the body {flat[key]}, and code is only imported when the command "
+                f"names it. If you trust it, add {option}{flat[key]}."
+            )
+    return config
+
+
+def for_method_of(above: Settings, below: Settings) -> Settings:
+    """Drop from `below` the choices of its method, if `above` names another method.
+
+    A run's config.yaml spells those choices out, and they would otherwise outlast the change.
+    """
+    method = below.get("method")
+    replaced = METHODS.get(str(method), {}) if above.get("method", method) != method else {}
+    return {key: value for key, value in below.items() if (key, value) not in replaced.items()}
+
+
+def read_layer(file: Path) -> Settings:
+    return layer(read_yaml(file), file.parent, once=True)
+
+
+def layer(settings: Mapping[str, Any], folder: Path = Path(), once: bool = False) -> Settings:
+    """Put settings under their full dotted keys, with paths made absolute from `folder`.
+
+    With `once`, as for a file, two spellings of a key may not give it different values.
+    """
+    flat: Settings = {}
+    for typed, value in dotted(dict(settings)):
+        if value is None and plain(typed) in _SECTIONS:
+            continue
+        value = os.fspath(value) if isinstance(value, os.PathLike) else value
+        key = plain(typed.strip())
+        if key == "difficulty" and is_table(value):
+            key = "difficulty.file"
+        key = _SHORT_KEYS.get(key, key)
+        if key not in KEYS:
+            same_name = [known for known in KEYS if _last(known) == _last(key)]
+            hint = f"Did you mean {' or '.join(same_name)}?" if same_name else suggestion(key, KEYS)
+            raise InputError(f"There is no setting {typed}. {hint}")
+        value = _anchored(key, _as_meant(key, value), folder)
+        if once and key in flat and flat[key] != value:
+            raise InputError(f"{key} is set twice, to {flat[key]} and to {value}. Keep one.")
+        flat[key] = value
+    return flat
+
+
+def _as_meant(key: str, value: Any) -> Any:
+    """Read choices in any letter case, and numbers such as 80% and 0,8."""
+    if not isinstance(value, str) or key.endswith(_TEXT_ENDINGS):
+        return value
+    word = value.strip().lower()
+    if key in _BODY_KEYS:
+        return word if is_named(word) and not Path(value).is_dir() else value
+    number = typed_rate(word) if "," in word or "%" in word else None
+    return word if number is None else number
+
+
+def _last(key: str) -> str:
+    return key.rpartition(".")[2]
+
+
+def _anchored(key: str, value: Any, folder: Path) -> Any:
+    if key == "data.extra_sources" and value is not None:
+        sources = value if isinstance(value, list | tuple) else [value]
+        return [_anchored("data.source", source, folder) for source in sources]
+    if value is None or isinstance(value, list):
+        return value
+    name = str(value)
+    path = folder / os.path.expanduser(name)  # noqa: PTH111 (Path's version can raise)
+    is_path = (
+        key == "difficulty.file"
+        or (
+            key in _SOURCE_KEYS
+            and name not in ("digits", IN_MEMORY)
+            and not name.startswith("tfds:")
+        )
+        or (key in _BODY_KEYS and not is_named(name) and path.is_dir())
+    )
+    return os.path.abspath(path) if is_path else value  # noqa: PTH100 (links stay as typed)
+
+
+def source_name(source: str | os.PathLike[str]) -> str:
+    """Return a data source as a config holds it."""
+    return str(_anchored("data.source", os.fspath(source), Path()))
+
+
+def parse_assignments(assignments: Iterable[str]) -> Settings:
+    settings = {}
+    for assignment in assignments:
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise InputError(f"--set takes key=value, got {assignment}. Example: --set epochs=10.")
+        is_list = key.endswith("_columns") and value.startswith("[")
+        is_text = key.endswith(("_column", "_columns", "_prefix")) and not is_list
+        settings[key] = value if is_text else parse_yaml(value, f"--set {key}")
+    return settings
+
+
+def validate(kind: type[_Kind], flat: Settings, flags: Iterable[str] = ()) -> _Kind:
+    if flat.get("format", FORMAT) != FORMAT:
+        raise InputError(
+            f"This version reads configs of format {FORMAT}, got {flat['format']}. "
+            "Upgrade keras-selcurr."
+        )
+    try:
+        return kind.model_validate(nest(flat))
+    except ValidationError as error:
+        problem = error.errors()[0]
+    key = ".".join(str(part) for part in problem["loc"][:2])
+    name = f"--{key.replace('_', '-')}" if key in flags and "." not in key else key
+    if problem["type"] == "value_error":
+        raise InputError(f"{name} {str(problem['ctx']['error']).strip()}".strip())
+    rule = problem["msg"].replace("Input should", "must")
+    raise InputError(f"{name} {rule}, got {problem['input']!r:.80}.")
+
+
+def read_stored(file: Path) -> Resolved:
+    """Read a run's config. A body that it names is not cleared for import by this."""
+    return validate(Resolved, migrations.CONFIG_FILE_DEFAULTS | read_layer(file))
+
+
+def to_yaml(config: Config) -> str:
+    unnamed = {"task"} if config.task == SINGLE_LABEL else None
+    settings = config.model_dump(mode="json", exclude=unnamed)
+    return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML 1.1 takes 010 for 8. Here it stays as typed, and is 10 where a number is needed."""
+
+    def whole_number(self, node: yaml.ScalarNode) -> int | str:
+        return node.value if re.match(r"0\d", node.value) else self.construct_yaml_int(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.whole_number)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(limits.CONFIG_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"The config {path} cannot be read: {error.strerror}.") from error
+    settings = parse_yaml(content, str(path))
+    if not isinstance(settings, dict | None):
+        raise InputError(f"{path} must hold lines of 'key: value', got {str(settings)[:60]!r}.")
+    return settings or {}
+
+
+def parse_yaml(content: bytes | str, origin: str) -> Any:
+    if len(content) > limits.CONFIG_BYTES:
+        raise InputError(f"A config may take {limits.CONFIG_BYTES // 1024} KB; {origin} is larger.")
+    try:
+        _check_shape(yaml.compose(content, yaml.SafeLoader), origin)
+        return yaml.load(content, _Loader)
+    except RecursionError:
+        raise _too_deep(origin) from None
+    except InputError:
+        raise
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{origin} is not plain YAML: {error}") from error
+
+
+def _check_shape(root: yaml.Node | None, origin: str) -> None:
+    """Walk the document with its aliases expanded, before anything is built from it."""
+    pending, seen = [(root, 0)], 0
+    while pending:
+        node, depth = pending.pop()
+        seen += 1
+        if depth > limits.CONFIG_DEPTH:
+            raise _too_deep(origin)
+        if seen > limits.CONFIG_VALUES:
+            raise InputError(
+                f"A config may expand to {limits.CONFIG_VALUES:,} values; {origin} has more."
+            )
+        if isinstance(node, yaml.SequenceNode):
+            pending += [(item, depth + 1) for item in node.value]
+        elif isinstance(node, yaml.MappingNode):
+            keys = set()
+            for key, value in node.value:
+                name = key.value if isinstance(key, yaml.ScalarNode) else id(key)
+                if name in keys:
+                    line = key.start_mark.line + 1
+                    raise InputError(f"{origin}, line {line}: {name} is set twice. Keep one.")
+                keys.add(name)
+                pending += [(key, depth + 1), (value, depth + 1)]
+
+
+def _too_deep(origin: str) -> InputError:
+    return InputError(f"A config may nest {limits.CONFIG_DEPTH} levels deep; {origin} goes deeper.")

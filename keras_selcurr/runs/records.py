@@ -1,0 +1,107 @@
+"""The typed contents of a run's metrics.json and of an export's selcurr.json."""
+
+from typing import Any
+
+from keras_selcurr.runs.facts import FORMAT, Extra, Facts, Features
+from keras_selcurr.selection.model import ModelRecord
+from keras_selcurr.selection.records import Counts, Metrics, Record, RepeatedInput, Target
+
+
+class Provenance(Record):
+    """What a run was made with. An imported run was trained elsewhere, and has no `speed`."""
+
+    versions: dict[str, str] = {}
+    devices: list[str] = []
+    workers: int = 1
+    speed: dict[str, str | bool] | None = None
+
+
+class DataRecord(Record):
+    examples: dict[str, int]
+    fingerprint: str
+    extra: Extra | None = None
+
+
+class RunRecord(Provenance, ModelRecord):
+    """A model with its measurements, which is all that summaries and reports read.
+
+    `reason` says why there is no threshold. `calibration` measures data that replaced validation.
+    The record of a predictions file has no `method`.
+    """
+
+    format: int = FORMAT
+    method: str | None = None
+    body: str | None = None
+    reason: str | None = None
+    calibration: Metrics | None
+    validation: Metrics | None = None
+    test: Metrics | None = None
+    data: DataRecord | None = None
+    targets: list[Target] = []
+    repeated_input: RepeatedInput | None = None
+
+    @property
+    def held_out(self) -> Metrics | None:
+        """The metrics of the examples that set the threshold."""
+        return self.calibration or self.validation
+
+    @property
+    def provenance(self) -> Provenance:
+        given = self.model_fields_set & Provenance.model_fields.keys()
+        return Provenance(**{name: getattr(self, name) for name in given})
+
+    def as_json(self) -> dict[str, Any]:
+        """Return the fields with the format first, and the model ahead of its measurements."""
+        stored = super().as_json()
+        first = ("format", "method", "body", *ModelRecord.model_fields, *(self.model_extra or ()))
+        return {key: stored[key] for key in first if key in stored} | stored
+
+
+class InputRecord(Record):
+    """What an export takes. A table of inputs is read by `columns`.
+
+    A format that takes prepared inputs adds their `name` and `dtype`, and how to `prepare` them.
+    """
+
+    name: str | None = None
+    dtype: str | None = None
+    kind: str
+    shape: list[int | None]
+    columns: dict[str, Any] = {}
+    max_tokens: int | None = None
+    prepare: str | None = None
+
+
+class Int8Cost(Record):
+    """What the model did before and after rounding, at the same goal on the same `split`."""
+
+    split: str
+    float32: Counts
+    int8: Counts
+
+
+class ExportRecord(ModelRecord):
+    """An export's model, with what a client must know to call it.
+
+    `export` names the format, and is None for a SavedModel.
+    """
+
+    export: str | None = None
+    int8: bool = False
+    input: InputRecord | None = None
+    pretrained: dict[str, dict[str, str | None]] = {}
+    features: list[str] | None = None
+    training_examples_held: int | None = None
+    int8_cost: Int8Cost | None = None
+
+    def facts(self) -> Facts | None:
+        """Return the facts that reading inputs needs, or None if the input is not described."""
+        if self.input is None:
+            return None
+        kind, shape = self.input.kind, self.input.shape
+        return Facts(
+            kind=kind,
+            classes=self.classes,
+            image_shape=shape if kind == "image" else None,
+            features=Features(count=shape[0], names=self.features) if kind == "vector" else None,
+        )

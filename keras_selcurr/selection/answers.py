@@ -1,0 +1,119 @@
+"""The outputs of a shipped model. The exports, the server and the tables all follow this file."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from keras_selcurr.arrays import Arrays, Tensor
+from keras_selcurr.selection.ranking import FOREIGN
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A model's outputs, one row for each input.
+
+    An input so large that the model's arithmetic overflows is foreign, and has NaN probabilities.
+    """
+
+    label: np.ndarray = field(metadata={"dtype": "string"})
+    probabilities: np.ndarray = field(metadata={"dtype": "float32", "per_class": True})
+    confidence: np.ndarray = field(metadata={"dtype": "float32"})
+    accept: np.ndarray = field(metadata={"dtype": "bool"})
+    foreign: np.ndarray = field(metadata={"dtype": "bool"})
+
+    def __post_init__(self) -> None:
+        readable = np.isfinite(self.confidence) & np.isfinite(self.probabilities).all(axis=-1)
+        if not readable.all():  # a model with no gate does not refuse those itself
+            vars(self).update(refusing_unreadable(vars(self), readable, FOREIGN, np))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return the columns `label`, its `probability`, `confidence`, `accept` and `foreign`.
+
+        Answers to a pandas object have its index, so that `frame.join(...)` lines them up.
+        """
+        import pandas as pd  # slow to import
+
+        columns = {name: getattr(self, name) for name in ONE_VALUE}
+        frame = pd.DataFrame(columns, index=getattr(self, "_index", None))
+        frame.insert(1, "probability", self.probabilities.max(axis=1))
+        return frame
+
+    def rows(self, classes: list[str], top: int | None) -> Iterator[tuple[Any, ...]]:
+        """Yield each answer's cells under `table_columns(top)`."""
+        columns = dict(vars(self))
+        labels, probabilities = self.ranked(classes, top) if top else np.empty((2, 0, 0))
+        known = np.isfinite(probabilities)
+        for rank in range(top or 0):
+            ending = f"_{rank + 1}" if rank else ""
+            for name, values in (("label", labels), ("probability", probabilities)):
+                cells = np.where(known[:, rank], values[:, rank].astype(object), np.array(None))
+                columns.setdefault(name + ending, cells)
+        return zip(*(columns[name].tolist() for name in table_columns(top)), strict=True)
+
+    def ranked(self, classes: list[str], top: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return each input's `top` likeliest classes, `label` first, and their probabilities."""
+        names = np.array(classes)
+        # Two classes can round to one probability, and the label then still comes first.
+        ranks = np.where(names == self.label[:, None], -np.inf, -self.probabilities)
+        order = np.argsort(ranks, axis=1, kind="stable")[:, :top]
+        return names[order], np.take_along_axis(self.probabilities, order, axis=1)
+
+    def indexed_like(self, inputs: Any) -> "Answers":
+        if not hasattr(inputs, "iloc"):
+            return self
+        answers = IndexedAnswers(**vars(self))
+        answers._index = inputs.index
+        return answers
+
+
+class IndexedAnswers(Answers):
+    """The index is in a slot, so that `vars` and `asdict` give the arrays alone."""
+
+    __slots__ = ("_index",)
+    _index: Any
+
+
+class Output(NamedTuple):
+    """One output of a model. It has one value an input or, if `per_class`, one for each class."""
+
+    name: str
+    dtype: str
+    per_class: bool = False
+
+
+OUTPUTS = [Output(each.name, **each.metadata) for each in dataclasses.fields(Answers)]
+ONE_VALUE = tuple(output.name for output in OUTPUTS if not output.per_class)
+# The columns of the server's log.
+LOG_COLUMNS = ("time", "version", "request", "input", *ONE_VALUE)
+# In place of `label`, in the formats that have no strings.
+LABEL_INDEX = "label_index"
+
+
+def table_columns(top: int | None) -> list[str]:
+    """Return the columns that `predict` writes after `input`, with `--top` or without."""
+    always = ["label", "confidence", "accept"]
+    if not top:
+        return always
+    ranks = (f"{name}_{k}" for k in range(2, top + 1) for name in ("label", "probability"))
+    return [*always, "probability", *(name for name in ONE_VALUE if name not in always), *ranks]
+
+
+def with_labels(outputs: Mapping[str, Tensor], look_up: Callable[[Tensor], Tensor]) -> Arrays:
+    """Replace the index of each answer with the name that `look_up` gives for it."""
+    others = {name: values for name, values in outputs.items() if name != LABEL_INDEX}
+    return {"label": look_up(outputs[LABEL_INDEX]), **others}
+
+
+def refusing_unreadable(outputs: Arrays, readable: Tensor, confidence: float, xp: Any) -> Arrays:
+    """Make the rows that are not `readable` foreign, with this confidence. `xp` gives `where`."""
+    return outputs | {
+        "confidence": xp.where(readable, outputs["confidence"], confidence),
+        "accept": outputs["accept"] & readable,
+        "foreign": outputs["foreign"] | ~readable,
+    }

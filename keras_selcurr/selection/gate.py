@@ -1,0 +1,241 @@
+"""The gate, which refuses inputs that are unlike the training data, and its fitting."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from keras_selcurr.arrays import Tensor, group_folds, rank_in_class
+from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.predictor import HeadOutputs
+from keras_selcurr.selection.ranking import FOREIGN, Curve
+
+_DIRECTIONS, _SHRINKAGE, _SAMPLE, _FOLDS = 64, 0.9, 2000, 5
+_LEAST_SQUARE = 1e-4  # the root of a smaller one would magnify float32's rounding
+# Below any selector's score.
+NEAR = -1000.0
+# Each statistic of the raw input may refuse this part of the gate's share.
+_STATISTIC_PART = 0.1
+# As many inputs again lie near the gate, but no more than this share.
+_MOST_NEAR = 0.02
+# The distance finds the most foreign inputs, but also refuses right answers. The top logit gets the
+# least of these weights with which the AURC rises by no more than the cost.
+_TOP_WEIGHTS, _COST = (0, 0.5, 1, 2, 4, 8), 0.08
+_LEAST_EXAMPLES, _MARGIN = 10, 1e-4
+
+_GATE_EXAMPLES, _LEAST_PER_CLASS = 4000, 20
+
+
+@dataclass(frozen=True)
+class Distance:
+    """The distance to the nearest class, by Mahalanobis++ (Müller and Hein 2025).
+
+    Features are scaled to length 1, and all classes share one covariance. That is shrunk towards a
+    sphere and cut to its main directions, so it suits few examples and any number of features.
+
+    For a direction u, its square is the least of |u|² − |u·basis|² − 2·u·centres + offsets.
+    """
+
+    basis: np.ndarray
+    centres: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def fit(cls, features: np.ndarray, labels: np.ndarray) -> Self:
+        return cls._of(_unit(features, np), labels, np.arange(len(labels)))
+
+    @classmethod
+    def _of(cls, u: np.ndarray, labels: np.ndarray, rows: np.ndarray) -> Self:
+        # Slow to import, and only fitting needs them.
+        from scipy.sparse import csr_array
+        from sklearn.utils.extmath import randomized_svd
+
+        _, places, sizes = np.unique(labels[rows], return_inverse=True, return_counts=True)
+        shares = (1 / sizes[places]).astype(np.float32)
+        means = csr_array((shares, (places, rows)), (len(sizes), len(u))) @ u
+        some = np.random.default_rng(0).permutation(len(rows))[:_SAMPLE]
+        rest = (u[rows[some]] - means[places[some]]) / np.float32(np.sqrt(len(some)))
+        _, deviations, axes = randomized_svd(
+            rest, _DIRECTIONS, n_iter=1, power_iteration_normalizer="none", random_state=0
+        )
+        own, sphere = (1 - _SHRINKAGE) * deviations**2, _SHRINKAGE * np.sum(rest**2) / u.shape[1]
+        basis = (axes.T * np.sqrt(own / (own + sphere + 1e-12))).astype(np.float32)
+        centres = means - means @ basis @ basis.T
+        return cls(basis, centres.T.copy(), np.sum(means * centres, axis=1))
+
+    def __call__(self, features: Tensor, xp: Any = np) -> Tensor:
+        return self._from(_unit(features, xp), xp)
+
+    def _from(self, u: Tensor, xp: Any) -> Tensor:
+        own = xp.sum(u * u, axis=-1) - xp.sum(xp.square(xp.matmul(u, self.basis)), axis=-1)
+        nearest = xp.min(xp.matmul(u, -2 * self.centres) + self.offsets, axis=-1)
+        return xp.sqrt(xp.maximum(own + nearest, _LEAST_SQUARE))
+
+    @classmethod
+    def out_of_fold(
+        cls, features: np.ndarray, labels: np.ndarray, groups: np.ndarray
+    ) -> np.ndarray:
+        """Return each example's distance as if its group had not been there, given two groups."""
+        folds = group_folds(groups, _FOLDS, np.random.default_rng(0))
+        u, distances = _unit(features, np), np.zeros(len(labels), np.float32)
+        for fold in np.unique(folds) if folds.any() else ():
+            others = cls._of(u, labels, np.flatnonzero(folds != fold))
+            distances[folds == fold] = others._from(u[folds == fold], np)
+        return distances
+
+
+def _unit(features: Tensor, xp: Any) -> Tensor:
+    return features / xp.sqrt(xp.sum(features * features, axis=-1, keepdims=True) + 1e-12)
+
+
+@dataclass(frozen=True)
+class Gate:
+    """Refuses inputs by an outlier score: `weights` times the distance, the top logit and 1.
+
+    Above 1 an input is foreign, as it is if one of its statistics is above its limit. From 0 to 1
+    it is *near* the gate: not refused, but the last to be accepted.
+    """
+
+    share: float
+    distance: Distance
+    weights: np.ndarray
+    limits: np.ndarray
+
+    def arrays(self) -> dict[str, Any]:
+        own = {"share": self.share, "weights": self.weights, "limits": self.limits}
+        return own | vars(self.distance)
+
+    @classmethod
+    def restore(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        distance = Distance(arrays["basis"], arrays["centres"], arrays["offsets"])
+        return cls(float(arrays["share"]), distance, arrays["weights"], arrays["limits"])
+
+    def outlier_score(self, outputs: HeadOutputs) -> Tensor:
+        return self.weighed(self.distance(outputs.features, outputs.xp), outputs)
+
+    def weighed(self, distance: Tensor, outputs: HeadOutputs) -> Tensor:
+        xp, (a, b, c) = outputs.xp, self.weights.tolist()
+        if a or b:
+            outlier_score = a * distance + b * top_logit(outputs) + c
+        else:  # LiteRT's converter would fold that sum into a constant with no rows
+            outlier_score = xp.full_like(distance, c)
+        if outputs.statistics is None:
+            return outlier_score
+        return xp.where(xp.all(outputs.statistics <= self.limits, axis=-1), outlier_score, np.inf)
+
+    def at_boundary(self, outputs: HeadOutputs, margin: float) -> np.ndarray:
+        """Return whether a change by the share `margin` could move each input across the gate."""
+        outlier_score = np.asarray(self.outlier_score(outputs))
+        is_close = np.minimum(np.abs(outlier_score), np.abs(outlier_score - 1)) <= margin
+        if outputs.statistics is None:
+            return is_close
+        # A statistic comes from the raw input, so it has passed through far less arithmetic.
+        return is_close | np.isclose(outputs.statistics, self.limits, margin / 10, 0).any(axis=-1)
+
+
+def top_logit(outputs: HeadOutputs) -> Tensor:
+    return outputs.xp.max(outputs.logits, axis=-1) - outputs.xp.mean(outputs.logits, axis=-1)
+
+
+def is_foreign(outlier_score: Tensor, xp: Any) -> Tensor:
+    return xp.logical_not(outlier_score <= 1)  # as it is where numbers overflow to NaN
+
+
+def gated(confidence: Tensor, outlier_score: Tensor, xp: Any) -> Tensor:
+    confidence = xp.where(outlier_score > 0, NEAR - outlier_score, confidence)
+    return xp.where(is_foreign(outlier_score, xp), FOREIGN, confidence)
+
+
+def behind_gate(p: Predictions, outlier_score: np.ndarray) -> Predictions:
+    """Return the predictions with every selector's score as the gate leaves it."""
+    return replace(
+        p,
+        confidence=gated(p.confidence, outlier_score, np),
+        scores={name: gated(score, outlier_score, np) for name, score in p.scores.items()},
+        refused=is_foreign(outlier_score, np),
+        head_accepts=p.scores["head"] >= 0 if "head" in p.scores else None,
+    )
+
+
+def fit_gate(
+    share: float,
+    distance: Distance,
+    statistics: np.ndarray | None,
+    held_out: HeadOutputs,
+    distances: np.ndarray,
+    ranked: Predictions,
+) -> Gate:
+    """Fit a gate from ordinary examples alone. `statistics` are those of training examples.
+
+    The examples `held_out` never certify, were seen by neither the model nor the `distances`, and
+    are `ranked` by their best selector.
+    """
+    columns = np.empty((0, 0)) if statistics is None else statistics.T
+    limits = np.array(
+        [_limit(np.asarray(column), _STATISTIC_PART * share) for column in columns], np.float32
+    )
+    gate = Gate(share, distance, np.zeros(3), limits + _MARGIN)
+    if len(ranked) < _LEAST_EXAMPLES:
+        return gate
+    signals = np.column_stack([distances, -top_logit(held_out)]).astype(float)
+    shares = (
+        share * (1 - _STATISTIC_PART * len(limits)),
+        share + min(share, _MOST_NEAR),
+    )
+    gates = [replace(gate, weights=_weights(signals, top, *shares)) for top in _TOP_WEIGHTS]
+
+    def aurc(confidence: np.ndarray) -> float:
+        return Curve.of(confidence, ranked.wrong).aurc
+
+    costs = [aurc(gated(ranked.confidence, g.weighed(distances, held_out), np)) for g in gates]
+    enough = max(min(costs), (1 + _COST) * aurc(ranked.confidence))
+    return next(gate for gate, cost in zip(gates, costs, strict=True) if cost <= enough)
+
+
+def loosened(gate: Gate, outlier_score: np.ndarray) -> Gate:
+    """Move the gate so that it refuses no more than its share of the certifying examples.
+
+    It sees no label.
+
+    Out-of-fold examples can be more like the training data than new ones are. The shift depends on
+    one order statistic alone, which is refused itself. Given that, the examples below it are still
+    an independent sample of what the gate lets through, so they may certify.
+    """
+    most = math.floor((len(outlier_score) + 1) * gate.share)
+    if not most or not 1 < (last := np.sort(outlier_score)[-most]) < np.inf:
+        return gate
+    return replace(gate, weights=gate.weights - [0, 0, last - 1 - _MARGIN])
+
+
+def _weights(signals: np.ndarray, top: float, foreign: float, near: float) -> np.ndarray:
+    """Find the weights that put the share `foreign` of new inputs above 1, and `near` above 0."""
+    mix = np.array([1, top]) / np.maximum(signals.std(axis=0), 1e-3)
+    high, low = (_limit(signals @ mix, share) for share in (foreign, near))
+    # Examples that tie at the limit stay below it, however they are rounded.
+    high = max(high, low + 0.02) + 0.01
+    return np.array([mix[0], -mix[1], -low - 0.01]) / (high - low - 0.01)
+
+
+def _limit(values: np.ndarray, share: float) -> float:
+    """Return a limit that a new value passes with a chance of at most `share`.
+
+    Too few values cannot show that, and are then taken to have an exponential tail.
+    """
+    rank = math.ceil((len(values) + 1) * (1 - share))
+    if rank <= len(values):
+        return float(np.partition(values, rank - 1)[rank - 1])
+    return float(values.max() - values.std() * math.log((len(values) + 1) * share))
+
+
+def gate_examples(examples: int, classes: int) -> int:
+    """Return how many training examples the gate of a trained head learns from."""
+    return min(examples, max(_GATE_EXAMPLES, _LEAST_PER_CLASS * classes))
+
+
+def gate_sample(labels: np.ndarray, classes: int) -> np.ndarray:
+    """Draw the training examples for a gate at random, but with some of every class."""
+    order = np.random.default_rng(0).permutation(len(labels))
+    first = np.argsort(rank_in_class(labels[order]) >= _LEAST_PER_CLASS, kind="stable")
+    return np.sort(order[first[: gate_examples(len(labels), classes)]])

@@ -1,1 +1,0 @@
-"""The gate, which refuses inputs that are unlike the training data."""

@@ -1,0 +1,137 @@
+"""Typed records of what a rule promises and of what it was measured to do."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict
+
+Interval = list[float] | None
+
+
+class Record(BaseModel):
+    """A value that is stored or printed as JSON. Keys that it does not know are kept."""
+
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+    def as_json(self) -> dict[str, Any]:
+        """Return the fields that were given, so that a stored record is written back as it was."""
+        return self.model_dump(exclude_unset=True)
+
+    def updated(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Promise(Record):
+    """A certificate's claim: with probability 1 − `delta`, the risk is at most `max_risk`.
+
+    `unit` is "group" where one example of each group certified.
+    """
+
+    max_risk: float
+    delta: float
+    examples: int
+    unit: str | None = None
+    class_risks: dict[str, float | int] = {}
+
+
+class Counts(Record):
+    """What a rule did with some examples.
+
+    Where they come in groups, they are worth as much as so many `independent` examples.
+    """
+
+    examples: int
+    accepted: int
+    accepted_errors: int
+    foreign: int
+    independent: int | None = None
+
+
+class Rates(Record):
+    """Accuracy, coverage and risk. With no threshold, those that need one are None."""
+
+    examples: int
+    accuracy: float | None
+    coverage: float | None
+    selective_risk: float | None
+    accepted: int | None
+    accepted_errors: int | None
+    coverage_interval: Interval
+    selective_risk_interval: Interval
+
+    @property
+    def errors(self) -> int:
+        """The number of wrong answers, accepted or not."""
+        return round(self.examples * (1 - (self.accuracy or 0)))
+
+
+class Confusion(Record):
+    """How often examples of the class `label` were accepted as `predicted`."""
+
+    label: str
+    predicted: str
+    count: int
+
+
+class ForeignRates(Record):
+    """How many inputs that belong to no class were accepted, and the share that a gate refused."""
+
+    examples: int
+    accepted: int
+    coverage: float
+    coverage_interval: Interval
+    foreign_share: float | None
+
+
+class Metrics(Rates):
+    """Everything that is reported about a set of predictions. docs/glossary.md has the terms.
+
+    `source` names data that calibrated a run, and `foreign` comes from `evaluate --foreign`.
+    """
+
+    accuracy: float
+    aurc: float
+    e_aurc: float
+    augrc: float
+    auroc: float | None
+    ece: float
+    ece_unscaled: float
+    nll: float
+    brier: float
+    head_coverage: float | None = None
+    foreign_share: float | None = None
+    per_class: dict[str, Rates]
+    per_predicted_class: dict[str, Rates] = {}
+    confusions: list[Confusion] | None = None
+    source: str | None = None
+    foreign: ForeignRates | None = None
+
+
+class Cut(Record):
+    """Thresholds that could be certified, and the share of inputs that they accept."""
+
+    threshold: float | None
+    class_thresholds: dict[str, float | None] = {}
+    coverage: float | None = None
+
+
+class Projection(Cut):
+    """What so many more held-out `examples` would certify, at the error rates seen."""
+
+    examples: int
+
+
+class Target(Cut):
+    """What `calibrate` would certify at one error target."""
+
+    max_risk: float
+    too_few_examples: bool
+    more: Projection | None = None
+
+
+class RepeatedInput(Record):
+    """An input with so many `copies` among the held-out `examples`, so many of them `wrong`."""
+
+    example: str
+    copies: int
+    wrong: int
+    examples: int

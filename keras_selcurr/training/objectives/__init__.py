@@ -1,0 +1,1 @@
+"""Each objective with its loss and its targets. Losses span the global batch."""

@@ -1,0 +1,197 @@
+"""Wrong labels, duplicates and outliers among all examples of a source."""
+
+import itertools
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from keras_selcurr import files, limits
+from keras_selcurr.arrays import sharing
+from keras_selcurr.data import tables
+from keras_selcurr.data.copies import copy_hashes
+from keras_selcurr.data.examples import Examples, Listing
+from keras_selcurr.data.job import Job
+from keras_selcurr.data.readers import reader_of
+from keras_selcurr.data.readers.base import Reader
+from keras_selcurr.data.sources import list_beside, list_source
+from keras_selcurr.environment import start_tensorflow
+from keras_selcurr.errors import InputError
+from keras_selcurr.models.solving.doubt import SUPPOSED_WRONG, neighbour_distances
+from keras_selcurr.models.solving.ridge import Problem
+from keras_selcurr.models.solving.solution import Solution, solve
+from keras_selcurr.progress import Progress, say
+from keras_selcurr.report.findings import Findings
+from keras_selcurr.runs.config import bodies, recipes
+from keras_selcurr.runs.config.bodies import KINDS
+from keras_selcurr.runs.config.presets import METHODS
+from keras_selcurr.runs.config.resolved import Resolved
+from keras_selcurr.runs.config.schema import Config
+from keras_selcurr.runs.facts import Facts
+from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.workflows.choose import chosen, suits_pretrained
+
+_NEIGHBOURS = 5
+# In interquartile ranges above the upper quartile of the distances to the neighbours.
+_FAR = 2.5
+# These are listed among the doubtful labels, even where their own label is plain.
+_LEAST_DOUBT = {"conflicting-duplicate": 0.5, "outlier": 0.25}
+_ACROSS_SPLITS = 0.25
+# For a run's report, which must not keep anyone waiting.
+_MOST_IN_PASSING = 4000
+_SOLVED = METHODS["solved"] | {"method": "solved"}
+
+
+def audit(config: Config, data: Any, test_data: Any = None) -> Findings:
+    listings = _listings(config, data, test_data)
+    own, classes = listings[0], listings[-1].classes
+    is_raw = own.kind == "vector" or (
+        own.kind == "image" and not (config.body or suits_pretrained(config, own))
+    )
+    if not is_raw:
+        config = chosen(config.updated(_SOLVED, only_set=True), own)
+    body = KINDS[own.kind].default_body if is_raw else recipes.choose_body(config, own.kind)
+    reader = reader_of(Facts(kind=own.kind, classes=classes)).measured(own, config, body)
+    reader.check_supported()
+    parts = [reader.read(listing, config.data.skip_broken) for listing in listings]
+    examples = Examples.joined([replace(part, votes=None) for part in parts], len(classes))
+    reader, sizes = reader.standardised(examples, body), (len(examples), len(classes))
+    filled = recipes.apply_recipe(config, own.kind, *sizes, reader.facts.image_shape)
+    say(
+        f"Data: {len(examples):,} {reader.describe()} in {len(classes):,} classes, compared by "
+        f"{'their own values' if is_raw else f'the features of {body}'}."
+    )
+    features = (
+        reader.own_features(examples.inputs) if is_raw else _encoded(filled, reader, examples)
+    )
+    return _findings(filled, reader, examples, features)
+
+
+def training_doubts(job: Job, out_of_fold: Predictions | None) -> tuple[np.ndarray, ...] | None:
+    """Return training rows with their doubts and suggested classes, if that is quick."""
+    reader, train, related = reader_of(job.facts), job.splits.train, job.data.related
+    rows, doubt, suggested = (
+        getattr(out_of_fold, name, None) for name in ("training_rows", "doubt", "suggested")
+    )
+    if rows is None or doubt is None or suggested is None:
+        if len(train) > _MOST_IN_PASSING or not reader.has_own_features:
+            return None
+        features, classes = reader.own_features(train.inputs), len(job.facts.classes)
+        solution = _solved(job.config, features, train.labels, related, classes)
+        rows, doubt, suggested = np.arange(len(train)), solution.doubt, solution.suggested
+    judged = ~_is_alone(train.labels, related)[rows]
+    return rows[judged], doubt[judged], suggested[judged]
+
+
+def _is_alone(labels: np.ndarray, related: np.ndarray) -> np.ndarray:
+    """Return which examples have no other of their class, but for their copies or group."""
+    kinds = np.unique(np.column_stack([labels, related]), axis=0)
+    return np.bincount(kinds[:, 0])[labels] == 1
+
+
+def _listings(config: Config, data: Any, test_data: Any) -> list[Listing]:
+    if data is None:
+        raise InputError("There is no data to audit. Give --data SOURCE.")
+    listings = [list_source(data, config.data)]
+    if test_data is not None:
+        own, test = listings[0], list_beside(test_data, config.data, listings[0], "split")
+        names = [f"test-data:{name}" for name in test.names]
+        listings = [
+            replace(own, splits=own.splits or ["train"] * len(own.labels)),
+            replace(test, splits=["test"] * len(names), names=names),
+        ]
+    if (count := sum(len(listing.labels) for listing in listings)) > limits.AUDITED:
+        raise InputError(
+            f"audit compares all pairs, and takes up to {limits.AUDITED:,} examples, but the data "
+            f"has {count:,}. Audit it in parts."
+        )
+    if len(np.unique(np.concatenate([listing.labels for listing in listings]))) < 2:
+        raise InputError(f"audit needs at least 2 classes, but {listings[0].source} has only one.")
+    return listings
+
+
+def _encoded(config: Resolved, reader: Reader, examples: Examples) -> np.ndarray:
+    """Compute features as `train` does, so that each finds the other's in the cache."""
+    bodies.check_name(config.body)
+    start_tensorflow()
+    from keras_selcurr.models.encoder import pretrained_encoder
+    from keras_selcurr.models.encodings import encoding_of
+
+    body, max_tokens = config.at_revision(config.body), config.model.max_tokens
+    encoder = pretrained_encoder(config, encoding_of(reader.facts).fetched(body, max_tokens))
+    return encoder.features(examples.inputs, "Computing features")
+
+
+def _solved(
+    config: Resolved, features: np.ndarray, labels: np.ndarray, related: np.ndarray, classes: int
+) -> Solution:
+    problem = Problem(features, labels, related, np.ones(classes))
+    # On a busy machine, threads that wait for each other make a small problem ten times slower.
+    with threadpool_limits(1 if len(problem) <= _MOST_IN_PASSING else None):
+        return solve(problem, config.objective, config.seed)
+
+
+def _findings(
+    config: Resolved, reader: Reader, examples: Examples, features: np.ndarray
+) -> Findings:
+    copies, distances = _copies_and_distances(reader, examples, features)
+    related, classes = sharing(examples.groups, copies), reader.facts.classes
+    solution = _solved(config, features, examples.labels, related, len(classes))
+
+    def varies(values: np.ndarray) -> np.ndarray:
+        return np.isin(
+            copies, copies[values != values[np.unique(copies, return_index=True)[1]][copies]]
+        )
+
+    is_copy, known = np.bincount(copies)[copies] > 1, distances[np.isfinite(distances)]
+    low, high = np.quantile(known, [0.25, 0.75]) if len(known) else (0, 0)
+    is_alone = _is_alone(examples.labels, related)
+    own_doubt = np.where(is_alone, SUPPOSED_WRONG, solution.doubt)
+    suggested = np.where(is_alone, examples.labels, solution.suggested)
+    found = {
+        "conflicting-duplicate": varies(examples.labels),
+        "cannot-be-judged": is_alone,
+        "wrong-label": (own_doubt > 0.5) & (suggested != examples.labels),
+        "outlier": np.isfinite(distances) & (distances > high + _FAR * (high - low)),
+        "duplicate": is_copy,
+    }
+    floors = [found[name] * least for name, least in _LEAST_DOUBT.items()]
+    across = varies(examples.declared)
+    doubt = np.max([own_doubt, *floors, across * _ACROSS_SPLITS], axis=0)
+    return Findings(
+        examples,
+        classes,
+        np.lexsort((-own_doubt, -doubt)),
+        doubt,
+        suggested,
+        np.select(list(found.values()), list(found), ""),
+        copies,
+        across,
+        distances,
+        reader.preview,
+    )
+
+
+def _copies_and_distances(
+    reader: Reader, examples: Examples, features: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Number the sets of near copies, and measure each example's distance from the rest."""
+    found = copy_hashes(examples.inputs, examples.hashes, reader.similarity)
+    # Of exact copies only the first is compared, so that they do not fill all the places.
+    _, firsts, exact = np.unique(
+        examples.all_hashes.normalised, return_index=True, return_inverse=True
+    )
+    with Progress("Comparing", len(firsts)) as progress:
+        apart = neighbour_distances(features[firsts], _NEIGHBOURS, progress.advance)
+    return np.unique(found, return_inverse=True)[1], apart.mean(axis=1)[exact]
+
+
+def write_findings(findings: Findings, title: str, out: Path, report: Path | None) -> None:
+    cells = (row.values() for row in findings.rows())
+    files.write_lines(out, tables.csv_lines(itertools.chain([next(findings.rows())], cells)))
+    if report:
+        from keras_selcurr.report.pages import render  # Matplotlib is slow to import
+
+        files.write_text(report, render("audit.html", findings=findings, title=title))

@@ -1,0 +1,135 @@
+"""A new threshold or selector for a finished run."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from keras_selcurr.errors import InputError, NotCertifiedError, listed
+from keras_selcurr.models.network import Network, load_selective
+from keras_selcurr.progress import say, warn
+from keras_selcurr.runs.folder import RunFolder
+from keras_selcurr.selection.metrics import evaluate
+from keras_selcurr.selection.model import SelectiveModel
+from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.records import Metrics
+from keras_selcurr.selection.rules.rule import Goal, Rule, require_goal
+from keras_selcurr.selection.selectors import AUTO, selector_named
+from keras_selcurr.workflows.new_data import name_of, new_sample, read_unseen, stored_sample
+from keras_selcurr.workflows.publish import publish
+from keras_selcurr.workflows.thresholds import (
+    CalibrationResult,
+    Result,
+    calibrated,
+    predicted,
+    selector_for,
+)
+
+
+@dataclass(frozen=True)
+class CalibrationSource:
+    """The data to calibrate on. With no `source`, it is what the run was last calibrated on."""
+
+    source: Any = None
+    skip_trained: bool = False
+    use_validation: bool = False
+
+
+def calibrate_run(
+    run: RunFolder,
+    goal: Goal | None,
+    selector: str | None,
+    data: CalibrationSource,
+    body: str | None,
+) -> CalibrationResult:
+    """Give the run a new goal, selector or calibration data, and store all that follows."""
+    is_new = data.source is not None
+    if is_new and data.use_validation:
+        raise InputError("--data and --use-validation both name the data. Give one of them.")
+    selector = None if selector is None else selector_named(selector)
+    with run.locked():
+        record, validation, test = (
+            run.record(),
+            run.predictions("validation"),
+            run.predictions("test"),
+        )
+        model, bias = load_selective(run, body), None
+        earlier, has_other_data = model.rule.goal, is_new or data.use_validation
+        is_same = not (goal or has_other_data)
+        goal = require_goal(goal or (earlier if selector or has_other_data else None))
+        last = None if has_other_data else record.calibration
+        source = name_of(data.source) if is_new else last.source if last else None
+        selector = _selector(run, selector or model.selector, validation, source)
+        if is_new:
+            new = new_sample(run, model, data.source, goal, data.skip_trained)
+            held_out, test, bias = new.predictions, new.test, new.bias
+        elif last:
+            held_out = stored_sample(run, source) or _predict_again(run, model, last, goal)
+        else:
+            validation = stored_sample(run, None)
+            assert validation is not None
+            held_out = validation
+        if is_same and selector == model.selector:  # only its files are written again
+            model = model.with_rule(held_out, model.rule)
+        else:
+            say(_describe(held_out, goal, source, is_remembered=last is not None))
+            try:
+                model = calibrated(model.selecting(selector, held_out), held_out, goal, bias)
+            except NotCertifiedError as error:
+                if is_new and not bias:
+                    again = "The run is unchanged, so give --data again."
+                    raise NotCertifiedError(f"{error} {again}") from None
+                raise
+        figures = evaluate(held_out.sample().by(selector), model.rule)
+        _warn_of_dropped(earlier, goal.among(held_out.classes))
+        result = Result(model, validation, test, held_out if source else None)
+        publish(run, result, record.provenance, figures.updated(source=source) if source else None)
+    return CalibrationResult.of(selector, model.rule, figures)
+
+
+def _selector(run: RunFolder, wanted: str, validation: Predictions | None, source: object) -> str:
+    """Resolve the selector. Only validation, or out-of-fold predictions, may choose it."""
+    if validation is not None:
+        return selector_for(wanted, validation, run.out_of_fold() if wanted == AUTO else None)
+    if source is None or wanted == AUTO:
+        raise InputError(
+            f"{run.path} was imported without data, so it has no validation predictions. Give "
+            "--data with held-out examples, and a selector other than auto."
+        )
+    return wanted
+
+
+def _predict_again(
+    run: RunFolder, model: SelectiveModel[Network], last: Metrics, goal: Goal
+) -> Predictions:
+    """Predict the last calibration data again, where the run lacks its predictions."""
+    try:
+        again = predicted(model, *read_unseen(run, last.source, goal, skip_trained=True))
+        figures = evaluate(again.sample(), Rule())
+        if np.allclose([figures.examples, figures.nll], [last.examples, last.nll], 1e-3):
+            return again
+        cause = "It has other usable examples now."
+    except InputError as error:
+        cause = str(error)
+    raise InputError(
+        f"{run.predictions_file('calibration')} is missing, and cannot be made again from "
+        f"{last.source}, on which the run was last calibrated. {cause} Give --data SOURCE, or "
+        "--use-validation for the run's own validation split."
+    )
+
+
+def _warn_of_dropped(earlier: Goal | None, goal: Goal) -> None:
+    risks = earlier.class_risks if earlier else {}
+    if lost := [f"{name}={r:g}" for name, r in risks.items() if name not in goal.class_risks]:
+        warn(f"The class risks {listed(lost)} no longer apply. To keep them, give them again.")
+
+
+def _describe(held_out: Predictions, goal: Goal, source: object, is_remembered: bool) -> str:
+    line = f"Calibrating on {len(held_out):,} examples of {source or 'the validation split'}"
+    line += ", as last time; --use-validation goes back to the run's own." if is_remembered else "."
+    if goal.max_risk is None or held_out.roles.certify.all():
+        return line
+    return (
+        f"{line} {held_out.roles.certify.sum():,} may certify: the others tuned the model, are "
+        "copies, or share a group."
+    )

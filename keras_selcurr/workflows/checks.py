@@ -1,0 +1,166 @@
+"""What is wrong with the splits, found before any training."""
+
+from pathlib import Path
+
+import numpy as np
+from scipy.special import bdtr
+
+from keras_selcurr.data.examples import Examples, Splits
+from keras_selcurr.data.job import Job
+from keras_selcurr.data.score_files import ExampleScores, read_difficulty
+from keras_selcurr.errors import InputError, listed
+from keras_selcurr.progress import say, warn
+from keras_selcurr.runs.config import bodies
+from keras_selcurr.runs.config.presets import HUMAN
+from keras_selcurr.runs.config.resolved import Resolved
+from keras_selcurr.runs.config.schema import Config, DataSettings
+from keras_selcurr.selection.roles import NO_SAMPLE
+from keras_selcurr.selection.rules.procedure import examples_needed
+from keras_selcurr.selection.rules.rule import Goal
+
+_FEW_ERRORS = 2
+_KEEP_TOGETHER = " To keep copies together, --set data.split_version=2."
+
+
+class UnscoredError(InputError):
+    """The difficulty file does not serve for these training examples."""
+
+
+def check_bodies(config: Resolved) -> None:
+    bodies.check_name(config.body)
+    if config.objective.distillation and config.objective.teacher:
+        bodies.check_name(config.objective.teacher)
+    if config.scored_by == "transfer" and config.difficulty.transfer_body:
+        bodies.check_name(config.difficulty.transfer_body)
+
+
+def given_scores(config: Config, splits: Splits, classes: list[str]) -> ExampleScores:
+    """Read the scores of `difficulty.file`, which must have every training example."""
+    if not config.difficulty.file:
+        return ExampleScores()
+    names, labels = splits.train.names.tolist(), splits.train.label_names(classes)
+    try:
+        return read_difficulty(Path(config.difficulty.file), names, labels)
+    except InputError as error:
+        raise UnscoredError(str(error)) from error
+
+
+def check_splits(splits: Splits, classes: list[str], config: Config, certifying: int) -> None:
+    _check_votes(splits, config)
+    check_sample(splits.validation, config.data.source, config.goal)
+    _check_certifiable(certifying, config)
+    for name, held_out in (("validation", splits.validation), ("test", splits.test)):
+        if (unlearnt := np.setdiff1d(held_out.labels, splits.train.labels)).size:
+            raise InputError(
+                f"The {name} split has classes that training lacks: "
+                f"{listed(classes[i] for i in unlearnt)}. Add training examples, or remove these."
+            )
+
+
+def check_sample(held_out: Examples, source: object, goal: Goal) -> None:
+    """Refuse to certify on rows that people chose to check."""
+    if held_out.picked and goal.max_risk:
+        raise InputError(
+            f"Only some rows of {source} have been checked. Rows that people choose are no random "
+            f"sample, so they cannot certify, though --extra-data can learn from them. {NO_SAMPLE}"
+        )
+
+
+def warn_of_picked(examples: Examples) -> None:
+    if examples.picked:
+        warn(
+            "Only some rows have been checked. Unless those were drawn at random from all inputs, "
+            "figures from them say little about the rest. They never certify."
+        )
+
+
+def warn_of_splits(splits: Splits, classes: list[str], settings: DataSettings) -> None:
+    warn_of_picked(splits.test if splits.test.picked else splits.validation)
+    _announce_copies(splits)
+    for name, held_out in (("validation", splits.validation), ("test", splits.test)):
+        if len(held_out) and (absent := np.setdiff1d(splits.train.labels, held_out.labels)).size:
+            warn(
+                f"The {name} split has no example of {listed(classes[i] for i in absent)}, so its "
+                "figures say nothing about them."
+            )
+        is_by_rows = settings.split_version == 1 and set(held_out.declared) <= {"", "train"}
+        twins = held_out.names[np.isin(held_out.copies, splits.train.copies)]
+        if twins.size and held_out.draws is None:  # otherwise some are there on purpose
+            warn(
+                f"{len(twins):,} {name} examples are identical to training examples, or nearly so "
+                f"({listed(twins, 3)}), which can flatter the results."
+                + (_KEEP_TOGETHER if is_by_rows else "")
+            )
+    named = splits.train.group_hashes[splits.train.group_hashes != 0]
+    if related := np.isin(splits.test.group_hashes, named).sum():
+        warn(
+            f"{related:,} test examples share a group with training, which can flatter the results."
+        )
+
+
+def _announce_copies(splits: Splits) -> None:
+    copies, hashes, names = (
+        np.concatenate([getattr(part, key) for part in vars(splits).values()])
+        for key in ("copies", "hashes", "names")
+    )
+    _, firsts, sizes = np.unique(copies, return_index=True, return_counts=True)
+    if len(sizes) < len(copies):
+        distinct = len(np.unique(hashes))
+        say(
+            f"Copies: {len(copies):,} examples are {len(sizes):,} distinct inputs, with "
+            f"{len(copies) - distinct:,} exact and {distinct - len(sizes):,} near copies. Example "
+            f"{names[firsts[sizes.argmax()]]} is the most frequent, at {sizes.max():,} times."
+        )
+
+
+def announce_risks(job: Job) -> None:
+    """Say what the certifying examples can show, whatever the model turns out to be."""
+    goal, labels = job.config.goal.among(job.facts.classes), job.splits.validation.labels
+    labels, risk = labels[job.data.validation_roles.certify], goal.max_risk
+    assert risk is not None
+    allowed = int(np.sum(bdtr(np.arange(len(labels)), len(labels), risk) <= goal.delta)) - 1
+    least = examples_needed(risk, goal.delta)
+    say(
+        f"Risk: {len(labels):,} examples can certify. For {100 * risk:g}%, at least {least:,} must "
+        f"be accepted with no error; if all are accepted, {allowed:,} may be wrong."
+    )
+    if allowed < _FEW_ERRORS:
+        warn(
+            "With so few examples, only a model that is nearly always right can be certified. Add "
+            "data, or allow a higher risk."
+        )
+    have = dict(
+        zip(job.facts.classes, np.bincount(labels, minlength=len(job.facts.classes)), strict=True)
+    )
+    needs = {name: examples_needed(r, goal.class_delta) for name, r in goal.tested_risks.items()}
+    if short := [f"{n} ({have[n]:,} of {need:,})" for n, need in needs.items() if have[n] < need]:
+        warn(
+            f"Too few examples can certify the risk of {listed(short)}, so nothing will be "
+            "accepted as such. Add examples of the class, or allow it a higher risk."
+        )
+
+
+def _check_votes(splits: Splits, config: Config) -> None:
+    needed = HUMAN in (config.smoothing.kind, config.scored_by)
+    votes = splits.train.votes
+    if needed and (votes is None or not votes.any(axis=1).all()):
+        raise InputError(
+            f"Human confidence needs votes for every training example, and {config.data.source} "
+            "lacks them. Use a CSV with a votes_CLASS column for each class, or model confidence "
+            "(--method mccl-mcls)."
+        )
+
+
+def _check_certifiable(have: int, config: Config) -> None:
+    if config.max_risk is None:
+        return
+    need = examples_needed(config.max_risk, config.delta)
+    if have < need:
+        least = np.ceil(1000 * (1 - config.delta ** (1 / max(have, 1)))) / 1000
+        part = "" if config.objective.traits.has_out_of_fold else "less those that tune the model, "
+        raise InputError(
+            f"A risk of {100 * config.max_risk:g}% takes at least {need:,} certifying examples "
+            f"even with no error, and validation has {have:,} ({part}one of each "
+            "group, and no copies of other examples). Raise data.validation_share and "
+            f"data.max_validation, add data, or ask for --max-risk {least:g} or more."
+        )

@@ -1,0 +1,206 @@
+"""The method, the body and its size, where the user has left them open."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_selcurr.data.examples import Listing
+from keras_selcurr.data.job import Job
+from keras_selcurr.environment import cores, may_have_gpu, start_tensorflow
+from keras_selcurr.progress import say, warn
+from keras_selcurr.runs.config import bodies
+from keras_selcurr.runs.config.cluster import cluster
+from keras_selcurr.runs.config.load import validate
+from keras_selcurr.runs.config.presets import METHODS
+from keras_selcurr.runs.config.recipes import DINOV2_SIDE
+from keras_selcurr.runs.config.resolved import Resolved
+from keras_selcurr.runs.config.schema import Config, flatten
+from keras_selcurr.selection.selectors import AUTO
+
+Settings = dict[str, Any]
+
+# The sections that training by steps reads, and the few of their settings that a solved head does.
+_TRAINED = ("training.", "curriculum.", "difficulty.", "smoothing.", "objective.", "model.")
+_SOLVED = (
+    "objective.class_weights",
+    "objective.votes",
+    "objective.width",
+    "objective.ridge",
+    "objective.landmarks",
+    "model.frozen",
+    "model.min_side",
+    "model.max_tokens",
+    "model.middle_layer",
+)
+# These ask for the curriculum paper's method, or for its head.
+_OF_THE_PAPER = ("curriculum.", "difficulty.", "objective.kind", "objective.teaching", "model.head")
+# Smaller pictures are icons, and small grey ones digits or scans: unlike what DINOv2 has seen.
+_LEAST_SIDE, _LEAST_GREY_SIDE = 24, 33
+_REDUCED_SIDE, _QUICK_SIDE, _QUICK_TOKENS = 168, 112, 32
+# At full size, about half an hour's work for a core.
+_PICTURES_A_CORE = 6000
+# Narrower vectors are a table's columns. A kernel cannot learn to ignore the useless ones.
+_LEAST_EMBEDDING = 128
+_SAMPLED_TEXTS, _LEAST_ENGLISH = 2000, 0.75
+
+
+def is_open(config: Config) -> bool:
+    return config.method == AUTO or (config.objective.traits.is_solved and not config.body)
+
+
+def chosen(config: Config, listing: Listing) -> Config:
+    """Fill in the method and the body. Whatever the user has set stays as it is."""
+    given = {
+        k: v for k, v in flatten(config.model_dump(exclude_unset=True)).items() if v is not None
+    }
+    trained = _for_training(config, given)
+    choices: Settings = {}
+    if not config.body and config.model.pretrained and listing.kind in _CHOOSERS:
+        choices = _CHOOSERS[listing.kind](config, listing, bool(trained))
+    if config.method == AUTO:
+        method, frozen = _method(config, choices.get("body", config.body), trained)
+        if trained and "body" in choices:
+            say(f"{trained[0]} is a setting of training by steps, so the method is {method}.")
+        given |= {"method": method}
+        choices = METHODS[method] | {"model.frozen": frozen} | choices
+    return validate(Config, choices | given)
+
+
+def with_revisions(config: Resolved) -> Resolved:
+    """Record the commit of each body that the run downloads. Those that were given stay."""
+    from keras_selcurr.models.bodies.presets import at_commit
+
+    used = dict.fromkeys(map(config.at_revision, config.pretrained_bodies.values()))
+    commits = [body if body in config.revisions else at_commit(body) for body in used]
+    return config.model_copy(update={"revisions": tuple(dict.fromkeys(filter(None, commits)))})
+
+
+def advice(asked: Config, job: Job) -> str:
+    """Name the flag for a quicker result and that for a better one, where there is such a flag."""
+    config, kind, hints = job.config, job.facts.kind, []
+    if asked.method == AUTO and not asked.body and config.body in bodies.PRETRAINED:
+        is_long = kind == "text" and _is_long(job.splits.train.inputs[:_SAMPLED_TEXTS])
+        if not config.model.frozen:
+            hints.append("Quicker: --frozen.")
+        elif config.effort != "quick" and (kind == "image" or is_long):
+            hints.append("Quicker: --effort quick.")
+        if config.effort != "best" and config.body != "minilm-multilingual":
+            hints.append("Better, and slower: --effort best.")
+    elif bodies.is_preset(config.body):
+        if not config.model.frozen:
+            hints.append("Quicker: --frozen.")
+    elif kind == "image" and bodies.reads(config.body) == ("image",):
+        if config.epochs > 1:
+            hints.append(f"Quicker: --epochs {config.epochs // 2}.")
+        is_photograph = _suits_dinov2([job.facts.image_shape or (0, 0, 0)])
+        more = "--method solved" if not asked.body else "--body dinov2"
+        hints.append(f"Better: {more if is_photograph else f'--epochs {2 * config.epochs}'}.")
+    return " ".join(hints)
+
+
+def _for_training(config: Config, given: Settings) -> list[str]:
+    """List the given settings that ask for training by steps.
+
+    Beside a named body, `epochs` and `batch_size` ask for that body to be trained.
+    """
+    if config.objective.traits.is_solved:
+        return []
+    keys = [key for key in given if key.startswith(_TRAINED) and key not in _SOLVED]
+    keys += [key for key in ("epochs", "batch_size") if key in given and config.body]
+    return [key for key in keys if (key, given[key]) != ("model.pretrained", True)]
+
+
+def _method(config: Config, body: str | None, trained: list[str]) -> tuple[str, bool | None]:
+    """Choose the method, and whether the body is frozen."""
+    if not (body and bodies.needs_no_training(body)):
+        is_ordered = any(key.startswith(_OF_THE_PAPER) for key in trained)
+        return "curriculum" if is_ordered else "ranked", None
+    if trained:
+        return "curriculum", not (config.body or config.augmentation.is_on)
+    if config.model.frozen is False:
+        return "selectivenet" if config.selector == "head" else "plain", False
+    return "solved", True
+
+
+def _for_images(config: Config, listing: Listing, trained: bool) -> Settings:
+    from keras_selcurr.models.bodies.presets import why_unavailable
+
+    shapes = listing.content.shapes()
+    is_needed = config.model.frozen is not None or config.method != AUTO
+    if not is_needed and config.effort != "best" and not _suits_dinov2(shapes):
+        return {}
+    body = "dinov2-base" if config.effort == "best" else "dinov2"
+    if not is_needed and (cause := why_unavailable(config.at_revision(body))):
+        body = "fast" if _suits_dinov2(shapes) else "small-cnn"
+        warn(
+            f"The pretrained body cannot be downloaded ({cause}), so {body} is trained from "
+            "scratch. That is usually much less accurate: run again with a network connection."
+        )
+        return {"body": body}
+    if config.data.image_size:
+        return {"body": body}
+    if config.effort == "quick":
+        return {"body": body, "model.min_side": _QUICK_SIDE}
+    is_many = config.effort == "normal" and len(listing.labels) > _pictures_in_time()
+    return {"body": body, "model.min_side": _REDUCED_SIDE if is_many else DINOV2_SIDE}
+
+
+def suits_pretrained(config: Config, pictures: Listing) -> bool:
+    """Return whether a pretrained body knows the pictures better than their own pixels do."""
+    return config.effort == "best" or _suits_dinov2(pictures.content.shapes())
+
+
+def _suits_dinov2(shapes: list[tuple[int, int, int]]) -> bool:
+    is_grey = all(shape[2] == 1 for shape in shapes)
+    side = np.median([max(shape[:2]) for shape in shapes])
+    return bool(side >= (_LEAST_GREY_SIDE if is_grey else _LEAST_SIDE))
+
+
+def _pictures_in_time() -> float:
+    """Return how many pictures this machine can encode at full size in good time.
+
+    Workers must all choose alike, whatever their hardware.
+    """
+    if cluster().workers > 1:
+        return np.inf
+    if may_have_gpu():
+        start_tensorflow()
+        from keras_selcurr.training.devices import on_gpu
+
+        if on_gpu():
+            return np.inf
+    return _PICTURES_A_CORE * cores()
+
+
+def _for_texts(config: Config, listing: Listing, trained: bool) -> Settings:
+    texts = listing.content[:: max(1, len(listing.labels) // _SAMPLED_TEXTS)]
+    english = "minilm-l12" if config.effort == "best" else "minilm"
+    choices: Settings = {"body": english if is_english(texts) else "minilm-multilingual"}
+    return choices | ({"model.max_tokens": _QUICK_TOKENS} if config.effort == "quick" else {})
+
+
+def is_english(texts: list[str]) -> bool:
+    """Return whether most of the words are whole words of the English body's vocabulary."""
+    from keras_selcurr.models.bodies.presets import loading, preset_file
+
+    with loading("minilm") as preset:
+        known = set(Path(preset_file(preset, "vocab.txt") or "").read_text("utf-8").split())
+    words = [word for text in texts for word in re.findall(r"[^\W\d_]+", str(text)[:500].lower())]
+    # It has single letters of other scripts too.
+    return sum(word.isascii() and word in known for word in words) >= _LEAST_ENGLISH * len(words)
+
+
+def _is_long(texts: np.ndarray) -> bool:
+    return bool(np.mean([len(text.split()) for text in texts]) > _QUICK_TOKENS)
+
+
+def _for_vectors(config: Config, listing: Listing, trained: bool) -> Settings:
+    is_embedding = listing.content.values.shape[1] >= _LEAST_EMBEDDING and not trained
+    frozen = config.model.frozen
+    suits = config.method != AUTO or (is_embedding if frozen is None else frozen)
+    return {"body": "identity"} if suits else {}
+
+
+_CHOOSERS = {"image": _for_images, "text": _for_texts, "vector": _for_vectors}

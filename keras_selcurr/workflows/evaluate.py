@@ -1,0 +1,152 @@
+"""Metrics and a report for a run's test split, new data, or a predictions file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from keras_selcurr import files
+from keras_selcurr.data.readers import reader_of
+from keras_selcurr.data.score_files import read_predictions
+from keras_selcurr.deploy.location import Location
+from keras_selcurr.errors import InputError, check_rate
+from keras_selcurr.models.network import load_selective
+from keras_selcurr.names import find_classes
+from keras_selcurr.progress import warn
+from keras_selcurr.report.views import (
+    View,
+    collect_gallery,
+    predictions_view,
+    previews_in,
+    run_view,
+)
+from keras_selcurr.runs.config.schema import Config
+from keras_selcurr.runs.folder import RunFolder
+from keras_selcurr.runs.records import RunRecord
+from keras_selcurr.selection.metrics import coverage_drifted, evaluate, interval
+from keras_selcurr.selection.predictions import GIVEN, Predictions
+from keras_selcurr.selection.records import ForeignRates, Metrics
+from keras_selcurr.selection.rules.rule import Goal, Rule
+from keras_selcurr.selection.targets import targets, with_coverage
+from keras_selcurr.workflows.checks import warn_of_picked
+from keras_selcurr.workflows.new_data import read_new_data
+from keras_selcurr.workflows.thresholds import predicted, rule_for
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    about: RunRecord
+    figures: Metrics
+
+    @classmethod
+    def of(cls, about: RunRecord, predictions: Predictions) -> Self:
+        about = about.updated(targets=with_coverage(about.targets, predictions))
+        return cls(about, evaluate(predictions, about.rule))
+
+    def as_json(self) -> dict[str, Any]:
+        about = self.about.as_json()
+        return self.figures.as_json() | {k: about[k] for k in ("selector", "threshold", "targets")}
+
+
+def evaluate_file(path: Path, coverage: float | None, report: Path | None) -> Evaluation:
+    coverage = Config().coverage if coverage is None else check_rate(coverage, "--coverage", True)
+    predictions, goal = read_predictions(path), Goal(coverage)
+    rule = rule_for(predictions, goal)
+    about = RunRecord(
+        classes=predictions.classes,
+        selector=GIVEN,
+        calibration=None,
+        targets=targets(predictions, goal, rule),
+        **vars(rule),
+    )
+    result = Evaluation.of(about, predictions)
+    if report:
+        _write_report(
+            report, predictions_view(path.name, result.about, predictions, result.figures)
+        )
+    return result
+
+
+def evaluate_run(
+    run: RunFolder,
+    source: Any,
+    coverage: float | None,
+    report: Path | None,
+    body: str | None = None,
+    foreign: Sequence[Any] | None = None,
+) -> Evaluation:
+    """Measure a run on `source`, or on its test split. `foreign` holds inputs of no class."""
+    about = run.record()
+    if report and report.resolve() == run.report_file.resolve():
+        raise InputError(f"evaluate never changes a run, so --report cannot be {report}.")
+    expected = about.held_out
+    if coverage is not None:
+        rule, expected = _at_coverage(run, check_rate(coverage, "--coverage", True))
+        about = about.with_rule(rule)
+    predictions, previews = (_own_test(run), None) if source is None else _new(run, source, body)
+    predictions = predictions.by(about.selector)
+    result = Evaluation.of(about, predictions)
+    if foreign is not None:
+        result = replace(
+            result, figures=result.figures.updated(foreign=_foreign(run, about, foreign))
+        )
+    if source is not None and expected and coverage_drifted(expected, result.figures):
+        warn(
+            f"The model accepts {result.figures.coverage:.1%} of this data, where calibration "
+            f"predicts {expected.coverage:.1%}. The data seems to differ, so the threshold and "
+            "any certificate may not hold for it. Calibrate on data like this."
+        )
+    if report:
+        _write_report(report, run_view(run, result.about, predictions, result.figures, previews))
+    return result
+
+
+def _foreign(run: RunFolder, about: RunRecord, inputs: Sequence[Any]) -> ForeignRates:
+    answers = Location(run.path, run).load().answer(inputs)
+    places = find_classes(answers.label, about.classes)
+    accepted = int(about.rule.passes(answers.confidence, places, about.classes).sum())
+    return ForeignRates(
+        examples=len(inputs),
+        accepted=accepted,
+        coverage=accepted / len(inputs),
+        coverage_interval=interval(accepted, len(inputs)),
+        foreign_share=float(answers.foreign.mean()) if about.gate else None,
+    )
+
+
+def _at_coverage(run: RunFolder, coverage: float) -> tuple[Rule, Metrics]:
+    """Return the rule for another coverage, and its metrics on the examples that set it."""
+    if (held_out := run.held_out()) is None:
+        raise InputError(
+            f"--coverage takes its threshold from validation, and {run.path} was imported without "
+            "data. Run calibrate with --data first, and leave --coverage out here."
+        )
+    rule = rule_for(held_out, Goal(coverage))
+    return rule, evaluate(held_out.sample(), rule)
+
+
+def _own_test(run: RunFolder) -> Predictions:
+    test = run.predictions("test")
+    if test is None or not len(test := test.unspent()):
+        raise InputError(f"{run.path} has no test examples of its own. Give --data SOURCE.")
+    return test
+
+
+def _new(run: RunFolder, source: Any, body: str | None) -> tuple[Predictions, dict[str, Any]]:
+    """Predict new labelled data, and return the previews that a report may show of it."""
+    trained, examples = run.trained(), read_new_data(run, source, "test")
+    warn_of_picked(examples)
+    if seen := trained.include(examples.all_hashes, examples.groups).sum():
+        warn(
+            f"The model trained on {seen:,} of these examples, or on their groups, which flatters "
+            "the figures."
+        )
+    predictions = predicted(load_selective(run, body), examples)
+    gallery = collect_gallery(reader_of(run.facts()).preview, examples, predictions)
+    return predictions, previews_in(gallery)
+
+
+def _write_report(path: Path, view: View) -> None:
+    from keras_selcurr.report.pages import run_page  # Matplotlib is slow to import
+
+    files.write_text(path, run_page(view))

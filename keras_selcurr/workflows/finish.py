@@ -1,0 +1,104 @@
+"""The second half of training, in memory: selectors, gate, threshold and test predictions."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from keras_selcurr.data.job import Job, SplitInputs
+from keras_selcurr.environment import start_tensorflow
+from keras_selcurr.errors import diverged
+from keras_selcurr.runs.changes import Store
+from keras_selcurr.selection.gate import Distance, Gate, fit_gate, gate_sample, loosened
+from keras_selcurr.selection.model import SelectiveModel
+from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.predictor import HeadOutputs, Predictor, joined
+from keras_selcurr.selection.selectors import AUTO, best_selector
+from keras_selcurr.workflows.thresholds import Result, first_rule, predicted, selector_for, tuned
+
+_STAGES = {"validation": "Validating", "test": "Testing"}
+
+
+def train_in_memory(job: Job) -> Result:
+    """Fit and finish a job, and store nothing."""
+    start_tensorflow()
+    from keras_selcurr.training.fitters import fitter_for
+
+    fitter = fitter_for(job)
+    fitted = fitter.fit(Store())
+    return finish(job, fitter.network, fitted.out_of_fold, fitted.features)
+
+
+def finish(
+    job: Job,
+    predictor: Predictor,
+    out_of_fold: Predictions | None = None,
+    features: SplitInputs | None = None,
+) -> Result:
+    """Make a selective model of a fitted predictor. Pass the splits' `features` if at hand.
+
+    Predictions `out_of_fold` do the work of validation's `tune` rows, and it then has none.
+    """
+    known = features or SplitInputs(None)
+    outputs = functools.partial(_outputs, job, predictor, known)
+    held_out, roles = job.splits.validation, job.data.validation_roles
+    batches, model = list(outputs("validation")), SelectiveModel(predictor, task=job.task)
+    if out_of_fold:
+        model = model.tuned(HeadOutputs(out_of_fold.logits), out_of_fold.labels, scale=False)
+    model = tuned(model, batches, held_out.labels, roles.tune)
+    if job.config.gate.share:
+        model = replace(model, gate=_gate(job, model, batches, out_of_fold, known.train))
+    validation = predicted(model, held_out, roles, batches)
+    selector = selector_for(job.config.selector, validation, out_of_fold)
+    model, refusal = first_rule(model, validation, selector, job.config.goal)
+    if not len(test := job.splits.test):
+        return Result(model, validation, refusal=refusal)
+    # The test examples get roles too, for anyone who gives their file to calibrate --predictions.
+    test_roles = test.roles(job.data.trained + held_out.all_hashes.take(roles.tune))
+    tested = predicted(model, test, test_roles, outputs("test"))
+    return Result(model, validation, tested, refusal=refusal)
+
+
+def _outputs(
+    job: Job, predictor: Predictor, known: SplitInputs, split: str
+) -> Iterator[HeadOutputs]:
+    inputs = getattr(job.splits, split).inputs
+    for batch in predictor.outputs(inputs, _STAGES[split], getattr(known, split)):
+        selection = batch.select(batch.features) if batch.select else 0
+        if not (np.isfinite(batch.logits).all() and np.isfinite(selection).all()):
+            raise diverged("The trained model's outputs are NaN or infinite")
+        yield batch
+
+
+def _gate(
+    job: Job,
+    model: SelectiveModel[Predictor],
+    validation: Sequence[HeadOutputs],
+    out_of_fold: Predictions | None,
+    features: np.ndarray | None,
+) -> Gate:
+    """Fit the gate on training examples, and weigh its parts on examples that never certify."""
+    encoder, roles, train = model.predictor.encoder, job.data.validation_roles, job.splits.train
+    if out_of_fold:
+        # Extra examples are ordinary too, but say nothing of how often such inputs come.
+        judged = out_of_fold.training_rows
+        assert judged is not None
+        rows = np.append(judged, np.setdiff1d(np.arange(job.facts.sampled, len(train)), judged))
+    else:
+        rows = gate_sample(train.labels, len(job.facts.classes))
+    inputs, labels = train.take(rows).inputs, train.labels[rows]
+    known = encoder.features(inputs, "Fitting the gate") if features is None else features[rows]
+    distance, statistics = Distance.fit(known, labels), encoder.statistics(inputs)
+    if out_of_fold:
+        own = None if statistics is None else statistics[: len(out_of_fold)]
+        held_out, ranked = HeadOutputs(out_of_fold.logits, statistics=own), out_of_fold.by(AUTO)
+        distances = Distance.out_of_fold(known, labels, job.data.related[rows])[: len(out_of_fold)]
+    else:
+        tune = joined(validation, roles.tune)
+        ranked = model.predictions([tune], job.splits.validation.labels[roles.tune])
+        ranked = ranked.by(best_selector(ranked.scores, ranked.wrong))
+        held_out, distances = tune.tempered(model.temperature), distance(tune.features)
+    gate = fit_gate(job.config.gate.share, distance, statistics, held_out, distances, ranked)
+    certifying = joined(validation, roles.certify).tempered(model.temperature)
+    return loosened(gate, gate.outlier_score(certifying))

@@ -1,0 +1,214 @@
+"""Labelled examples for a finished run, and whether they are unseen and a fair sample."""
+
+import contextlib
+import os
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from keras_selcurr.arrays import find_rows
+from keras_selcurr.data.copies import with_copies
+from keras_selcurr.data.examples import Examples
+from keras_selcurr.data.readers import reader_class, reader_of
+from keras_selcurr.data.sources import declared_or_all, list_matching
+from keras_selcurr.data.sources.reviewed import Use
+from keras_selcurr.errors import InputError, listed
+from keras_selcurr.progress import quietly, say, warn
+from keras_selcurr.runs import migrations
+from keras_selcurr.runs.config.load import IN_MEMORY, source_name
+from keras_selcurr.runs.folder import RunFolder
+from keras_selcurr.selection.metrics import coverage_drifted
+from keras_selcurr.selection.model import SelectiveModel
+from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.records import Metrics
+from keras_selcurr.selection.roles import NO_HASHES, NO_SAMPLE, ExampleHashes, Roles
+from keras_selcurr.selection.rules.rule import Goal
+from keras_selcurr.workflows.checks import check_sample, warn_of_picked
+from keras_selcurr.workflows.thresholds import predicted
+
+# A sample is lopsided if it has less than this part of the accepted, or abstained, share expected.
+_LOPSIDED = 0.15
+_NO_SOURCE = (
+    "Note: The run's own data is not at hand, so only exact copies of its training examples are "
+    "kept from certifying. Check yourself that there are no edited ones."
+)
+
+
+@dataclass(frozen=True)
+class NewSample:
+    """New examples to calibrate on, with the model's predictions for them.
+
+    `test` is the run's test split, with any of these examples marked as spent. `bias` says why
+    they seem to be no fair sample.
+    """
+
+    examples: Examples
+    predictions: Predictions
+    test: Predictions | None
+    bias: str | None
+
+
+def name_of(data: Any) -> str:
+    return source_name(data) if isinstance(data, str | os.PathLike) else IN_MEMORY
+
+
+def read_new_data(run: RunFolder, data: Any, split: str = "all") -> Examples:
+    """Read a source's `split` where it declares one, and otherwise every row."""
+    facts, settings = run.facts(), run.config().data
+    source = source_name(data) if isinstance(data, str | os.PathLike) else data
+    listing = list_matching(source, settings, facts)
+    return declared_or_all(reader_of(facts).read(listing, settings.skip_broken), split)
+
+
+def new_sample(
+    run: RunFolder, model: SelectiveModel[Any], data: Any, goal: Goal, skip_trained: bool | None
+) -> NewSample:
+    """Read, check and predict new data. `skip_trained` is None for a command with no such flag."""
+    examples, roles = read_unseen(run, data, goal, skip_trained)
+    predictions, test = predicted(model, examples, roles), run.predictions("test")
+    test = test and _spending(test, predictions)
+    predictions, bias = vetted(model, run.record().held_out, predictions, goal)
+    return NewSample(examples, predictions, test, bias)
+
+
+def stored_sample(run: RunFolder, source: str | None) -> Predictions | None:
+    """Read the stored predictions of the calibration data `source`, or else of validation."""
+
+    def search(hashes: ExampleHashes) -> tuple[ExampleHashes, ExampleHashes]:
+        used = run.trained() + _tuning_hashes(run)
+        if not (own := _own_examples(run, used + hashes, source)):
+            say(_NO_SOURCE)
+            return hashes, NO_HASHES
+        own = with_copies(own, reader_class(run.facts().kind).similarity)
+        return _as_found_in(own, hashes), _as_found_in(own, used)
+
+    stored = run.predictions("calibration" if source else "validation")
+    return stored and migrations.with_near_copies(stored, search)
+
+
+def read_unseen(
+    run: RunFolder, data: Any, goal: Goal, skip_trained: bool | None
+) -> tuple[Examples, Roles]:
+    """Read examples to calibrate on, and give them their roles."""
+    trained, tuning = run.trained(), _tuning_hashes(run)
+    examples = read_new_data(run, data, "validation")
+    check_sample(examples, name_of(data), goal)
+    warn_of_picked(examples)
+    has_groups, own = examples.group_hashes.any(), _own_examples(run, trained + tuning)
+    *own, examples = with_copies([*own, examples], reader_class(run.facts().kind).similarity)
+    if not run.facts().examples:
+        warn(f"{run.path} was imported without data, so it cannot tell what it trained on.")
+    elif own:
+        trained, tuning = _as_found_in(own, trained), _as_found_in(own, tuning)
+    elif has_groups and migrations.lacks_groups(trained):
+        warn(
+            f"{run.path} does not record its groups, and its data is no longer as it was. Check "
+            "yourself that these examples are from other groups than those that trained the model."
+        )
+    else:
+        say(_NO_SOURCE)
+    if trained.groups.any() and not has_groups:
+        warn(
+            f"The run was trained on groups, and {name_of(data)} names none. Its examples are "
+            "taken to be independent, and from groups that the model has not seen."
+        )
+    return unseen(examples, trained, tuning, skip_trained)
+
+
+def unseen(
+    examples: Examples, trained: ExampleHashes, tuning: ExampleHashes, skip_trained: bool | None
+) -> tuple[Examples, Roles]:
+    """Refuse examples that the model trained on, or leave them out, and give the rest roles."""
+    hashes = examples.all_hashes
+    seen = trained.include(hashes, examples.groups)
+    if seen.all() or (seen.any() and not skip_trained):
+        own = np.isin(hashes.content, trained.content)
+        counts = [f"{own.sum():,}"] if own.any() else []
+        if related := np.sum(seen & ~own):
+            counts.append(f"the groups of {related:,}")
+        other = "" if skip_trained is None else ", or add --skip-trained to leave those out"
+        raise InputError(
+            "Calibration needs examples and groups that the model has not seen, but it trained on "
+            f"{' and on '.join(counts)} of these {len(examples):,} "
+            f"({listed(examples.names[seen], 3)}). Give held-out data{other}."
+        )
+    # An input that repeats may do so in use too, so a certificate must still hold with it counted.
+    repeated = _repeats(hashes.content, hashes.content) | _repeats(hashes.content, trained.content)
+    kept = ~seen | (repeated & ~trained.share_group(hashes))
+    examples = examples if kept.all() else examples.take(kept)
+    return examples, replace(examples.roles(trained + tuning), surplus=seen[kept])
+
+
+def vetted(
+    model: SelectiveModel[Any], expected: Metrics | None, new: Predictions, goal: Goal
+) -> tuple[Predictions, str | None]:
+    """Check whether the model's threshold picked the new examples, and return a warning if so.
+
+    Examples that it accepted show nothing of those below it, so they never certify.
+    """
+    seen = None if model.rule.threshold is None else model.measure(new)
+    if not (expected and seen) or expected.coverage is None or seen.coverage is None:
+        return new, None
+    for verb, share, usual in (
+        ("abstained on", 1 - seen.coverage, 1 - expected.coverage),
+        ("accepted", seen.coverage, expected.coverage),
+    ):
+        if 1 - share < _LOPSIDED * (1 - usual) and coverage_drifted(expected, seen):
+            found = (
+                f"Nearly all of these examples were {verb} by the run ({share:.0%}, where "
+                f"{usual:.0%} is usual). If they were picked for that, they are no fair sample"
+            )
+            if verb == "accepted" and share == 1:
+                if goal.max_risk:
+                    raise InputError(f"{found}, and cannot certify. {NO_SAMPLE}")
+                new = replace(new, roles=new.roles.certifying_nothing())
+            advice = "Label a random sample of all inputs."
+            return new, f"{found}, and a threshold from them means nothing. {advice}"
+    return new, None
+
+
+def _repeats(hashes: np.ndarray, among: np.ndarray) -> np.ndarray:
+    values, counts = np.unique(among, return_counts=True)
+    return np.isin(hashes, values[counts > 1])
+
+
+def _spending(test: Predictions, calibrating: Predictions) -> Predictions:
+    """Mark the test examples that help to set the threshold, so that they stop counting."""
+    used = np.isin(test.hashes.content, calibrating.hashes.content)
+    if not used.any():
+        return test
+    warn(f"{used.sum():,} of these are in the run's test split, and now leave its test figures.")
+    return replace(test, spent=used if test.spent is None else used | test.spent)
+
+
+def _tuning_hashes(run: RunFolder) -> ExampleHashes:
+    validation = run.predictions("validation")
+    return validation.hashes.take(validation.roles.tune) if validation else NO_HASHES
+
+
+def _own_examples(run: RunFolder, wanted: ExampleHashes, more: str | None = None) -> list[Examples]:
+    """Read the run's sources and any `more`, if they still hold all the examples `wanted`."""
+    facts, settings = run.facts(), run.config().data
+    purposes: dict[str, Use] = dict.fromkeys(settings.extra_sources, "learnt")
+    purposes |= dict.fromkeys(filter(None, (settings.source, more)), "split")
+    with contextlib.suppress(InputError), quietly(), warnings.catch_warnings(action="ignore"):
+        parts = [
+            reader_of(facts).read(list_matching(source, settings, facts, use), settings.skip_broken)
+            for source, use in purposes.items()
+        ]
+        if parts and np.isin(wanted.content, np.concatenate([p.hashes for p in parts])).all():
+            return parts
+    return []
+
+
+def _as_found_in(parts: list[Examples], hashes: ExampleHashes) -> ExampleHashes:
+    """Add to the hashes the near copies, and any unknown groups, that `parts` show."""
+    content, copies, groups = (
+        np.concatenate([getattr(part, key) for part in parts])
+        for key in ("hashes", "copies", "group_hashes")
+    )
+    rows = find_rows(hashes.content, content)
+    groups = hashes.groups if hashes.groups.any() else groups[rows]
+    return replace(hashes, copies=copies[rows], groups=groups)

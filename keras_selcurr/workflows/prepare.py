@@ -1,0 +1,255 @@
+"""Read and split a config's data, and resolve the settings that depend on it.
+
+All that can be refused without pixels is refused first: only decoding pictures needs TensorFlow.
+"""
+
+import contextlib
+import functools
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from keras_selcurr.data.copies import with_copies
+from keras_selcurr.data.examples import Examples, Listing, Splits, unread_examples
+from keras_selcurr.data.extra import list_extra, with_extra
+from keras_selcurr.data.job import Dataset, Job
+from keras_selcurr.data.readers import reader_of
+from keras_selcurr.data.sources import list_matching, list_source
+from keras_selcurr.data.splitting import split
+from keras_selcurr.errors import InputError
+from keras_selcurr.progress import say, warn
+from keras_selcurr.runs import migrations
+from keras_selcurr.runs.config import recipes
+from keras_selcurr.runs.config.load import IN_MEMORY
+from keras_selcurr.runs.config.schema import Config, DataSettings
+from keras_selcurr.runs.facts import Facts
+from keras_selcurr.selection.roles import tuning_count
+from keras_selcurr.selection.rules.procedure import examples_needed
+from keras_selcurr.selection.rules.rule import Goal
+from keras_selcurr.workflows import checks
+from keras_selcurr.workflows.choose import chosen, is_open, with_revisions
+
+_MOST_LOADED = 8  # texts and vectors are held in memory
+Datasets = dict[Hashable, Dataset]
+# Certifying examples for each that would do with no error: most models make a few.
+_ROOM, _CLASS_ROOM = 6, 3
+_MOST_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Data in memory, in place of the config's. Without `tested`, no test split is cut.
+
+    `extra_data` has one item for each of the config's extra sources that is in memory.
+    """
+
+    data: Any = None
+    test_data: Any = None
+    tested: bool = True
+    extra_data: tuple[Any, ...] = ()
+
+
+@dataclass(frozen=True)
+class ResumeState:
+    """What is known of a run that is being resumed."""
+
+    classes: list[str]
+    settings: DataSettings
+    is_fitted: bool
+
+
+def prepare(
+    config: Config,
+    sources: Sources | None = None,
+    resumed: ResumeState | None = None,
+    loaded: Datasets | None = None,
+) -> Job:
+    """Read and split the data, and resolve the settings. `loaded` keeps data for other runs."""
+    given, loaded = sources or Sources(), {} if loaded is None else loaded
+    if resumed:
+        config = _split_as(config, resumed.settings.split_version)
+    try:
+        return _prepare(config, given, resumed, loaded)
+    except checks.UnscoredError:
+        with contextlib.suppress(InputError):
+            job = _prepare(_split_as(config, 1), given, resumed, loaded)
+            say("The difficulty file is of data.split_version 1, so the splits are cut that way.")
+            return job
+        raise
+
+
+def _split_as(config: Config, version: int) -> Config:
+    """Set the way of cutting splits, unless the config names one itself."""
+    if "split_version" in config.data.model_fields_set:
+        return config
+    return config.model_copy(
+        update={"data": config.data.model_copy(update={"split_version": version})}
+    )
+
+
+def _prepare(config: Config, given: Sources, resumed: ResumeState | None, loaded: Datasets) -> Job:
+    @functools.cache
+    def listings(settings: DataSettings = config.data) -> tuple[Listing, list[Listing]]:
+        own = list_source(_own_source(given, settings), settings)
+        own = migrations.with_stored_classes(own, resumed.classes) if resumed else own
+        return list_extra(_extra_sources(given, settings), settings, own)
+
+    def listing() -> Listing:
+        return listings()[0]
+
+    if is_open(config):
+        config = chosen(config, listing())
+    if config.max_risk:
+        cuts_test = given.tested and given.test_data is None and not config.data.test_source
+        config = sized(
+            config,
+            listing(),
+            config.needs_tuning_rows,
+            cuts_test,
+            resumed.settings if resumed else None,
+        )
+    key = (
+        config.data,
+        config.body,
+        recipes.is_frozen(config),
+        config.model.min_side,
+        config.needs_tuning_rows,
+    )
+    if key not in loaded:
+        if len(loaded) >= _MOST_LOADED:
+            loaded.clear()
+        loaded[key] = _load(config, *listings(), given, resumed)
+    data = loaded[key]
+    certifying = data.validation_roles.certify.sum() if config.max_risk else 0
+    job = _checked(config, data, certifying, resumed)
+    return job if resumed and resumed.is_fitted else replace(job, config=with_revisions(job.config))
+
+
+def dataset(facts: Facts, splits: Splits, split_seed: int, tunes: bool = True) -> Dataset:
+    """Make a Dataset with the size and the fingerprint of each split among its facts."""
+    parts = vars(splits)
+    counted = {
+        "examples": {name: len(part) for name, part in parts.items()},
+        "fingerprints": {name: part.fingerprint(facts.classes) for name, part in parts.items()},
+    }
+    return Dataset(facts.model_copy(update=counted), splits, split_seed, tunes)
+
+
+def _checked(config: Config, data: Dataset, certifying: int, resumed: ResumeState | None) -> Job:
+    facts, splits = data.facts, data.splits
+    checks.check_splits(splits, facts.classes, config, certifying)
+    sizes = len(splits.train), len(facts.classes)
+    config = recipes.apply_recipe(config, facts.kind, *sizes, facts.image_shape)
+    if resumed and resumed.is_fitted:  # what only the fit needed may be gone by now
+        return Job(config, data)
+    checks.check_bodies(config)
+    return Job(config, data, checks.given_scores(config, splits, facts.classes))
+
+
+def _load(
+    config: Config,
+    listing: Listing,
+    extras: list[Listing],
+    sources: Sources,
+    resumed: ResumeState | None,
+) -> Dataset:
+    settings, seed, tunes = config.data, config.data.split_seed, config.needs_tuning_rows
+    reader = reader_of(Facts(kind=listing.kind, classes=listing.classes))
+    reader.check_supported()
+    body = recipes.choose_body(config, listing.kind)
+    reader = reader.measured(listing, config, body)
+    other = _test_listing(sources, settings, listing, reader.facts)
+
+    own = [listing, other] if other else [listing]
+
+    def splits_of(examples: Examples, test: Examples | None = None) -> Splits:
+        return split(examples, listing.classes, settings, test, sources.tested)
+
+    if reader.is_slow_to_read and not settings.skip_broken:  # a rehearsal
+        for source in (*own, *extras):
+            reader.check_present(source)
+        splits = splits_of(*map(unread_examples, own))
+        units = len(np.unique(splits.validation.groups))
+        certifying = units - tunes * tuning_count(units)
+        if not extras:  # they may bring what the splits lack
+            _checked(config, Dataset(reader.facts, splits, seed), certifying, resumed)
+    read = functools.partial(reader.read, skip_broken=settings.skip_broken)
+    splits, extra = splits_of(*with_copies(list(map(read, own)), reader.similarity)), None
+    checks.warn_of_splits(splits, listing.classes, settings)
+    if extras:
+        splits, extra = with_extra(
+            splits, list(map(read, extras)), listing.classes, reader.similarity
+        )
+    facts = reader.standardised(splits.train, body).facts.model_copy(update={"extra": extra})
+    return dataset(facts, splits, seed, tunes)
+
+
+def _extra_sources(sources: Sources, settings: DataSettings) -> list[Any]:
+    in_memory = iter(sources.extra_data)
+    return [next(in_memory, s) if s == IN_MEMORY else s for s in settings.extra_sources]
+
+
+def _own_source(sources: Sources, settings: DataSettings) -> Any:
+    if sources.data is None and settings.source is None:
+        raise InputError(
+            "There is no data to train on. Give --data SOURCE; to try it, --data digits."
+        )
+    return settings.source if sources.data is None else sources.data
+
+
+def _test_listing(
+    sources: Sources, settings: DataSettings, own: Listing, facts: Facts
+) -> Listing | None:
+    source = settings.test_source if sources.test_data is None else sources.test_data
+    if source is None:
+        return None
+    listing = list_matching(source, settings, facts)
+    if count := list(own.splits or ()).count("test"):
+        warn(f"The {count:,} test examples of --data give way to those of --test-data.")
+    return listing
+
+
+def sized(
+    config: Config, listing: Listing, tunes: bool, cuts_test: bool, resumed: DataSettings | None
+) -> Config:
+    """Enlarge validation enough for the risks to certify.
+
+    Sizes that the user has set stay as they are, and so do those of a `resumed` run.
+    """
+    goal, data = config.goal.among(listing.classes), config.data
+    splits = np.array(listing.splits or [""])
+    rows = np.flatnonzero(np.resize(splits != "test", len(listing.labels)))
+    if "validation" in splits or not len(rows):
+        return config
+    left = 1 - data.test_share * (cuts_test and "test" not in splits)
+    units = len({listing.groups[row] for row in rows.tolist()}) if listing.groups else len(rows)
+    shares = np.bincount(listing.labels[rows], minlength=len(listing.classes)) / len(rows)
+    share = held_out_share(
+        goal, dict(zip(listing.classes, shares, strict=True)), units * left, tunes
+    )
+    sizes = {
+        "validation_share": max(data.validation_share, share),
+        "max_validation": max(data.max_validation, math.ceil(share * left * len(rows))),
+    }
+    chosen = {
+        key: (vars(resumed) if resumed else sizes)[key]
+        for key in sizes.keys() - data.model_fields_set
+    }
+    return config.model_copy(update={"data": data.model_copy(update=chosen)})
+
+
+def held_out_share(goal: Goal, class_shares: dict[str, float], units: float, tunes: bool) -> float:
+    """Return the share of so many examples or groups to hold out, with any that must tune."""
+    assert goal.max_risk is not None
+    wanted = [_ROOM * examples_needed(goal.max_risk, goal.delta)]
+    for name, risk in goal.tested_risks.items():
+        needed = examples_needed(risk, goal.class_delta)
+        if needed <= _MOST_SHARE * units * class_shares[name]:  # otherwise no split would do
+            wanted.append(math.ceil(_CLASS_ROOM * needed / class_shares[name]))
+    count = max(wanted)
+    while tunes and count - tuning_count(count) < max(wanted):
+        count += 1
+    return min(math.ceil(1000 * count / units) / 1000, _MOST_SHARE)

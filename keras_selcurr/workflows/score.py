@@ -1,0 +1,29 @@
+"""The training split's difficulty, as a file that later runs can read."""
+
+from pathlib import Path
+
+from keras_selcurr import files
+from keras_selcurr.data.score_files import write_difficulty
+from keras_selcurr.environment import start_tensorflow
+from keras_selcurr.runs.changes import Store, exclusive
+from keras_selcurr.runs.config.cluster import require_one_machine
+from keras_selcurr.runs.config.schema import Config
+from keras_selcurr.workflows.prepare import prepare
+
+
+def score(config: Config, out: Path) -> int:
+    """Return the number of examples. After an interruption, the same command goes on."""
+    require_one_machine("score")
+    # Any curriculum makes the pipeline score; an easy-first one suits every trained objective.
+    scored = {"curriculum.kind": "easy-first", "difficulty.file": None}
+    job = prepare(config.updated({} if config.objective.traits.has_out_of_fold else scored))
+    start_tensorflow()
+    from keras_selcurr.training.fitters import fitter_for
+
+    fitter, train = fitter_for(job), job.splits.train
+    stages = out.with_name(f".{out.name}.stages")
+    with exclusive(stages):
+        scores = fitter.difficulty(Store(stages))
+        write_difficulty(out, train.names.tolist(), train.label_names(job.facts.classes), scores)
+    files.remove(stages)
+    return len(train)

@@ -1,0 +1,130 @@
+"""Steps from a predictor's held-out outputs to a selective model with a threshold, in memory."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from keras_selcurr.data.examples import Examples
+from keras_selcurr.errors import NotCertifiedError
+from keras_selcurr.progress import warn
+from keras_selcurr.report.decision import shortfalls
+from keras_selcurr.selection.model import SelectiveModel
+from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.predictor import HeadOutputs, joined
+from keras_selcurr.selection.records import Metrics, Promise, Record
+from keras_selcurr.selection.roles import Roles
+from keras_selcurr.selection.rules import fit_rule
+from keras_selcurr.selection.rules.certificate import refusal
+from keras_selcurr.selection.rules.rule import Goal, Rule
+from keras_selcurr.selection.selectors import AUTO
+
+
+@dataclass(frozen=True)
+class Result:
+    """A selective model, with the predictions from which it was made and by which it is measured.
+
+    `calibration` is data that replaced validation. `refusal` says why there is no threshold.
+    """
+
+    model: SelectiveModel[Any]
+    validation: Predictions | None = None
+    test: Predictions | None = None
+    calibration: Predictions | None = None
+    refusal: str | None = None
+
+
+def tuned(
+    model: SelectiveModel[Any],
+    batches: Sequence[HeadOutputs],
+    labels: np.ndarray,
+    tune: np.ndarray,
+    scale: bool = True,
+) -> SelectiveModel[Any]:
+    """Fit the model's temperature and selectors on the `tune` rows, if there are any."""
+    return model.tuned(joined(batches, tune), labels[tune], scale) if tune.any() else model
+
+
+def selector_for(wanted: str, validation: Predictions, out_of_fold: Predictions | None) -> str:
+    """Resolve `auto` on predictions that never certify. Another name must have a score."""
+    return (out_of_fold if out_of_fold and wanted == AUTO else validation).by(wanted).selector
+
+
+def rule_for(held_out: Predictions, goal: Goal) -> Rule:
+    """Fit the rule for a goal, and warn of whatever it falls short of."""
+    rule = fit_rule(held_out, goal)
+    for shortfall in shortfalls(rule, held_out, goal):
+        warn(shortfall)
+    return rule
+
+
+def calibrated(
+    model: SelectiveModel[Any], held_out: Predictions, goal: Goal, bias: str | None = None
+) -> SelectiveModel[Any]:
+    """Give the model the rule for a goal. `bias` says why the examples are no fair sample."""
+    try:
+        rule = rule_for(held_out.by(model.selector), goal)
+    except NotCertifiedError:
+        if not (bias and goal.max_risk):
+            raise
+        # The usual advice would mislead, coming from such a sample.
+        refused = refusal(goal.max_risk, goal.delta, int(held_out.roles.certify.sum()))
+        raise NotCertifiedError(f"{refused} {bias}") from None
+    if bias:
+        warn(bias)
+    return model.with_rule(held_out, rule)
+
+
+def first_rule(
+    model: SelectiveModel[Any], validation: Predictions, selector: str, goal: Goal
+) -> tuple[SelectiveModel[Any], str | None]:
+    """Calibrate a new model. If nothing can be certified, return it with no threshold, and why."""
+    model = model.selecting(selector, validation)
+    try:
+        return calibrated(model, validation, goal), None
+    except NotCertifiedError as error:
+        return model, str(error)
+
+
+def predicted(
+    model: SelectiveModel[Any],
+    examples: Examples,
+    roles: Roles | None = None,
+    batches: Iterable[HeadOutputs] | None = None,
+) -> Predictions:
+    """Predict labelled examples. Pass the predictor's `batches` for them if those are at hand."""
+    if batches is None:
+        batches = model.predictor.outputs(examples.inputs, "Predicting")
+    p = model.predictions(batches, examples.labels)
+    names = examples.names.astype(str)
+    return replace(p, names=names, hashes=examples.all_hashes, roles=roles or p.roles)
+
+
+class CalibrationResult(Record):
+    """What `calibrate` reports. For a predictions file, the selectors' fitted values follow."""
+
+    threshold: float | None
+    class_thresholds: dict[str, float | None]
+    coverage: float | None
+    selective_risk: float | None
+    certificate: Promise | None
+    selector: str
+    examples: int
+
+    @classmethod
+    def of(cls, selector: str, rule: Rule, figures: Metrics, **fitted: Any) -> Self:
+        return cls(
+            threshold=rule.threshold,
+            class_thresholds=rule.class_thresholds,
+            coverage=figures.coverage,
+            selective_risk=figures.selective_risk,
+            certificate=rule.certificate,
+            selector=selector,
+            examples=figures.examples,
+            **fitted,
+        )
+
+    @property
+    def rule(self) -> Rule:
+        return Rule(self.threshold, None, self.certificate, self.class_thresholds)

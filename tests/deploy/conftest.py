@@ -1,0 +1,49 @@
+import pandas as pd
+import pytest
+
+import keras_selcurr
+from tests.helpers import ROOT, unpack_release
+from tests.text_preset import sentences, write_preset
+
+SCRIPT = "<script>document.title='run'</script>"
+
+
+@pytest.fixture(scope="session")
+def texts_run(made_once):
+    """A solved head on a tiny BERT. One class has a name that a page could take for code."""
+
+    def train(folder):
+        rows = [(text, ["=bad", SCRIPT][label]) for text, label in sentences(400)]
+        pd.DataFrame(rows, columns=["Message", "label"]).to_csv(folder / "t.csv", index=False)
+        keras_selcurr.train(
+            data=folder / "t.csv",
+            out=folder / "run",
+            body=str(write_preset(folder / "preset", layers=2)),
+            max_risk=0.3,
+            settings={"data.text_column": "message"},
+        )
+
+    return keras_selcurr.load(made_once("texts", train) / "run")
+
+
+@pytest.fixture(scope="session")
+def texts_onnx(texts_run, made_once):
+    return (
+        made_once("texts-onnx", lambda to: texts_run.export(to / "moods", format="onnx")) / "moods"
+    )
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """A folder with a release's tiny runs and exports, for tests that need no training."""
+    folder = tmp_path_factory.mktemp("released")
+    unpack_release(ROOT / "tests/released/39711f9.tar.xz", folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def digits_onnx(digits_run, made_once):
+    return (
+        made_once("digits-onnx", lambda to: digits_run.export(to / "digits", format="onnx"))
+        / "digits"
+    )

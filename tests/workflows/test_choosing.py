@@ -1,0 +1,148 @@
+"""What is chosen for settings that are left open."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from keras_selcurr import InputError, forecast
+from keras_selcurr.data.examples import Listing
+from keras_selcurr.runs.config.load import load_config
+from keras_selcurr.runs.config.recipes import apply_recipe
+from keras_selcurr.workflows import choose as choosing
+from tests.helpers import cli, hub_file, job_for, write_pictures
+
+PHOTOS, DIGITS = (300, 400, 3), (28, 28, 1)
+
+
+@pytest.fixture
+def plan(monkeypatch):
+    monkeypatch.setattr("keras_selcurr.models.bodies.presets.why_unavailable", lambda _: None)
+    monkeypatch.setattr(choosing, "is_english", lambda texts: texts[0] == "hello")
+    monkeypatch.setattr(choosing, "may_have_gpu", lambda: False)
+
+    def resolved(data, settings, count=1000):
+        if isinstance(data, tuple):
+            kind, content = "image", SimpleNamespace(shapes=lambda: [data])
+        elif isinstance(data, str):
+            kind, content = "text", [data]
+        else:
+            kind, content = "vector", SimpleNamespace(values=np.empty((0, data)))
+        config = load_config(None, {"method": "auto"}, settings)
+        if choosing.is_open(config):
+            config = choosing.chosen(config, Listing("", kind, content, [], [], np.empty(count)))
+        return apply_recipe(config, kind, count, 3, data if kind == "image" else None)
+
+    return resolved
+
+
+@pytest.mark.parametrize(
+    "data, settings, expected",
+    [
+        (PHOTOS, {}, "solved dinov2 frozen"),
+        (PHOTOS, {"selector": "head", "epochs": 2, "batch_size": 8}, "solved dinov2 frozen"),
+        (PHOTOS, {"augmentation.flip": True}, "solved dinov2 frozen"),
+        (PHOTOS, {"objective.class_weights": "balanced"}, "solved dinov2 frozen"),
+        (PHOTOS, {"effort": "best"}, "solved dinov2-base frozen"),
+        (PHOTOS, {"body": "resnet18"}, "solved resnet18 frozen"),
+        (PHOTOS, {"body": "resnet18", "epochs": 2}, "curriculum resnet18"),
+        (PHOTOS, {"body": "cnn"}, "ranked cnn"),
+        (PHOTOS, {"model.frozen": False}, "plain dinov2"),
+        (PHOTOS, {"model.frozen": False, "selector": "head"}, "selectivenet dinov2"),
+        (PHOTOS, {"curriculum.start": 0.1}, "curriculum dinov2 frozen"),
+        (PHOTOS, {"curriculum.start": 0.1, "augmentation.flip": True}, "curriculum dinov2"),
+        (PHOTOS, {"model.pretrained": False}, "ranked small-cnn"),
+        (PHOTOS, {"method": "curriculum"}, "curriculum small-cnn"),
+        (PHOTOS, {"method": "curriculum", "body": "dinov2"}, "curriculum dinov2"),
+        (PHOTOS, {"method": "sat", "model.frozen": True}, "sat dinov2 frozen"),
+        (DIGITS, {}, "ranked small-cnn"),
+        (DIGITS, {"curriculum.start": 0.1}, "curriculum small-cnn"),
+        (DIGITS, {"method": "solved"}, "solved dinov2 frozen"),
+        ("hello", {}, "solved minilm frozen"),
+        ("hallo", {}, "solved minilm-multilingual frozen"),
+        ("hello", {"method": "curriculum"}, "curriculum minilm"),
+        (384, {}, "solved identity frozen"),
+        (384, {"training.learning_rate": 0.1}, "ranked dense"),
+        (30, {}, "ranked dense"),
+        (30, {"method": "solved"}, "solved identity frozen"),
+    ],
+)
+def test_method_and_body(plan, data, settings, expected):
+    config = plan(data, settings)
+    assert f"{config.method} {config.body}{' frozen' * config.model.frozen}" == expected
+    assert settings.items() <= config.flat().items()
+
+
+def test_the_size_goes_by_effort_data_and_hardware(plan, monkeypatch):
+    def side(settings, count, cores):
+        monkeypatch.setattr(choosing, "cores", lambda: cores)
+        return plan(PHOTOS, settings, count).model.min_side
+
+    assert [side({}, 1000, 2), side({}, 50_000, 2), side({}, 50_000, 32)] == [224, 168, 224]
+    assert [side({"effort": "quick"}, 1000, 2), side({"body": "dinov2"}, 50_000, 2)] == [112, 224]
+
+
+@pytest.mark.parametrize(
+    "settings, message",
+    [
+        ({"body": "cnn"}, "A solved head needs a pretrained body, got cnn. Try dinov2"),
+        ({"model.frozen": False}, "needs a frozen, pretrained body"),
+        ({"curriculum": "coverage"}, "takes no curriculum"),
+        ({"smoothing": "uniform"}, "takes no smoothing"),
+        ({"objective.landmarks": 10**6}, "less than or equal to 20000"),
+    ],
+)
+def test_what_a_solved_head_cannot_do(plan, settings, message):
+    with pytest.raises(InputError, match=message):
+        plan(PHOTOS, {"method": "solved"} | settings)
+
+
+def test_a_file_that_names_no_method_keeps_its_meaning(tmp_path, monkeypatch):
+    def stop(config, *_):
+        raise InputError(f"Asked for {config.method}.")
+
+    monkeypatch.setattr("keras_selcurr.workflows.train.prepare", stop)
+    (tmp_path / "c.yaml").write_text("data: digits\n")
+    out = ["--out", tmp_path / "run"]
+    assert "Asked for curriculum" in cli("train", tmp_path / "c.yaml", *out, status=2).stderr
+    assert "Asked for auto" in cli("train", "--data", "digits", *out, status=2).stderr
+
+
+def test_with_no_network_pictures_get_a_built_in_body(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    config = job_for(write_pictures(tmp_path / "pictures", size=(24, 24)), method="auto").config
+    assert "Warning: The pretrained body cannot be downloaded" in capsys.readouterr().err
+    assert (config.method, config.body, config.model.frozen) == ("ranked", "fast", False)
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize(
+    "text, english",
+    [
+        ("Why was my card declined at the café? Ref AB-1234", True),
+        ("Still Life with Apples and a Pot of Primroses", True),
+        ("Warum wurde meine Karte im Laden abgelehnt?", False),
+        ("¿Por qué se rechazó mi tarjeta en la tienda?", False),
+        ("Pourquoi ma carte a-t-elle été refusée au magasin ?", False),
+        ("Почему моя карта не работает?", False),
+        ("なぜカードが使えないのですか", False),
+    ],
+)
+def test_the_language(text, english):
+    hub_file("sentence-transformers/all-MiniLM-L6-v2", "vocab.txt")
+    assert choosing.is_english([text]) == english
+
+
+def test_the_forecast_is_the_time_gone_and_the_work_left_at_the_speed_seen(capsys, monkeypatch):
+    monkeypatch.setattr(forecast, "time", SimpleNamespace(monotonic=lambda: 60))
+    with forecast.following(forecast.Forecast(0, 1230, 120, "Quicker: X.")):
+        forecast.skip(600)
+        for seconds in (0, 1, 1, 50):  # the first warms up, and the last comes too late
+            forecast.observe(10, seconds)
+        forecast.announce()
+    assert capsys.readouterr().err == "Time: about 4 minutes for the whole run. Quicker: X.\n"
+    for solved, expected in ((True, "70 seconds"), (False, "100 seconds")):
+        with forecast.following(forecast.Forecast(0, 0, 10, solving=30)):
+            forecast.announce(solved)
+        assert expected in capsys.readouterr().err
