@@ -1,7 +1,7 @@
 """The commands, from Python."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -76,7 +76,8 @@ class Run:
         Args:
             inputs: A batch of texts; of pictures of any size, as paths, Pillow images or arrays
                 from 0 to 255; or of rows of raw numbers. A data frame gives its `text` or `image`
-                column, or the columns that the model was trained on.
+                column, or the columns that the model was trained on. Rows of mixed columns may also
+                be dictionaries.
 
         Returns:
             The answers, whose `to_frame()` gives them as a data frame.
@@ -238,6 +239,9 @@ def train(
     fine_tune: bool | None = None,
     class_risk: Mapping[Any, float] | None = None,
     extra_data: Source | list[Source] | None = None,
+    validation_data: Source | None = None,
+    columns: str | Sequence[str] | None = None,
+    column_kinds: Mapping[str, str] | None = None,
 ) -> Run:
     """Train, calibrate, evaluate and export, as `selcurr-keras train` does.
 
@@ -249,7 +253,7 @@ def train(
         data: A source's name or path, a pandas data frame with a table's columns, or a pair
             `(x, y)` of pictures, texts or rows of numbers and their labels.
         test_data: A second source, all of which is the test split.
-        method: A preset, such as "solved", "ranked", "selectivenet" or "curriculum".
+        method: A preset, such as "blend", "solved", "ranked", "selectivenet" or "curriculum".
         body: The network that computes features, such as "dinov2", "minilm" or "cnn".
         coverage: The share of the inputs to accept; 0.8 by default.
         max_risk: Accept as much as can be certified at this error instead.
@@ -266,6 +270,9 @@ def train(
         fine_tune: True trains a pretrained body too, and False only the heads.
         class_risk: With `max_risk`, the error among the inputs accepted as each of some classes.
         extra_data: One source or a list of them that only train, such as reviewed abstentions.
+        validation_data: A source, all of which is the validation split.
+        columns: The columns of a table to read, or "all".
+        column_kinds: "number", "category", "text" or "date" for some columns, by name.
 
     Raises:
         InputError: A setting or the data is wrong. Nothing has been trained.
@@ -277,7 +284,7 @@ def train(
     >>> run.metrics["test"]["selective_risk"] < 0.05
     True
     """
-    given = {"data": data, "test_data": test_data}
+    given = {"data": data, "validation_data": validation_data, "test_data": test_data}
     # A mapping is the config's section of that name.
     named = str | os.PathLike | Mapping | None
     in_memory = {key: value for key, value in given.items() if not isinstance(value, named)}
@@ -298,6 +305,8 @@ def train(
         "batch_size": batch_size,
         "seed": seed,
         "label_column": label_column,
+        "columns": columns if isinstance(columns, str | None) else list(map(str, columns)),
+        "column_kinds": [f"{name}={kind}" for name, kind in (column_kinds or {}).items()] or None,
         "effort": effort,
         "model.frozen": None if fine_tune is None else not fine_tune,
     }

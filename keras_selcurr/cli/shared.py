@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 PATH = click.Path(path_type=Path)
 FILE = click.Path(path_type=Path, dir_okay=False)
 SOURCES = (
-    "digits, tfds:NAME, a folder of pictures, an .npz, or a table: .csv, .xlsx, .jsonl, .parquet."
+    "digits, tfds:NAME, a folder of pictures or documents, an .npz, or a table: .csv, .xlsx, "
+    ".jsonl, .parquet."
 )
 SELECTOR_NAMES = f"{', '.join([AUTO, *SELECTORS])}."
 
@@ -34,6 +35,19 @@ class_risk_option = click.option(
 )
 label_column_option = click.option(
     "--label-column", metavar="NAME", help="Of a table.  [default: label]"
+)
+columns_option = click.option(
+    "--columns",
+    metavar="NAME,NAME,…|all",
+    help="The columns to read.  [default: text or image alone, or else all]",
+)
+column_kind_option = click.option(
+    "--column-kind",
+    "column_kinds",
+    multiple=True,
+    metavar="NAME=KIND",
+    callback=lambda _context, _option, given: given or None,
+    help="Read a column as a number, category, text or date; repeatable.",
 )
 effort_option = click.option(
     "--effort", help="quick, normal or best: what is left open is chosen for that."

@@ -16,6 +16,7 @@ from keras_selcurr.runs.config.presets import METHODS
 @shared.config_argument
 @click.option("--data", metavar="SOURCE", help=shared.SOURCES)
 @click.option("--out", required=True, type=shared.PATH, metavar="RUN", help="The run's folder.")
+@click.option("--validation-data", metavar="SOURCE", help="A source that is all of validation.")
 @click.option("--test-data", metavar="SOURCE", help="A second source, all of it the test split.")
 @click.option(
     "--extra-data",
@@ -24,6 +25,8 @@ from keras_selcurr.runs.config.presets import METHODS
     help="Examples that only train, such as reviewed abstentions; repeatable.",
 )
 @shared.label_column_option
+@shared.columns_option
+@shared.column_kind_option
 @shared.effort_option
 @click.option(
     "--fine-tune/--frozen",
@@ -110,6 +113,8 @@ def score_command(
 @shared.report_option
 @click.option("--test-data", metavar="SOURCE", help="A second source, audited with the first.")
 @shared.label_column_option
+@shared.columns_option
+@shared.column_kind_option
 @shared.effort_option
 @click.option("--body", help="A pretrained body, for its features.  [default: suits the data]")
 @shared.encoding_setting

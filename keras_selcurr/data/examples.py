@@ -1,7 +1,7 @@
 """Examples as a source lists them, and as they are read by index."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -42,7 +42,8 @@ class Images:
 class Listing:
     """A source's examples with their labels, before any picture is decoded.
 
-    `content` is Images, a list of texts or Vectors, as `kind` says.
+    `content` is Images, a list of texts, Vectors or MixedColumns, as `kind` says. `columns` has the
+    kind of each column that is read, unless that is only the usual one for texts or pictures.
 
     It is `picked` if people chose which of its rows to check.
     """
@@ -57,6 +58,7 @@ class Listing:
     groups: Sequence[str] | None = None
     votes: np.ndarray | None = None
     picked: bool = False
+    columns: Mapping[str, str] = field(default_factory=dict)
 
 
 def row_names(count: int) -> list[str]:
@@ -98,7 +100,8 @@ class LazyRows:
 class Examples:
     """Labelled examples, whose inputs are read by index.
 
-    `inputs` are uint8 images of one shape, strings or vectors. `hashes` identify their content.
+    `inputs` are uint8 images of one shape, strings, vectors or rows of objects. `hashes` identify
+    their content.
 
     `look` gives bytes that are the same for copies of an input that were saved in another way.
 

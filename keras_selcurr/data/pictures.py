@@ -54,25 +54,26 @@ def is_picture(name: str) -> bool:
     return name.lower().endswith(_SUFFIXES)
 
 
-def find_pictures(folder: Path) -> list[str]:
-    """List the pictures below a folder, as sorted relative paths, and warn of other files."""
-    found, others = [], collections.Counter[str]()
+def files_below(folder: Path) -> list[str]:
+    """List the files below a folder, as sorted relative paths, but for hidden ones."""
+    found = []
     for parent, folders, names in os.walk(folder, followlinks=True):
         here = Path(parent)
-        # A link back to a parent would list its pictures again and again.
+        # A link back to a parent would list its files again and again.
         above = {path.resolve() for path in (here, *here.parents)}
         folders[:] = [n for n in folders if not is_clutter(n) and (here / n).resolve() not in above]
         prefix = f"{here.relative_to(folder).as_posix()}/".removeprefix("./")
-        for name in names:
-            if not is_clutter(name):
-                if is_picture(name):
-                    found.append(prefix + name)
-                else:
-                    others[Path(name).suffix.lower() or "no extension"] += 1
-    if others:
-        counts = listed(f"{count} × {suffix}" for suffix, count in others.most_common())
-        warn(f"Files in {folder} that are not pictures are left out: {counts}.")
+        found += [prefix + name for name in names if not is_clutter(name)]
     return sorted(found)
+
+
+def only(names: list[str], is_input: Callable[[str], bool], noun: str, folder: Path) -> list[str]:
+    """Keep the folder's files that are inputs, and warn of the others."""
+    others = collections.Counter(Path(n).suffix.lower() for n in names if not is_input(n))
+    if others:
+        counts = listed(f"{k} × {suffix or 'no extension'}" for suffix, k in others.most_common())
+        warn(f"Files in {folder} that are not {noun} are left out: {counts}.")
+    return list(filter(is_input, names))
 
 
 def picture_files(folder: Path, names: Sequence[str]) -> Images:

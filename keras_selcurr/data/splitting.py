@@ -22,14 +22,16 @@ def split(
     settings: DataSettings,
     test: Examples | None,
     tested: bool = True,
+    validation: Examples | None = None,
 ) -> Splits:
-    """Return the three splits. A second source `test` replaces any test split of the first.
+    """Return the three splits. The sources `test` and `validation` replace those splits.
 
     Unless the model is to be `tested`, no test split is cut.
     """
     _check_groups(examples)
     train = examples.take(np.isin(examples.declared, ("", "train")))
-    validation = examples.take(examples.declared == "validation")
+    if validation is None:
+        validation = examples.take(examples.declared == "validation")
     test = examples.take(examples.declared == "test") if test is None else test
     lacks_test, lacks_validation = tested and not len(test), not len(validation)
     _check_class_sizes(train, classes, least=1 + lacks_test + (tested and lacks_validation))

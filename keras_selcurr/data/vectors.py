@@ -1,6 +1,6 @@
 """Rows of numbers, checked once, wherever they come from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,21 +11,40 @@ from keras_selcurr.data.tables.table import Table
 from keras_selcurr.errors import InputError, listed
 
 _LARGEST = float(np.finfo(np.float32).max)
-FILL_IN = "Fill in missing values first, for example with each column's median, or drop their rows."
+_CHUNK_VALUES = 2**22
 
 
 @dataclass(frozen=True)
 class Vectors:
-    """Rows of finite float32 numbers, `[examples, features]`. Bare arrays have no `names`."""
+    """Rows of float32 numbers, `[examples, features]`, with NaN for a gap.
+
+    Bare arrays have no `names`. `place` names a row for an error. The features `unread` are left
+    out of a model.
+    """
 
     values: np.ndarray
     names: list[str] | None = None
+    place: Callable[[int], str] = "row {}".format
+    unread: Sequence[int] = ()
+
+    def refuse_gaps(self) -> None:
+        if (missing := np.isnan(self.values)).any():
+            row, column = map(int, np.unravel_index(missing.argmax(), missing.shape))
+            where = listed(map(self.name, np.flatnonzero(missing.any(axis=0))))
+            raise InputError(
+                f"{self.place(row)}: {self.name(column)} is missing, and a model that met no gap "
+                f"in training needs every value. Rows with gaps: {missing.any(axis=1).sum():,}, in "
+                f"{where}. Fill them in, for example with each column's median, or drop their rows."
+            )
+
+    def name(self, feature: int) -> str:
+        return self.names[feature] if self.names else f"feature {feature}"
 
 
-def array_vectors(source: object, array: Any, first: int = 0, gaps: bool = False) -> Vectors:
+def array_vectors(source: object, array: Any, first: int = 0, lenient: bool = False) -> Vectors:
     """Check an array of rows of numbers.
 
-    The array begins at the source's row `first`. With `gaps`, values need not be finite.
+    The array begins at the source's row `first`. If `lenient`, values may be infinite.
     """
     if hasattr(array, "toarray"):
         raise InputError(
@@ -44,21 +63,21 @@ def array_vectors(source: object, array: Any, first: int = 0, gaps: bool = False
             f"{source} must be real numbers of shape [examples, features], got {values.dtype} of "
             f"shape {list(values.shape)}.{one}"
         )
-    return _checked(source, values, None, row_place(source, first), gaps)
+    return _checked(source, values, None, row_place(source, first), lenient)
 
 
 def row_place(source: object, first: int) -> Callable[[int], str]:
     return lambda row: f"{source}, row {first + row}"
 
 
-def table_vectors(table: Table, columns: list[str], gaps: bool = False) -> Vectors:
+def table_vectors(table: Table, columns: list[str], lenient: bool = False) -> Vectors:
     if not columns:
         raise InputError(
-            f"{table.source} has no column for a model to read: it needs image, text or numbers, "
-            f"but has only {listed([*table.texts, *table.numbers])}."
+            f"{table.source} has no column for a model to read: it needs inputs beside its "
+            f"labels, but has only {listed([*table.texts, *table.numbers])}."
         )
     values = np.column_stack([table.numbers[name] for name in columns])
-    return _checked(table.source, values, columns, table.place, gaps)
+    return _checked(table.source, values, columns, table.place, lenient)
 
 
 def check_feature_count(source: object, count: int) -> None:
@@ -74,23 +93,40 @@ def _checked(
     values: np.ndarray,
     names: list[str] | None,
     place: Callable[[int], str],
-    gaps: bool,
+    lenient: bool,
 ) -> Vectors:
     check_feature_count(source, values.shape[1])
     with np.errstate(over="ignore"):
         single = values.astype(np.float32) + np.float32(0)  # −0 becomes 0, and so hashes alike
-    if not gaps and (bad := ~np.isfinite(single)).any():
+    single[np.isnan(single)] = np.nan  # and so do all gaps
+    vectors = Vectors(single, names, place)
+    if not lenient and (bad := np.isinf(single)).any():
         row, column = map(int, np.unravel_index(bad.argmax(), bad.shape))
-        labels = names or [f"feature {i}" for i in range(values.shape[1])]
-        if not np.isnan(values[row, column]):
-            raise InputError(
-                f"{place(row)}: {labels[column]} must be finite and within ±{_LARGEST:.1e}, got "
-                f"{values[row, column]:g}. Mend it, or scale the column down."
-            )
-        missing = np.isnan(values)
-        where = listed(labels[i] for i in np.flatnonzero(missing.any(axis=0)))
         raise InputError(
-            f"{place(row)}: {labels[column]} is missing, and a model needs every value. Rows with "
-            f"gaps: {missing.any(axis=1).sum():,}, in {where}. {FILL_IN}"
+            f"{place(row)}: {vectors.name(column)} must be finite and within ±{_LARGEST:.1e}, got "
+            f"{values[row, column]:g}. Mend it, or scale the column down."
         )
-    return Vectors(single, names)
+    return vectors
+
+
+def moments(rows: Any, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean and the standard deviation of each column, over the rows with no gap in it.
+
+    A constant column has a deviation of exactly 0.
+    """
+    step = max(1, _CHUNK_VALUES // max(1, width))
+
+    def total(of: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        chunks = (rows[row : row + step].astype(float) for row in range(0, len(rows), step))
+        return np.sum([np.nansum(of(chunk), axis=0) for chunk in chunks], axis=0)
+
+    counts, first = np.maximum(total(np.isfinite), 1), np.nan_to_num(rows[0].astype(float))
+    means = first + total(lambda x: x - first) / counts
+    return means, np.sqrt(total(lambda x: (x - means) ** 2) / counts)
+
+
+def rescaling(deviations: Sequence[float]) -> np.ndarray:
+    """Return 1 / deviation, and 0 for a column that never varied."""
+    spreads = np.array(deviations, float)
+    varies = spreads > np.finfo(np.float32).tiny
+    return np.divide(1, spreads, out=np.zeros_like(spreads), where=varies)

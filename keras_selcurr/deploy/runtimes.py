@@ -21,6 +21,7 @@ from keras_selcurr.deploy.folder import EXPORT_AGAIN, read_about, verify_export
 from keras_selcurr.environment import cores, silenced
 from keras_selcurr.errors import InputError
 from keras_selcurr.progress import Progress
+from keras_selcurr.runs.config.bodies import KINDS
 from keras_selcurr.runs.damage import reading
 from keras_selcurr.runs.records import ExportRecord
 from keras_selcurr.selection.answers import Answers, with_labels
@@ -103,7 +104,7 @@ class PortableRuntime(Runtime):
         self.about, facts = (about := read_about(folder)), about.facts()
         assert facts is not None
         require(self.format, self.module)
-        if facts.kind == "text":
+        if KINDS[facts.kind].form == "text":
             require(self.format, "tokenizers")
         self.reader, self._classes = reader_of(facts), np.array(facts.classes)
         self._prepare = self.reader.read_preparation(folder)

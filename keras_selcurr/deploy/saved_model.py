@@ -61,11 +61,11 @@ def _module(
     for name, asset in encoding.assets().items():
         setattr(module, name, asset)
     specs = {
-        name: tf.TensorSpec([None, *given.shape], given.dtype, given.name)
-        for name, given in encoding.reader.signatures.items()
+        name: [tf.TensorSpec([None, *given.shape], given.dtype, given.name) for given in inputs]
+        for name, inputs in encoding.reader.signatures.items()
     }
     return module, {
-        name: _traced(f, specs[name]) for name, f in encoding.signatures(answer).items()
+        name: _traced(f, *specs[name]) for name, f in encoding.signatures(answer).items()
     }
 
 

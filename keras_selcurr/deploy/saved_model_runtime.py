@@ -52,11 +52,11 @@ class SavedModelRuntime(Runtime):
 
     def run_batches(self, batches: list[list[Any]]) -> Iterator[Arrays]:
         for batch in batches:
-            values = tf.constant(np.stack(batch) if isinstance(batch[0], np.ndarray) else batch)
+            inputs, given = self.reader.signatures[DEFAULT_SIGNATURE], {}
+            for own, values in zip(inputs, self.reader.signature_arguments(batch), strict=True):
+                given[own.name] = tf.constant(values, own.dtype)
             with without_tf32():
-                outputs = self._signature(
-                    **{self.reader.signatures[DEFAULT_SIGNATURE].name: values}
-                )
+                outputs = self._signature(**given)
             labels = np.array([label.decode() for label in outputs["label"].numpy()])
             yield migrations.with_all_outputs(outputs | {"label": labels})
 

@@ -8,7 +8,7 @@ import json
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +19,7 @@ import tensorflow as tf
 from keras_selcurr import files, forecast
 from keras_selcurr.arrays import Tensor
 from keras_selcurr.data.cache import feature_cache
-from keras_selcurr.models.encodings import Encoding, in_turn
+from keras_selcurr.models.encodings import JOIN, TEXT_BODY, Encoding, in_turn
 from keras_selcurr.models.heads import build_body, without_tf32
 from keras_selcurr.models.speed.folding import folded
 from keras_selcurr.progress import Progress
@@ -28,7 +28,7 @@ from keras_selcurr.runs.config.resolved import Resolved
 
 # Raise this when a body's pooling or preprocessing changes, so that no stale features are read.
 _VERSION = 1
-_AT_ONCE = 2
+_AT_ONCE, _JOINED_ROWS = 2, 4096
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,22 @@ class BodyEncoder:
         return self.frozen_as is not None and self.frozen_as not in bodies.BUILT_IN
 
     @cached_property
+    def text_part(self) -> "BodyEncoder | None":
+        """The encoder of the texts alone, where the body joins their features to others."""
+        if not any(layer.name == JOIN for layer in self.body.layers):
+            return None
+        assert self.encoding.text is not None
+        return replace(self, body=self.body.get_layer(TEXT_BODY), encoding=self.encoding.text)
+
+    def joined(self, prepared: np.ndarray, of_texts: np.ndarray) -> np.ndarray:
+        """Return the body's features, given those of its `text_part`."""
+        join = self.body.get_layer(JOIN)
+        features = np.empty((len(prepared), self.width), np.float32)
+        for rows, _ in in_turn(np.arange(len(prepared)), _JOINED_ROWS):
+            features[rows] = join([prepared[rows], of_texts[rows]], training=False)
+        return features
+
+    @cached_property
     def identity(self) -> str:
         """A digest of all that the features of a prepared input depend on."""
         with ThreadPoolExecutor(_AT_ONCE) as pool:
@@ -134,12 +150,12 @@ class BodyEncoder:
         return frozen_features(self, [self.encoding.prepared(inputs)], stage)[0].features
 
     def statistics(self, inputs: Any) -> np.ndarray | None:
-        """Return the gate's statistics. The kinds of input that have any need no preparing."""
+        """Return the gate's statistics of raw inputs."""
         if not self.has_gate:
             return None
         parts = []
         for rows, _ in in_turn(np.arange(len(inputs)), self.encoding.reader.batch_size):
-            if (part := self.encoding.statistics(inputs[rows], np)) is None:
+            if (part := self.encoding.statistics(self.encoding.measured(inputs[rows]), np)) is None:
                 return None
             parts.append(part)
         return np.concatenate(parts)
@@ -148,7 +164,7 @@ class BodyEncoder:
 def pretrained_encoder(config: Resolved, encoding: Encoding) -> BodyEncoder:
     """Build an encoder of the config's body as it is before training."""
     keras.utils.set_random_seed(config.seed)
-    body = build_body(encoding, config.at_revision(config.body), config.model)
+    body = build_body(encoding, config)
     return BodyEncoder(body, encoding, folding=config.speed.tuned_layers, frozen_as=config.body)
 
 
@@ -175,6 +191,10 @@ def frozen_features(encoder: BodyEncoder, parts: Sequence[Any], stage: str) -> l
     """Return the features of several sets of prepared inputs, computing each only once."""
     if not encoder.is_cached:
         return [Encoded(encoder.encode(part, stage)) for part in parts]
+    if inner := encoder.text_part:  # so a text is found again beside any other cells
+        texts = frozen_features(inner, list(map(encoder.encoding.tokens, parts)), stage)
+        pairs = zip(parts, texts, strict=True)
+        return [Encoded(encoder.joined(part, own.features), own.seconds) for part, own in pairs]
     keys = [_keys(encoder, part) for part in parts]
     features = [np.empty((len(part), encoder.width), np.float32) for part in parts]
     seconds = [np.zeros(len(part)) for part in parts]

@@ -6,14 +6,15 @@ import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import keras
 import numpy as np
-from keras import layers
+from keras import layers, ops
 
-from keras_selcurr import files
+from keras_selcurr import files, limits
 from keras_selcurr.arrays import Tensor
 from keras_selcurr.data.readers import reader_of
 from keras_selcurr.data.readers.base import DEFAULT_SIGNATURE
@@ -22,16 +23,20 @@ from keras_selcurr.data.readers.text import TOKENIZER_FILE
 from keras_selcurr.data.readers.vectors import VectorReader
 from keras_selcurr.errors import InputError
 from keras_selcurr.models.bodies.built_in import own_features
+from keras_selcurr.models.layers import Fitted, MeanOfPieces, Pieces
+from keras_selcurr.models.views.columns import LARGEST, ColumnSpace, is_finite
 from keras_selcurr.runs import migrations
 from keras_selcurr.runs.config import bodies
 from keras_selcurr.runs.config.bodies import KINDS
-from keras_selcurr.runs.config.resolved import ResolvedModel
+from keras_selcurr.runs.config.resolved import Resolved, ResolvedModel
 from keras_selcurr.runs.damage import CHECKSUMS, reading, seal
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.selection.answers import refusing_unreadable
 
-Answer = Callable[[Tensor], dict[str, Tensor]]
+Answer = Callable[..., dict[str, Tensor]]
+# The two models inside a body that joins the features of a text to others.
+TEXT_BODY, JOIN = "text", "join"
 _BATCH_PIXELS, _MEASURED_ROWS, _BATCH_TOKENS = 2**19, 32, 1536
 
 
@@ -45,8 +50,23 @@ class Encoding(ABC):
     needs_float32: ClassVar[bool] = False
     is_padded: ClassVar[bool] = False
 
-    def fetched(self, body: str, max_tokens: int) -> Self:
-        """Fetch whatever else the body needs to prepare raw inputs, such as its tokenizer."""
+    @property
+    def text(self) -> "TextEncoding | None":
+        """The encoding of the tokens with which a prepared input ends, if it has any."""
+        return None
+
+    @property
+    def cell_count(self) -> int:
+        """How many cells of a table a prepared input begins with."""
+        return 0
+
+    @property
+    def space(self) -> ColumnSpace | None:
+        """What turns those cells into smooth features, if there are any."""
+        return None
+
+    def fetched(self, config: Resolved, train: Any = ()) -> Self:
+        """Fetch what else the body needs, such as a tokenizer that suits the inputs `train`."""
         return self
 
     def save(self, run: RunFolder) -> None:  # noqa: B027
@@ -77,6 +97,52 @@ class Encoding(ABC):
     def features(self, x: Tensor, body: str, settings: ResolvedModel) -> Tensor:
         """Apply the named body, behind the normalisation that it needs."""
         return own_features(body, x, settings.l2)
+
+    def for_views(self, x: Tensor, body: str, settings: ResolvedModel) -> Tensor:
+        """Return the features of a blend, as `FeatureParts` lists them."""
+        width = self.cell_count + (settings.tokens if self.text else 0)
+
+        def others(row: Tensor) -> list[Tensor]:
+            padded = ops.pad(ops.cast(row, "float32"), [[0, 0], [0, width]], constant_values=-1)
+            return [*self.smooth_features(row), layers.Reshape((width,))(padded[:, :width])]
+
+        if self.text:
+            return self.beside_text(x, body, settings, others)
+        return layers.Concatenate()([*self.smooth_features(x), x])
+
+    def beside_text(
+        self,
+        x: Tensor,
+        body: str,
+        settings: ResolvedModel,
+        others: Callable[[Tensor], list[Tensor]],
+    ) -> Tensor:
+        """Join a text body's features and `others`, in two models, so that it can run alone."""
+        assert self.text is not None
+        tokens, row = self.text.placeholder(), self.placeholder()
+        text = keras.Model(tokens, self.text.features(tokens, body, settings), name=TEXT_BODY)
+        features = keras.Input(text.output.shape[1:])
+        parts = [features, *others(row)]
+        joined = layers.Concatenate()(parts) if parts[1:] else layers.Identity()(features)
+        own = text(ops.cast(x[:, self.cell_count :], "int32") if x.dtype != "int32" else x)
+        return keras.Model([row, features], joined, name=JOIN)([x, own])
+
+    def tokens(self, prepared: np.ndarray) -> np.ndarray:
+        return prepared[:, self.cell_count :].astype(np.int32, copy=False)
+
+    def smooth_features(self, x: Tensor) -> list[Tensor]:
+        """Return the cells' smooth features, if any, at about the length of a text body's."""
+        if not (space := self.space):
+            return []
+        return [layers.Rescaling(space.shrinking.tolist())(Fitted.of(space)(x))]
+
+    def own_features(self, x: Tensor, body: str, settings: ResolvedModel) -> Tensor:
+        """Apply a body for vectors to the cells' smooth features."""
+        return own_features(body, Fitted.of(self.space)(x)[:, :-1], settings.l2)
+
+    def measured(self, raw: Any) -> Any:
+        """Return as much of the prepared inputs as `statistics` reads."""
+        return raw
 
     def statistics(self, prepared: Tensor, xp: Any) -> Tensor | None:
         """Return `[batch, count]` statistics by which a gate knows what a body may overlook.
@@ -179,14 +245,24 @@ class ImageEncoding(Encoding):
 
 @dataclass(frozen=True)
 class TextEncoding(Encoding):
+    """Prepares a text as its tokens, of which the body reads the first `body_tokens`."""
+
     tokenizer: Any = None
+    body_tokens: int = limits.TEXT_TOKENS
 
     is_padded = True
 
-    def fetched(self, body: str, max_tokens: int) -> Self:
+    @property
+    def text(self) -> Self:
+        return self
+
+    def fetched(self, config: Resolved, train: Any = ()) -> Self:
         from keras_selcurr.models.bodies.tokenizer import Tokenizer  # KerasHub takes seconds
 
-        return replace(self, tokenizer=Tokenizer.of_body(body, max_tokens))
+        tokenizer = Tokenizer.of_body(config.at_revision(config.body), config.model.tokens)
+        if config.objective.traits.has_views:
+            tokenizer = tokenizer.for_words(train[:])
+        return replace(self, tokenizer=tokenizer, body_tokens=config.model.body_tokens)
 
     def save(self, run: RunFolder) -> None:
         files.remove(run.tokenizer)
@@ -197,14 +273,14 @@ class TextEncoding(Encoding):
     def restored(self, run: RunFolder, body: keras.Model) -> Self:
         from keras_selcurr.models.bodies.tokenizer import Tokenizer
 
-        folder, max_tokens = run.tokenizer, run.config().model.max_tokens
+        folder, model = run.tokenizer, run.config().model
         with reading(settings := folder / "tokenizer.json", run.retrain):
             files.read_json(settings)
         with reading(min(folder.glob("vocab*"), default=folder / "vocabulary.txt"), run.retrain):
-            tokenizer = Tokenizer.load(folder, max_tokens)
+            tokenizer = Tokenizer.load(folder, model.tokens)
             if not (folder / CHECKSUMS).exists():
                 migrations.check_vocabulary(tokenizer.pieces.vocabulary_size(), body)
-        return replace(self, tokenizer=tokenizer)
+        return replace(self, tokenizer=tokenizer, body_tokens=model.body_tokens)
 
     def prepared(self, raw: Any) -> Any:
         return self.tokenizer.encode(raw)
@@ -213,7 +289,7 @@ class TextEncoding(Encoding):
         self, prepared: Any, rows: np.ndarray, body: keras.Model
     ) -> Iterator[tuple[np.ndarray, float]]:
         """Batch texts of like length, in random order so that the first few show the speed."""
-        lengths = np.maximum(1, (prepared >= 0).sum(axis=1)[rows])
+        lengths = np.clip((prepared >= 0).sum(axis=1)[rows], 1, self.body_tokens)
         order = np.argsort(lengths, kind="stable")
         ends = np.flatnonzero(np.diff(np.cumsum(lengths[order]) // _BATCH_TOKENS)) + 1
         parts, usual = np.split(order, ends) if len(rows) else [], lengths.sum() / max(1, len(rows))
@@ -229,7 +305,10 @@ class TextEncoding(Encoding):
     def features(self, x: Tensor, body: str, settings: ResolvedModel) -> Tensor:
         from keras_selcurr.models.bodies import pretrained
 
-        return pretrained.text_features(body, x, settings)
+        if settings.tokens == settings.max_tokens:
+            return pretrained.text_features(body, x, settings)
+        pieces, shares = Pieces(settings.max_tokens, settings.pieces)(x)
+        return MeanOfPieces()(pretrained.text_features(body, pieces, settings), shares)
 
     def for_export(self) -> Self:
         return replace(self, tokenizer=self.tokenizer.unused())
@@ -258,10 +337,20 @@ class VectorEncoding(Encoding):
 
     needs_float32 = True  # a raw number may be large beside its spread
 
+    @property
+    def cell_count(self) -> int:
+        return self.reader.known.count
+
+    @cached_property
+    def space(self) -> ColumnSpace:
+        return ColumnSpace.of_features(self.reader.known)
+
     def placeholder(self) -> Tensor:
         return keras.Input((self.reader.known.count,), name="vector")
 
     def features(self, x: Tensor, body: str, settings: ResolvedModel) -> Tensor:
+        if self.reader.known.has_gaps:
+            return self.own_features(x, body, settings)
         # Keras's Normalization would floor a small deviation at 1e-7.
         centred = layers.Rescaling(1.0, [-mean for mean in self.reader.known.means])(x)
         return own_features(
@@ -270,6 +359,8 @@ class VectorEncoding(Encoding):
 
     def statistics(self, prepared: Tensor, xp: Any) -> Tensor:
         """Measure how far a row lies from the mean, and whether it is one number throughout."""
+        if self.reader.known.has_gaps:
+            return self.space.statistics(prepared, xp)
         x = (
             prepared - np.array(self.reader.known.means, "float32")
         ) * self.reader.rescaling.astype("float32")
@@ -278,7 +369,9 @@ class VectorEncoding(Encoding):
         return xp.stack([length, xp.array(is_blank, "float32")], axis=-1)
 
     def about(self) -> dict[str, Any]:
-        return {"features": self.reader.known.names}
+        known = self.reader.known
+        more = {"unread_features": known.unread, "takes_gaps": known.has_gaps}
+        return {"features": known.names} | {key: value for key, value in more.items() if value}
 
     def write_preparation(self, folder: Path) -> dict[str, Any]:
         return {"prepare": "Give the raw numbers, in the order of features if that lists names."}
@@ -286,11 +379,27 @@ class VectorEncoding(Encoding):
     def guarded(self, answer: Answer) -> Answer:
         import tensorflow as tf
 
+        known, is_read = self.reader.known, np.ones(self.reader.known.count, bool)
+        is_read[known.unread] = False
+
+        def on_read(features: Tensor) -> dict[str, Tensor]:
+            return answer(tf.where(is_read, features, 0.0) if known.unread else features)
+
         def from_numbers(features: Tensor) -> dict[str, Tensor]:
             # A ReLU can turn NaN into 0, and a row with gaps would then get a confident answer.
-            finite = tf.abs(features) <= np.finfo(np.float32).max  # LiteRT has no is_finite
-            means = np.array(self.reader.known.means, np.float32)
-            answers = answer(tf.where(finite, features, means))
+            finite = is_finite(features, tf)
+            answers = on_read(tf.where(finite, features, np.array(known.means, np.float32)))
             return refusing_unreadable(answers, tf.reduce_all(finite, axis=1), -math.inf, tf)
 
-        return from_numbers
+        return refusing_infinite(on_read) if known.has_gaps else from_numbers
+
+
+def refusing_infinite(answer: Answer) -> Answer:
+    """Wrap `answer` so that a row may have gaps, but is foreign if a number in it is infinite."""
+    import tensorflow as tf
+
+    def from_numbers(row: Tensor) -> dict[str, Tensor]:
+        readable = ~tf.reduce_any(tf.abs(row) > LARGEST, axis=1)
+        return refusing_unreadable(answer(row), readable, -math.inf, tf)
+
+    return from_numbers

@@ -13,13 +13,14 @@ from keras_selcurr.arrays import Tensor
 from keras_selcurr.errors import InputError
 from keras_selcurr.models.bodies.built_in import l2_penalty
 from keras_selcurr.models.encodings import Encoding
+from keras_selcurr.models.layers import Fitted
 from keras_selcurr.models.solving.heads import SolvedHead
-from keras_selcurr.models.solving.selection_head import signals
+from keras_selcurr.models.solving.selection_head import sides, signals
+from keras_selcurr.models.solving.solution import Solution
+from keras_selcurr.models.views.blend import BODY, Blended, Kernel, blend_signals
 from keras_selcurr.runs.config.resolved import Resolved, ResolvedModel, ResolvedObjective
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.selection.predictor import HeadOutputs
-
-_OUT_OF_REACH = 2.0  # lowers any cosine to −1 or less
 
 
 @contextlib.contextmanager
@@ -112,50 +113,125 @@ class KernelHeads(Heads):
     """f is a kernel machine, g corrects its log-odds, and h is a linear likeness of f."""
 
     def build(self, features: Tensor, style: str, l2: float) -> dict[str, Tensor]:
-        count = self.settings.centres(self.examples)
-        cosines = _dense(count, "cosines", use_bias=False)(layers.UnitNormalization()(features))
-        # A scale and an offset for each centre, which makes gamma a weight.
-        exponents = layers.EinsumDense(
-            "ab,b->ab", count, "exponential", "b", kernel_initializer="zeros", name="kernel"
-        )
-        logits = _dense(self.classes, "scores", use_bias=False)(exponents(cosines))
-        membership = layers.Embedding(self.classes, count, "zeros", name="membership")
-        answered = membership(ops.argmax(logits, axis=-1))
-        near = [
-            ops.maximum(ops.max(cosines - _OUT_OF_REACH * elsewhere, axis=-1), -1.0)
-            for elsewhere in (1 - answered, answered)
-        ]
-        selection = _dense(1, "selection")(signals(logits, near[0], near[1], ops))
-        return {
-            "selective": layers.Concatenate(name="selective")([logits, selection]),
-            "auxiliary": _dense(self.classes, "auxiliary")(features),
-        }
+        kernel = KernelLayers(self.settings.centres(self.examples), self.classes)
+        logits, cosines = kernel.scores(features)
+        given = signals(logits, kernel.near(cosines, logits), ops)
+        return _solved_outputs(logits, given, features, self.classes)
 
     def outputs(self, heads: keras.Model) -> Callable[[Tensor], HeadOutputs]:
-        """Compute f and g together, as they share the kernel. Dropout's passes use the cheap h."""
+        """Compute f and g together, as they share the kernel. Dropout's passes use the cheap h.
+
+        The features that h reads are also those that a gate measures.
+        """
         both, h = keras.Model(heads.input, heads.output["selective"]), heads.get_layer("auxiliary")
 
         def outputs(features: Tensor) -> HeadOutputs:
-            joined = both(features, training=False)
-            return HeadOutputs(joined[:, :-1], features, h, lambda _: joined[:, -1], ops)
+            joined, dense = both(features, training=False), features[:, : h.kernel.shape[0]]
+            return HeadOutputs(joined[:, :-1], dense, h, lambda _: joined[:, -1], ops)
 
         return outputs
 
 
+@dataclass(frozen=True)
+class BlendHeads(KernelHeads):
+    """f is a blend of views. Their layers are known only once they are `fitted`."""
+
+    fitted: Blended | None = None
+
+    def build(self, features: Tensor, style: str, l2: float) -> dict[str, Tensor]:
+        if self.fitted is None:
+            return Heads.build(self, features, style, l2)
+        each, kernels, blend = [], [], self.fitted.blend
+        for view in self.fitted.views:
+            x = features[:, view.columns]
+            if isinstance(view.model, Kernel):
+                if view.model.scales is not None:
+                    x = layers.Rescaling(view.model.scales.tolist())(x)
+                # int8 rounds the cosines by their name. Those of columns are too close together.
+                prefix = "" if view.name == BODY else f"{view.name}_"
+                kernel = KernelLayers(*view.model.solution.coefficients.shape, prefix)
+                x, cosines = kernel.scores(x)
+                kernels.append((kernel, cosines, view.model.solution))
+            else:
+                for function in view.model:
+                    x = Fitted.of(function)(x)
+            each.append(x)
+        weighted = [
+            layers.Rescaling(w)(x) for w, x in zip(blend.weights.tolist(), each, strict=True)
+        ]
+        logits = layers.Rescaling(1.0, blend.offsets.tolist())(sum(weighted[1:], weighted[0]))
+        near = [side for kernel, cosines, _ in kernels for side in kernel.near(cosines, logits)]
+        for kernel, _, solution in kernels:
+            kernel.assign(solution)
+        answered = ops.one_hot(ops.argmax(logits, axis=-1), self.classes)
+        given = blend_signals(logits, answered, each, near, ops)
+        return _solved_outputs(logits, given, features[:, : self.fitted.parts.dense], self.classes)
+
+
+class KernelLayers:
+    """The layers of a kernel machine with so many centres. Their names begin with `prefix`."""
+
+    NAMES = ("cosines", "kernel", "scores", "membership")
+
+    def __init__(self, centres: int, classes: int, prefix: str = "") -> None:
+        cosines, kernel, scores, membership = (prefix + name for name in self.NAMES)
+        self.layers = [
+            _dense(centres, cosines, use_bias=False),
+            # A scale and an offset for each centre, which makes gamma a weight.
+            layers.EinsumDense(
+                "ab,b->ab", centres, "exponential", "b", kernel_initializer="zeros", name=kernel
+            ),
+            _dense(classes, scores, use_bias=False),
+            layers.Embedding(classes, centres, "zeros", name=membership),
+        ]
+
+    def scores(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the logits, and the cosines with the centres."""
+        cosines = self.layers[0](layers.UnitNormalization()(features))
+        return self.layers[2](self.layers[1](cosines)), cosines
+
+    def near(self, cosines: Tensor, logits: Tensor) -> list[Tensor]:
+        """Return the cosine with the nearest centre of the answered class, and of any other."""
+        answered = self.layers[3](ops.argmax(logits, axis=-1))
+        return [ops.maximum(side, -1.0) for side in sides(cosines, answered, ops)]
+
+    def assign(self, solution: Solution) -> None:
+        _assign_kernel(self.layers, solution)
+
+
+def _solved_outputs(
+    logits: Tensor, given: Tensor, dense: Tensor, classes: int
+) -> dict[str, Tensor]:
+    return {
+        "selective": layers.Concatenate(name="selective")([logits, _dense(1, "selection")(given)]),
+        "auxiliary": _dense(classes, "auxiliary")(dense),
+    }
+
+
 def assign_solved(heads: keras.Model, solved: SolvedHead, h: tuple[np.ndarray, np.ndarray]) -> None:
     """Give the layers of KernelHeads the weights of a solved head, and of the auxiliary head h."""
-    solution, g = solved.solution, solved.selection
-    count, classes = solution.coefficients.shape
-    weights = {
-        "cosines": [solution.centres.T],
-        "kernel": [np.full(count, solution.gamma), np.full(count, -solution.gamma)],
-        "scores": [solution.coefficients],
-        "membership": [np.arange(classes)[:, None] == solution.centre_labels],
-        "selection": [g.weights[:, None], np.array([g.bias])],
-        "auxiliary": list(h),
-    }
-    for name, values in weights.items():
-        heads.get_layer(name).set_weights([value.astype(np.float32) for value in values])
+    if isinstance(solved.solution, Solution):
+        _assign_kernel(list(map(heads.get_layer, KernelLayers.NAMES)), solved.solution)
+    g = solved.selection
+    _assign(heads.get_layer("selection"), g.weights[:, None], np.array([g.bias]))
+    _assign(heads.get_layer("auxiliary"), *h)
+
+
+def _assign_kernel(own: list[keras.Layer], solution: Solution) -> None:
+    (count, classes), (cosines, kernel, scores, membership) = solution.coefficients.shape, own
+    _assign(cosines, solution.centres.T)
+    _assign(kernel, np.full(count, solution.gamma), np.full(count, -solution.gamma))
+    _assign(scores, solution.coefficients)
+    _assign(membership, np.arange(classes)[:, None] == solution.centre_labels)
+
+
+def _assign(layer: keras.Layer, *weights: np.ndarray) -> None:
+    layer.set_weights([values.astype(np.float32) for values in weights])
+
+
+def held_examples(heads: keras.Model) -> int:
+    """Count the training examples whose features are among the heads' weights."""
+    return max((layer.units for layer in heads.layers if layer.name.endswith("cosines")), default=0)
 
 
 def _dense(units: int, name: str, use_bias: bool = True) -> layers.Dense:
@@ -198,10 +274,11 @@ def heads_for(config: Resolved, facts: Facts) -> Heads:
     return kind(config.objective, len(facts.classes), examples)
 
 
-def build_body(encoding: Encoding, name: str, settings: ResolvedModel) -> keras.Model:
+def build_body(encoding: Encoding, config: Resolved) -> keras.Model:
     """Build the model from prepared inputs to features. This fetches any pretrained weights."""
-    inputs = encoding.placeholder()
-    return keras.Model(inputs, encoding.features(inputs, name, settings), name="body")
+    inputs, name = encoding.placeholder(), config.at_revision(config.body)
+    features = encoding.for_views if config.objective.traits.has_views else encoding.features
+    return keras.Model(inputs, features(inputs, name, config.model), name="body")
 
 
 def build_classifier(

@@ -14,6 +14,7 @@ from keras_selcurr.arrays import Tensor
 from keras_selcurr.data.readers import reader_of
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError, out_of_memory
+from keras_selcurr.files import is_table
 from keras_selcurr.runs.config.bodies import is_custom
 from keras_selcurr.runs.config.resolved import Resolved
 from keras_selcurr.runs.config.schema import TABLE_SETTINGS
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
     from keras_selcurr.models.encoder import BodyEncoder
     from keras_selcurr.models.encodings import Encoding
-    from keras_selcurr.models.heads import KerasHead
+    from keras_selcurr.models.heads import Heads, KerasHead
 
 # Large batches are quicker, but dropout's passes hold each feature and logit a hundred times.
 _LEAST_BATCH, _MOST_BATCH, _BATCH_VALUES = 128, 512, 2**19
@@ -45,18 +46,23 @@ class Network(Predictor):
 
     @classmethod
     def untrained(
-        cls, config: Resolved, encoding: "Encoding", body: "keras.Model | None" = None
+        cls,
+        config: Resolved,
+        encoding: "Encoding",
+        body: "keras.Model | None" = None,
+        heads: "Heads | None" = None,
     ) -> Self:
-        """Build a network whose weights follow from `config.seed`. A `body` is used as it is."""
+        """Build a network whose weights follow from `config.seed`. Any `body` is used as it is."""
         import keras
 
         from keras_selcurr.models.heads import build_body, build_classifier, heads_for
 
         keras.utils.set_random_seed(config.seed)
         if body is None:
-            body = build_body(encoding, config.at_revision(config.body), config.model)
+            body = build_body(encoding, config)
         facts = encoding.reader.facts
-        classifier = build_classifier(encoding, body, heads_for(config, facts), config.model)
+        heads = heads or heads_for(config, facts)
+        classifier = build_classifier(encoding, body, heads, config.model)
         return cls(config, facts, lambda: (classifier, encoding))
 
     @classmethod
@@ -121,6 +127,7 @@ class Network(Predictor):
     def export_record(self, model: ModelRecord) -> ExportRecord:
         """Add to a model's record what the client of an export must know about this network."""
         from keras_selcurr.models.bodies.presets import origin
+        from keras_selcurr.models.heads import held_examples
 
         config, (like,) = self.config, self.encoder.run.input_signature
         columns = {
@@ -135,8 +142,16 @@ class Network(Predictor):
             pretrained={role: origin(config.at_revision(body)) for role, body in bodies},
             **self.encoding.about(),
         )
-        held = config.held_rows(self.facts.examples.get("train", 0))
+        if kinds := column_kinds(config, self.facts):
+            record = record.updated(columns=kinds)
+        held = held_examples(self.heads)
         return record.updated(training_examples_held=held) if held else record
+
+
+def column_kinds(config: Resolved, facts: Facts) -> dict[str, str]:
+    """Return the kind of each column that a run reads, or nothing if it has read no table."""
+    is_named = facts.columns or facts.features or is_table(config.data.source)
+    return reader_of(facts).column_kinds(config.data) if is_named else {}
 
 
 def save_selective(model: SelectiveModel[Network], run: RunFolder) -> None:

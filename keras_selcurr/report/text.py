@@ -3,11 +3,12 @@
 import shlex
 from collections.abc import Sequence
 
+import numpy as np
 from tabulate import tabulate
 
 from keras_selcurr.errors import listed
-from keras_selcurr.runs.config.bodies import is_dinov2
-from keras_selcurr.runs.config.resolved import Resolved
+from keras_selcurr.runs.config.bodies import KINDS, is_dinov2
+from keras_selcurr.runs.config.resolved import Resolved, ResolvedModel
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.runs.records import ExportRecord, RunRecord
 from keras_selcurr.selection.ranking import ACCEPT_ALL, ALL_BUT_FOREIGN
@@ -207,7 +208,8 @@ def describe_plan(config: Resolved, facts: Facts, inputs: str, devices: Sequence
         sizes = sizes.replace(" train", f" train ({facts.extra.examples:,} of them extra)")
     changes = [name for name, value in config.augmentation if value]
     steps = config.steps(facts.examples["train"])
-    length = f"{steps:,} steps" if steps == config.training.max_steps else f"{config.epochs} epochs"
+    epochs = "1 epoch" if config.epochs == 1 else f"{config.epochs} epochs"
+    length = f"{steps:,} steps" if steps == config.training.max_steps else epochs
     learning = f"{length} of batch {config.batch_size}"
     if config.objective.traits.is_solved:
         learning = f"selection head for {length}"
@@ -221,12 +223,42 @@ def describe_plan(config: Resolved, facts: Facts, inputs: str, devices: Sequence
     )
 
 
+def describe_reading(
+    model: ResolvedModel, lengths: np.ndarray, has_words: bool, unknown: int
+) -> str:
+    """Say how much is read of texts with these lengths in tokens, so many of them `unknown`."""
+    total = max(1, lengths.sum())
+
+    def unread(tokens: int) -> str:
+        rest = np.maximum(lengths - (tokens - 2), 0).sum()
+        return f"leaves {rest / total:.1%} of the text unread" if rest else "leaves nothing unread"
+
+    pieces = f"{model.pieces} pieces of " if model.pieces > 1 else ""
+    line = (
+        f"Texts: the body reads {pieces}{model.max_tokens} tokens, and {unread(model.body_tokens)}."
+    )
+    if has_words and model.tokens > model.body_tokens:
+        line += f" The words view reads {model.tokens:,}, and {unread(model.tokens)}."
+    return f"{line} The tokenizer does not know {unknown / total:.2%} of the tokens."
+
+
 def held_examples(config: Resolved, facts: Facts) -> str | None:
-    """Say what the owner of a solved head must know before passing the model on."""
+    """Say what the owner of a solved head or a blend must know before passing the model on."""
     if not (count := min(total := facts.examples.get("train", 0), config.held_rows(total))):
         return None
-    extent = "can be read back" if facts.kind == "vector" else "can partly be reconstructed"
+    has_text, has_views = KINDS[facts.kind].form == "text", config.objective.traits.has_views
+    has_cells = facts.kind in ("vector", "table", "text-table")
+    extent = "can be read back" if has_cells and not has_text else "can partly be reconstructed"
+    more = [
+        what
+        for what, is_held in (
+            ("which words and pairs of words occur in each class", has_text),
+            ("the categories, and the trees' thresholds between values", has_cells),
+        )
+        if is_held and has_views
+    ]
+    views = f" Its views also hold {', and '.join(more)}." if more else ""
     return (
         f"The model holds the features and labels of {count:,} training examples, from which those "
-        f"{extent}. For a model that holds none, use --method plain --frozen."
+        f"{extent}.{views} For a model that holds none, use --method plain --frozen."
     )

@@ -213,6 +213,13 @@ class RunFolder:
         with reading(self.gallery_file, DISPENSABLE):
             return dict(files.read_json(self.gallery_file)) if self.gallery_file.exists() else {}
 
+    def views(self) -> dict[str, float]:
+        """Return the weight of each view, if the model is a blend."""
+        if not self.solved_file.exists():
+            return {}
+        with reading(self.solved_file, DISPENSABLE):
+            return dict(files.read_json(self.solved_file).get("views", {}))
+
     def seconds(self) -> float | None:
         """Return the time that training took, or None for a run that was trained elsewhere."""
         if not self.cost_file.exists():

@@ -25,16 +25,19 @@ Json = dict[str, Any]
 # Configs
 
 # A file that does not name these settings may be older than they are, and keeps its meaning.
-CONFIG_FILE_DEFAULTS: Json = {"data.split_version": 1, "objective.votes": False}
+CONFIG_FILE_DEFAULTS: Json = {
+    "data.split_version": 1,
+    "data.skip_identifiers": False,
+    "objective.votes": False,
+}
 # 777e5f5 derived these settings in another way, so a resumed run keeps the values that it stored.
 KEPT_ON_RESUME = ("curriculum.step_length", "curriculum.mask_epochs", "objective.reward")
 
 
 def stage_settings(settings: Json) -> Json:
-    """Leave out of a stage's key what 777e5f5 lacked, so that its stages are still found."""
-    model = {
-        key: value for key, value in settings["model"].items() if key != "middle_layer" or value
-    }
+    """Leave out of a stage's key what releases lacked, so that their stages are still found."""
+    unused = {"middle_layer": False, "pieces": 1, "text_tokens": None}.items()
+    model = dict(setting for setting in settings["model"].items() if setting not in unused)
     return settings | {"model": model}
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from keras_selcurr.runs.facts import FORMAT, Extra, Facts, Features
+from keras_selcurr.runs.facts import FORMAT, Column, Extra, Facts, Features
 from keras_selcurr.selection.model import ModelRecord
 from keras_selcurr.selection.records import Counts, Metrics, Record, RepeatedInput, Target
 
@@ -26,12 +26,15 @@ class RunRecord(Provenance, ModelRecord):
     """A model with its measurements, which is all that summaries and reports read.
 
     `reason` says why there is no threshold. `calibration` measures data that replaced validation.
-    The record of a predictions file has no `method`.
+    The record of a predictions file has no `method`. `columns` has the kind of each column that is
+    read, and `views` the weight of each view in a blend.
     """
 
     format: int = FORMAT
     method: str | None = None
     body: str | None = None
+    columns: dict[str, str] = {}
+    views: dict[str, float] = {}
     reason: str | None = None
     calibration: Metrics | None
     validation: Metrics | None = None
@@ -83,14 +86,18 @@ class Int8Cost(Record):
 class ExportRecord(ModelRecord):
     """An export's model, with what a client must know to call it.
 
-    `export` names the format, and is None for a SavedModel.
+    `export` names the format, and is None for a SavedModel. `inputs` describes mixed columns.
     """
 
     export: str | None = None
     int8: bool = False
     input: InputRecord | None = None
     pretrained: dict[str, dict[str, str | None]] = {}
+    columns: dict[str, str] = {}
     features: list[str] | None = None
+    unread_features: list[int] = []
+    takes_gaps: bool = False
+    inputs: list[Column] = []
     training_examples_held: int | None = None
     int8_cost: Int8Cost | None = None
 
@@ -99,9 +106,11 @@ class ExportRecord(ModelRecord):
         if self.input is None:
             return None
         kind, shape = self.input.kind, self.input.shape
+        rows = {"names": self.features, "unread": self.unread_features, "has_gaps": self.takes_gaps}
         return Facts(
             kind=kind,
             classes=self.classes,
             image_shape=shape if kind == "image" else None,
-            features=Features(count=shape[0], names=self.features) if kind == "vector" else None,
+            features=Features(count=shape[0], **rows) if kind == "vector" else None,
+            columns=self.inputs,
         )

@@ -89,7 +89,7 @@ class Scorer:
 def _frozen_encoder(job: Job, body: str) -> BodyEncoder:
     side = max(job.config.model.min_side or 0, 224 if is_dinov2(body) else 128)
     other = job.config.updated({"body": body, "model.pretrained": True, "model.min_side": side})
-    encoding = encoding_of(job.facts).fetched(other.at_revision(body), other.model.max_tokens)
+    encoding = encoding_of(job.facts).fetched(other)
     return pretrained_encoder(other, encoding)
 
 

@@ -1,4 +1,4 @@
-"""The two ways to fit a run's network, by gradient steps or by solving, and the work of each."""
+"""The ways to fit a run's network, by gradient steps or by solving, and the work of each."""
 
 import contextlib
 import functools
@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,9 @@ from keras_selcurr.data.score_files import ExampleScores
 from keras_selcurr.errors import InputError
 from keras_selcurr.forecast import Forecast
 from keras_selcurr.models.encodings import encoding_of
-from keras_selcurr.models.heads import assign_solved
-from keras_selcurr.models.solving.heads import SolvedHead
+from keras_selcurr.models.heads import BlendHeads, assign_solved
+from keras_selcurr.models.network import Network
+from keras_selcurr.models.solving.heads import Solved, SolvedHead
 from keras_selcurr.models.solving.ridge import FOLDS, Problem
 from keras_selcurr.models.solving.selection_head import Schedule
 from keras_selcurr.models.solving.solution import (
@@ -31,6 +32,8 @@ from keras_selcurr.models.solving.solution import (
     linear_approximation,
     solve,
 )
+from keras_selcurr.models.views.blend import FeatureParts, fit_blend
+from keras_selcurr.models.views.trees import SETTINGS, rounds
 from keras_selcurr.progress import say
 from keras_selcurr.runs.changes import Store
 from keras_selcurr.runs.config.presets import BY_REFERENCE, MODEL
@@ -48,6 +51,7 @@ from keras_selcurr.training.monitor import STEP_PASSES
 _PYTHON_PROBE = 0.01
 _FINISH, _FINISH_A_WEIGHT, _FINISH_A_BYTE = 2.0, 0.012, 8e-9
 _FIT, _FIT_A_WEIGHT, _HEAD_STEP, _EXAMPLE = 2.0, 0.02, 0.003, 1e-4
+_TREE, _TREE_CELL, _USUAL_ROUNDS, _WORDS_A_SCORE = 0.002, 1e-9, 100, 3e-6
 _SEARCH_TRIALS, _DROPOUT_PASSES = 10, 100
 _FROM_VOTES = "The head learns from the shares of votes, which beat the labels alone out of fold."
 _FROM_LABELS = "The head learns from the labels alone, as the votes did not help out of fold."
@@ -67,7 +71,7 @@ class FitResult:
     seconds: float
     features: SplitInputs | None = None
     out_of_fold: Predictions | None = None
-    chosen: dict[str, float] | None = None
+    chosen: dict[str, Any] | None = None
 
 
 class Work(NamedTuple):
@@ -86,17 +90,14 @@ class Fitter(ABC):
     needs_reload: ClassVar[bool] = True
 
     def __init__(self, job: Job) -> None:
-        body, max_tokens = job.config.at_revision(job.config.body), job.config.model.max_tokens
-        self.job, self.network = (
-            job,
-            new_network(job, encoding_of(job.facts).fetched(body, max_tokens)),
-        )
+        encoding = encoding_of(job.facts).fetched(job.config, job.splits.train.inputs)
+        self.job, self.network = job, new_network(job, encoding)
 
     @abstractmethod
     def fit(
         self, store: Store, checkpoint: Path | None = None, on_epoch: OnEpoch = lambda _: None
     ) -> FitResult:
-        """Fit the network in place. Every worker of a cluster calls this."""
+        """Fit the `network`. Every worker of a cluster calls this."""
 
     def difficulty(self, store: Store) -> ExampleScores:
         """Score the training examples, with no more fitting than that takes."""
@@ -167,20 +168,23 @@ class SolvingFitter(Fitter):
 
     needs_reload = False  # the body is as it was loaded, and the heads' weights are only assigned
 
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._cached_seconds, self._from_votes = 0.0, list[bool]()
+
     def fit(
         self, store: Store, checkpoint: Path | None = None, on_epoch: OnEpoch = lambda _: None
     ) -> FitResult:
         job, train = self.job, self.job.splits.train
         inputs = training_inputs(job, self.network.encoder)
-        problem = _problem(job, inputs.train)
-        solution = self._solution(problem)
-        chosen = {"width": solution.width, "ridge": solution.ridge, "scale": solution.scale}
-        if problem.shares is not None:
-            chosen["votes"] = solution.from_votes
-            say(_FROM_VOTES if solution.from_votes else _FROM_LABELS)
-        began = time.perf_counter() - solution.seconds - inputs.seconds
+        began, problem = time.perf_counter() - inputs.seconds, _problem(job, inputs.train)
+        solution, dense, chosen = self._solved(problem)
+        if self._from_votes:
+            chosen["votes"] = self._from_votes[0]
+            say(_FROM_VOTES if chosen["votes"] else _FROM_LABELS)
         head, history = self._descended(solution, problem.labels, inputs.validation)
-        assign_solved(self.network.heads, head, linear_approximation(problem, solution))
+        h = linear_approximation(dense, solution.kept, solution.logits)
+        assign_solved(self.network.heads, head, h)
 
         # Extra examples are biased, and augmented copies follow them.
         first = job.facts.sampled if (solution.kept < job.facts.sampled).any() else len(train)
@@ -189,7 +193,7 @@ class SolvingFitter(Fitter):
         return FitResult(
             ExampleScores(1 - confidence, confidence),
             history,
-            time.perf_counter() - began,
+            time.perf_counter() - began + self._cached_seconds,
             inputs,
             replace(out_of_fold, names=train.names[out_of_fold.training_rows].astype(str)),
             chosen,
@@ -201,9 +205,16 @@ class SolvingFitter(Fitter):
         predicting = 4.0 * held_out * centres * encoder.width
         return Work((train + held_out) * encoder.is_cached, 0, predicting, solving)
 
+    def _solved(self, problem: Problem) -> tuple[Solved, np.ndarray, dict[str, Any]]:
+        """Return the fitted model, the features that h reads, and the settings that were chosen."""
+        solution = self._solution(problem)
+        return solution, problem.features, solution.chosen
+
     def _solution(self, problem: Problem) -> Solution:
         """Solve the problem, or read its solution from beside the cached features."""
         job, solution = self.job, None
+        if not np.isfinite(problem.features.sum(dtype=float)):
+            raise InputError(f"The body {job.config.body} gives features that are NaN or infinite.")
         file = _cache_file(job, problem) if self.network.encoder.is_cached else None
         with contextlib.suppress(InputError):  # absent or damaged
             solution = Solution.of(files.read_arrays(file), problem) if file else None
@@ -213,17 +224,21 @@ class SolvingFitter(Fitter):
             if file:
                 with contextlib.suppress(InputError, OSError):  # the feature cache has warned
                     files.write_arrays(file, solution.arrays())
+        else:
+            self._cached_seconds += solution.seconds
+        if problem.shares is not None:
+            self._from_votes.append(solution.from_votes)
         return solution
 
     def _descended(
-        self, solution: Solution, labels: np.ndarray, validation: np.ndarray
+        self, solution: Solved, labels: np.ndarray, validation: np.ndarray
     ) -> tuple[SolvedHead, History]:
         """Fit the selection head by steps, so that the run has a history of its epochs."""
         config, task, history = self.job.config, self.job.task, History()
         logits, signals = solution.predict(validation)
         validation_right = ~task.wrong(task.answers(logits), self.job.splits.validation.labels)
-        right = ~task.wrong(solution.answers, labels)
-        steps = config.steps(len(labels))
+        right = ~task.wrong(solution.answers, labels[solution.signalled])
+        steps = config.steps(len(right))
         schedule = Schedule(config.batch_size, config.training.learning_rate, steps)
         problem, began = solution.selection_problem(labels, task), time.perf_counter()
         for g, step in problem.descend(schedule, np.random.default_rng(config.seed)):
@@ -233,14 +248,54 @@ class SolvingFitter(Fitter):
                 | _figures(g.held_out, right)
                 | {"in_play": 1.0}
                 | {f"val_{name}": value for name, value in checked.items()}
-                | {"examples_per_second": len(labels) / seconds, "seconds": seconds}
+                | {"examples_per_second": len(right) / seconds, "seconds": seconds}
             )
             began = time.perf_counter()
         return SolvedHead(solution, g, labels), history
 
 
+class BlendFitter(SolvingFitter):
+    """Fits the views of a blend, and then builds the heads that hold them."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        encoding, text = self.network.encoding, self.network.encoder.text_part
+        tokens = job.config.model.tokens if text else 0
+        self._parts = FeatureParts(
+            text.width if text else 0, encoding.space, encoding.cell_count, tokens
+        )
+
+    def work(self, train: int, held_out: int) -> Work:
+        parts, classes, seconds = self._parts, len(self.network.classes), 0.0
+        centres = self.job.config.objective.centres(train)
+        widths = filter(None, (parts.body, parts.dense - parts.body))
+        solving = sum(_solving_operations(train, centres, width + classes) for width in widths)
+        if parts.space:
+            count = min(_USUAL_ROUNDS, rounds(train, parts.space, classes)) * FOLDS * len(SETTINGS)
+            cells = train * len(parts.space.owners)
+            seconds += count * (classes if classes > 2 else 1) * (_TREE + _TREE_CELL * cells)
+        if parts.tokens:
+            seconds += _WORDS_A_SCORE * train * (classes + 10)
+        passes = (train + held_out) * self.network.encoder.is_cached
+        return Work(passes, seconds, 4.0 * held_out * centres * parts.dense, solving)
+
+    def _solved(self, problem: Problem) -> tuple[Solved, np.ndarray, dict[str, Any]]:
+        config, network = self.job.config, self.network
+        if not self._parts.body:
+            forecast.announce()  # the trees come before any head is solved
+        fitted = fit_blend(problem, self._parts, self._solution, config.seed)
+        heads = BlendHeads(config.objective, problem.classes, fitted=fitted)
+        self.network = Network.untrained(config, network.encoding, network.body, heads)
+        self.network.encoder = network.encoder  # which has traced the body
+        say(f"Views: {', '.join(f'{name} {share:.0%}' for name, share in fitted.weights.items())}.")
+        chosen = fitted.settings | {"views": fitted.weights}
+        return fitted, problem.features[:, : self._parts.dense], chosen
+
+
 def fitter_for(job: Job) -> Fitter:
-    return (SolvingFitter if job.config.objective.traits.is_solved else StepFitter)(job)
+    traits = job.config.objective.traits
+    solving = BlendFitter if traits.has_views else SolvingFitter
+    return (solving if traits.is_solved else StepFitter)(job)
 
 
 def _cache_file(job: Job, problem: Problem) -> Path:
@@ -257,8 +312,6 @@ def _problem(job: Job, features: np.ndarray) -> Problem:
     Any features after the training split's are those of its augmented copies.
     """
     train, classes = job.splits.train, len(job.facts.classes)
-    if not np.isfinite(features.sum(dtype=float)):
-        raise InputError(f"The body {job.config.body} gives features that are NaN or infinite.")
     balanced = job.config.objective.class_weights == "balanced"
     weights = balancing_weights(train.labels, classes) if balanced else np.ones(classes)
     rows = np.arange(len(features)) % len(train)

@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -16,12 +16,14 @@ from keras_selcurr.data.examples import Examples, Listing
 from keras_selcurr.data.job import Job
 from keras_selcurr.data.readers import reader_of
 from keras_selcurr.data.readers.base import Reader
+from keras_selcurr.data.readers.mixed import MixedReader
 from keras_selcurr.data.sources import list_beside, list_source
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError
 from keras_selcurr.models.solving.doubt import SUPPOSED_WRONG, neighbour_distances
 from keras_selcurr.models.solving.ridge import Problem
 from keras_selcurr.models.solving.solution import Solution, solve
+from keras_selcurr.models.views.columns import ColumnSpace
 from keras_selcurr.progress import Progress, say
 from keras_selcurr.report.findings import Findings
 from keras_selcurr.runs.config import bodies, recipes
@@ -47,7 +49,7 @@ _SOLVED = METHODS["solved"] | {"method": "solved"}
 def audit(config: Config, data: Any, test_data: Any = None) -> Findings:
     listings = _listings(config, data, test_data)
     own, classes = listings[0], listings[-1].classes
-    is_raw = own.kind == "vector" or (
+    is_raw = own.kind in ("vector", "table") or (
         own.kind == "image" and not (config.body or suits_pretrained(config, own))
     )
     if not is_raw:
@@ -63,9 +65,13 @@ def audit(config: Config, data: Any, test_data: Any = None) -> Findings:
         f"Data: {len(examples):,} {reader.describe()} in {len(classes):,} classes, compared by "
         f"{'their own values' if is_raw else f'the features of {body}'}."
     )
-    features = (
-        reader.own_features(examples.inputs) if is_raw else _encoded(filled, reader, examples)
-    )
+    if own.kind == "table":
+        space = ColumnSpace.of_columns(reader.facts.columns)
+        features = space.smooth(cast(MixedReader, reader).numbers(examples.inputs))
+    elif is_raw:
+        features = reader.own_features(examples.inputs)
+    else:
+        features = _encoded(filled, reader, examples)
     return _findings(filled, reader, examples, features)
 
 
@@ -119,8 +125,7 @@ def _encoded(config: Resolved, reader: Reader, examples: Examples) -> np.ndarray
     from keras_selcurr.models.encoder import pretrained_encoder
     from keras_selcurr.models.encodings import encoding_of
 
-    body, max_tokens = config.at_revision(config.body), config.model.max_tokens
-    encoder = pretrained_encoder(config, encoding_of(reader.facts).fetched(body, max_tokens))
+    encoder = pretrained_encoder(config, encoding_of(reader.facts).fetched(config))
     return encoder.features(examples.inputs, "Computing features")
 
 

@@ -1,24 +1,35 @@
 """What is wrong with the splits, found before any training."""
 
+import shlex
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import bdtr
 
 from keras_selcurr.data.examples import Examples, Splits
 from keras_selcurr.data.job import Job
+from keras_selcurr.data.readers import reader_of
+from keras_selcurr.data.readers.base import Reader
 from keras_selcurr.data.score_files import ExampleScores, read_difficulty
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.progress import say, warn
+from keras_selcurr.report.text import describe_reading
 from keras_selcurr.runs.config import bodies
 from keras_selcurr.runs.config.presets import HUMAN
 from keras_selcurr.runs.config.resolved import Resolved
-from keras_selcurr.runs.config.schema import Config, DataSettings
+from keras_selcurr.runs.config.schema import CATEGORY, NUMBER, TEXT, Config, DataSettings
 from keras_selcurr.selection.roles import NO_SAMPLE
 from keras_selcurr.selection.rules.procedure import examples_needed
 from keras_selcurr.selection.rules.rule import Goal
 
+if TYPE_CHECKING:
+    from keras_selcurr.models.encodings import TextEncoding
+
 _FEW_ERRORS = 2
+# A column leaks if, sorted by it, the label changes at most this share as often as by chance.
+_LEAK_SHARE, _LEAK_ROWS, _LEAST_LEAK_ROWS, _LEAST_CHANGES = 0.03, 5000, 30, 12
+_MEASURED_TEXTS, _MANY_UNKNOWN = 1000, 0.02
 _KEEP_TOGETHER = " To keep copies together, --set data.split_version=2."
 
 
@@ -110,6 +121,56 @@ def _announce_copies(splits: Splits) -> None:
             f"Copies: {len(copies):,} examples are {len(sizes):,} distinct inputs, with "
             f"{len(copies) - distinct:,} exact and {distinct - len(sizes):,} near copies. Example "
             f"{names[firsts[sizes.argmax()]]} is the most frequent, at {sizes.max():,} times."
+        )
+
+
+def warn_of_leaks(reader: Reader, train: Examples) -> None:
+    """Warn of columns that each give the label away: rows that are alike in one share a label."""
+    random = np.random.default_rng(0)
+    rows = random.permutation(np.unique(train.copies, return_index=True)[1])[:_LEAK_ROWS]
+    kinds, places = reader.column_kinds(DataSettings()), reader.places()
+    if len(rows) < _LEAST_LEAK_ROWS or not places:
+        return
+    cells, labels, found = train.inputs[rows], train.labels[rows], []
+    shares = np.bincount(labels) / len(rows)
+    for name, (place, *more) in places.items():
+        if more or kinds[name] == TEXT:
+            continue
+        values = cells[:, place].astype(float) if kinds[name] == NUMBER else cells[:, place]
+        order = np.argsort(values, kind="stable")
+        changes = labels[order][1:] != labels[order][:-1]
+        if kinds[name] == CATEGORY:  # they have no order, so only equal ones are neighbours
+            changes = changes[values[order][1:] == values[order][:-1]]
+        needed = 0 if kinds[name] == CATEGORY else np.count_nonzero(shares) - 1
+        by_chance = (1 - np.sum(shares**2)) * len(changes)
+        is_judged = len(changes) > len(rows) / 2 and by_chance >= _LEAST_CHANGES
+        if is_judged and changes.sum() - needed <= _LEAK_SHARE * by_chance:
+            found.append(name)
+    if found:
+        option = shlex.quote(f"data.ignore_columns={','.join(found)}")
+        warn(
+            f"{listed(found)} alone gives the label away. If that is known only once the label is, "
+            f"the results will not hold in use. To leave it out, add --set {option}."
+        )
+
+
+def announce_unread(job: Job, encoding: "TextEncoding | None") -> None:
+    """Say what share of the training texts goes unread, or is unknown to the tokenizer."""
+    if encoding is None:
+        return
+    inputs, model = job.splits.train.inputs, job.config.model
+    texts = reader_of(job.facts).texts(inputs[:: 1 + len(inputs) // _MEASURED_TEXTS])
+    lengths, unknown = encoding.tokenizer.coverage(texts)
+    has_words = job.config.objective.traits.has_views
+    say(describe_reading(model, lengths, has_words, unknown.total()))
+    affected = sum(any(word in unknown for word in text.split()) for text in texts)
+    if affected > _MANY_UNKNOWN * len(texts):
+        examples = listed((word[:20] for word, _ in unknown.most_common()), 5)
+        fix = "" if has_words else " The default blend adds frequent symbols to BERT's tokenizers."
+        warn(
+            f"{affected / len(texts):.0%} of the texts have words that the tokenizer does not know, "
+            f"such as {examples}. They all look the same to the model, so it cannot learn a label "
+            f"that only they carry.{fix} --body minilm-multilingual knows more scripts."
         )
 
 

@@ -89,6 +89,7 @@ def _gate(
         rows = gate_sample(train.labels, len(job.facts.classes))
     inputs, labels = train.take(rows).inputs, train.labels[rows]
     known = encoder.features(inputs, "Fitting the gate") if features is None else features[rows]
+    known = known[:, : validation[0].features.shape[-1]]  # the part that the head passes on
     distance, statistics = Distance.fit(known, labels), encoder.statistics(inputs)
     if out_of_fold:
         own = None if statistics is None else statistics[: len(out_of_fold)]

@@ -84,7 +84,8 @@ def _samples(
     They are those that set the run's threshold, if its source or `data` has them, or else `data`.
     """
     settings, last = run.config().data, run.record().calibration
-    source = (last.source if last else settings.source) if data is None else data
+    own = settings.validation_source or settings.source
+    source = (last.source if last else own) if data is None else data
     stored, test, bias = (
         stored_sample(run, last.source if last else None),
         run.predictions("test"),

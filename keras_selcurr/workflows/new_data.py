@@ -11,7 +11,7 @@ import numpy as np
 from keras_selcurr.arrays import find_rows
 from keras_selcurr.data.copies import with_copies
 from keras_selcurr.data.examples import Examples
-from keras_selcurr.data.readers import reader_class, reader_of
+from keras_selcurr.data.readers import reader_of
 from keras_selcurr.data.sources import declared_or_all, list_matching
 from keras_selcurr.data.sources.reviewed import Use
 from keras_selcurr.errors import InputError, listed
@@ -81,7 +81,7 @@ def stored_sample(run: RunFolder, source: str | None) -> Predictions | None:
         if not (own := _own_examples(run, used + hashes, source)):
             say(_NO_SOURCE)
             return hashes, NO_HASHES
-        own = with_copies(own, reader_class(run.facts().kind).similarity)
+        own = with_copies(own, reader_of(run.facts()).similarity)
         return _as_found_in(own, hashes), _as_found_in(own, used)
 
     stored = run.predictions("calibration" if source else "validation")
@@ -97,7 +97,7 @@ def read_unseen(
     check_sample(examples, name_of(data), goal)
     warn_of_picked(examples)
     has_groups, own = examples.group_hashes.any(), _own_examples(run, trained + tuning)
-    *own, examples = with_copies([*own, examples], reader_class(run.facts().kind).similarity)
+    *own, examples = with_copies([*own, examples], reader_of(run.facts()).similarity)
     if not run.facts().examples:
         warn(f"{run.path} was imported without data, so it cannot tell what it trained on.")
     elif own:
@@ -192,7 +192,9 @@ def _own_examples(run: RunFolder, wanted: ExampleHashes, more: str | None = None
     """Read the run's sources and any `more`, if they still hold all the examples `wanted`."""
     facts, settings = run.facts(), run.config().data
     purposes: dict[str, Use] = dict.fromkeys(settings.extra_sources, "learnt")
-    purposes |= dict.fromkeys(filter(None, (settings.source, more)), "split")
+    purposes |= dict.fromkeys(
+        filter(None, (settings.source, settings.validation_source, more)), "split"
+    )
     with contextlib.suppress(InputError), quietly(), warnings.catch_warnings(action="ignore"):
         parts = [
             reader_of(facts).read(list_matching(source, settings, facts, use), settings.skip_broken)

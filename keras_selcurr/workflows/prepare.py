@@ -50,6 +50,7 @@ class Sources:
     test_data: Any = None
     tested: bool = True
     extra_data: tuple[Any, ...] = ()
+    validation_data: Any = None
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class ResumeState:
     classes: list[str]
     settings: DataSettings
     is_fitted: bool
+    has_views: bool = False
 
 
 def prepare(
@@ -101,8 +103,8 @@ def _prepare(config: Config, given: Sources, resumed: ResumeState | None, loaded
         return listings()[0]
 
     if is_open(config):
-        config = chosen(config, listing())
-    if config.max_risk:
+        config = chosen(config, listing(), may_blend=not resumed or resumed.has_views)
+    if config.max_risk and _held_out_source(given, config.data, "validation") is None:
         cuts_test = given.tested and given.test_data is None and not config.data.test_source
         config = sized(
             config,
@@ -161,12 +163,19 @@ def _load(
     reader.check_supported()
     body = recipes.choose_body(config, listing.kind)
     reader = reader.measured(listing, config, body)
-    other = _test_listing(sources, settings, listing, reader.facts)
+    others = _held_out_listings(sources, settings, listing, reader.facts)
+    own = [listing, *others.values()]
 
-    own = [listing, other] if other else [listing]
-
-    def splits_of(examples: Examples, test: Examples | None = None) -> Splits:
-        return split(examples, listing.classes, settings, test, sources.tested)
+    def splits_of(examples: Examples, *held_out: Examples) -> Splits:
+        given = dict(zip(others, held_out, strict=True))
+        return split(
+            examples,
+            listing.classes,
+            settings,
+            given.get("test"),
+            sources.tested,
+            given.get("validation"),
+        )
 
     if reader.is_slow_to_read and not settings.skip_broken:  # a rehearsal
         for source in (*own, *extras):
@@ -183,8 +192,9 @@ def _load(
         splits, extra = with_extra(
             splits, list(map(read, extras)), listing.classes, reader.similarity
         )
-    facts = reader.standardised(splits.train, body).facts.model_copy(update={"extra": extra})
-    return dataset(facts, splits, seed, tunes)
+    reader = reader.standardised(splits.train, body)
+    checks.warn_of_leaks(reader, splits.train)
+    return dataset(reader.facts.model_copy(update={"extra": extra}), splits, seed, tunes)
 
 
 def _extra_sources(sources: Sources, settings: DataSettings) -> list[Any]:
@@ -200,16 +210,22 @@ def _own_source(sources: Sources, settings: DataSettings) -> Any:
     return settings.source if sources.data is None else sources.data
 
 
-def _test_listing(
+def _held_out_source(sources: Sources, settings: DataSettings, split: str) -> Any:
+    in_memory = getattr(sources, f"{split}_data")
+    return getattr(settings, f"{split}_source") if in_memory is None else in_memory
+
+
+def _held_out_listings(
     sources: Sources, settings: DataSettings, own: Listing, facts: Facts
-) -> Listing | None:
-    source = settings.test_source if sources.test_data is None else sources.test_data
-    if source is None:
-        return None
-    listing = list_matching(source, settings, facts)
-    if count := list(own.splits or ()).count("test"):
-        warn(f"The {count:,} test examples of --data give way to those of --test-data.")
-    return listing
+) -> dict[str, Listing]:
+    """List the sources that are given for validation and test."""
+    listings = {}
+    for name in ("validation", "test"):
+        if (source := _held_out_source(sources, settings, name)) is not None:
+            listings[name] = list_matching(source, settings, facts)
+            if count := list(own.splits or ()).count(name):
+                warn(f"The {count:,} {name} examples of --data give way to those of --{name}-data.")
+    return listings
 
 
 def sized(

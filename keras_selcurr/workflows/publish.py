@@ -13,7 +13,7 @@ from keras_selcurr.data.score_files import read_difficulty
 from keras_selcurr.deploy import write_export
 from keras_selcurr.deploy.folder import can_recut, recut
 from keras_selcurr.errors import InputError, NotCertifiedError
-from keras_selcurr.models.network import Network
+from keras_selcurr.models.network import Network, column_kinds
 from keras_selcurr.report.views import collect_gallery, doubtful_labels, run_view
 from keras_selcurr.runs.config.cluster import cluster
 from keras_selcurr.runs.damage import reading, seal
@@ -27,6 +27,7 @@ from keras_selcurr.selection.rules.certificate import repeated_input
 from keras_selcurr.selection.rules.rule import Goal
 from keras_selcurr.selection.targets import targets, with_coverage
 from keras_selcurr.workflows.audit import training_doubts
+from keras_selcurr.workflows.importance import column_importances
 from keras_selcurr.workflows.thresholds import Result
 
 _PACKAGES = ("keras-selcurr", "tensorflow", "keras", "keras-hub", "numpy", "scikit-learn")
@@ -50,6 +51,8 @@ def publish(
         format=FORMAT,
         method=config.method,
         body=config.body,
+        columns=column_kinds(config, facts),
+        views=run.views(),
         **model.record().as_json(),
         **provenance.as_json(),
         reason=result.refusal,
@@ -102,6 +105,8 @@ def publish_first(run: RunFolder, job: Job, result: Result, export: bool = True)
     )
     if doubted := training_doubts(job, run.out_of_fold()):
         gallery["doubtful"] = doubtful_labels(preview, splits.train, job.facts.classes, *doubted)
+    if importances := column_importances(job, result.model):
+        gallery["columns"] = importances
     files.write_arrays(run.trained_file, job.data.trained.arrays())
     files.write_text(run.gallery_file, files.to_json(gallery))
     if result.refusal:

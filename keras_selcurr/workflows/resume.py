@@ -12,7 +12,7 @@ from keras_selcurr.runs.facts import Facts
 from keras_selcurr.runs.folder import RunFolder
 
 # The data may have moved: its content is what has to be the same.
-_PLACES = ("data.source", "data.test_source", "data.extra_sources")
+_PLACES = ("data.source", "data.validation_source", "data.test_source", "data.extra_sources")
 
 
 def resumable(run: RunFolder, job: Job, asked: Config) -> Job:

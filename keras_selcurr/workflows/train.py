@@ -25,7 +25,7 @@ from keras_selcurr.runs.config.load import load_config
 from keras_selcurr.runs.config.schema import GATE_SHARE, Config
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.selection.selectors import AUTO
-from keras_selcurr.workflows.checks import announce_risks
+from keras_selcurr.workflows.checks import announce_risks, announce_unread
 from keras_selcurr.workflows.choose import advice
 from keras_selcurr.workflows.finish import finish
 from keras_selcurr.workflows.prepare import Datasets, ResumeState, Sources, prepare
@@ -91,7 +91,7 @@ def train_run(
     """Train into a run folder. Each stage stores its result, and is skipped if that is there."""
     began, begun = time.monotonic(), run.to_resume() if resume else None
     is_fitted = begun is not None and begun.model_file.exists()
-    known = ResumeState(begun.facts().classes, begun.config().data, is_fitted) if begun else None
+    known = _resume_state(begun, is_fitted) if begun else None
     job = prepare(config, sources, known, sweep.loaded if sweep else None)
     if begun:
         job = resumable(begun, job, config)
@@ -117,6 +117,7 @@ def train_run(
         _announce(job)
         features = None
         if fitter:
+            announce_unread(job, fitter.network.encoding.text)
             with forecast.following(fitter.forecast(began, advice(config, job))):
                 features = fit_into(target, fitter, sweep.store if sweep else None)
                 forecast.announce()
@@ -129,6 +130,13 @@ def train_run(
         network = network or Network.stored(target, job.config.body)
         result = finish(job, network, target.out_of_fold(), features)
         publish_first(target, job, result, export=sweep is None or sweep.export)
+
+
+def _resume_state(run: RunFolder, is_fitted: bool) -> ResumeState:
+    config = run.config()
+    return ResumeState(
+        run.facts().classes, config.data, is_fitted, config.objective.traits.has_views
+    )
 
 
 def _among_workers() -> contextlib.AbstractContextManager[None]:

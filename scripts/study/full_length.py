@@ -94,7 +94,7 @@ class Study:
             build_objective(config, len(self.facts.classes)),
             heads_for(config, self.facts),
         )
-        body = build_body(encoding, config.body, config.model)
+        body = build_body(encoding, config)
         classifier = build_classifier(encoding, body, heads, config.model)
         shapes = {"input": x.shape[1:], "transform": (8,)}
         inputs = {key: keras.Input(shape, name=key) for key, shape in shapes.items()}

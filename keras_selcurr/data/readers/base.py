@@ -12,12 +12,12 @@ from PIL import Image
 
 from keras_selcurr.arrays import by_position
 from keras_selcurr.data import tables
+from keras_selcurr.data.columns import kind_columns
 from keras_selcurr.data.copies import Similarity
 from keras_selcurr.data.examples import Broken, Examples, LazyRows, Listing, row_names
 from keras_selcurr.data.tables.table import Layout, Table
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.names import plain, well_formed
-from keras_selcurr.runs.config.bodies import Form
 from keras_selcurr.runs.config.schema import Config, DataSettings
 from keras_selcurr.runs.facts import Facts
 
@@ -45,13 +45,14 @@ class Entry(NamedTuple):
 class SignatureInput(NamedTuple):
     """The input of a SavedModel's signature. Its `shape` is that of one example, None for any size.
 
-    `columns` names the numbers of a row.
+    `columns` names the numbers of a row, and `takes_gaps` says whether one may be missing.
     """
 
     name: str
     dtype: str
     shape: tuple[int | None, ...] = ()
     columns: list[str] | None = None
+    takes_gaps: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,8 @@ class Reader(ABC):
     # A placeholder for the files that `predict` takes, and their description.
     hint: ClassVar[str]
     files: ClassVar[str]
-    # What the server's page asks for: an image, a text or a vector.
-    on_page: ClassVar[Form]
+    # What the server's page asks for: an image, a text, a vector or a table's row.
+    on_page: ClassVar[str]
     # The size of a batch outside TensorFlow, in values. It should fit in a core's cache.
     batch_values: ClassVar[int] = 2**15
     is_slow_to_read: ClassVar[bool] = False
@@ -104,6 +105,19 @@ class Reader(ABC):
     def describe(self) -> str:
         return f"{self.facts.kind}s"
 
+    def column_kinds(self, settings: DataSettings) -> dict[str, str]:
+        """Return the kind of each column of a table that the model reads."""
+        kind, found = self.facts.kind, {column.name: column.kind for column in self.facts.columns}
+        return found or {kind_columns(settings)[kind]: kind}
+
+    def places(self) -> dict[str, list[int]]:
+        """Return where each named column stands in a raw input, if that is a row."""
+        return {}
+
+    def texts(self, inputs: Any) -> Sequence[str]:
+        """Return what a tokenizer reads of each raw input, or nothing if there is no text."""
+        return ()
+
     @abstractmethod
     def preview(self, example: Any) -> dict[str, str]:
         """Return an example for a report, as `text` or as a `png` in base64."""
@@ -135,8 +149,12 @@ class Reader(ABC):
 
     @property
     @abstractmethod
-    def signatures(self) -> dict[str, SignatureInput]:
-        """The input of each of the SavedModel's signatures, which the server has too."""
+    def signatures(self) -> dict[str, list[SignatureInput]]:
+        """The inputs of each of the SavedModel's signatures, which the server has too."""
+
+    def signature_arguments(self, batch: list[Any]) -> list[Any]:
+        """Return each input of the default signature, for items that `for_signature` gave."""
+        return [np.stack(batch) if isinstance(batch[0], np.ndarray) else batch]
 
     def for_signature(self, items: Sequence[Any]) -> Iterable[Any]:
         """Give each item as the default signature takes it, or Broken."""

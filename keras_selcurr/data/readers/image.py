@@ -15,7 +15,9 @@ from keras_selcurr.data.copies import COMPARED_SIDE, picture_similarity, shrunk
 from keras_selcurr.data.examples import Examples, Images, Listing, Shape, unread_examples
 from keras_selcurr.data.pictures import (
     PREVIEW_SIDE,
-    find_pictures,
+    files_below,
+    is_picture,
+    only,
     picture_files,
     picture_objects,
     picture_path,
@@ -117,7 +119,8 @@ class ImageReader(Reader):
         if path.suffix.lower() == ".txt":
             raise InputError(f"This model reads images, got {path}. Give {self.files}.")
         if not is_table(path):
-            found = (path / name for name in find_pictures(path)) if path.is_dir() else [path]
+            below = only(files_below(path), is_picture, "pictures", path) if path.is_dir() else [""]
+            found = (path / name for name in below)
             yield from (Entry(str(picture), str(picture)) for picture in found)
             return
         for table, header in column_parts(path, how.settings.image_column, "image", how):
@@ -148,10 +151,10 @@ class ImageReader(Reader):
         return max(1, min(_BATCH, _BATCH_VALUES // math.prod(self.shape)))
 
     @property
-    def signatures(self) -> dict[str, SignatureInput]:
+    def signatures(self) -> dict[str, list[SignatureInput]]:
         return {
-            DEFAULT_SIGNATURE: SignatureInput("image", "uint8", (None, None, self.shape[2])),
-            "encoded": SignatureInput("image_bytes", "string"),
+            DEFAULT_SIGNATURE: [SignatureInput("image", "uint8", (None, None, self.shape[2]))],
+            "encoded": [SignatureInput("image_bytes", "string")],
         }
 
     def blank(self) -> np.ndarray:

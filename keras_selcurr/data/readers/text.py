@@ -4,7 +4,7 @@ import importlib.util
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from keras_selcurr import limits
 from keras_selcurr.data import tables
 from keras_selcurr.data.columns import kind_columns
 from keras_selcurr.data.copies import text_similarity
-from keras_selcurr.data.examples import Examples, Listing, content_hash, unread_examples
+from keras_selcurr.data.documents import is_document, read_document
+from keras_selcurr.data.examples import Broken, Examples, Listing, content_hash, unread_examples
+from keras_selcurr.data.pictures import files_below, only
 from keras_selcurr.data.readers.base import (
     DEFAULT_SIGNATURE,
     Entry,
@@ -30,12 +32,13 @@ from keras_selcurr.errors import InputError, listed
 from keras_selcurr.files import is_table
 from keras_selcurr.names import spelling, well_formed
 from keras_selcurr.progress import warn
-from keras_selcurr.runs.config.schema import DataSettings
+from keras_selcurr.runs.config.schema import TEXT, Config, DataSettings
 from keras_selcurr.runs.damage import reading
+from keras_selcurr.runs.facts import Column
 
 _BATCH, _PREVIEW_CHARACTERS = 32, 240
 TOKENIZER_FILE = "tokenizer.json"
-_ODD = (
+ODD_TEXTS = (
     "Où est l'İstanbul Straße? It's 12.5%, isn't it…",
     "雨の日 한국어 мир 😀",
     "word " * 600,
@@ -48,7 +51,7 @@ class TextReader(Reader):
 
     prepared_name, dtype = "token_ids", "int32"
     on_page = "text"
-    hint, files = "TEXTS.txt", "a .txt with one text a line, or a table"
+    hint, files = "TEXTS.txt", "a .txt with one text a line, a folder of documents, or a table"
     similarity, batch_values = staticmethod(text_similarity), 256
 
     def check_supported(self) -> None:
@@ -58,11 +61,23 @@ class TextReader(Reader):
                 "for Windows: use WSL there. Elsewhere, pip install tensorflow-text."
             )
 
+    def measured(self, listing: Listing, config: Config, body: str) -> Self:
+        """Remember the column of texts, if it was found under another name than the settings'."""
+        return self._with_facts(columns=[Column(name=name, kind=TEXT) for name in listing.columns])
+
+    def _column(self, settings: DataSettings) -> str:
+        found = self.facts.columns
+        return found[0].name if found else kind_columns(settings)[self.facts.kind]
+
+    def texts(self, inputs: Any) -> Any:
+        return inputs[:]
+
     def read(self, listing: Listing, skip_broken: bool = False) -> Examples:
         texts = list(_checked(listing.content))
         hashes = np.array([content_hash(text.encode()) for text in texts], np.uint64)
         return replace(
-            unread_examples(listing).holding(np.array(texts, object), hashes), normalise=_normalised
+            unread_examples(listing).holding(np.array(texts, object), hashes),
+            normalise=normalised_text,
         )
 
     def preview(self, example: str) -> dict[str, str]:
@@ -72,9 +87,14 @@ class TextReader(Reader):
 
     def entries(self, path: Path, how: ReadOptions) -> Iterator[Entry]:
         if is_table(path):
-            column = kind_columns(how.settings)[self.facts.kind]
+            column = self._column(how.settings)
             for table, header in column_parts(path, column, self.facts.kind, how):
                 yield from _entries(table, table.texts[header], how)
+        elif path.is_dir():
+            for name in only(files_below(path), is_document, "documents", path):
+                yield _document(path / name, how)
+        elif path.suffix.lower() == ".md":
+            yield _document(path, how)
         elif path.suffix.lower() == ".txt":
             for number, line in enumerate(tables.read_lines(path, how.settings.encoding), 1):
                 if line.strip():
@@ -83,8 +103,7 @@ class TextReader(Reader):
             raise InputError(f"This model reads {self.describe()}, got {path}. Give {self.files}.")
 
     def from_python(self, inputs: Any, settings: Callable[[], DataSettings]) -> Sequence[Any]:
-        kind = self.facts.kind
-        return in_order(inputs, kind, lambda: kind_columns(settings())[kind])
+        return in_order(inputs, self.facts.kind, lambda: self._column(settings()))
 
     def for_signature(self, items: Sequence[Any]) -> Iterable[Any]:
         return _checked(items)
@@ -94,8 +113,8 @@ class TextReader(Reader):
         return _BATCH
 
     @property
-    def signatures(self) -> dict[str, SignatureInput]:
-        return {DEFAULT_SIGNATURE: SignatureInput(self.facts.kind, "string")}
+    def signatures(self) -> dict[str, list[SignatureInput]]:
+        return {DEFAULT_SIGNATURE: [SignatureInput(self.facts.kind, "string")]}
 
     def blank(self) -> str:
         return "text"
@@ -103,21 +122,33 @@ class TextReader(Reader):
     def register_operations(self) -> None:
         importlib.import_module("tensorflow_text")
 
-    def read_preparation(self, folder: Path) -> Preparation:
+    def read_tokenizer(self, folder: Path) -> Any:
         import tokenizers
 
         with reading(folder / TOKENIZER_FILE, "export the run again."):
-            tokenizer = tokenizers.Tokenizer.from_file(folder / TOKENIZER_FILE).compile()
+            return tokenizers.Tokenizer.from_file(folder / TOKENIZER_FILE).compile()
+
+    def read_preparation(self, folder: Path) -> Preparation:
+        tokenizer = self.read_tokenizer(folder)
         return lambda texts: (
             np.array(tokenizer.encode(text).ids, np.int32) for text in _checked(texts)
         )
 
     def probes(self, previews: Sequence[dict[str, str]]) -> Sequence[Any]:
-        return [*(each["text"] for each in previews if each["text"].strip()), *_ODD]
+        return [*(each["text"] for each in previews if each["text"].strip()), *ODD_TEXTS]
 
 
-def _normalised(text: str) -> bytes:
+def normalised_text(text: str) -> bytes:
     return " ".join(spelling(text).casefold().split()).encode()
+
+
+def _document(path: Path, how: ReadOptions) -> Entry:
+    try:
+        return Entry(str(path), read_document(path, how.settings.encoding))
+    except InputError as error:
+        if not how.skip_broken:
+            raise
+        return Entry(str(path), Broken(str(error).partition(". ")[0]))
 
 
 def _entries(table: Table, texts: list[str], how: ReadOptions) -> Iterator[Entry]:

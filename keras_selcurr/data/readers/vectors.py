@@ -1,6 +1,8 @@
 """Rows of numbers, which the model itself standardises."""
 
+import collections
 import functools
+import itertools
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +13,8 @@ import numpy as np
 
 from keras_selcurr import files
 from keras_selcurr.data import tables
-from keras_selcurr.data.columns import holds_features, not_a_number, reserved_columns
+from keras_selcurr.data.cells import headers_of
+from keras_selcurr.data.columns import holds_features, reserved_columns
 from keras_selcurr.data.copies import vector_similarity
 from keras_selcurr.data.examples import (
     Broken,
@@ -31,15 +34,14 @@ from keras_selcurr.data.readers.base import (
     with_kept,
 )
 from keras_selcurr.data.tables.numbers import list_column
-from keras_selcurr.data.tables.table import Layout
-from keras_selcurr.data.vectors import Vectors, array_vectors, row_place, table_vectors
+from keras_selcurr.data.tables.table import Layout, Table
+from keras_selcurr.data.vectors import Vectors, array_vectors, moments, rescaling, table_vectors
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.files import is_table
-from keras_selcurr.names import plain
-from keras_selcurr.runs.config.schema import Config, DataSettings
+from keras_selcurr.runs.config.schema import NUMBER, Config, DataSettings
 from keras_selcurr.runs.facts import Features
 
-_BATCH, _CHUNK_VALUES, _PREVIEWED, _PROBES = 512, 2**22, 8, 64
+_BATCH, _PREVIEWED, _PROBES = 512, 8, 64
 _READ_VALUES = 2**18
 _CONSTANT = 4  # in standard deviations
 
@@ -57,9 +59,13 @@ class VectorReader(Reader):
 
     def measured(self, listing: Listing, config: Config, body: str) -> Self:
         vectors: Vectors = listing.content
-        return self._with_facts(
-            features=Features(count=vectors.values.shape[1], names=vectors.names)
+        features = Features(
+            count=vectors.values.shape[1],
+            names=vectors.names,
+            unread=list(vectors.unread),
+            has_gaps=bool(np.isnan(vectors.values).any()),
         )
+        return self._with_facts(features=features)
 
     def read(self, listing: Listing, skip_broken: bool = False) -> Examples:
         values = self._matched(listing.source, listing.content)
@@ -67,27 +73,29 @@ class VectorReader(Reader):
         return unread_examples(listing).holding(values, hashes)
 
     def standardised(self, train: Examples, body: str) -> Self:
-        step = max(1, _CHUNK_VALUES // self.known.count)
-
-        def mean(of: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-            chunks = (train.inputs[row : row + step] for row in range(0, len(train), step))
-            return np.sum([of(chunk.astype(float)).sum(axis=0) for chunk in chunks], 0) / len(train)
-
-        # From the first row, so that a constant column has a deviation of exactly 0.
-        first = train.inputs[0].astype(float)
-        means = first + mean(lambda x: x - first)
-        deviations = np.sqrt(mean(lambda x: (x - means) ** 2))
+        means, deviations = moments(train.inputs, self.known.count)
         statistics = {"means": means.tolist(), "deviations": deviations.tolist()}
         return self._with_facts(features=self.known.model_copy(update=statistics))
 
     def describe(self) -> str:
         return f"vectors of {self.known.count:,} features"
 
+    def column_kinds(self, settings: DataSettings) -> dict[str, str]:
+        return dict.fromkeys(self.places(), NUMBER)
+
+    def places(self) -> dict[str, list[int]]:
+        places, unread = collections.defaultdict(list), set(self.known.unread)
+        for place, name in enumerate(self.known.names or ()):
+            if place not in unread:
+                places[list_column(name) or name].append(place)
+        return places
+
     def preview(self, example: np.ndarray) -> dict[str, str]:
         """Show the features that lie furthest from their means."""
         known = self.known
         unusual = np.abs(example - known.means) * self.rescaling
-        shown = np.argsort(-unusual, kind="stable")[:_PREVIEWED]
+        unusual[known.unread] = np.nan
+        shown = np.argsort(-unusual, kind="stable")[: min(_PREVIEWED, np.sum(unusual >= 0))]
         parts = (
             f"{known.names[i][:40] if known.names else f'feature {i}'} {example[i]:.4g}"
             for i in shown
@@ -100,7 +108,7 @@ class VectorReader(Reader):
 
     def own_features(self, inputs: Any) -> np.ndarray:
         """Standardise the rows, and add a constant so that their directions show lengths too."""
-        x = ((inputs[:] - self.known.means) * self.rescaling).astype(np.float32)
+        x = np.nan_to_num((inputs[:] - self.known.means) * self.rescaling).astype(np.float32)
         return np.column_stack([x, np.full(len(x), _CONSTANT, np.float32)])
 
     def entries(self, path: Path, how: ReadOptions) -> Iterator[Entry]:
@@ -115,7 +123,7 @@ class VectorReader(Reader):
     def _table_rows(self, path: Path, how: ReadOptions) -> Iterator[Entry]:
         for table in tables.read_parts(path, self._layout(how)):
             vectors = table_vectors(table, list(table.numbers), how.skip_broken)
-            items = _or_broken(self._matched(path, vectors), table.place)
+            items = self._or_broken(path, vectors, how)
             yield from with_kept(table, [""] * len(table.lines), items, how)
 
     def _array_rows(self, path: Path, how: ReadOptions) -> Iterator[Entry]:
@@ -125,11 +133,15 @@ class VectorReader(Reader):
             # Mapped anew, so that the pages which have been read are given back.
             array = files.map_array(path)
             part = array[first : first + step] if array.ndim == 2 else array
-            vectors, place = (
-                array_vectors(path, part, first, how.skip_broken),
-                row_place(path, first),
-            )
-            yield from (Entry("", row) for row in _or_broken(self._matched(path, vectors), place))
+            vectors = array_vectors(path, part, first, how.skip_broken)
+            yield from (Entry("", row) for row in self._or_broken(path, vectors, how))
+
+    def _or_broken(self, path: Path, vectors: Vectors, how: ReadOptions) -> Iterator[Any]:
+        rows = self._matched(path, vectors, how.skip_broken)
+        unusable = np.isinf(rows) if self.known.has_gaps else ~np.isfinite(rows)
+        for row, is_broken in enumerate(unusable.any(axis=1)):
+            problem = f"{vectors.place(row)}: a feature is no finite number"
+            yield Broken(problem) if is_broken else rows[row]
 
     def from_python(self, inputs: Any, settings: Callable[[], DataSettings]) -> Any:
         source = "The batch"
@@ -140,11 +152,10 @@ class VectorReader(Reader):
 
     def _layout(self, how: ReadOptions) -> Layout:
         """Return the layout of a table of inputs, which may have other columns too."""
-        wanted, reserved = self.known.names, reserved_columns(how.settings)
+        wanted, reserved = self.known.read_names, reserved_columns(how.settings)
         count, kept = self.known.count, kept_names(how)
         layout = functools.partial(
             Layout,
-            advice=not_a_number,
             encoding=how.settings.encoding,
             kept=kept,
             lenient=how.skip_broken,
@@ -168,24 +179,27 @@ class VectorReader(Reader):
             ),
         )
 
-    def _matched(self, source: object, given: Vectors) -> np.ndarray:
+    def _matched(self, source: object, given: Vectors, lenient: bool = False) -> np.ndarray:
+        """Return the rows as the model takes them, with 0 for the features that it leaves out."""
+        known, values = self.known, self._in_order(source, given)
+        if not (lenient or known.has_gaps):
+            names = known.names if values.shape[1] == known.count else known.read_names
+            Vectors(values, names or given.names, given.place).refuse_gaps()
+        if not known.unread:
+            return values
+        read, rows = np.delete(np.arange(known.count), known.unread), len(values)
+        whole = np.zeros((rows, known.count), np.float32)
+        whole[:, read] = values if values.shape[1] == len(read) else values[:, read]
+        return whole
+
+    def _in_order(self, source: object, given: Vectors) -> np.ndarray:
         """Put the columns in the model's order: by name if both sides have names."""
-        names, width = self.known.names, given.values.shape[1]
-        if names and given.names and given.names != names:
-            places = {plain(name): i for i, name in enumerate(given.names)}
-            exact = {name: i for i, name in enumerate(given.names)}
-            found = {name: exact.get(name, places.get(plain(name))) for name in names}
-            if lacking := [name for name, place in found.items() if place is None]:
-                raise InputError(f"{source} lacks columns that the model reads: {listed(lacking)}.")
-            lists = {list_column(plain(name)) for name in names} - {None}
-            for name in np.delete(given.names, np.array(list(found.values()))):
-                if list_column(plain(name)) in lists:
-                    raise InputError(
-                        f"The lists in {source} are longer than the model's, which has no {name}. "
-                        "Give vectors of the kind that it was trained on."
-                    )
-            return given.values[:, np.array(list(found.values()))]
-        if width != self.known.count:
+        names, width = self.known.read_names, given.values.shape[1]
+        if names and given.names and given.names != self.known.names:
+            columns = dict(zip(given.names, itertools.count()))
+            table = Table(str(source), {}, dict(zip(given.names, given.values.T, strict=True)), ())
+            return given.values[:, [columns[header] for header in headers_of(table, names)]]
+        if width not in (self.known.count, self.known.count - len(self.known.unread)):
             raise InputError(
                 f"{source} has {width:,} features, but the model reads {self.known.count:,}. Give "
                 "the columns that it was trained on, in the same order."
@@ -197,30 +211,24 @@ class VectorReader(Reader):
         return _BATCH
 
     @property
-    def signatures(self) -> dict[str, SignatureInput]:
-        row = SignatureInput("features", "float32", (self.known.count,), self.known.names)
-        return {DEFAULT_SIGNATURE: row}
+    def signatures(self) -> dict[str, list[SignatureInput]]:
+        known = self.known
+        row = SignatureInput("features", "float32", (known.count,), known.names, known.has_gaps)
+        return {DEFAULT_SIGNATURE: [row]}
 
     def blank(self) -> np.ndarray:
         return np.zeros(self.known.count, np.float32)
 
     @functools.cached_property
     def rescaling(self) -> np.ndarray:
-        """0 for a column that never varied, as the model has learnt nothing about it."""
-        deviations = np.array(self.known.deviations)
-        varies = deviations > np.finfo(np.float32).tiny
-        return np.divide(1, deviations, out=np.zeros_like(deviations), where=varies)
+        return rescaling(self.known.deviations)
 
     def probes(self, previews: Sequence[dict[str, str]]) -> Any:
         """Return random rows, from the mean to far outside the data."""
         noise = np.random.default_rng(0).normal(size=(_PROBES, self.known.count))
         spreads = np.geomspace(0.1, 4, _PROBES)[:, None] * self.known.deviations
-        return (self.known.means + noise * spreads).astype(np.float32)
-
-
-def _or_broken(rows: np.ndarray, place: Callable[[int], str]) -> Iterator[Any]:
-    for row, is_whole in enumerate(np.isfinite(rows).all(axis=1)):
-        yield rows[row] if is_whole else Broken(f"{place(row)}: a feature is no finite number")
+        rows = (self.known.means + noise * spreads).astype(np.float32)
+        return np.where(self.known.has_gaps & (noise > 1), np.nan, rows)
 
 
 def _is_word(name: str) -> bool:

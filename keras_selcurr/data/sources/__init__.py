@@ -9,8 +9,9 @@ import numpy as np
 
 from keras_selcurr import names
 from keras_selcurr.data import tables
+from keras_selcurr.data.documents import is_document, read_document
 from keras_selcurr.data.examples import Examples, Listing
-from keras_selcurr.data.pictures import find_pictures, picture_files
+from keras_selcurr.data.pictures import files_below, is_picture, only, picture_files
 from keras_selcurr.data.sources.arrays import list_digits, list_npz
 from keras_selcurr.data.sources.memory import list_memory
 from keras_selcurr.data.sources.reviewed import Purpose, Use, list_table
@@ -19,11 +20,12 @@ from keras_selcurr.errors import InputError, listed
 from keras_selcurr.files import is_table
 from keras_selcurr.names import name_classes, split_of
 from keras_selcurr.progress import say, warn
+from keras_selcurr.runs.config.bodies import Kind
 from keras_selcurr.runs.config.load import IN_MEMORY
-from keras_selcurr.runs.config.schema import DataSettings
+from keras_selcurr.runs.config.schema import NUMBER, TEXT, DataSettings
 from keras_selcurr.runs.facts import Facts
 
-_FORMS = f"digits, tfds:NAME, a folder of pictures, an .npz, or a {tables.FORMS}"
+_FORMS = f"digits, tfds:NAME, a folder of pictures or documents, an .npz, or a {tables.FORMS}"
 
 
 def list_source(source: Any, settings: DataSettings, purpose: Purpose | None = None) -> Listing:
@@ -50,7 +52,7 @@ def _list(source: str, settings: DataSettings, purpose: Purpose) -> Listing:
 
         return list_tfds(source)
     if path.is_dir():
-        return list_folder(path)
+        return list_folder(path, settings, purpose.kind)
     if not path.exists():
         raise InputError(f"The data {source} does not exist. Give {_FORMS}.")
     if is_table(path):
@@ -64,8 +66,9 @@ def list_matching(
     data: Any, settings: DataSettings, facts: Facts, use: Use = "measured"
 ) -> Listing:
     """List another source for a model whose input and classes are settled."""
-    features = facts.features.names if facts.features else None
-    listing = _matched(data, settings, Purpose(use, facts.kind, features, facts.classes))
+    features = facts.features.read_names if facts.features else None
+    columns = dict.fromkeys(features or (), NUMBER) | {c.name: c.kind for c in facts.columns}
+    listing = _matched(data, settings, Purpose(use, facts.kind, columns, facts.classes))
     if unknown := listing.classes[len(facts.classes) :]:
         raise InputError(
             f"{listing.source} has classes that the training data lacks: {listed(unknown)}. "
@@ -76,11 +79,14 @@ def list_matching(
 
 def list_beside(data: Any, settings: DataSettings, first: Listing, use: Use) -> Listing:
     """List another source of the same kind, with any new classes after those of `first`."""
-    features = first.content.names if first.kind == "vector" else None
-    return _matched(data, settings, Purpose(use, first.kind, features, first.classes))
+    return _matched(data, settings, Purpose(use, first.kind, first.columns, first.classes))
 
 
 def _matched(data: Any, settings: DataSettings, purpose: Purpose) -> Listing:
+    settings = settings.model_copy(update={"columns": (), "column_kinds": ()})
+    if purpose.kind == TEXT and purpose.columns:  # the one column that was found to hold texts
+        settings = settings.model_copy(update={"text_column": next(iter(purpose.columns))})
+        purpose = dataclasses.replace(purpose, columns={})
     listing, kind, classes = list_source(data, settings, purpose), purpose.kind, [*purpose.classes]
     source = listing.source
     if listing.kind != kind:
@@ -113,18 +119,23 @@ def declared_or_all(examples: Examples, split: str) -> Examples:
     return examples.take(chosen) if chosen.any() else examples
 
 
-def list_folder(folder: Path) -> Listing:
-    above = {name: name.rpartition("/")[0] for name in find_pictures(folder)}
+def list_folder(folder: Path, settings: DataSettings, kind: Kind | None) -> Listing:
+    """List a folder of pictures or of documents. Pictures may each have a note beside them."""
+    found = files_below(folder)
+    pictures, documents = (sum(map(test, found)) for test in (is_picture, is_document))
+    has_texts = documents > (0 if kind == TEXT else 2 * pictures)
+    noun, is_input = ("documents", is_document) if has_texts else ("pictures", is_picture)
+    above = {name: name.rpartition("/")[0] for name in only(found, is_input, noun, folder)}
     places = {parent: _place(parent) for parent in dict.fromkeys(above.values())}
     is_split = any(split for split, _ in places.values())
     kept = {p: (s, rest) for p, (s, rest) in places.items() if rest and (s or not is_split)}
     if not kept:
         raise InputError(
-            f"{folder} has no pictures in class folders. Lay it out as CLASS/picture.jpg, or as "
-            "train/CLASS/picture.jpg with val/ and test/ beside it."
+            f"{folder} has no {noun} in class folders. Lay it out as CLASS/picture.jpg or "
+            "CLASS/document.txt, or put those under train/, with val/ and test/ beside it."
         )
     if stray := [name for name, parent in above.items() if parent not in kept]:
-        warn(f"Pictures outside the class folders are left out: {listed(stray, 3)}.")
+        warn(f"{noun.capitalize()} outside the class folders are left out: {listed(stray, 3)}.")
     names = [name for name, parent in above.items() if parent in kept]
     classes, labels = name_classes(folder, [kept[above[name]][1][0] for name in names])
     if deeper := [parent for parent, (_, rest) in kept.items() if len(rest) > 1]:
@@ -133,13 +144,15 @@ def list_folder(folder: Path) -> Listing:
             f"{listed(deeper, 4)}. If the inner ones are meant, move them up."
         )
     splits = [kept[above[name]][0] for name in names] if is_split else None
-    return Listing(
-        str(folder), "image", picture_files(folder, names), names, classes, labels, splits
-    )
+    if not has_texts:
+        pixels = picture_files(folder, names)
+        return Listing(str(folder), "image", pixels, names, classes, labels, splits)
+    texts = [read_document(folder / name, settings.encoding) for name in names]
+    return Listing(str(folder), TEXT, texts, names, classes, labels, splits)
 
 
 def _place(parent: str) -> tuple[str, list[str]]:
-    """Return the split that a picture's folder is in, if any, and the folders below the split's."""
+    """Return the split that a file's folder is in, if any, and the folders below the split's."""
     parts = parent.split("/") if parent else []
     # A class can be called "train" too; a split has class folders inside.
     split = split_of(parts[0]) if len(parts) > 1 else None

@@ -60,15 +60,16 @@ def _list_frame(frame: Any, settings: DataSettings, purpose: Purpose) -> Listing
     has_objects = any(isinstance(item, np.ndarray | Image.Image) for item in items)
     if has_objects:  # a table holds text, so their rows' numbers stand in for them
         frame = frame.copy(deep=False)
-        frame[name] = row_names(len(frame))
+        frame[name] = [f"#{row}" for row in range(len(frame))]
     listing = list_table(functools.partial(tables.frame_table, _FRAME, frame), settings, purpose)
     if listing.kind != "image":
         return listing
     # With no stamp, they get no place in the cache, which tells sources apart by name.
     if not has_objects:
         return replace(listing, content=replace(listing.content, stamp=None))
-    labelled = [items[int(name)] for name in listing.names]
-    return replace(listing, content=picture_objects(labelled, _FRAME))
+    names = [name.removeprefix("#") for name in listing.names]
+    content = picture_objects([items[int(name)] for name in names], _FRAME)
+    return replace(listing, content=content, names=names)
 
 
 def _content(x: Any) -> tuple[Kind, Any]:

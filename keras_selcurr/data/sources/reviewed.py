@@ -7,37 +7,43 @@ it may be learnt as extra data, but never measures or certifies anything.
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from keras_selcurr.data import tables
+from keras_selcurr.data.cells import headers_of
 from keras_selcurr.data.columns import (
     TARGET,
-    holds_features,
+    Wanted,
+    holds_numbers,
     input_columns,
     kind_columns,
     labelled_layout,
     reserved_columns,
 )
+from keras_selcurr.data.documents import is_document, read_document
 from keras_selcurr.data.examples import Listing
 from keras_selcurr.data.pictures import is_picture, picture_path
-from keras_selcurr.data.sources.table import table_listing
+from keras_selcurr.data.readers import reader_class
+from keras_selcurr.data.sources.table import Inputs, labelled, table_inputs, table_listing
 from keras_selcurr.data.tables import Layout, Table
+from keras_selcurr.data.tables.numbers import is_gap, is_number
 from keras_selcurr.data.tables.table import ANSWER_SIGNS, TRUTH, checked_labels, is_answers
-from keras_selcurr.errors import InputError, listed
+from keras_selcurr.errors import InputError
 from keras_selcurr.names import plain
 from keras_selcurr.progress import say, warn
-from keras_selcurr.runs.config.bodies import Kind
-from keras_selcurr.runs.config.schema import DataSettings
+from keras_selcurr.runs.config.bodies import KINDS, Kind
+from keras_selcurr.runs.config.schema import NUMBER, DataSettings
 from keras_selcurr.selection.answers import LOG_COLUMNS
 
 Use = Literal["split", "measured", "learnt"]
 
 # The columns that `predict` and the server's log write.
 _OURS = re.compile("|".join([*LOG_COLUMNS, "input_label", r"(label|probability)(_\d+)?"]))
+_KEEP_EACH = " Give predict a --keep for each."
 
 
 @dataclass(frozen=True)
@@ -49,9 +55,14 @@ class Purpose:
 
     use: Use = "split"
     kind: Kind | None = None
-    features: Sequence[str] | None = None
+    columns: Wanted = field(default_factory=dict)
     classes: Sequence[str] = ()
     may_be_reviewed: bool = True
+
+    @property
+    def is_new(self) -> bool:
+        """Whether no model has settled yet what is read."""
+        return self.kind is None and not self.columns
 
 
 def list_table(
@@ -62,34 +73,50 @@ def list_table(
     Rows that no one has labelled are left out of a reviewed table, and of extra data.
     """
     table = read(_layout(settings, purpose))
+    if purpose.is_new and (numeric := _numeric_inputs(table, settings)):
+        kinds = (*settings.column_kinds, *(f"{name}={NUMBER}" for name in numeric))
+        return list_table(read, settings.model_copy(update={"column_kinds": kinds}), purpose)
     columns = _review_columns(settings, purpose)(set(map(plain, table.texts | table.numbers)))
-    has_answers = is_answers(columns)
-    if not (has_answers or TRUTH in columns or purpose.use == "learnt"):
-        return table_listing(table, settings, purpose.features)
-    kind = purpose.kind or _kind(table, settings)
-    if kind == "vector" and not purpose.features and (has_answers or TRUTH in columns):
-        found = _features(table, settings, has_answers)
-        table = read(_layout(settings, replace(purpose, features=found)))
+    has_answers, has_truth = is_answers(columns), TRUTH in columns
+    if not (has_answers or has_truth or purpose.use == "learnt"):
+        return table_listing(table, settings, purpose.columns, purpose.is_new)
+    kind, reading = purpose.kind or _kind(table, settings), settings
+    if not (KINDS[kind].in_column or purpose.columns) and (has_answers or has_truth):
+        reading = _without_review(table, settings, has_answers)
+        is_numeric = labelled_layout(reading, {}, purpose.is_new).is_numeric
+        table = read(replace(_layout(settings, purpose), is_numeric=is_numeric))
     if has_answers:
-        table = _as_given_to_predict(table)
-    labels, is_picked = _labels(table, settings, purpose, has_answers, TRUTH in columns)
+        table = _as_given_to_predict(table, purpose.columns)
+    labels, is_picked = _labels(table, settings, purpose, has_answers, has_truth)
     roles = {"label": labels} if labels else {}
-    roles |= _inputs(table, settings, kind, purpose.features, has_answers)
     for role in ("group",) if purpose.use == "learnt" else ("group", "split"):
         if header := table.header(getattr(settings, f"{role}_column")):
             roles[role] = table.texts[header]
     rows = _labelled_rows(table, labels)
-    labelled = Table(
-        table.source,
-        {role: [cells[row] for row in rows] for role, cells in roles.items()},
-        {name: values[rows] for name, values in table.numbers.items()},
-        np.asarray(table.lines)[rows],
+    if KINDS[kind].in_column:
+        inputs = _single_input(table.take(rows), settings, kind, has_answers)
+    else:
+        headers_of(table, list(purpose.columns), _KEEP_EACH if has_answers else "")
+        inputs = table_inputs(table.take(rows), reading, purpose.columns, purpose.is_new)
+    only_roles, usual = (
+        replace(table, texts=roles),
+        DataSettings(votes_prefix=settings.votes_prefix),
     )
-    listing = table_listing(
-        labelled, DataSettings(votes_prefix=settings.votes_prefix), purpose.features
-    )
+    listing = labelled(only_roles.take(rows), usual, lambda: inputs)
     names = listing.names if kind == "image" else list(map(str, rows))
     return replace(listing, names=names, picked=is_picked)
+
+
+def _numeric_inputs(table: Table, settings: DataSettings) -> list[str]:
+    """Return the columns that are called `text` or `image`, but hold numbers."""
+    unsaid = (input_columns(settings) & KINDS.keys()) - settings.given_kinds.keys()
+    return [
+        header
+        for header, cells in table.texts.items()
+        if plain(header) in unsaid
+        and all(is_number(cell) or is_gap(cell) for cell in cells)
+        and not all(map(is_gap, cells))
+    ]
 
 
 def _review_columns(settings: DataSettings, purpose: Purpose) -> Callable[[set[str]], set[str]]:
@@ -97,7 +124,7 @@ def _review_columns(settings: DataSettings, purpose: Purpose) -> Callable[[set[s
 
     Those that the user has given another meaning do not count.
     """
-    own = {*map(plain, purpose.features or ()), *input_columns(settings)}
+    own = {*map(plain, purpose.columns), *input_columns(settings)}
     free = ({"label", TRUTH, *ANSWER_SIGNS} - own) if purpose.may_be_reviewed else set()
     unreserved = free - (reserved_columns(settings) - {"label"})
 
@@ -109,8 +136,8 @@ def _review_columns(settings: DataSettings, purpose: Purpose) -> Callable[[set[s
 
 
 def _layout(settings: DataSettings, purpose: Purpose) -> Layout:
-    usual, is_extra = labelled_layout(settings, purpose.features), purpose.use == "learnt"
-    is_feature = holds_features(purpose.features or ())
+    usual = labelled_layout(settings, purpose.columns, purpose.is_new)
+    is_feature, is_extra = holds_numbers(purpose.columns), purpose.use == "learnt"
     review_columns = _review_columns(settings, purpose)
 
     def is_header(columns: set[str]) -> float:
@@ -132,32 +159,37 @@ def _layout(settings: DataSettings, purpose: Purpose) -> Layout:
 
 
 def _kind(table: Table, settings: DataSettings) -> Kind:
-    """Tell what kind of input a reviewed table holds, where no model says so."""
+    """Tell what a reviewed table holds, where no model says so. Any columns count as vectors."""
     present = input_columns(settings) & set(map(plain, table.texts))
     if kinds := [kind for kind, name in kind_columns(settings).items() if plain(name) in present]:
         return kinds[-1]
     inputs = table.texts.get(table.header("input") or "", [])
-    if all(cell.strip().isdigit() for cell in inputs):
+    if settings.columns or all(cell.strip().isdigit() for cell in inputs):
         return "vector"
     return "image" if all(is_picture(cell.strip()) for cell in inputs) else "text"
 
 
-def _features(table: Table, settings: DataSettings, has_answers: bool) -> list[str]:
-    reserved = reserved_columns(settings) | {TRUTH, "label"}
-    return [
+def _without_review(table: Table, settings: DataSettings, has_answers: bool) -> DataSettings:
+    """Return the settings by which the columns of the review itself are not read."""
+    ours = [
         name
         for name in table.texts
-        if plain(name) not in reserved and not (has_answers and _OURS.fullmatch(plain(name)))
+        if plain(name) in (TRUTH, "label") or (has_answers and _OURS.fullmatch(plain(name)))
     ]
+    others = [name for name in ours if plain(name) not in reserved_columns(settings)]
+    return settings.model_copy(update={"ignore_columns": (*settings.ignore_columns, *others)})
 
 
-def _as_given_to_predict(table: Table) -> Table:
-    """Undo what `predict` did to its input: escaping texts, and renaming kept features."""
+def _as_given_to_predict(table: Table, wanted: Wanted) -> Table:
+    """Undo what `predict` did to its input: escaping texts, and renaming kept columns."""
     texts = {name: list(map(tables.unescape, cells)) for name, cells in table.texts.items()}
-    numbers = dict(table.numbers)
-    for name in table.numbers:
-        if plain(name).startswith("input_") and (own := table.header(name[len("input_") :])):
-            numbers[own] = numbers.pop(name)
+    numbers, known = dict(table.numbers), set(map(plain, wanted))
+    for name in [name for name in table.texts | table.numbers if plain(name).startswith("input_")]:
+        if own := table.header(name[len("input_") :]):
+            if name in numbers:
+                numbers[own] = numbers.pop(name)
+            elif plain(own) in known:
+                texts[own] = texts.pop(name)
     return replace(table, texts=texts, numbers=numbers)
 
 
@@ -202,21 +234,8 @@ def _own_answers(table: Table, purpose: Purpose) -> str:
     return "label"
 
 
-def _inputs(
-    table: Table,
-    settings: DataSettings,
-    kind: Kind,
-    features: Sequence[str] | None,
-    has_answers: bool,
-) -> dict[str, list[str]]:
-    """Return the column of inputs under the name of its kind. Vectors are only checked."""
-    if kind == "vector":
-        if lacking := [name for name in features or () if not table.header(name)]:
-            keep = " Give predict a --keep for each." if has_answers else ""
-            raise InputError(
-                f"{table.source} lacks columns that the model reads: {listed(lacking)}.{keep}"
-            )
-        return {}
+def _single_input(table: Table, settings: DataSettings, kind: Kind, has_answers: bool) -> Inputs:
+    """Take the column of texts or pictures. In `predict`'s answers, it may name their files."""
     column = kind_columns(settings)[kind]
     header = table.header(column) or table.header(kind) or (has_answers and table.header("input"))
     if not header:
@@ -224,7 +243,10 @@ def _inputs(
     cells = table.texts[header]
     if has_answers and kind == "image":
         cells = [_found(picture_path(name), table.folder) for name in cells]
-    return {kind: cells}
+    elif has_answers and all(map(is_document, cells)):
+        paths = (table.folder / _found(picture_path(name), table.folder) for name in cells)
+        cells = [read_document(path, settings.encoding) for path in paths]
+    return Inputs(kind, *reader_class(kind).from_column(replace(table, texts={kind: cells}), kind))
 
 
 def _labelled_rows(table: Table, labels: list[str] | None) -> np.ndarray:
@@ -238,7 +260,7 @@ def _labelled_rows(table: Table, labels: list[str] | None) -> np.ndarray:
 
 
 def _found(name: str, folder: Path) -> str:
-    """Find a picture that `predict` named, from the table's folder or from where it ran."""
+    """Find a file that `predict` named, from the table's folder or from where it ran."""
     return (
         name if (folder / name).exists() or not Path(name).exists() else str(Path(name).absolute())
     )

@@ -1,47 +1,69 @@
-"""A table of picture paths, texts or numbers, with labels or votes."""
+"""A table of picture paths, texts or other columns, with labels or votes."""
 
-import re
 import shlex
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_selcurr import names
+from keras_selcurr import limits, names
+from keras_selcurr.data import column_kinds
+from keras_selcurr.data.cells import MixedColumns, headers_of
+from keras_selcurr.data.column_kinds import IDENTIFIER, Kinds
 from keras_selcurr.data.columns import (
     TARGET,
+    Wanted,
+    chosen_columns,
     has_usual_name,
     input_columns,
     kind_columns,
+    reads_column,
+    reserved_columns,
     takes_target,
 )
 from keras_selcurr.data.examples import Listing, row_names
 from keras_selcurr.data.readers import reader_class
 from keras_selcurr.data.tables import Table
+from keras_selcurr.data.tables.numbers import list_column
 from keras_selcurr.data.vectors import table_vectors
-from keras_selcurr.errors import InputError, listed
+from keras_selcurr.errors import InputError, listed, suggestion
 from keras_selcurr.names import plain
 from keras_selcurr.progress import say, warn
-from keras_selcurr.runs.config.bodies import Kind
-from keras_selcurr.runs.config.schema import DataSettings
-
-_IDENTIFIER = re.compile(r"(.*_)?(id|idx|index)")
+from keras_selcurr.runs.config.bodies import KINDS, Kind
+from keras_selcurr.runs.config.schema import NUMBER, TEXT, DataSettings
 
 
-def table_listing(
-    table: Table, settings: DataSettings, features: Sequence[str] | None = None
-) -> Listing:
+class Inputs(NamedTuple):
+    """What a table holds for a model: the fields of a Listing that are not about its labels."""
+
+    kind: Kind
+    content: Any
+    names: list[str]
+    columns: Wanted = {}
+
+
+def table_listing(table: Table, settings: DataSettings, wanted: Wanted, is_new: bool) -> Listing:
     """List a table that was read by the `labelled_layout` of the same arguments."""
-    _check_named_columns(table, settings, is_new=features is None)
+    _check_named_columns(table, settings, is_new)
+    return labelled(table, settings, lambda: table_inputs(table, settings, wanted, is_new))
+
+
+def labelled(table: Table, settings: DataSettings, inputs: Callable[[], Inputs]) -> Listing:
+    """List the inputs with the table's labels, votes, splits and groups."""
     column, prefix = settings.label_column, plain(settings.votes_prefix)
     if takes_target(settings, set(map(plain, [*table.texts, *table.numbers]))):
         say(f"{table.source} has no column {column}, so {table.header(TARGET)} is the label.")
         column = TARGET
     classes, labels, votes = _labels(table, column, prefix)
-    kind, content, examples = _content(table, settings, features)
-    splits, groups = _splits(table, settings.split_column), table.filled(settings.group_column)
     return Listing(
-        str(table.source), kind, content, examples, classes, labels, splits, groups, votes
+        str(table.source),
+        **inputs()._asdict(),
+        classes=classes,
+        labels=labels,
+        splits=_splits(table, settings.split_column),
+        groups=table.filled(settings.group_column),
+        votes=votes,
     )
 
 
@@ -60,10 +82,59 @@ def _check_named_columns(table: Table, settings: DataSettings, is_new: bool) -> 
             raise InputError(f"data.{key} is {name}, but {table.source} has only {present}.")
 
 
-def _content(
-    table: Table, settings: DataSettings, features: Sequence[str] | None
-) -> tuple[Kind, Any, list[str]]:
-    inputs = set() if features else input_columns(settings)
+def table_inputs(table: Table, settings: DataSettings, wanted: Wanted, is_new: bool) -> Inputs:
+    """Take a table's inputs: the `wanted` columns, one of texts or pictures, or all the others."""
+    if wanted:
+        headers = headers_of(table, list(wanted))
+        return _of_columns(table, dict(zip(headers, wanted.values(), strict=True)))
+    places = {header: place for place, header in enumerate(table.order)}
+    headers = sorted(table.texts | table.numbers, key=lambda h: _place(h, places))
+    present, is_read = set(map(plain, headers)), reads_column(settings)
+    read = [header for header in headers if is_read(plain(header), present)]
+    alone = _single_input(table, settings)
+    if is_new:
+        _check_choices(table, settings, [alone[1]] if alone else read)
+    if alone:
+        if is_new:
+            _name_unread(table, settings, _others(headers, settings, [alone[1]]), *alone)
+        return Inputs(alone[0], *reader_class(alone[0]).from_column(table, alone[1]))
+    if not is_new:  # for a model of bare arrays
+        return _of_columns(table, {header: NUMBER for header in read if header in table.numbers})
+    kinds = column_kinds.find_kinds(table, read, settings)
+    unchosen = dict.fromkeys(_others(headers, settings, read), "not in --columns")
+    return _of_new_columns(table, read, Kinds(kinds.read, kinds.left_out | unchosen), settings)
+
+
+def _place(header: str, places: dict[str, int]) -> int:
+    return places.get(header, places.get(list_column(header) or "", 0))
+
+
+def _others(headers: list[str], settings: DataSettings, read: list[str]) -> list[str]:
+    """Return the columns that are not `read`, and have no other role."""
+    taken = reserved_columns(settings) | set(map(plain, read))
+    if takes_target(settings, set(map(plain, headers))):
+        taken.add(TARGET)
+    prefix = plain(settings.votes_prefix)
+    return [h for h in headers if plain(h) not in taken and not plain(h).startswith(prefix)]
+
+
+def _check_choices(table: Table, settings: DataSettings, read: list[str]) -> None:
+    """Refuse a column in --columns or --column-kind that the table lacks, or that is not read."""
+    known, headers = {plain(list_column(h) or h) for h in read}, set(map(plain, table.order))
+    chosen = dict.fromkeys(chosen_columns(settings) or (), "--columns")
+    for name, flag in (dict.fromkeys(settings.given_kinds, "--column-kind") | chosen).items():
+        if name not in headers:
+            meant = suggestion(name, filter(None, table.order))
+            raise InputError(f"{flag} names {name}, which {table.source} lacks. {meant}")
+        if name in reserved_columns(settings):
+            raise InputError(f"{flag} names {name}, which is ignored or has a role of its own.")
+        if name not in known | set(map(plain, read)) | KINDS.keys():
+            raise InputError(f"{flag} names {name}, which is not read. Name it in --columns too.")
+
+
+def _single_input(table: Table, settings: DataSettings) -> tuple[Kind, str] | None:
+    """Return the kind and the header of a column that is read alone, if the table has one."""
+    inputs = input_columns(settings)
     found = {
         kind: header
         for kind, name in kind_columns(settings).items()
@@ -71,29 +142,60 @@ def _content(
     }
     # Of several, the one that the user has named is meant.
     named = [kind for kind in found if len(found) == 1 or not has_usual_name(settings, kind)]
-    if len(named) == 1:
-        return named[0], *reader_class(named[0]).from_column(table, found[named[0]])
-    if found:
+    if len(named) != 1 and found:
         raise InputError(
             f"{table.source} has both {' and '.join(found.values())}, and a model reads one. Leave "
             "the other out with --set data.ignore_columns=NAME."
         )
-    columns = [n for n in table.numbers if not plain(n).startswith(plain(settings.votes_prefix))]
-    vectors = table_vectors(table, columns)
-    if features is None:
-        _warn_of_identifiers(table, columns)
-    return "vector", vectors, row_names(len(table.lines))
+    return (named[0], found[named[0]]) if found else None
 
 
-def _warn_of_identifiers(table: Table, columns: list[str]) -> None:
+def _name_unread(
+    table: Table, settings: DataSettings, others: list[str], kind: Kind, header: str
+) -> None:
+    if others:
+        fix = "Only a text can be read with other columns, by --columns."
+        if kind == TEXT:
+            fix = "To read them too, add --columns all, or name some with --columns NAME,NAME."
+        notice = say if settings.columns else warn
+        notice(f"Only {header} is read from {table.source}, and not {listed(others, 20)}. {fix}")
+    column_kinds.announce(table, Kinds({}, {}), settings)
+
+
+def _of_new_columns(table: Table, read: list[str], kinds: Kinds, settings: DataSettings) -> Inputs:
+    """Take the columns whose kinds were just found. Numbers alone keep every place in a vector."""
+    if set(kinds.read.values()) - {NUMBER}:
+        column_kinds.announce(table, kinds, settings)
+        return _of_columns(table, kinds.read)
+    numbers = [header for header in read if header in table.numbers]
+    if not (settings.skip_identifiers and kinds.read):
+        _warn_of_identifiers(table, [h for h in numbers if kinds.left_out.get(h) == IDENTIFIER])
+        others = {h: why for h, why in kinds.left_out.items() if h not in table.numbers}
+        kinds = Kinds(dict.fromkeys(numbers, NUMBER), others)
+    column_kinds.announce(table, kinds, settings)
+    unread = [place for place, header in enumerate(numbers) if header not in kinds.read]
+    vectors = replace(table_vectors(table, numbers), unread=unread)
+    return Inputs("vector", vectors, row_names(len(table.lines)), kinds.read)
+
+
+def _of_columns(table: Table, kinds: Wanted) -> Inputs:
+    rows, present = row_names(len(table.lines)), list(kinds.values())
+    if set(present) <= {NUMBER}:
+        return Inputs("vector", table_vectors(table, list(kinds)), rows, kinds)
+    if present == [TEXT]:
+        return Inputs("text", table.texts[next(iter(kinds))], rows, kinds)
+    if len(kinds) > limits.MIXED_COLUMNS:
+        raise InputError(
+            f"A model reads up to {limits.MIXED_COLUMNS:,} columns unless all are numbers, but "
+            f"{table.source} has {len(kinds):,}. Choose some with --columns."
+        )
+    kind = "text-table" if TEXT in present else "table"
+    return Inputs(kind, MixedColumns(table, kinds), rows, kinds)
+
+
+def _warn_of_identifiers(table: Table, found: list[str]) -> None:
     """Warn of features that number the rows, as they give the label away in a sorted file."""
-
-    def identifies(name: str, values: np.ndarray) -> bool:
-        counts_up = len(values) > 10 and (np.diff(values) == 1).all()
-        is_named = _IDENTIFIER.fullmatch(plain(name))
-        return bool(counts_up or (is_named and len(np.unique(values)) > len(values) / 2))
-
-    if found := [name for name in columns if identifies(name, table.numbers[name])]:
+    if found:
         option = shlex.quote(f"data.ignore_columns={','.join(found)}")
         warn(
             f"{listed(found)} in {table.source} looks like an identifier, but is read as a "

@@ -1,6 +1,6 @@
 """Tables as people save them or hold them in pandas, and CSV that spreadsheets can safely open."""
 
-from keras_selcurr.data.tables.cells import frame_table
+from keras_selcurr.data.tables.cells import frame_table, records_table
 from keras_selcurr.data.tables.lines import csv_lines, read_lines, to_csv, unescape
 from keras_selcurr.data.tables.reading import FORMS, read_parts, read_table
 from keras_selcurr.data.tables.table import Layout, Table
@@ -14,6 +14,7 @@ __all__ = [
     "read_lines",
     "read_parts",
     "read_table",
+    "records_table",
     "to_csv",
     "unescape",
 ]

@@ -3,7 +3,7 @@
 import datetime
 import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,10 @@ from keras_selcurr import limits
 from keras_selcurr.data.tables.lines import read_lines, too_long
 from keras_selcurr.data.tables.numbers import Columns, NumberReader, StoredNumber
 from keras_selcurr.data.tables.rows import Row, is_filled
-from keras_selcurr.data.tables.table import Layout, Table
+from keras_selcurr.data.tables.table import Layout, Table, place
 from keras_selcurr.errors import InputError
 from keras_selcurr.files import Spool
-from keras_selcurr.names import spelling, well_formed
+from keras_selcurr.names import plain, spelling, well_formed
 
 PART_CHARACTERS = 2**20
 _PART_CELLS = 20_000
@@ -55,12 +55,12 @@ def parts_of_rows(
             yield texts, {header[i]: columns[i] for i in numeric}, lines
 
     if not numeric:
-        yield from (Table(path, texts, {}, lines) for texts, _, lines in parts(rows))
+        yield from (Table(path, texts, {}, lines, header) for texts, _, lines in parts(rows))
         return
     with Spool(rows) as held:  # the last row may show how the numbers of the first are written
         reader = NumberReader(path, layout, lambda: (p[1] for p in parts(held)), decimal_comma)
         for texts, typed, lines in parts(held):
-            yield Table(path, texts, reader.read(typed, lines), lines)
+            yield reader.table(texts, typed, lines, header)
 
 
 def _chunks(path: Path, rows: Iterable[Row], most: int) -> Iterator[list[Row]]:
@@ -83,8 +83,24 @@ def frame_table(source: str, frame: Any, layout: Layout) -> Table:
         raise InputError(f"{source} has no rows.")
     worded, numeric = layout.columns(source, header)
     rows, typed = range(len(frame)), {header[i]: _frame_numbers(frame.iloc[:, i]) for i in numeric}
-    numbers = NumberReader(source, layout, lambda: [typed]).read(typed, rows)
-    return Table(source, {header[i]: _frame_cells(frame.iloc[:, i]) for i in worded}, numbers, rows)
+    texts = {header[i]: _frame_cells(frame.iloc[:, i]) for i in worded}
+    return NumberReader(source, layout, lambda: [typed]).table(texts, typed, rows, header)
+
+
+def records_table(source: str, records: Sequence[Mapping[Any, Any]], layout: Layout) -> Table:
+    """Make a Table of rows that each have their values by name. None is an empty cell."""
+    named = [{plain(str(key).strip()): value for key, value in row.items()} for row in records]
+    keys = {plain(str(key).strip()): key for row in records for key in row}
+    header = layout.checked_header(source, keys.values())
+    for row, record in enumerate(named):
+        for name in keys.keys() - record.keys():
+            if layout.is_header({name}):
+                raise InputError(f"{place(source, row)} lacks {keys[name]}. For a gap, give null.")
+    cells = [[cell_text(record.get(name)) for record in named] for name in keys]
+    worded, numeric = layout.columns(source, header)
+    texts, typed = ({header[i]: cells[i] for i in places} for places in (worded, numeric))
+    reader = NumberReader(source, layout, lambda: [typed])
+    return reader.table(texts, typed, range(len(records)), header)
 
 
 def _frame_numbers(column: Any) -> Any:

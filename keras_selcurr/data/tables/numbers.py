@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from keras_selcurr.data.tables.table import Layout, place
+from keras_selcurr.data.tables.table import Layout, Table, place
 from keras_selcurr.errors import InputError
 from keras_selcurr.names import boolean, plain
 
@@ -21,12 +21,43 @@ _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., \u00a0\u202f'’])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _ITEM = re.compile(r"(.+)\[\d+\]", re.DOTALL)
 _NAMES = {",": "comma", ".": "point"}
+_CURRENCIES = "$€£¥₹"
+# As people and programs mark a gap among a model's inputs, in lower case.
+GAPS = frozenset(
+    {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "unknown", "missing"}
+    | {"?", "-", "--", "."}
+)
+# So many different numbers, beside so few words or so small a share of them, are no categories.
+_MANY_NUMBERS, _FEW_WORDS, _STRAY_SHARE = 20, 3, 0.05
 
 
 class StoredNumber(str):
     """The text of a number that the file stores as one, so that its point marks decimals."""
 
     __slots__ = ()
+
+
+class _Census:
+    """Counts the numbers and the words in a column, to tell whether it is one of numbers."""
+
+    def __init__(self) -> None:
+        self._cells, self._kinds = [0, 0], (set[str](), set[str]())
+
+    @property
+    def words(self) -> int:
+        return self._cells[True]
+
+    def add(self, cell: str, count: int, is_word: bool) -> None:
+        self._cells[is_word] += count
+        if len(self._kinds[is_word]) <= _MANY_NUMBERS:
+            self._kinds[is_word].add(cell)
+
+    @property
+    def has_words(self) -> bool:
+        """Whether the column holds words, and not numbers with a few slips among them."""
+        (numbers, words), (different, spellings) = self._cells, map(len, self._kinds)
+        are_slips = words < numbers * (1 if spellings <= _FEW_WORDS else _STRAY_SHARE)
+        return words > 0 and not (are_slips and different > _MANY_NUMBERS)
 
 
 class NumberReader:
@@ -48,13 +79,33 @@ class NumberReader:
         self._thousands = collections.defaultdict[str, set[str]](set)
         self._decimals = collections.defaultdict[str, set[str]](set)
         self._lengths = collections.defaultdict[str, collections.Counter[int]](collections.Counter)
+        self._censuses = collections.defaultdict[str, _Census](_Census)
         self._is_plain = all(_floats(list(part.values()), 2) is not None for part in parts())
         if not self._is_plain:
             for part in parts():
                 for name, cells in part.items():
                     self._survey(name, cells)
+        self._worded = [
+            name
+            for name, census in self._censuses.items()
+            if census.has_words and census.words > sum(self._lengths.get(name, {}).values())
+        ]
+        for columns in (*self._thousands.values(), *self._decimals.values()):
+            columns.difference_update(self._worded)
 
-    def read(self, columns: Columns, lines: Sequence[int] | np.ndarray) -> dict[str, np.ndarray]:
+    def table(
+        self,
+        texts: dict[str, list[str]],
+        columns: Columns,
+        lines: Sequence[int] | np.ndarray,
+        header: Sequence[str],
+    ) -> Table:
+        """Make a Table of one part. Columns that turned out to hold words join the `texts`."""
+        words = {name: list(map(str, columns[name])) for name in self._worded}
+        numeric = {name: cells for name, cells in columns.items() if name not in words}
+        return Table(self._source, texts | words, self._read(numeric, lines), lines, header)
+
+    def _read(self, columns: Columns, lines: Sequence[int] | np.ndarray) -> dict[str, np.ndarray]:
         """Read one part. A column of lists gives a column for each of their items."""
         if self._is_plain:
             return dict(zip(columns, np.array(list(columns.values()), float), strict=True))
@@ -76,12 +127,18 @@ class NumberReader:
     def _survey(self, name: str, cells: Any) -> None:
         if _is_read(cells):
             return
+        is_open = self._layout.may_be_words(plain(name))
         if self._layout.lists and not plain(name).startswith(self._layout.class_prefixes):
-            for length in filter(None, (len(_list(cell)) for cell in cells)):
-                self._lengths[name][length] += 1
-        if name in self._lengths:
-            return
-        for cell in map(_bare, {cell for cell in cells if isinstance(cell, str)}):
+            lengths = [_length(cell, is_open) for cell in cells]
+            if any(lengths):
+                self._lengths[name].update(filter(None, lengths))
+                cells = [cell for cell, length in zip(cells, lengths, strict=True) if not length]
+        for typed, count in collections.Counter(c for c in cells if isinstance(c, str)).items():
+            if is_open and not is_gap(typed):
+                self._censuses[name].add(typed, count, is_word := not is_number(typed))
+                if is_word:
+                    continue
+            cell = _bare(typed)
             if not _EITHER.fullmatch(cell):
                 if grouped := _GROUPED.fullmatch(cell):
                     self._thousands[grouped[1]].add(name)
@@ -121,10 +178,16 @@ class NumberReader:
         except ValueError:
             if (value := boolean(cell)) is not None:
                 return value
-        if cell and not self._layout.lenient:
+        if not cell or self._takes_gaps(name, cell):
+            return np.nan
+        if not self._layout.lenient:
             advice = self._layout.advice(name, cell)
             self._refuse(line, f"{name} must be a number, got {cell[:40]!r}. {advice}")
-        return np.nan
+        return np.inf
+
+    def _takes_gaps(self, name: str, cell: str) -> bool:
+        layout = self._layout
+        return layout.lists and is_gap(cell) and not plain(name).startswith(layout.class_prefixes)
 
     def _items(self, name: str, cells: Any, lines: Any) -> dict[str, np.ndarray]:
         [(length, _)] = self._lengths[name].most_common(1)
@@ -133,7 +196,11 @@ class NumberReader:
             items = _floats(_list(cell), 1)
             if items is not None and len(items) == length:
                 values[row] = items
-            elif not self._layout.lenient and str(cell).strip():
+            elif is_gap(str(cell)):
+                continue
+            elif self._layout.lenient:
+                values[row] = np.inf
+            else:
                 got = f"a list of {len(items):,}" if items is not None and len(items) else ""
                 self._refuse(
                     lines[row],
@@ -152,8 +219,23 @@ def list_column(feature: str) -> str | None:
     return item[1] if (item := _ITEM.fullmatch(feature)) else None
 
 
+def is_gap(cell: str) -> bool:
+    return cell.strip().lower() in GAPS
+
+
+def is_number(cell: str) -> bool:
+    """Return whether a cell is a number or a boolean, in any way of writing those."""
+    digits = _bare(cell)
+    try:
+        float(digits.replace(",", "."))
+    except ValueError:
+        return bool(_GROUPED.fullmatch(digits)) or boolean(digits) is not None
+    return True
+
+
 def _bare(cell: str) -> str:
-    return cell.strip().replace("−", "-").removesuffix("%").strip()
+    cell = cell.strip().replace("−", "-").removesuffix("%").strip(_CURRENCIES).strip()
+    return "-" + cell[1:].lstrip(_CURRENCIES) if cell.startswith("-") else cell
 
 
 def _is_read(cells: Any) -> bool:
@@ -167,6 +249,12 @@ def _floats(cells: Any, dimensions: int) -> np.ndarray | None:
         if values.ndim == dimensions or not len(values):
             return values
     return None
+
+
+def _length(cell: Any, may_be_words: bool) -> int:
+    """Return the length of a cell that is a list, but 0 for a list of words where those may be."""
+    items = _list(cell)
+    return 0 if len(items) and may_be_words and _floats(items[:1], 1) is None else len(items)
 
 
 def _list(cell: Any) -> Sequence[Any]:

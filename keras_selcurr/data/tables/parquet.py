@@ -49,7 +49,7 @@ def parquet_parts(path: Path, layout: Layout) -> Iterator[Table]:
                     kept = batch if len(rows) == len(batch) else batch.take(rows)
                     texts = {header[i]: _texts(path, kept.column(i)) for i in worded}
                     typed = {header[i]: _numbers(kept.column(i)) for i in numeric}
-                    yield Table(path, texts, reader.read(typed, done + 1 + rows), done + 1 + rows)
+                    yield reader.table(texts, typed, done + 1 + rows, header)
                 done += len(batch)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise damaged(path, "Parquet", error) from error

@@ -145,6 +145,7 @@ def regular_table(
         {header[i]: texts[i][kept].tolist() for i in worded},
         {header[i]: column if kept.all() else column[kept] for i, column in numbers.items()},
         above + 1 + np.flatnonzero(kept),
+        header,
     )
 
 

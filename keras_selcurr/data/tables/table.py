@@ -32,8 +32,9 @@ class Layout:
     describes it. `is_numeric` takes a name and the whole header. Columns that begin with one of
     `class_prefixes` are numeric too. `advice` takes a column and a cell in it that is no number.
     The `kept` columns are given as text even if they are numeric too. `encoding` is as for
-    `read_lines`. If `lenient`, a cell that is no number counts as empty. With `lists`, a
-    numeric column may hold lists, whose items become the columns `name[0]`, `name[1]` and so on.
+    `read_lines`. If `lenient`, a cell that is no number counts as infinite. With `lists`, a
+    numeric column may hold lists, whose items become the columns `name[0]`, `name[1]` and so on,
+    and words such as NA for its gaps. One that `may_be_words` is given as text if it has others.
     """
 
     needs: str
@@ -45,6 +46,7 @@ class Layout:
     kept: frozenset[str] = frozenset()
     lenient: bool = False
     lists: bool = False
+    may_be_words: Callable[[str], bool] = lambda _: False
 
     def checked_header(self, source: object, columns: Iterable[object]) -> list[str]:
         header = [names.well_formed(str(name)).strip() for name in columns]
@@ -57,7 +59,7 @@ class Layout:
         """Return the places of the text columns and of the numeric ones, but for unnamed ones."""
         if twice := [name for name, k in collections.Counter(header).items() if name and k > 1]:
             raise InputError(f"{source} has two columns {listed(twice)}. Keep one of them.")
-        named = {i: plain(n) for i, n in enumerate(header) if n and not _UNNAMED.fullmatch(n)}
+        named = {i: plain(n) for i, n in enumerate(header) if is_named(n)}
         for prefix in self.class_prefixes:
             names.check_class_count(source, sum(n.startswith(prefix) for n in named.values()))
         present = set(named.values())
@@ -73,13 +75,15 @@ class Layout:
 class Table:
     """Columns under their headers as typed, less outer spaces. An empty numeric cell is NaN.
 
-    `lines` has each row's line in a file, or its position in a data frame.
+    `lines` has each row's line in a file, or its position in a data frame. `order` has the whole
+    header, with any columns that have no name.
     """
 
     source: Path | str
     texts: dict[str, list[str]]
     numbers: dict[str, np.ndarray]
     lines: Sequence[int] | np.ndarray
+    order: Sequence[str] = ()
 
     @classmethod
     def joined(cls, parts: list["Table"]) -> "Table":
@@ -91,7 +95,13 @@ class Table:
             {name: [cell for part in parts for cell in part.texts[name]] for name in first.texts},
             {name: np.concatenate([p.numbers[name] for p in parts]) for name in first.numbers},
             np.concatenate([part.lines for part in parts]),
+            first.order,
         )
+
+    def take(self, rows: np.ndarray) -> "Table":
+        texts = {name: [cells[row] for row in rows] for name, cells in self.texts.items()}
+        numbers = {name: values[rows] for name, values in self.numbers.items()}
+        return Table(self.source, texts, numbers, np.asarray(self.lines)[rows], self.order)
 
     @property
     def folder(self) -> Path:
@@ -140,6 +150,10 @@ class Table:
 
     def refuse(self, row: int, problem: str) -> NoReturn:
         raise InputError(f"{self.place(row)}: {problem}")
+
+
+def is_named(header: str) -> bool:
+    return bool(header) and not _UNNAMED.fullmatch(header)
 
 
 def place(source: Path | str, line: int) -> str:

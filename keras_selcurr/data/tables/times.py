@@ -3,7 +3,7 @@
 import contextlib
 import datetime
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -21,15 +21,20 @@ def time_readings(cells: Sequence[str], serials: bool) -> list[np.ndarray]:
     """
     seconds = {cell: _exact(cell.strip(), serials) for cell in set(cells)}
     rest = [cell for cell, value in seconds.items() if value is None]
-    dates = {cell: date for cell in rest if (date := _YEAR_LAST.match(cell.strip()))}
-    seconds |= _parsed([c for c in rest if c not in dates and _YEAR.search(c)], day_first=False)
-    orders = [False, True]
-    if not dates or any(int(date[3]) > 12 for date in dates.values()):
-        orders = [False]
-    elif any(int(date[1]) > 12 or date[2] == "." for date in dates.values()):
-        orders = [True]
-    readings = (seconds | _parsed(list(dates), day_first) for day_first in orders)
+    dates = [cell for cell in rest if _YEAR_LAST.match(cell.strip())]
+    seconds |= _parsed([c for c in set(rest) - set(dates) if _YEAR.search(c)], day_first=False)
+    readings = (seconds | _parsed(dates, day_first) for day_first in day_orders(dates) or [False])
     return [np.array([reading[cell] for cell in cells], float) for reading in readings]
+
+
+def day_orders(cells: Iterable[str]) -> list[bool]:
+    """Return whether the day may stand first in dates such as 01/02/2024, if there are any."""
+    dates = [date for cell in cells if (date := _YEAR_LAST.match(cell.strip()))]
+    if any(int(date[3]) > 12 for date in dates):
+        return [False]
+    if any(int(date[1]) > 12 or date[2] == "." for date in dates):
+        return [True]
+    return [False, True] if dates else []
 
 
 def _exact(cell: str, serials: bool) -> float | None:

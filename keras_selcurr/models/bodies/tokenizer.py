@@ -1,6 +1,8 @@
 """Turn strings into token ids, with TensorFlow operations that training and the export share."""
 
+import collections
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,7 +12,8 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_text
 
-from keras_selcurr import files
+from keras_selcurr import files, limits
+from keras_selcurr.errors import InputError
 from keras_selcurr.models.bodies.presets import loading, preset_file
 
 PADDING = -1
@@ -55,6 +58,43 @@ class Tokenizer(tf.Module):
         files.write_text(folder / "tokenizer.json", self._as_given)
         self.pieces.save_assets(str(folder))
 
+    def for_words(self, texts: Sequence[str]) -> Self:
+        """Return a tokenizer for the words view, which knows the texts' frequent characters.
+
+        BERT's vocabulary has no emoji, but it has places that were never used. Characters that it
+        lacks get two of them each, for the start of a word and for its inside.
+        """
+        if (size := self.pieces.vocabulary_size()) > limits.VOCABULARY:
+            raise InputError(
+                f"The words view takes a vocabulary of {limits.VOCABULARY:,} tokens, but the body's "
+                f"has {size:,}. Use --method solved."
+            )
+        unusual = [text for text in texts if not text.isascii()]
+        if not (self._is_bert and unusual):
+            return self
+        vocabulary = self.pieces.get_vocabulary()
+        normal = self._normalised(tf.constant(["".join(set(text)) for text in unusual])).numpy()
+        counts = collections.Counter(c for text in normal for c in sorted(set(text.decode())))
+        known = {" ", *vocabulary}
+        new = [c for c, count in counts.most_common() if count > 1 and c not in known]
+        pieces = [form for c in new for form in (c, self.pieces.suffix_indicator + c)]
+        free = [place for place, word in enumerate(vocabulary) if word.startswith("[unused")]
+        if not (changes := dict(zip(free, (p for p in pieces if p not in known), strict=False))):
+            return self
+        self.pieces.set_vocabulary([changes.get(i, word) for i, word in enumerate(vocabulary)])
+        return self
+
+    def coverage(self, texts: Sequence[str]) -> tuple[np.ndarray, collections.Counter[str]]:
+        """Return the whole length of each text in tokens, and the words that it does not know."""
+        words = sorted({word for text in texts for word in text.split()})
+        ids = self._ids(tf.constant(words, tf.string)).to_list()
+        names = ("oov_token", "unk_token")
+        unknown = next((getattr(self.pieces, n) for n in names if hasattr(self.pieces, n)), None)
+        own = self.pieces.token_to_id(unknown) if unknown else None
+        misses = {word: each.count(own) for word, each in zip(words, ids, strict=True)}
+        found = (word for text in texts for word in text.split() for _ in range(misses[word]))
+        return self._ids(tf.constant(list(texts))).row_lengths().numpy(), collections.Counter(found)
+
     def unused(self) -> Self:
         """Return a tokenizer that has seen no text.
 
@@ -78,10 +118,13 @@ class Tokenizer(tf.Module):
         )
         return tf.strings.lower(tf.strings.regex_replace(texts, "Σ", "σ"), encoding="utf-8")
 
+    def _ids(self, texts: Any) -> Any:
+        texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")
+        return self.pieces(self._normalised(texts) if self._is_bert else texts)
+
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
     def __call__(self, texts: Any) -> Any:
-        texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")
-        ids = self.pieces(self._normalised(texts) if self._is_bert else texts)
+        ids = self._ids(texts)
         ends = [getattr(self.pieces, f"{end}_token_id", None) for end in ("start", "end")]
         start, end = (
             tf.fill([tf.size(texts), int(token is not None)], token or 0) for token in ends

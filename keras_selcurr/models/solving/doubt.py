@@ -47,9 +47,7 @@ class LabelScorer:
     def __call__(self, rows: np.ndarray, *held_out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the chance that each label is wrong, and the likeliest class."""
         p = softmax(np.tensordot(self.weights, self._clues(rows, *held_out), 1))
-        own = p[np.arange(len(rows)), self.problem.labels[rows]]
-        wrong = SUPPOSED_WRONG * (1 - own) / (self.problem.classes - 1)
-        return wrong / (wrong + (1 - SUPPOSED_WRONG) * own), p.argmax(axis=1)
+        return doubt_of(p, self.problem.labels[rows]), p.argmax(axis=1)
 
     def _clues(self, rows: np.ndarray, scores: np.ndarray, nearest: np.ndarray) -> np.ndarray:
         """Return the evidence as `[3, rows, classes]`, centred over the classes."""
@@ -59,6 +57,13 @@ class LabelScorer:
             closeness[own] = x[own] @ means.T - np.sum(means**2, axis=1) / 2
         clues = np.stack([np.arcsinh(scores / _SMALL_SCORE), nearest, closeness])
         return clues - clues.mean(axis=2, keepdims=True)
+
+
+def doubt_of(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return the chance that each label is wrong, given probabilities that have not seen it."""
+    own = probabilities[np.arange(len(labels)), labels]
+    wrong = SUPPOSED_WRONG * (1 - own) / (probabilities.shape[1] - 1)
+    return wrong / (wrong + (1 - SUPPOSED_WRONG) * own)
 
 
 def _class_means(problem: Problem, folds: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 from scipy.optimize import minimize
@@ -10,8 +10,8 @@ from scipy.special import logsumexp
 
 from keras_selcurr.arrays import Tensor, softmax
 from keras_selcurr.models.solving.ridge import Problem
-from keras_selcurr.models.solving.selection_head import SelectionWeights
-from keras_selcurr.models.solving.solution import Solution, solve
+from keras_selcurr.models.solving.selection_head import SelectionProblem, SelectionWeights
+from keras_selcurr.models.solving.solution import solve
 from keras_selcurr.runs.config.resolved import ResolvedObjective
 from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.selection.predictions import Predictions
@@ -20,11 +20,38 @@ from keras_selcurr.selection.roles import Roles
 from keras_selcurr.selection.tasks import Task
 
 
+class Solved(Protocol):
+    """A fitted model with its predictions out of fold, such as a Solution.
+
+    The rows `signalled` have `answers` and signals for g, and those `kept` have `logits` too.
+    `confidence`, `doubt` and `suggested` are for every row.
+    """
+
+    @property
+    def signalled(self) -> np.ndarray: ...
+    @property
+    def answers(self) -> np.ndarray: ...
+    @property
+    def kept(self) -> np.ndarray: ...
+    @property
+    def logits(self) -> np.ndarray: ...
+    @property
+    def confidence(self) -> np.ndarray: ...
+    @property
+    def doubt(self) -> np.ndarray: ...
+    @property
+    def suggested(self) -> np.ndarray: ...
+
+    def predict(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+
+    def selection_problem(self, labels: np.ndarray, task: Task) -> SelectionProblem: ...
+
+
 @dataclass(frozen=True)
 class SolvedHead:
-    """Kernel ridge regression with its selection head. `labels` are the training examples'."""
+    """A solved model with its selection head. `labels` are the training examples'."""
 
-    solution: Solution
+    solution: Solved
     selection: SelectionWeights
     labels: np.ndarray
 
@@ -58,7 +85,7 @@ class SolvedHead:
         solution = self.solution
         own = solution.kept < (first or len(self.labels))
         rows, labels = solution.kept[own], self.labels[solution.kept[own]]
-        g = self.selection.held_out[rows]
+        g = self.selection.held_out[np.searchsorted(solution.signalled, rows)]
         outputs = HeadOutputs(solution.logits[own], select=lambda _: g)
         model = SelectiveModel(Predictor(self, classes), task=task or Task())
         return replace(
@@ -89,22 +116,25 @@ class Blend:
         columns: Sequence[slice],
         out_of_fold: Sequence[np.ndarray],
         labels: np.ndarray,
+        counts: np.ndarray | None = None,
     ) -> Self:
         """Find the weights, of at least 0, with the lowest cross-entropy out of fold.
 
-        `out_of_fold` has each head's logits for the same examples, whose `labels` these are.
+        `out_of_fold` has each head's logits for the same examples, whose `labels` these are. Each
+        example `counts` so many times, or once.
         """
         logits = np.array(out_of_fold, float)
         count, examples, classes = logits.shape
-        rows = np.arange(examples)
+        rows, counts = np.arange(examples), np.ones(examples) if counts is None else counts
 
         def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
             offsets = point[count:]
             blended = np.tensordot(point[:count], logits, 1) + offsets
             errors = softmax(blended)
             errors[rows, labels] -= 1
+            errors *= counts[:, None]
             # A unit prior keeps the offset of a class with no example finite.
-            value = np.sum(logsumexp(blended, 1) - blended[rows, labels]) + offsets @ offsets / 2
+            value = counts @ (logsumexp(blended, 1) - blended[rows, labels]) + offsets @ offsets / 2
             slopes = np.append(np.tensordot(logits, errors), errors.sum(axis=0) + offsets)
             return value / examples, slopes / examples
 

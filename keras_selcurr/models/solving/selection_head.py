@@ -5,7 +5,7 @@ unless there are enough errors to learn from.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,21 +16,27 @@ from scipy.special import expit
 from keras_selcurr.arrays import Tensor
 from keras_selcurr.models.solving.ridge import FOLDS
 
-SIGNALS = 5
 _PRIOR_DEVIATION = 0.25  # of the change in log-odds for one standard deviation of a signal
 _MOMENTUM = 0.9
+_OUT_OF_REACH = 1e4  # lowers any logit or cosine below all others
 
 
-def signals(logits: Tensor, near_answer: Tensor, near_other: Tensor, xp: Any) -> Tensor:
+def signals(logits: Tensor, more: Sequence[Tensor], xp: Any) -> Tensor:
     """Return the signals that g reads, in NumPy or `keras.ops`.
 
-    These are the answer's log-odds, the two largest logits, and the cosines with the nearest
-    training example of the answered class and of any other.
+    These are the answer's log-odds, the two largest logits, and `more`. For a solved head, that
+    is the cosine with the nearest training example of the answered class, and of any other.
     """
     ranked = xp.sort(logits, axis=-1)
     first, second = ranked[:, -1], ranked[:, -2]
     others = second + xp.log(xp.sum(xp.exp(ranked[:, :-1] - ranked[:, -2:-1]), axis=-1))
-    return xp.stack([first - others, first, second, near_answer, near_other], axis=-1)
+    return xp.stack([first - others, first, second, *more], axis=-1)
+
+
+def sides(values: Tensor, answered: Tensor, xp: Any) -> tuple[Tensor, Tensor]:
+    """Return each row's largest value where `answered` is 1, and that where it is 0."""
+    own, other = (xp.max(values - _OUT_OF_REACH * m, axis=-1) for m in (1 - answered, answered))
+    return own, other
 
 
 @dataclass(frozen=True)
@@ -68,8 +74,9 @@ class SelectionProblem:
         self._means, self._deviations = signals.mean(axis=0), np.maximum(signals.std(axis=0), 1e-3)
         self._x = np.column_stack([(signals - self._means) / self._deviations, np.ones(len(right))])
         self._used = counted[:, None] & (folds[:, None] != np.arange(FOLDS + 1))
-        self._decay = np.append(np.full(SIGNALS, _PRIOR_DEVIATION**-2), 1)[:, None] / len(right)
-        self._start = np.zeros((SIGNALS + 1, FOLDS + 1))
+        count = signals.shape[1]
+        self._decay = np.append(np.full(count, _PRIOR_DEVIATION**-2), 1)[:, None] / len(right)
+        self._start = np.zeros((count + 1, FOLDS + 1))
 
     def solve(self) -> SelectionWeights:
         """Find the best weights at once, for callers that need no history of epochs."""
@@ -109,4 +116,4 @@ class SelectionProblem:
         own = w[:-1, -1] / self._deviations
         held_out = self._log_odds[:, 0] + np.einsum("ij,ji->i", self._x, w[:, self._folds])
         bias = float(w[-1, -1] - self._means @ own)
-        return SelectionWeights(own + np.eye(SIGNALS)[0], bias, held_out.astype(np.float32))
+        return SelectionWeights(own + np.eye(len(own))[0], bias, held_out.astype(np.float32))

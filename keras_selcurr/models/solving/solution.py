@@ -15,13 +15,13 @@ from keras_selcurr.errors import InputError
 from keras_selcurr.models.solving import ridge
 from keras_selcurr.models.solving.doubt import LabelScorer
 from keras_selcurr.models.solving.ridge import FOLDS, Problem, Ridge, chunks, exact, unit
-from keras_selcurr.models.solving.selection_head import SelectionProblem, signals
+from keras_selcurr.models.solving.selection_head import SelectionProblem, sides, signals
 from keras_selcurr.progress import Progress, warn
 from keras_selcurr.runs.config.resolved import ResolvedObjective
 from keras_selcurr.selection.tasks import Task
 
 # Raise this when a solution would come out otherwise, so that no stale one is read.
-VERSION = 5
+VERSION = 6
 # Out-of-fold logits are kept for a sample, as they can be larger than the features.
 _MOST_KEPT, _MOST_KEPT_VALUES = 50_000, 2**23
 _AUXILIARY_EXAMPLES = 2000
@@ -42,7 +42,8 @@ class Solution:
 
     Out of fold, every example has its `signals` for g, its answer, its label's probability,
     `confidence`, that label's `doubt`, and a `suggested` class. The `kept` examples also have their
-    `logits`. `from_votes` says whether the targets were vote shares.
+    `logits`, and the cosine with each class's `nearest` centre. `from_votes` says whether the
+    targets were vote shares.
     """
 
     centres: np.ndarray
@@ -63,6 +64,7 @@ class Solution:
     suggested: np.ndarray
     kept: np.ndarray
     logits: np.ndarray
+    nearest: np.ndarray
     seconds: float
 
     def arrays(self) -> dict[str, Any]:
@@ -74,15 +76,30 @@ class Solution:
         values: dict[str, Any] = {k: v if v.ndim else v.item() for k, v in arrays.items()}
         return cls(problem.directions(arrays["centre_rows"]), **values)
 
-    def predict(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the logits of new inputs, and their signals for g."""
-        parts = []
+    @property
+    def signalled(self) -> np.ndarray:
+        """The examples that have `signals`: all of them."""
+        return np.arange(len(self.signals))
+
+    @property
+    def chosen(self) -> dict[str, float]:
+        return {"width": self.width, "ridge": self.ridge, "scale": self.scale}
+
+    def scores(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the logits of new inputs, and their cosines with each class's nearest centre."""
+        logits = np.empty((len(features), self.coefficients.shape[1]), np.float32)
+        nearest = np.full_like(logits, -1)
+        present, starts = np.unique(self.centre_labels, return_index=True)  # they are sorted
         for rows in chunks(np.arange(len(features))):
             cosines = unit(features[rows]) @ self.centres.T
-            logits = np.exp(self.gamma * (cosines - 1)) @ self.coefficients
-            answered = self.centre_labels == logits.argmax(axis=1)[:, None]
-            parts.append((logits, _signals(logits, cosines, answered)))
-        return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
+            logits[rows] = np.exp(self.gamma * (cosines - 1)) @ self.coefficients
+            nearest[rows[:, None], present] = np.maximum.reduceat(cosines, starts, axis=1)
+        return logits, nearest
+
+    def predict(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the logits of new inputs, and their signals for g."""
+        logits, nearest = self.scores(features)
+        return logits, _signals(logits, nearest, logits.argmax(axis=1))
 
     def selection_problem(self, labels: np.ndarray, task: Task) -> SelectionProblem:
         right = ~task.wrong(self.answers, labels)
@@ -106,10 +123,8 @@ def solve(problem: Problem, settings: ResolvedObjective, seed: int) -> Solution:
 
     most = min(_MOST_KEPT, max(SEARCHED, _MOST_KEPT_VALUES // problem.classes))
     kept = np.sort(random.permutation(np.flatnonzero(predictable | ~predictable.any()))[:most])
-    scores, labels = (
-        np.concatenate([fit.held_out(r)[0] for r in chunks(kept)]),
-        problem.labels[kept],
-    )
+    scores, nearest = map(np.concatenate, zip(*map(fit.held_out, chunks(kept)), strict=True))
+    labels = problem.labels[kept]
     if predictable.any():
         scale = fit_scale(scores, labels, problem.class_weights[labels])[0]
     else:
@@ -133,18 +148,21 @@ def solve(problem: Problem, settings: ResolvedObjective, seed: int) -> Solution:
         *_every_example(problem, fit, scale, LabelScorer.fit(problem, fit, folds, kept)),
         kept,
         scores * scale,
+        nearest,
         time.perf_counter() - began,
     )
 
 
-def linear_approximation(problem: Problem, solution: Solution) -> tuple[np.ndarray, np.ndarray]:
-    """Fit the auxiliary head h, the linear map nearest to the logits: its kernel and bias."""
+def linear_approximation(
+    features: np.ndarray, rows: np.ndarray, logits: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fit the auxiliary head h, the linear map nearest to the rows' logits: its kernel and bias."""
     from sklearn.linear_model import Ridge as LinearRidge  # slow to import
 
-    every = max(1, len(solution.kept) // _AUXILIARY_EXAMPLES)
-    x = problem.features[solution.kept[::every]].astype(float)
+    every = max(1, len(rows) // _AUXILIARY_EXAMPLES)
+    x = features[rows[::every]].astype(float)
     penalty = max(x.var(axis=0).sum(), 1e-12)
-    linear = LinearRidge(penalty).fit(x, solution.logits[::every])
+    linear = LinearRidge(penalty).fit(x, logits[::every])
     return linear.coef_.T, linear.intercept_
 
 
@@ -180,16 +198,16 @@ def _every_example(
     for rows in chunks(np.arange(len(problem))):
         (scores, nearest), labels = fit.held_out(rows), problem.labels[rows]
         logits, answers = scores * scale, scores.argmax(axis=1)
-        given = _signals(logits, nearest, np.arange(problem.classes) == answers[:, None])
+        given = _signals(logits, nearest, answers)
         confidence = softmax(logits.astype(float))[np.arange(len(rows)), labels]
         parts.append((given, answers, confidence, *judge(rows, scores, nearest)))
     given, answers, confidence, doubt, suggested = map(np.concatenate, zip(*parts, strict=True))
     return given, answers, confidence, doubt, suggested
 
 
-def _signals(logits: np.ndarray, cosines: np.ndarray, answered: np.ndarray) -> np.ndarray:
-    near = (cosines.max(axis=1, where=where, initial=-1) for where in (answered, ~answered))
-    return signals(logits, next(near), next(near), np)
+def _signals(logits: np.ndarray, nearest: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    answered = (np.arange(logits.shape[1]) == answers[:, None]).astype(np.float32)
+    return signals(logits, np.maximum(sides(nearest, answered, np), -1), np)
 
 
 def is_predictable(problem: Problem) -> np.ndarray:

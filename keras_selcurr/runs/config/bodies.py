@@ -11,6 +11,7 @@ from keras_selcurr.errors import InputError, suggestion
 
 HUB = "hf://"
 _READERS, _ENCODINGS = "keras_selcurr.data.readers", "keras_selcurr.models.encodings"
+_MIXED = f"{_READERS}.mixed:MixedReader", "keras_selcurr.models.mixed_encoding:MixedEncoding"
 _BODIES = "keras_selcurr.models.bodies.built_in"
 # A name in KINDS.
 Kind = str
@@ -59,6 +60,9 @@ KINDS = {
         "identity",
         in_column=False,
     ),
+    # Columns of several kinds, without a column of texts and with one.
+    "table": InputKind(*_MIXED, "vector", "dense", "identity", in_column=False),
+    "text-table": InputKind(*_MIXED, "text", "minilm", "minilm", in_column=False),
 }
 
 

@@ -28,7 +28,10 @@ IN_MEMORY = "<memory>"
 KEYS = list(Config().flat())
 _SHORT_KEYS = {
     "data": "data.source",
+    "validation_data": "data.validation_source",
     "test_data": "data.test_source",
+    "columns": "data.columns",
+    "column_kinds": "data.column_kinds",
     "extra_data": "data.extra_sources",
     "encoding": "data.encoding",
     "label_column": "data.label_column",
@@ -39,9 +42,11 @@ _SHORT_KEYS = {
     "gate": "gate.share",
 }
 _SECTIONS = {key.partition(".")[0] for key in KEYS if "." in key}
-_SOURCE_KEYS = ("data.source", "data.test_source")
+_SOURCE_KEYS = ("data.source", "data.validation_source", "data.test_source")
 _BODY_KEYS = ("body", "difficulty.transfer_body", "objective.teacher")
-_TEXT_ENDINGS = ("name", "source", "sources", "file", "_column", "_columns", "_prefix", "revisions")
+_LISTS_OF_COLUMNS = ("columns", "column_kinds")
+_NAMING_COLUMNS = ("_column", "_prefix", *_LISTS_OF_COLUMNS)
+_TEXT_ENDINGS = ("name", "source", "sources", "file", "revisions", *_NAMING_COLUMNS)
 
 
 def load_config(
@@ -165,8 +170,8 @@ def parse_assignments(assignments: Iterable[str]) -> Settings:
         key, equals, value = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise InputError(f"--set takes key=value, got {assignment}. Example: --set epochs=10.")
-        is_list = key.endswith("_columns") and value.startswith("[")
-        is_text = key.endswith(("_column", "_columns", "_prefix")) and not is_list
+        is_list = key.endswith(_LISTS_OF_COLUMNS) and value.startswith("[")
+        is_text = key.endswith(_NAMING_COLUMNS) and not is_list
         settings[key] = value if is_text else parse_yaml(value, f"--set {key}")
     return settings
 

@@ -39,6 +39,7 @@ METHODS: dict[str, dict[str, Any]] = {
     "gamblers": _method("gamblers"),
     "sat": _method("self-adaptive"),
     "solved": _method("solved"),
+    "blend": _method("blend"),
     "ranked": _method("ranked"),
     "distilled": _method("ranked") | {"objective.distillation": 8},
 }
@@ -53,6 +54,7 @@ class Traits:
 
     `objective` and `heads` name classes as `module:class`. Heads with no objective are solved and
     not trained. `has_head` means a selection head. `warmup` is the default of `objective.warmup`.
+    Heads with `has_views` read the prepared input too, beside the body's features.
     """
 
     objective: str | None
@@ -63,6 +65,7 @@ class Traits:
     can_distil: bool = False
     aims_at_coverage: bool = False
     warmup: float | None = None
+    has_views: bool = False
 
     @property
     def is_solved(self) -> bool:
@@ -90,6 +93,7 @@ OBJECTIVES = {
         can_distil=True,
     ),
     "solved": Traits(None, f"{_HEADS}:KernelHeads", takes_smoothing=False),
+    "blend": Traits(None, f"{_HEADS}:BlendHeads", takes_smoothing=False, has_views=True),
     "gamblers": Traits(
         f"{_LOSSES}.abstaining:Gamblers",
         f"{_HEADS}:AbstainingHeads",

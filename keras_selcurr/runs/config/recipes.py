@@ -89,6 +89,8 @@ _FINE_TUNING = {
     "text": Recipe("adamw", 3e-5, 32, 3, 200, "linear", warmup=0.1, weight_decay=0.01),
 }
 _MOST_EPOCHS = 60
+# Beside trees, a larger kernel gains too little for its time.
+_MOST_EXACT, _LANDMARKS = 6000, 2000
 DINOV2_SIDE = 224
 _LONGEST_SIDE = {False: 64, True: 224}  # by whether the body is pretrained
 
@@ -98,12 +100,23 @@ def choose_body(config: Config, kind: Kind) -> str:
         KINDS[kind].frozen_body if is_frozen(config) else KINDS[kind].default_body
     )
     check_kind(body, bodies.reads(body), kind)
+    if config.objective.traits.has_views:
+        _check_views(body, kind)
     if is_frozen(config) and body in bodies.BUILT_IN and not bodies.needs_no_training(body):
         what = "model.frozen" if config.model.frozen else "A solved head"
         raise InputError(
             f"{what} needs a pretrained body, got {body}. Try {KINDS[kind].frozen_body}."
         )
     return body
+
+
+def _check_views(body: str, kind: Kind) -> None:
+    if kind not in ("text", "text-table", "vector", "table"):
+        raise InputError(
+            f"A blend has views of texts and columns, got {kind}s. Use --method solved."
+        )
+    if KINDS[kind].form == "vector" and body != KINDS[kind].frozen_body:
+        raise InputError(f"A blend reads columns with no body, got --body {body}. Leave that out.")
 
 
 def is_frozen(config: Config) -> bool:
@@ -162,6 +175,7 @@ def apply_recipe(
     epochs = config.epochs or max(recipe.epochs, enough)
     steps = total_steps(examples, epochs, batch_size, config.training.max_steps)
     pacing = config.curriculum
+    has_trees = config.objective.traits.has_views and KINDS[kind].form == "vector"
     shift = round(recipe.shift * min(shape[:2])) if shape and recipe.whole_pixels else recipe.shift
     defaults: dict[str, Any] = {
         "body": body,
@@ -171,10 +185,11 @@ def apply_recipe(
         "data.channels": shape and shape[2],
         "model.min_side": _min_side(config, body) if shape else None,
         "model.frozen": is_frozen(config),
-        "model.middle_layer": is_solved and kind == "text",
+        "model.middle_layer": is_solved and KINDS[kind].form == "text",
         "model.dropout": recipe.dropout,
         "model.l2": recipe.l2,
         "objective.teacher": KINDS[kind].frozen_body if config.objective.distillation else None,
+        "objective.landmarks": _LANDMARKS if has_trees and examples > _MOST_EXACT else None,
         "objective.votes": is_solved,
         "objective.warmup": config.objective.traits.warmup,
         "difficulty.transfer_body": KINDS[kind].transfer_body,
@@ -224,7 +239,9 @@ def _check(config: Resolved, kind: Kind, classes: int) -> None:
             f"difficulty.transfer_body must be pretrained, got {transfer}. {_pretrained_for(kind)}"
         )
     if config.objective.distillation and not bodies.is_preset(config.objective.teacher or ""):
-        fix = "There is none for vectors: use --method ranked." if kind == "vector" else ""
+        fix = (
+            "" if KINDS[kind].transfer_body else f"There is none for {kind}s: use --method ranked."
+        )
         raise InputError(
             f"Distilling needs a pretrained teacher, got {config.objective.teacher}. "
             + (fix or f"Try objective.teacher={KINDS[kind].frozen_body}.")

@@ -19,6 +19,7 @@ from keras_selcurr.selection.tasks import SINGLE_LABEL, TASKS
 FORMAT = 1
 # With no config file, or with `method: auto`. Other files keep their meaning.
 GATE_SHARE = 0.02
+NUMBER, CATEGORY, TEXT, DATE = COLUMN_KINDS = "number", "category", "text", "date"
 
 
 def _one_of(known: Callable[[], Iterable[str]], noun: str) -> AfterValidator:
@@ -48,6 +49,7 @@ class Section(BaseModel):
 
 class DataSettings(Section):
     source: str | None = None
+    validation_source: str | None = None
     test_source: str | None = None
     extra_sources: tuple[str, ...] = ()
     encoding: Annotated[str, AfterValidator(checked_encoding)] = UTF8
@@ -66,11 +68,32 @@ class DataSettings(Section):
     group_column: str = "group"
     votes_prefix: str = "votes_"
     ignore_columns: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
+    column_kinds: tuple[str, ...] = ()
+    skip_identifiers: bool = True
 
-    @field_validator("ignore_columns", mode="before")
+    @field_validator("ignore_columns", "columns", "column_kinds", mode="before")
     @classmethod
     def _listed(cls, columns: Any) -> Any:
         return columns.split(",") if isinstance(columns, str) else columns
+
+    @field_validator("column_kinds")
+    @classmethod
+    def _with_kinds(cls, pairs: tuple[str, ...]) -> tuple[str, ...]:
+        for pair in pairs:
+            name, _, kind = pair.rpartition("=")
+            if not name.strip() or kind.strip().lower() not in COLUMN_KINDS:
+                raise ValueError(
+                    f"(--column-kind) takes NAME=KIND, got {pair}. The kinds are "
+                    f"{', '.join(COLUMN_KINDS)}."
+                )
+        return pairs
+
+    @property
+    def given_kinds(self) -> dict[str, str]:
+        """The kinds that `column_kinds` gives, by each column's plain name."""
+        pairs = (pair.rpartition("=") for pair in self.column_kinds)
+        return {plain(name.strip()): kind.strip().lower() for name, _, kind in pairs}
 
     @field_validator("image_size", mode="before")
     @classmethod
@@ -91,9 +114,21 @@ class ModelSettings(Section):
     head: Literal["paper", "original"] = "paper"
     min_side: Side | None = None
     max_tokens: Annotated[int, Field(ge=3)] = 128
+    pieces: Annotated[int, Field(ge=1, le=64)] = 1
+    text_tokens: Annotated[int, Field(ge=3, le=limits.TEXT_TOKENS)] | None = None
     middle_layer: bool | None = None
     dropout: BelowOne | None = None
     l2: Weight | None = None
+
+    @property
+    def body_tokens(self) -> int:
+        """How many tokens of a text the body reads in all its pieces, with one start and end."""
+        return self.pieces * (self.max_tokens - 2) + 2
+
+    @property
+    def tokens(self) -> int:
+        """The length to which the tokenizer cuts a text."""
+        return max(self.body_tokens, self.text_tokens or 0)
 
 
 class ObjectiveSettings(Section):

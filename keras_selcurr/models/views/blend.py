@@ -1,0 +1,235 @@
+"""Fit the views that suit an input, and weigh them by their out-of-fold predictions."""
+
+import collections
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keras_selcurr.arrays import Tensor, group_folds, softmax
+from keras_selcurr.models.solving.doubt import doubt_of
+from keras_selcurr.models.solving.heads import Blend
+from keras_selcurr.models.solving.ridge import FOLDS, Problem
+from keras_selcurr.models.solving.selection_head import SelectionProblem, sides, signals
+from keras_selcurr.models.solving.solution import Solution
+from keras_selcurr.models.views import trees, words
+from keras_selcurr.models.views.columns import ColumnSpace
+from keras_selcurr.models.views.trees import Forest
+from keras_selcurr.progress import Progress, say
+from keras_selcurr.selection.predictor import HeadOutputs
+from keras_selcurr.selection.tasks import Task
+
+BODY, WORDS, TREES, SMOOTH = "body", "words", "trees", "smooth"
+# A view with a smaller share of the blend's logits is as likely to be noise.
+_LEAST_SHARE = 0.04
+Solver = Callable[[Problem], Solution]
+
+
+class FeatureParts(NamedTuple):
+    """What a blend's features hold, in order.
+
+    First come a text `body`'s features and the smooth ones of a column `space`, which are called
+    dense. The prepared input follows: its `cells`, and its `tokens`. Any part may be empty.
+    """
+
+    body: int
+    space: ColumnSpace | None
+    cells: int
+    tokens: int
+
+    @property
+    def dense(self) -> int:
+        return self.body + (len(self.space.owners) + 1 if self.space else 0)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A solved head on features that are first multiplied by `scales`."""
+
+    solution: Solution
+    scales: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class View:
+    """A model of some `columns` of the features: a Kernel, or functions that follow one another.
+
+    `logits` runs the latter on any number of rows. `out_of_fold` is for the rows that are kept.
+    """
+
+    name: str
+    columns: slice
+    model: Kernel | Sequence[Any]
+    out_of_fold: np.ndarray
+    logits: Callable[[np.ndarray], np.ndarray] | None = None
+
+    batch_size = None
+
+    def scores(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """Return the logits and, for a Kernel, the cosine with each class's nearest centre."""
+        if not isinstance(self.model, Kernel):
+            assert self.logits is not None
+            return self.logits(features), None
+        scales = 1 if self.model.scales is None else self.model.scales
+        return self.model.solution.scores(features * scales)
+
+    def outputs(self, features: np.ndarray) -> HeadOutputs:
+        return HeadOutputs(self.scores(features)[0])
+
+
+def blend_signals(
+    logits: Tensor, answered: Tensor, each: Sequence[Tensor], near: Sequence[Tensor], xp: Any
+) -> Tensor:
+    """Return what g reads of a blend: each view's lead for the one-hot answer, and cosines."""
+    leads = [own - other for own, other in (sides(view, answered, xp) for view in each)]
+    return signals(logits, [*leads, *near], xp)
+
+
+@dataclass(frozen=True)
+class Blended:
+    """Views with their weights, and what a Solution has out of fold, for the rows `kept`.
+
+    `weights` has each view's share of the logits by name, with 0 for one that was dropped.
+    `confidence`, `doubt` and `suggested` are for every row. `settings` are those that were chosen.
+    """
+
+    views: list[View]
+    blend: Blend
+    parts: FeatureParts
+    weights: dict[str, float]
+    settings: dict[str, float]
+    kept: np.ndarray
+    folds: np.ndarray
+    logits: np.ndarray
+    signals: np.ndarray
+    confidence: np.ndarray
+    doubt: np.ndarray
+    suggested: np.ndarray
+
+    @property
+    def signalled(self) -> np.ndarray:
+        return self.kept
+
+    @property
+    def answers(self) -> np.ndarray:
+        return self.logits.argmax(axis=1)
+
+    def predict(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the logits of new inputs, and their signals for g."""
+        return _combined(
+            self.blend, [view.scores(features[:, view.columns]) for view in self.views]
+        )
+
+    def selection_problem(self, labels: np.ndarray, task: Task) -> SelectionProblem:
+        right = ~task.wrong(self.answers, labels[self.kept])
+        return SelectionProblem(self.signals, right, np.ones(len(right), bool), self.folds)
+
+
+def fit_blend(problem: Problem, parts: FeatureParts, solver: Solver, seed: int) -> Blended:
+    """Fit every view of the features' `parts`. `solver` solves a head on some of them."""
+    folds = group_folds(problem.groups, FOLDS, np.random.default_rng(seed))
+    fitted, settings = _fit_views(problem, parts, solver, folds, seed)
+    first = next(view.model.solution for view in fitted if isinstance(view.model, Kernel))
+    kept, labels = first.kept, problem.labels[first.kept]
+    views = fitted if first.predictable.any() else [v for v in fitted if v.logits is None][:1]
+    while True:
+        each = [view.out_of_fold for view in views]
+        columns = [view.columns for view in views]
+        blend = Blend.fit(views, columns, each, labels, problem.class_weights[labels])
+        shares = blend.weights * [_spread(logits) for logits in each]
+        if len(views) == 1 or shares.min() > _LEAST_SHARE * shares.sum():
+            break
+        views = [view for place, view in enumerate(views) if place != shares.argmin()]
+    if not first.predictable.any():  # nothing was predicted out of fold, so nothing is weighed
+        blend = replace(blend, weights=np.ones(1, np.float32), offsets=blend.offsets * 0)
+    weights = collections.Counter[str](dict.fromkeys((view.name for view in fitted), 0))
+    for view, share in zip(views, shares if shares.any() else [1], strict=True):
+        weights[view.name] += share / (shares.sum() or 1)
+    nearest = [v.model.solution.nearest if isinstance(v.model, Kernel) else None for v in views]
+    logits, given = _combined(blend, list(zip(each, nearest, strict=True)))
+    confidence, doubt, suggested = first.confidence.copy(), first.doubt, first.suggested
+    probabilities = softmax(logits.astype(float))
+    confidence[kept] = probabilities[np.arange(len(kept)), labels]
+    if parts.space:  # no one kernel has seen all that speaks for a label
+        doubt, suggested = doubt.copy(), suggested.copy()
+        doubt[kept], suggested[kept] = doubt_of(probabilities, labels), logits.argmax(axis=1)
+    rounded = {name: round(float(weight), 3) for name, weight in weights.items()}
+    held_out = kept, folds[kept], logits, given, confidence, doubt, suggested
+    return Blended(views, blend, parts, rounded, settings, *held_out)
+
+
+def _spread(logits: np.ndarray) -> float:
+    """Measure how much logits vary between inputs, leaving aside what all classes share."""
+    return float(np.sqrt(np.mean(np.var(logits - logits.mean(axis=1, keepdims=True), axis=0))))
+
+
+def _combined(
+    blend: Blend, scores: Sequence[tuple[np.ndarray, np.ndarray | None]]
+) -> tuple[np.ndarray, np.ndarray]:
+    logits = blend.combine(each := [own for own, _ in scores])
+    answered = (np.arange(logits.shape[1]) == logits.argmax(axis=1)[:, None]).astype(np.float32)
+    cosines = (nearest for _, nearest in scores if nearest is not None)
+    near = [np.maximum(side, -1) for nearest in cosines for side in sides(nearest, answered, np)]
+    return logits, blend_signals(logits, answered, each, near, np)
+
+
+def _fit_views(
+    problem: Problem, parts: FeatureParts, solver: Solver, folds: np.ndarray, seed: int
+) -> tuple[list[View], dict[str, float]]:
+    ends = np.cumsum([0, parts.body, parts.dense - parts.body, parts.cells, parts.tokens]).tolist()
+    body, smooth, cells, tokens = map(slice, ends[:-1], ends[1:])
+    views, settings, forests = [], {}, None
+
+    def on(columns: slice, scales: np.ndarray | None = None) -> Problem:
+        own = problem.features[:, columns]
+        return replace(problem, features=own if scales is None else own * scales)
+
+    def add_kernel(name: str, columns: slice, scales: np.ndarray | None = None) -> Solution:
+        solution = solver(on(columns, scales))
+        views.append(View(name, columns, Kernel(solution, scales), solution.logits))
+        settings.update({f"{name}_{key}": value for key, value in solution.chosen.items()})
+        return solution
+
+    if parts.body:
+        solution = add_kernel(BODY, body)
+    if space := parts.space:
+        if trees.rounds(len(problem), space, problem.classes):
+            with Progress("Growing trees", FOLDS * len(trees.SETTINGS)) as progress:
+                forests = trees.fit_trees(on(cells), space, folds, seed, progress.advance)
+        else:
+            say("There are too many classes or columns for trees, so the blend has none.")
+        solution = add_kernel(SMOOTH, smooth, _importance(space, forests))
+    kept = solution.kept
+    if forests:
+        own = problem.features[kept, cells]
+        views += [_tree_view(forests, each, cells, own, folds[kept]) for each in forests.forests]
+    if parts.tokens and len(problem) * problem.classes > words.MOST_SCORES:
+        say("There are too many examples and classes for the words view, so the blend has none.")
+    elif parts.tokens:
+        learnt = replace(on(tokens), shares=problem.shares if solution.from_votes else None)
+        with Progress("Weighing words", words.SOLVES) as progress:
+            fit = words.fit_words(learnt, folds, progress.advance)
+        views.append(View(WORDS, tokens, [fit.words], fit.out_of_fold[kept], fit.words.logits))
+        settings[f"{WORDS}_ridge"] = fit.ridge
+    return views, settings
+
+
+def _importance(space: ColumnSpace, forests: trees.Trees | None) -> np.ndarray | None:
+    """Scale each smooth feature by the trees' gain from its cell, as a kernel cannot ignore any."""
+    if forests is None or not forests.gains.any():
+        return None
+    shares = forests.gains[space.owners] / forests.gains.sum()
+    return np.sqrt(np.append(shares * space.count, 1), dtype=np.float32)
+
+
+def _tree_view(
+    fitted: trees.Trees, by_fold: list[Forest], columns: slice, cells: np.ndarray, folds: np.ndarray
+) -> View:
+    out_of_fold = np.empty((len(cells), len(by_fold[0].baseline)), np.float32)
+    for fold, forest in enumerate(by_fold):
+        out_of_fold[folds == fold] = fitted.logits(forest, cells[folds == fold])
+    mean = Forest.summed(by_fold, 1 / FOLDS)
+    return View(
+        TREES, columns, [fitted.inputs, mean], out_of_fold, lambda x: fitted.logits(mean, x)
+    )

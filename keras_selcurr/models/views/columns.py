@@ -1,0 +1,140 @@
+"""Prepared columns as standardised numbers and indicators, which kernels and networks read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from keras_selcurr.arrays import Tensor
+from keras_selcurr.data.cells import FIRST_CODE, GAP_CODE, number_count
+from keras_selcurr.data.vectors import rescaling
+from keras_selcurr.runs.config.schema import CATEGORY
+from keras_selcurr.runs.facts import Column, Features
+
+LARGEST = float(np.finfo(np.float32).max)
+# A column has an indicator for so many of its codes, and all columns together for about so many.
+_MOST_LEVELS, _MOST_INDICATORS = 48, 2048
+_FARTHEST = 1e6  # in standard deviations
+
+
+def whole(values: Tensor, xp: Any) -> Tensor:
+    """Return as integers the indices that a model stores as floats."""
+    return xp.array(values, "int32")
+
+
+def is_finite(values: Tensor, xp: Any) -> Tensor:
+    return xp.abs(values) <= LARGEST  # LiteRT has no operator for it
+
+
+@dataclass(frozen=True)
+class ColumnSpace:
+    """A function from prepared cells to smooth features, the last of which is the constant 1.
+
+    The cells at `numbers` are standardised, and their tails are drawn in by asinh. Those at
+    `flagged` also get a flag for a gap. Each of `coded` gets an indicator of one of the `levels`,
+    less its share of the training rows. `categories` are the cells that hold codes, with `sizes`.
+    """
+
+    numbers: Tensor
+    means: Tensor
+    scales: Tensor
+    flagged: Tensor
+    coded: Tensor
+    levels: Tensor
+    shares: Tensor
+    categories: Tensor
+    sizes: Tensor
+
+    @classmethod
+    def of_features(cls, known: Features) -> Self:
+        scales, none = rescaling(known.deviations), np.empty(0, int)
+        numbers = np.delete(np.arange(known.count), known.unread)
+        means, flagged = np.array(known.means)[numbers], numbers if known.has_gaps else none
+        return cls(numbers, *_single(means, scales[numbers]), flagged, *[none] * 5)
+
+    @classmethod
+    def of_columns(cls, columns: Sequence[Column]) -> Self:
+        counts = [number_count(column) for column in columns]
+        is_code = np.repeat([column.kind == CATEGORY for column in columns], counts)
+        numbers, categories = np.flatnonzero(~is_code), np.flatnonzero(is_code)
+        shares = [column.shares for column in columns if column.kind == CATEGORY]
+        most = FIRST_CODE + np.clip(_MOST_INDICATORS // max(1, len(shares)), 2, _MOST_LEVELS)
+        shown = [own[:most] for own in shares]
+        means = [mean for column in columns for mean in column.means]
+        scales = rescaling([each for column in columns for each in column.deviations])
+        return cls(
+            numbers,
+            *_single(means, scales),
+            numbers,
+            np.repeat(categories, list(map(len, shown))).astype(int),
+            np.array([level for own in shown for level in range(len(own))], np.float32),
+            np.array([share for own in shown for share in own], np.float32),
+            categories,
+            np.array(list(map(len, shares)), int),
+        )
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The cell that each feature but the last comes from."""
+        return np.concatenate([self.numbers, self.flagged, self.coded])
+
+    @property
+    def count(self) -> int:
+        """How many cells are read."""
+        return self.numbers.shape[0] + self.categories.shape[0]
+
+    @property
+    def shrinking(self) -> np.ndarray:
+        """Factors that give the features about the length of the constant, however many they are."""
+        return np.append(np.full(len(self.owners), self.count**-0.5), 1).astype(np.float32)
+
+    def smooth(self, cells: np.ndarray) -> np.ndarray:
+        return self(cells, np) * self.shrinking
+
+    def __call__(self, cells: Tensor, xp: Any) -> Tensor:
+        parts = []
+        if self.numbers.shape[0]:
+            z = self._standardised(cells, xp)
+            size = xp.log(xp.abs(z) + xp.sqrt(z * z + 1))  # LiteRT has no asinh
+            parts.append(xp.where(z < 0, -size, size))
+        if self.flagged.shape[0]:
+            parts.append(1 - xp.array(is_finite(picked(cells, self.flagged, xp), xp), "float32"))
+        if self.coded.shape[0]:
+            is_level = xp.equal(picked(cells, self.coded, xp), self.levels)
+            parts.append(xp.array(is_level, "float32") - self.shares)
+        return xp.pad(xp.concatenate(parts, axis=1), [[0, 0], [0, 1]], constant_values=1)
+
+    def statistics(self, cells: Tensor, xp: Any) -> Tensor:
+        """Measure, for a gate, how far a row's numbers lie from their means, and its unknown cells.
+
+        Those count only beyond half of the row, so that a gap or a new category is no refusal.
+        """
+        length = unknown = xp.sum(xp.zeros_like(cells), axis=1)
+        if self.numbers.shape[0]:
+            length = xp.log1p(xp.mean(xp.abs(self._standardised(cells, xp)), axis=1))
+            is_known = is_finite(picked(cells, self.numbers, xp), xp)
+            unknown += xp.sum(1 - xp.array(is_known, "float32"), axis=1)
+        if self.categories.shape[0]:
+            is_unknown = picked(cells, self.categories, xp) < FIRST_CODE
+            unknown += xp.sum(xp.array(is_unknown, "float32"), axis=1)
+        return xp.stack([length, xp.maximum(unknown / self.count, 0.5)], axis=1)
+
+    def _standardised(self, cells: Tensor, xp: Any) -> Tensor:
+        x = picked(cells, self.numbers, xp)
+        z = xp.where(is_finite(x, xp), x - self.means, 0.0) * self.scales
+        return xp.clip(z, -_FARTHEST, _FARTHEST)
+
+
+def picked(cells: Tensor, places: Tensor, xp: Any) -> Tensor:
+    return xp.take(cells, whole(places, xp), axis=1)
+
+
+def codes_in(cells: Tensor, places: Tensor, sizes: Tensor, xp: Any) -> Tensor:
+    """Return the codes at these places. One that no category has counts as a gap."""
+    codes = picked(cells, places, xp)
+    return xp.where(xp.logical_and(codes >= 0, codes < sizes), codes, float(GAP_CODE))
+
+
+def _single(*arrays: Any) -> list[np.ndarray]:
+    return [np.array(values, np.float32) for values in arrays]

@@ -1,0 +1,267 @@
+"""The trees view: scikit-learn's boosted trees, one set for each fold, as gathers on arrays."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from keras_selcurr.arrays import Tensor
+from keras_selcurr.models.solving.ridge import FOLDS, Problem
+from keras_selcurr.models.views.columns import (
+    LARGEST,
+    ColumnSpace,
+    codes_in,
+    is_finite,
+    picked,
+    whole,
+)
+
+# Shallow trees suit noisy labels, and deep ones interactions. The blend weighs the two.
+SETTINGS: list[dict[str, Any]] = [
+    {"learning_rate": 0.08, "max_depth": 4, "min_samples_leaf": 10, "l2_regularization": 3},
+    {"learning_rate": 0.06, "max_depth": 9, "min_samples_leaf": 4, "l2_regularization": 1},
+]
+_COMMON = {"max_features": 0.3, "max_leaf_nodes": 40, "n_iter_no_change": 15, "tol": 1e-5}
+# One set has at most so many trees, and reads at most so many cells of its first rows in all.
+_MOST_TREES, _MOST_CELLS, _COUNTED_ROWS = 1200, 2e9, 30_000
+_MOST_ROUNDS, _LEAST_ROUNDS = 400, 20
+# With few rounds, the rate rises until it adds up to this.
+_WHOLE_RATE, _MOST_RATE = 8, 0.3
+_RATED_CLASSES, _PRIOR_ROWS = 8, 10
+_THREADED_VALUES, _BATCH_VALUES = 2**18, 2**18
+
+
+@dataclass(frozen=True)
+class TreeInputs:
+    """A function from prepared cells to what trees compare.
+
+    Those are the `numbers` twice, with a gap below all others and then above, and the indicators of
+    a ColumnSpace. Columns with more categories than indicators are `rated`: a code's row of `rates`
+    has the shares of the classes in its category, once without each fold.
+    """
+
+    numbers: Tensor
+    coded: Tensor
+    levels: Tensor
+    rated: Tensor
+    sizes: Tensor
+    starts: Tensor
+    rates: Tensor
+
+    def __call__(self, cells: Tensor, xp: Any) -> Tensor:
+        parts = []
+        if self.numbers.shape[0]:
+            x = picked(cells, self.numbers, xp)
+            parts += [xp.where(is_finite(x, xp), x, end) for end in (-np.inf, np.inf)]
+        if self.coded.shape[0]:
+            parts.append(xp.array(xp.equal(picked(cells, self.coded, xp), self.levels), "float32"))
+        if self.rated.shape[0]:
+            rows = whole(codes_in(cells, self.rated, self.sizes, xp) + self.starts, xp)
+            width = self.rated.shape[0] * self.rates.shape[1]
+            parts.append(xp.reshape(xp.take(self.rates, rows, axis=0), (-1, width)))
+        return xp.concatenate(parts, axis=1)
+
+
+@dataclass(frozen=True)
+class Forest:
+    """A function from tree inputs to logits: the `baseline`, and each tree's leaf for its class.
+
+    Node n goes on to `children[2n + 1]` if its input is above its threshold, and otherwise to
+    `children[2n]`. A leaf is its own child. `owners` is `[trees, classes]`.
+    """
+
+    roots: Tensor
+    inputs: Tensor
+    thresholds: Tensor
+    children: Tensor
+    values: Tensor
+    owners: Tensor
+    baseline: Tensor
+    depth: int
+
+    def __call__(self, x: Tensor, xp: Any) -> Tensor:
+        starts = xp.arange(xp.shape(x)[0], dtype="int32")[:, None] * x.shape[1]
+        flat, nodes = xp.reshape(x, (-1,)), starts * 0 + whole(self.roots, xp)
+
+        def of(table: Tensor, places: Tensor) -> Tensor:
+            return xp.take(table, places, axis=0)
+
+        for _ in range(self.depth):
+            compared = of(flat, starts + whole(of(self.inputs, nodes), xp))
+            is_above = whole(compared > of(self.thresholds, nodes), xp)
+            nodes = whole(of(self.children, 2 * nodes + is_above), xp)
+        return xp.matmul(of(self.values, nodes), self.owners) + self.baseline
+
+    @classmethod
+    def summed(cls, forests: Sequence[Self], share: float = 1) -> Self:
+        """Return the forest whose logits are the sum of these, times a `share`."""
+        starts = np.cumsum([0, *(len(forest.values) for forest in forests[:-1])])
+
+        def joined(name: str, offsets: Any = starts * 0) -> np.ndarray:
+            pairs = zip(forests, offsets.tolist(), strict=True)
+            return np.concatenate([getattr(forest, name) + offset for forest, offset in pairs])
+
+        return cls(
+            joined("roots", starts),
+            joined("inputs"),
+            joined("thresholds"),
+            joined("children", starts),
+            joined("values") * np.float32(share),
+            joined("owners"),
+            sum(forest.baseline for forest in forests) * np.float32(share),
+            max(forest.depth for forest in forests),
+        )
+
+    @classmethod
+    def constant(cls, logits: np.ndarray) -> Self:
+        node, nothing = np.zeros(1, np.int32), np.zeros(1, np.float32)
+        owners, baseline = np.zeros((1, len(logits)), np.float32), logits.astype(np.float32)
+        return cls(node, node, nothing, node.repeat(2), nothing, owners, baseline, 0)
+
+    @classmethod
+    def of_tree(cls, nodes: np.ndarray, owner: np.ndarray, places: np.ndarray) -> Self:
+        """Convert the nodes of one tree of scikit-learn's, whose leaves add to the class `owner`.
+
+        `places` has each feature's tree input, for a gap that goes right and one that goes left.
+        """
+        is_leaf, exact = nodes["is_leaf"] > 0, np.minimum(nodes["num_threshold"], LARGEST)
+        near = exact.astype(np.float32)  # rounded down, it divides float32 values in the same way
+        sides = np.column_stack([nodes["left"], nodes["right"]])
+        return cls(
+            np.zeros(1, np.int32),
+            places[nodes["missing_go_to_left"], nodes["feature_idx"]].astype(np.int32),
+            np.where(near > exact, np.nextafter(near, -np.inf), near),
+            np.where(is_leaf[:, None], np.arange(len(nodes))[:, None], sides).astype("i4").ravel(),
+            nodes["value"].astype(np.float32),
+            owner[None],
+            np.zeros_like(owner),
+            int(nodes["depth"].max()),
+        )
+
+
+class Trees(NamedTuple):
+    """The forests of each fold for each of the `SETTINGS`, and how much each cell `gains` them."""
+
+    inputs: TreeInputs
+    forests: list[list[Forest]]
+    gains: np.ndarray
+
+    def logits(self, forest: Forest, cells: np.ndarray) -> np.ndarray:
+        step = max(1, _BATCH_VALUES // len(forest.roots))
+        starts = range(0, max(1, len(cells)), step)
+        return np.concatenate([forest(self.inputs(cells[s : s + step], np), np) for s in starts])
+
+
+def rounds(rows: int, space: ColumnSpace, classes: int) -> int:
+    """Return the most rounds of boosting that the data leaves time for, or 0 if too few."""
+    cells = min(rows, _COUNTED_ROWS) * (len(space.numbers) + len(space.coded))
+    trees = min(_MOST_TREES, _MOST_CELLS / cells)
+    most = min(_MOST_ROUNDS, int(trees / (classes if classes > 2 else 1)))
+    return most if most >= _LEAST_ROUNDS else 0
+
+
+def fit_trees(
+    problem: Problem,
+    space: ColumnSpace,
+    folds: np.ndarray,
+    seed: int,
+    advance: Callable[[int], None],
+) -> Trees:
+    """Fit trees on the cells `problem.features`. Each fold stops the set that has not seen it."""
+    cells, most = problem.features, rounds(len(problem), space, problem.classes)
+    rating = _Rating(problem, space, folds)
+    inputs, numbers = rating.inputs, len(rating.inputs.numbers)
+    shared = np.column_stack([cells[:, inputs.numbers], cells[:, inputs.coded] == inputs.levels])
+    owners = np.concatenate([inputs.numbers, inputs.coded, inputs.rated.repeat(rating.classes)])
+    trees = Trees(inputs, [[] for _ in SETTINGS], np.zeros(cells.shape[1]))
+    # On small data, threads that wait for each other cost more than they bring.
+    with threadpool_limits(None if shared.size > _THREADED_VALUES else 1):
+        for fold in range(FOLDS):
+            x = np.column_stack([shared, rating.without(fold)])
+            left = np.append(np.arange(numbers), 2 * numbers + rating.places(fold))
+            places = np.stack([left + numbers * (left < numbers), left])
+            for forests, settings in zip(trees.forests, SETTINGS, strict=True):
+                rate = np.clip(_WHOLE_RATE / most, settings["learning_rate"], _MOST_RATE)
+                own = settings | {"learning_rate": rate, "max_iter": most, "random_state": seed}
+                parts = [Forest.constant(_log_shares(problem, folds != fold))]
+                for nodes, owner in _boosted(problem, x, folds == fold, own):
+                    parts.append(Forest.of_tree(nodes, owner, places))
+                    splits = nodes[nodes["is_leaf"] == 0]
+                    np.add.at(trees.gains, owners[splits["feature_idx"]], splits["gain"])
+                forests.append(Forest.summed(parts))
+                advance(1)
+    return trees
+
+
+def _log_shares(problem: Problem, rows: np.ndarray) -> np.ndarray:
+    sizes = np.bincount(problem.labels[rows], minlength=problem.classes) * problem.class_weights
+    logits = np.log(np.where(sizes > 0, sizes, 0.5))
+    return logits - logits.mean()
+
+
+def _boosted(
+    problem: Problem, x: np.ndarray, held: np.ndarray, settings: dict[str, Any]
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Boost on the rows that are not `held` out. Return each tree's nodes and one-hot class."""
+    from sklearn.ensemble import HistGradientBoostingClassifier  # slow to import
+
+    labels, present = problem.labels, np.unique(problem.labels[~held])
+    judged, weights = held & np.isin(labels, present), problem.class_weights[labels]
+    if len(present) < 2 or not judged.any():
+        return []
+    is_weighted = np.ptp(problem.class_weights) > 0
+    x = np.where(np.isnan(x[~held]).all(axis=0), 0, x)  # it cannot bin a column of gaps alone
+    model = HistGradientBoostingClassifier(early_stopping=True, **_COMMON, **settings).fit(
+        x[~held],
+        labels[~held],
+        weights[~held] if is_weighted else None,
+        X_val=x[judged],
+        y_val=labels[judged],
+        sample_weight_val=weights[judged] if is_weighted else None,
+    )
+    owners = np.eye(problem.classes, dtype=np.float32)[present if len(present) > 2 else present[1:]]
+    return [
+        (tree.nodes, owner)
+        for trees in model._predictors
+        for tree, owner in zip(trees, owners, strict=True)
+    ]
+
+
+class _Rating:
+    """The shares of the commonest classes in each category of the columns that have very many."""
+
+    def __init__(self, problem: Problem, space: ColumnSpace, folds: np.ndarray) -> None:
+        indicators = np.array([np.sum(space.coded == place) for place in space.categories], int)
+        is_large = space.sizes > indicators
+        rated, sizes = space.categories[is_large], space.sizes[is_large]
+        starts, ranked = np.cumsum(sizes) - sizes, np.argsort(-np.bincount(problem.labels))
+        self.classes = min(_RATED_CLASSES, len(ranked) - 1)
+        self._rows, self._folds = problem.features[:, rated].astype(int) + starts, folds
+        self._counts = np.zeros((FOLDS, sizes.sum(), self.classes + 1))
+        labels = np.minimum(np.argsort(ranked)[problem.labels], self.classes)
+        np.add.at(self._counts, (folds[:, None], self._rows, labels[:, None]), 1)
+        self._prior = np.bincount(labels) / len(labels)
+        rates = np.column_stack([self._rates(fold) for fold in range(FOLDS)])
+        # A code is also a number, as it ranks its category by frequency.
+        numbers = np.concatenate([space.numbers, rated])
+        offsets = sizes.astype(np.float32), starts.astype(np.float32)
+        self.inputs = TreeInputs(numbers, space.coded, space.levels, rated, *offsets, rates)
+
+    def without(self, fold: int) -> np.ndarray:
+        """Return every row's rates, from neither this fold nor the row's own."""
+        rates = np.empty((*self._rows.shape, self.classes), np.float32)
+        for own in range(FOLDS):
+            rates[self._folds == own] = self._rates(fold, own)[self._rows[self._folds == own]]
+        return rates.reshape(len(rates), -1)
+
+    def places(self, fold: int) -> np.ndarray:
+        """Return where the indicators and a fold's rates stand among the inputs after numbers."""
+        indicators, rated = len(self.inputs.coded), len(self.inputs.rated)
+        every = np.arange(rated * FOLDS * self.classes).reshape(rated, FOLDS, self.classes)
+        return np.append(np.arange(indicators), indicators + every[:, fold])
+
+    def _rates(self, *without: int) -> np.ndarray:
+        counts = np.delete(self._counts, without, axis=0).sum(axis=0) + _PRIOR_ROWS * self._prior
+        return (counts / counts.sum(axis=1, keepdims=True))[:, :-1].astype(np.float32)

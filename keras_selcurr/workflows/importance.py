@@ -1,0 +1,44 @@
+"""Which columns a model leans on, by permutation."""
+
+from typing import Any
+
+import numpy as np
+
+from keras_selcurr import limits
+from keras_selcurr.data.job import Job
+from keras_selcurr.data.readers import reader_of
+from keras_selcurr.progress import quietly
+from keras_selcurr.selection.answers import LABEL_INDEX
+from keras_selcurr.selection.model import SelectiveModel
+
+_ROWS_IN_ALL, _MOST_ROWS, _LEAST_ROWS = 12_000, 1000, 32
+
+
+def column_importances(job: Job, model: SelectiveModel[Any]) -> list[dict[str, Any]]:
+    """Shuffle each column among validation rows, and return how much the error and the loss rise.
+
+    The column whose loss rises most comes first. The result chooses nothing about the model.
+    """
+    places, validation = reader_of(job.facts).places(), job.splits.validation
+    if not 1 < len(places) <= limits.MIXED_COLUMNS:
+        return []
+    random = np.random.default_rng(0)
+    count = np.clip(_ROWS_IN_ALL // len(places), _LEAST_ROWS, _MOST_ROWS)
+    sample = validation.take(random.permutation(len(validation))[:count])
+    rows, others = sample.inputs[:], np.roll(np.arange(len(sample)), 1)
+    variants = np.stack([rows] * (1 + len(places)))
+    for variant, own in zip(variants[1:], places.values(), strict=True):
+        variant[:, own] = rows[others][:, own]
+    with quietly():
+        answers = model.predict(variants.reshape(-1, rows.shape[1]))
+    labels = np.tile(sample.labels, len(variants))
+    likelihood = answers["probabilities"][np.arange(len(labels)), labels]
+    errors, losses = (
+        values.reshape(len(variants), -1).mean(axis=1, dtype=float)
+        for values in (job.task.wrong(answers[LABEL_INDEX], labels), -np.log(likelihood + 1e-7))
+    )
+    rises = [
+        {"name": name, "error": error - errors[0], "loss": loss - losses[0]}
+        for name, error, loss in zip(places, errors[1:].tolist(), losses[1:].tolist(), strict=True)
+    ]
+    return sorted(rises, key=lambda rise: -rise["loss"])
