@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import keras
 import numpy as np
+import tensorflow as tf
 from keras import ops
 
 from keras_selcurr.arrays import Tensor
@@ -15,6 +16,16 @@ from keras_selcurr.models.views.words import Words
 # Stored models name these functions by their keys, and their weights by their fields.
 _FUNCTIONS = {"columns": ColumnSpace, "tree_inputs": TreeInputs, "forest": Forest, "words": Words}
 _registered = keras.saving.register_keras_serializable("keras_selcurr")
+
+
+class _Operations:
+    """`keras.ops`, with a `take` that is quicker, as it allows no negative index."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(ops, name)
+
+    def take(self, values: Tensor, places: Tensor, axis: int) -> Tensor:
+        return tf.gather(values, places, axis=axis)
 
 
 @_registered
@@ -47,7 +58,7 @@ class Fitted(keras.layers.Layer):
     def call(self, x: Tensor) -> Tensor:
         given = {k: v if isinstance(v, int) else np.empty(0) for k, v in self.fields.items()}
         given |= {weight.name: ops.convert_to_tensor(weight) for weight in self.weights}
-        return _FUNCTIONS[self.function](**given)(x, ops)
+        return _FUNCTIONS[self.function](**given)(x, _Operations())
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"function": self.function, "fields": dict(self.fields)}

@@ -22,7 +22,9 @@ _STATISTIC_PART = 0.1
 _MOST_NEAR = 0.02
 # The distance finds the most foreign inputs, but also refuses right answers. The top logit gets the
 # least of these weights with which the AURC rises by no more than the cost.
-_TOP_WEIGHTS, _COST = (0, 0.5, 1, 2, 4, 8), 0.08
+_TOP_WEIGHTS, COST = (0, 0.5, 1, 2, 4, 8), 0.08
+# Among a table's rows, those far from the others are more often rare than foreign.
+COST_FOR_COLUMNS = 0.02
 _LEAST_EXAMPLES, _MARGIN = 10, 1e-4
 
 _GATE_EXAMPLES, _LEAST_PER_CLASS = 4000, 20
@@ -166,6 +168,7 @@ def fit_gate(
     held_out: HeadOutputs,
     distances: np.ndarray,
     ranked: Predictions,
+    most_cost: float = COST,
 ) -> Gate:
     """Fit a gate from ordinary examples alone. `statistics` are those of training examples.
 
@@ -190,7 +193,7 @@ def fit_gate(
         return Curve.of(confidence, ranked.wrong).aurc
 
     costs = [aurc(gated(ranked.confidence, g.weighed(distances, held_out), np)) for g in gates]
-    enough = max(min(costs), (1 + _COST) * aurc(ranked.confidence))
+    enough = max(min(costs), (1 + most_cost) * aurc(ranked.confidence))
     return next(gate for gate, cost in zip(gates, costs, strict=True) if cost <= enough)
 
 

@@ -17,6 +17,7 @@ from keras_selcurr.arrays import balancing_weights
 from keras_selcurr.data.cache import cache_folder
 from keras_selcurr.data.job import Job, SplitInputs
 from keras_selcurr.data.score_files import ExampleScores
+from keras_selcurr.environment import cores
 from keras_selcurr.errors import InputError
 from keras_selcurr.forecast import Forecast
 from keras_selcurr.models.encodings import encoding_of
@@ -33,7 +34,7 @@ from keras_selcurr.models.solving.solution import (
     solve,
 )
 from keras_selcurr.models.views.blend import FeatureParts, fit_blend
-from keras_selcurr.models.views.trees import SETTINGS, rounds
+from keras_selcurr.models.views.trees import plan_trees
 from keras_selcurr.progress import say
 from keras_selcurr.runs.changes import Store
 from keras_selcurr.runs.config.presets import BY_REFERENCE, MODEL
@@ -51,7 +52,8 @@ from keras_selcurr.training.monitor import STEP_PASSES
 _PYTHON_PROBE = 0.01
 _FINISH, _FINISH_A_WEIGHT, _FINISH_A_BYTE = 2.0, 0.012, 8e-9
 _FIT, _FIT_A_WEIGHT, _HEAD_STEP, _EXAMPLE = 2.0, 0.02, 0.003, 1e-4
-_TREE, _TREE_CELL, _USUAL_ROUNDS, _WORDS_A_SCORE = 0.002, 1e-9, 100, 3e-6
+# Boosting stops early, after about this share of its rounds.
+_USUAL_TREES, _WORDS_A_SCORE = 0.5, 3e-6
 _SEARCH_TRIALS, _DROPOUT_PASSES = 10, 100
 _FROM_VOTES = "The head learns from the shares of votes, which beat the labels alone out of fold."
 _FROM_LABELS = "The head learns from the labels alone, as the votes did not help out of fold."
@@ -271,9 +273,7 @@ class BlendFitter(SolvingFitter):
         widths = filter(None, (parts.body, parts.dense - parts.body))
         solving = sum(_solving_operations(train, centres, width + classes) for width in widths)
         if parts.space:
-            count = min(_USUAL_ROUNDS, rounds(train, parts.space, classes)) * FOLDS * len(SETTINGS)
-            cells = train * len(parts.space.owners)
-            seconds += count * (classes if classes > 2 else 1) * (_TREE + _TREE_CELL * cells)
+            seconds += _USUAL_TREES * plan_trees(train, parts.space, classes).seconds / cores() ** 0.5
         if parts.tokens:
             seconds += _WORDS_A_SCORE * train * (classes + 10)
         passes = (train + held_out) * self.network.encoder.is_cached

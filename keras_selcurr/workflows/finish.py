@@ -10,7 +10,8 @@ from keras_selcurr.data.job import Job, SplitInputs
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import diverged
 from keras_selcurr.runs.changes import Store
-from keras_selcurr.selection.gate import Distance, Gate, fit_gate, gate_sample, loosened
+from keras_selcurr.runs.config.bodies import KINDS
+from keras_selcurr.selection.gate import COST, COST_FOR_COLUMNS, Distance, Gate, fit_gate, gate_sample, loosened
 from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.predictor import HeadOutputs, Predictor, joined
@@ -100,6 +101,8 @@ def _gate(
         ranked = model.predictions([tune], job.splits.validation.labels[roles.tune])
         ranked = ranked.by(best_selector(ranked.scores, ranked.wrong))
         held_out, distances = tune.tempered(model.temperature), distance(tune.features)
-    gate = fit_gate(job.config.gate.share, distance, statistics, held_out, distances, ranked)
+    has_trees = job.config.objective.traits.has_views and KINDS[job.facts.kind].form == "vector"
+    cost = COST_FOR_COLUMNS if has_trees else COST
+    gate = fit_gate(job.config.gate.share, distance, statistics, held_out, distances, ranked, cost)
     certifying = joined(validation, roles.certify).tempered(model.temperature)
     return loosened(gate, gate.outlier_score(certifying))

@@ -11,7 +11,7 @@ from keras_selcurr.progress import quietly
 from keras_selcurr.selection.answers import LABEL_INDEX
 from keras_selcurr.selection.model import SelectiveModel
 
-_ROWS_IN_ALL, _MOST_ROWS, _LEAST_ROWS = 12_000, 1000, 32
+_ROWS_IN_ALL, _MOST_ROWS, _LEAST_ROWS = 8000, 1000, 32
 
 
 def column_importances(job: Job, model: SelectiveModel[Any]) -> list[dict[str, Any]]:

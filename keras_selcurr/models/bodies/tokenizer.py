@@ -87,13 +87,14 @@ class Tokenizer(tf.Module):
     def coverage(self, texts: Sequence[str]) -> tuple[np.ndarray, collections.Counter[str]]:
         """Return the whole length of each text in tokens, and the words that it does not know."""
         words = sorted({word for text in texts for word in text.split()})
-        ids = self._ids(tf.constant(words, tf.string)).to_list()
+        ids = tf.function(self._ids, [tf.TensorSpec([None], tf.string)], autograph=False)
         names = ("oov_token", "unk_token")
         unknown = next((getattr(self.pieces, n) for n in names if hasattr(self.pieces, n)), None)
         own = self.pieces.token_to_id(unknown) if unknown else None
-        misses = {word: each.count(own) for word, each in zip(words, ids, strict=True)}
-        found = (word for text in texts for word in text.split() for _ in range(misses[word]))
-        return self._ids(tf.constant(list(texts))).row_lengths().numpy(), collections.Counter(found)
+        found = zip(words, ids(tf.constant(words, tf.string)).to_list(), strict=True)
+        misses = {word: each.count(own) for word, each in found}
+        missed = (word for text in texts for word in text.split() for _ in range(misses[word]))
+        return ids(tf.constant(list(texts))).row_lengths().numpy(), collections.Counter(missed)
 
     def unused(self) -> Self:
         """Return a tokenizer that has seen no text.

@@ -194,9 +194,9 @@ def _fit_views(
     if parts.body:
         solution = add_kernel(BODY, body)
     if space := parts.space:
-        if trees.rounds(len(problem), space, problem.classes):
-            with Progress("Growing trees", FOLDS * len(trees.SETTINGS)) as progress:
-                forests = trees.fit_trees(on(cells), space, folds, seed, progress.advance)
+        if (plan := trees.plan_trees(len(problem), space, problem.classes)).settings:
+            with Progress("Growing trees", FOLDS * len(plan.settings)) as progress:
+                forests = trees.fit_trees(on(cells), space, plan, folds, seed, progress.advance)
         else:
             say("There are too many classes or columns for trees, so the blend has none.")
         solution = add_kernel(SMOOTH, smooth, _importance(space, forests))

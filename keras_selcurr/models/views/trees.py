@@ -1,6 +1,9 @@
 """The trees view: scikit-learn's boosted trees, one set for each fold, as gathers on arrays."""
 
+import importlib
+import itertools
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -8,6 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from keras_selcurr.arrays import Tensor
+from keras_selcurr.environment import cores
 from keras_selcurr.models.solving.ridge import FOLDS, Problem
 from keras_selcurr.models.views.columns import (
     LARGEST,
@@ -24,20 +28,24 @@ SETTINGS: list[dict[str, Any]] = [
     {"learning_rate": 0.06, "max_depth": 9, "min_samples_leaf": 4, "l2_regularization": 1},
 ]
 _COMMON = {"max_features": 0.3, "max_leaf_nodes": 40, "n_iter_no_change": 15, "tol": 1e-5}
-# One set has at most so many trees, and reads at most so many cells of its first rows in all.
-_MOST_TREES, _MOST_CELLS, _COUNTED_ROWS = 1200, 2e9, 30_000
-_MOST_ROUNDS, _LEAST_ROUNDS = 400, 20
+# A fold's trees may take so many seconds for its first rows. A tree takes a fixed time, and some
+# for each row and each of its inputs. These figures only size the work, and no clock is read.
+_FOLD_SECONDS, _COUNTED_ROWS, _TREE, _ROW, _CELL = 12, 30_000, 4e-3, 1.5e-7, 3e-9
+# With time for few rounds, only the deep trees are grown, and with fewer still, none.
+_MOST_ROUNDS, _ROUNDS_FOR_BOTH, _LEAST_ROUNDS = 400, 150, 20
 # With few rounds, the rate rises until it adds up to this.
-_WHOLE_RATE, _MOST_RATE = 8, 0.3
+_WHOLE_RATE, _MOST_RATE = 12, 0.3
+# Of more rows than this, only a category with so large a share gets an indicator.
+_MANY_ROWS, _LEAST_SHARE = 10_000, 0.04
 _RATED_CLASSES, _PRIOR_ROWS = 8, 10
-_THREADED_VALUES, _BATCH_VALUES = 2**18, 2**18
+_BATCH_VALUES = 2**18
 
 
 @dataclass(frozen=True)
 class TreeInputs:
     """A function from prepared cells to what trees compare.
 
-    Those are the `numbers` twice, with a gap below all others and then above, and the indicators of
+    Those are the `numbers` twice, with a gap below all others and then above, and indicators as in
     a ColumnSpace. Columns with more categories than indicators are `rated`: a code's row of `rates`
     has the shares of the classes in its category, once without each fold.
     """
@@ -142,7 +150,7 @@ class Forest:
 
 
 class Trees(NamedTuple):
-    """The forests of each fold for each of the `SETTINGS`, and how much each cell `gains` them."""
+    """The forests of each fold for each setting, and how much each cell `gains` them."""
 
     inputs: TreeInputs
     forests: list[list[Forest]]
@@ -154,45 +162,69 @@ class Trees(NamedTuple):
         return np.concatenate([forest(self.inputs(cells[s : s + step], np), np) for s in starts])
 
 
-def rounds(rows: int, space: ColumnSpace, classes: int) -> int:
-    """Return the most rounds of boosting that the data leaves time for, or 0 if too few."""
-    cells = min(rows, _COUNTED_ROWS) * (len(space.numbers) + len(space.coded))
-    trees = min(_MOST_TREES, _MOST_CELLS / cells)
-    most = min(_MOST_ROUNDS, int(trees / (classes if classes > 2 else 1)))
-    return most if most >= _LEAST_ROUNDS else 0
+class Plan(NamedTuple):
+    """The settings of each set of trees that there is time for, and the most `seconds` of all."""
+
+    settings: list[dict[str, Any]]
+    seconds: float
+
+
+def plan_trees(rows: int, space: ColumnSpace, classes: int) -> Plan:
+    """Size the boosting, so that its time grows no faster than the rows."""
+    inputs = len(space.numbers) + _indicated(rows, space).sum() + len(space.categories)
+    trees = classes if classes > 2 else 1
+
+    def seconds(count: int) -> float:
+        return trees * (_TREE + count * (_ROW + _CELL * inputs))
+
+    rounds = int(_FOLD_SECONDS / seconds(min(rows, _COUNTED_ROWS)))
+    sets = SETTINGS if rounds >= len(SETTINGS) * _ROUNDS_FOR_BOTH else SETTINGS[-1:]
+    if (most := min(_MOST_ROUNDS, rounds // len(sets))) < _LEAST_ROUNDS:
+        return Plan([], 0)
+    least_rate = min(_WHOLE_RATE / most, _MOST_RATE)
+    sized = [s | {"max_iter": most, "learning_rate": max(s["learning_rate"], least_rate)} for s in sets]
+    return Plan(sized, FOLDS * len(sets) * most * seconds(rows))
+
+
+def _indicated(rows: int, space: ColumnSpace) -> np.ndarray:
+    """Return which of the space's indicators the trees get."""
+    return space.shares > (_LEAST_SHARE if rows > _MANY_ROWS else 0)
 
 
 def fit_trees(
     problem: Problem,
     space: ColumnSpace,
+    plan: Plan,
     folds: np.ndarray,
     seed: int,
     advance: Callable[[int], None],
 ) -> Trees:
     """Fit trees on the cells `problem.features`. Each fold stops the set that has not seen it."""
-    cells, most = problem.features, rounds(len(problem), space, problem.classes)
-    rating = _Rating(problem, space, folds)
+    cells, rating = problem.features, _Rating(problem, space, folds)
     inputs, numbers = rating.inputs, len(rating.inputs.numbers)
     shared = np.column_stack([cells[:, inputs.numbers], cells[:, inputs.coded] == inputs.levels])
     owners = np.concatenate([inputs.numbers, inputs.coded, inputs.rated.repeat(rating.classes)])
-    trees = Trees(inputs, [[] for _ in SETTINGS], np.zeros(cells.shape[1]))
-    # On small data, threads that wait for each other cost more than they bring.
-    with threadpool_limits(None if shared.size > _THREADED_VALUES else 1):
-        for fold in range(FOLDS):
-            x = np.column_stack([shared, rating.without(fold)])
-            left = np.append(np.arange(numbers), 2 * numbers + rating.places(fold))
-            places = np.stack([left + numbers * (left < numbers), left])
-            for forests, settings in zip(trees.forests, SETTINGS, strict=True):
-                rate = np.clip(_WHOLE_RATE / most, settings["learning_rate"], _MOST_RATE)
-                own = settings | {"learning_rate": rate, "max_iter": most, "random_state": seed}
-                parts = [Forest.constant(_log_shares(problem, folds != fold))]
-                for nodes, owner in _boosted(problem, x, folds == fold, own):
-                    parts.append(Forest.of_tree(nodes, owner, places))
-                    splits = nodes[nodes["is_leaf"] == 0]
-                    np.add.at(trees.gains, owners[splits["feature_idx"]], splits["gain"])
-                forests.append(Forest.summed(parts))
-                advance(1)
-    return trees
+    work = list(itertools.product(plan.settings, range(FOLDS)))
+    workers = min(cores(), len(work))
+
+    def grown(settings: dict[str, Any], fold: int) -> tuple[Forest, np.ndarray]:
+        x, gains = np.column_stack([shared, rating.without(fold)]), np.zeros(cells.shape[1])
+        left = np.append(np.arange(numbers), 2 * numbers + rating.places(fold))
+        places = np.stack([left + numbers * (left < numbers), left])
+        parts = [Forest.constant(_log_shares(problem, folds != fold))]
+        for nodes, owner in _boosted(problem, x, folds == fold, settings | {"random_state": seed}):
+            parts.append(Forest.of_tree(nodes, owner, places))
+            splits = nodes[nodes["is_leaf"] == 0]
+            np.add.at(gains, owners[splits["feature_idx"]], splits["gain"])
+        advance(1)
+        return Forest.summed(parts), gains
+
+    # A set on each core is quicker than all cores on one set. The limit holds for one thread.
+    importlib.import_module("sklearn.ensemble")
+    with ThreadPoolExecutor(workers, "", threadpool_limits, (cores() // workers, "openmp")) as pool:
+        forests, gains = zip(*pool.map(grown, *zip(*work, strict=True)), strict=True)
+    by_setting = [list(forests[start : start + FOLDS]) for start in range(0, len(work), FOLDS)]
+    return Trees(inputs, by_setting, np.sum(gains, axis=0))
 
 
 def _log_shares(problem: Problem, rows: np.ndarray) -> np.ndarray:
@@ -230,11 +262,12 @@ def _boosted(
 
 
 class _Rating:
-    """The shares of the commonest classes in each category of the columns that have very many."""
+    """The shares of the commonest classes in each category of the columns that lack some indicators."""
 
     def __init__(self, problem: Problem, space: ColumnSpace, folds: np.ndarray) -> None:
-        indicators = np.array([np.sum(space.coded == place) for place in space.categories], int)
-        is_large = space.sizes > indicators
+        kept = _indicated(len(problem), space)
+        coded, levels, shares = space.coded[kept], space.levels[kept], space.shares[kept]
+        is_large = np.array([shares[coded == place].sum() < 0.999 for place in space.categories], bool)
         rated, sizes = space.categories[is_large], space.sizes[is_large]
         starts, ranked = np.cumsum(sizes) - sizes, np.argsort(-np.bincount(problem.labels))
         self.classes = min(_RATED_CLASSES, len(ranked) - 1)
@@ -247,7 +280,7 @@ class _Rating:
         # A code is also a number, as it ranks its category by frequency.
         numbers = np.concatenate([space.numbers, rated])
         offsets = sizes.astype(np.float32), starts.astype(np.float32)
-        self.inputs = TreeInputs(numbers, space.coded, space.levels, rated, *offsets, rates)
+        self.inputs = TreeInputs(numbers, coded, levels, rated, *offsets, rates)
 
     def without(self, fold: int) -> np.ndarray:
         """Return every row's rates, from neither this fold nor the row's own."""
