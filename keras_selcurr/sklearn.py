@@ -17,6 +17,9 @@ from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_
 
 from keras_selcurr.arrays import whole_labels
 from keras_selcurr.data.examples import Listing, row_names
+from keras_selcurr.data.readers import reader_of
+from keras_selcurr.data.sources.memory import frame_inputs
+from keras_selcurr.data.sources.table import Inputs
 from keras_selcurr.data.vectors import array_vectors
 from keras_selcurr.errors import InputError, NotCertifiedError, check_rate
 from keras_selcurr.models.estimator import check_estimator_suits
@@ -24,7 +27,7 @@ from keras_selcurr.progress import quietly
 from keras_selcurr.runs import migrations
 from keras_selcurr.runs.config.cluster import require_one_machine
 from keras_selcurr.runs.config.load import load_config
-from keras_selcurr.runs.config.schema import GATE_SHARE, Config
+from keras_selcurr.runs.config.schema import GATE_SHARE, Config, DataSettings
 from keras_selcurr.selection.answers import LABEL_INDEX
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.rules.rule import DELTA, parse_goal, require_goal
@@ -46,7 +49,8 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
     Args:
         estimator: Any classifier with `predict_proba` or `decision_function`. One that is fitted
             already goes in a `FrozenEstimator`, and every row given to `fit` is then held out.
-            With None, a SelectiveNet is trained on rows of numbers, which needs TensorFlow.
+            With None, a network is trained, which needs TensorFlow. It takes rows of numbers, a
+            data frame with columns of any kind, or a list of texts.
         coverage: The share of the inputs to accept.
         max_risk: If given, accept as much as can be certified at this error instead.
         class_risk: With `max_risk`, the error among the rows accepted as each of some classes, as
@@ -56,7 +60,7 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
             network `auto`, which chooses on some of the held-out rows.
         validation_share: The share to hold out. By default a fifth, or with `max_risk` as much as
             that risk calls for, up to a half.
-        method: The network's preset, as in `keras_selcurr.train`.
+        method: The network's preset, as in `keras_selcurr.train`. "auto" is the plain command's.
         epochs: The length of its training. By default it suits the data.
         batch_size: The rows in one of its steps.
         settings: Any of its other settings, as in `{"training.learning_rate": 0.01}`.
@@ -263,12 +267,19 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         if self.estimator is not None:
             theirs = get_tags(self.estimator)
             tags.input_tags, tags.non_deterministic = theirs.input_tags, theirs.non_deterministic
+        else:
+            tags.input_tags.allow_nan = True
         return tags
 
     def _answers(self, X: Any) -> dict[str, np.ndarray]:
         check_is_fitted(self)
         if self.estimator is None:
-            X = array_vectors("X", validate_data(self, X, reset=False)).values
+            network = self.model_.predictor
+            if network.facts.kind == "vector" and not network.facts.features.names:
+                X = validate_data(self, X, reset=False, ensure_all_finite="allow-nan")
+            reader = reader_of(network.facts)
+            X = reader.for_signature(reader.from_python(X, lambda: network.config.data))
+            X = X if isinstance(X, np.ndarray) else np.array(list(X), object)
         with quietly():
             return self.model_.predict(X)
 
@@ -286,8 +297,8 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         return load_config(settings=settings | dict(self.settings or {}))
 
     def _checked(self, X: Any, y: Any, groups: Any) -> tuple[Any, np.ndarray, np.ndarray | None]:
-        if self.estimator is None:
-            X, y = validate_data(self, X, y, ensure_min_samples=2)
+        if self.estimator is None and not _has_words(X):
+            X, y = validate_data(self, X, y, ensure_min_samples=2, ensure_all_finite="allow-nan")
         else:
             validate_data(self, X, y, skip_check_array=True)
             assert_all_finite(y := column_or_1d(y, warn=True), input_name="y")
@@ -331,11 +342,9 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, labels = np.unique(y, return_inverse=True)
         listing = Listing(
             "X",
-            "vector",
-            array_vectors("X", X),
-            row_names(len(y)),
-            list(map(str, self.classes_)),
-            labels,
+            **_inputs(X, config.data)._asdict(),
+            classes=list(map(str, self.classes_)),
+            labels=labels,
             groups=None if groups is None else list(map(str, groups)),
         )
         require_one_machine("SelectiveClassifier")
@@ -357,6 +366,22 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         self.estimator_ = result.model.predictor.head.estimator
         self.classes_ = self.estimator_.classes_
         return result
+
+
+def _has_words(X: Any) -> bool:
+    """Return whether X is texts, or a data frame with a column of anything but numbers."""
+    if hasattr(X, "iloc") and X.ndim == 2:
+        return any(dtype.kind not in "fiub" for dtype in X.dtypes)
+    is_flat = isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1
+    return is_flat and isinstance(next(iter(X), None), str)
+
+
+def _inputs(X: Any, settings: DataSettings) -> Inputs:
+    if not _has_words(X):
+        return Inputs("vector", array_vectors("X", X), row_names(len(X)))
+    if getattr(X, "ndim", 1) == 1:
+        return Inputs("text", list(X), row_names(len(X)))
+    return frame_inputs("X", X, settings)
 
 
 @contextlib.contextmanager

@@ -7,8 +7,9 @@ import numpy as np
 WORDS = ["good", "bad", "the", "film", "was", "very", "and", "plot"]
 
 
-def write_preset(folder, layers=1):
+def write_preset(folder, layers=1, unused=0):
     vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
+    vocabulary += [f"[unused{number}]" for number in range(unused)]
     keras.utils.set_random_seed(0)
     keras_hub.models.BertBackbone(len(vocabulary), layers, 2, 32, 32, dropout=0).save_to_preset(
         str(folder)

@@ -42,7 +42,7 @@ class Kinds(NamedTuple):
 
 def find_kinds(table: Table, headers: Sequence[str], settings: DataSettings) -> Kinds:
     """Tell the kinds of these columns. What the user has said of a column stands."""
-    given, kinds, left_out = settings.given_kinds, {}, {}
+    given, kinds, left_out = settings.given_kinds, dict[str, str](), dict[str, str]()
     wanted = given.keys() | (chosen_columns(settings) or ())
     for header in headers:
         name, is_wanted = plain(header), plain(header) in wanted

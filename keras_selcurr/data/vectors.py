@@ -30,7 +30,7 @@ class Vectors:
     def refuse_gaps(self) -> None:
         if (missing := np.isnan(self.values)).any():
             row, column = map(int, np.unravel_index(missing.argmax(), missing.shape))
-            where = listed(map(self.name, np.flatnonzero(missing.any(axis=0))))
+            where = listed(map(self.name, np.flatnonzero(missing.any(axis=0)).tolist()))
             raise InputError(
                 f"{self.place(row)}: {self.name(column)} is missing, and a model that met no gap "
                 f"in training needs every value. Rows with gaps: {missing.any(axis=1).sum():,}, in "

@@ -149,13 +149,13 @@ class BlendHeads(KernelHeads):
                     x = layers.Rescaling(view.model.scales.tolist())(x)
                 # int8 rounds the cosines by their name. Those of columns are too close together.
                 prefix = "" if view.name == BODY else f"{view.name}_"
-                kernel = KernelLayers(*view.model.solution.coefficients.shape, prefix)
+                kernel = KernelLayers(len(view.model.solution.centres), self.classes, prefix)
                 x, cosines = kernel.scores(x)
                 kernels.append((kernel, cosines, view.model.solution))
             else:
                 for function in view.model:
                     x = Fitted.of(function)(x)
-            each.append(x)
+            each.append(Fitted.of(view.logarithm)(x) if view.logarithm else x)
         weighted = [
             layers.Rescaling(w)(x) for w, x in zip(blend.weights.tolist(), each, strict=True)
         ]

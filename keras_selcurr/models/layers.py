@@ -9,12 +9,19 @@ import tensorflow as tf
 from keras import ops
 
 from keras_selcurr.arrays import Tensor
+from keras_selcurr.models.views.blend import Logarithm
 from keras_selcurr.models.views.columns import ColumnSpace
 from keras_selcurr.models.views.trees import Forest, TreeInputs
 from keras_selcurr.models.views.words import Words
 
 # Stored models name these functions by their keys, and their weights by their fields.
-_FUNCTIONS = {"columns": ColumnSpace, "tree_inputs": TreeInputs, "forest": Forest, "words": Words}
+_FUNCTIONS = {
+    "columns": ColumnSpace,
+    "tree_inputs": TreeInputs,
+    "forest": Forest,
+    "words": Words,
+    "logarithm": Logarithm,
+}
 _registered = keras.saving.register_keras_serializable("keras_selcurr")
 
 

@@ -43,7 +43,7 @@ class MixedEncoding(Encoding):
 
     @property
     def text(self) -> TextEncoding | None:
-        return self.of_texts or (self.reader.text and TextEncoding(self.reader.text))
+        return self.of_texts or (TextEncoding(self.reader.text) if self.reader.text else None)
 
     @property
     def cell_count(self) -> int:
@@ -162,16 +162,16 @@ class MixedEncoding(Encoding):
 
     def write_preparation(self, folder: Path) -> dict[str, Any]:
         steps = (
-            "Go through inputs in order. Give a number as it is. Give a category, in lower case, as "
-            f"{cells.FIRST_CODE} plus its place in categories, as {cells.UNKNOWN_CODE} if it is not "
-            f"there, or as {cells.GAP_CODE} for a gap. Give a date, in UTC, as "
+            "Go through inputs in order. Give a number as it is. Give a category, in lower case, "
+            f"as {cells.FIRST_CODE} plus its place in categories, as {cells.UNKNOWN_CODE} if it is "
+            f"not there, or as {cells.GAP_CODE} for a gap. Give a date, in UTC, as "
             f"{', '.join(cells.DATE_PARTS)} (Monday). Other gaps are NaN."
         )
         if not self.text:
             return {"prepare": steps}
         return self.text.write_preparation(folder) | {
-            "prepare": f"{steps} Then join the texts with {cells.BETWEEN_TEXTS!r}, by rising length "
-            f"in inputs, and add their ids from {TOKENIZER_FILE}. Pad the rows of a batch with -1."
+            "prepare": f"{steps} Then join the texts with {cells.BETWEEN_TEXTS!r}, by rising "
+            f"length in inputs, and add their ids from {TOKENIZER_FILE}. Pad a batch's rows with -1."
         }
 
 

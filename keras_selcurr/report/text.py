@@ -15,6 +15,12 @@ from keras_selcurr.selection.ranking import ACCEPT_ALL, ALL_BUT_FOREIGN
 from keras_selcurr.selection.records import ForeignRates, Metrics, Promise, Rates
 from keras_selcurr.selection.rules.rule import Rule
 
+VIEWS = {
+    "body": "what a text means",
+    "words": "its very words",
+    "trees": "rules on the columns",
+    "smooth": "rows that are alike",
+}
 _NO_THRESHOLDS = {
     ACCEPT_ALL: "none (accepts everything)",
     ALL_BUT_FOREIGN: "none (accepts all that is not foreign)",

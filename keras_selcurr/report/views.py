@@ -41,6 +41,7 @@ class View:
     reliability: tuple[np.ndarray, ...] = ()
     galleries: dict[str, list[dict[str, str]]] = field(default_factory=dict)
     history: History = field(default_factory=list)
+    importances: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def is_ranked(self) -> bool:
@@ -114,7 +115,9 @@ def run_view(
     galleries = {
         end: gallery.get(end, []) for end in ("easiest", "hardest", "doubtful")
     } | view.galleries
-    return dataclasses.replace(view, galleries=galleries, history=run.history())
+    return dataclasses.replace(
+        view, galleries=galleries, history=run.history(), importances=gallery.get("columns", [])
+    )
 
 
 def collect_gallery(

@@ -273,7 +273,9 @@ class BlendFitter(SolvingFitter):
         widths = filter(None, (parts.body, parts.dense - parts.body))
         solving = sum(_solving_operations(train, centres, width + classes) for width in widths)
         if parts.space:
-            seconds += _USUAL_TREES * plan_trees(train, parts.space, classes).seconds / cores() ** 0.5
+            seconds += (
+                _USUAL_TREES * plan_trees(train, parts.space, classes).seconds / cores() ** 0.5
+            )
         if parts.tokens:
             seconds += _WORDS_A_SCORE * train * (classes + 10)
         passes = (train + held_out) * self.network.encoder.is_cached

@@ -168,9 +168,9 @@ def announce_unread(job: Job, encoding: "TextEncoding | None") -> None:
         examples = listed((word[:20] for word, _ in unknown.most_common()), 5)
         fix = "" if has_words else " The default blend adds frequent symbols to BERT's tokenizers."
         warn(
-            f"{affected / len(texts):.0%} of the texts have words that the tokenizer does not know, "
-            f"such as {examples}. They all look the same to the model, so it cannot learn a label "
-            f"that only they carry.{fix} --body minilm-multilingual knows more scripts."
+            f"{affected / len(texts):.0%} of the texts have words that the tokenizer does not "
+            f"know, such as {examples}. They all look the same to the model, so it cannot learn a "
+            f"label that only they carry.{fix} --body minilm-multilingual knows more scripts."
         )
 
 

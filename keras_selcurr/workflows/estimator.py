@@ -1,7 +1,9 @@
 """A selective model around anyone's scikit-learn classifier. No TensorFlow."""
 
+import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from keras_selcurr.models.network import Network
 from keras_selcurr.runs.config.resolved import Resolved
 from keras_selcurr.runs.config.schema import Config
 from keras_selcurr.runs.facts import Facts
+from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.selection.gate import Gate
 from keras_selcurr.selection.model import ModelRecord, SelectiveModel
 from keras_selcurr.selection.predictor import Predictor
@@ -62,8 +65,7 @@ def plain_state(model: SelectiveModel[Any]) -> dict[str, Any]:
     """Describe a model without any class of this package, so that pickles outlast its layout."""
     own = model.predictor
     if isinstance(own, Network):
-        settings, facts = own.config.model_dump(mode="json"), own.facts.stored()
-        predictor = {"classifier": own.classifier, "config": settings, "facts": facts}
+        predictor = {"files": _as_files(own)}
     else:
         predictor = {"estimator": own.head.estimator}
     gate = model.gate and model.gate.arrays()
@@ -74,12 +76,34 @@ def from_plain_state(state: Mapping[str, Any]) -> SelectiveModel[Any]:
     record, stored = ModelRecord(**state["record"]), state["predictor"]
     if "estimator" in stored:
         predictor = Predictor(EstimatorHead(stored["estimator"]), record.classes)
-    else:
+    elif "files" in stored:
+        predictor = _from_files(stored["files"])
+    else:  # as 39711f9 stored it
         from keras_selcurr.models.encodings import encoding_of
 
         config, facts = Resolved(**stored["config"]), Facts(**stored["facts"])
         predictor = Network(config, facts, lambda: (stored["classifier"], encoding_of(facts)))
     return SelectiveModel.restore(predictor, record, state["gate"] and Gate.restore(state["gate"]))
+
+
+def _as_files(network: Network) -> dict[str, bytes]:
+    """Return the files that a run would have of the network, with its tokenizer."""
+    with tempfile.TemporaryDirectory() as name:
+        run = RunFolder(Path(name))
+        run.write_settings(network.config, network.facts)
+        network.save(run)
+        paths = filter(Path.is_file, run.path.rglob("*"))
+        return {path.relative_to(name).as_posix(): path.read_bytes() for path in paths}
+
+
+def _from_files(contents: Mapping[str, bytes]) -> Network:
+    with tempfile.TemporaryDirectory() as name:
+        for file, content in contents.items():
+            (path := Path(name, file)).parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+        network = Network.stored(RunFolder(Path(name)))
+        network.load()
+    return network
 
 
 def _fitted_copy(

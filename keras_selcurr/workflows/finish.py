@@ -11,7 +11,15 @@ from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import diverged
 from keras_selcurr.runs.changes import Store
 from keras_selcurr.runs.config.bodies import KINDS
-from keras_selcurr.selection.gate import COST, COST_FOR_COLUMNS, Distance, Gate, fit_gate, gate_sample, loosened
+from keras_selcurr.selection.gate import (
+    COST,
+    COST_FOR_COLUMNS,
+    Distance,
+    Gate,
+    fit_gate,
+    gate_sample,
+    loosened,
+)
 from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.predictor import HeadOutputs, Predictor, joined

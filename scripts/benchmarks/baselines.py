@@ -28,7 +28,7 @@ from keras_selcurr.workflows.finish import train_in_memory
 from keras_selcurr.workflows.prepare import prepare
 
 Figures = dict[str, float]
-# It runs in AutoGluon's own environment: five bagged folds of each kind of tree, and their ensemble.
+# It runs in AutoGluon's own environment: five bagged folds of each kind of tree, in an ensemble.
 _AUTOGLUON = """
 import sys, numpy as np, pandas as pd
 from autogluon.tabular import TabularPredictor
@@ -79,7 +79,9 @@ def stock_trees(job: Job) -> np.ndarray:
 
 def tf_idf(job: Job) -> np.ndarray:
     """Fit a logistic regression on words and pairs, with its C chosen by cross-validation."""
-    train, test = (reader_of(job.facts).texts(s.inputs) for s in (job.splits.train, job.splits.test))
+    train, test = (
+        reader_of(job.facts).texts(s.inputs) for s in (job.splits.train, job.splits.test)
+    )
     words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, max_features=50_000)
     search = GridSearchCV(LogisticRegression(max_iter=300), {"C": [1, 10, 100]}, cv=3)
     search.fit(words.fit_transform(train), job.splits.train.labels)
@@ -110,7 +112,9 @@ def judged(probabilities: np.ndarray, job: Job) -> Figures:
     help="Any of ours, solved, trees, tf-idf and autogluon, with commas between.",
 )
 @click.option("--autogluon-python", default="python", help="One that has autogluon.tabular.")
-@click.option("--log", type=click.Path(path_type=Path), help="Keep figures here, and go on from it.")
+@click.option(
+    "--log", type=click.Path(path_type=Path), help="Keep figures here, and go on from it."
+)
 def main(
     source: str,
     assignments: tuple[str, ...],
@@ -140,7 +144,9 @@ def main(
             if log:
                 log.write_text(json.dumps(done))
         means = pd.DataFrame(figures[:splits]).mean()
-        print(f"{model:<10}", ", ".join(f"{k} {100 * v:.2f}%" for k, v in means.items()), flush=True)
+        print(
+            f"{model:<10}", ", ".join(f"{k} {100 * v:.2f}%" for k, v in means.items()), flush=True
+        )
 
 
 if __name__ == "__main__":

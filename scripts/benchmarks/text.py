@@ -27,7 +27,7 @@ def text_job(table: str, fixed: bool) -> tuple["Job", np.ndarray]:
     job = prepare(load_config(None, {"data": table}, settings))
     train = job.splits.train
     train = train.take(np.random.default_rng(0).permutation(len(train))[:EXAMPLES])
-    tokens = encoding_of(job.facts).fetched(job.config.body, TOKENS).prepared(train.inputs)
+    tokens = encoding_of(job.facts).fetched(job.config).prepared(train.inputs)
     if fixed:
         # Id 0 is not cut off as padding is, and costs as much as masked padding.
         tokens = np.pad(tokens, ((0, 0), (0, TOKENS - tokens.shape[1]))).clip(0)

@@ -197,7 +197,9 @@ def test_a_column_of_lists_is_vectors(tmp_path, suffix, lists):
     path = saved(frame, tmp_path, suffix)
     for source in (str(path), frame, (frame.drop(columns="label"), frame.label)):
         for features in (None, NAMES):
-            vectors = list_source(source, DataSettings(), Purpose(features=features)).content
+            vectors = list_source(
+                source, DataSettings(), Purpose(columns=dict.fromkeys(features or (), "number"))
+            ).content
             assert vectors.names == NAMES and np.array_equal(vectors.values, VALUES)
     path = saved(frame.iloc[:, ::-1].assign(note="text"), tmp_path, suffix)
     assert np.array_equal(

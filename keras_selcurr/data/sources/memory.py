@@ -10,17 +10,19 @@ from PIL import Image
 
 from keras_selcurr.arrays import by_position, whole_labels
 from keras_selcurr.data import tables
+from keras_selcurr.data.columns import labelled_layout
 from keras_selcurr.data.examples import Listing, row_names
 from keras_selcurr.data.pictures import is_picture, picture_objects
 from keras_selcurr.data.sources.arrays import array_classes, label_vector
 from keras_selcurr.data.sources.reviewed import Purpose, list_table
+from keras_selcurr.data.sources.table import Inputs, table_inputs
 from keras_selcurr.data.vectors import array_vectors
 from keras_selcurr.errors import InputError
 from keras_selcurr.names import plain
 from keras_selcurr.runs.config.bodies import Kind
 from keras_selcurr.runs.config.schema import DataSettings
 
-_FRAME = "The data frame"
+_FRAME, _NO_COLUMN = "The data frame", "\0"
 
 
 def list_memory(data: Any, settings: DataSettings, purpose: Purpose) -> Listing:
@@ -70,6 +72,15 @@ def _list_frame(frame: Any, settings: DataSettings, purpose: Purpose) -> Listing
     names = [name.removeprefix("#") for name in listing.names]
     content = picture_objects([items[int(name)] for name in names], _FRAME)
     return replace(listing, content=content, names=names)
+
+
+def frame_inputs(source: str, frame: Any, settings: DataSettings) -> Inputs:
+    """Take a data frame that has inputs alone, whatever its columns are called."""
+    roles = ("label_column", "split_column", "group_column", "votes_prefix")
+    own = dict.fromkeys(roles, _NO_COLUMN) | {"columns": settings.columns or ("all",)}
+    settings = settings.model_copy(update=own)
+    layout = replace(labelled_layout(settings, {}, is_new=True), is_header=len)
+    return table_inputs(tables.frame_table(source, frame, layout), settings, {}, is_new=True)
 
 
 def _content(x: Any) -> tuple[Kind, Any]:

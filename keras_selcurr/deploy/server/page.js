@@ -16,8 +16,8 @@ function cellsOf(line) {
   const unquoted = line.replace(/"[^"]*"/g, "");
   const separator = ["\t", ";", ","].find((each) => unquoted.includes(each));
   if (!separator) return line.trim().split(/\s+/);
-  const cell = new RegExp(`${separator}( *"[^"]*" *|[^${separator}]*)`, "g");
-  return [...(separator + line).matchAll(cell)].map(([, text]) => text.trim().replace(/^"(.*)"$/, "$1"));
+  const cell = new RegExp(`${separator}( *(?:"[^"]*")+ *|[^${separator}]*)`, "g");
+  return [...(separator + line).matchAll(cell)].map(([, text]) => text.trim().replace(/^"(.*)"$/s, "$1"));
 }
 
 /** Read a cell as a number, or NaN. As in a table, true is 1 and a comma may mark decimals. */
@@ -44,13 +44,14 @@ function pastedCells(text, about) {
   const lines = text.replace(/^\s*\[+|\]+\s*$/g, "").split("\n").filter((line) => line.trim());
   const rows = lines.map(cellsOf);
   const header = (rows[0] ?? []).map(plain);
-  const lacking = about.features?.filter((name) => !header.includes(plain(name)));
-  if (rows.length === 2 && lacking && lacking.length < count) {
+  const lacking = about.features?.filter((name, place) =>
+    !header.includes(plain(name)) && !about.unread_features?.includes(place));
+  if (rows.length === 2 && lacking && lacking.length < count - (about.unread_features?.length ?? 0)) {
     if (lacking.length) throw new Error(`The header lacks the column ${lacking[0]}.`);
     if (rows[1].length !== header.length) {
       throw new Error(`The header has ${header.length} columns, but the row has ${rows[1].length}.`);
     }
-    return { cells: about.features.map((name) => rows[1][header.indexOf(plain(name))]) };
+    return { cells: about.features.map((name) => rows[1][header.indexOf(plain(name))] ?? "") };
   }
   if (rows.length > 1 && count > 1 && rows[0].length >= count) {
     throw new Error("Give one row at a time. For a whole table, use selcurr-keras predict.");
@@ -71,6 +72,7 @@ function pastedCells(text, about) {
     : `${sizes} Remove any label or other column, or paste the table's header above the row.`);
 }
 
+const isGap = (cell) => /^(n\/?a|#n\/a|nan|null|none|unknown|missing|[?.-]|)$/i.test(cell);
 const columnName = (about, place) => about.features?.[place] ?? `value ${place + 1}`;
 
 function rowOf(text, about) {
@@ -80,6 +82,8 @@ function rowOf(text, about) {
   const hasDecimalComma = cells.some((cell) => /\d,\d/.test(cell) && !isEither(cell));
   const numbers = cells.map((cell, place) => {
     const name = columnName(about, place);
+    if (about.unread_features?.includes(place)) return 0;
+    if (about.takes_gaps && isGap(cell)) return null;
     if (!cell) throw new Error(`The cell for ${name} is empty, and the model needs every value.`);
     if (!Number.isFinite(numberOf(cell))) {
       throw new Error(`The cell for ${name} must be a number, but is "${cell.slice(0, 40)}".`);
@@ -92,6 +96,46 @@ function rowOf(text, about) {
   });
   showColumns(about, numbers);
   return { request: { instances: [numbers] }, note };
+}
+
+// A row of mixed columns
+
+const fields = () => [...$("cells").querySelectorAll("input, textarea")];
+
+/** Give each column a field, unless these columns have theirs already. */
+function showFields(inputs) {
+  if ($("cells").dataset.of === JSON.stringify(inputs)) return;
+  $("cells").dataset.of = JSON.stringify(inputs);
+  $("cells").replaceChildren(...inputs.map(({ name, kind, categories }, place) => {
+    const label = Object.assign(document.createElement("label"), { className: kind, textContent: name });
+    const field = label.appendChild(document.createElement(kind === "text" ? "textarea" : "input"));
+    field.dataset.column = name;
+    field.placeholder = kind === "date" ? "2024-01-31" : kind;
+    if (categories) {
+      const list = Object.assign(document.createElement("datalist"), { id: `categories-${place}` });
+      list.append(...categories.slice(0, 200).map((category) => new Option(category)));
+      label.append(list);
+      field.setAttribute("list", list.id);
+    }
+    return label;
+  }));
+}
+
+/** Spread a pasted header and row over the fields. Any other text is pasted as usual. */
+function pasteRow(event) {
+  const [first, ...rest] = event.clipboardData.getData("text").trimStart().split("\n");
+  const header = cellsOf(first).map(plain);
+  const places = fields().map((field) => header.indexOf(plain(field.dataset.column)));
+  if (!rest.join("").trim() || places.filter((place) => place >= 0).length < 2) return;
+  event.preventDefault();
+  forget();
+  const cells = cellsOf(rest.join("\n").replace(/[\r\n]+$/, ""));
+  const lacking = fields()[places.indexOf(-1)];
+  if (lacking || cells.length !== header.length) {
+    return show("error", "Error: no answer", lacking ? `The header lacks the column ${lacking.dataset.column}.`
+      : `The header has ${header.length} columns, but what follows has ${cells.length}. Paste one row.`);
+  }
+  fields().forEach((field, column) => (field.value = cells[places[column]].replaceAll('""', '"')));
 }
 
 // Showing an answer
@@ -194,7 +238,9 @@ async function describe(signal) {
     : "It accepts its surest answers and passes the rest on. Its error rate is not certified.";
   $("prompt").textContent = kind === "text" ? "Type a text."
     : "Paste a row of your table, or type its numbers with commas between them.";
-  $("form").hidden = kind === "image";
+  $("form").hidden = kind === "image" || kind === "table";
+  $("row").hidden = kind !== "table";
+  showFields(about.inputs ?? []);
   $("drop").hidden = kind !== "image";
   showColumns(about);
   return about;
@@ -218,7 +264,7 @@ async function attempt(work, subject) {
   } catch (error) {
     const late = `The server has not answered in ${SECONDS} seconds, and may be busy. ` +
       `${IS_IT_RUNNING} ${nextStep()}.`;
-    const why = own.signal.aborted ? late : error.message.replace(/^Instance 0\b/, () => subject);
+    const why = own.signal.aborted ? late : error.message.replace(/^(Instance|The request, row) 0\b/, () => subject);
     if (own === asking) show("error", "Error: no answer", why);
   } finally {
     clearTimeout(timer);
@@ -261,7 +307,13 @@ $("form").onsubmit = (event) => {
   ask("The input", (about) =>
     (about.kind === "text" ? { request: { instances: [text] } } : rowOf(text, about)));
 };
-$("text").oninput = forget;
+$("row").onsubmit = (event) => {
+  event.preventDefault();
+  const row = Object.fromEntries(fields().map((field) => [field.dataset.column, field.value]));
+  ask("The row", () => ({ request: { instances: [row] } }));
+};
+$("row").onpaste = pasteRow;
+$("text").oninput = $("row").oninput = forget;
 $("picture").onload = () => ($("picture").hidden = false);
 $("choose").onclick = () => $("file").click();
 $("file").onchange = () => {

@@ -16,6 +16,7 @@ from keras_selcurr.arrays import Arrays
 from keras_selcurr.data.examples import Broken
 from keras_selcurr.data.pictures import picture_size, read_picture
 from keras_selcurr.data.readers.base import DEFAULT_SIGNATURE, Reader, SignatureInput
+from keras_selcurr.data.readers.mixed import MixedReader
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.selection.answers import OUTPUTS
 
@@ -47,12 +48,12 @@ def metadata(name: str, version: int, reader: Reader) -> dict[str, Any]:
     outputs = {o.name: _info(o.name, o.dtype, classes if o.per_class else ()) for o in OUTPUTS}
     each = {
         signature: {
-            "inputs": {given.name: _info(given.name, given.dtype, given.shape)},
+            "inputs": {own.name: _info(own.name, own.dtype, own.shape) for own in inputs},
             "outputs": outputs,
             "method_name": "tensorflow/serving/predict",
             "defaults": {},
         }
-        for signature, given in reader.signatures.items()
+        for signature, inputs in reader.signatures.items()
     }
     return {
         "model_spec": {"name": name, "signature_name": "", "version": str(version)},
@@ -74,12 +75,14 @@ def _info(name: str, dtype: str, shape: tuple[int | None, ...]) -> dict[str, Any
 class PredictRequest:
     """A parsed request to predict.
 
-    `form` is the key that held its `instances`, which are still as JSON gave them.
+    `form` is the key that held its `instances`, which are still as JSON gave them. They are for one
+    `tensor`, or else objects for the reader of mixed `columns`.
     """
 
     form: str
     tensor: SignatureInput
     instances: list[Any]
+    columns: MixedReader | None = None
 
     @classmethod
     def parse(cls, body: bytes, reader: Reader) -> "PredictRequest":
@@ -93,8 +96,10 @@ class PredictRequest:
         known, name = reader.signatures, request.get("signature_name", "")
         if not isinstance(name, str) or (name or DEFAULT_SIGNATURE) not in known:
             raise InputError(f"There is no signature {name!r:.60}. Choose from {listed(known)}.")
-        form, tensor = forms.pop(), known[name or DEFAULT_SIGNATURE]
-        values = _named(request[form], tensor) if form == "inputs" else request[form]
+        form, tensor = forms.pop(), known[name or DEFAULT_SIGNATURE][0]
+        values, columns = request[form], reader if isinstance(reader, MixedReader) else None
+        if form == "inputs":
+            values = _by_row(values) if columns else _named(values, tensor)
         if not isinstance(values, list) or not values:
             raise InputError(f'"{form}" must be a list with at least one instance.')
         if len(values) > limits.REQUEST_INSTANCES:
@@ -103,10 +108,16 @@ class PredictRequest:
                 f"A request may have {limits.REQUEST_INSTANCES:,} instances, got {len(values):,}. "
                 "Send them in several requests.",
             )
-        return cls(form, tensor, [_named(each, tensor) for each in values])
+        return cls(
+            form, tensor, values if columns else [_named(v, tensor) for v in values], columns
+        )
 
     def inputs(self) -> list[Any]:
         """Decode the instances to texts or arrays. A string never names a file."""
+        if self.columns:
+            return list(
+                self.columns.from_records("The request", self._each(self._row, self.instances))
+            )
         if self.tensor.name != "image_bytes":
             readers = {"string": _text, "uint8": self._pixels, "float32": self._vector}
             return self._each(readers[self.tensor.dtype], self.instances)
@@ -141,6 +152,15 @@ class PredictRequest:
                 raise InputError(f"Instance {place} cannot be read: {error}.") from error
         return results
 
+    def _row(self, value: Any) -> dict[str, Any]:
+        """Read an object with a table's own column names, or with those of the signature."""
+        assert self.columns is not None
+        names = {column.input: column.name for column in self.columns.columns}
+        if not isinstance(value, dict):
+            raise ValueError(f"it must be an object with the keys {listed(names.values())}")
+        own = set(names.values())
+        return {key if key in own else names.get(key) or key: cell for key, cell in value.items()}
+
     def _pixels(self, value: Any) -> np.ndarray:
         cells, channels = np.array(value, object), self.tensor.shape[-1]
         fits = cells.ndim == 3 and cells.size and cells.shape[-1] == channels
@@ -160,7 +180,7 @@ class PredictRequest:
             got = f"{len(value):,} values" if isinstance(value, list) else _shown(value)
             raise ValueError(f"it must be numbers of shape [{count}], got {got}")
         for place, cell in enumerate(value):
-            if not isinstance(cell, int | float):
+            if not (isinstance(cell, int | float) or (cell is None and self.tensor.takes_gaps)):
                 name = columns[place] if columns else f"feature {place}"
                 raise ValueError(f"{name} must be a number, got {_shown(cell)}")
         with np.errstate(over="ignore"):
@@ -179,6 +199,16 @@ def _json(body: bytes) -> Any:
 
 def _shown(value: Any) -> str:
     return f"{to_json(value).decode():.40}"
+
+
+def _by_row(columns: Any) -> Any:
+    """Turn an object that has a list for each column into an object for each row."""
+    if not isinstance(columns, dict):
+        return columns
+    lengths = {len(cells) if isinstance(cells, list) else None for cells in columns.values()}
+    if len(lengths) != 1 or None in lengths:
+        raise InputError('"inputs" must have a list for each column, all of one length.')
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def _named(value: Any, tensor: SignatureInput) -> Any:

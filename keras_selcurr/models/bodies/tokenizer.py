@@ -66,8 +66,8 @@ class Tokenizer(tf.Module):
         """
         if (size := self.pieces.vocabulary_size()) > limits.VOCABULARY:
             raise InputError(
-                f"The words view takes a vocabulary of {limits.VOCABULARY:,} tokens, but the body's "
-                f"has {size:,}. Use --method solved."
+                f"The words view takes a vocabulary of {limits.VOCABULARY:,} tokens, but the "
+                f"body's has {size:,}. Use --method solved."
             )
         unusual = [text for text in texts if not text.isascii()]
         if not (self._is_bert and unusual):

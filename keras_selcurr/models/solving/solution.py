@@ -207,7 +207,7 @@ def _every_example(
 
 def _signals(logits: np.ndarray, nearest: np.ndarray, answers: np.ndarray) -> np.ndarray:
     answered = (np.arange(logits.shape[1]) == answers[:, None]).astype(np.float32)
-    return signals(logits, np.maximum(sides(nearest, answered, np), -1), np)
+    return signals(logits, list(np.maximum(sides(nearest, answered, np), -1)), np)
 
 
 def is_predictable(problem: Problem) -> np.ndarray:

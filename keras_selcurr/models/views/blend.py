@@ -1,11 +1,11 @@
 """Fit the views that suit an input, and weigh them by their out-of-fold predictions."""
 
-import collections
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import logsumexp
 
 from keras_selcurr.arrays import Tensor, group_folds, softmax
 from keras_selcurr.models.solving.doubt import doubt_of
@@ -14,7 +14,7 @@ from keras_selcurr.models.solving.ridge import FOLDS, Problem
 from keras_selcurr.models.solving.selection_head import SelectionProblem, sides, signals
 from keras_selcurr.models.solving.solution import Solution
 from keras_selcurr.models.views import trees, words
-from keras_selcurr.models.views.columns import ColumnSpace
+from keras_selcurr.models.views.columns import ColumnSpace, asinh
 from keras_selcurr.models.views.trees import Forest
 from keras_selcurr.progress import Progress, say
 from keras_selcurr.selection.predictor import HeadOutputs
@@ -23,6 +23,8 @@ from keras_selcurr.selection.tasks import Task
 BODY, WORDS, TREES, SMOOTH = "body", "words", "trees", "smooth"
 # A view with a smaller share of the blend's logits is as likely to be noise.
 _LEAST_SHARE = 0.04
+_SMALL_SCORE = 0.1  # below it, a score is mostly noise, and counts as it is
+_JUDGED_VALUES = 2**18
 Solver = Callable[[Problem], Solution]
 
 
@@ -52,10 +54,25 @@ class Kernel:
 
 
 @dataclass(frozen=True)
+class Logarithm:
+    """A function from a ridge's logits to about the logarithm of its scores.
+
+    A ridge's score estimates a probability, so that 0.01 and 0.1 are as far apart as 0.1 and 1.
+    """
+
+    factor: Tensor
+    offsets: Tensor
+
+    def __call__(self, logits: Tensor, xp: Any) -> Tensor:
+        return asinh(logits * self.factor + self.offsets, xp)
+
+
+@dataclass(frozen=True)
 class View:
     """A model of some `columns` of the features: a Kernel, or functions that follow one another.
 
     `logits` runs the latter on any number of rows. `out_of_fold` is for the rows that are kept.
+    The model's logits may pass through a `logarithm`.
     """
 
     name: str
@@ -63,16 +80,27 @@ class View:
     model: Kernel | Sequence[Any]
     out_of_fold: np.ndarray
     logits: Callable[[np.ndarray], np.ndarray] | None = None
+    logarithm: Logarithm | None = None
 
     batch_size = None
 
     def scores(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """Return the logits and, for a Kernel, the cosine with each class's nearest centre."""
-        if not isinstance(self.model, Kernel):
+        if isinstance(self.model, Kernel):
+            scales = 1 if self.model.scales is None else self.model.scales
+            logits, nearest = self.model.solution.scores(features * scales)
+        else:
             assert self.logits is not None
-            return self.logits(features), None
-        scales = 1 if self.model.scales is None else self.model.scales
-        return self.model.solution.scores(features * scales)
+            logits, nearest = self.logits(features), None
+        return self.logarithm(logits, np) if self.logarithm else logits, nearest
+
+    def of_ridge(self, labels: np.ndarray, scale: float, shares: Any = 0) -> "View":
+        """Add the logarithm if it is likelier out of fold. Logits are `scale`·(score − share)."""
+        offsets = np.zeros(self.out_of_fold.shape[1], np.float32) + shares / _SMALL_SCORE
+        logarithm = Logarithm(np.array([1 / (scale * _SMALL_SCORE)], np.float32), offsets)
+        other = replace(self, out_of_fold=logarithm(self.out_of_fold, np), logarithm=logarithm)
+
+        return min(self, other, key=lambda view: _loss(view.out_of_fold, labels))
 
     def outputs(self, features: np.ndarray) -> HeadOutputs:
         return HeadOutputs(self.scores(features)[0])
@@ -132,7 +160,7 @@ def fit_blend(problem: Problem, parts: FeatureParts, solver: Solver, seed: int) 
     fitted, settings = _fit_views(problem, parts, solver, folds, seed)
     first = next(view.model.solution for view in fitted if isinstance(view.model, Kernel))
     kept, labels = first.kept, problem.labels[first.kept]
-    views = fitted if first.predictable.any() else [v for v in fitted if v.logits is None][:1]
+    views = fitted if first.predictable.any() else [_as_solved(fitted[0], first)]
     while True:
         each = [view.out_of_fold for view in views]
         columns = [view.columns for view in views]
@@ -143,7 +171,7 @@ def fit_blend(problem: Problem, parts: FeatureParts, solver: Solver, seed: int) 
         views = [view for place, view in enumerate(views) if place != shares.argmin()]
     if not first.predictable.any():  # nothing was predicted out of fold, so nothing is weighed
         blend = replace(blend, weights=np.ones(1, np.float32), offsets=blend.offsets * 0)
-    weights = collections.Counter[str](dict.fromkeys((view.name for view in fitted), 0))
+    weights = dict.fromkeys((view.name for view in fitted), 0.0)
     for view, share in zip(views, shares if shares.any() else [1], strict=True):
         weights[view.name] += share / (shares.sum() or 1)
     nearest = [v.model.solution.nearest if isinstance(v.model, Kernel) else None for v in views]
@@ -157,6 +185,18 @@ def fit_blend(problem: Problem, parts: FeatureParts, solver: Solver, seed: int) 
     rounded = {name: round(float(weight), 3) for name, weight in weights.items()}
     held_out = kept, folds[kept], logits, given, confidence, doubt, suggested
     return Blended(views, blend, parts, rounded, settings, *held_out)
+
+
+def _as_solved(view: View, solution: Solution) -> View:
+    return replace(view, out_of_fold=solution.logits, logarithm=None)
+
+
+def _loss(logits: np.ndarray, labels: np.ndarray) -> float:
+    """Return the cross-entropy of a sample of one view's logits, with its best weight."""
+    rows = slice(None, None, 1 + logits.size // _JUDGED_VALUES)
+    own, labels = logits[rows], labels[rows]
+    weighted = Blend.fit([], [], [own], labels).combine([own])
+    return float(np.mean(logsumexp(weighted, 1) - weighted[np.arange(len(labels)), labels]))
 
 
 def _spread(logits: np.ndarray) -> float:
@@ -187,7 +227,8 @@ def _fit_views(
 
     def add_kernel(name: str, columns: slice, scales: np.ndarray | None = None) -> Solution:
         solution = solver(on(columns, scales))
-        views.append(View(name, columns, Kernel(solution, scales), solution.logits))
+        view = View(name, columns, Kernel(solution, scales), solution.logits)
+        views.append(view.of_ridge(problem.labels[solution.kept], solution.scale))
         settings.update({f"{name}_{key}": value for key, value in solution.chosen.items()})
         return solution
 
@@ -210,9 +251,10 @@ def _fit_views(
         learnt = replace(on(tokens), shares=problem.shares if solution.from_votes else None)
         with Progress("Weighing words", words.SOLVES) as progress:
             fit = words.fit_words(learnt, folds, progress.advance)
-        views.append(View(WORDS, tokens, [fit.words], fit.out_of_fold[kept], fit.words.logits))
+        view = View(WORDS, tokens, [fit.words], fit.out_of_fold[kept], fit.words.logits)
+        views.append(view.of_ridge(problem.labels[kept], fit.scale, fit.shares))
         settings[f"{WORDS}_ridge"] = fit.ridge
-    return views, settings
+    return views, settings | {f"{v.name}_logarithm": True for v in views if v.logarithm}
 
 
 def _importance(space: ColumnSpace, forests: trees.Trees | None) -> np.ndarray | None:

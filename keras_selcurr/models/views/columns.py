@@ -27,6 +27,11 @@ def is_finite(values: Tensor, xp: Any) -> Tensor:
     return xp.abs(values) <= LARGEST  # LiteRT has no operator for it
 
 
+def asinh(x: Tensor, xp: Any) -> Tensor:
+    size = xp.log(xp.abs(x) + xp.sqrt(x * x + 1))  # LiteRT has no operator for it
+    return xp.where(x < 0, -size, size)
+
+
 @dataclass(frozen=True)
 class ColumnSpace:
     """A function from prepared cells to smooth features, the last of which is the constant 1.
@@ -51,7 +56,7 @@ class ColumnSpace:
         scales, none = rescaling(known.deviations), np.empty(0, int)
         numbers = np.delete(np.arange(known.count), known.unread)
         means, flagged = np.array(known.means)[numbers], numbers if known.has_gaps else none
-        return cls(numbers, *_single(means, scales[numbers]), flagged, *[none] * 5)
+        return cls(numbers, _single(means), _single(scales[numbers]), flagged, *[none] * 5)
 
     @classmethod
     def of_columns(cls, columns: Sequence[Column]) -> Self:
@@ -65,7 +70,8 @@ class ColumnSpace:
         scales = rescaling([each for column in columns for each in column.deviations])
         return cls(
             numbers,
-            *_single(means, scales),
+            _single(means),
+            _single(scales),
             numbers,
             np.repeat(categories, list(map(len, shown))).astype(int),
             np.array([level for own in shown for level in range(len(own))], np.float32),
@@ -86,7 +92,7 @@ class ColumnSpace:
 
     @property
     def shrinking(self) -> np.ndarray:
-        """Factors that give the features about the length of the constant, however many they are."""
+        """Factors that give the features about the constant's length, however many they are."""
         return np.append(np.full(len(self.owners), self.count**-0.5), 1).astype(np.float32)
 
     def smooth(self, cells: np.ndarray) -> np.ndarray:
@@ -95,9 +101,7 @@ class ColumnSpace:
     def __call__(self, cells: Tensor, xp: Any) -> Tensor:
         parts = []
         if self.numbers.shape[0]:
-            z = self._standardised(cells, xp)
-            size = xp.log(xp.abs(z) + xp.sqrt(z * z + 1))  # LiteRT has no asinh
-            parts.append(xp.where(z < 0, -size, size))
+            parts.append(asinh(self._standardised(cells, xp), xp))
         if self.flagged.shape[0]:
             parts.append(1 - xp.array(is_finite(picked(cells, self.flagged, xp), xp), "float32"))
         if self.coded.shape[0]:
@@ -136,5 +140,5 @@ def codes_in(cells: Tensor, places: Tensor, sizes: Tensor, xp: Any) -> Tensor:
     return xp.where(xp.logical_and(codes >= 0, codes < sizes), codes, float(GAP_CODE))
 
 
-def _single(*arrays: Any) -> list[np.ndarray]:
-    return [np.array(values, np.float32) for values in arrays]
+def _single(values: Any) -> np.ndarray:
+    return np.array(values, np.float32)

@@ -182,7 +182,9 @@ def plan_trees(rows: int, space: ColumnSpace, classes: int) -> Plan:
     if (most := min(_MOST_ROUNDS, rounds // len(sets))) < _LEAST_ROUNDS:
         return Plan([], 0)
     least_rate = min(_WHOLE_RATE / most, _MOST_RATE)
-    sized = [s | {"max_iter": most, "learning_rate": max(s["learning_rate"], least_rate)} for s in sets]
+    sized: list[dict[str, Any]] = [
+        s | {"max_iter": most, "learning_rate": max(s["learning_rate"], least_rate)} for s in sets
+    ]
     return Plan(sized, FOLDS * len(sets) * most * seconds(rows))
 
 
@@ -262,12 +264,14 @@ def _boosted(
 
 
 class _Rating:
-    """The shares of the commonest classes in each category of the columns that lack some indicators."""
+    """The shares of the commonest classes in each category, for columns that lack indicators."""
 
     def __init__(self, problem: Problem, space: ColumnSpace, folds: np.ndarray) -> None:
         kept = _indicated(len(problem), space)
         coded, levels, shares = space.coded[kept], space.levels[kept], space.shares[kept]
-        is_large = np.array([shares[coded == place].sum() < 0.999 for place in space.categories], bool)
+        is_large = np.array(
+            [shares[coded == place].sum() < 0.999 for place in space.categories], bool
+        )
         rated, sizes = space.categories[is_large], space.sizes[is_large]
         starts, ranked = np.cumsum(sizes) - sizes, np.argsort(-np.bincount(problem.labels))
         self.classes = min(_RATED_CLASSES, len(ranked) - 1)

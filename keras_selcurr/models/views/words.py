@@ -60,11 +60,16 @@ class Words:
 
 
 class FittedWords(NamedTuple):
-    """The mean of the folds' models, the `ridge` that they share, and logits `out_of_fold`."""
+    """The mean of the folds' models, the `ridge` that they share, and logits `out_of_fold`.
+
+    Logits are `scale` times the scores, less the classes' `shares`.
+    """
 
     words: Words
     ridge: float
     out_of_fold: np.ndarray
+    scale: float
+    shares: np.ndarray
 
 
 def fit_words(problem: Problem, folds: np.ndarray, advance: Callable[[int], None]) -> FittedWords:
@@ -72,7 +77,7 @@ def fit_words(problem: Problem, folds: np.ndarray, advance: Callable[[int], None
     x, rows, rarity = _tf_idf(problem)
     labels, weights = problem.labels, problem.class_weights[problem.labels]
     targets = problem.targets(np.arange(len(problem)))
-    targets -= np.average(targets, axis=0, weights=weights).astype(np.float32)
+    targets -= (shares := np.average(targets, axis=0, weights=weights).astype(np.float32))
     roots = np.sqrt(weights, dtype=np.float32)[:, None]
 
     def solved(fold: int, ridge: float) -> np.ndarray:
@@ -92,7 +97,7 @@ def fit_words(problem: Problem, folds: np.ndarray, advance: Callable[[int], None
         out_of_fold[folds == fold] = x[np.flatnonzero(folds == fold)] @ scores
     scale = np.float32(fit_scale(out_of_fold, labels, weights)[0])
     words = Words(rows, rarity, np.mean(by_fold, axis=0) * rarity[:, None] * scale)
-    return FittedWords(words, _RIDGES[best], out_of_fold * scale)
+    return FittedWords(words, _RIDGES[best], out_of_fold * scale, float(scale), shares)
 
 
 SOLVES = len(_RIDGES) + FOLDS - 1
