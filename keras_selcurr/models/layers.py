@@ -86,7 +86,7 @@ class Pieces(keras.layers.Layer):
     def call(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         room, padded = self.length - 2, ops.pad(tokens, [[0, 0], [0, 1]], constant_values=-1)
         is_last = ops.logical_and(tokens >= 0, padded[:, 1:] < 0)
-        end = ops.max(ops.where(is_last, tokens, -1), axis=1)[:, None, None]
+        end = ops.reshape(ops.max(ops.where(is_last, tokens, -1), axis=1), (-1, 1, 1))
         longest = ops.maximum(ops.shape(tokens)[1] - 2, 1)
         count, width = (
             ops.minimum((longest + room - 1) // room, self.most),
@@ -97,7 +97,8 @@ class Pieces(keras.layers.Layer):
         sizes = ops.sum(ops.cast(inner >= 0, "int32"), axis=2, keepdims=True)
         rest = ops.pad(inner, [[0, 0], [0, 0], [0, 1]], constant_values=-1)
         rest = ops.where(ops.equal(ops.arange(width + 1, dtype="int32"), sizes), end, rest)
-        pieces = ops.concatenate([tokens[:, :1, None] + sizes * 0, rest], axis=2)
+        start = ops.where(sizes >= 0, ops.reshape(tokens[:, :1], (-1, 1, 1)), -1)
+        pieces = ops.concatenate([start, rest], axis=2)
         # An empty text is its first piece.
         shares = ops.cast(sizes[:, :, 0] + ops.cast(ops.arange(count) < 1, "int32"), "float32")
         return ops.reshape(pieces, (-1, width + 2)), shares / ops.sum(shares, axis=1, keepdims=True)
@@ -115,7 +116,7 @@ class MeanOfPieces(keras.layers.Layer):
 
     def call(self, features: Tensor, shares: Tensor) -> Tensor:
         by_text = ops.reshape(features, (-1, ops.shape(shares)[1], features.shape[-1]))
-        return ops.sum(by_text * shares[:, :, None], axis=1)
+        return ops.sum(by_text * ops.expand_dims(shares, 2), axis=1)
 
     def compute_output_spec(self, features: Tensor, shares: Tensor) -> Tensor:
         return keras.KerasTensor(features.shape, features.dtype)

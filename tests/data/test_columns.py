@@ -1,5 +1,7 @@
 """Tables of mixed columns are read as they come."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -81,10 +83,10 @@ def test_columns_and_kinds_can_be_chosen(tmp_path, capsys):
     assert "signed (not in --columns)" in capsys.readouterr().err
 
 
-def test_a_text_column_is_read_alone_and_the_others_are_named(tmp_path):
+def test_a_text_column_is_read_alone_and_the_others_are_named(tmp_path, capsys):
     path = saved(customers(60, with_text=True).rename(columns={"Title": "Text"}), tmp_path)
-    with pytest.warns(UserWarning, match="Only Text is read.*and not customerID.*--columns all"):
-        assert list_source(path, DataSettings()).kind == "text"
+    assert list_source(path, DataSettings()).kind == "text"
+    assert re.search("Only Text is read.*not customerID.*--columns all", capsys.readouterr().err)
     assert list_source(path, DataSettings(columns="all")).columns == KINDS | {"Text": "text"}
 
 
@@ -114,17 +116,15 @@ def test_an_identifier_among_numbers_keeps_its_place_but_is_not_read(tmp_path):
     "leak",
     [np.where(FRAME.label == "yes", "paid", "open"), (FRAME.label == "yes") * 9 + FRAME.noise],
 )
-def test_a_column_that_gives_the_label_away_gets_a_warning(tmp_path, leak):
-    with pytest.warns(UserWarning, match="^outcome alone gives the label away"):
-        rows_of(saved(FRAME.assign(outcome=leak), tmp_path))
+def test_a_column_that_gives_the_label_away_gets_a_warning(tmp_path, leak, capsys):
+    rows_of(saved(FRAME.assign(outcome=leak), tmp_path))
+    assert "Warning: outcome alone gives the label away" in capsys.readouterr().err
 
 
-@pytest.mark.filterwarnings("error")
-def test_a_strong_column_is_no_leak(tmp_path):
-    strong = (FRAME.label == "yes") * 2 + FRAME.noise
-    assert "strong" in [
-        c.name for c in rows_of(saved(FRAME.assign(strong=strong), tmp_path))[0].facts.columns
-    ]
+def test_a_strong_column_is_no_leak(tmp_path, capsys):
+    rows_of(saved(FRAME.assign(strong=(FRAME.label == "yes") * 3 + FRAME.noise), tmp_path))
+    said = capsys.readouterr().err
+    assert "strong" in said and "Warning" not in said
 
 
 def with_cell(column, value):

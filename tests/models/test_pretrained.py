@@ -32,8 +32,9 @@ def large(*arguments):
 def encoder(body, picture=None):
     config = load_config(None, {"body": body, "method": "solved"})
     if picture is None:
-        reader = encoding_of(Facts(kind="text", classes=["a", "b"])).fetched(body, 128)
-        return pretrained_encoder(apply_recipe(config, "text", 9, 2, None), reader)
+        config = apply_recipe(config, "text", 9, 2, None)
+        encoding = encoding_of(Facts(kind="text", classes=["a", "b"]))
+        return pretrained_encoder(config, encoding.fetched(config))
     shape = choose_image_shape(config.data, body, [picture.shape])
     return pretrained_encoder(apply_recipe(config, "image", 9, 2, shape), image_encoding(shape))
 

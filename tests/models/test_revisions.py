@@ -101,7 +101,7 @@ def test_a_resumed_run_keeps_what_it_recorded(cache, publish, recorded):
 def test_a_revision_that_cannot_be_had_is_not_replaced(cache, publish):
     job = prepare(asked(cache, revisions=f"{BODY}@{'c' * 40}"))
     with pytest.raises(InputError, match=r"Revision c+ was asked for; --set revisions=\[\]"):
-        encoding_of(job.facts).fetched(job.config.at_revision(BODY), 16)
+        encoding_of(job.facts).fetched(job.config)
     with pytest.raises(InputError, match="revisions must list bodies as hf://NAME@COMMIT"):
         asked(cache, revisions=f"{BODY}@main")
     with pytest.raises(InputError, match=f"--set revisions={AT_OLD}"):

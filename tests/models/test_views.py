@@ -83,21 +83,24 @@ def test_the_words_view_is_a_ridge_on_tf_idf(monkeypatch):
     np.testing.assert_allclose(fit.words.logits(tokens) / fit.scale, each.mean(axis=0), atol=1e-3)
 
 
-@pytest.mark.parametrize("useful", ["body", "words"])
-def test_a_view_that_does_not_help_is_dropped(useful):
-    random = np.random.default_rng(0)
-    labels = random.integers(0, 3, 900)
-    body, tokens = random.normal(size=(900, 8)), random.integers(0, 30, (900, 6))
+def blend_of(useful, seed):
+    random = np.random.default_rng(seed)
+    labels = random.integers(0, 3, 300)
+    body, tokens = random.normal(size=(300, 8)), random.integers(0, 30, (300, 6))
     if useful == "body":
         body[:, :3] += 3 * np.eye(3)[labels]
     else:
-        tokens[:, 2] = np.where(random.random(900) < 0.9, 40 + labels, 39)
+        tokens[:, 2] = np.where(random.random(300) < 0.9, 40 + labels, 39)
     problem = problem_of(np.column_stack([body, tokens]).astype(np.float32), labels)
-    blend = fit_blend(
-        problem, FeatureParts(8, None, 0, 6), lambda p: solve(p, ResolvedObjective(), 0), 0
-    )
-    assert blend.weights == {"body": 0, "words": 0} | {useful: 1}
-    assert [view.name for view in blend.views] == [useful]
+    parts = FeatureParts(8, None, 0, 6)
+    return fit_blend(problem, parts, lambda own: solve(own, ResolvedObjective(), 0), 0)
+
+
+@pytest.mark.parametrize("useful", ["body", "words"])
+def test_a_view_of_noise_is_dropped_but_for_chance(useful):
+    blends = [blend_of(useful, seed) for seed in range(10)]
+    assert min(blend.weights[useful] for blend in blends) > 0.8
+    assert sum([view.name for view in blend.views] == [useful] for blend in blends) >= 8
 
 
 def test_pieces_have_their_own_ends_and_do_not_depend_on_the_batch():

@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 
 import keras_selcurr
+from keras_selcurr.deploy.checking import ROUNDING
 from keras_selcurr.sklearn import SelectiveClassifier
 from tests.deploy.test_server import serving
 from tests.helpers import cli, cli_json
@@ -109,7 +110,7 @@ def test_exports_answer_as_the_run_does(case, tmp_path, format):
         pd.DataFrame(cli_json("predict", model, tmp_path / "new.csv", "--top", 1)["predictions"])
         for model in (run.path, tmp_path / "export")
     )
-    pd.testing.assert_frame_equal(ours, theirs, atol=2e-3, rtol=2e-3)
+    pd.testing.assert_frame_equal(ours, theirs, atol=ROUNDING, rtol=ROUNDING)
 
 
 def test_the_server_takes_objects_with_the_tables_names(run, tmp_path):
@@ -134,9 +135,7 @@ def test_reviewed_answers_are_learnt_as_extra_data(run, tmp_path, no_export):
     keep = [part for name in KINDS for part in ("--keep", name)]
     cli("predict", run.path, tmp_path / "new.csv", *keep, "--out", tmp_path / "answers.csv")
     reviewed = pd.read_csv(tmp_path / "answers.csv").assign(truth=fresh.label)
-    assert run.evaluate(reviewed) == run.evaluate(fresh) | {
-        "source": run.evaluate(reviewed)["source"]
-    }
+    assert run.evaluate(reviewed) == run.evaluate(fresh)
     reviewed.assign(truth=fresh.label[:25]).to_csv(tmp_path / "answers.csv", index=False)
     again = keras_selcurr.train(
         data=customers(150), extra_data=tmp_path / "answers.csv", out=tmp_path / "again"
@@ -175,6 +174,7 @@ def test_numbers_alone_keep_their_signature_and_answer_gaps_only_if_they_met_som
 ):
     frame = customers(300)[["Income (€)", "noise"]].assign(id=range(300))
     frame = frame.assign(label=frame.noise > 0)
+    frame.loc[::3, "Income (€)"] = np.nan
     run = keras_selcurr.train(data=frame if has_gaps else frame.dropna(), out=tmp_path / "run")
     assert run.metrics["columns"] == {"Income (€)": "number", "noise": "number"}
     signature = tf.saved_model.load(str(run.path / "saved_model")).signatures["serving_default"]

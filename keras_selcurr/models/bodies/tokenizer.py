@@ -75,7 +75,7 @@ class Tokenizer(tf.Module):
         vocabulary = self.pieces.get_vocabulary()
         normal = self._normalised(tf.constant(["".join(set(text)) for text in unusual])).numpy()
         counts = collections.Counter(c for text in normal for c in sorted(set(text.decode())))
-        known = {" ", *vocabulary}
+        known = {*map(chr, range(128)), *vocabulary}
         new = [c for c, count in counts.most_common() if count > 1 and c not in known]
         pieces = [form for c in new for form in (c, self.pieces.suffix_indicator + c)]
         free = [place for place, word in enumerate(vocabulary) if word.startswith("[unused")]

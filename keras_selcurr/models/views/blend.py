@@ -21,10 +21,10 @@ from keras_selcurr.selection.predictor import HeadOutputs
 from keras_selcurr.selection.tasks import Task
 
 BODY, WORDS, TREES, SMOOTH = "body", "words", "trees", "smooth"
-# A view with a smaller share of the blend's logits is as likely to be noise.
-_LEAST_SHARE = 0.04
+# A view stays if it lowers the summed cross-entropy by so much, and by so large a share.
+_LEAST_GAIN, _LEAST_SHARE = 2, 0.001
 _SMALL_SCORE = 0.1  # below it, a score is mostly noise, and counts as it is
-_JUDGED_VALUES = 2**18
+_JUDGED_VALUES = 2**19
 Solver = Callable[[Problem], Solution]
 
 
@@ -100,7 +100,7 @@ class View:
         logarithm = Logarithm(np.array([1 / (scale * _SMALL_SCORE)], np.float32), offsets)
         other = replace(self, out_of_fold=logarithm(self.out_of_fold, np), logarithm=logarithm)
 
-        return min(self, other, key=lambda view: _loss(view.out_of_fold, labels))
+        return min(self, other, key=lambda view: _loss([view], labels))
 
     def outputs(self, features: np.ndarray) -> HeadOutputs:
         return HeadOutputs(self.scores(features)[0])
@@ -166,9 +166,10 @@ def fit_blend(problem: Problem, parts: FeatureParts, solver: Solver, seed: int) 
         columns = [view.columns for view in views]
         blend = Blend.fit(views, columns, each, labels, problem.class_weights[labels])
         shares = blend.weights * [_spread(logits) for logits in each]
-        if len(views) == 1 or shares.min() > _LEAST_SHARE * shares.sum():
+        others = [view for place, view in enumerate(views) if place != shares.argmin()]
+        if not others or _is_better(views, others, labels):
             break
-        views = [view for place, view in enumerate(views) if place != shares.argmin()]
+        views = others
     if not first.predictable.any():  # nothing was predicted out of fold, so nothing is weighed
         blend = replace(blend, weights=np.ones(1, np.float32), offsets=blend.offsets * 0)
     weights = dict.fromkeys((view.name for view in fitted), 0.0)
@@ -191,12 +192,17 @@ def _as_solved(view: View, solution: Solution) -> View:
     return replace(view, out_of_fold=solution.logits, logarithm=None)
 
 
-def _loss(logits: np.ndarray, labels: np.ndarray) -> float:
-    """Return the cross-entropy of a sample of one view's logits, with its best weight."""
-    rows = slice(None, None, 1 + logits.size // _JUDGED_VALUES)
-    own, labels = logits[rows], labels[rows]
-    weighted = Blend.fit([], [], [own], labels).combine([own])
-    return float(np.mean(logsumexp(weighted, 1) - weighted[np.arange(len(labels)), labels]))
+def _is_better(views: list[View], others: list[View], labels: np.ndarray) -> bool:
+    loss = _loss(views, labels)
+    return _loss(others, labels) - loss > max(_LEAST_GAIN, _LEAST_SHARE * loss)
+
+
+def _loss(views: list[View], labels: np.ndarray) -> float:
+    """Return the summed cross-entropy of the best blend of these views, on a sample."""
+    rows = slice(None, None, 1 + views[0].out_of_fold.size // _JUDGED_VALUES)
+    each, labels = [view.out_of_fold[rows] for view in views], labels[rows]
+    logits = Blend.fit([], [], each, labels).combine(each).astype(float)
+    return float(np.sum(logsumexp(logits, 1) - logits[np.arange(len(labels)), labels]))
 
 
 def _spread(logits: np.ndarray) -> float:

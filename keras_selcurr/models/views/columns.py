@@ -114,15 +114,14 @@ class ColumnSpace:
 
         Those count only beyond half of the row, so that a gap or a new category is no refusal.
         """
-        length = unknown = xp.sum(xp.zeros_like(cells), axis=1)
+        unknown, lengths = [], []
         if self.numbers.shape[0]:
-            length = xp.log1p(xp.mean(xp.abs(self._standardised(cells, xp)), axis=1))
-            is_known = is_finite(picked(cells, self.numbers, xp), xp)
-            unknown += xp.sum(1 - xp.array(is_known, "float32"), axis=1)
+            lengths.append(xp.log1p(xp.mean(xp.abs(self._standardised(cells, xp)), axis=1)))
+            unknown.append(xp.logical_not(is_finite(picked(cells, self.numbers, xp), xp)))
         if self.categories.shape[0]:
-            is_unknown = picked(cells, self.categories, xp) < FIRST_CODE
-            unknown += xp.sum(xp.array(is_unknown, "float32"), axis=1)
-        return xp.stack([length, xp.maximum(unknown / self.count, 0.5)], axis=1)
+            unknown.append(picked(cells, self.categories, xp) < FIRST_CODE)
+        share = xp.mean(xp.concatenate([xp.array(u, "float32") for u in unknown], axis=1), axis=1)
+        return xp.stack([*lengths, xp.maximum(share, 0.5)], axis=1)
 
     def _standardised(self, cells: Tensor, xp: Any) -> Tensor:
         x = picked(cells, self.numbers, xp)

@@ -90,8 +90,8 @@ class Forest:
     depth: int
 
     def __call__(self, x: Tensor, xp: Any) -> Tensor:
-        starts = xp.arange(xp.shape(x)[0], dtype="int32")[:, None] * x.shape[1]
-        flat, nodes = xp.reshape(x, (-1,)), starts * 0 + whole(self.roots, xp)
+        starts = xp.expand_dims(xp.arange(xp.shape(x)[0], dtype="int32"), 1) * x.shape[1]
+        flat, nodes = xp.reshape(x, (-1,)), xp.expand_dims(whole(self.roots, xp), 0)
 
         def of(table: Tensor, places: Tensor) -> Tensor:
             return xp.take(table, places, axis=0)
@@ -126,7 +126,7 @@ class Forest:
     def constant(cls, logits: np.ndarray) -> Self:
         node, nothing = np.zeros(1, np.int32), np.zeros(1, np.float32)
         owners, baseline = np.zeros((1, len(logits)), np.float32), logits.astype(np.float32)
-        return cls(node, node, nothing, node.repeat(2), nothing, owners, baseline, 0)
+        return cls(node, node, nothing, node.repeat(2), nothing, owners, baseline, 1)
 
     @classmethod
     def of_tree(cls, nodes: np.ndarray, owner: np.ndarray, places: np.ndarray) -> Self:
