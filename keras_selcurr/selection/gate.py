@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -20,14 +20,26 @@ NEAR = -1000.0
 _STATISTIC_PART = 0.1
 # As many inputs again lie near the gate, but no more than this share.
 _MOST_NEAR = 0.02
-# The distance finds the most foreign inputs, but also refuses right answers. The top logit gets the
-# least of these weights with which the AURC rises by no more than the cost.
-_TOP_WEIGHTS, COST = (0, 0.5, 1, 2, 4, 8), 0.08
-# Among a table's rows, those far from the others are more often rare than foreign.
-COST_FOR_COLUMNS = 0.02
 _LEAST_EXAMPLES, _MARGIN = 10, 1e-4
 
 _GATE_EXAMPLES, _LEAST_PER_CLASS = 4000, 20
+
+
+class Tradeoff(NamedTuple):
+    """How a gate weighs the top logit against the distance.
+
+    The distance finds the most foreign inputs, but also refuses right answers. The top logit gets
+    the least of the `top_weights` with which the AURC rises by no more than the share `cost`.
+    """
+
+    top_weights: tuple[float, ...] = (0, 0.5, 1, 2, 4, 8)
+    cost: float = 0.08
+
+
+# A blend's logits are logarithms of its scores, which say less about how foreign a text is.
+FOR_BLENDED_TEXTS = Tradeoff(top_weights=(0, 0.5, 1))
+# Among a table's rows, those far from the others are more often rare than foreign.
+FOR_BLENDED_COLUMNS = Tradeoff(cost=0.02)
 
 
 @dataclass(frozen=True)
@@ -168,7 +180,7 @@ def fit_gate(
     held_out: HeadOutputs,
     distances: np.ndarray,
     ranked: Predictions,
-    most_cost: float = COST,
+    tradeoff: Tradeoff | None = None,
 ) -> Gate:
     """Fit a gate from ordinary examples alone. `statistics` are those of training examples.
 
@@ -187,7 +199,8 @@ def fit_gate(
         share * (1 - _STATISTIC_PART * len(limits)),
         share + min(share, _MOST_NEAR),
     )
-    gates = [replace(gate, weights=_weights(signals, top, *shares)) for top in _TOP_WEIGHTS]
+    top_weights, most_cost = tradeoff or Tradeoff()
+    gates = [replace(gate, weights=_weights(signals, top, *shares)) for top in top_weights]
 
     def aurc(confidence: np.ndarray) -> float:
         return Curve.of(confidence, ranked.wrong).aurc

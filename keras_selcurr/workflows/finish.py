@@ -12,8 +12,8 @@ from keras_selcurr.errors import diverged
 from keras_selcurr.runs.changes import Store
 from keras_selcurr.runs.config.bodies import KINDS
 from keras_selcurr.selection.gate import (
-    COST,
-    COST_FOR_COLUMNS,
+    FOR_BLENDED_COLUMNS,
+    FOR_BLENDED_TEXTS,
     Distance,
     Gate,
     fit_gate,
@@ -109,8 +109,11 @@ def _gate(
         ranked = model.predictions([tune], job.splits.validation.labels[roles.tune])
         ranked = ranked.by(best_selector(ranked.scores, ranked.wrong))
         held_out, distances = tune.tempered(model.temperature), distance(tune.features)
-    has_trees = job.config.objective.traits.has_views and KINDS[job.facts.kind].form == "vector"
-    cost = COST_FOR_COLUMNS if has_trees else COST
-    gate = fit_gate(job.config.gate.share, distance, statistics, held_out, distances, ranked, cost)
+    blended = FOR_BLENDED_TEXTS if KINDS[job.facts.kind].form == "text" else FOR_BLENDED_COLUMNS
+    share, tradeoff = (
+        job.config.gate.share,
+        blended if job.config.objective.traits.has_views else None,
+    )
+    gate = fit_gate(share, distance, statistics, held_out, distances, ranked, tradeoff)
     certifying = joined(validation, roles.certify).tempered(model.temperature)
     return loosened(gate, gate.outlier_score(certifying))

@@ -24,10 +24,12 @@ from keras_selcurr.data.readers import reader_of
 from keras_selcurr.progress import quietly
 from keras_selcurr.runs.config.load import load_config, parse_assignments
 from keras_selcurr.selection.ranking import Curve
+from keras_selcurr.selection.rules.rule import Goal
 from keras_selcurr.workflows.finish import train_in_memory
 from keras_selcurr.workflows.prepare import prepare
 
 Figures = dict[str, float]
+_FOREIGN_COVERAGE = 0.95
 # It runs in AutoGluon's own environment: five bagged folds of each kind of tree, in an ensemble.
 _AUTOGLUON = """
 import sys, numpy as np, pandas as pd
@@ -49,7 +51,7 @@ def job_of(settings: dict[str, Any]) -> Job:
         return prepare(load_config(None, {"method": "auto", "gate.share": 0.02}, settings))
 
 
-def ours(job: Job) -> Figures:
+def ours(job: Job, foreign: Path | None = None) -> Figures:
     with quietly():
         result = train_in_memory(job)
     measured = result.model.measure(result.test)
@@ -57,6 +59,11 @@ def ours(job: Job) -> Figures:
     figures = {"error": 1 - measured.accuracy, "AURC": measured.aurc}
     if job.config.max_risk:
         figures |= {"certified": float(not result.refusal), "accepted": measured.coverage or 0}
+    if foreign:
+        loose = result.model.calibrated(result.validation, Goal(_FOREIGN_COVERAGE))
+        with quietly():
+            texts = np.array(foreign.read_text("utf-8").splitlines(), object)
+            figures["foreign accepted"] = loose.predict(texts)["accept"].mean()
     return figures
 
 
@@ -112,6 +119,7 @@ def judged(probabilities: np.ndarray, job: Job) -> Figures:
     help="Any of ours, solved, trees, tf-idf and autogluon, with commas between.",
 )
 @click.option("--autogluon-python", default="python", help="One that has autogluon.tabular.")
+@click.option("--foreign", type=click.Path(path_type=Path), help="Texts of no class, one a line.")
 @click.option(
     "--log", type=click.Path(path_type=Path), help="Keep figures here, and go on from it."
 )
@@ -121,12 +129,13 @@ def main(
     splits: int,
     models: str,
     autogluon_python: str,
+    foreign: Path | None,
     log: Path | None,
 ) -> None:
     given = {"data": source, **parse_assignments(assignments)}
     runs: dict[str, Callable[[dict[str, Any]], Figures]] = {
-        "ours": lambda settings: ours(job_of(settings)),
-        "solved": lambda settings: ours(job_of(settings | {"method": "solved"})),
+        "ours": lambda settings: ours(job_of(settings), foreign),
+        "solved": lambda settings: ours(job_of(settings | {"method": "solved"}), foreign),
     }
     peers: dict[str, Callable[[Job], np.ndarray]] = {
         "trees": stock_trees,
@@ -136,7 +145,7 @@ def main(
     done = json.loads(log.read_text()) if log and log.exists() else {}
     for model in models.split(","):
         for seed in range(len(figures := done.setdefault(model, [])), splits):
-            settings = given | {"data.split_seed": seed}
+            settings = given | {"data.split_seed": seed, "seed": seed}
             if model in runs:
                 figures.append(runs[model](settings))
             else:

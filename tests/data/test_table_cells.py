@@ -221,7 +221,7 @@ def test_a_column_of_lists_is_vectors(tmp_path, suffix, lists):
 def test_a_list_that_does_not_fit_is_named_or_skipped(tmp_path, suffix, cell, message):
     path = saved(embedded([cell, *VALUES[1:, 1:].tolist()]), tmp_path, suffix)
     with pytest.raises(InputError, match=message):
-        list_source(str(path), DataSettings())
+        VECTORS.read(list_source(str(path), DataSettings()))  # a model that met no gap
     first, *others = (
         e.item for e in VECTORS.entries(path, ReadOptions(DataSettings(), skip_broken=True))
     )

@@ -14,8 +14,10 @@ from keras_selcurr import InputError
 from keras_selcurr.data.sources import list_source
 from keras_selcurr.deploy.runtimes import Runtime
 from keras_selcurr.models.encodings import encoding_of
+from keras_selcurr.runs.config.load import load_config
 from keras_selcurr.runs.config.schema import DataSettings
 from keras_selcurr.selection.answers import Answers
+from keras_selcurr.workflows.prepare import prepare
 from tests.helpers import cli, cli_json, job_for
 
 DATA = load_breast_cancer(as_frame=True)
@@ -43,7 +45,7 @@ def signature(run):
 
 
 def test_a_table_of_numbers_trains_with_no_flags(run):
-    assert run.metrics["body"] == "dense"
+    assert run.metrics["method"] == "blend"
     assert run.metrics["test"]["accuracy"] >= 0.95
     assert "worst" in (run.path / "report.html").read_text()  # a feature's name, in a preview
 
@@ -145,10 +147,10 @@ def test_a_table_as_users_save_it(tmp_path, write):
 @pytest.mark.parametrize(
     "cell, message",
     [
-        ("", "line 5: a is missing, and a model needs every value"),
+        ("", "line 5: a is missing, and a model that met no gap in training needs every value"),
         ("NaN", "line 5: a is missing"),
-        ("?", "line 5: a must be a number, got '\\?'. Fill in missing values"),
-        ("red", "line 5: a must be a number, got 'red'.*data.ignore_columns=a"),
+        ("?", "line 5: a is missing"),
+        ("red", "line 5: a must be a number, got 'red'"),
         ("1e39", "line 5: a must be finite"),
     ],
 )
@@ -156,14 +158,16 @@ def test_a_cell_that_is_no_number_is_named(tmp_path, cell, message):
     table = SMALL.astype(str)
     table.loc[3, "a"] = cell
     table.to_csv(tmp_path / "t.csv", index=False)
+    SMALL.to_csv(tmp_path / "clean.csv", index=False)
     with pytest.raises(InputError, match=message):
-        job_for(tmp_path / "t.csv")
+        job_for(tmp_path / "clean.csv", test_data=tmp_path / "t.csv")
     assert job_for(tmp_path / "t.csv", {"data.ignore_columns": "a"}).facts.features.names == ["b c"]
 
 
-def test_an_identifier_among_the_features_is_warned_of(tmp_path, capsys):
+def test_an_identifier_that_a_config_file_keeps_is_warned_of(tmp_path, capsys):
     SMALL.assign(Patient_ID=np.arange(30) ** 2).to_csv(tmp_path / "t.csv", index=False)
-    job_for(tmp_path / "t.csv")
+    (tmp_path / "c.yaml").write_text("data: t.csv")
+    assert prepare(load_config(tmp_path / "c.yaml")).facts.features.deviations[2] > 0
     assert "--set data.ignore_columns=Patient_ID" in capsys.readouterr().err
 
 

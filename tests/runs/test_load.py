@@ -38,9 +38,10 @@ def test_paths_are_relative_to_the_file(written, tmp_path):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_resolved_config_reads_back(written, method):
     config = load_config(None, {"method": method, "data": "digits"})
-    config = apply_recipe(config, "image", 1000, 10, (8, 8, 1))
+    kind, shape = ("text", None) if method == "blend" else ("image", (8, 8, 1))
+    config = apply_recipe(config, kind, 1000, 10, shape)
     assert read_stored(written(to_yaml(config))) == config
-    assert apply_recipe(config, "image", 1000, 10, (8, 8, 1)) == config
+    assert apply_recipe(config, kind, 1000, 10, shape) == config
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,9 @@ def plan(monkeypatch):
         elif isinstance(data, str):
             kind, content = "text", [data]
         else:
-            kind, content = "vector", SimpleNamespace(values=np.empty((0, data)))
+            spreads = np.ones(data) if isinstance(data, int) else data
+            values = np.random.default_rng(0).normal(size=(50, len(spreads))) * spreads
+            kind, content = "vector", SimpleNamespace(values=values)
         config = load_config(None, {"method": "auto"}, settings)
         if choosing.is_open(config):
             config = choosing.chosen(config, Listing("", kind, content, [], [], np.empty(count)))
@@ -58,12 +60,16 @@ def plan(monkeypatch):
         (DIGITS, {}, "ranked small-cnn"),
         (DIGITS, {"curriculum.start": 0.1}, "curriculum small-cnn"),
         (DIGITS, {"method": "solved"}, "solved dinov2 frozen"),
-        ("hello", {}, "solved minilm frozen"),
-        ("hallo", {}, "solved minilm-multilingual frozen"),
+        ("hello", {}, "blend minilm frozen"),
+        ("hello", {"method": "solved"}, "solved minilm frozen"),
+        ("hello", {"model.frozen": False}, "plain minilm"),
+        ("hallo", {}, "blend minilm-multilingual frozen"),
         ("hello", {"method": "curriculum"}, "curriculum minilm"),
         (384, {}, "solved identity frozen"),
         (384, {"training.learning_rate": 0.1}, "ranked dense"),
-        (30, {}, "ranked dense"),
+        (range(1, 200), {}, "blend identity frozen"),
+        (30, {}, "blend identity frozen"),
+        (30, {"body": "dense"}, "ranked dense"),
         (30, {"method": "solved"}, "solved identity frozen"),
     ],
 )

@@ -97,8 +97,8 @@ def test_a_pair_of_texts(form):
         (ROWS, "The data frame needs label"),
         (FRAME[:0], "has no rows"),
         (FRAME.assign(label=None), "row 0: label is empty"),
-        (FRAME.assign(p3=pd.NA), "row 0: p3 is missing"),
-        (FRAME.assign(day=pd.Timestamp(0)), "row 0: day must be a number"),
+        (FRAME.assign(p3=np.inf), "row 0: p3 must be finite"),
+        (FRAME[["label"]].assign(day=pd.Timestamp(0)), "has no column for a model to read"),
     ],
 )
 def test_wrong_data_is_named(tmp_path, data, message):

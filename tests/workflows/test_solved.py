@@ -46,7 +46,7 @@ def test_it_says_its_plan_and_its_time_and_what_the_model_holds(texts, tmp_path)
     _, run, log = texts
     count = run.facts().examples["train"]
     assert re.search(
-        rf"Plan: method solved, .*\(frozen\).*\nRisk.*\nNote: .* {count} training ex", log
+        rf"Plan: method blend, .*\(frozen\).*\nRisk.*\nNote: .* {count} training ex", log
     )
     assert len(re.findall(r"Time: about \d+ \w+ for the whole run", log)) == 1
     assert f"{count} training examples" in cli("export", run.path, "--out", tmp_path / "e").stderr
@@ -63,7 +63,7 @@ def test_validation_tunes_nothing_and_the_usual_files_are_there(texts):
     scores, out_of_fold = pd.read_csv(run.difficulty_file), run.out_of_fold()
     own = out_of_fold.probabilities[np.arange(len(scores)), out_of_fold.labels]
     np.testing.assert_allclose(scores.difficulty, 1 - own, atol=1e-5)
-    assert cli_json("compare", run.path, "--selector", "auto")["rows"][0]["arm"] == "solved"
+    assert cli_json("compare", run.path, "--selector", "auto")["rows"][0]["arm"] == "blend"
 
 
 @pytest.mark.parametrize("selector", ["head", "mc-dropout"])
