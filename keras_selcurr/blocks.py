@@ -4,6 +4,7 @@ import os
 
 import keras
 
+import keras_selcurr.models.pieces  # noqa: F401 (for load_model)
 from keras_selcurr.training.curricula import (
     ConfidenceCurriculum,
     CoverageCurriculum,

@@ -23,8 +23,9 @@ from keras_selcurr.data.readers.text import TOKENIZER_FILE
 from keras_selcurr.data.readers.vectors import VectorReader
 from keras_selcurr.errors import InputError
 from keras_selcurr.models.bodies.built_in import own_features
-from keras_selcurr.models.layers import Fitted, MeanOfPieces, Pieces
+from keras_selcurr.models.pieces import MeanOfPieces, Pieces
 from keras_selcurr.models.views.columns import LARGEST, ColumnSpace, is_finite
+from keras_selcurr.models.views.stock import as_layers
 from keras_selcurr.runs import migrations
 from keras_selcurr.runs.config import bodies
 from keras_selcurr.runs.config.bodies import KINDS
@@ -124,21 +125,25 @@ class Encoding(ABC):
         features = keras.Input(text.output.shape[1:])
         parts = [features, *others(row)]
         joined = layers.Concatenate()(parts) if parts[1:] else layers.Identity()(features)
-        own = text(ops.cast(x[:, self.cell_count :], "int32") if x.dtype != "int32" else x)
+        read = x[:, self.cell_count : self.cell_count + settings.body_tokens]
+        own = text(ops.cast(read, "int32"))
         return keras.Model([row, features], joined, name=JOIN)([x, own])
 
     def tokens(self, prepared: np.ndarray) -> np.ndarray:
-        return prepared[:, self.cell_count :].astype(np.int32, copy=False)
+        """Return the tokens of prepared inputs that the text's body reads."""
+        assert self.text is not None
+        return prepared[:, self.cell_count :][:, : self.text.body_tokens].astype(np.int32)
 
     def smooth_features(self, x: Tensor) -> list[Tensor]:
         """Return the cells' smooth features, if any, at about the length of a text body's."""
         if not (space := self.space):
             return []
-        return [layers.Rescaling(space.shrinking.tolist())(Fitted.of(space)(x))]
+        return [layers.Rescaling(space.shrinking.tolist())(as_layers(space, x))]
 
     def own_features(self, x: Tensor, body: str, settings: ResolvedModel) -> Tensor:
         """Apply a body for vectors to the cells' smooth features."""
-        return own_features(body, Fitted.of(self.space)(x)[:, :-1], settings.l2)
+        assert self.space is not None
+        return own_features(body, as_layers(self.space, x)[:, :-1], settings.l2)
 
     def measured(self, raw: Any) -> Any:
         """Return as much of the prepared inputs as `statistics` reads."""
@@ -259,7 +264,7 @@ class TextEncoding(Encoding):
     def fetched(self, config: Resolved, train: Any = ()) -> Self:
         from keras_selcurr.models.bodies.tokenizer import Tokenizer  # KerasHub takes seconds
 
-        tokenizer = Tokenizer.of_body(config.at_revision(config.body), config.model.tokens)
+        tokenizer = Tokenizer.of_body(config.at_revision(config.body), config.tokens)
         if config.objective.traits.has_views:
             tokenizer = tokenizer.for_words(train[:])
         return replace(self, tokenizer=tokenizer, body_tokens=config.model.body_tokens)
@@ -273,14 +278,14 @@ class TextEncoding(Encoding):
     def restored(self, run: RunFolder, body: keras.Model) -> Self:
         from keras_selcurr.models.bodies.tokenizer import Tokenizer
 
-        folder, model = run.tokenizer, run.config().model
+        folder, config = run.tokenizer, run.config()
         with reading(settings := folder / "tokenizer.json", run.retrain):
             files.read_json(settings)
         with reading(min(folder.glob("vocab*"), default=folder / "vocabulary.txt"), run.retrain):
-            tokenizer = Tokenizer.load(folder, model.tokens)
+            tokenizer = Tokenizer.load(folder, config.tokens)
             if not (folder / CHECKSUMS).exists():
                 migrations.check_vocabulary(tokenizer.pieces.vocabulary_size(), body)
-        return replace(self, tokenizer=tokenizer, body_tokens=model.body_tokens)
+        return replace(self, tokenizer=tokenizer, body_tokens=config.model.body_tokens)
 
     def prepared(self, raw: Any) -> Any:
         return self.tokenizer.encode(raw)
@@ -289,7 +294,7 @@ class TextEncoding(Encoding):
         self, prepared: Any, rows: np.ndarray, body: keras.Model
     ) -> Iterator[tuple[np.ndarray, float]]:
         """Batch texts of like length, in random order so that the first few show the speed."""
-        lengths = np.clip((prepared >= 0).sum(axis=1)[rows], 1, self.body_tokens)
+        lengths = np.maximum(1, (prepared >= 0).sum(axis=1)[rows])
         order = np.argsort(lengths, kind="stable")
         ends = np.flatnonzero(np.diff(np.cumsum(lengths[order]) // _BATCH_TOKENS)) + 1
         parts, usual = np.split(order, ends) if len(rows) else [], lengths.sum() / max(1, len(rows))
@@ -305,9 +310,9 @@ class TextEncoding(Encoding):
     def features(self, x: Tensor, body: str, settings: ResolvedModel) -> Tensor:
         from keras_selcurr.models.bodies import pretrained
 
-        if settings.tokens == settings.max_tokens:
+        if settings.pieces == 1:
             return pretrained.text_features(body, x, settings)
-        pieces, shares = Pieces(settings.max_tokens, settings.pieces)(x)
+        pieces, shares = Pieces(settings.max_tokens, settings.pieces, self.tokenizer.end)(x)
         return MeanOfPieces()(pretrained.text_features(body, pieces, settings), shares)
 
     def for_export(self) -> Self:

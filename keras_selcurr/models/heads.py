@@ -13,11 +13,11 @@ from keras_selcurr.arrays import Tensor
 from keras_selcurr.errors import InputError
 from keras_selcurr.models.bodies.built_in import l2_penalty
 from keras_selcurr.models.encodings import Encoding
-from keras_selcurr.models.layers import Fitted
 from keras_selcurr.models.solving.heads import SolvedHead
 from keras_selcurr.models.solving.selection_head import sides, signals
 from keras_selcurr.models.solving.solution import Solution
 from keras_selcurr.models.views.blend import BODY, Blended, Kernel, blend_signals
+from keras_selcurr.models.views.stock import as_layers
 from keras_selcurr.runs.config.resolved import Resolved, ResolvedModel, ResolvedObjective
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.selection.predictor import HeadOutputs
@@ -154,8 +154,8 @@ class BlendHeads(KernelHeads):
                 kernels.append((kernel, cosines, view.model.solution))
             else:
                 for function in view.model:
-                    x = Fitted.of(function)(x)
-            each.append(Fitted.of(view.logarithm)(x) if view.logarithm else x)
+                    x = as_layers(function, x)
+            each.append(as_layers(view.logarithm, x) if view.logarithm else x)
         weighted = [
             layers.Rescaling(w)(x) for w, x in zip(blend.weights.tolist(), each, strict=True)
         ]

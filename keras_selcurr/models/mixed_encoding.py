@@ -85,7 +85,7 @@ class MixedEncoding(Encoding):
         return super().batches(prepared, rows, body)
 
     def trimmed(self, batch: Any) -> Any:
-        tokens = self.text.trimmed(self.tokens(batch)).shape[1] if self.text else 0
+        tokens = self.text.trimmed(batch[:, self.cell_count :]).shape[1] if self.text else 0
         return batch[:, : self.cell_count + tokens]
 
     def placeholder(self) -> Tensor:
@@ -171,7 +171,7 @@ class MixedEncoding(Encoding):
             return {"prepare": steps}
         return self.text.write_preparation(folder) | {
             "prepare": f"{steps} Then join the texts with {cells.BETWEEN_TEXTS!r}, by rising "
-            f"length in inputs, and add their ids from {TOKENIZER_FILE}. Pad a batch's rows with -1."
+            f"length in inputs, and add their ids from {TOKENIZER_FILE}. Pad rows with -1."
         }
 
 

@@ -1,5 +1,6 @@
 """The views of a blend, against scikit-learn and by their properties."""
 
+import keras
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -7,12 +8,13 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 
-from keras_selcurr.models.layers import Fitted, MeanOfPieces, Pieces
+from keras_selcurr.models.pieces import MeanOfPieces, Pieces
 from keras_selcurr.models.solving.ridge import Problem
 from keras_selcurr.models.solving.solution import solve
 from keras_selcurr.models.views import trees, words
 from keras_selcurr.models.views.blend import FeatureParts, fit_blend
 from keras_selcurr.models.views.columns import ColumnSpace
+from keras_selcurr.models.views.stock import as_layers
 from keras_selcurr.runs.config.resolved import ResolvedObjective
 from keras_selcurr.runs.facts import Column
 
@@ -44,8 +46,9 @@ def test_a_forest_answers_as_scikit_learn_does(classes):
     x[:20, 0] = np.nan  # where training had no gap
     logits = fitted.logits(fitted.forests[0][0], x)
     np.testing.assert_allclose(softmax(logits, 1), model.predict_proba(x), atol=1e-5)
-    in_keras = Fitted.of(fitted.forests[0][0])(Fitted.of(fitted.inputs)(x))
-    np.testing.assert_allclose(in_keras, logits, atol=1e-5)
+    cells = keras.Input((3,))
+    in_keras = keras.Model(cells, as_layers(fitted.forests[0][0], as_layers(fitted.inputs, cells)))
+    np.testing.assert_allclose(in_keras(x), logits, atol=1e-5)
 
 
 @pytest.mark.parametrize("informative", [True, False])
@@ -105,10 +108,10 @@ def test_a_view_of_noise_is_dropped_but_for_chance(useful):
 
 def test_pieces_have_their_own_ends_and_do_not_depend_on_the_batch():
     tokens = np.array([[90, 1, 2, 3, 4, 5, 6, 7, 8, 91], [90, 1, 2, 3, 4, 91, *[-1] * 4]], "int32")
-    pieces, shares = Pieces(length=5, most=2)(tokens)
+    pieces, shares = Pieces(length=5, most=2, end=91)(tokens)
     expected = [[90, 1, 2, 3, 91], [90, 4, 5, 6, 91], [90, 1, 2, 3, 91], [90, 4, 91, -1, -1]]
     assert pieces.numpy().tolist() == expected
     means = MeanOfPieces()(np.array([[7.0], [0], [5], [0]], "float32"), shares)
     np.testing.assert_allclose(means, [[4], [4]])
-    pieces, shares = Pieces(length=5, most=2)(np.array([[90, 91]], "int32"))
+    pieces, shares = Pieces(length=5, most=2, end=91)(np.array([[90, 91]], "int32"))
     assert (pieces.numpy().tolist(), shares.numpy().tolist()) == ([[90, 91, -1]], [[1]])

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -78,6 +79,11 @@ def test_the_report_shows_the_views_and_the_columns_that_matter(run):
     assert set(ranked[:3]) == {"Income (€)", "class", "signed"}
     page = (run.path / "report.html").read_text("utf-8")
     assert "rules on the columns" in page and "<td>Income (€)</td>" in page
+
+
+def test_the_stored_model_has_stock_layers_alone(case):
+    with zipfile.ZipFile(case[0].path / "model.keras") as stored:
+        assert b"keras_selcurr" not in stored.read("config.json")
 
 
 def test_the_saved_model_takes_raw_values(run):

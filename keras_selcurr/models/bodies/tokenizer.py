@@ -134,6 +134,12 @@ class Tokenizer(tf.Module):
         return tf.concat([start, ids, end], axis=1).to_tensor(PADDING)
 
     @property
+    def end(self) -> int:
+        """The id of the token that ends a text, or the padding if there is none."""
+        token = getattr(self.pieces, "end_token_id", None)
+        return PADDING if token is None else token
+
+    @property
     def traced(self) -> Any:
         """Saving a model does not trace this a second time."""
         return self.__call__.get_concrete_function()

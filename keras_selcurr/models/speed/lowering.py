@@ -14,6 +14,7 @@ from keras import layers
 from keras.src import backend
 
 from keras_selcurr.arrays import Tensor
+from keras_selcurr.models.views.stock import EXACT_TABLE
 
 Calls = dict[keras.Layer, Callable[..., Tensor]]
 
@@ -159,7 +160,7 @@ def _own_calls(model: keras.Model, int8: bool) -> Calls:
         elif type(layer) is layers.Resizing and layer.interpolation == "bicubic":
             if not (layer.crop_to_aspect_ratio or layer.pad_to_aspect_ratio):
                 calls[layer] = functools.partial(_resized, layer)
-        elif int8 and type(layer).__name__ in _EMBEDDINGS:
+        elif int8 and type(layer).__name__ in _EMBEDDINGS and EXACT_TABLE not in layer.name:
             calls[layer] = functools.partial(_looked_up, *in_steps(np.asarray(layer.embeddings), 0))
     return calls
 

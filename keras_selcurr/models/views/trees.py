@@ -90,16 +90,15 @@ class Forest:
     depth: int
 
     def __call__(self, x: Tensor, xp: Any) -> Tensor:
-        starts = xp.expand_dims(xp.arange(xp.shape(x)[0], dtype="int32"), 1) * x.shape[1]
-        flat, nodes = xp.reshape(x, (-1,)), xp.expand_dims(whole(self.roots, xp), 0)
-
-        def of(table: Tensor, places: Tensor) -> Tensor:
+        def of(table: np.ndarray, places: Tensor) -> Tensor:
             return xp.take(table, places, axis=0)
 
-        for _ in range(self.depth):
-            compared = of(flat, starts + whole(of(self.inputs, nodes), xp))
-            is_above = whole(compared > of(self.thresholds, nodes), xp)
-            nodes = whole(of(self.children, 2 * nodes + is_above), xp)
+        is_above = picked(x, self.inputs[self.roots], xp) > self.thresholds[self.roots]
+        nodes = xp.where(is_above, *(self.children[2 * self.roots + side] for side in (1, 0)))
+        for _ in range(self.depth - 1):
+            compared = xp.take_along_axis(x, whole(of(self.inputs, nodes), xp), axis=1)
+            sides = whole(compared > of(self.thresholds, nodes), xp)
+            nodes = whole(of(self.children, sides + nodes * 2), xp)
         return xp.matmul(of(self.values, nodes), self.owners) + self.baseline
 
     @classmethod

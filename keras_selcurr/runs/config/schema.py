@@ -127,7 +127,7 @@ class ModelSettings(Section):
 
     @property
     def tokens(self) -> int:
-        """The length to which the tokenizer cuts a text."""
+        """How many tokens of a text the words view reads."""
         return max(self.body_tokens, self.text_tokens or 0)
 
 
@@ -334,6 +334,11 @@ class Config(Section):
         """The kind of difficulty that the run has to compute, if any."""
         used = self.curriculum.kind != "none" or self.objective.teaching
         return self.difficulty.kind if used and not self.difficulty.file else None
+
+    @property
+    def tokens(self) -> int:
+        """The length to which the tokenizer cuts a text."""
+        return self.model.tokens if self.objective.traits.has_views else self.model.body_tokens
 
     @property
     def needs_tuning_rows(self) -> bool:
