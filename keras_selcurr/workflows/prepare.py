@@ -36,6 +36,8 @@ _MOST_LOADED = 8  # texts and vectors are held in memory
 Datasets = dict[Hashable, Dataset]
 # Certifying examples for each that would do with no error: most models make a few.
 _ROOM, _CLASS_ROOM = 6, 3
+# Trees lose little with fewer rows, and a table's error is often close to the target.
+_ROOM_FOR_COLUMNS = 50
 _MOST_SHARE = 0.5
 
 
@@ -243,8 +245,9 @@ def sized(
     left = 1 - data.test_share * (cuts_test and "test" not in splits)
     units = len({listing.groups[row] for row in rows.tolist()}) if listing.groups else len(rows)
     shares = np.bincount(listing.labels[rows], minlength=len(listing.classes)) / len(rows)
+    room = _ROOM_FOR_COLUMNS if recipes.blends_columns(config, listing.kind) else _ROOM
     share = held_out_share(
-        goal, dict(zip(listing.classes, shares, strict=True)), units * left, tunes
+        goal, dict(zip(listing.classes, shares, strict=True)), units * left, tunes, room
     )
     sizes = {
         "validation_share": max(data.validation_share, share),
@@ -257,10 +260,12 @@ def sized(
     return config.model_copy(update={"data": data.model_copy(update=chosen)})
 
 
-def held_out_share(goal: Goal, class_shares: dict[str, float], units: float, tunes: bool) -> float:
+def held_out_share(
+    goal: Goal, class_shares: dict[str, float], units: float, tunes: bool, room: int = _ROOM
+) -> float:
     """Return the share of so many examples or groups to hold out, with any that must tune."""
     assert goal.max_risk is not None
-    wanted = [_ROOM * examples_needed(goal.max_risk, goal.delta)]
+    wanted = [room * examples_needed(goal.max_risk, goal.delta)]
     for name, risk in goal.tested_risks.items():
         needed = examples_needed(risk, goal.class_delta)
         if needed <= _MOST_SHARE * units * class_shares[name]:  # otherwise no split would do

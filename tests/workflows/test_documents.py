@@ -87,7 +87,9 @@ def test_a_label_that_only_an_emoji_carries_is_learnt(tmp_path):
     body = str(write_preset(tmp_path / "preset", unused=6))
     run = keras_selcurr.train(data=moods(), body=body, out=tmp_path / "run")
     assert run.metrics["test"]["accuracy"] == 1
-    (tmp_path / "new.txt").write_text("the plot😡\nfilm😀\n", "utf-8")
+    (tmp_path / "new.txt").write_text(
+        "the film was very good😡\nthe film was very good😀\n", "utf-8"
+    )
     for model in (run.path, run.export(tmp_path / "e", format="onnx")):
         rows = cli_json("predict", model, tmp_path / "new.txt")["predictions"]
         assert [row["label"] for row in rows] == ["1", "0"]

@@ -1,4 +1,4 @@
-"""Faster ways to train and serve, and every use of a private part of Keras or TensorFlow.
+"""Faster ways to train and serve, and every use of a private part of a library.
 
 docs/speed.md has what each one gains. Settings switch off all but those whose modules say that they
 are needed.

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from keras_selcurr.arrays import Tensor
 from keras_selcurr.environment import cores
 from keras_selcurr.models.solving.ridge import FOLDS, Problem
+from keras_selcurr.models.speed.boosting import tree_nodes
 from keras_selcurr.models.views.columns import (
     LARGEST,
     ColumnSpace,
@@ -255,11 +256,7 @@ def _boosted(
         sample_weight_val=weights[judged] if is_weighted else None,
     )
     owners = np.eye(problem.classes, dtype=np.float32)[present if len(present) > 2 else present[1:]]
-    return [
-        (tree.nodes, owner)
-        for trees in model._predictors
-        for tree, owner in zip(trees, owners, strict=True)
-    ]
+    return [pair for trees in tree_nodes(model) for pair in zip(trees, owners, strict=True)]
 
 
 class _Rating:

@@ -119,6 +119,11 @@ def _check_views(body: str, kind: Kind) -> None:
         raise InputError(f"A blend reads columns with no body, got --body {body}. Leave that out.")
 
 
+def blends_columns(config: Config, kind: Kind) -> bool:
+    """Return whether the model is a blend of views of columns, with no text among them."""
+    return config.objective.traits.has_views and KINDS[kind].form == "vector"
+
+
 def is_frozen(config: Config) -> bool:
     return bool(config.model.frozen) or config.objective.traits.is_solved
 
@@ -175,7 +180,7 @@ def apply_recipe(
     epochs = config.epochs or max(recipe.epochs, enough)
     steps = total_steps(examples, epochs, batch_size, config.training.max_steps)
     pacing = config.curriculum
-    has_trees = config.objective.traits.has_views and KINDS[kind].form == "vector"
+    has_trees = blends_columns(config, kind)
     shift = round(recipe.shift * min(shape[:2])) if shape and recipe.whole_pixels else recipe.shift
     defaults: dict[str, Any] = {
         "body": body,
