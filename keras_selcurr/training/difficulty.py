@@ -71,8 +71,12 @@ class Scorer:
             encoded = _encoded(job, self._transfer)
             stages.append({"seconds": np.array(encoded.seconds)})
             difficulty = transfer_difficulty(encoded.features, train.labels)
-        elif self.kind == "transfer":  # vectors are features already
-            difficulty = transfer_difficulty(train.inputs[:], train.labels)
+        elif self.kind == "transfer":  # columns are features already
+            cells = network.encoding.prepared(train.inputs)[:]
+            is_plain = job.facts.features and not job.facts.features.has_gaps
+            if (space := network.encoding.space) and not is_plain:
+                cells = space.smooth(cells)
+            difficulty = transfer_difficulty(cells, train.labels)
         elif self.kind == HUMAN:
             assert train.votes is not None
             difficulty = 1 - human_confidence(train.votes)
@@ -88,7 +92,8 @@ class Scorer:
 
 def _frozen_encoder(job: Job, body: str) -> BodyEncoder:
     side = max(job.config.model.min_side or 0, 224 if is_dinov2(body) else 128)
-    other = job.config.updated({"body": body, "model.pretrained": True, "model.min_side": side})
+    model = {"model.pretrained": True, "model.frozen": True, "model.min_side": side}
+    other = job.config.updated({"body": body} | model)
     encoding = encoding_of(job.facts).fetched(other)
     return pretrained_encoder(other, encoding)
 

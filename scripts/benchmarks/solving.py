@@ -16,14 +16,18 @@ WIDTH, CLASSES = 384, 50
 
 
 def measure(count: int, folder: Path) -> tuple[float, float]:
-    """The whole command's seconds, and its peak resident megabytes."""
     random = np.random.default_rng(0)
     means, labels = random.normal(0, 0.15, (CLASSES, WIDTH)), random.integers(CLASSES, size=count)
     x = random.standard_normal((count, WIDTH), np.float32)
     x += means.astype(np.float32)[labels]
     np.savez(folder / "data.npz", x_train=x, y_train=labels)
     del x
-    command = ["-m", "keras_selcurr", "train", "--data", "data.npz", "--out", "run"]
+    return timed_training(folder, "data.npz")
+
+
+def timed_training(folder: Path, data: str) -> tuple[float, float]:
+    """Run the plain command. Return its seconds, and its peak resident megabytes."""
+    command = ["-m", "keras_selcurr", "train", "--data", data, "--out", "run"]
     began, process = time.perf_counter(), subprocess.Popen([sys.executable, *command], cwd=folder)
     _, status, usage = os.wait4(process.pid, 0)
     if status:

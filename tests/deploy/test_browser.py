@@ -61,12 +61,41 @@ def pretend(page, server, **about):
     page.route("**/about", lambda route: route.fulfill(json=about))
     page.route("**/*:predict", lambda route: route.fulfill(json={"predictions": [PASSED_ON]}))
     page.reload()
-    expect(page.locator("#drop" if about["kind"] == "image" else "#form")).to_be_visible()
+    expect(
+        page.locator({"image": "#drop", "table": "#row"}.get(about["kind"], "#form"))
+    ).to_be_visible()
+
+
+def test_a_row_of_mixed_columns_is_typed_or_pasted(page, server):
+    inputs = [
+        {"name": "<b>Age</b>", "kind": "number"},
+        {"name": "Home town", "kind": "category", "categories": ["leeds", "york"]},
+        {"name": "Note", "kind": "text"},
+    ]
+    pretend(page, server, kind="table", inputs=inputs)
+    page.get_by_label("<b>Age</b>").fill("54")
+    with page.expect_request("**/*:predict") as request:
+        page.click("#row button")
+    assert request.value.post_data_json["instances"] == [
+        {"<b>Age</b>": "54", "Home town": "", "Note": ""}
+    ]
+    page.get_by_label("Note").evaluate(
+        """(field, text) => {
+            const clipboardData = new DataTransfer();
+            clipboardData.setData("text", text);
+            field.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true }));
+        }""",
+        'id,note,HOME TOWN,<b>Age</b>\r\n7,"Said ""no"",\nthen left",York,31\r\n',
+    )
+    with page.expect_request("**/*:predict") as request:
+        page.click("#row button")
+    row = {"<b>Age</b>": "31", "Home town": "York", "Note": 'Said "no",\nthen left'}
+    assert request.value.post_data_json["instances"] == [row]
 
 
 def submit(page, text):
     page.fill("#text", text)
-    page.click("text=Classify")
+    page.click("#form button")
 
 
 def sent(page, text):
@@ -177,11 +206,11 @@ def test_a_server_that_is_slow_and_then_stops(tab, released):
         server.process.send_signal(signal.SIGSTOP)
         tab.fill("#text", "3,2,23")
         expect(tab.locator("#answer")).to_be_hidden()
-        tab.click("text=Classify")
+        tab.click("#form button")
         expect(tab.locator("#answer")).to_have_text("Waiting for the server…", use_inner_text=True)
         tab.clock.fast_forward(30_000)
         expect_error(tab, "has not answered in 30 seconds")
-        tab.click("text=Classify")
+        tab.click("#form button")
         expect(tab.locator("#answer.waiting")).to_be_visible()
         server.process.send_signal(signal.SIGCONT)
         expect(tab.locator("#answer.accepted, #answer.passed")).to_be_visible()

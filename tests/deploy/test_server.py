@@ -405,7 +405,7 @@ def test_the_page(texts, digits):
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.goto(f"http://127.0.0.1:{texts.port}/")
         page.fill("#text", "the film was good")
-        page.click("button")
+        page.click("#form button")
         expect(page.locator("#verdict")).to_have_text(f"Accepted: {SCRIPT}")
         assert page.title() == "m, version 1" and page.locator("script").count() == 1
         page.goto(f"http://127.0.0.1:{digits.port}/")

@@ -187,3 +187,12 @@ def test_numbers_alone_keep_their_signature_and_answer_gaps_only_if_they_met_som
     outputs = signature(features=tf.constant([[2000, 1, 5], [2000, 1, 1e9], [np.nan, 1, 5]]))
     assert outputs["accept"].numpy().tolist() == [True, True, has_gaps]
     assert outputs["confidence"][0] == outputs["confidence"][1]
+
+
+@pytest.mark.parametrize("columns", ["all", "Income (€),noise"])
+def test_difficulty_by_transfer_on_columns_with_gaps(tmp_path, columns):
+    customers(200).to_csv(tmp_path / "t.csv", index=False)
+    flags = ["--difficulty", "transfer", "--set", f"columns={columns}", "--out", tmp_path / "d.csv"]
+    cli("score", "--data", tmp_path / "t.csv", *flags)
+    scores = pd.read_csv(tmp_path / "d.csv").difficulty
+    assert len(scores) == 128 and 0 < scores.mean() < 0.5

@@ -28,7 +28,13 @@ from keras_selcurr.data.documents import is_document, read_document
 from keras_selcurr.data.examples import Listing
 from keras_selcurr.data.pictures import is_picture, picture_path
 from keras_selcurr.data.readers import reader_class
-from keras_selcurr.data.sources.table import Inputs, labelled, table_inputs, table_listing
+from keras_selcurr.data.sources.table import (
+    Inputs,
+    labelled,
+    name_unread,
+    table_inputs,
+    table_listing,
+)
 from keras_selcurr.data.tables import Layout, Table
 from keras_selcurr.data.tables.numbers import is_gap, is_number
 from keras_selcurr.data.tables.table import ANSWER_SIGNS, TRUTH, checked_labels, is_answers
@@ -95,6 +101,8 @@ def list_table(
     rows = _labelled_rows(table, labels)
     if KINDS[kind].in_column:
         inputs = _single_input(table.take(rows), settings, kind, has_answers)
+        if purpose.is_new and (header := table.header(kind_columns(settings)[kind])):
+            name_unread(table, settings, kind, header, _review_headers(table, has_answers))
     else:
         headers_of(table, list(purpose.columns), _KEEP_EACH if has_answers else "")
         inputs = table_inputs(table.take(rows), reading, purpose.columns, purpose.is_new)
@@ -169,15 +177,20 @@ def _kind(table: Table, settings: DataSettings) -> Kind:
     return "image" if all(is_picture(cell.strip()) for cell in inputs) else "text"
 
 
-def _without_review(table: Table, settings: DataSettings, has_answers: bool) -> DataSettings:
-    """Return the settings by which the columns of the review itself are not read."""
-    ours = [
+def _review_headers(table: Table, has_answers: bool) -> list[str]:
+    return [
         name
         for name in table.texts
         if plain(name) in (TRUTH, "label") or (has_answers and _OURS.fullmatch(plain(name)))
     ]
-    others = [name for name in ours if plain(name) not in reserved_columns(settings)]
-    return settings.model_copy(update={"ignore_columns": (*settings.ignore_columns, *others)})
+
+
+def _without_review(table: Table, settings: DataSettings, has_answers: bool) -> DataSettings:
+    """Return the settings by which the columns of the review itself are not read."""
+    ours = [
+        h for h in _review_headers(table, has_answers) if plain(h) not in reserved_columns(settings)
+    ]
+    return settings.model_copy(update={"ignore_columns": (*settings.ignore_columns, *ours)})
 
 
 def _as_given_to_predict(table: Table, wanted: Wanted) -> Table:

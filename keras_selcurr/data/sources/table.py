@@ -1,7 +1,7 @@
 """A table of picture paths, texts or other columns, with labels or votes."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -96,7 +96,7 @@ def table_inputs(table: Table, settings: DataSettings, wanted: Wanted, is_new: b
         _check_choices(table, settings, [alone[1]] if alone else read)
     if alone:
         if is_new:
-            _name_unread(table, settings, _others(headers, settings, [alone[1]]), *alone)
+            name_unread(table, settings, *alone)
         return Inputs(alone[0], *reader_class(alone[0]).from_column(table, alone[1]))
     if not is_new:  # for a model of bare arrays
         return _of_columns(table, {header: NUMBER for header in read if header in table.numbers})
@@ -150,10 +150,11 @@ def _single_input(table: Table, settings: DataSettings) -> tuple[Kind, str] | No
     return (named[0], found[named[0]]) if found else None
 
 
-def _name_unread(
-    table: Table, settings: DataSettings, others: list[str], kind: Kind, header: str
+def name_unread(
+    table: Table, settings: DataSettings, kind: Kind, header: str, used: Sequence[str] = ()
 ) -> None:
-    if others:
+    """Name the columns beside the one that is read alone, but for those that are `used` too."""
+    if others := _others(list(table.texts | table.numbers), settings, [header, *used]):
         fix = "Only a text can be read with other columns, by --columns."
         if kind == TEXT:
             fix = "To read them too, add --columns all, or name some with --columns NAME,NAME."

@@ -62,7 +62,7 @@ KINDS = {
     ),
     # Columns of several kinds, without a column of texts and with one.
     "table": InputKind(*_MIXED, "vector", "dense", "identity", in_column=False),
-    "text-table": InputKind(*_MIXED, "text", "minilm", "minilm", in_column=False),
+    "text-table": InputKind(*_MIXED, "text", "minilm", "minilm", "minilm", in_column=False),
 }
 
 
