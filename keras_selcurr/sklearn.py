@@ -342,7 +342,7 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, labels = np.unique(y, return_inverse=True)
         listing = Listing(
             "X",
-            **_inputs(X, config.data)._asdict(),
+            **vars(_inputs(X, config.data)),
             classes=list(map(str, self.classes_)),
             labels=labels,
             groups=None if groups is None else list(map(str, groups)),

@@ -59,7 +59,7 @@ def ours(job: Job, foreign: Path | None = None) -> Figures:
     figures = {"error": 1 - measured.accuracy, "AURC": measured.aurc}
     if job.config.max_risk:
         figures |= {"certified": float(not result.refusal), "accepted": measured.coverage or 0}
-    if foreign:
+    if foreign and result.validation:
         loose = result.model.calibrated(result.validation, Goal(_FOREIGN_COVERAGE))
         with quietly():
             texts = np.array(foreign.read_text("utf-8").splitlines(), object)

@@ -1,6 +1,9 @@
 """A run's ONNX exports beside its SavedModel: cold start, throughput, size and fused operators.
 
-Usage: exports RUN INPUT    INPUT is what `predict` takes. Up to a few seconds' worth is timed.
+Usage: exports RUN INPUT [OTHER_RUN]
+
+INPUT is what `predict` takes. Up to a few seconds' worth is timed. The ONNX exports of OTHER_RUN
+are timed in the same rounds.
 """
 
 import collections
@@ -90,11 +93,14 @@ def profile(folder: Path, inputs: list[Any]) -> None:
     print(f"  nodes and time: {', '.join(shares)}")
 
 
-def main(run: Path, file: Path, scratch: Path) -> None:
+def main(scratch: Path, run: Path, file: Path, other: Path | None = None) -> None:
     flags = {"saved-model": [], "onnx": ["--format=onnx"], "int8": ["--format=onnx", "--int8"]}
     folders, inputs = {name: scratch / name for name in flags}, sample(run, file)
     for name, folder in folders.items():
         print(command("export", run, "--out", folder, *flags[name]), end="")
+    for name in ("onnx", "int8") if other else ():
+        folders[f"the other's {name}"] = folder = scratch / f"other-{name}"
+        command("export", other, "--out", folder, *flags[name])
     one = one_input(inputs[0], files.read_json(run / "run.json")["kind"], scratch)
     cold = np.array([[first_answer(f, one) for f in folders.values()] for _ in range(ROUNDS)]).T
     speeds = race({name: partial(throughput, f, inputs) for name, f in folders.items()}, ROUNDS)
@@ -105,12 +111,12 @@ def main(run: Path, file: Path, scratch: Path) -> None:
         show("    over the SavedModel's", seconds / cold[0], 3)
         show("  inputs a second", speeds[name], 1)
         show("    times the SavedModel's", speeds[name] / speeds["saved-model"])
-        if flags[name]:
+        if flags.get(name):
             profile(folder, inputs)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
+    if len(sys.argv) not in (3, 4):
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as temporary:
-        main(Path(sys.argv[1]), Path(sys.argv[2]), Path(temporary))
+        main(Path(temporary), *map(Path, sys.argv[1:]))

@@ -1,4 +1,4 @@
-"""What the plain command gains from votes. Each split trains with the labels alone, and with them.
+"""What a solved head gains from votes. Each split trains with the labels alone, and with them.
 
 Figures are in % on the test split. A difference has its 95% interval over the splits.
 """
@@ -18,7 +18,9 @@ from keras_selcurr.workflows.prepare import prepare
 
 def tested(settings: dict[str, Any]) -> Metrics:
     with quietly():
-        result = train_in_memory(prepare(load_config(None, {"method": "auto"}, settings)))
+        result = train_in_memory(
+            prepare(load_config(None, {"method": "solved", "gate.share": 0.02}, settings))
+        )
     metrics = result.model.measure(result.test)
     assert metrics is not None
     return metrics

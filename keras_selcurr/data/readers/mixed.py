@@ -112,7 +112,11 @@ class MixedReader(Reader):
         if not self.text:
             return others
         texts = text_similarity(LazyRows(self.texts(rows), everything))
-        return texts._replace(are_alike=lambda *ab: others.are_alike(*ab) and texts.are_alike(*ab))
+
+        def are_alike(a: int, b: int) -> bool:
+            return others.are_alike(a, b) and texts.are_alike(a, b)
+
+        return Similarity(texts.sketches, are_alike, texts.order)
 
     def standardised(self, train: Examples, body: str) -> Self:
         """Learn the categories, and the statistics of each column.

@@ -2,8 +2,8 @@
 
 import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -34,13 +34,14 @@ from keras_selcurr.runs.config.bodies import KINDS, Kind
 from keras_selcurr.runs.config.schema import NUMBER, TEXT, DataSettings
 
 
-class Inputs(NamedTuple):
+@dataclass(frozen=True)
+class Inputs:
     """What a table holds for a model: the fields of a Listing that are not about its labels."""
 
     kind: Kind
     content: Any
     names: list[str]
-    columns: Wanted = {}
+    columns: Wanted = field(default_factory=dict)
 
 
 def table_listing(table: Table, settings: DataSettings, wanted: Wanted, is_new: bool) -> Listing:
@@ -58,7 +59,7 @@ def labelled(table: Table, settings: DataSettings, inputs: Callable[[], Inputs])
     classes, labels, votes = _labels(table, column, prefix)
     return Listing(
         str(table.source),
-        **inputs()._asdict(),
+        **vars(inputs()),
         classes=classes,
         labels=labels,
         splits=_splits(table, settings.split_column),

@@ -3,3 +3,6 @@
 docs/speed.md has what each one gains. Settings switch off all but those whose modules say that they
 are needed.
 """
+
+# int8 does not round an Embedding that has this in its name.
+EXACT_TABLE = "exact_table"

@@ -14,7 +14,7 @@ from keras import layers
 from keras.src import backend
 
 from keras_selcurr.arrays import Tensor
-from keras_selcurr.models.views.stock import EXACT_TABLE
+from keras_selcurr.models.speed import EXACT_TABLE
 
 Calls = dict[keras.Layer, Callable[..., Tensor]]
 

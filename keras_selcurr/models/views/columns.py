@@ -72,7 +72,7 @@ class ColumnSpace:
             numbers,
             _single(means),
             _single(scales),
-            numbers,
+            np.intersect1d(numbers, np.cumsum(counts) - counts),  # a date's parts share one flag
             np.repeat(categories, list(map(len, shown))).astype(int),
             np.array([level for own in shown for level in range(len(own))], np.float32),
             np.array([share for own in shown for share in own], np.float32),
@@ -103,7 +103,7 @@ class ColumnSpace:
         if self.numbers.shape[0]:
             parts.append(asinh(self._standardised(cells, xp), xp))
         if self.flagged.shape[0]:
-            parts.append(1 - xp.array(is_finite(picked(cells, self.flagged, xp), xp), "float32"))
+            parts.append(self._gaps(cells, xp))
         if self.coded.shape[0]:
             is_level = xp.equal(picked(cells, self.coded, xp), self.levels)
             parts.append(xp.array(is_level, "float32") - self.shares)
@@ -117,11 +117,15 @@ class ColumnSpace:
         unknown, lengths = [], []
         if self.numbers.shape[0]:
             lengths.append(xp.log1p(xp.mean(xp.abs(self._standardised(cells, xp)), axis=1)))
-            unknown.append(xp.logical_not(is_finite(picked(cells, self.numbers, xp), xp)))
+            unknown.append(self._gaps(cells, xp))
         if self.categories.shape[0]:
-            unknown.append(picked(cells, self.categories, xp) < FIRST_CODE)
-        share = xp.mean(xp.concatenate([xp.array(u, "float32") for u in unknown], axis=1), axis=1)
+            unknown.append(xp.array(picked(cells, self.categories, xp) < FIRST_CODE, "float32"))
+        share = xp.mean(xp.concatenate(unknown, axis=1), axis=1)
         return xp.stack([*lengths, xp.maximum(share, 0.5)], axis=1)
+
+    def _gaps(self, cells: Tensor, xp: Any) -> Tensor:
+        # LiteRT would turn "not at most" into "above", which NaN is not.
+        return 1 - xp.array(is_finite(picked(cells, self.flagged, xp), xp), "float32")
 
     def _standardised(self, cells: Tensor, xp: Any) -> Tensor:
         x = picked(cells, self.numbers, xp)

@@ -8,9 +8,7 @@ import numpy as np
 from keras import layers, ops
 
 from keras_selcurr.arrays import Tensor
-
-# The name of an Embedding that holds one of these tables begins so, unless int8 may round it.
-EXACT_TABLE = "exact_table"
+from keras_selcurr.models.speed import EXACT_TABLE
 
 
 def as_layers(function: Callable[[Tensor, Any], Tensor], x: keras.KerasTensor) -> keras.KerasTensor:
