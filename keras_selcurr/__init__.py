@@ -12,7 +12,7 @@ from keras_selcurr.errors import InputError, NotCertifiedError, SelcurrError
 from keras_selcurr.runs.migrations import register_old_modules
 
 if TYPE_CHECKING:
-    from keras_selcurr.api import Run, audit, load, train
+    from keras_selcurr.api import LabellingProject, Run, audit, load, train
     from keras_selcurr.blocks import load_model
     from keras_selcurr.training.curricula import (
         ConfidenceCurriculum,
@@ -31,6 +31,7 @@ __all__ = [
     "CoverageCurriculum",
     "ExponentialPacing",
     "InputError",
+    "LabellingProject",
     "NotCertifiedError",
     "Run",
     "SelcurrError",
@@ -43,7 +44,7 @@ __all__ = [
     "selective_net",
     "train",
 ]
-_MODULES = dict.fromkeys(("Run", "audit", "load", "train"), "api") | {
+_MODULES = dict.fromkeys(("LabellingProject", "Run", "audit", "load", "train"), "api") | {
     "certify": "workflows.certify"
 }
 

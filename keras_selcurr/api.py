@@ -1,7 +1,8 @@
 """The commands, from Python."""
 
+import numbers
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ from keras_selcurr.data.readers import reader_of
 from keras_selcurr.deploy import SAVED_MODEL
 from keras_selcurr.deploy.location import Location
 from keras_selcurr.deploy.runtimes import Runtime
+from keras_selcurr.errors import InputError
 from keras_selcurr.runs.config.cluster import cluster
 from keras_selcurr.runs.config.load import IN_MEMORY, load_config, source_name
 from keras_selcurr.runs.folder import RunFolder
@@ -342,6 +344,131 @@ def audit(
         for each in (data, test_data)
     )
     return pd.DataFrame(auditing.audit(config, first, second).rows())
+
+
+class LabellingProject:
+    """A pool of inputs on its way to a certified run, as with `selcurr-keras label`.
+
+    Args:
+        path: The folder of a project that `create` or the command began.
+
+    Example:
+    >>> from sklearn.datasets import load_digits
+    >>> x, y = load_digits(return_X_y=True)
+    >>> project = LabellingProject.create("p", data=x, classes=range(10), max_risk=0.1, budget=200)
+    >>> while len(questions := project.ask(50)):
+    ...     project.answer({example: y[int(example)] for example in questions.example})
+    >>> project.finish().metrics["certificate"]["max_risk"]
+    0.1
+    >>> project.labels().source.value_counts().idxmax()
+    'model'
+    """
+
+    def __init__(self, path: PathLike) -> None:
+        from keras_selcurr.labelling.project import Project
+
+        self.path, self._project = Path(path), Project(Path(path))
+
+    def __repr__(self) -> str:
+        return f"LabellingProject({str(self.path)!r})"
+
+    @classmethod
+    def create(
+        cls,
+        path: PathLike,
+        *,
+        data: Source,
+        classes: Iterable[Any] | Mapping[Any, str] | PathLike,
+        max_risk: float,
+        budget: int | None = None,
+        seed: int = 0,
+        guess_column: str | None = None,
+        confidence_column: str | None = None,
+        delta: float | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> "LabellingProject":
+        """Set a part of a pool aside for checks, encode it all, and begin a project.
+
+        Args:
+            path: A new folder.
+            data: A source as for `train`, with few labels or none, or a list or array of inputs.
+            classes: Their names, a mapping from names to descriptions, or a file of them.
+            max_risk: The error among accepted answers to certify.
+            budget: The most answers to ask for. With none, it asks while they are worth it.
+            seed: Of the part that is set aside.
+            guess_column: A column with the class that an LLM or a rule has guessed.
+            confidence_column: A column that says how sure each guess is, on any scale.
+            delta: The chance that the promise is false, over all attempts; 0.05 by default.
+            settings: As for `train`, for example `{"data.columns": "all"}`.
+
+        Raises:
+            InputError: A setting or the pool is wrong, or the budget cannot reach the target.
+        """
+        from keras_selcurr.labelling.project import Project, project_config
+        from keras_selcurr.labelling.sheets import read_classes
+
+        config = project_config({"max_risk": max_risk, "delta": delta, "seed": seed}, settings)
+        described = read_classes(classes, config.data.encoding)
+        Project.create(Path(path), data, described, config, budget, guess_column, confidence_column)
+        return cls(path)
+
+    @property
+    def status(self) -> dict[str, Any]:
+        """What `label --json` prints: the phase, the plan with its forecast, and the attempts."""
+        return self._project.status().model_dump(mode="json")
+
+    def ask(self, count: int = 50) -> "pd.DataFrame":
+        """Return up to so many questions, or none when no more answers are needed.
+
+        The frame has each `example`, its input and an empty `truth`. A question that stays
+        unanswered comes again once no others are left.
+        """
+        import pandas as pd  # slow to import
+
+        from keras_selcurr.labelling.sheets import question_columns
+
+        if not isinstance(count, numbers.Integral) or count < 1:
+            raise InputError(f"ask takes a whole number of questions above 0, got {count!r}.")
+        return pd.DataFrame(question_columns(self._project.pool, self._project.ask(int(count))))
+
+    def answer(self, answers: Any) -> None:
+        """Store answers or corrections, all of them or none.
+
+        Args:
+            answers: A mapping from each example to its class, to "none of these", or to None for a
+                skip. Or the questions, as a data frame or a file, with their `truth` filled in.
+        """
+        from keras_selcurr.labelling.sheets import given_answers
+
+        self._project.answer(given_answers(answers, self._project))
+
+    def add_class(self, name: str) -> None:
+        """Add a class. A model learns it from the answers that teach."""
+        self._project.add_class(name)
+
+    def go_on(self, *, budget: int | None = None, again: bool = False, check: bool = False) -> None:
+        """Change the project's course, as `label` does with the flags of these names.
+
+        Args:
+            budget: A new limit on the answers, those so far included.
+            again: After a certificate, begin another attempt.
+            check: End the teaching now, and go on to the checks.
+        """
+        self._project.go_on(budget, again, check)
+
+    def finish(self) -> Run:
+        """Lock the checks, certify, and write the project's `run` and `labels.csv`.
+
+        Raises:
+            NotCertifiedError: Checks are still to be answered, or no threshold passes them.
+        """
+        return Run(self._project.finish().path)
+
+    def labels(self) -> "pd.DataFrame":
+        """Return each `example` with its `label` and `source`: `person`, `model` or `open`."""
+        import pandas as pd  # slow to import
+
+        return pd.DataFrame(self._project.labels())
 
 
 def _several(sources: Any) -> list[Source]:

@@ -13,16 +13,18 @@ from tqdm import tqdm
 _FORMAT = "{desc}: {percentage:3.0f}% |{bar:20}| {elapsed} gone, {remaining} left{postfix}"
 _LOG_SECONDS = 30
 _QUIET = contextvars.ContextVar("quiet", default=False)
+_WARNS = contextvars.ContextVar("warns", default=True)
 
 
 @contextlib.contextmanager
-def quietly() -> Iterator[None]:
-    """Hide progress inside the block, and send warnings through Python's `warnings`."""
-    token = _QUIET.set(True)
+def quietly(warns: bool = True) -> Iterator[None]:
+    """Hide progress inside the block. If it `warns`, that goes through Python's `warnings`."""
+    quiet, warning = _QUIET.set(True), _WARNS.set(warns)
     try:
         yield
     finally:
-        _QUIET.reset(token)
+        _QUIET.reset(quiet)
+        _WARNS.reset(warning)
 
 
 def say(message: str) -> None:
@@ -31,7 +33,7 @@ def say(message: str) -> None:
 
 
 def warn(message: str) -> None:
-    if _QUIET.get():
+    if _QUIET.get() and _WARNS.get():
         warnings.warn(message, stacklevel=2)
     say(f"Warning: {message}")
 

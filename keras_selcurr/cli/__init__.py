@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from keras_selcurr.cli.labelling import label_command
 from keras_selcurr.cli.measuring import calibrate_command, evaluate_command, monitor_command
 from keras_selcurr.cli.research import compare_command, import_original_command, sweep_command
 from keras_selcurr.cli.serving import export_command, predict_command, serve_command
@@ -50,6 +51,7 @@ def main() -> None:
 
 for _command in (
     train_command,
+    label_command,
     score_command,
     calibrate_command,
     evaluate_command,

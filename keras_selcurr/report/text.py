@@ -20,6 +20,7 @@ VIEWS = {
     "words": "its very words",
     "trees": "rules on the columns",
     "smooth": "rows that are alike",
+    "guess": "the guess that comes with a row",
 }
 _NO_THRESHOLDS = {
     ACCEPT_ALL: "none (accepts everything)",

@@ -18,7 +18,17 @@ _TEMPERATURES = (math.log(0.05), math.log(20))
 
 
 def evaluate(p: Predictions, rule: Rule) -> Metrics:
-    """Measure the predictions under a rule. With no threshold, figures that need one are None."""
+    """Measure the predictions under a rule. With no threshold, figures that need one are None.
+
+    Where some were not checked, all figures but the coverage are of the others.
+    """
+    if p.unasked is not None and p.unasked.any():
+        figures = evaluate(p.take(~p.unasked), rule).updated(unasked=int(p.unasked.sum()))
+        if rule.threshold is None:
+            return figures
+        accepted = int(rule.accepts(p).sum())
+        spread = interval(accepted, len(p))
+        return figures.updated(coverage=accepted / len(p), coverage_interval=spread)
     curve = Curve.of(p.confidence, p.wrong)
     accept = None if rule.threshold is None else rule.accepts(p)
     unscaled = p.probabilities

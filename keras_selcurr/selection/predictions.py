@@ -22,13 +22,14 @@ _SCORE = "score_"
 _OPTIONAL = {
     "examples": "names",
     "spent": "spent",
+    "unasked": "unasked",
     "foreign": "refused",
     "g_accepts": "head_accepts",
     "training_rows": "training_rows",
     "doubt": "doubt",
     "suggested": "suggested",
 }
-MASK_ARRAYS = (*vars(_NO_ROLES), "spent", "foreign", "g_accepts")
+MASK_ARRAYS = (*vars(_NO_ROLES), "spent", "unasked", "foreign", "g_accepts")
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Predictions:
     roles: Roles = _NO_ROLES
     # The test examples that have since helped to set a threshold.
     spent: np.ndarray | None = None
+    # The examples that were drawn, but too unsure to be checked. Their labels are stand-ins.
+    unasked: np.ndarray | None = None
     # With a gate: what it refuses, and what the selection head alone would accept.
     refused: np.ndarray | None = None
     head_accepts: np.ndarray | None = None
@@ -133,6 +136,13 @@ class Predictions:
     def loosest(self) -> float:
         """The lowest threshold that still refuses whatever the model's gate does."""
         return ACCEPT_ALL if self.refused is None else ALL_BUT_FOREIGN
+
+    @property
+    def floor(self) -> float:
+        """The lowest threshold that can be certified: it also refuses all that was not checked."""
+        if self.unasked is None or not self.unasked.any():
+            return self.loosest
+        return max(self.loosest, float(np.nextafter(self.confidence[self.unasked].max(), np.inf)))
 
     def by(self, selector: str) -> Self:
         """Rank by a selector's score. `auto` chooses the selector on the `tune` rows."""

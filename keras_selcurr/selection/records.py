@@ -86,6 +86,7 @@ class Metrics(Rates):
     """Everything that is reported about a set of predictions. docs/glossary.md has the terms.
 
     `source` names data that calibrated a run, and `foreign` comes from `evaluate --foreign`.
+    So many more inputs were drawn but `unasked`, and count only in the coverage.
     """
 
     accuracy: float
@@ -104,6 +105,7 @@ class Metrics(Rates):
     confusions: list[Confusion] | None = None
     source: str | None = None
     foreign: ForeignRates | None = None
+    unasked: int = 0
 
 
 class Cut(Record):

@@ -180,7 +180,8 @@ class SolvingFitter(Fitter):
         job, train = self.job, self.job.splits.train
         inputs = training_inputs(job, self.network.encoder)
         began, problem = time.perf_counter() - inputs.seconds, _problem(job, inputs.train)
-        solution, dense, chosen = self._solved(problem)
+        solution, dense = self._solved(problem)
+        chosen = solution.chosen
         if self._from_votes:
             chosen["votes"] = self._from_votes[0]
             say(_FROM_VOTES if chosen["votes"] else _FROM_LABELS)
@@ -207,10 +208,9 @@ class SolvingFitter(Fitter):
         predicting = 4.0 * held_out * centres * encoder.width
         return Work((train + held_out) * encoder.is_cached, 0, predicting, solving)
 
-    def _solved(self, problem: Problem) -> tuple[Solved, np.ndarray, dict[str, Any]]:
-        """Return the fitted model, the features that h reads, and the settings that were chosen."""
-        solution = self._solution(problem)
-        return solution, problem.features, solution.chosen
+    def _solved(self, problem: Problem) -> tuple[Solved, np.ndarray]:
+        """Return the fitted model, and the features that h reads."""
+        return self._solution(problem), problem.features
 
     def _solution(self, problem: Problem) -> Solution:
         """Solve the problem, or read its solution from beside the cached features."""
@@ -281,7 +281,7 @@ class BlendFitter(SolvingFitter):
         passes = (train + held_out) * self.network.encoder.is_cached
         return Work(passes, seconds, 4.0 * held_out * centres * parts.dense, solving)
 
-    def _solved(self, problem: Problem) -> tuple[Solved, np.ndarray, dict[str, Any]]:
+    def _solved(self, problem: Problem) -> tuple[Solved, np.ndarray]:
         config, network = self.job.config, self.network
         if not self._parts.body:
             forecast.announce()  # the trees come before any head is solved
@@ -290,8 +290,7 @@ class BlendFitter(SolvingFitter):
         self.network = Network.untrained(config, network.encoding, network.body, heads)
         self.network.encoder = network.encoder  # which has traced the body
         say(f"Views: {', '.join(f'{name} {share:.0%}' for name, share in fitted.weights.items())}.")
-        chosen = fitted.settings | {"views": fitted.weights}
-        return fitted, problem.features[:, : self._parts.dense], chosen
+        return fitted, problem.features[:, : self._parts.dense]
 
 
 def fitter_for(job: Job) -> Fitter:

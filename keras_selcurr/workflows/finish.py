@@ -1,8 +1,8 @@
 """The second half of training, in memory: selectors, gate, threshold and test predictions."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from keras_selcurr.selection.gate import (
 from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.predictor import HeadOutputs, Predictor, joined
+from keras_selcurr.selection.roles import Roles
 from keras_selcurr.selection.selectors import AUTO, best_selector
 from keras_selcurr.workflows.thresholds import Result, first_rule, predicted, selector_for, tuned
 
@@ -50,14 +51,8 @@ def finish(
     Predictions `out_of_fold` do the work of validation's `tune` rows, and it then has none.
     """
     known = features or SplitInputs(None)
-    outputs = functools.partial(_outputs, job, predictor, known)
     held_out, roles = job.splits.validation, job.data.validation_roles
-    batches, model = list(outputs("validation")), SelectiveModel(predictor, task=job.task)
-    if out_of_fold:
-        model = model.tuned(HeadOutputs(out_of_fold.logits), out_of_fold.labels, scale=False)
-    model = tuned(model, batches, held_out.labels, roles.tune)
-    if job.config.gate.share:
-        model = replace(model, gate=_gate(job, model, batches, out_of_fold, known.train))
+    model, batches = untested(job, predictor, out_of_fold, known, roles)
     validation = predicted(model, held_out, roles, batches)
     selector = selector_for(job.config.selector, validation, out_of_fold)
     model, refusal = first_rule(model, validation, selector, job.config.goal)
@@ -65,8 +60,29 @@ def finish(
         return Result(model, validation, refusal=refusal)
     # The test examples get roles too, for anyone who gives their file to calibrate --predictions.
     test_roles = test.roles(job.data.trained + held_out.all_hashes.take(roles.tune))
-    tested = predicted(model, test, test_roles, outputs("test"))
+    tested = predicted(model, test, test_roles, _outputs(job, predictor, known, "test"))
     return Result(model, validation, tested, refusal=refusal)
+
+
+def untested(
+    job: Job,
+    predictor: Predictor,
+    out_of_fold: Predictions | None,
+    known: SplitInputs,
+    roles: Roles,
+) -> tuple[SelectiveModel[Any], list[HeadOutputs]]:
+    """Fit all but the threshold, and return that model with its outputs for validation.
+
+    Of validation's labels, it reads only those of the `tune` rows.
+    """
+    batches = list(_outputs(job, predictor, known, "validation"))
+    model = SelectiveModel(predictor, task=job.task)
+    if out_of_fold:
+        model = model.tuned(HeadOutputs(out_of_fold.logits), out_of_fold.labels, scale=False)
+    model = tuned(model, batches, job.splits.validation.labels, roles.tune)
+    if job.config.gate.share:
+        model = replace(model, gate=_gate(job, model, batches, roles, out_of_fold, known.train))
+    return model, batches
 
 
 def _outputs(
@@ -84,11 +100,12 @@ def _gate(
     job: Job,
     model: SelectiveModel[Predictor],
     validation: Sequence[HeadOutputs],
+    roles: Roles,
     out_of_fold: Predictions | None,
     features: np.ndarray | None,
 ) -> Gate:
     """Fit the gate on training examples, and weigh its parts on examples that never certify."""
-    encoder, roles, train = model.predictor.encoder, job.data.validation_roles, job.splits.train
+    encoder, train = model.predictor.encoder, job.splits.train
     if out_of_fold:
         # Extra examples are ordinary too, but say nothing of how often such inputs come.
         judged = out_of_fold.training_rows

@@ -9,12 +9,12 @@ from keras_selcurr.data.job import Job
 from keras_selcurr.data.readers import reader_of
 from keras_selcurr.progress import quietly
 from keras_selcurr.selection.answers import LABEL_INDEX
-from keras_selcurr.selection.model import SelectiveModel
+from keras_selcurr.workflows.thresholds import Result
 
 _ROWS_IN_ALL, _MOST_ROWS, _LEAST_ROWS = 8000, 1000, 32
 
 
-def column_importances(job: Job, model: SelectiveModel[Any]) -> list[dict[str, Any]]:
+def column_importances(job: Job, result: Result) -> list[dict[str, Any]]:
     """Shuffle each column among validation rows, and return how much the error and the loss rise.
 
     The column whose loss rises most comes first. The result chooses nothing about the model.
@@ -22,6 +22,8 @@ def column_importances(job: Job, model: SelectiveModel[Any]) -> list[dict[str, A
     places, validation = reader_of(job.facts).places(), job.splits.validation
     if not 1 < len(places) <= limits.MIXED_COLUMNS:
         return []
+    if result.validation and result.validation.unasked is not None:
+        validation = validation.take(~result.validation.unasked)
     random = np.random.default_rng(0)
     count = np.clip(_ROWS_IN_ALL // len(places), _LEAST_ROWS, _MOST_ROWS)
     sample = validation.take(random.permutation(len(validation))[:count])
@@ -30,7 +32,7 @@ def column_importances(job: Job, model: SelectiveModel[Any]) -> list[dict[str, A
     for variant, own in zip(variants[1:], places.values(), strict=True):
         variant[:, own] = rows[others][:, own]
     with quietly():
-        answers = model.predict(variants.reshape(-1, rows.shape[1]))
+        answers = result.model.predict(variants.reshape(-1, rows.shape[1]))
     labels = np.tile(sample.labels, len(variants))
     likelihood = answers["probabilities"][np.arange(len(labels)), labels]
     errors, losses = (

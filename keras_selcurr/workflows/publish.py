@@ -98,14 +98,13 @@ def _can_recut(run: RunFolder, model: SelectiveModel[Network]) -> bool:
 
 def publish_first(run: RunFolder, job: Job, result: Result, export: bool = True) -> None:
     """Publish a new run, with what later commands must know of data that may be gone."""
-    assert result.test is not None
     splits, preview = job.splits, reader_of(job.facts).preview
-    gallery = collect_gallery(
-        preview, splits.test, result.test, splits.train, _difficulty(run, job)
-    )
+    gallery, difficulty = {}, _difficulty(run, job)
+    if result.test:
+        gallery = collect_gallery(preview, splits.test, result.test, splits.train, difficulty)
     if doubted := training_doubts(job, run.out_of_fold()):
         gallery["doubtful"] = doubtful_labels(preview, splits.train, job.facts.classes, *doubted)
-    if importances := column_importances(job, result.model):
+    if importances := column_importances(job, result):
         gallery["columns"] = importances
     files.write_arrays(run.trained_file, job.data.trained.arrays())
     files.write_text(run.gallery_file, files.to_json(gallery))

@@ -4,6 +4,7 @@ import ipaddress
 import socket
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from keras_selcurr.deploy import require
@@ -22,8 +23,6 @@ def serve(
     tell: Callable[[str], None],
 ) -> None:
     require("serve", "starlette", "uvicorn", "prometheus_client")
-    import uvicorn
-
     from keras_selcurr.deploy.server.app import Service
     from keras_selcurr.deploy.server.records import AnswerLog
     from keras_selcurr.deploy.server.versions import LatestVersion
@@ -34,32 +33,38 @@ def serve(
             f"A model's name needs a letter, and no / or :, got {name!r}. Give --name."
         )
     Location.candidates(path)
-    with _bound(host, port) as listener:
+    with bound(host, port) as listener:
         answers = AnswerLog(log) if log else None
         app = Service(name, LatestVersion(path), answers).app()
         address, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(address).is_loopback:
             warn("Whoever can reach this address can use the model: there is no password or TLS.")
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
-        server = uvicorn.Server(uvicorn.Config(app, log_level="error", access_log=False, ws="none"))
-
-        def stop(_: int) -> None:
-            server.should_exit = True
-
-        with on_stop(stop):  # Uvicorn finishes the requests in hand, then repeats the signal
-            tell(f"Try it:  {url}/\nPredict: {url}/v1/models/{quote(name)}:predict")
-            server.run([listener])
+        routes = f"Try it:  {url}/\nPredict: {url}/v1/models/{quote(name)}:predict"
+        run_server(app, listener, lambda: tell(routes))
 
 
-def _bound(host: str, port: int) -> socket.socket:
+def run_server(app: Any, listener: socket.socket, announce: Callable[[], None]) -> None:
+    import uvicorn
+
+    server = uvicorn.Server(uvicorn.Config(app, log_level="error", access_log=False, ws="none"))
+
+    def stop(_: int) -> None:
+        server.should_exit = True
+
+    with on_stop(stop):  # Uvicorn finishes the requests in hand, then repeats the signal
+        announce()
+        server.run([listener])
+
+
+def bound(host: str, port: int, flags: str = "--host or --port") -> socket.socket:
     """Open the listening socket, before the model is loaded, so a port in use shows at once."""
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         listener = socket.create_server(address, family=family)
     except (OSError, UnicodeError) as error:
         raise InputError(
-            f"The server cannot listen on {host!r}, port {port}: {error}. "
-            "Give another --host or --port."
+            f"The server cannot listen on {host!r}, port {port}: {error}. Give another {flags}."
         ) from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -85,6 +85,11 @@ class Reader(ABC):
         """Return the test for near copies among the inputs, or None to find only exact ones."""
         return None
 
+    @staticmethod
+    def normalised(raw: Any) -> bytes:
+        """Return bytes that are the same for copies of an input that were saved in another way."""
+        return raw.tobytes()
+
     def check_supported(self) -> None:  # noqa: B027
         """Refuse a platform that cannot read this kind."""
 

@@ -72,6 +72,11 @@ class MixedReader(Reader):
         """How many numbers a prepared row has before its tokens."""
         return sum(map(cells.number_count, self.columns))
 
+    @staticmethod
+    def normalised(raw: np.ndarray) -> bytes:
+        cells = [normalised_text(c) if isinstance(c, str) and " " in c else c for c in raw]
+        return repr(cells).encode()
+
     def check_supported(self) -> None:
         if self.text:
             self.text.check_supported()
@@ -96,7 +101,7 @@ class MixedReader(Reader):
                     f"{count:,}. Merge some, or leave it out with --set {option}."
                 )
         hashes = np.array([content_hash(repr(row.tolist()).encode()) for row in rows], np.uint64)
-        return replace(unread_examples(listing).holding(rows, hashes), normalise=_normalised)
+        return replace(unread_examples(listing).holding(rows, hashes), normalise=self.normalised)
 
     def similarity(self, inputs: LazyRows) -> Similarity:  # type: ignore[override]
         """Take rows for copies if their texts are, and all else agrees as far as rounding goes."""
@@ -299,9 +304,3 @@ def _inputs(names: Mapping[str, str]) -> list[str]:
             own = f"{own}_{place}"
         inputs[own.lower()] = own
     return list(inputs.values())
-
-
-def _normalised(row: np.ndarray) -> bytes:
-    return repr(
-        [normalised_text(c) if isinstance(c, str) and " " in c else c for c in row]
-    ).encode()

@@ -54,6 +54,10 @@ class TextReader(Reader):
     hint, files = "TEXTS.txt", "a .txt with one text a line, a folder of documents, or a table"
     similarity, batch_values = staticmethod(text_similarity), 256
 
+    @staticmethod
+    def normalised(raw: str) -> bytes:
+        return normalised_text(raw)
+
     def check_supported(self) -> None:
         if importlib.util.find_spec("tensorflow_text") is None:
             raise InputError(
@@ -77,7 +81,7 @@ class TextReader(Reader):
         hashes = np.array([content_hash(text.encode()) for text in texts], np.uint64)
         return replace(
             unread_examples(listing).holding(np.array(texts, object), hashes),
-            normalise=normalised_text,
+            normalise=self.normalised,
         )
 
     def preview(self, example: str) -> dict[str, str]:

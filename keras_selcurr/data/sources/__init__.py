@@ -119,13 +119,20 @@ def declared_or_all(examples: Examples, split: str) -> Examples:
     return examples.take(chosen) if chosen.any() else examples
 
 
-def list_folder(folder: Path, settings: DataSettings, kind: Kind | None) -> Listing:
-    """List a folder of pictures or of documents. Pictures may each have a note beside them."""
+def inputs_below(folder: Path, kind: Kind | None) -> tuple[list[str], bool]:
+    """Name a folder's inputs, and say if they are documents. Pictures may each have a note."""
     found = files_below(folder)
     pictures, documents = (sum(map(test, found)) for test in (is_picture, is_document))
-    has_texts = documents > (0 if kind == TEXT else 2 * pictures)
-    noun, is_input = ("documents", is_document) if has_texts else ("pictures", is_picture)
-    above = {name: name.rpartition("/")[0] for name in only(found, is_input, noun, folder)}
+    if documents > (0 if kind == TEXT else 2 * pictures):
+        return only(found, is_document, "documents", folder), True
+    return only(found, is_picture, "pictures", folder), False
+
+
+def list_folder(folder: Path, settings: DataSettings, kind: Kind | None) -> Listing:
+    """List a folder of pictures or of documents, with a folder for each class."""
+    found, has_texts = inputs_below(folder, kind)
+    noun = "documents" if has_texts else "pictures"
+    above = {name: name.rpartition("/")[0] for name in found}
     places = {parent: _place(parent) for parent in dict.fromkeys(above.values())}
     is_split = any(split for split, _ in places.values())
     kept = {p: (s, rest) for p, (s, rest) in places.items() if rest and (s or not is_split)}

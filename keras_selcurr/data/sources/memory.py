@@ -2,8 +2,9 @@
 
 import functools
 import os
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -16,6 +17,7 @@ from keras_selcurr.data.pictures import is_picture, picture_objects
 from keras_selcurr.data.sources.arrays import array_classes, label_vector
 from keras_selcurr.data.sources.reviewed import Purpose, list_table
 from keras_selcurr.data.sources.table import Inputs, table_inputs
+from keras_selcurr.data.tables import Layout, Table
 from keras_selcurr.data.vectors import array_vectors
 from keras_selcurr.errors import InputError
 from keras_selcurr.names import plain
@@ -23,11 +25,12 @@ from keras_selcurr.runs.config.bodies import Kind
 from keras_selcurr.runs.config.schema import DataSettings
 
 _FRAME, _NO_COLUMN = "The data frame", "\0"
+_Listing = TypeVar("_Listing", bound=Listing)
 
 
 def list_memory(data: Any, settings: DataSettings, purpose: Purpose) -> Listing:
     if hasattr(data, "iloc") and data.ndim == 2:
-        return _list_frame(data, settings, purpose)
+        return frame_listing(data, settings, lambda read: list_table(read, settings, purpose))
     if not (isinstance(data, tuple | list) and len(data) == 2):
         raise InputError(
             "The data must be a name, a path, a pandas data frame or a pair (x, y), got a "
@@ -46,15 +49,18 @@ def list_memory(data: Any, settings: DataSettings, purpose: Purpose) -> Listing:
             **{settings.label_column: np.array(classes, object)[labels]}
         )
         # Its labels are given beside it, so no column of it is a review of them.
-        listing = _list_frame(frame, settings, replace(purpose, may_be_reviewed=False))
+        listing = list_memory(frame, settings, replace(purpose, may_be_reviewed=False))
         if listing.votes is not None:
             return listing
         return replace(listing, classes=classes, labels=labels)
-    kind, content = _content(x if isinstance(x, list | tuple) else by_position(x))
+    kind, content = inputs_in(x if isinstance(x, list | tuple) else by_position(x))
     return Listing("x", kind, content, row_names(count), classes, labels)
 
 
-def _list_frame(frame: Any, settings: DataSettings, purpose: Purpose) -> Listing:
+def frame_listing(
+    frame: Any, settings: DataSettings, lister: Callable[[Callable[[Layout], Table]], _Listing]
+) -> _Listing:
+    """List a data frame as the `lister` does a table. Its pictures may be objects."""
     name = next(
         (n for n in frame.columns if plain(str(n).strip()) == plain(settings.image_column)), None
     )
@@ -63,7 +69,7 @@ def _list_frame(frame: Any, settings: DataSettings, purpose: Purpose) -> Listing
     if has_objects:  # a table holds text, so their rows' numbers stand in for them
         frame = frame.copy(deep=False)
         frame[name] = [f"#{row}" for row in range(len(frame))]
-    listing = list_table(functools.partial(tables.frame_table, _FRAME, frame), settings, purpose)
+    listing = lister(functools.partial(tables.frame_table, _FRAME, frame))
     if listing.kind != "image":
         return listing
     # With no stamp, they get no place in the cache, which tells sources apart by name.
@@ -83,7 +89,7 @@ def frame_inputs(source: str, frame: Any, settings: DataSettings) -> Inputs:
     return table_inputs(tables.frame_table(source, frame, layout), settings, {}, is_new=True)
 
 
-def _content(x: Any) -> tuple[Kind, Any]:
+def inputs_in(x: Any) -> tuple[Kind, Any]:
     """Tell the kind of input from the first one, and return it with a Listing's content.
 
     Strings are texts, unless all of them name pictures.

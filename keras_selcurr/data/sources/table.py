@@ -46,7 +46,7 @@ class Inputs:
 
 def table_listing(table: Table, settings: DataSettings, wanted: Wanted, is_new: bool) -> Listing:
     """List a table that was read by the `labelled_layout` of the same arguments."""
-    _check_named_columns(table, settings, is_new)
+    check_named_columns(table, settings, is_new)
     return labelled(table, settings, lambda: table_inputs(table, settings, wanted, is_new))
 
 
@@ -68,7 +68,7 @@ def labelled(table: Table, settings: DataSettings, inputs: Callable[[], Inputs])
     )
 
 
-def _check_named_columns(table: Table, settings: DataSettings, is_new: bool) -> None:
+def check_named_columns(table: Table, settings: DataSettings, is_new: bool) -> None:
     roles = ("image", "text", "label", "split", "group")
     named = [
         (f"{r}_column", getattr(settings, f"{r}_column"))

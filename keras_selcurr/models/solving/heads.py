@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from scipy.optimize import minimize
@@ -24,7 +24,7 @@ class Solved(Protocol):
     """A fitted model with its predictions out of fold, such as a Solution.
 
     The rows `signalled` have `answers` and signals for g, and those `kept` have `logits` too.
-    `confidence`, `doubt` and `suggested` are for every row.
+    `confidence`, `doubt` and `suggested` are for every row. `chosen` has the settings.
     """
 
     @property
@@ -41,6 +41,8 @@ class Solved(Protocol):
     def doubt(self) -> np.ndarray: ...
     @property
     def suggested(self) -> np.ndarray: ...
+    @property
+    def chosen(self) -> dict[str, Any]: ...
 
     def predict(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
 
@@ -81,9 +83,10 @@ class SolvedHead:
     def out_of_fold(
         self, classes: list[str], task: Task | None = None, first: int | None = None
     ) -> Predictions:
-        """Return predictions for training examples, or for the `first` so many. All may tune."""
+        """Return predictions for the `first` so many training examples, or else for all."""
         solution = self.solution
-        own = solution.kept < (first or len(self.labels))
+        own = solution.kept < (first or 0)
+        own |= ~own.any()
         rows, labels = solution.kept[own], self.labels[solution.kept[own]]
         g = self.selection.held_out[np.searchsorted(solution.signalled, rows)]
         outputs = HeadOutputs(solution.logits[own], select=lambda _: g)

@@ -15,12 +15,13 @@ from keras_selcurr.models.solving.selection_head import SelectionProblem, sides,
 from keras_selcurr.models.solving.solution import Solution
 from keras_selcurr.models.views import trees, words
 from keras_selcurr.models.views.columns import ColumnSpace, asinh
+from keras_selcurr.models.views.guesses import GuessCells, fit_guesses
 from keras_selcurr.models.views.trees import Forest
 from keras_selcurr.progress import Progress, say
 from keras_selcurr.selection.predictor import HeadOutputs
 from keras_selcurr.selection.tasks import Task
 
-BODY, WORDS, TREES, SMOOTH = "body", "words", "trees", "smooth"
+BODY, WORDS, TREES, SMOOTH, GUESS = "body", "words", "trees", "smooth", "guess"
 # A view stays if it lowers the summed cross-entropy by so much, and by so large a share.
 _LEAST_GAIN, _LEAST_SHARE = 2, 0.001
 _SMALL_SCORE = 0.1  # below it, a score is mostly noise, and counts as it is
@@ -33,16 +34,25 @@ class FeatureParts(NamedTuple):
 
     First come a text `body`'s features and the smooth ones of a column `space`, which are called
     dense. The prepared input follows: its `cells`, and its `tokens`. Any part may be empty.
+    Some of the cells may hold a `guess` at the class.
     """
 
     body: int
     space: ColumnSpace | None
     cells: int
     tokens: int
+    guess: GuessCells | None = None
 
     @property
     def dense(self) -> int:
         return self.body + (len(self.space.owners) + 1 if self.space else 0)
+
+    @property
+    def has_only_guesses(self) -> bool:
+        """Whether the guess view reads all the cells, in which others would find only noise."""
+        return bool(
+            self.body and self.guess and self.cells == 1 + (self.guess.confidence is not None)
+        )
 
 
 @dataclass(frozen=True)
@@ -138,6 +148,10 @@ class Blended:
     @property
     def signalled(self) -> np.ndarray:
         return self.kept
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        return self.settings | {"views": self.weights}
 
     @property
     def answers(self) -> np.ndarray:
@@ -240,7 +254,7 @@ def _fit_views(
 
     if parts.body:
         solution = add_kernel(BODY, body)
-    if space := parts.space:
+    if (space := parts.space) and not parts.has_only_guesses:
         if (plan := trees.plan_trees(len(problem), space, problem.classes)).settings:
             with Progress("Growing trees", FOLDS * len(plan.settings)) as progress:
                 forests = trees.fit_trees(on(cells), space, plan, folds, seed, progress.advance)
@@ -251,6 +265,10 @@ def _fit_views(
     if forests:
         own = problem.features[kept, cells]
         views += [_tree_view(forests, each, cells, own, folds[kept]) for each in forests.forests]
+    if parts.guess:
+        own = problem.features[kept, cells]
+        guesses = fit_guesses(own, parts.guess, problem.labels[kept], problem.classes)
+        views.append(View(GUESS, cells, [guesses], guesses(own, np), lambda x: guesses(x, np)))
     if parts.tokens and len(problem) * problem.classes > words.MOST_SCORES:
         say("There are too many examples and classes for the words view, so the blend has none.")
     elif parts.tokens:

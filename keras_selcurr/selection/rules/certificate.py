@@ -47,10 +47,13 @@ class ThresholdCounts:
     def of(cls, held_out: Predictions, goal: Goal) -> Self:
         p, drawn, distinct = held_out, held_out.roles.drawn, held_out.roles.certify
         samples = [drawn] if np.array_equal(drawn, distinct) else [drawn, distinct]
-        # Foreign inputs and the classes that are never automated are fixed beforehand, so the rest
-        # is a fair sample of the inputs that can be accepted.
+        # Foreign inputs, unchecked ones and the classes that are never automated are fixed before
+        # any label is seen, so the rest is a fair sample of the inputs that can be accepted.
         never = [place for place, name in enumerate(p.classes) if goal.class_risks.get(name) == 0]
-        rows = np.flatnonzero((drawn | distinct) & ~p.foreign & ~np.isin(p.predicted, never))
+        is_open = ~p.foreign & ~np.isin(p.predicted, never)
+        if p.unasked is not None:
+            is_open &= p.confidence >= p.floor
+        rows = np.flatnonzero((drawn | distinct) & is_open)
         scores, places = np.unique(-p.confidence[rows], return_inverse=True)
         part_of = {name: part for part, name in enumerate(goal.tested_risks, 1)}
         parts = np.array([part_of.get(name, 0) for name in p.classes])[p.predicted[rows]]
@@ -132,7 +135,7 @@ class ThresholdCounts:
             return None
         p, goal = self.held_out, self.goal
         usual, *own = cuts = [
-            None if place == NONE else max(self.curve.threshold(place), p.loosest)
+            None if place == NONE else max(self.curve.threshold(place), p.floor)
             for place in places.tolist()
         ]
         # Where the other answers cannot be certified, each of their classes is shut by name.

@@ -1,0 +1,173 @@
+"""The command that takes a pool with no labels to a certified run."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from keras_selcurr.cli import shared
+from keras_selcurr.deploy import require
+from keras_selcurr.errors import InputError
+
+if TYPE_CHECKING:
+    from keras_selcurr.labelling.project import Project
+
+
+@click.command("label")
+@click.argument("folder", type=shared.PATH, metavar="PROJECT")
+@click.option("--data", metavar="POOL", help="As for train, but with few labels or none.")
+@click.option(
+    "--classes", type=shared.FILE, help="A name on each line, and any description after a tab."
+)
+@click.option("--max-risk", type=float, help="The error rate to certify.")
+@click.option("--budget", type=click.IntRange(1), metavar="N", help="The most answers to ask for.")
+@click.option("--guess-column", metavar="NAME", help="Classes that an LLM or a rule has guessed.")
+@click.option("--confidence-column", metavar="NAME", help="How sure each guess is, on any scale.")
+@click.option(
+    "--ask", type=click.IntRange(1), metavar="N", help="Write up to N questions to --out."
+)
+@click.option("--out", type=shared.FILE, metavar="QUESTIONS.csv")
+@click.option("--answers", type=shared.FILE, help="Take in questions whose truth is filled in.")
+@click.option(
+    "--finish", is_flag=True, help="Certify, and write PROJECT/run and PROJECT/labels.csv."
+)
+@click.option("--check", is_flag=True, help="End the teaching now, and go on to the checks.")
+@click.option("--again", is_flag=True, help="After a certificate, begin another attempt.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    help="Of the page; 0 finds a free one.  [default: 8502]",
+)
+@click.option("--delta", type=float, help="The chance that the promise fails.  [default: 0.05]")
+@click.option("--seed", type=int, help="Of the part that is set aside.  [default: 0]")
+@shared.label_column_option
+@shared.columns_option
+@shared.column_kind_option
+@shared.effort_option
+@click.option("--body", help="A pretrained body, for its features.  [default: suits the data]")
+@shared.encoding_setting
+@shared.set_option
+@shared.json_option
+def label_command(
+    folder: Path,
+    ask: int | None,
+    out: Path | None,
+    answers: Path | None,
+    finish: bool,
+    check: bool,
+    again: bool,
+    port: int | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Ask for the right labels, and certify a model of them.
+
+    With --data, --classes and --max-risk, it begins a project. With PROJECT alone, it serves the
+    page for answering. --ask and --answers do the same through a spreadsheet.
+    """
+    if (ask is None) != (out is None):
+        raise InputError("--ask N writes questions to --out QUESTIONS.csv. Give both.")
+    shared.check_output(out, "--out", ".csv")
+    shared.on_interruption(
+        f"Every answer is kept. To go on: selcurr-keras label {shared.quoted(folder)}"
+    )
+    from keras_selcurr.labelling import sheets
+    from keras_selcurr.progress import say
+
+    others = (answers, again, check, finish, ask, as_json)
+    changes = (options[name] for name in ("data", "classes", "budget"))
+    if serves := port is not None or not any((*others, *changes)):
+        require("serve", "starlette", "uvicorn")
+    project = _opened(folder, **options)
+    if answers:
+        found = sheets.given_answers(answers, project, options["encoding"])
+        say(f"Stored {project.answer(found):,} new or changed answers from {answers}.")
+    project.go_on(again=again, check=check)
+    if finish:
+        project.finish()
+    if ask and out:
+        _write_questions(project, ask, out)
+    if serves:
+        from keras_selcurr.labelling.server import serve_page
+
+        serve_page(project, port, click.echo)
+    elif not (ask or finish):
+        project.advance(1)
+    if project.best:
+        project.write_labels()
+    _echo_status(project, as_json)
+
+
+def _opened(
+    folder: Path,
+    classes: Path | None,
+    budget: int | None,
+    guess_column: str | None,
+    confidence_column: str | None,
+    assignments: tuple[str, ...],
+    **flags: Any,
+) -> "Project":
+    """Begin a project, or open one and give it any new classes, budget or place of its pool."""
+    from keras_selcurr.labelling.project import Project, is_project, project_config
+    from keras_selcurr.labelling.sheets import read_classes
+    from keras_selcurr.runs.config.load import parse_assignments, source_name
+
+    data, settings = flags.pop("data"), parse_assignments(assignments)
+    encoding = flags["encoding"] or "utf-8"
+    if not is_project(folder):
+        if not (data and classes and flags["max_risk"] is not None):
+            raise InputError(
+                f"{folder} is no labelling project. To begin one, give --data POOL, --classes FILE "
+                "and --max-risk R."
+            )
+        config = project_config(flags, settings)
+        described = read_classes(classes, config.data.encoding)
+        return Project.create(
+            folder, data, described, config, budget, guess_column, confidence_column
+        )
+    project = Project(folder, data and source_name(data))
+    project.check_same(flags | {"encoding": None}, settings, guess_column, confidence_column)
+    for name in read_classes(classes, encoding) if classes else ():
+        project.add_class(name)
+    project.go_on(budget)
+    return project
+
+
+def _write_questions(project: "Project", count: int, out: Path) -> None:
+    from keras_selcurr import files
+    from keras_selcurr.data.tables import to_csv
+    from keras_selcurr.labelling import sheets
+    from keras_selcurr.progress import say
+
+    if out.exists():
+        sheets.check_replaceable(out, project)
+    questions = project.ask(count)
+    columns = sheets.question_columns(project.pool, questions)
+    files.write_text(out, to_csv(list(columns), zip(*columns.values(), strict=True)))
+    if questions:
+        say(f"Wrote {len(questions):,} questions to {out}. Fill in truth: a class, none, or skip.")
+    else:
+        say(f"No more answers are needed now, so {out} has no rows.")
+
+
+def _echo_status(project: "Project", as_json: bool) -> None:
+    from keras_selcurr.report.decision import labelled
+    from keras_selcurr.report.labelling import summary
+
+    status, label = project.status(), f"selcurr-keras label {shared.quoted(project.folder)}"
+    if as_json:
+        shared.echo_json(status.model_dump(mode="json"))
+        return
+    lines = summary(status)
+    if status.best:
+        lines += labelled("Files", [str(project.run.path), str(project.labels_file)])
+    steps = {
+        "ready": [f"{label} --finish"],
+        "spent": [],
+        "certified": [
+            f"selcurr-keras predict {shared.quoted(project.run.path)} {project.pool.reader.hint}",
+            *([f"{label}  (to answer the open inputs)"] if status.labels.open else []),
+        ],
+    }
+    usual = [f"{label}  (in a browser)", f"{label} --ask 50 --out questions.csv"]
+    click.echo("\n".join([*lines, *labelled("Next", steps.get(status.phase, usual))]))

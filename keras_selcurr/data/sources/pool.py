@@ -1,0 +1,190 @@
+"""A pool: inputs of which few or none have a label, perhaps with guesses at their classes."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_selcurr import files, names
+from keras_selcurr.data import tables
+from keras_selcurr.data.columns import TARGET, input_columns, labelled_layout, takes_target
+from keras_selcurr.data.documents import read_document
+from keras_selcurr.data.examples import Listing, row_names
+from keras_selcurr.data.pictures import picture_files
+from keras_selcurr.data.sources import inputs_below, list_source
+from keras_selcurr.data.sources.memory import frame_listing, inputs_in
+from keras_selcurr.data.sources.table import Inputs, check_named_columns, table_inputs
+from keras_selcurr.data.tables import Layout, Table
+from keras_selcurr.data.tables.table import checked_labels
+from keras_selcurr.errors import InputError, listed, suggestion
+from keras_selcurr.names import plain
+from keras_selcurr.progress import warn
+from keras_selcurr.runs.config.schema import CATEGORY, NUMBER, TEXT, DataSettings
+
+NO_LABEL = -1
+
+
+@dataclass(frozen=True)
+class PoolListing(Listing):
+    """A listing whose labels may be NO_LABEL.
+
+    `guesses` has two numbers a row: the guessed class or NO_LABEL, and its confidence or NaN.
+    """
+
+    guesses: np.ndarray | None = None
+
+
+def list_pool(
+    source: Any,
+    settings: DataSettings,
+    classes: list[str],
+    guess: str | None = None,
+    confidence: str | None = None,
+) -> PoolListing:
+    """List any source that `train` reads, a .txt with one text a line, or inputs alone."""
+    if confidence and not guess:
+        raise InputError("--confidence-column is that of a guess, so it needs --guess-column.")
+    of_table = functools.partial(_of_table, settings, classes, guess, confidence)
+    path = Path(source) if isinstance(source, str) else None
+    if hasattr(source, "iloc") and source.ndim == 2:
+        return frame_listing(source, settings, of_table)
+    if path and files.is_table(path) and path.is_file():
+        return of_table(functools.partial(tables.read_table, path))
+    if guess:
+        raise InputError("--guess-column names a column, so the pool must be a table.")
+    if path and path.is_dir():
+        return _of_folder(path, settings, classes)
+    if (inputs := _alone(source, path, settings)) is not None:
+        if not (hasattr(inputs, "shape") or isinstance(inputs, list)) or not np.size(inputs[:1]):
+            raise InputError("The pool must be a path, a data frame, or a list or array of inputs.")
+        kind, content = inputs_in(inputs)
+        count = inputs.shape[0] if hasattr(inputs, "shape") else len(inputs)
+        unknown = np.full(count, NO_LABEL)
+        return PoolListing(str(path or "x"), kind, content, row_names(count), classes, unknown)
+    own = list_source(source, settings)
+    labels = _places(own.source, own.classes, classes)[own.labels]
+    return PoolListing(
+        **vars(replace(own, classes=classes, labels=labels, splits=None, votes=None))
+    )
+
+
+def _alone(source: Any, path: Path | None, settings: DataSettings) -> Any:
+    """Return the inputs of a source that can have no labels, or None for any other."""
+    if path is None:
+        return None if isinstance(source, tuple) else getattr(source, "to_numpy", lambda: source)()
+    suffix = path.suffix.lower() if path.is_file() else ""
+    if suffix == ".txt":
+        lines = tables.read_lines(path, settings.encoding)
+        return [line.rstrip("\r\n") for line in lines if line.strip()]
+    if suffix == ".npz":
+        with files.open_npz(path) as archive:
+            first, *others = files.array_names(archive) or ["", ""]
+            return None if others else files.read_array(archive, first)
+    return files.map_array(path) if suffix == ".npy" else None
+
+
+def _of_folder(folder: Path, settings: DataSettings, classes: list[str]) -> PoolListing:
+    """List the files at any depth. Those in a folder that is named as a class have that label."""
+    found, has_texts = inputs_below(folder, None)
+    if not found:
+        raise InputError(f"{folder} has no pictures, and no .txt or .md documents.")
+    labels = names.find_classes([Path(name).parent.name for name in found], classes)
+    if not has_texts:
+        return PoolListing(
+            str(folder), "image", picture_files(folder, found), found, classes, labels
+        )
+    texts = [read_document(folder / name, settings.encoding) for name in found]
+    return PoolListing(str(folder), TEXT, texts, found, classes, labels)
+
+
+def _of_table(
+    settings: DataSettings,
+    classes: list[str],
+    guess: str | None,
+    confidence: str | None,
+    read: Callable[[Layout], Table],
+) -> PoolListing:
+    guessing = {name: kind for name, kind in ((guess, CATEGORY), (confidence, NUMBER)) if name}
+    own = settings.model_copy(update={"ignore_columns": (*settings.ignore_columns, *guessing)})
+    usual, inputs = labelled_layout(own, {}, is_new=True), input_columns(own)
+    table = read(
+        replace(
+            usual,
+            needs="a header",
+            is_header=lambda columns: math.inf if inputs & columns else len(columns),
+            is_numeric=lambda name, columns: (
+                name == plain(confidence or "") or usual.is_numeric(name, columns)
+            ),
+            may_be_words=lambda name: name != plain(confidence or "") and usual.may_be_words(name),
+        )
+    )
+    present = [*table.texts, *table.numbers]
+    for name, flag in zip(guessing, ("--guess-column", "--confidence-column"), strict=False):
+        if not table.header(name):
+            meant = suggestion(name, present)
+            raise InputError(f"{flag} names {name}, which {table.source} lacks. {meant}")
+    check_named_columns(table, settings, is_new=True)
+    taken = set(map(table.header, guessing))
+    others = replace(
+        table,
+        texts={header: cells for header, cells in table.texts.items() if header not in taken},
+        numbers={header: cells for header, cells in table.numbers.items() if header not in taken},
+        order=[header for header in table.order if header not in taken],
+    )
+    found = table_inputs(others, own, {}, is_new=True)
+    column = TARGET if takes_target(own, set(map(plain, present))) else own.label_column
+    typed = checked_labels(table, "" if plain(column) == plain(guess or "") else column, classes)
+    return PoolListing(
+        str(table.source),
+        **vars(_with_columns(found, table, own, guessing) if guess else found),
+        classes=classes,
+        labels=_places(table.source, typed, classes),
+        groups=table.filled(own.group_column),
+        guesses=_guesses(table, guess, confidence, classes) if guess else None,
+    )
+
+
+def _with_columns(
+    found: Inputs, table: Table, settings: DataSettings, more: dict[str, str]
+) -> Inputs:
+    """Read `more` columns too, unless the inputs are pictures, which are read alone."""
+    if found.kind == "image":
+        return found
+    own = found.columns or {settings.text_column: TEXT}
+    return table_inputs(table, settings, {**own, **more}, is_new=False)
+
+
+def _guesses(table: Table, guess: str, confidence: str | None, classes: list[str]) -> np.ndarray:
+    typed = checked_labels(table, guess, classes)
+    places = _find(typed, classes)
+    odd = list(dict.fromkeys(t for t, place in zip(typed, places, strict=True) if t and place < 0))
+    if places.max() < 0:
+        raise InputError(
+            f"No guess in the column {guess} of {table.source} is a class: it has "
+            f"{listed(odd) or 'only empty cells'}, and the classes are {listed(classes)}."
+        )
+    if odd:
+        warn(f"These guesses are no class, and count as no guess: {listed(odd)}.")
+    sureness = table.numbers[table.header(confidence) or ""] if confidence else np.nan
+    return np.column_stack(np.broadcast_arrays(places, sureness)).astype(np.float32)
+
+
+def _find(typed: Sequence[str], classes: list[str]) -> np.ndarray:
+    distinct, places = np.unique(np.array(typed, object), return_inverse=True)
+    return names.find_classes(distinct, classes)[places]
+
+
+def _places(source: object, typed: Sequence[str], classes: list[str]) -> np.ndarray:
+    """Return each label's place among the classes, and refuse one that is filled in and unknown."""
+    places = _find(typed, classes)
+    for label, place in zip(typed, places, strict=True):
+        if label and place < 0:
+            raise InputError(
+                f"{source} has the label {label}, which is not among the classes. Add it to them, "
+                f"or mend it. {suggestion(label, classes)}"
+            )
+    return places

@@ -1,0 +1,163 @@
+"""How to divide the answers between teaching and checks, and what they may automate.
+
+This is a forecast from the model's own probabilities. The promise never rests on it.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import bdtr, expit, logit
+from scipy.stats import binom
+
+from keras_selcurr.errors import InputError
+from keras_selcurr.progress import warn
+from keras_selcurr.runs.projects import Plan
+from keras_selcurr.selection.rules.procedure import examples_needed
+
+# The coverages that are tried, and the shares of the surest inputs that checks may be asked about.
+_COVERAGES = np.linspace(0.02, 1, 50)
+_ASKED = _COVERAGES[4::3]
+# The model's probabilities may be off by so much, in log-odds, with these chances.
+_SHIFTS, _CHANCES = np.array([-0.5, -0.2, 0.1, 0.4, 0.7]), np.array([1, 2, 3, 2, 1]) / 9
+# The deciding test has about this part of δ in hand.
+_LEVEL = 0.5
+# Checks get at least this part of a budget, in case the forecast is wrong.
+_LEAST_CHECKS = 0.25
+# With no budget, an answer must automate one more input among the pool's, or among so many.
+_MOST_WORTH = 10_000
+_MORE, _UNSEEN = 100, 2
+# So many times the fewest checks leave room for a mistake or two.
+_ROOMY = 2
+_TEACHING = np.array([0, 25, 50, 100, 150, 200, 300, 400, 600, 800, 1200, 1600, 2400, 3200])
+
+
+def attempt_delta(delta: float, attempt: int) -> float:
+    """Return an attempt's part of δ: four fifths for the first, then half of what is left."""
+    return float(f"{delta * (0.8 if attempt == 1 else 0.2 / 2 ** (attempt - 1)):.12g}")
+
+
+def least_teaching(classes: int) -> int:
+    """Return how many labels a model needs before its forecast means much."""
+    return max(80, 4 * classes)
+
+
+def check_budget(budget: int | None, max_risk: float, delta: float, classes: int) -> None:
+    """Refuse a budget that cannot reach the target, and warn of one that hardly can."""
+    needed = examples_needed(max_risk, attempt_delta(delta, 1))
+    fair = least_teaching(classes) + _ROOMY * needed
+    advice = (
+        f"an error target of {100 * max_risk:g}% takes at least {needed:,} checks, even with no "
+        f"mistake, and the model must be taught first. Plan on {fair:,} answers or more, or allow "
+        "a higher --max-risk."
+    )
+    if budget is not None and budget < needed + classes:
+        raise InputError(f"A budget of {budget:,} cannot reach the target: {advice}")
+    if budget is not None and budget < fair:
+        warn(f"A budget of {budget:,} is unlikely to reach the target: {advice}")
+
+
+@dataclass(frozen=True)
+class Room:
+    """What an attempt may use: `left` of its `budget`, and so many inputs of either part.
+
+    Of the checks, the share `distinct` are no copies.
+    """
+
+    max_risk: float
+    delta: float
+    budget: int | None
+    left: int | None
+    teachable: int
+    checkable: int
+    distinct: float
+    pool: int
+
+    @property
+    def needed(self) -> int:
+        """The fewest checks that can certify."""
+        return int(np.ceil(examples_needed(self.max_risk, self.delta) / self.distinct))
+
+    def sparing(self, share: float) -> "Room":
+        """Leave a share of the checkable inputs to later attempts, unless there are few."""
+        least = min(self.checkable, 2 * _ROOMY * self.needed)
+        return replace(self, checkable=max(least, int((1 - share) * self.checkable)))
+
+    @property
+    def most_teaching(self) -> int:
+        if self.left is None or self.budget is None:
+            return self.teachable
+        kept = min(self.checkable, max(self.needed, int(_LEAST_CHECKS * self.budget)))
+        return max(0, min(self.teachable, self.left - kept))
+
+
+def first_plan(room: Room, lacking: int) -> Plan:
+    """Plan before a model can be trusted, when `lacking` labels are still wanted for that."""
+    most = room.most_teaching if room.left is None else min(room.most_teaching, room.left // 2)
+    teaching = min(most, max(lacking, 0 if room.left is None else most))
+    checks = 5 * room.needed if room.left is None else room.left - teaching
+    return Plan(teaching=teaching, checks=min(checks, room.checkable))
+
+
+def best_plan(room: Room, doubts: np.ndarray, labels: int, slope: float, lacking: int) -> Plan:
+    """Find the plan that automates most within the budget, or that is most worth its answers.
+
+    `doubts` are quantiles of the chance of a mistake, rising, one for each coverage. They come
+    from so many `labels`, and their log-odds fall by `slope` times the logarithm of that number.
+    At least `lacking` more are taught, if there is room.
+    """
+
+    def forecast(teaching: np.ndarray, checks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        each = _coverage(room, doubts, -slope * np.log1p(teaching / labels), checks)
+        return each.max(axis=1), _ASKED[each.argmax(axis=1)]
+
+    most, top = room.most_teaching, room.checkable
+    teaching = np.unique(np.clip(_TEACHING, min(lacking, most), most))
+    if room.left is None:
+        counts = np.unique(np.minimum(room.needed * 1.4 ** np.arange(2, 12), top).astype(int))
+        teaching, checks = (each.ravel() for each in np.meshgrid(teaching, counts))
+        price = 1 / min(room.pool, _MOST_WORTH)
+    else:
+        checks, price = np.minimum(room.left - teaching, top), 0
+    coverage, asked = forecast(teaching, checks)
+    best = int(np.argmax(coverage - price * (teaching + checks)))
+    t, c = int(teaching[best]), int(checks[best])
+    now = c if room.left is None else min(room.left, top)
+    more = np.array([0, _MORE // 2, _MORE])
+    others = forecast(
+        np.append(0, np.minimum(t + more, room.teachable)),
+        np.append(now, np.minimum(c + _MORE - more, top)),
+    )[0]
+    return Plan(
+        teaching=t,
+        checks=c,
+        asked=float(asked[best]),
+        coverage=float(coverage[best]),
+        coverage_now=float(others[0]),
+        coverage_after=float(max(coverage[best], *others[1:])),
+    )
+
+
+def doubt_quantiles(doubts: np.ndarray, counts: np.ndarray, gain: float, labels: int) -> np.ndarray:
+    """Return the quantiles of inputs' chances of a mistake, less `gain` in log-odds.
+
+    So many `labels` cannot rule out a few sure answers being wrong, so those are added.
+    """
+    middles = _COVERAGES - _COVERAGES[0] / 2
+    found = np.quantile(doubts, middles, weights=counts, method="inverted_cdf")
+    seen, unseen = expit(logit(np.clip(found, 1e-4, 1 - 1e-4)) - gain), _UNSEEN / (labels + 50)
+    return seen + (1 - seen) * unseen
+
+
+def _coverage(room: Room, doubts: np.ndarray, shifts: np.ndarray, checks: np.ndarray) -> np.ndarray:
+    """Return the certified coverage to expect, `[plans, asked shares]`."""
+    chances = expit(logit(doubts) + shifts[:, None, None] + _SHIFTS[:, None])
+    risks = np.cumsum(chances, axis=-1) / np.arange(1, len(doubts) + 1)
+    accepted = (room.distinct * checks[:, None, None] * _COVERAGES / _ASKED[:, None]).astype(int)
+    sizes, places = np.unique(accepted, return_inverse=True)
+    allowed = (binom.ppf(_LEVEL * room.delta, sizes, room.max_risk) - 1)[places]
+    is_tried = (allowed >= 0) & (_ASKED[:, None] >= _COVERAGES)
+    passes = bdtr(np.maximum(allowed, 0)[:, None], accepted[:, None], risks[:, :, None])
+    # A coverage is reached about as often as the likeliest test at or above it passes.
+    reached = np.maximum.accumulate((passes * is_tried[:, None])[..., ::-1], axis=-1)
+    expected = np.einsum("psac,s->pa", reached, _CHANCES) / len(_COVERAGES)
+    return np.where((checks[:, None] / _ASKED <= room.checkable) | (_ASKED == 1), expected, -1)

@@ -1,0 +1,205 @@
+"""A project's questions, answers and attempts, in SQLite. What is committed survives a crash."""
+
+import contextlib
+import io
+import json
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keras_selcurr.arrays import Arrays
+from keras_selcurr.errors import InputError
+
+FILE = "answers.sqlite"
+# Why a question is asked: to teach, to certify, or because the model leaves its input open.
+TEACH, CHECK, OPEN = "teach", "check", "open"
+_SCHEMA = """
+CREATE TABLE records (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE arrays (name TEXT PRIMARY KEY, value BLOB NOT NULL);
+CREATE TABLE questions (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    row INTEGER NOT NULL,
+    example TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    attempt INTEGER NOT NULL,  -- of a check, or else 0
+    likeliest TEXT NOT NULL,   -- classes, as a JSON list
+    label TEXT,                -- NULL once answered means skipped
+    answered REAL,             -- when it was first answered, in seconds since 1970
+    sent INTEGER NOT NULL DEFAULT 0,  -- it has gone out in a spreadsheet or a data frame
+    holder TEXT,               -- the page that shows it, until it is due
+    due REAL NOT NULL DEFAULT 0,
+    UNIQUE (row, attempt)
+);
+CREATE INDEX unanswered ON questions (answered);
+"""
+_SEEN = "(answered NOT NULL OR sent OR holder NOT NULL)"
+_FIELDS = "id, row, example, kind, attempt, likeliest, label, answered"
+
+
+class Question(NamedTuple):
+    id: int
+    row: int
+    example: str
+    kind: str
+    attempt: int
+    likeliest: list[str]
+    label: str | None
+    answered: float | None
+
+
+class Store:
+    """The database. Each thread has its own connection, and several processes may share it."""
+
+    def __init__(self, folder: Path, is_new: bool = False) -> None:
+        self._file, self._own = (folder / FILE).absolute(), threading.local()
+        if is_new:
+            self._connection.executescript(_SCHEMA)
+
+    @property
+    def _connection(self) -> sqlite3.Connection:
+        if not hasattr(self._own, "connection"):
+            self._own.connection = sqlite3.connect(self._file, timeout=60, isolation_level=None)
+        return self._own.connection
+
+    def close(self) -> None:
+        if connection := vars(self._own).pop("connection", None):
+            connection.close()
+
+    def _run(self, statement: str, *values: Any) -> list[Any]:
+        try:
+            return self._connection.execute(statement, values).fetchall()
+        except sqlite3.OperationalError as error:
+            raise OSError(f"{self._file} cannot be used: {error}") from error
+        except sqlite3.DatabaseError as error:
+            raise InputError(f"{self._file} is damaged: {error}. Restore a copy.") from error
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Be the only writer, and keep all of the block's changes or none."""
+        if self._connection.in_transaction:
+            yield
+            return
+        self._run("BEGIN IMMEDIATE")
+        try:
+            yield
+            self._run("COMMIT")
+        finally:
+            self._connection.rollback()
+
+    def get(self, name: str, default: Any = None) -> Any:
+        found = self._run("SELECT value FROM records WHERE name = ?", name)
+        return json.loads(found[0][0]) if found else default
+
+    def put(self, name: str, value: Any) -> None:
+        self._run("REPLACE INTO records VALUES (?, ?)", name, json.dumps(value))
+
+    def arrays(self, name: str) -> Arrays:
+        found = self._run("SELECT value FROM arrays WHERE name = ?", name)
+        return dict(np.load(io.BytesIO(found[0][0])))
+
+    def put_arrays(self, name: str, arrays: dict[str, Any]) -> None:
+        np.savez_compressed(stream := io.BytesIO(), allow_pickle=False, **arrays)
+        self._run("REPLACE INTO arrays VALUES (?, ?)", name, stream.getvalue())
+
+    def _questions(self, condition: str, *values: Any) -> list[Question]:
+        found = self._run(f"SELECT {_FIELDS} FROM questions WHERE {condition}", *values)
+        return [Question._make((*q[:5], json.loads(q[5]), *q[6:])) for q in found]
+
+    def answers(self, newest: int = -1, skipping: int = 0) -> list[Question]:
+        """Return the answered questions, or the `newest` so many, with the oldest first."""
+        order = "ORDER BY answered DESC, id DESC LIMIT ? OFFSET ?"
+        return self._questions(f"answered NOT NULL {order}", newest, skipping)[::-1]
+
+    def checks(self, attempt: int) -> list[Question]:
+        return self._questions("attempt = ? ORDER BY id", attempt)
+
+    def latest(self, row: int) -> Question | None:
+        """Return the last question about a row."""
+        return next(iter(self._questions("row = ? ORDER BY attempt DESC", row)), None)
+
+    def labels(self) -> dict[int, str]:
+        """Return the last label that each row was given."""
+        return dict(
+            self._run("SELECT row, label FROM questions WHERE label NOT NULL ORDER BY attempt")
+        )
+
+    def rows_given_out(self) -> np.ndarray:
+        """Return the rows of the questions that anyone may have seen, answered or not."""
+        return np.array(
+            [row for (row,) in self._run(f"SELECT row FROM questions WHERE {_SEEN}")], int
+        )
+
+    def answered(self) -> dict[str, int]:
+        """Count the answers of each kind."""
+        counts = self._run(
+            "SELECT kind, count(*) FROM questions WHERE answered NOT NULL GROUP BY 1"
+        )
+        return dict.fromkeys((TEACH, CHECK, OPEN), 0) | dict(counts)
+
+    def unanswered(self, kind: str) -> tuple[int, int]:
+        """Count the questions of a kind that are waiting, and those that someone has."""
+        count, out = self._run(
+            "SELECT count(*), total(sent OR due > ?) FROM questions "
+            "WHERE answered IS NULL AND kind = ?",
+            time.time(),
+            kind,
+        )[0]
+        return count - int(out), int(out)
+
+    def add(
+        self, kind: str, row: int, example: str, likeliest: Sequence[str], attempt: int = 0
+    ) -> None:
+        self._run(
+            "INSERT OR IGNORE INTO questions (row, example, kind, attempt, likeliest) "
+            "VALUES (?, ?, ?, ?, ?)",
+            *(row, example, kind, attempt, json.dumps(likeliest)),
+        )
+
+    def drop_waiting(self) -> None:
+        """Forget the questions that no one has seen, but never a check."""
+        self._run(f"DELETE FROM questions WHERE kind != ? AND NOT {_SEEN}", CHECK)
+
+    def reopen(self) -> None:
+        """Ask about open inputs in place of the teaching questions that were never answered."""
+        self._run("UPDATE questions SET kind = ? WHERE answered IS NULL AND kind = ?", OPEN, TEACH)
+
+    def hand_out(self, kind: str, count: int, holder: str | None, seconds: float) -> list[Question]:
+        """Give a page its questions for so long, or with no `holder` send some out for good.
+
+        Those that were sent out before are given again only when no others are left.
+        """
+        now = time.time()
+        with self.transaction():
+            free = "answered IS NULL AND kind = ? AND sent = ? AND (due <= ? OR holder = ?)"
+            order = "ORDER BY holder IS NOT ? OR due <= ?, id LIMIT ?"
+            given: list[Question] = []
+            for sent in (False, True):
+                values = kind, sent, now, holder, holder, now, count
+                given = given or self._questions(f"{free} {order}", *values)
+            for question in given:
+                self._run(
+                    "UPDATE questions SET holder = ?, due = ?, sent = sent OR ? WHERE id = ?",
+                    *(holder, now + seconds, holder is None, question.id),
+                )
+        return given
+
+    def release(self, holder: str) -> None:
+        self._run("UPDATE questions SET due = 0 WHERE holder = ? AND answered IS NULL", holder)
+
+    def answer(self, question: Question, label: str | None) -> None:
+        self._run(
+            "UPDATE questions SET label = ?, answered = coalesce(answered, ?) WHERE id = ?",
+            *(label, time.time(), question.id),
+        )
+
+    def take_back(self, question: Question, holder: str, seconds: float) -> None:
+        self._run(
+            "UPDATE questions SET label = NULL, answered = NULL, sent = 0, holder = ?, due = ? "
+            "WHERE id = ?",
+            *(holder, time.time() + seconds, question.id),
+        )
