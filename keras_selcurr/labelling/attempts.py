@@ -42,14 +42,14 @@ _SELECTOR = "softmax"
 
 
 def draw_checks(
-    learner: Learner, learnt: Labels, plan: Plan, unused: np.ndarray
+    learner: Learner, learnt: Labels, people: int, plan: Plan, unused: np.ndarray
 ) -> tuple[int, np.ndarray, np.ndarray]:
     """Draw from the `unused` rows, and return how many, the rows to check, and their likeliest.
 
     The classes stand in their own order, which does not show the model's choice.
     """
     drawn = unused[: math.ceil(plan.checks / plan.asked)]
-    logits, signals = learner.fit(learnt).predict(learner.pool.features[drawn])
+    logits, signals = learner.fit(learnt, people).predict(learner.pool.features[drawn])
     asked = np.sort(np.argsort(-signals[:, 0], kind="stable")[: plan.checks])
     return len(drawn), drawn[asked], np.sort(likeliest(logits[asked]), axis=1)
 
@@ -69,7 +69,7 @@ class Candidate:
     ) -> None:
         self._pool, self._attempt, self._learnt = learner.pool, attempt, learnt
         pool, began = learner.pool, time.perf_counter()
-        self._solved = learner.fit(learnt)
+        self._solved = learner.fit(learnt, attempt.people)
         self._seconds = time.perf_counter() - began
         drawn = pool.order[attempt.start : attempt.end]
         self._job = job = self._job_on(drawn)

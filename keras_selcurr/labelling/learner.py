@@ -35,7 +35,7 @@ _SUREST_SHARE, _MOST_GUESSED = 0.8, 5000
 _LEAST_FOR_VIEWS = 30
 # The share that can be accepted is taken to grow by this factor, and to be at least this.
 _GROWTH, _LEAST_REACH = 1.15, 0.1
-_LEAST_SLOPE, _MOST_SLOPE = 0.05, 1.0
+_LEAST_SLOPE, _MOST_SLOPE, _MOST_RANDOM = 0.05, 1.0, 0.3
 
 
 class Labels(NamedTuple):
@@ -76,9 +76,14 @@ class Learner:
         kept = np.argsort(firsts)[:_CANDIDATES]
         self.candidates, self.counts = rest[firsts[kept]], sizes[kept]
 
-    def fit(self, known: Labels) -> Solved:
-        """Fit the model that a run would ship."""
-        return self._fit(self.pool.features[known.rows], known, self.pool.parts)
+    def fit(self, learnt: Labels, people: int) -> Solved:
+        """Fit the model that a run would ship. The first so many labels are from `people`.
+
+        Where it reads guesses, only those say how far to trust each view.
+        """
+        parts = self.pool.parts
+        trusted = people if parts and parts.guess else None
+        return self._fit(self.pool.features[learnt.rows], learnt, parts, trusted)
 
     def with_names(self, known: Labels) -> Labels:
         """Add each class's name as an example, if the model reads texts."""
@@ -106,6 +111,9 @@ class Learner:
         An input is covered as far as it is like one that was `taken` or chosen. With no model,
         all are equally in doubt, and the questions spread over the pool. This is uncertainty
         herding (Bae, Oliveira and Sutherland 2025).
+
+        Where more labels hardly help, doubt is mostly noise, and chasing it makes a model too sure
+        of the rest. Then some are chosen at random.
         """
         x, (neighbours, cosines) = self._directions, self._neighbours
         gamma = _KERNEL_WIDTH / max(1 - float(np.sum(x.mean(axis=0) ** 2)), 1e-4)
@@ -115,9 +123,13 @@ class Learner:
         for rows in chunks(taken[-_MOST_LABELS:]):
             nearest = np.maximum(nearest, (x @ unit(self.pool.dense(rows)).T).max(axis=1))
         is_free, chosen = ~self.among(taken), []
-        for _ in range(min(count, is_free.sum())):
-            uncovered = np.maximum(likeness - np.exp(gamma * (nearest - 1))[neighbours], 0)
-            best = int(np.where(is_free, np.einsum("ij,ij->i", doubt, uncovered), -1).argmax())
+        at_random = _MOST_RANDOM * (_MOST_SLOPE - now.slope) if now else 0
+        for turn in range(min(count, is_free.sum())):
+            if int((turn + 1) * at_random) > int(turn * at_random):
+                best = int(is_free.argmax())  # the candidates stand in random order
+            else:
+                uncovered = np.maximum(likeness - np.exp(gamma * (nearest - 1))[neighbours], 0)
+                best = int(np.where(is_free, np.einsum("ij,ij->i", doubt, uncovered), -1).argmax())
             chosen.append(best)
             is_free[best], nearest = False, np.maximum(nearest, x @ x[best])
         return chosen
@@ -139,12 +151,12 @@ class Learner:
     def self_taught(self, now: Assessment) -> tuple[np.ndarray, np.ndarray]:
         """Return the surest candidates and their likeliest classes, where learning those helps.
 
-        It is also how guesses reach a model of pictures, which cannot read them.
+        With guesses it always does, as those labels bring what the model could not know.
         """
         probabilities, free = now.probabilities, np.flatnonzero(~self.among(now.known.rows))
         if now.gain:
             probabilities = self._spread(probabilities, now.known)
-        elif not self._has_unread_guesses:
+        elif self.pool.guesses is None:
             free = free[:0]
         surest = free[np.argsort(-_margins(probabilities[free]), kind="stable")]
         places = np.sort(surest[: int(_SUREST_SHARE * len(free))])[:_MOST_GUESSED]
@@ -154,7 +166,13 @@ class Learner:
     def _has_unread_guesses(self) -> bool:
         return self.pool.guesses is not None and self.pool.parts is None
 
-    def _fit(self, features: np.ndarray, known: Labels, parts: FeatureParts | None) -> Solved:
+    def _fit(
+        self,
+        features: np.ndarray,
+        known: Labels,
+        parts: FeatureParts | None,
+        trusted: int | None = None,
+    ) -> Solved:
         settings = self.pool.config(len(known.rows), known.classes).objective
         related, weights = self.pool.related[known.rows], np.ones(known.classes)
 
@@ -163,7 +181,9 @@ class Learner:
 
         problem = Problem(features, known.labels, related, weights)
         with quietly(warns=False):
-            return fit_blend(problem, parts, solver, self._seed) if parts else solver(problem)
+            return (
+                fit_blend(problem, parts, solver, self._seed, trusted) if parts else solver(problem)
+            )
 
     def _probabilities(self, known: Labels, has_views: bool = True) -> np.ndarray | None:
         """Fit a model, with any guesses as a view, and predict the candidates."""
@@ -188,7 +208,7 @@ class Learner:
     def _gain_of_spreading(self, known: Labels) -> float:
         """Hold answers out in turn, and see whether their neighbours help to predict them.
 
-        A model that reads guesses is left alone: its own answers would teach it to trust them.
+        A model that reads guesses is left alone, as its neighbours have other guesses.
         """
         places = {row: place for place, row in enumerate(self.candidates.tolist())}
         at = np.array([places.get(row, -1) for row in known.rows.tolist()])

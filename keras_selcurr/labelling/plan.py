@@ -3,6 +3,7 @@
 This is a forecast from the model's own probabilities. The promise never rests on it.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,14 +19,16 @@ from keras_selcurr.selection.rules.procedure import examples_needed
 _COVERAGES = np.linspace(0.02, 1, 50)
 _ASKED = _COVERAGES[4::3]
 # The model's probabilities may be off by so much, in log-odds, with these chances.
-_SHIFTS, _CHANCES = np.array([-0.5, -0.2, 0.1, 0.4, 0.7]), np.array([1, 2, 3, 2, 1]) / 9
+_SHIFTS, _CHANCES = np.array([-0.7, -0.35, 0, 0.35, 0.7]), np.array([1, 2, 3, 2, 1]) / 9
+# Asking about too few inputs costs far more than asking about too many.
+_SPARE = 0.06
 # The deciding test has about this part of δ in hand.
 _LEVEL = 0.5
 # Checks get at least this part of a budget, in case the forecast is wrong.
 _LEAST_CHECKS = 0.25
 # With no budget, an answer must automate one more input among the pool's, or among so many.
 _MOST_WORTH = 10_000
-_MORE, _UNSEEN = 100, 2
+_MORE, _UNSEEN = 100, 1
 # So many times the fewest checks leave room for a mistake or two.
 _ROOMY = 2
 _TEACHING = np.array([0, 25, 50, 100, 150, 200, 300, 400, 600, 800, 1200, 1600, 2400, 3200])
@@ -102,12 +105,14 @@ def best_plan(room: Room, doubts: np.ndarray, labels: int, slope: float, lacking
     """Find the plan that automates most within the budget, or that is most worth its answers.
 
     `doubts` are quantiles of the chance of a mistake, rising, one for each coverage. They come
-    from so many `labels`, and their log-odds fall by `slope` times the logarithm of that number.
+    from so many `labels`, whose last doubling lowered the log-odds by `slope` · log 2. What is
+    still to be gained is taken to shrink with the square root of their number.
     At least `lacking` more are taught, if there is room.
     """
 
     def forecast(teaching: np.ndarray, checks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        each = _coverage(room, doubts, -slope * np.log1p(teaching / labels), checks)
+        to_come = slope * math.log(2) / (math.sqrt(2) - 1)
+        each = _coverage(room, doubts, to_come * ((1 + teaching / labels) ** -0.5 - 1), checks)
         return each.max(axis=1), _ASKED[each.argmax(axis=1)]
 
     most, top = room.most_teaching, room.checkable
@@ -130,7 +135,7 @@ def best_plan(room: Room, doubts: np.ndarray, labels: int, slope: float, lacking
     return Plan(
         teaching=t,
         checks=c,
-        asked=float(asked[best]),
+        asked=min(1.0, float(asked[best]) + _SPARE),
         coverage=float(coverage[best]),
         coverage_now=float(others[0]),
         coverage_after=float(max(coverage[best], *others[1:])),

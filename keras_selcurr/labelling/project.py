@@ -413,7 +413,9 @@ class Project:
             self.attempts[-1].end if number > 1 else 0,
         )
         learnt = learner.with_names(known.plus(*learner.self_taught(now)))
-        drawn, rows, top = draw_checks(learner, learnt, plan, self.pool.order[start:])
+        drawn, rows, top = draw_checks(
+            learner, learnt, len(known.rows), plan, self.pool.order[start:]
+        )
         attempt = Attempt(
             number=number,
             delta=attempt_delta(terms.delta, number),

@@ -168,20 +168,26 @@ class Blended:
         return SelectionProblem(self.signals, right, np.ones(len(right), bool), self.folds)
 
 
-def fit_blend(problem: Problem, parts: FeatureParts, solver: Solver, seed: int) -> Blended:
-    """Fit every view of the features' `parts`. `solver` solves a head on some of them."""
+def fit_blend(
+    problem: Problem, parts: FeatureParts, solver: Solver, seed: int, trusted: int | None = None
+) -> Blended:
+    """Fit every view of the features' `parts`. `solver` solves a head on some of them.
+
+    If only the first so many labels are `trusted`, those alone weigh the views.
+    """
     folds = group_folds(problem.groups, FOLDS, np.random.default_rng(seed))
-    fitted, settings = _fit_views(problem, parts, solver, folds, seed)
+    fitted, settings = _fit_views(problem, parts, solver, folds, seed, trusted)
     first = next(view.model.solution for view in fitted if isinstance(view.model, Kernel))
     kept, labels = first.kept, problem.labels[first.kept]
     views = fitted if first.predictable.any() else [_as_solved(fitted[0], first)]
+    judged = labels[: _trusted_count(kept, trusted)]
     while True:
         each = [view.out_of_fold for view in views]
-        columns = [view.columns for view in views]
-        blend = Blend.fit(views, columns, each, labels, problem.class_weights[labels])
+        columns, own = [view.columns for view in views], [part[: len(judged)] for part in each]
+        blend = Blend.fit(views, columns, own, judged, problem.class_weights[judged])
         shares = blend.weights * [_spread(logits) for logits in each]
         others = [view for place, view in enumerate(views) if place != shares.argmin()]
-        if not others or _is_better(views, others, labels):
+        if not others or _is_better(views, others, judged):
             break
         views = others
     if not first.predictable.any():  # nothing was predicted out of fold, so nothing is weighed
@@ -202,6 +208,10 @@ def fit_blend(problem: Problem, parts: FeatureParts, solver: Solver, seed: int) 
     return Blended(views, blend, parts, rounded, settings, *held_out)
 
 
+def _trusted_count(kept: np.ndarray, trusted: int | None) -> int:
+    return int(np.searchsorted(kept, trusted or 0)) or len(kept)
+
+
 def _as_solved(view: View, solution: Solution) -> View:
     return replace(view, out_of_fold=solution.logits, logarithm=None)
 
@@ -212,8 +222,12 @@ def _is_better(views: list[View], others: list[View], labels: np.ndarray) -> boo
 
 
 def _loss(views: list[View], labels: np.ndarray) -> float:
-    """Return the summed cross-entropy of the best blend of these views, on a sample."""
-    rows = slice(None, None, 1 + views[0].out_of_fold.size // _JUDGED_VALUES)
+    """Return the summed cross-entropy of the best blend of these views, on a sample.
+
+    The labels are those of the first rows out of fold.
+    """
+    values = len(labels) * views[0].out_of_fold.shape[1]
+    rows = slice(None, len(labels), 1 + values // _JUDGED_VALUES)
     each, labels = [view.out_of_fold[rows] for view in views], labels[rows]
     logits = Blend.fit([], [], each, labels).combine(each).astype(float)
     return float(np.sum(logsumexp(logits, 1) - logits[np.arange(len(labels)), labels]))
@@ -235,7 +249,12 @@ def _combined(
 
 
 def _fit_views(
-    problem: Problem, parts: FeatureParts, solver: Solver, folds: np.ndarray, seed: int
+    problem: Problem,
+    parts: FeatureParts,
+    solver: Solver,
+    folds: np.ndarray,
+    seed: int,
+    trusted: int | None,
 ) -> tuple[list[View], dict[str, float]]:
     ends = np.cumsum([0, parts.body, parts.dense - parts.body, parts.cells, parts.tokens]).tolist()
     body, smooth, cells, tokens = map(slice, ends[:-1], ends[1:])
@@ -266,8 +285,11 @@ def _fit_views(
         own = problem.features[kept, cells]
         views += [_tree_view(forests, each, cells, own, folds[kept]) for each in forests.forests]
     if parts.guess:
-        own = problem.features[kept, cells]
-        guesses = fit_guesses(own, parts.guess, problem.labels[kept], problem.classes)
+        own, judged = (
+            problem.features[kept, cells],
+            problem.labels[kept][: _trusted_count(kept, trusted)],
+        )
+        guesses = fit_guesses(own[: len(judged)], parts.guess, judged, problem.classes)
         views.append(View(GUESS, cells, [guesses], guesses(own, np), lambda x: guesses(x, np)))
     if parts.tokens and len(problem) * problem.classes > words.MOST_SCORES:
         say("There are too many examples and classes for the words view, so the blend has none.")

@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit
+from scipy.special import expit, ndtri
 
 from keras_selcurr.arrays import Tensor
 from keras_selcurr.models.views.columns import is_finite, whole
 
 _LEVELS = 16
-# Before any label, in log-odds: the trust in the middle guess, its rise from there to the surest,
-# and each class's own addition.
-_PRIOR_MEANS, _PRIOR_DEVIATIONS = (0, 1, 0), (3, 1, 0.5)
+# Before any label, in log-odds: the trust in the middle guess, its rise for a standard deviation
+# of confidence, and each class's own addition.
+_PRIOR_MEANS, _PRIOR_DEVIATIONS = (0, 1, 0), (3, 0.5, 0.5)
 
 
 class GuessCells(NamedTuple):
@@ -54,7 +54,7 @@ class Guesses:
 
 
 def fit_guesses(cells: np.ndarray, where: GuessCells, labels: np.ndarray, classes: int) -> Guesses:
-    """Fit the trust as a straight line in the confidence's rank, so that its scale is of no matter.
+    """Fit the trust as a straight line in the confidence's normal score, whatever its scale.
 
     Little is fitted, and under a prior, so the same rows' logits can pass for being out of fold.
     """
@@ -68,7 +68,7 @@ def fit_guesses(cells: np.ndarray, where: GuessCells, labels: np.ndarray, classe
     flat = Guesses(where, one_hot, ones, edges.astype(np.float32), zeros)
     guessed, levels = flat(cells, np), flat.level(cells, np)
     sizes = np.bincount(levels, minlength=len(zeros))
-    ranks = (np.cumsum(sizes) - sizes / 2) / len(cells) * 2 - 1
+    ranks = ndtri((np.cumsum(sizes) - sizes / 2 + 0.5) / (len(cells) + 1))
     x = np.column_stack([guessed.sum(axis=1), guessed.sum(axis=1) * ranks[levels], guessed])
     is_right, counts = guessed[np.arange(len(labels)), labels], [1, 1, classes]
     means, deviations = np.repeat(_PRIOR_MEANS, counts), np.repeat(_PRIOR_DEVIATIONS, counts)
