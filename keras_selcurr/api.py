@@ -415,7 +415,7 @@ class LabellingProject:
     @property
     def status(self) -> dict[str, Any]:
         """What `label --json` prints: the phase, the plan with its forecast, and the attempts."""
-        return self._project.status().model_dump(mode="json")
+        return self._project.standing.status().model_dump(mode="json")
 
     def ask(self, count: int = 50) -> "pd.DataFrame":
         """Return up to so many questions, or none when no more answers are needed.

@@ -93,7 +93,7 @@ def label_command(
         serve_page(project, port, click.echo)
     elif not (ask or finish):
         project.advance(1)
-    if project.best:
+    if project.standing.best:
         project.write_labels()
     _echo_status(project, as_json)
 
@@ -114,12 +114,7 @@ def _opened(
 
     data, settings = flags.pop("data"), parse_assignments(assignments)
     encoding = flags["encoding"] or "utf-8"
-    if not is_project(folder):
-        if not (data and classes and flags["max_risk"] is not None):
-            raise InputError(
-                f"{folder} is no labelling project. To begin one, give --data POOL, --classes FILE "
-                "and --max-risk R."
-            )
+    if not is_project(folder) and data and classes and flags["max_risk"] is not None:
         config = project_config(flags, settings)
         described = read_classes(classes, config.data.encoding)
         return Project.create(
@@ -154,7 +149,10 @@ def _echo_status(project: "Project", as_json: bool) -> None:
     from keras_selcurr.report.decision import labelled
     from keras_selcurr.report.labelling import summary
 
-    status, label = project.status(), f"selcurr-keras label {shared.quoted(project.folder)}"
+    status, label = (
+        project.standing.status(),
+        f"selcurr-keras label {shared.quoted(project.folder)}",
+    )
     if as_json:
         shared.echo_json(status.model_dump(mode="json"))
         return

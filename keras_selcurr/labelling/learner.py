@@ -32,7 +32,7 @@ _KERNEL_WIDTH, _SPREAD, _SPREADING_STEPS = 1.5, 0.7, 10
 # Spreading must lower the Brier score of held-out answers by this share.
 _LEAST_GAIN, _FOLDS = 0.05, 4
 _SUREST_SHARE, _MOST_GUESSED = 0.8, 5000
-_LEAST_FOR_VIEWS = 30
+_LEAST_FOR_VIEWS, _KEYS = 30, 9
 # The share that can be accepted is taken to grow by this factor, and to be at least this.
 _GROWTH, _LEAST_REACH = 1.15, 0.1
 _LEAST_SLOPE, _MOST_SLOPE, _MOST_RANDOM = 0.05, 1.0, 0.3
@@ -269,6 +269,11 @@ class Learner:
         links = csr_array((ones, (own, near.ravel())), (len(near), len(near)))
         links = links + links.T
         return csr_array(links / np.maximum(links.sum(axis=1), 1)[:, None])
+
+
+def likeliest(scores: np.ndarray) -> np.ndarray:
+    """Return each row's likeliest classes, as many as there are number keys."""
+    return np.argsort(-scores, axis=1, kind="stable")[:, :_KEYS]
 
 
 def _margins(probabilities: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 "use strict";
 
 const KEYS = 9, MATCHES = 30, PAST = 50, POLL_MS = 15000, WAITING_MS = 400, RETRY_MS = 1000;
-const TIMEOUT_MS = 10000, LONG_TEXT = 300, LONG_CELL = 40, MORE_ANSWERS = 200;
+const TIMEOUT_MS = 10000, LONG_CELL = 40, MORE_ANSWERS = 200;
 const PURPOSES = {
   teach: ["Teaching", "Chosen for what it teaches the model."],
   check: ["Check", "The model's choice is hidden. A skip may count as its mistake."],
@@ -16,6 +16,7 @@ let queue = [];        // the questions in hand; the first is shown
 let correcting = null; // a past answer that is shown instead
 let past = [], hasOlder = false;
 let choices = [], marked = -1, shown = null, timer = 0;
+let goesOn = false;    // whether the user has read the result, and turned to the open inputs
 let isCutOff = false, refusal = "", isSending = false;
 const outbox = [];     // messages that the server has not confirmed, oldest first
 const mine = [];       // this page's answers, for undo
@@ -30,7 +31,8 @@ function make(tag, text, attributes = {}) {
   return made;
 }
 
-const current = () => correcting ?? queue[0];
+const isAtResult = () => state?.finishing || (state?.status.phase === "certified" && !goesOn);
+const current = () => correcting ?? (isAtResult() ? undefined : queue[0]);
 const isChange = message => message.action !== "next" && message.action !== "past";
 const percent = share => `${Math.round(100 * share)}%`;
 
@@ -161,7 +163,8 @@ function closeSearch() {
 }
 
 function finish() {
-  mine.length = 0;
+  mine.length = queue.length = 0;
+  goesOn = false;
   send("finish", {}, reply => take({ ...reply, finishing: true }));
 }
 
@@ -242,9 +245,13 @@ function notice() {
   }
   if (phase === "certified") {
     const files = `The model is in ${state.folder}/run, and the labels in ${state.folder}/labels.csv.`;
-    const next = labels.open ? "You can stop here, or go on with the open inputs." : "";
-    const lines = [state.promise, state.labels, state.setback, [files, next]].map(l => l.join(" "));
-    return { title: `Certified: ${labels.model.toLocaleString("en")} inputs labelled for you`, lines, isGood: true };
+    const lines = [state.promise, state.labels, state.setback, [files]].map(part => part.join(" "));
+    const goOn = () => {
+      goesOn = true;
+      draw();
+    };
+    const button = queue.length && [`Go on with the ${labels.open.toLocaleString("en")} open inputs`, goOn];
+    return current() ? null : { title: "The model is certified", lines, button, isGood: true };
   }
   if (current()) return state.setback.length && phase === "teaching"
     ? { title: "Not certified yet, so the teaching goes on", lines: state.setback } : null;
@@ -287,8 +294,7 @@ function drawQuestion() {
     $("example").textContent = /^\d+$/.test(question.example) ? `row ${question.example}` : question.example;
     $("input").replaceChildren(inputOf(question));
     $("input").scrollTop = 0;
-    const isTall = question.cells.length !== 1 || question.cells[0][1].length > LONG_TEXT;
-    if (isTall) $("input").className = "tall";
+    $("input").className = state.tall ? "tall" : "";
   }
   shown = question;
   if (question) drawChoices();

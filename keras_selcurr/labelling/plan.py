@@ -23,7 +23,7 @@ _SHIFTS, _CHANCES = np.array([-0.7, -0.35, 0, 0.35, 0.7]), np.array([1, 2, 3, 2,
 # Asking about too few inputs costs far more than asking about too many.
 _SPARE = 0.06
 # The deciding test has about this part of δ in hand.
-_LEVEL = 0.5
+_LEVEL = 0.6
 # Checks get at least this part of a budget, in case the forecast is wrong.
 _LEAST_CHECKS = 0.25
 # With no budget, an answer must automate one more input among the pool's, or among so many.
@@ -61,19 +61,19 @@ def check_budget(budget: int | None, max_risk: float, delta: float, classes: int
 
 @dataclass(frozen=True)
 class Room:
-    """What an attempt may use: `left` of its `budget`, and so many inputs of either part.
+    """What an attempt may use: `left` of its `budget`, and so many inputs to check and teach.
 
-    Of the checks, the share `distinct` are no copies.
+    Of the checks, the share `distinct` are no copies. The whole `pool` has so many inputs.
     """
 
     max_risk: float
     delta: float
     budget: int | None
     left: int | None
-    teachable: int
     checkable: int
     distinct: float
     pool: int
+    teachable: int = 0
 
     @property
     def needed(self) -> int:

@@ -43,6 +43,7 @@ _ASIDE_SHARE, _MOST_ASIDE = 0.4, 20_000
 _ARRAYS, _FEATURES, _NUMBERS, _CELLS = "pool.npz", "features.npy", "inputs.npy", "inputs.json"
 _RESTORE = "restore it from a copy. The answers are in answers.sqlite."
 _CHUNK = 4096
+_LEAST_STOCK, _STOCK_SHARE, _MOST_STOCK = 20, 0.01, 0.3
 
 
 class PoolRecord(Record):
@@ -96,6 +97,10 @@ class Pool:
         """One number for all rows of the features that a group, or being copies, links together."""
         own = sharing(self.groups, self.hashes.copies)
         return np.append(own, own.max() + 1 + np.arange(len(self.features) - len(self)))
+
+    @cached_property
+    def stock(self) -> np.ndarray:
+        return stock_inputs(self.hashes.copies)
 
     def config(self, examples: int, classes: int) -> Resolved:
         """Return the settings of a model of so many examples."""
@@ -258,6 +263,13 @@ def create_pool(
         f"Pool: {len(examples):,} {reader.describe()}, of which {arrays['aside'].sum():,} are set "
         "aside for checks."
     )
+    if (stock := stock_inputs(examples.copies)).any():
+        firsts = np.unique(examples.copies[stock], return_index=True)[1]
+        warn(
+            f"{stock.mean():.0%} of the pool are repeats of the examples "
+            f"{listed(examples.names[stock][np.sort(firsts)])}. The promise will count them as "
+            "often as they come. If they will not recur, remove the repeats and begin anew."
+        )
     encoder = _encoder(resolved, reader, rest)
     features = encoder.features(examples.inputs, "Encoding the pool")
     if len(named := _name_inputs(reader, record["descriptions"])):
@@ -327,6 +339,7 @@ def _set_aside(examples: Examples, config: Config) -> dict[str, np.ndarray]:
         roles = held_out.roles(examples.all_hashes.take(~aside), config.seed)
         for name, mask in masks.items():
             mask[aside] = getattr(roles, name)
+        masks["certify"] |= masks["drawn"] & stock_inputs(examples.copies)
     if (have := masks["certify"].sum() if aside.any() else count) < needed:
         raise InputError(
             f"An error target of {100 * config.max_risk:g}% takes at least {needed:,} checks, even "
@@ -335,6 +348,17 @@ def _set_aside(examples: Examples, config: Config) -> dict[str, np.ndarray]:
         )
     order = np.random.default_rng([config.seed, 3]).permutation(len(examples))
     return masks | {"aside": aside, "order": order[(masks["drawn"] | masks["certify"])[order]]}
+
+
+def stock_inputs(copies: np.ndarray) -> np.ndarray:
+    """Return which rows are of a few very frequent inputs, which a promise takes to recur.
+
+    They count with all their repeats in both of a certificate's samples. Where they make up much
+    of the pool, it has more likely been multiplied by accident, and none count.
+    """
+    _, sets, sizes = np.unique(copies, return_inverse=True, return_counts=True)
+    is_frequent = sizes[sets] >= max(_LEAST_STOCK, _STOCK_SHARE * len(copies))
+    return is_frequent & (is_frequent.mean() <= _MOST_STOCK)
 
 
 def _encoder(config: Resolved, reader: Reader, rest: Examples) -> "BodyEncoder":

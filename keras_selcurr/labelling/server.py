@@ -31,6 +31,7 @@ _HOST, _PORT = "127.0.0.1", 8502
 _HELD, _HELD_SECONDS = 3, 90
 _READY, _IDLE_SECONDS = 15, 5
 _PAST, _PICTURE_SIDE, _SHOWN_CHARACTERS = 50, 1024, 20_000
+_SAMPLED, _SHORT_TEXT = 50, 250
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "img-src 'self' data:; connect-src 'self'; frame-ancestors 'none'; form-action 'none'",
@@ -72,7 +73,7 @@ class Worker:
                 if is_finishing:
                     project.finish()
                 project.advance(_READY)
-                if project.best and written != (labels := project.store.labels()):
+                if project.standing.best and written != (labels := project.store.labels()):
                     project.write_labels()
                     written = labels
                 self.problem = ""
@@ -90,7 +91,10 @@ class Worker:
 
 class Service:
     def __init__(self, project: Project) -> None:
-        self._project, self._worker = project, Worker(project)
+        self._project, self._worker, pool = project, Worker(project), project.pool
+        some = [pool.cells(row) for row in range(0, len(pool), 1 + len(pool) // _SAMPLED)]
+        lengths = sorted(len("".join(cells.values())) for cells in some)
+        self._is_tall = len(some[0]) != 1 or lengths[len(some) * 9 // 10] > _SHORT_TEXT
 
     def app(self) -> Starlette:
         actions: dict[str, Callable[[Message], Any]] = {
@@ -116,12 +120,16 @@ class Service:
     def _state(self, sent: Message) -> dict[str, Any]:
         project, worker = self._project, self._worker
         is_finishing = worker.is_finishing  # before the status, which is new once this is false
-        questions, status = project.hand_out(_HELD, sent.holder, _HELD_SECONDS), project.status()
+        questions, status = (
+            project.hand_out(_HELD, sent.holder, _HELD_SECONDS),
+            project.standing.status(),
+        )
         worker.wake()
         return {
             "name": project.folder.resolve().name,
             "folder": str(project.folder),
             "none": NONE_OF_THESE,
+            "tall": self._is_tall,
             "questions": list(map(self._shown, questions)),
             "status": status.model_dump(mode="json"),
             "finishing": is_finishing,
@@ -134,7 +142,7 @@ class Service:
         }
 
     def _shown(self, question: Question) -> dict[str, Any]:
-        pool, attempts = self._project.pool, self._project.attempts
+        pool, attempts = self._project.pool, self._project.standing.attempts
         cells = [
             [header, cell[:_SHOWN_CHARACTERS] + ("…" if cell[_SHOWN_CHARACTERS:] else "")]
             for header, cell in pool.cells(question.row).items()
@@ -168,7 +176,7 @@ class Service:
 
     def _again(self, sent: Message) -> dict[str, Any]:
         """Begin another attempt, with so many `more` answers if there is a budget."""
-        status = self._project.status()
+        status = self._project.standing.status()
         self._project.go_on(status.budget and status.answers + sent.more, again=True)
         return self._state(sent)
 

@@ -72,7 +72,7 @@ def given_answers(source: Any, project: Project, encoding: str | None = None) ->
     if isinstance(source, str | os.PathLike) or hasattr(source, "columns"):
         table = source if hasattr(source, "columns") else Path(source)
         encoding = encoding or project.pool.config(1, 2).data.encoding
-        return _read_answers(table, project.terms.classes, encoding)
+        return _read_answers(table, project.standing.terms.classes, encoding)
     if not hasattr(source, "items"):
         raise InputError(
             "The answers must be a mapping from examples to classes, a data frame or a path, got "

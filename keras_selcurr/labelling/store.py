@@ -134,12 +134,8 @@ class Store:
             [row for (row,) in self._run(f"SELECT row FROM questions WHERE {_SEEN}")], int
         )
 
-    def answered(self) -> dict[str, int]:
-        """Count the answers of each kind."""
-        counts = self._run(
-            "SELECT kind, count(*) FROM questions WHERE answered NOT NULL GROUP BY 1"
-        )
-        return dict.fromkeys((TEACH, CHECK, OPEN), 0) | dict(counts)
+    def answered(self) -> int:
+        return self._run("SELECT count(answered) FROM questions")[0][0]
 
     def unanswered(self, kind: str) -> tuple[int, int]:
         """Count the questions of a kind that are waiting, and those that someone has."""

@@ -13,13 +13,19 @@ def progress(status: Status) -> str:
     of = f" of {status.budget:,}" if status.budget else ""
     done, plan = f"{status.answers:,}{of} answers given.", status.plan
     if status.phase == "teaching" and plan:
-        steps = f"about {plan.teaching:,} more to teach, and then " if plan.teaching else ""
-        return f"{done} The plan is {steps}about {plan.checks:,} checks."
+        steps = f"{_about(plan.teaching)} more to teach, and then " if plan.teaching else ""
+        return f"{done} The plan is {steps}{_about(plan.checks)} checks."
     if status.phase == "checking" and plan:
         return f"{done} {plan.checks:,} of {status.attempts[-1].checks:,} checks are left."
+    if status.phase == "certified":
+        return f"{status.answers:,} answers given. {status.labels.open:,} inputs are open."
     if status.phase == "ready":
         return f"{done} All checks are answered, and can be corrected until the result is shown."
     return done
+
+
+def _about(count: int) -> str:
+    return f"about {round(count, -1) if count > 20 else count:,}"
 
 
 def outlook(status: Status) -> list[str]:
@@ -63,6 +69,11 @@ def promise(status: Status) -> list[str]:
         f"That covers new inputs like {like}, and the part that was set aside.",
         f"The model accepts about {percent(outcome.coverage, 0)} of such inputs.",
     ]
+    if status.stock:
+        lines.append(
+            f"A few repeated inputs are {percent(status.stock, 0)} of the pool, and must be as "
+            "frequent among new ones."
+        )
     if status.reads:
         lines.append(
             f"It reads {listed(status.reads)} too, so new inputs must bring their guesses."

@@ -55,9 +55,14 @@ class Attempt(Record):
     classes: list[str]
     shut: list[str]
     people: int
-    answers: int
+    answers: int = 0
     locked: bool = False
     outcome: Outcome | None = None
+
+    @property
+    def coverage(self) -> float | None:
+        """The share that its model accepts, or None if it has no certificate."""
+        return self.outcome.coverage if self.outcome and not self.outcome.reason else None
 
 
 class LabelCounts(Record):
@@ -92,5 +97,7 @@ class Status(Record):
     # Whether the checks come from the unlabelled part of a pool that had labels, or from groups.
     had_labels: bool
     has_groups: bool
+    # The share of the pool that repeats a few frequent inputs.
+    stock: float
     # The columns of guesses that the model reads.
     reads: list[str]

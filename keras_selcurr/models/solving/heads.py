@@ -19,6 +19,8 @@ from keras_selcurr.selection.predictor import Head, HeadOutputs, Predictor
 from keras_selcurr.selection.roles import Roles
 from keras_selcurr.selection.tasks import Task
 
+_PRECISIONS = 50, 10  # of expected weights, and of offsets beside them
+
 
 class Solved(Protocol):
     """A fitted model with its predictions out of fold, such as a Solution.
@@ -120,28 +122,35 @@ class Blend:
         out_of_fold: Sequence[np.ndarray],
         labels: np.ndarray,
         counts: np.ndarray | None = None,
+        expected: np.ndarray | None = None,
     ) -> Self:
         """Find the weights, of at least 0, with the lowest cross-entropy out of fold.
 
         `out_of_fold` has each head's logits for the same examples, whose `labels` these are. Each
-        example `counts` so many times, or once.
+        example `counts` so many times, or once. Where weights are `expected`, it takes some dozens
+        of examples to move away from them, or to move the offsets.
         """
         logits = np.array(out_of_fold, float)
         count, examples, classes = logits.shape
         rows, counts = np.arange(examples), np.ones(examples) if counts is None else counts
 
+        # A unit prior keeps the offset of a class with no example finite.
+        precisions = np.repeat((0, 1) if expected is None else _PRECISIONS, [count, classes])
+        start = np.append(
+            np.full(count, 1 / count) if expected is None else expected, [0] * classes
+        )
+
         def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-            offsets = point[count:]
+            offsets, pull = point[count:], precisions * (point - start)
             blended = np.tensordot(point[:count], logits, 1) + offsets
             errors = softmax(blended)
             errors[rows, labels] -= 1
             errors *= counts[:, None]
-            # A unit prior keeps the offset of a class with no example finite.
-            value = counts @ (logsumexp(blended, 1) - blended[rows, labels]) + offsets @ offsets / 2
-            slopes = np.append(np.tensordot(logits, errors), errors.sum(axis=0) + offsets)
+            value = counts @ (logsumexp(blended, 1) - blended[rows, labels])
+            value += pull @ (point - start) / 2
+            slopes = np.append(np.tensordot(logits, errors), errors.sum(axis=0)) + pull
             return value / examples, slopes / examples
 
-        start = np.append(np.full(count, 1 / count), np.zeros(classes))
         bounds = [(0, None)] * count + [(None, None)] * classes
         best = minimize(loss, start, jac=True, bounds=bounds).x.astype(np.float32)
         return cls(heads, columns, best[:count], best[count:])

@@ -25,7 +25,7 @@ BODY, WORDS, TREES, SMOOTH, GUESS = "body", "words", "trees", "smooth", "guess"
 # A view stays if it lowers the summed cross-entropy by so much, and by so large a share.
 _LEAST_GAIN, _LEAST_SHARE = 2, 0.001
 _SMALL_SCORE = 0.1  # below it, a score is mostly noise, and counts as it is
-_JUDGED_VALUES = 2**19
+_JUDGED_VALUES, _BESIDE_GUESS = 2**19, 0.1
 Solver = Callable[[Problem], Solution]
 
 
@@ -184,10 +184,13 @@ def fit_blend(
     while True:
         each = [view.out_of_fold for view in views]
         columns, own = [view.columns for view in views], [part[: len(judged)] for part in each]
-        blend = Blend.fit(views, columns, own, judged, problem.class_weights[judged])
+        # Guesses come with few labels, and their view is calibrated already.
+        is_guess = np.array([view.name == GUESS for view in views])
+        expected = np.where(is_guess, 1, _BESIDE_GUESS) if is_guess.any() else None
+        blend = Blend.fit(views, columns, own, judged, problem.class_weights[judged], expected)
         shares = blend.weights * [_spread(logits) for logits in each]
         others = [view for place, view in enumerate(views) if place != shares.argmin()]
-        if not others or _is_better(views, others, judged):
+        if not others or (is_guess.any() and shares.all()) or _is_better(views, others, judged):
             break
         views = others
     if not first.predictable.any():  # nothing was predicted out of fold, so nothing is weighed

@@ -14,6 +14,8 @@ from keras_selcurr.selection.records import Projection, Promise, RepeatedInput
 from keras_selcurr.selection.roles import NO_SAMPLE
 from keras_selcurr.selection.rules.procedure import (
     NONE,
+    PLANNED_STARTS,
+    STARTS,
     accepted_at,
     loosest_places,
 )
@@ -125,7 +127,8 @@ class ThresholdCounts:
 
     def _places(self, counts: np.ndarray, max_risk: float) -> np.ndarray:
         risks = list(self.goal.tested_risks.values())
-        return loosest_places(counts, max_risk, risks, self.goal.delta)
+        starts = STARTS if self.held_out.unasked is None else PLANNED_STARTS
+        return loosest_places(counts, max_risk, risks, self.goal.delta, starts)
 
     def _accepted(self, rule: Rule) -> int:
         return int(np.sum(rule.accepts(self.held_out) & self.held_out.roles.drawn))

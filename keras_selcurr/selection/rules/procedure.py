@@ -14,7 +14,9 @@ import numpy as np
 from scipy.special import bdtr
 
 # The first start is for models of which only the top tenth is safe.
-_STARTS = np.array([1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4])
+STARTS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4)
+# A labelling project checks only inputs that it expects to accept, so it can start further on.
+PLANNED_STARTS = STARTS[2:]
 # The place of a part that accepts nothing.
 NONE = -1
 
@@ -29,9 +31,15 @@ def class_delta(delta: float, classes: int) -> float:
     return delta / 2 / max(1, classes)
 
 
-def passing(accepted: np.ndarray, errors: np.ndarray, risk: float, delta: float) -> np.ndarray:
+def passing(
+    accepted: np.ndarray,
+    errors: np.ndarray,
+    risk: float,
+    delta: float,
+    coverages: Sequence[float] = STARTS,
+) -> np.ndarray:
     """Return which thresholds are certified. They go from strict to one that accepts all."""
-    starts = np.searchsorted(accepted, np.ceil(_STARTS * accepted[-1]))
+    starts = np.searchsorted(accepted, np.ceil(np.multiply(coverages, accepted[-1])))
     # The least sure example places its threshold, so it may count against it but not for it.
     counted = np.append(np.maximum(accepted - 1, errors)[:-1], accepted[-1])
     # A threshold that adds only right answers to one that passed needs no test.
@@ -42,7 +50,7 @@ def passing(accepted: np.ndarray, errors: np.ndarray, risk: float, delta: float)
     passes, shares = np.zeros(len(errors), bool), 0
     for stretch in itertools.starmap(slice, itertools.pairwise([*starts, len(errors)])):
         shares += 1
-        is_low = p_values[stretch] <= delta * (shares / len(_STARTS))
+        is_low = p_values[stretch] <= delta * (shares / len(starts))
         # Before the first mistake a test fails only for want of examples, and spends nothing.
         goes_on = np.logical_and.accumulate(is_low | (errors[stretch] == 0))
         passes[stretch] = is_low & goes_on
@@ -52,7 +60,11 @@ def passing(accepted: np.ndarray, errors: np.ndarray, risk: float, delta: float)
 
 
 def loosest_places(
-    counts: np.ndarray, max_risk: float, class_risks: Sequence[float], delta: float
+    counts: np.ndarray,
+    max_risk: float,
+    class_risks: Sequence[float],
+    delta: float,
+    starts: Sequence[float] = STARTS,
 ) -> np.ndarray:
     """Return the place of each part's loosest certified threshold, or NONE.
 
@@ -62,7 +74,9 @@ def loosest_places(
     """
 
     def safe(own: np.ndarray, risk: float, level: float) -> np.ndarray:
-        return np.all([passing(accepted, errors, risk, level) for accepted, errors in own], axis=0)
+        return np.all(
+            [passing(accepted, errors, risk, level, starts) for accepted, errors in own], axis=0
+        )
 
     def last(passes: np.ndarray) -> int:
         return int(np.flatnonzero(passes).max(initial=NONE))

@@ -1,6 +1,5 @@
-"""An attempt at a certificate: a model and its checks are fixed, and then become a run."""
+"""An attempt's model once its checks are answered: its certificate, its run and its labels."""
 
-import math
 import time
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -13,7 +12,7 @@ from keras_selcurr.data.examples import Examples, Splits
 from keras_selcurr.data.job import Job, SplitInputs
 from keras_selcurr.data.readers import reader_of
 from keras_selcurr.data.sources.pool import NO_LABEL
-from keras_selcurr.labelling.learner import Labels, Learner
+from keras_selcurr.labelling.learner import Labels, Learner, likeliest
 from keras_selcurr.models.network import Network
 from keras_selcurr.models.solving.heads import SolvedHead
 from keras_selcurr.models.solving.ridge import chunks
@@ -23,7 +22,7 @@ from keras_selcurr.progress import Progress
 from keras_selcurr.runs.config.load import IN_MEMORY
 from keras_selcurr.runs.facts import Extra
 from keras_selcurr.runs.folder import RunFolder
-from keras_selcurr.runs.projects import Attempt, Outcome, Plan
+from keras_selcurr.runs.projects import Attempt, Outcome
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.predictor import HeadOutputs
 from keras_selcurr.selection.roles import Roles
@@ -36,29 +35,11 @@ from keras_selcurr.workflows.thresholds import Result, first_rule, predicted
 if TYPE_CHECKING:
     from keras_selcurr.models.encoder import BodyEncoder
 
-SHOWN_CLASSES = 9
 # It is fixed, as the checks are chosen by it, and chosen examples are no guide to another.
 _SELECTOR = "softmax"
 
 
-def draw_checks(
-    learner: Learner, learnt: Labels, people: int, plan: Plan, unused: np.ndarray
-) -> tuple[int, np.ndarray, np.ndarray]:
-    """Draw from the `unused` rows, and return how many, the rows to check, and their likeliest.
-
-    The classes stand in their own order, which does not show the model's choice.
-    """
-    drawn = unused[: math.ceil(plan.checks / plan.asked)]
-    logits, signals = learner.fit(learnt, people).predict(learner.pool.features[drawn])
-    asked = np.sort(np.argsort(-signals[:, 0], kind="stable")[: plan.checks])
-    return len(drawn), drawn[asked], np.sort(likeliest(logits[asked]), axis=1)
-
-
-def likeliest(scores: np.ndarray) -> np.ndarray:
-    return np.argsort(-scores, axis=1, kind="stable")[:, :SHOWN_CLASSES]
-
-
-class Candidate:
+class CheckedModel:
     """An attempt's model as a run would ship it, measured on the checks.
 
     `answers` has a label for each checked row, or NO_LABEL where the model cannot be right.
@@ -153,9 +134,10 @@ class Candidate:
     def _roles(self, drawn: np.ndarray) -> Roles:
         """Give the drawn rows their roles. Copies of earlier attempts' checks have now taught."""
         hashes, trained = self._pool.hashes.take(drawn), self._job.data.trained
-        roles = self._pool.roles.take(drawn).without_copies(hashes, trained)
-        is_new = ~trained.share_group(hashes)
-        return replace(roles, certify=roles.certify & is_new, drawn=roles.drawn & is_new)
+        roles, is_new = self._pool.roles.take(drawn), ~trained.share_group(hashes)
+        distinct = roles.without_copies(hashes, trained).certify
+        certify = np.where(self._pool.stock[drawn], roles.certify, distinct)
+        return replace(roles, certify=certify & is_new, drawn=roles.drawn & is_new)
 
     def _network(self, encoder: "BodyEncoder") -> tuple[Network, Predictions]:
         """Put the solved heads on the encoder's body. Return the out-of-fold predictions too."""
@@ -182,5 +164,4 @@ def _with_answers(p: Predictions, drawn: np.ndarray, answers: dict[int, int]) ->
     """Label the drawn rows. One with no answer among the classes gets the model's second choice."""
     given = np.array([answers.get(row, NO_LABEL) for row in drawn.tolist()])
     labels = np.where(given == NO_LABEL, likeliest(p.logits)[:, 1], given)
-    unasked = ~np.isin(drawn, list(answers))
-    return replace(p, labels=labels, unasked=unasked if unasked.any() else None)
+    return replace(p, labels=labels, unasked=~np.isin(drawn, list(answers)))

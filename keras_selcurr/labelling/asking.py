@@ -1,0 +1,178 @@
+"""Which questions a project asks next: those that teach, an attempt's checks, or open inputs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from keras_selcurr.data.sources.pool import NO_LABEL
+from keras_selcurr.labelling.learner import Assessment, Labels, Learner, likeliest
+from keras_selcurr.labelling.plan import (
+    Room,
+    best_plan,
+    doubt_quantiles,
+    first_plan,
+    least_teaching,
+)
+from keras_selcurr.labelling.standing import Planned, Standing
+from keras_selcurr.labelling.store import CHECK, OPEN, TEACH, Question
+from keras_selcurr.runs.projects import Attempt, Plan
+
+# So many questions are kept ready. The plan is made again after so many answers, or this share.
+_QUEUED, _LEAST_STEP, _STEP_SHARE = 40, 10, 0.04
+_LEAST_FORECAST = 100
+
+
+class Checks(NamedTuple):
+    """An attempt, what its model has `learnt`, and the `rows` to check with their `likeliest`."""
+
+    attempt: Attempt
+    learnt: Labels
+    rows: np.ndarray
+    likeliest: np.ndarray
+
+
+def needs_plan(standing: Standing, wanted: int) -> bool:
+    """Return whether the plan is out of date, or has fewer questions ready than are `wanted`."""
+    if standing.phase != "teaching":
+        return False
+    planned, answers = standing.planned, standing.store.answered()
+    now = standing.terms, len(standing.attempts) + 1
+    if not planned or (planned.terms, planned.attempt) != now:
+        return True
+    waiting, out = standing.store.unanswered(TEACH)
+    return (
+        abs(answers - planned.answers) >= max(_LEAST_STEP, _STEP_SHARE * answers)
+        or waiting < min(wanted, planned.until - answers - out)
+        or not (out or (waiting and answers < planned.until))
+    )
+
+
+def plan_anew(standing: Standing, learner: Learner, wanted: int) -> None:
+    """Solve a model, plan, and then queue teaching questions or fix the checks.
+
+    Answers may come in while this works, so it reads once at the start and writes once at the end.
+    """
+    store = standing.store
+    with store.transaction():
+        terms, number, given = standing.terms, len(standing.attempts) + 1, store.answers()
+        is_hurried, seen = terms.hurried == number, store.rows_given_out()
+        out = 0 if is_hurried else store.unanswered(TEACH)[1]
+        room = standing.room(out)
+    known, classes = _known(standing, given, terms.classes)
+    now, taken = learner.assess(known), np.union1d(known.rows, seen)
+    if not (is_hurried and now):
+        room = replace(room, teachable=int(np.sum(~learner.among(taken))))
+    plan = _plan(learner, now, room, len(known.rows) + out, len(terms.classes))
+    places = learner.choose(now, taken, min(plan.teaching, max(wanted, _QUEUED)))
+    checks = None
+    if now and not (places or out):
+        checks = _draw_checks(standing, learner, known, now, plan, room.delta, classes)
+    with store.transaction():
+        if checks and (given, terms) != (store.answers(), standing.terms):
+            return  # someone has changed their mind meanwhile
+        until = len(given) + out + plan.teaching
+        store.drop_waiting()
+        free = until - store.answered() - sum(store.unanswered(TEACH))
+        top = likeliest(now.probabilities[places]) if now else np.empty((len(places), 0), int)
+        _add(standing, TEACH, learner.candidates[places[: max(0, free)]], top, classes)
+        state = {"attempt": number, "answers": len(given), "has_model": now is not None}
+        store.put("plan", Planned(plan=plan, terms=terms, until=until, **state).model_dump())
+        if plan.coverage_now is not None:
+            history = dict(store.get("history", [])) | {len(given): plan.coverage_now}
+            store.put("history", sorted(history.items()))
+        if checks:
+            standing.keep(checks.attempt.updated(answers=len(given) + len(checks.rows)))
+            learnt = {"rows": checks.learnt.rows, "labels": checks.learnt.labels}
+            store.put_arrays(f"learnt-{number}", learnt)
+            _add(standing, CHECK, checks.rows, checks.likeliest, classes, number)
+
+
+def queue_open(standing: Standing, wanted: int) -> None:
+    """Keep so many of the inputs that the certified model leaves open ready to be asked."""
+    store = standing.store
+    with store.transaction():
+        store.reopen()
+        if (best := standing.best) and store.unanswered(OPEN)[0] < wanted:
+            is_open = standing.labels()[1] == OPEN
+            is_open[store.rows_given_out()] = False
+            rows = np.flatnonzero(is_open)[: max(wanted, _QUEUED)]
+            _add(
+                standing, OPEN, rows, standing.model_answers(best)["likeliest"][rows], best.classes
+            )
+
+
+def _known(
+    standing: Standing, answers: Sequence[Question], own: list[str]
+) -> tuple[Labels, list[str]]:
+    """Return the labels that may teach, and their classes.
+
+    Of the part that is set aside, those are only the checks of earlier attempts.
+    """
+    pool = standing.pool
+    rows = np.flatnonzero((pool.given != NO_LABEL) & ~pool.aside)
+    rows = np.random.default_rng(0).permutation(rows)  # files come sorted by class
+    found = {row: own[pool.given[row]] for row in rows.tolist()}
+    found |= {q.row: q.label for q in answers if q.label and (q.attempt or not pool.aside[q.row])}
+    classes = list(dict.fromkeys([*own, *found.values()]))
+    places = {name: place for place, name in enumerate(classes)}
+    labels = np.array([places[label] for label in found.values()], int)
+    return Labels(np.array(list(found), int), labels, len(classes)), classes
+
+
+def _plan(learner: Learner, now: Assessment | None, room: Room, labels: int, classes: int) -> Plan:
+    least = least_teaching(classes)
+    if now is None or (room.most_teaching and len(now.known.rows) < least / 2):
+        return first_plan(room, max(least - labels, _QUEUED))
+    free = ~learner.among(now.known.rows)
+    free |= free.sum() < _LEAST_FORECAST
+    right = now.probabilities[free, :classes].max(axis=1)  # none of these is never accepted
+    doubts = doubt_quantiles(1 - right, learner.counts[free], now.gain, labels)
+    return best_plan(room, doubts, max(1, labels), now.slope, max(0, least - labels))
+
+
+def _draw_checks(
+    standing: Standing,
+    learner: Learner,
+    known: Labels,
+    now: Assessment,
+    plan: Plan,
+    delta: float,
+    classes: list[str],
+) -> Checks:
+    """Fix a model, draw inputs that no attempt has used, and choose the surest of them to check.
+
+    Their likeliest classes stand in the classes' own order, which hides the model's choice.
+    """
+    attempts, pool = standing.attempts, standing.pool
+    start = attempts[-1].end if attempts else 0
+    drawn = pool.order[start:][: math.ceil(plan.checks / plan.asked)]
+    learnt = learner.with_names(known.plus(*learner.self_taught(now)))
+    logits, signals = learner.fit(learnt, len(known.rows)).predict(pool.features[drawn])
+    asked = np.sort(np.argsort(-signals[:, 0], kind="stable")[: plan.checks])
+    attempt = Attempt(
+        number=len(attempts) + 1,
+        delta=delta,
+        start=start,
+        end=start + len(drawn),
+        checks=len(asked),
+        classes=classes,
+        shut=[name for name in classes if name not in standing.terms.classes],
+        people=len(known.rows),
+    )
+    return Checks(attempt, learnt, drawn[asked], np.sort(likeliest(logits[asked]), axis=1))
+
+
+def _add(
+    standing: Standing,
+    kind: str,
+    rows: np.ndarray,
+    top: np.ndarray,
+    classes: list[str],
+    attempt: int = 0,
+) -> None:
+    for row, places in zip(rows.tolist(), top.tolist(), strict=False):
+        example = str(standing.pool.names[row])
+        standing.store.add(kind, row, example, [classes[place] for place in places], attempt)
