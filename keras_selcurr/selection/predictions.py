@@ -56,7 +56,7 @@ class Predictions:
     roles: Roles = _NO_ROLES
     # The test examples that have since helped to set a threshold.
     spent: np.ndarray | None = None
-    # Of a labelling project: the examples that were too unsure to check. Their labels are stand-ins.
+    # Of a labelling project: those that were too unsure to check. Their labels are stand-ins.
     unasked: np.ndarray | None = None
     # With a gate: what it refuses, and what the selection head alone would accept.
     refused: np.ndarray | None = None

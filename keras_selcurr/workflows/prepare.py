@@ -134,7 +134,7 @@ def _prepare(config: Config, given: Sources, resumed: ResumeState | None, loaded
 
 def dataset(facts: Facts, splits: Splits, split_seed: int, tunes: bool = True) -> Dataset:
     """Make a Dataset with the size and the fingerprint of each split among its facts."""
-    parts = vars(splits)
+    parts = {name: part for name, part in vars(splits).items() if len(part)}
     counted = {
         "examples": {name: len(part) for name, part in parts.items()},
         "fingerprints": {name: part.fingerprint(facts.classes) for name, part in parts.items()},
