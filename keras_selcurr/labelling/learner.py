@@ -110,7 +110,7 @@ class Learner:
 
         An input is covered as far as it is like one that was `taken` or chosen. With no model,
         all are equally in doubt, and the questions spread over the pool. This is uncertainty
-        herding (Bae, Oliveira and Sutherland 2025).
+        herding (Bae et al., arXiv 2412.20644).
 
         Where more labels hardly help, doubt is mostly noise, and chasing it makes a model too sure
         of the rest. Then some are chosen at random.

@@ -1,6 +1,6 @@
 """The time and memory of a large labelling project, and the waits on its page. Linux only.
 
-Usage: pool TEXTS.csv LABEL_COLUMN [COUNT]    By default 100,000 texts, each two of one class joined.
+Usage: pool TEXTS.csv LABEL_COLUMN [COUNT]    By default 100,000, each two texts of one class.
 
 The page is answered by its own requests, twice a second, while models are solved behind it.
 """

@@ -24,9 +24,9 @@ def blocks(page, language):
 
 
 def follow(script, folder, body):
-    """In Bash, where `train` and `audit` get that body in place of one that is downloaded."""
+    """In Bash, where `train`, `label` and `audit` get that body in place of one that is downloaded."""
     shim = f"""selcurr-keras() {{
-        case $1 in train) set -- "$@" --body {body};; audit) set -- "$@" --set body={body};; esac
+        case $1 in train|label|audit) set -- "$@" --body {body};; esac
         [ $1 = serve ] && exec selcurr-keras "$@"
         command selcurr-keras "$@"
     }}\n"""
@@ -70,6 +70,15 @@ def test_tickets(tmp_path):
     printed = follow(script, tmp_path, write_preset(tmp_path / "preset"))
     expected = ["<- this run", '"accept"', "No alarm.", "were checked", "The exit status was 4."]
     assert [each for each in expected if each not in printed] == [], printed
+
+
+def test_no_labels(tmp_path):
+    rows = pd.DataFrame(sentences(1000), columns=["text", "category"])
+    rows["text"] = [f"{text} {number}" for number, text in enumerate(rows.text)]
+    rows.to_csv(tmp_path / "banking77-train.csv", index=False)
+    script = "".join(blocks("docs/tutorials/no-labels.md", "sh")).replace("1200", "300")
+    printed = follow(script, tmp_path, write_preset(tmp_path / "preset"))
+    assert "at most 5% of the accepted answers are wrong" in printed and "Accepted" in printed
 
 
 def test_photographs(tmp_path):
