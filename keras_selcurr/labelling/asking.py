@@ -22,7 +22,6 @@ from keras_selcurr.runs.projects import Attempt, Plan
 
 # So many questions are kept ready. The plan is made again after so many answers, or this share.
 _QUEUED, _LEAST_STEP, _STEP_SHARE = 40, 10, 0.04
-_LEAST_FORECAST = 100
 
 
 class Checks(NamedTuple):
@@ -126,10 +125,8 @@ def _plan(learner: Learner, now: Assessment | None, room: Room, labels: int, cla
     least = least_teaching(classes)
     if now is None or (room.most_teaching and len(now.known.rows) < least / 2):
         return first_plan(room, max(least - labels, _QUEUED))
-    free = ~learner.among(now.known.rows)
-    free |= free.sum() < _LEAST_FORECAST
-    right = now.probabilities[free, :classes].max(axis=1)  # none of these is never accepted
-    doubts = doubt_quantiles(1 - right, learner.counts[free], now.gain, labels)
+    right = now.probabilities[:, :classes].max(axis=1)  # none of these is never accepted
+    doubts = doubt_quantiles(1 - right, learner.counts, now.gain, labels)
     return best_plan(room, doubts, max(1, labels), now.slope, max(0, least - labels))
 
 

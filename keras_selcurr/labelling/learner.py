@@ -186,7 +186,7 @@ class Learner:
             )
 
     def _probabilities(self, known: Labels, has_views: bool = True) -> np.ndarray | None:
-        """Fit a model, with any guesses as a view, and predict the candidates."""
+        """Fit a model, with any guesses as a view, and predict the candidates out of fold."""
         learnt, pool, parts = self.with_names(known), self.pool, self.pool.parts
         if len(np.unique(learnt.labels)) < 2:
             return None
@@ -203,7 +203,12 @@ class Learner:
         else:
             features = pool.features[rows]
         model = self._fit(features[: len(learnt.rows)], learnt, parts)
-        return softmax(model.predict(features[len(learnt.rows) :])[0])
+        logits = model.predict(features[len(learnt.rows) :])[0]
+        _, places, own = np.intersect1d(
+            self.candidates, learnt.rows[model.kept], return_indices=True
+        )
+        logits[places] = model.logits[own]
+        return softmax(logits)
 
     def _gain_of_spreading(self, known: Labels) -> float:
         """Hold answers out in turn, and see whether their neighbours help to predict them.

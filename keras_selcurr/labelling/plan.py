@@ -19,13 +19,13 @@ from keras_selcurr.selection.rules.procedure import examples_needed
 _COVERAGES = np.linspace(0.02, 1, 50)
 _ASKED = _COVERAGES[4::3]
 # The model's probabilities may be off by so much, in log-odds, with these chances.
-_SHIFTS, _CHANCES = np.array([-0.7, -0.35, 0, 0.35, 0.7]), np.array([1, 2, 3, 2, 1]) / 9
+_SHIFTS, _CHANCES = np.array([-0.8, -0.45, -0.1, 0.25, 0.6]), np.array([1, 2, 3, 2, 1]) / 9
 # Asking about too few inputs costs far more than asking about too many.
 _SPARE = 0.06
 # The deciding test has about this part of δ in hand.
 _LEVEL = 0.6
-# Checks get at least this part of a budget, in case the forecast is wrong.
-_LEAST_CHECKS = 0.25
+# Teaching and checks each get at least this part of a budget, in case the forecast is wrong.
+_LEAST_TEACHING, _LEAST_CHECKS = 1 / 3, 1 / 4
 # With no budget, an answer must automate one more input among the pool's, or among so many.
 _MOST_WORTH = 10_000
 _MORE, _UNSEEN = 100, 1
@@ -116,6 +116,7 @@ def best_plan(room: Room, doubts: np.ndarray, labels: int, slope: float, lacking
         return each.max(axis=1), _ASKED[each.argmax(axis=1)]
 
     most, top = room.most_teaching, room.checkable
+    lacking = max(lacking, int(_LEAST_TEACHING * (room.budget or 0)) - labels)
     teaching = np.unique(np.clip(_TEACHING, min(lacking, most), most))
     if room.left is None:
         counts = np.unique(np.minimum(room.needed * 1.4 ** np.arange(2, 12), top).astype(int))

@@ -39,7 +39,8 @@ from keras_selcurr.workflows.choose import chosen, suits_pretrained, with_revisi
 if TYPE_CHECKING:
     from keras_selcurr.models.encoder import BodyEncoder
 
-_ASIDE_SHARE, _MOST_ASIDE = 0.4, 20_000
+# So many inputs are set aside for each answer of a budget, within these shares of the pool.
+_ASIDE_AN_ANSWER, _ASIDE_SHARES, _MOST_ASIDE = 2, (0.4, 0.6), 20_000
 _ARRAYS, _FEATURES, _NUMBERS, _CELLS = "pool.npz", "features.npy", "inputs.npy", "inputs.json"
 _RESTORE = "restore it from a copy. The answers are in answers.sqlite."
 _CHUNK = 4096
@@ -237,7 +238,7 @@ def _written(cell: Any) -> str:
 
 
 def create_pool(
-    folder: Path, config: Config, listing: PoolListing, record: dict[str, Any]
+    folder: Path, config: Config, listing: PoolListing, budget: int | None, record: dict[str, Any]
 ) -> PoolRecord:
     """Set a part of a pool aside, encode all of it, and store that in the folder.
 
@@ -255,7 +256,7 @@ def create_pool(
     reader = reader.measured(listing, config, body)
     examples, kept = _read(reader, listing, config.data.skip_broken)
     examples = with_copies([examples], reader.similarity)[0]
-    arrays = _set_aside(examples, config)
+    arrays = _set_aside(examples, config, budget)
     rest = examples.take(~arrays["aside"])
     reader = reader.standardised(rest, body)
     resolved = with_revisions(_resolved(config, reader.facts, len(rest), len(listing.classes)))
@@ -319,15 +320,20 @@ def _read(reader: Reader, listing: Listing, skip_broken: bool) -> tuple[Examples
     return examples, np.array([first[name] for name in examples.names])
 
 
-def _set_aside(examples: Examples, config: Config) -> dict[str, np.ndarray]:
+def _set_aside(examples: Examples, config: Config, budget: int | None) -> dict[str, np.ndarray]:
     """Draw the part that is set aside, as `train` draws validation, from the unlabelled rows."""
     assert config.max_risk is not None
     needed = examples_needed(config.max_risk, config.delta)
     free = examples.labels == NO_LABEL
-    if free.sum() * _ASIDE_SHARE < needed <= len(examples) * _ASIDE_SHARE:
+
+    def size(inputs: int) -> int:
+        share = np.clip(_ASIDE_AN_ANSWER * (budget or 0) / max(1, inputs), *_ASIDE_SHARES)
+        return min(_MOST_ASIDE, int(share * inputs))
+
+    if size(free.sum()) < needed <= size(len(examples)):
         say("Few inputs lack a label, so the checks are drawn from all, and are answered anew.")
         free[:] = True
-    count, rows = min(_MOST_ASIDE, int(free.sum() * _ASIDE_SHARE)), np.flatnonzero(free)
+    count, rows = size(free.sum()), np.flatnonzero(free)
     aside, draws = np.zeros(len(examples), bool), np.zeros(len(examples), int)
     if count >= needed:
         own = np.zeros(len(rows), int), examples.groups[rows], examples.copies[rows]

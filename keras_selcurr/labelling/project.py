@@ -96,7 +96,7 @@ class Project:
         }
         with files.atomic(folder.resolve()) as partial:
             partial.mkdir()
-            record = create_pool(partial, config, listing, given)
+            record = create_pool(partial, config, listing, terms.budget, given)
             with contextlib.closing(Store(partial, is_new=True)) as store:
                 store.put("format", FORMAT)
                 store.put("pool", record.model_dump(mode="json"))
@@ -239,9 +239,11 @@ class Project:
                 self.write_labels()
         if self.standing.best:
             return self.run
-        last = self.standing.attempts[-1].outcome if attempts else None
+        result = "Nothing is checked yet."
+        if attempts and (last := self.standing.attempts[-1].outcome):
+            result = f"{last.reason} For another target, use calibrate {self.run.quoted}."
         next_step = self.standing.obstacle or "Go on answering: the checks follow the teaching."
-        raise NotCertifiedError(f"{last.reason if last else 'Nothing is checked yet.'} {next_step}")
+        raise NotCertifiedError(f"{result} {next_step}")
 
     def _locked(self, attempt: Attempt) -> Attempt:
         with self.store.transaction():

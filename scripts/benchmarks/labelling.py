@@ -123,8 +123,7 @@ def main(
                 figures |= at_random(pool, tested, Path(name), *same)
         results.append(figures)
         print(seed, ", ".join(f"{key} {value:.4g}" for key, value in figures.items()), flush=True)
-    means = pd.DataFrame(results).mean()
-    print("Mean:", ", ".join(f"{key} {value:.4g}" for key, value in means.items()))
+    print(pd.DataFrame(results).agg(["mean", "sem"]).T.round(4))
 
 
 if __name__ == "__main__":

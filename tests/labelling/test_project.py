@@ -134,6 +134,7 @@ def test_only_the_surest_are_checked_where_few_can_be_accepted(tmp_path):
     checks, run = checks_of(work(project, truth)), project.finish()
     figures = run.metrics["validation"]
     assert figures["examples"] == len(checks) and figures["unasked"] > 30
+    assert run.metrics["certificate"]["examples"] == len(checks)
     stored = np.load(run.path / "predictions" / "validation.npz")
     accepted = stored["confidence"] >= run.metrics["threshold"]
     assert not (accepted & stored["unasked"]).any() and figures["coverage"] == accepted.mean()
@@ -269,16 +270,16 @@ def test_a_budget_that_cannot_do_is_named_at_the_start(tmp_path, capsys):
     with pytest.raises(InputError, match="cannot reach.*at least 321 checks"):
         begin(tmp_path / "p", pool, max_risk=0.01)
     with pytest.raises(InputError, match="at least 29 checks.*can set aside 24"):
-        begin(tmp_path / "p", pool[:60])
+        begin(tmp_path / "p", pool[:40])
     assert not list(tmp_path.iterdir())
     begin(tmp_path / "p", pool, budget=60)
     assert "unlikely to reach" in capsys.readouterr().err
 
 
 def test_the_plan_teaches_more_where_the_model_is_still_learning():
-    room = Room(0.05, 0.04, 1000, 800, checkable=3000, distinct=1, pool=9000, teachable=5000)
+    room = Room(0.05, 0.04, 1200, 800, checkable=3000, distinct=1, pool=9000, teachable=5000)
     doubts = np.linspace(0.01, 0.75, 50) ** 3
-    steep, flat = (best_plan(room, doubts, 200, slope, 0) for slope in (1, 0.01))
+    steep, flat = (best_plan(room, doubts, 400, slope, 0) for slope in (1, 0.01))
     assert flat.teaching == 0 < steep.teaching and steep.teaching + steep.checks == 800
     assert steep.coverage_now == pytest.approx(flat.coverage)
     assert steep.coverage_now < steep.coverage < steep.coverage_after

@@ -140,8 +140,10 @@ class VectorReader(Reader):
         rows = self._matched(path, vectors, how.skip_broken)
         unusable = np.isinf(rows) if self.known.has_gaps else ~np.isfinite(rows)
         for row, is_broken in enumerate(unusable.any(axis=1)):
-            problem = f"{vectors.place(row)}: a feature is no finite number"
-            yield Broken(problem) if is_broken else rows[row]
+            if is_broken:
+                yield Broken(f"{vectors.place(row)}: a feature is no finite number")
+            else:
+                yield rows[row]
 
     def from_python(self, inputs: Any, settings: Callable[[], DataSettings]) -> Any:
         source = "The batch"

@@ -67,7 +67,8 @@ class ThresholdCounts:
 
         counts = np.array([np.stack([tally(s), tally(s & p.wrong)], axis=1) for s in samples])
         curve = Curve(-scores, *counts[0].sum(axis=0))
-        return cls(p, goal, curve, counts, int(drawn.sum()), int(distinct.sum()))
+        checked = distinct if p.unasked is None else distinct & ~p.unasked
+        return cls(p, goal, curve, counts, int(drawn.sum()), int(checked.sum()))
 
     def certified(self, max_risk: float) -> Rule | None:
         return self._rule(self._places(self.counts, max_risk), max_risk)
