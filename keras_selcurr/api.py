@@ -422,6 +422,9 @@ class LabellingProject:
 
         The frame has each `example`, its input and an empty `truth`. A question that stays
         unanswered comes again once no others are left.
+
+        Args:
+            count: The most questions to return.
         """
         import pandas as pd  # slow to import
 
@@ -443,7 +446,11 @@ class LabellingProject:
         self._project.answer(given_answers(answers, self._project))
 
     def add_class(self, name: str) -> None:
-        """Add a class. A model learns it from the answers that teach."""
+        """Add a class. A model learns it from the answers that teach.
+
+        Args:
+            name: The class's name. One that the project has already is passed over.
+        """
         self._project.add_class(name)
 
     def go_on(self, *, budget: int | None = None, again: bool = False, check: bool = False) -> None:

@@ -1,6 +1,5 @@
 """A project's pool: its inputs and their features, and the part that is set aside for checks."""
 
-import json
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,39 +10,33 @@ import numpy as np
 from keras_selcurr import files, limits, names
 from keras_selcurr.arrays import sharing
 from keras_selcurr.data.cells import FIRST_CODE, number_count, text_order
-from keras_selcurr.data.copies import with_copies
-from keras_selcurr.data.examples import Examples, LazyRows, Listing, unread_examples
+from keras_selcurr.data.examples import Examples, Listing, unread_examples
 from keras_selcurr.data.pictures import file_stamp, read_picture
 from keras_selcurr.data.readers import reader_of
 from keras_selcurr.data.readers.base import Reader
-from keras_selcurr.data.sources.pool import NO_LABEL, PoolListing, list_pool
-from keras_selcurr.data.splitting import VALIDATION, hold_out
+from keras_selcurr.data.sources.pool import NO_LABEL, list_pool
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.models.views.blend import FeatureParts
 from keras_selcurr.models.views.columns import ColumnSpace
 from keras_selcurr.models.views.guesses import GuessCells
 from keras_selcurr.names import plain
-from keras_selcurr.progress import quietly, say, warn
+from keras_selcurr.progress import quietly, warn
 from keras_selcurr.runs.config import bodies, recipes
 from keras_selcurr.runs.config.load import IN_MEMORY, validate
 from keras_selcurr.runs.config.resolved import Resolved
-from keras_selcurr.runs.config.schema import NUMBER, TEXT, Config, flatten
+from keras_selcurr.runs.config.schema import NUMBER, TEXT, Config
 from keras_selcurr.runs.damage import reading
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.selection.records import Record
 from keras_selcurr.selection.roles import ExampleHashes, Roles
-from keras_selcurr.selection.rules.procedure import examples_needed
-from keras_selcurr.workflows.choose import chosen, suits_pretrained, with_revisions
 
 if TYPE_CHECKING:
     from keras_selcurr.models.encoder import BodyEncoder
 
-# So many inputs are set aside for each answer of a budget, within these shares of the pool.
-_ASIDE_AN_ANSWER, _ASIDE_SHARES, _MOST_ASIDE = 2, (0.4, 0.6), 20_000
-_ARRAYS, _FEATURES, _NUMBERS, _CELLS = "pool.npz", "features.npy", "inputs.npy", "inputs.json"
+ARRAYS, FEATURES, NUMBERS, CELLS = "pool.npz", "features.npy", "inputs.npy", "inputs.json"
 _RESTORE = "restore it from a copy. The answers are in answers.sqlite."
-_CHUNK = 4096
+_PROBES = 4
 _LEAST_STOCK, _STOCK_SHARE, _MOST_STOCK = 20, 0.01, 0.3
 
 
@@ -70,15 +63,15 @@ class Pool:
 
     def __init__(self, folder: Path, record: PoolRecord) -> None:
         self.folder, self.record, self.reader = folder, record, reader_of(record.facts)
-        with reading(folder / _ARRAYS, _RESTORE):
-            arrays = files.read_arrays(folder / _ARRAYS)
+        with reading(folder / ARRAYS, _RESTORE):
+            arrays = files.read_arrays(folder / ARRAYS)
             self.names, self.given = arrays["names"], arrays["labels"]
             self.aside, self.order = arrays["aside"], arrays["order"]
             self.groups, self.guesses = arrays["groups"], arrays.get("guesses")
             self.hashes = ExampleHashes.from_arrays(arrays)
             self.roles = Roles.from_arrays(arrays, len(self))
-        with reading(folder / _FEATURES, _RESTORE):
-            self.features = files.map_array(folder / _FEATURES)
+        with reading(folder / FEATURES, _RESTORE):
+            self.features = files.map_array(folder / FEATURES)
         self._stamp: tuple[int, ...] | None = None
         self.verify()
 
@@ -105,7 +98,7 @@ class Pool:
 
     def config(self, examples: int, classes: int) -> Resolved:
         """Return the settings of a model of so many examples."""
-        return _resolved(
+        return resolved(
             validate(Config, self.record.settings), self.record.facts, examples, classes
         )
 
@@ -152,11 +145,11 @@ class Pool:
         self._stamp = stamp
 
     def _stored_examples(self) -> Examples:
-        with reading(self.folder / _CELLS, _RESTORE):
-            if (self.folder / _NUMBERS).exists():
-                inputs = files.map_array(self.folder / _NUMBERS)
+        with reading(self.folder / CELLS, _RESTORE):
+            if (self.folder / NUMBERS).exists():
+                inputs = files.map_array(self.folder / NUMBERS)
             else:
-                inputs = np.array(files.read_json(self.folder / _CELLS), object)
+                inputs = np.array(files.read_json(self.folder / CELLS), object)
         listing = Listing(
             IN_MEMORY, self.record.facts.kind, None, self.names.tolist(), [], self.given
         )
@@ -175,7 +168,7 @@ class Pool:
                 listing = list_pool(record.source, data, record.facts.classes, *guessing)
                 if listing.kind != record.facts.kind:
                     raise InputError(f"It holds {listing.kind}s now.")
-                now = _read(self.reader, listing, data.skip_broken)[0]
+                now = read_once(self.reader, listing, data.skip_broken)[0]
         except InputError as error:
             raise InputError(f"The pool of {self.folder} has changed. {error} {fix}") from None
         if len(now) != len(self):
@@ -193,7 +186,7 @@ class Pool:
         own, named = rows[rows < len(self)], rows[rows >= len(self)] - len(self)
         examples = replace(self.examples, groups=self.groups, copies=self.hashes.copies).take(own)
         if len(named):
-            inputs = _name_inputs(self.reader, self.record.descriptions)[named]
+            inputs = name_inputs(self.reader, self.record.descriptions)[named]
             titles = [f"name:{self.record.facts.classes[place]}" for place in named]
             listing = Listing("", self.record.facts.kind, None, titles, [], named)
             more = unread_examples(listing).holding(inputs, np.zeros(len(named), np.uint64))
@@ -204,8 +197,15 @@ class Pool:
         return np.pad(values, (0, len(self.features) - len(self)))
 
     def encoder(self, config: Resolved, reader: Reader) -> "BodyEncoder":
-        """Build the encoder that made the features."""
-        return _encoder(config, reader, self.examples.take(~self.aside))
+        """Build the encoder that made the features, and refuse one that now gives others."""
+        encoder = body_encoder(config, reader, self.examples.take(~self.aside))
+        again = encoder.encode(encoder.encoding.prepared(self.examples.inputs[:_PROBES]), "")
+        if not np.allclose(again, self.features[:_PROBES], 0.01, 0.01, equal_nan=True):
+            raise InputError(
+                f"The body {config.body} no longer gives the features on which {self.folder} was "
+                "built, so the checks would not hold for it. Put it back as it was."
+            )
+        return encoder
 
     def picture(self, row: int) -> np.ndarray:
         """Return a row's pixels, from its own file if it has one."""
@@ -237,123 +237,16 @@ def _written(cell: Any) -> str:
     return "" if np.isnan(cell) else np.format_float_positional(np.float32(cell), trim="-")
 
 
-def create_pool(
-    folder: Path, config: Config, listing: PoolListing, budget: int | None, record: dict[str, Any]
-) -> PoolRecord:
-    """Set a part of a pool aside, encode all of it, and store that in the folder.
-
-    `record` has those fields of the result that the user gave.
-    """
-    if (count := len(listing.labels)) > limits.POOL:
-        raise InputError(
-            f"A pool may have {limits.POOL:,} inputs, but {listing.source} has {count:,}. Label a "
-            "random part of it, and give the rest to predict."
-        )
-    config = _with_body(config, listing)
-    reader = reader_of(Facts(kind=listing.kind, classes=listing.classes))
-    reader.check_supported()
-    bodies.check_name(body := recipes.choose_body(config, listing.kind))
-    reader = reader.measured(listing, config, body)
-    examples, kept = _read(reader, listing, config.data.skip_broken)
-    examples = with_copies([examples], reader.similarity)[0]
-    arrays = _set_aside(examples, config, budget)
-    rest = examples.take(~arrays["aside"])
-    reader = reader.standardised(rest, body)
-    resolved = with_revisions(_resolved(config, reader.facts, len(rest), len(listing.classes)))
-    say(
-        f"Pool: {len(examples):,} {reader.describe()}, of which {arrays['aside'].sum():,} are set "
-        "aside for checks."
-    )
-    if (stock := stock_inputs(examples.copies)).any():
-        firsts = np.unique(examples.copies[stock], return_index=True)[1]
-        warn(
-            f"{stock.mean():.0%} of the pool are repeats of the examples "
-            f"{listed(examples.names[stock][np.sort(firsts)])}. The promise will count them as "
-            "often as they come. If they will not recur, remove the repeats and begin anew."
-        )
-    encoder = _encoder(resolved, reader, rest)
-    features = encoder.features(examples.inputs, "Encoding the pool")
-    if len(named := _name_inputs(reader, record["descriptions"])):
-        features = np.concatenate([features, encoder.features(named, "Encoding the classes")])
-    np.save(folder / _FEATURES, features)
-    if listing.guesses is not None:
-        arrays["guesses"] = listing.guesses[kept]
-    own = {
-        "names": examples.names.astype(str),
-        "labels": examples.labels,
-        "groups": examples.groups,
-    }
-    files.write_arrays(folder / _ARRAYS, arrays | own | examples.all_hashes.arrays())
-    if record["source"] == IN_MEMORY:
-        _store_inputs(folder, examples.inputs)
-    text, settings = encoder.text_part, flatten(config.model_dump(mode="json", exclude_unset=True))
-    return PoolRecord(
-        **record,
-        settings=settings | {"revisions": list(resolved.revisions)},
-        facts=reader.facts,
-        body_width=text.width if text else 0,
-        tokens=resolved.model.tokens if text else 0,
-    )
-
-
-def _with_body(config: Config, listing: Listing) -> Config:
-    if listing.kind == "image" and not (config.body or suits_pretrained(config, listing)):
-        config = config.updated({"body": "identity"}, only_set=True)
-    config = chosen(config, listing)
-    if not config.objective.traits.is_solved or config.augmentation.is_on:
-        raise InputError(
-            "label solves heads on a frozen body's features, so it takes no body that must be "
-            "trained, no augmentation and no setting of training by steps. Leave those out."
-        )
-    return config
-
-
-def _resolved(config: Config, facts: Facts, examples: int, classes: int) -> Resolved:
+def resolved(config: Config, facts: Facts, examples: int, classes: int) -> Resolved:
     return recipes.apply_recipe(config, facts.kind, examples, classes, facts.image_shape)
 
 
-def _read(reader: Reader, listing: Listing, skip_broken: bool) -> tuple[Examples, np.ndarray]:
+def read_once(reader: Reader, listing: Listing, skip_broken: bool) -> tuple[Examples, np.ndarray]:
     """Read each file once, however often a table names it. Return the listing's rows too."""
     examples = reader.read(listing, skip_broken)
     examples = examples.take(np.sort(np.unique(examples.names, return_index=True)[1]))
     first = {name: row for row, name in reversed(list(enumerate(listing.names)))}
     return examples, np.array([first[name] for name in examples.names])
-
-
-def _set_aside(examples: Examples, config: Config, budget: int | None) -> dict[str, np.ndarray]:
-    """Draw the part that is set aside, as `train` draws validation, from the unlabelled rows."""
-    assert config.max_risk is not None
-    needed = examples_needed(config.max_risk, config.delta)
-    free = examples.labels == NO_LABEL
-
-    def size(inputs: int) -> int:
-        share = np.clip(_ASIDE_AN_ANSWER * (budget or 0) / max(1, inputs), *_ASIDE_SHARES)
-        return min(_MOST_ASIDE, int(share * inputs))
-
-    if size(free.sum()) < needed <= size(len(examples)):
-        say("Few inputs lack a label, so the checks are drawn from all, and are answered anew.")
-        free[:] = True
-    count, rows = size(free.sum()), np.flatnonzero(free)
-    aside, draws = np.zeros(len(examples), bool), np.zeros(len(examples), int)
-    if count >= needed:
-        own = np.zeros(len(rows), int), examples.groups[rows], examples.copies[rows]
-        places, draws[rows] = hold_out(*own, 0, count, config.seed)
-        aside[rows] = places == VALIDATION
-    masks = {name: np.zeros(len(examples), bool) for name in ("certify", "drawn", "grouped")}
-    if aside.any():
-        held_out = replace(examples, draws=draws).take(aside)
-        roles = held_out.roles(examples.all_hashes.take(~aside), config.seed)
-        for name, mask in masks.items():
-            mask[aside] = getattr(roles, name)
-        masks["certify"] |= masks["drawn"] & stock_inputs(examples.copies)
-    if (have := masks["certify"].sum() if aside.any() else count) < needed:
-        raise InputError(
-            f"An error target of {100 * config.max_risk:g}% takes at least {needed:,} checks, even "
-            f"with no mistake, but this pool can set aside {have:,} distinct inputs. Add inputs, "
-            "or allow a higher --max-risk."
-        )
-    order = np.random.default_rng([config.seed, 3]).permutation(len(examples))
-    return masks | {"aside": aside, "order": order[(masks["drawn"] | masks["certify"])[order]]}
 
 
 def stock_inputs(copies: np.ndarray) -> np.ndarray:
@@ -367,7 +260,10 @@ def stock_inputs(copies: np.ndarray) -> np.ndarray:
     return is_frequent & (is_frequent.mean() <= _MOST_STOCK)
 
 
-def _encoder(config: Resolved, reader: Reader, rest: Examples) -> "BodyEncoder":
+def body_encoder(config: Resolved, reader: Reader, rest: Examples) -> "BodyEncoder":
+    """Build the frozen body. Only the `rest`, which is not set aside, may shape its tokenizer."""
+    if bodies.is_custom(config.body):  # a project's folder must not be able to run code
+        raise InputError(f"label takes a pretrained body, and no code of your own: {config.body}.")
     start_tensorflow()
     from keras_selcurr.models.encoder import pretrained_encoder
     from keras_selcurr.models.encodings import encoding_of
@@ -375,7 +271,7 @@ def _encoder(config: Resolved, reader: Reader, rest: Examples) -> "BodyEncoder":
     return pretrained_encoder(config, encoding_of(reader.facts).fetched(config, rest.inputs))
 
 
-def _name_inputs(reader: Reader, descriptions: list[str]) -> np.ndarray:
+def name_inputs(reader: Reader, descriptions: list[str]) -> np.ndarray:
     """Return each class's description as a raw input, or nothing if the model reads no text."""
     columns = reader.facts.columns
     if reader.facts.kind != "text-table":
@@ -384,16 +280,3 @@ def _name_inputs(reader: Reader, descriptions: list[str]) -> np.ndarray:
     rows = np.array([empty] * len(descriptions), object)
     rows[:, text_order(columns)[0]] = descriptions
     return rows
-
-
-def _store_inputs(folder: Path, inputs: LazyRows) -> None:
-    """Keep a copy of a pool that was in memory."""
-    like = inputs[:1]
-    if like.dtype == object:
-        (folder / _CELLS).write_text(json.dumps(inputs[:].tolist(), default=float))
-        return
-    shape = len(inputs), *like.shape[1:]
-    copy = np.lib.format.open_memmap(folder / _NUMBERS, "w+", like.dtype, shape)
-    for start in range(0, len(inputs), _CHUNK):
-        copy[start : start + _CHUNK] = inputs[start : start + _CHUNK]
-    copy.flush()

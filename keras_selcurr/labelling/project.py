@@ -22,8 +22,9 @@ from keras_selcurr.errors import InputError, NotCertifiedError, suggestion
 from keras_selcurr.labelling.asking import needs_plan, plan_anew, queue_open
 from keras_selcurr.labelling.checked import CheckedModel
 from keras_selcurr.labelling.learner import Labels, Learner
+from keras_selcurr.labelling.new_pool import create_pool
 from keras_selcurr.labelling.plan import check_budget
-from keras_selcurr.labelling.pool import Pool, PoolRecord, create_pool
+from keras_selcurr.labelling.pool import Pool, PoolRecord
 from keras_selcurr.labelling.standing import Standing, Terms
 from keras_selcurr.labelling.store import CHECK, FILE, OPEN, TEACH, Question, Store
 from keras_selcurr.progress import warn
@@ -87,6 +88,8 @@ class Project:
         check_budget(terms.budget, terms.max_risk, terms.delta, len(classes))
         is_named = isinstance(data, str | os.PathLike)
         source = source_name(data) if is_named else data
+        if is_named and folder.resolve().is_relative_to(Path(source).resolve()):
+            raise InputError(f"A project must lie outside its pool, {source}. Got {folder}.")
         listing = list_pool(source, config.data, terms.classes, guess_column, confidence_column)
         given = {
             "source": source if is_named else IN_MEMORY,

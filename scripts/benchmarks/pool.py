@@ -58,7 +58,7 @@ def answer_on_page(folder: Path, truth: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    column, count = sys.argv[2], int((sys.argv[3:] or [100_000])[0])
+    column, count = sys.argv[2], int((sys.argv[3:] or ["100000"])[0])
     drawn = pd.read_csv(sys.argv[1]).sample(count, replace=True, random_state=0, ignore_index=True)
     others = drawn.groupby(column).text.transform(lambda texts: np.roll(texts, 1))
     with tempfile.TemporaryDirectory() as name:

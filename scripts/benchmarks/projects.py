@@ -31,7 +31,7 @@ def draw(random: np.random.Generator, centres: np.ndarray, count: int) -> tuple[
 
 def work(project: LabellingProject, truth: np.ndarray, habit: str, random: Any) -> None:
     """Answer all that is asked, and finish."""
-    slips = {}
+    slips = dict[str, int]()
     while len(questions := project.ask(50)):
         answers = {example: truth[int(example)] for example in questions.example}
         some = [example for example in answers if random.random() < 0.03]
@@ -53,7 +53,7 @@ def simulate(seed: int, folder: Path) -> dict[str, Any]:
     if habit == "has repeats":  # by accident, so they do not recur
         rows = random.integers(0, POOL * 2 // 3, POOL)
         x, y = x[rows], y[rows]
-    terms = {"max_risk": RISK, "budget": BUDGET, "seed": seed, "delta": DELTA}
+    terms: Any = {"max_risk": RISK, "budget": BUDGET, "seed": seed, "delta": DELTA}
     settings = {"method": "solved", "body": "identity"}
     project = LabellingProject.create(folder, data=x, classes=range(3), settings=settings, **terms)
     models = []

@@ -24,7 +24,7 @@ def blocks(page, language):
 
 
 def follow(script, folder, body):
-    """In Bash, where `train`, `label` and `audit` get that body in place of one that is downloaded."""
+    """In Bash, where the commands get that body in place of one that is downloaded."""
     shim = f"""selcurr-keras() {{
         case $1 in train|label|audit) set -- "$@" --body {body};; esac
         [ $1 = serve ] && exec selcurr-keras "$@"

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,11 +20,6 @@ from tests.mixed import customers
 from tests.text_preset import WORDS, write_preset
 
 FLAGS = "--max-risk", 0.1, "--budget", 240, "--set", "method=solved", "--body", "identity"
-
-
-@pytest.fixture(scope="module")
-def bert(made_once):
-    return {"body": str(made_once("labelling-bert", write_preset))}
 
 
 def reviews(count, seed=0):
@@ -121,6 +117,7 @@ def test_the_same_command_goes_on_and_other_terms_are_refused(begun, tmp_path):
         ({"guess_column": "w"}, "No guess in the column w"),
         ({"confidence_column": "w"}, "needs --guess-column"),
         ({"settings": {"epochs": 3, "body": "dense"}}, "frozen|trained"),
+        ({"settings": {"method": "solved", "body": "tests.bodies:tiny"}}, "no code of your own"),
         ({"settings": {"data.label_column": "w"}}, "not among the classes"),
     ],
 )
@@ -153,11 +150,22 @@ def test_every_form_of_pool_is_listed(tmp_path):
     assert listed((["one", "two"], ["dog", "cat"])) == ("text", ["0", "1"], [1, 0])
 
 
-def test_texts_begin_from_the_names_of_the_classes(tmp_path, bert):
+def test_texts_begin_from_the_names_of_the_classes(tmp_path):
+    bert = {"body": str(write_preset(tmp_path / "bert"))}
     texts, truth = reviews(600)
     classes = {"good": "the film was good", "bad": ""}
     project = begin(tmp_path / "p", texts, classes=classes, budget=160, settings=bert)
     asked = work(project, truth)
+    weights = next((tmp_path / "bert").glob("*.h5"))
+    kept = weights.read_bytes()
+    with h5py.File(weights, "r+") as stored:
+        names = []
+        stored.visit(names.append)
+        for values in (stored[name] for name in names if isinstance(stored[name], h5py.Dataset)):
+            values[:] += np.random.default_rng(0).normal(size=values.shape)
+    with pytest.raises(InputError, match="no longer gives the features"):
+        project.finish()
+    weights.write_bytes(kept)
     assert asked.suggestions[0] and asked.text[0] == texts[int(asked.example[0])]
     run, (fresh, truth) = project.finish(), reviews(200, seed=1)
     answers = run.predict(fresh)
