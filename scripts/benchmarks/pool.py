@@ -2,7 +2,7 @@
 
 Usage: pool TEXTS.csv LABEL_COLUMN [COUNT]    By default 100,000, each two texts of one class.
 
-The page is answered by its own requests, twice a second, while models are solved behind it.
+The page is answered by its own requests, three a second, while models are solved behind it.
 """
 
 import json
@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 COMMAND = [sys.executable, "-m", "keras_selcurr", "label", "project"]
-BUDGET, PAUSE = 1200, 0.5
+BUDGET, PAUSE = 1200, 1 / 3
 
 
 def timed(stage: str, folder: Path, *flags: str) -> None:
