@@ -207,12 +207,11 @@ class Project:
         questions = (row is not None and self.store.latest(row) for row in rows)
         return all(question and question.answered for question in questions)
 
-    def take_back(self, example: str, holder: str, seconds: float) -> Question:
+    def take_back(self, example: str, holder: str, seconds: float) -> None:
         """Undo an answer, and give its question to the page that asks."""
         with self.store.transaction():
             _check_unlocked(question := self.question(example), self.standing.attempts)
             self.store.take_back(question, holder, seconds)
-        return question._replace(label=None, answered=None)
 
     def question(self, example: Any) -> Question:
         """Find the question about an example. After the certificate, any input may be answered."""

@@ -108,7 +108,10 @@ class Store:
 
     def _questions(self, condition: str, *values: Any) -> list[Question]:
         found = self._run(f"SELECT {_FIELDS} FROM questions WHERE {condition}", *values)
-        return [Question._make((*q[:5], json.loads(q[5]), *q[6:])) for q in found]
+        return [
+            Question(number, row, example, kind, attempt, json.loads(likeliest), label, answered)
+            for number, row, example, kind, attempt, likeliest, label, answered in found
+        ]
 
     def answers(self, newest: int = -1, skipping: int = 0) -> list[Question]:
         """Return the answered questions, or the `newest` so many, with the oldest first."""
