@@ -108,6 +108,10 @@ class Run:
         skip_trained: bool = False,
         use_validation: bool = False,
         class_risk: Mapping[Any, float] | None = None,
+        max_miss: Mapping[Any, float] | None = None,
+        review_cost: float | None = None,
+        mistake_cost: float | Mapping[Any, float] | None = None,
+        accept: str | None = None,
     ) -> dict[str, Any]:
         """Set a new threshold, and return what `calibrate --json` prints.
 
@@ -121,6 +125,12 @@ class Run:
             use_validation: Go back from such data to the run's own validation split.
             class_risk: With `max_risk`, the error among the inputs accepted as each of some
                 classes, as in `{"refund": 0.02}`. A class with 0 is never accepted.
+            max_miss: With `max_risk`, the share of each of some classes that may be accepted as
+                another, as in `{"fraud": 0.01}`.
+            review_cost: What a review costs. Answers and abstentions are then chosen by cost.
+            mistake_cost: What a mistake costs, 1 by default, or a mapping from `(truth, answer)` to
+                that mistake's cost, in which "*" stands for all others.
+            accept: For tags, "whole" sets or each of the sure "tags". By default it stays as it is.
 
         Raises:
             NotCertifiedError: No threshold can be certified. The run is unchanged.
@@ -129,9 +139,17 @@ class Run:
         >>> load("runs/digits").calibrate(max_risk=0.05)["certificate"]["max_risk"]
         0.05
         """
-        goal = parse_goal(coverage, max_risk, delta, class_risk)
+        goal = parse_goal(
+            coverage,
+            max_risk,
+            delta,
+            class_risk,
+            max_miss=max_miss,
+            review_cost=review_cost,
+            mistake_cost=mistake_cost,
+        )
         source = CalibrationSource(data, skip_trained, use_validation)
-        return calibrate_run(self._folder(), goal, selector, source, self._body).as_json()
+        return calibrate_run(self._folder(), goal, selector, source, self._body, accept).as_json()
 
     def evaluate(
         self,
@@ -244,6 +262,11 @@ def train(
     validation_data: Source | None = None,
     columns: str | Sequence[str] | None = None,
     column_kinds: Mapping[str, str] | None = None,
+    tags: bool | None = None,
+    accept: str | None = None,
+    max_miss: Mapping[Any, float] | None = None,
+    review_cost: float | None = None,
+    mistake_cost: float | Mapping[Any, float] | None = None,
 ) -> Run:
     """Train, calibrate, evaluate and export, as `selcurr-keras train` does.
 
@@ -275,6 +298,13 @@ def train(
         validation_data: A source, all of which is the validation split.
         columns: The columns of a table to read, or "all".
         column_kinds: "number", "category", "text" or "date" for some columns, by name.
+        tags: Whether each label is any number of tags, joined by |. Lists are tags without it.
+        accept: For tags, automate an input's "whole" set, or give each of the sure "tags".
+        max_miss: With `max_risk`, the share of each of some classes that may be accepted as
+            another, as in `{"fraud": 0.01}`.
+        review_cost: What a review costs. Answers and abstentions are then chosen by cost.
+        mistake_cost: What a mistake costs, 1 by default, or a mapping from `(truth, answer)` to
+            that mistake's cost, in which "*" stands for all others.
 
     Raises:
         InputError: A setting or the data is wrong. Nothing has been trained.
@@ -301,6 +331,11 @@ def train(
         "coverage": coverage,
         "max_risk": max_risk,
         "class_risk": class_risk and dict(class_risk),
+        "max_miss": max_miss and dict(max_miss),
+        "review_cost": review_cost,
+        "mistake_cost": mistake_cost,
+        "tags": tags,
+        "accept": accept,
         "delta": delta,
         "selector": selector,
         "epochs": epochs,

@@ -119,6 +119,11 @@ def softmax(logits: Tensor, xp: Any = np) -> Tensor:
     return odds / xp.sum(odds, axis=-1, keepdims=True)
 
 
+def sigmoid(logits: Tensor, xp: Any = np) -> Tensor:
+    """Return the logistic function, which does not overflow. `xp` is NumPy or `keras.ops`."""
+    return xp.exp(xp.minimum(logits, 0.0)) / (1 + xp.exp(-xp.abs(logits)))
+
+
 def exact_mean(values: np.ndarray) -> float:
     """Return a mean that does not depend on the order of the values."""
     return math.fsum(values.tolist()) / len(values)

@@ -12,7 +12,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d, validate_data
 
 from keras_selcurr.arrays import whole_labels
@@ -28,10 +28,11 @@ from keras_selcurr.runs import migrations
 from keras_selcurr.runs.config.cluster import require_one_machine
 from keras_selcurr.runs.config.load import load_config
 from keras_selcurr.runs.config.schema import GATE_SHARE, Config, DataSettings
-from keras_selcurr.selection.answers import LABEL_INDEX
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.rules.rule import DELTA, parse_goal, require_goal
 from keras_selcurr.selection.selectors import AUTO, needs_labels
+from keras_selcurr.selection.tasks import LABEL_INDEX
+from keras_selcurr.tag_sets import array_tags, no_tags
 from keras_selcurr.workflows.estimator import around_estimator, from_plain_state, plain_state
 from keras_selcurr.workflows.finish import train_in_memory
 from keras_selcurr.workflows.prepare import Sources, held_out_share, prepare
@@ -55,6 +56,11 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         max_risk: If given, accept as much as can be certified at this error instead.
         class_risk: With `max_risk`, the error among the rows accepted as each of some classes, as
             in `{"fraud": 0.005}`. A class with 0 is never accepted.
+        max_miss: With `max_risk`, the share of each of some classes that may be accepted as
+            another, as in `{"fraud": 0.01}`.
+        review_cost: What a review costs. Answers and abstentions are then chosen by cost.
+        mistake_cost: What a mistake costs, 1 by default, or a mapping from `(truth, answer)` to
+            that mistake's cost, in which "*" stands for all others.
         delta: The chance that the certificate is false.
         selector: The score that ranks answers. By default `softmax` for an estimator, and for the
             network `auto`, which chooses on some of the held-out rows.
@@ -95,6 +101,9 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         coverage: float = 0.8,
         max_risk: float | None = None,
         class_risk: Mapping[Any, float] | None = None,
+        max_miss: Mapping[Any, float] | None = None,
+        review_cost: float | None = None,
+        mistake_cost: float | Mapping[Any, float] | None = None,
         delta: float = DELTA,
         selector: str | None = None,
         validation_share: float | None = None,
@@ -109,6 +118,9 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         self.coverage = coverage
         self.max_risk = max_risk
         self.class_risk = class_risk
+        self.max_miss = max_miss
+        self.review_cost = review_cost
+        self.mistake_cost = mistake_cost
         self.delta = delta
         self.selector = selector
         self.validation_share = validation_share
@@ -135,6 +147,10 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
                 and accepts nothing until `calibrate` gives it a threshold.
         """
         config = self._config()
+        if config.data.tags or _are_tags(y):
+            raise no_tags(
+                "SelectiveClassifier", "Use keras_selcurr.train, or certify for your own model."
+            )
         X, y, groups = self._checked(X, y, groups)
         with contextlib.nullcontext() if self.verbose else quietly():
             if self.estimator is not None:
@@ -154,6 +170,9 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         coverage: float | None = None,
         max_risk: float | None = None,
         class_risk: Mapping[Any, float] | None = None,
+        max_miss: Mapping[Any, float] | None = None,
+        review_cost: float | None = None,
+        mistake_cost: float | Mapping[Any, float] | None = None,
         delta: float | None = None,
     ) -> Self:
         """Set a new threshold from the same held-out rows, with no training.
@@ -162,11 +181,15 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
             coverage: The share of the inputs to accept.
             max_risk: In place of `coverage`, the error among accepted answers to certify.
             class_risk: With `max_risk`, the error among the rows accepted as each of some classes.
+            max_miss: With `max_risk`, the share of some classes that may be accepted as another.
+            review_cost: What a review costs.
+            mistake_cost: What a mistake costs, or each of some `(truth, answer)`.
             delta: The chance that the certificate is false.
         """
         check_is_fitted(self)
         assert self._held_out is not None
-        goal = require_goal(parse_goal(coverage, max_risk, delta, class_risk, flags=False))
+        more: Any = {"max_miss": max_miss, "review_cost": review_cost, "mistake_cost": mistake_cost}
+        goal = require_goal(parse_goal(coverage, max_risk, delta, class_risk, flags=False, **more))
         self.model_ = calibrated(self.model_, self._held_out, goal)
         return self
 
@@ -246,7 +269,7 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = migrations.upgraded_estimator(state)
+        state = migrations.ESTIMATOR_DEFAULTS | migrations.upgraded_estimator(state)
         if "model_" in state:
             model, arrays = from_plain_state(state["model_"]), state["_held_out"]
             held_out = Predictions.from_logits(
@@ -287,7 +310,8 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         seed = self.random_state
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31)
-        own = ("coverage", "max_risk", "class_risk", "delta", "method", "epochs", "batch_size")
+        own = ["coverage", "max_risk", "class_risk", "max_miss", "review_cost", "mistake_cost"]
+        own += ["delta", "method", "epochs", "batch_size"]
         settings = {name: value for name in own if (value := getattr(self, name)) is not None} | {
             "selector": self.selector or (AUTO if self.estimator is None else "softmax"),
             "gate.share": GATE_SHARE,
@@ -366,6 +390,10 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         self.estimator_ = result.model.predictor.head.estimator
         self.classes_ = self.estimator_.classes_
         return result
+
+
+def _are_tags(y: Any) -> bool:
+    return is_multilabel(y) or (isinstance(y, list) and array_tags("y", y, None) is not None)
 
 
 def _has_words(X: Any) -> bool:

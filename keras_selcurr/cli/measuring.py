@@ -1,5 +1,6 @@
 """The commands that set and check a promise: calibrate, evaluate and monitor."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -19,6 +20,10 @@ _ALARM_STATUS = 4
 @click.option("--coverage", type=float, help="Accept this share of the inputs.")
 @click.option("--max-risk", type=float, help="Accept as much as can be certified at this error.")
 @shared.class_risk_option
+@shared.max_miss_option
+@shared.review_cost_option
+@shared.mistake_cost_option
+@shared.accept_option
 @click.option("--delta", type=float, help="The chance that the certificate fails.  [default: 0.05]")
 @click.option("--selector", help=f"{shared.SELECTOR_NAMES}  [default: the one in use]")
 @click.option("--skip-trained", is_flag=True, help="Leave out --data that the run trained on.")
@@ -33,34 +38,39 @@ def calibrate_command(
     coverage: float | None,
     max_risk: float | None,
     class_risk: tuple[str, ...],
+    max_miss: tuple[str, ...],
+    review_cost: str | None,
+    mistake_cost: tuple[str, ...],
+    accept: str | None,
     delta: float | None,
     selector: str | None,
     skip_trained: bool,
     body: str | None,
     as_json: bool,
 ) -> None:
-    """Set a new coverage, certified risk or selector, with no retraining."""
+    """Set a new coverage, promise, costs or selector, with no retraining."""
     from keras_selcurr.data.score_files import read_predictions
     from keras_selcurr.report import decision, text
     from keras_selcurr.runs.folder import RunFolder
-    from keras_selcurr.selection.rules.rule import parse_goal, parse_risks, require_goal
+    from keras_selcurr.selection.rules.rule import parse_flags, parse_goal, require_goal
     from keras_selcurr.workflows.certify import calibrate_given
 
     shared.check_run_or_file(run, predictions, data)
-    goal = parse_goal(coverage, max_risk, delta, parse_risks(class_risk))
+    by_class = parse_flags(class_risk, max_miss, mistake_cost)
+    goal = parse_goal(coverage, max_risk, delta, review_cost=review_cost, **by_class)
     try:
         if run is None:
             assert predictions is not None
             goal, selector = (
-                require_goal(goal),
+                replace(require_goal(goal), accept=accept),
                 None if selector is None else selector_named(selector),
             )
-            result = calibrate_given(read_predictions(predictions), goal, selector)
+            result = calibrate_given(read_predictions(predictions, bool(accept)), goal, selector)
         else:
             from keras_selcurr.workflows.calibrate import CalibrationSource, calibrate_run
 
             source = CalibrationSource(data, skip_trained, use_validation)
-            result = calibrate_run(RunFolder.finished(run), goal, selector, source, body)
+            result = calibrate_run(RunFolder.finished(run), goal, selector, source, body, accept)
     except NotCertifiedError as error:
         if as_json:
             nothing = dict.fromkeys(("threshold", "coverage", "selective_risk", "certificate"))
@@ -78,13 +88,7 @@ def calibrate_command(
         click.echo("\n".join(decision.labelled("Details", [text.cut(record), seen])))
         return
     click.echo(seen)
-    if result.certificate:
-        click.echo("\n".join(text.promises(result.rule)))
-    power = f" with p = {dict(result)['pnorm_power']}" if result.selector == "pnorm" else ""
-    click.echo(f"Accept where {result.selector}{power} is at least {result.threshold!r}.")
-    for name, threshold in result.class_thresholds.items():
-        if threshold is not None:
-            click.echo(f"For the answer {name}, the threshold is {threshold!r}.")
+    click.echo("\n".join([*text.promises(result.rule), *result.instructions()]))
 
 
 @click.command("evaluate")
@@ -140,9 +144,13 @@ def evaluate_command(
     figures = result.figures
     parts = [
         "\n".join(decision.target_lines(result.about)).rstrip(),
-        text.table(text.class_rows(figures, "per_predicted_class")),
+        text.table(
+            text.tag_rows(figures)
+            if figures.per_tag
+            else text.class_rows(figures, "per_predicted_class")
+        ),
         text.table(text.confusion_rows(figures)) if figures.confusions else "",
-        text.table(text.class_rows(figures)),
+        text.table(text.class_rows(figures)) if figures.per_class else "",
         f"{text.cut(result.about)}\n{text.table([row[:2] for row in text.overall_rows(figures)])}",
     ]
     for part in filter(None, parts):

@@ -33,6 +33,29 @@ class_risk_option = click.option(
     metavar="CLASS=R",
     help="With --max-risk: the error among inputs accepted as that class. 0 never accepts it.",
 )
+max_miss_option = click.option(
+    "--max-miss",
+    multiple=True,
+    metavar="CLASS=R",
+    help="With --max-risk: the share of that class that may be accepted as another.",
+)
+review_cost_option = click.option(
+    "--review-cost", metavar="C", help="What a review costs: answer and abstain at the least cost."
+)
+mistake_cost_option = click.option(
+    "--mistake-cost",
+    multiple=True,
+    metavar="[TRUTH:ANSWER=]C",
+    help="With --review-cost: what one kind of mistake costs, or any other.  [default: 1]",
+)
+tags_option = click.option(
+    "--tags", is_flag=True, default=None, help="Each label is any number of tags, joined by |."
+)
+accept_option = click.option(
+    "--accept",
+    type=click.Choice(["whole", "tags"], case_sensitive=False),
+    help="For tags: automate an input's whole set, or give each sure tag.  [default: whole]",
+)
 label_column_option = click.option(
     "--label-column", metavar="NAME", help="Of a table.  [default: label]"
 )
@@ -139,7 +162,7 @@ def echo_finished(path: Path) -> None:
     echo_run(record := run.record())
     inputs = reader_of(run.facts()).hint
     steps = [f"predict {quoted(path)} {inputs}", f"export {quoted(path)} --out FOLDER --version 1"]
-    if not record.certificate and (risk := suggested_risk(record)):
+    if not (record.certificate or record.costs) and (risk := suggested_risk(record)):
         steps.insert(0, f"calibrate {quoted(path)} --max-risk {risk:g}")
     commands = labelled("Next", [f"selcurr-keras {step}" for step in steps])
     click.echo("\n".join([*labelled("Report", [str(run.report_file)]), *commands]))

@@ -25,6 +25,8 @@ from keras_selcurr.runs.config.presets import METHODS
     help="Examples that only train, such as reviewed abstentions; repeatable.",
 )
 @shared.label_column_option
+@shared.tags_option
+@shared.accept_option
 @shared.columns_option
 @shared.column_kind_option
 @shared.effort_option
@@ -42,6 +44,9 @@ from keras_selcurr.runs.config.presets import METHODS
 @click.option("--coverage", type=float, help="The share of inputs to accept.  [default: 0.8]")
 @click.option("--max-risk", type=float, help="Cut where this error rate can be certified.")
 @shared.class_risk_option
+@shared.max_miss_option
+@shared.review_cost_option
+@shared.mistake_cost_option
 @click.option("--delta", type=float, help="The chance that the certificate fails.  [default: 0.05]")
 @click.option("--selector", help=f"{shared.SELECTOR_NAMES}  [default: auto]")
 @click.option("--epochs", type=int, help="[default: suits the body and the data]")
@@ -63,13 +68,13 @@ def train_command(
     """Train, calibrate, evaluate and export a selective classifier."""
     from keras_selcurr.runs.config.cluster import cluster
     from keras_selcurr.runs.config.load import parse_assignments
-    from keras_selcurr.selection.rules.rule import parse_risks
+    from keras_selcurr.selection.rules.rule import parse_flags
     from keras_selcurr.workflows.train import start_training
 
     advice = "with --resume in place of --overwrite" if overwrite else "with --resume"
     shared.on_interruption(f"To go on, run the same command {advice}.")
     flags["model.frozen"] = None if fine_tune is None else not fine_tune
-    flags["class_risk"] = parse_risks(flags["class_risk"]) or None
+    flags |= parse_flags(flags["class_risk"], flags["max_miss"], flags["mistake_cost"])
     flags["extra_data"] = flags["extra_data"] or None
     start_training(config, flags, parse_assignments(assignments), out, resume, overwrite)
     if cluster().is_chief:

@@ -20,7 +20,8 @@ from keras_selcurr.files import is_table
 from keras_selcurr.progress import say, warn
 from keras_selcurr.selection.monitoring import Stream
 from keras_selcurr.selection.ranking import ALL_BUT_FOREIGN
-from keras_selcurr.selection.tasks import Task
+from keras_selcurr.selection.tasks import Task, wrong_shares
+from keras_selcurr.tag_sets import NO_TAG, SEPARATOR, name_tags, placed
 
 _LAYOUT = tables.Layout(
     "label and accept, as predict writes them",
@@ -51,13 +52,23 @@ class AnswersFile:
 
 
 def read_answers(
-    source: Any, classes: list[str], version: int | None = None, task: Task | None = None
+    source: Any,
+    classes: list[str],
+    version: int | None = None,
+    task: Task | None = None,
+    separator: str = SEPARATOR,
 ) -> AnswersFile:
     """Read a path or a data frame. Of a log, only the `version` counts, or else the last in use."""
     table = _table(source)
     header, labels = table.header("confidence"), column(table, "label")
     confidence = table.numbers[header] if header else np.full(len(labels), np.nan)
-    accepted, places = _marks(table, "accept"), _classes(labels, classes)
+    accepted, task = _marks(table, "accept"), task or Task()
+    if task.has_tags:
+        answers, is_odd = _tags(table, labels, classes, SEPARATOR)
+        is_blank = ~(accepted | answers.any(axis=1)) & np.isnan(confidence) & bool(header)
+        places = np.select([is_odd, is_blank], [_UNKNOWN, _EMPTY], 0)
+    else:
+        places = answers = _classes(labels, classes)
     answered = places != _EMPTY  # a broken picture has no answer
     if (lost := accepted & ~answered).any() or not answered.any():
         table.refuse(int(lost.argmax()), "label is empty. It must hold the model's answer.")
@@ -66,12 +77,16 @@ def read_answers(
         problem = f"the model has no class {labels[unknown.min()][:60]!r}."
         table.refuse(unknown.min(), f"{problem} Give answers of this very model.")
     foreign = _marks(table, "foreign") | (confidence < ALL_BUT_FOREIGN)
-    truth = _truth(table, classes)
+    if task.has_tags:
+        truth, wrong = _judged_tags(table, answers, classes, task, separator)
+    else:
+        truth = _truth(table, classes)
+        wrong = (truth == _UNKNOWN) | task.wrong(places, truth)
     rows = without_retries(table, counted.rows, confidence, truth != _EMPTY)
-    wrong = (truth == _UNKNOWN) | (task or Task()).wrong(places, truth)
-    columns = accepted, foreign, truth != _EMPTY, wrong
+    named = np.array([*classes, "", ""], object)  # what is unknown or empty counts from the end
+    columns = named[places], accepted, foreign, truth != _EMPTY, wrong, named[truth]
     return AnswersFile(
-        Stream(np.array(classes, object)[places[rows]], *(each[rows] for each in columns)),
+        Stream(*(each[rows] for each in columns)),
         places[rows],
         confidence[rows],
         np.array(table.lines)[rows],
@@ -104,6 +119,37 @@ def _classes(cells: list[str], classes: list[str]) -> np.ndarray:
         return np.where(is_filled, names.find_classes(cells, classes), _EMPTY)
 
     return _read(cells, meaning)
+
+
+def _tags(
+    table: Table, cells: list[str], classes: list[str], separator: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return which of the model's tags each cell has, and whether it has any other."""
+    typed, found = name_tags(table.source, list(map(tables.unescape, cells)), separator, classes)
+    places = names.find_classes(typed, classes)
+    known = placed(found[:, places >= 0], places[places >= 0], len(classes))
+    return known, found[:, places < 0].sum(axis=1) > 0
+
+
+def _judged_tags(
+    table: Table, answers: np.ndarray, classes: list[str], task: Task, separator: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return 0 for each checked row and _EMPTY for the others, and how wrong each answer is."""
+    cells = checked_labels(table, TRUTH, classes)
+    truth, is_odd = _tags(table, cells, classes, separator)
+    if is_odd.any():
+        odd = listed(dict.fromkeys(cells[row][:40] for row in np.flatnonzero(is_odd)), 5)
+        if not truth.any():
+            raise InputError(
+                f"{table.source}: truth must hold the true tags of each checked row, joined by "
+                f"{separator}, or {NO_TAG}, but has only {odd}. The tags are {listed(classes)}."
+            )
+        warn(
+            f"The truth of {is_odd.sum():,} rows has a tag that the model lacks ({odd}). Mend any "
+            "that are misspelt."
+        )
+    wrong = wrong_shares(answers, truth) if task.each else is_odd | task.wrong(answers, truth)
+    return np.where([bool(cell) for cell in cells], 0, _EMPTY), wrong
 
 
 def _mark(cell: str) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 from keras_selcurr import names
 from keras_selcurr.runs.config.bodies import Kind
 from keras_selcurr.selection.roles import ExampleHashes, Roles, assign_roles
+from keras_selcurr.tag_sets import label_names, placed
 
 Shape = tuple[int, int, int]
 
@@ -45,7 +46,8 @@ class Listing:
     `content` is Images, a list of texts, Vectors or MixedColumns, as `kind` says. `columns` has the
     kind of each column that is read, unless that is only the usual one for texts or pictures.
 
-    It is `picked` if people chose which of its rows to check.
+    `labels` are class indices or, for tags, rows of booleans. It is `picked` if people chose which
+    of its rows to check.
     """
 
     source: str
@@ -135,6 +137,7 @@ class Examples:
         If the first has votes, an example without any gets one, for its label.
         """
         arrays = ("labels", "names", "hashes", "group_hashes", "declared", "copies")
+        parts = [replace(p, labels=placed(p.labels, np.arange(classes), classes)) for p in parts]
         columns: Any = {name: np.concatenate([getattr(p, name) for p in parts]) for name in arrays}
         starts = np.cumsum([0, *(p.groups.max(initial=0) + 1 for p in parts[:-1])])
         groups = np.concatenate([p.groups + start for p, start in zip(parts, starts, strict=True)])
@@ -174,7 +177,7 @@ class Examples:
         return roles.certifying_nothing() if self.picked else roles
 
     def label_names(self, classes: list[str]) -> list[str]:
-        return [classes[label] for label in self.labels]
+        return label_names(self.labels, classes).tolist()
 
     def fingerprint(self, classes: list[str]) -> str:
         digest = hashlib.sha256("\0".join(self.label_names(classes)).encode())

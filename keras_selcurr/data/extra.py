@@ -17,6 +17,7 @@ from keras_selcurr.errors import listed, nearest
 from keras_selcurr.progress import warn
 from keras_selcurr.runs.config.schema import DataSettings
 from keras_selcurr.runs.facts import Extra
+from keras_selcurr.tag_sets import class_sizes, classes_in, placed
 
 
 def list_extra(
@@ -28,8 +29,8 @@ def list_extra(
         listing = list_beside(source, settings, own, "learnt")
         own = replace(own, classes=listing.classes)
         listings.append(replace(listing, splits=None))
-    names.check_class_count("the data with --extra-data", len(own.classes))
-    return own, listings
+    names.check_class_count("the data with --extra-data", count := len(own.classes))
+    return replace(own, labels=placed(own.labels, np.arange(count), count)), listings
 
 
 def with_extra(
@@ -57,9 +58,9 @@ def with_extra(
             )
         parts.append(extra.take(~leaks))
     train = Examples.joined(parts, len(classes))
-    known = np.unique(np.concatenate([part.labels for part in vars(splits).values()]))
-    sizes = np.bincount(train.labels)
-    new = {classes[label]: int(sizes[label]) for label in np.setdiff1d(train.labels, known)}
+    known = classes_in(np.concatenate([part.labels for part in vars(splits).values()]))
+    sizes, present = class_sizes(train.labels), classes_in(train.labels)
+    new = {classes[label]: int(sizes[label]) for label in np.setdiff1d(present, known)}
     _warn_of_new_classes(new, [classes[label] for label in known])
     added = Extra(examples=len(train) - len(splits.train), new_classes=list(new))
     return Splits(train, validation, test), added

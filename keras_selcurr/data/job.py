@@ -60,7 +60,7 @@ class Job:
 
     @property
     def task(self) -> Task:
-        return task_named(self.config.task)
+        return task_named(self.config.task_name)
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_selcurr import files, names
+from keras_selcurr import files, names, tag_sets
 from keras_selcurr.data import tables
 from keras_selcurr.data.tables.table import TRUTH, checked_labels
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.files import is_table
 from keras_selcurr.names import identity
 from keras_selcurr.runs.predictions_file import checked_predictions
-from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.predictions import ANSWERS_ALONE, Predictions
 from keras_selcurr.selection.roles import NO_SAMPLE
+
+_ALONE = {"prediction", "confidence"}
 
 
 @dataclass(frozen=True)
@@ -83,47 +85,67 @@ def _key(name: str, label: str) -> tuple[str, str]:
     return name.strip().replace("\\", "/"), identity(label)
 
 
-def read_predictions(path: Path) -> Predictions:
-    """Read any model's predictions from an .npz or a table."""
+def read_predictions(path: Path, has_tags: bool = False) -> Predictions:
+    """Read any model's predictions from an .npz or a table. Labels that are lists are tags."""
     if path.suffix.lower() == ".npz":
         return checked_predictions(path, files.read_arrays(path))
     if not is_table(path):
         raise InputError(f"A predictions file must be an .npz, {tables.FORMS}, got {path}.")
-    return checked_predictions(path, _prediction_arrays(path))
+    return checked_predictions(path, _prediction_arrays(path, has_tags))
 
 
-def _prediction_arrays(path: Path) -> dict[str, np.ndarray]:
+def _prediction_arrays(path: Path, has_tags: bool) -> dict[str, np.ndarray]:
     prefixes = {"logits": "logit_", "probabilities": "p_"}
     starts = tuple(prefixes.values())
     layout = tables.Layout(
-        "label, and p_CLASS or logit_CLASS for each class",
+        "label, and p_CLASS or logit_CLASS for each class, or else prediction and confidence",
         lambda columns: (
-            bool({"label", TRUTH} & columns) and any(name.startswith(starts) for name in columns)
+            bool({"label", TRUTH} & columns)
+            and (any(name.startswith(starts) for name in columns) or columns >= _ALONE)
         ),
         lambda name, _: name == "confidence",
         class_prefixes=starts,
     )
     table = tables.read_table(path, layout)
-    named, places = names.name_classes(path, _true_labels(table, starts))
-    # Objects, as an array of text gives every row the room of the longest.
-    arrays = {"labels": np.array(named, object)[places], "lines": np.array(table.lines)}
+    typed = table.texts.get(table.header("label") or table.header(TRUTH) or "", [])
+    has_tags, arrays = has_tags or tag_sets.are_lists(typed), {"lines": np.array(table.lines)}
+    if header := table.header("confidence"):
+        arrays["confidence"] = table.numbers[header]
+    if has_tags:
+        named, labels = tag_sets.name_tags(path, _true_labels(table, starts, has_tags))
+    else:
+        named, labels = names.name_classes(path, _true_labels(table, starts, has_tags))
+        # Objects, as an array of text gives every row the room of the longest.
+        arrays["labels"] = np.array(named, object)[labels]
     counts = {
         name: sum(names.plain(header).startswith(prefix) for header in table.numbers)
         for name, prefix in prefixes.items()
     }
+    if not any(counts.values()) and has_tags:
+        raise InputError(
+            f"For tags, {path} needs a column p_TAG for each. To certify whole sets by a "
+            "confidence alone, join each set's tags in one order, and leave --accept out."
+        )
+    if not any(counts.values()):
+        return arrays | {ANSWERS_ALONE: np.array(table.filled("prediction"), object)}
     name = "logits" if counts["logits"] >= counts["probabilities"] else "probabilities"
     classes, arrays[name] = table.class_columns(prefixes[name], named)
     arrays["classes"] = np.array(classes)
-    if header := table.header("confidence"):
-        arrays["confidence"] = table.numbers[header]
+    if has_tags:
+        if (places := names.find_classes(named, classes)).min(initial=0) < 0:
+            tag = named[places.argmin()]
+            raise InputError(f"{path} has the tag {tag}, and no column {prefixes[name]}{tag}.")
+        arrays["labels"] = tag_sets.placed(labels, places, len(classes))
     return arrays
 
 
-def _true_labels(table: tables.Table, prefixes: tuple[str, ...]) -> list[str]:
+def _true_labels(table: tables.Table, prefixes: tuple[str, ...], has_tags: bool) -> list[str]:
     """Return the true labels: `truth` if people have filled that in, and otherwise `label`."""
     headers = (header for header in table.numbers if names.plain(header).startswith(prefixes))
     truth = checked_labels(table, TRUTH, [re.split(r"[\s_-]", h, maxsplit=1)[1] for h in headers])
     if table.header(TRUTH) and not all(truth):
         problem = f"{TRUTH} is empty, and rows that people chose to check are no random sample."
         table.refuse(truth.index(""), f"{problem} {NO_SAMPLE}")
-    return truth if any(truth) else table.filled("label") or []
+    if any(truth):
+        return truth
+    return table.texts[table.header("label") or ""] if has_tags else table.filled("label") or []

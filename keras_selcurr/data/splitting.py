@@ -10,6 +10,7 @@ from keras_selcurr.data.examples import Examples, Splits
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.runs.config.schema import DataSettings
 from keras_selcurr.selection.roles import AS_ROW, FOR_COPIES, UNDRAWN
+from keras_selcurr.tag_sets import are_tags, class_sizes, strata
 
 TEST, VALIDATION, TRAIN = range(3)
 # With fewer distinct inputs, a split of whole sets of copies would measure next to nothing.
@@ -43,7 +44,7 @@ def split(
             train, validation = cut_validation(train, settings)
     elif lacks_test or lacks_validation:
         count = _validation_count(len(train) - test_count, settings) if lacks_validation else 0
-        columns = train.labels, train.groups, train.copies
+        columns = strata(train.labels), train.groups, train.copies
         places, draws = hold_out(*columns, test_count, count, settings.split_seed)
         if lacks_test:
             test = train.take(places == TEST)
@@ -89,7 +90,7 @@ def cut_validation(examples: Examples, settings: DataSettings) -> tuple[Examples
 
 
 def cut(examples: Examples, count: int, seed: int) -> tuple[Examples, Examples]:
-    taken = set_aside(examples.labels, examples.groups, count, seed)
+    taken = set_aside(strata(examples.labels), examples.groups, count, seed)
     return examples.take(~taken), examples.take(taken)
 
 
@@ -150,7 +151,15 @@ def _check_class_sizes(train: Examples, classes: list[str], least: int) -> None:
         raise InputError(
             "The data has no training split. Add train/, x_train or rows marked train."
         )
-    sizes = np.bincount(train.labels, minlength=len(classes))
+    sizes = class_sizes(train.labels, len(classes))
+    if are_tags(train.labels):  # a rare tag is no obstacle, as its examples have others to teach
+        if np.count_nonzero(sizes) < 2:
+            found = listed(classes[place] for place in np.flatnonzero(sizes)) or "none"
+            raise InputError(
+                f"A model of tags needs at least 2, but the training data has {found}. Check what "
+                "joins them (data.tag_separator). For one tag, train two classes."
+            )
+        return
     if np.count_nonzero(sizes) < 2:
         raise InputError(
             f"A classifier needs at least 2 classes, but the training data has only "

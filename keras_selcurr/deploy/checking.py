@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from keras_selcurr.errors import InputError
-from keras_selcurr.selection.answers import LABEL_INDEX, Answers
+from keras_selcurr.selection.answers import Answers, answers_in
 from keras_selcurr.selection.gate import NEAR
 from keras_selcurr.selection.rules.rule import Rule
+from keras_selcurr.selection.tasks import Task
+from keras_selcurr.tag_sets import labels_named
 
 # Runtimes add in different orders. A wrong conversion is off by far more.
 ROUNDING = 0.01
@@ -21,6 +23,7 @@ def check_answers(
     classes: list[str],
     rule: Rule | None = None,
     at_gate: np.ndarray | bool = False,
+    task: Task | None = None,
 ) -> None:
     """Refuse an export that answers differently, unless rounding explains it.
 
@@ -28,12 +31,20 @@ def check_answers(
     the `rule`, and the gate, for the rows that are `at_gate`. The score jumps at a tie and at the
     gate, so there the decision need only follow from the export's own score.
     """
-    places = {name: place for place, name in enumerate(classes)}
-    labels = np.array([places[label] for label in got.label])
-    probabilities, confidence = expected["probabilities"], expected["confidence"]
-    same_label = labels == expected[LABEL_INDEX]
-    own_probability = probabilities[np.arange(len(labels)), labels]
-    at_tie = ~same_label & (own_probability >= (1 - ROUNDING) * probabilities.max(axis=1))
+    task, probabilities, confidence = (
+        task or Task(),
+        expected["probabilities"],
+        expected["confidence"],
+    )
+    labels = labels_named(got.label.tolist(), classes, task.has_tags)
+    same_label = (labels == answers_in(expected)).reshape(len(labels), -1).all(axis=1)
+    if task.has_tags or task.table:  # then the answer must follow from the export's probabilities
+        thresholds = (rule or Rule(0.0)).thresholds(classes).astype(np.float32)
+        own = answers_in(task.decided(task.logits(got.probabilities), got.confidence, thresholds))
+        at_tie = ~same_label & (labels == own).reshape(len(labels), -1).all(axis=1)
+    else:
+        own_probability = task.chance(probabilities, labels)
+        at_tie = ~same_label & (own_probability >= (1 - ROUNDING) * probabilities.max(axis=1))
     jumps = at_tie | at_gate
 
     same_decision = got.accept == expected["accept"]

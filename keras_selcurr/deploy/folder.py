@@ -1,16 +1,19 @@
 """The files of ours in an export: selcurr.json, the checksums, and a SavedModel's cut.
 
 A SavedModel's graph holds every selector. It reads which one to use, and the thresholds, from two
-small asset files as it is loaded, so `calibrate` can change them without TensorFlow.
+small asset files as it is loaded, so `calibrate` can change them without TensorFlow. Costs and the
+way to accept tags are part of the graph.
 """
 
 import json
 import os
 import shutil
 from pathlib import Path
+from typing import Any
 
 from keras_selcurr import files
 from keras_selcurr.deploy import EXTRA, about_file
+from keras_selcurr.report.text import promises
 from keras_selcurr.runs import damage
 from keras_selcurr.runs.records import ExportRecord
 from keras_selcurr.selection.model import ModelRecord
@@ -28,7 +31,13 @@ def read_about(folder: Path) -> ExportRecord:
 
 
 def write_about(file: Path, about: ExportRecord) -> None:
-    files.write_text(file, files.to_json(about.as_json()))
+    files.write_text(file, files.to_json(described(about)))
+
+
+def described(about: ExportRecord) -> dict[str, Any]:
+    """Return the content of selcurr.json, with the rule's `promises` in words if it makes any."""
+    content = {key: value for key, value in about.as_json().items() if key != "promises"}
+    return content | ({"promises": lines} if (lines := promises(about.rule)) else {})
 
 
 def seal_export(folder: Path) -> None:
@@ -45,7 +54,7 @@ def write_assets(folder: Path, selectors: list[str], about: ExportRecord) -> Non
     thresholds = about.rule.thresholds(about.classes).astype("float32").tolist()
     lines = [selectors.index(about.selector), *thresholds]
     files.write_text(folder / CUT, "".join(f"{line!r}\n" for line in lines))
-    files.write_text(folder / ABOUT, json.dumps(about.as_json()) + "\n")
+    files.write_text(folder / ABOUT, json.dumps(described(about)) + "\n")
 
 
 def write_extras(folder: Path, selectors: list[str], about: ExportRecord) -> None:
@@ -53,10 +62,11 @@ def write_extras(folder: Path, selectors: list[str], about: ExportRecord) -> Non
     files.write_text(folder / EXTRA / _SELECTORS, files.to_json(selectors))
 
 
-def can_recut(folder: Path, selector: str) -> bool:
-    """Return whether the SavedModel reads its cut from assets, and holds this selector."""
+def can_recut(folder: Path, model: ModelRecord) -> bool:
+    """Return whether the SavedModel reads its cut from assets, and can rank as the model does."""
     listing = folder / EXTRA / _SELECTORS
-    return listing.exists() and selector in files.read_json(listing)
+    has_selector = listing.exists() and model.selector in files.read_json(listing)
+    return has_selector and read_about(folder).deciding == model.deciding
 
 
 def recut(old: Path, new: Path, model: ModelRecord) -> None:

@@ -25,6 +25,7 @@ from keras_selcurr.runs.config.bodies import KINDS
 from keras_selcurr.runs.damage import reading
 from keras_selcurr.runs.records import ExportRecord
 from keras_selcurr.selection.answers import Answers, with_labels
+from keras_selcurr.tag_sets import label_names, labels_named
 
 _BATCHES_AT_ONCE = 16
 # All models share these threads, as each new thread would keep memory of its own.
@@ -88,11 +89,16 @@ class Runtime(ABC):
                     refused |= {str(some[row][0]): reason for row, reason in broken.items()}
                 if not refused:
                     items = [x for _, x in some if not isinstance(x, Broken)]
-                    yield AnsweredBatch(
-                        len(some), broken, Answers(**self.run(items)) if items else None
-                    )
+                    yield AnsweredBatch(len(some), broken, self._answers(items) if items else None)
                 progress.advance(len(some))
         refuse_broken(refused, advice or "")
+
+    def _answers(self, items: list[Any]) -> Answers:
+        outputs, task = self.run(items), self.about.deciding
+        if task.has_tags or task.table:
+            labels = labels_named(outputs["label"].tolist(), self.about.classes, task.has_tags)
+            outputs["probability"] = task.chance(outputs["probabilities"], labels)
+        return Answers(**outputs)
 
 
 class PortableRuntime(Runtime):
@@ -106,7 +112,7 @@ class PortableRuntime(Runtime):
         require(self.format, self.module)
         if KINDS[facts.kind].form == "text":
             require(self.format, "tokenizers")
-        self.reader, self._classes = reader_of(facts), np.array(facts.classes)
+        self.reader = reader_of(facts)
         self._prepare = self.reader.read_preparation(folder)
         with reading(file := folder / MODEL_FILES[self.format], EXPORT_AGAIN):
             self._load(file)
@@ -127,11 +133,14 @@ class PortableRuntime(Runtime):
         ends = np.flatnonzero(np.diff((sizes - 1) * count // sizes[-1])) + 1
         return (items[a:b] for a, b in zip([0, *ends], [*ends, len(items)], strict=True))
 
+    def _names_of(self, answers: np.ndarray) -> np.ndarray:
+        return label_names(answers, self.about.classes).astype(str)
+
     def _run(self, items: list[Any]) -> Arrays:
         batch = np.full((len(items), *items[-1].shape), -1).astype(self.reader.dtype)
         for row, item in zip(batch, items, strict=True):
             row[: len(item)] = item
-        return with_labels(self._call(batch), self._classes.take)
+        return with_labels(self._call(batch), self._names_of)
 
 
 class OnnxRuntime(PortableRuntime):

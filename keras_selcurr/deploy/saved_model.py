@@ -15,11 +15,12 @@ from keras_selcurr.models.network import Network
 from keras_selcurr.selection.answers import with_labels
 from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.selection.predictor import HeadOutputs
+from keras_selcurr.tag_sets import SEPARATOR
 
 
 def write(model: SelectiveModel[Network], folder: Path) -> None:
     network, about = model.predictor, model.predictor.export_record(model.record())
-    probe = network.head.outputs(tf.zeros([1, network.encoder.width]))
+    probe = model.task.for_selectors(network.head.outputs(tf.zeros([1, network.encoder.width])))
     selectors = [name for name, each in model.selectors.items() if each.suits(probe)]
     with tempfile.TemporaryDirectory() as assets:
         write_assets(Path(assets), selectors, about)
@@ -52,7 +53,7 @@ def _module(
 
         outputs = network.traced_outputs(prepared, encode(prepared), model.gate is not None)
         answers = model.answer(outputs, score, lines[1:])
-        return with_labels(answers, lambda index: tf.gather(network.classes, index))
+        return with_labels(answers, functools.partial(_names, network.classes))
 
     answer = _traced(labelled, *network.encoder.run.input_signature).get_concrete_function()
     # Only the variables that the answer reads, so no auxiliary head that only training needs.
@@ -67,6 +68,14 @@ def _module(
     return module, {
         name: _traced(f, *specs[name]) for name, f in encoding.signatures(answer).items()
     }
+
+
+def _names(classes: list[str], answers: Tensor) -> Tensor:
+    """Turn each class index, or each row of tags, into text."""
+    if answers.dtype != tf.bool:
+        return tf.gather(classes, answers)
+    parts = tf.where(answers, [SEPARATOR + name for name in classes], "")
+    return tf.strings.regex_replace(tf.strings.reduce_join(parts, axis=1), "^.", "")
 
 
 def _lines(file: Path, like: float | str) -> Any:

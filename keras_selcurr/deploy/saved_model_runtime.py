@@ -57,8 +57,12 @@ class SavedModelRuntime(Runtime):
                 given[own.name] = tf.constant(values, own.dtype)
             with without_tf32():
                 outputs = self._signature(**given)
-            labels = np.array([label.decode() for label in outputs["label"].numpy()])
-            yield migrations.with_all_outputs(outputs | {"label": labels})
+            texts = {
+                name: np.array([text.decode() for text in values.numpy()])
+                for name, values in outputs.items()
+                if values.dtype == tf.string
+            }
+            yield migrations.with_all_outputs(outputs | texts)
 
 
 def _check_all_but_graph(folder: Path, remedy: str) -> None:

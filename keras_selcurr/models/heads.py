@@ -164,7 +164,7 @@ class BlendHeads(KernelHeads):
         for kernel, _, solution in kernels:
             kernel.assign(solution)
         answered = ops.one_hot(ops.argmax(logits, axis=-1), self.classes)
-        given = blend_signals(logits, answered, each, near, ops)
+        given = blend_signals(logits, answered, each, near, self.fitted.has_tags, ops)
         return _solved_outputs(logits, given, features[:, : self.fitted.parts.dense], self.classes)
 
 

@@ -23,6 +23,7 @@ from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.runs.records import ExportRecord, InputRecord, RunRecord
 from keras_selcurr.selection.model import ModelRecord, SelectiveModel
 from keras_selcurr.selection.predictor import HeadOutputs, Predictor
+from keras_selcurr.tag_sets import SEPARATOR
 
 if TYPE_CHECKING:
     import keras
@@ -133,6 +134,8 @@ class Network(Predictor):
         columns = {
             k: v for k, v in config.data.model_dump(mode="json").items() if k in TABLE_SETTINGS
         }
+        if config.data.tag_separator != SEPARATOR:
+            columns["tag_separator"] = config.data.tag_separator
         bodies = config.pretrained_bodies.items()
         record = ExportRecord(
             **model.as_json(),

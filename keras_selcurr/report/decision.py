@@ -14,8 +14,18 @@ from keras_selcurr.selection.records import Metrics, Target
 from keras_selcurr.selection.rules.certificate import describe_projection, describe_repeated
 from keras_selcurr.selection.rules.procedure import examples_needed
 from keras_selcurr.selection.rules.rule import Goal, Rule
+from keras_selcurr.selection.tasks import EACH
 
 _CHANCE = 0.05
+_ABOVE = "That is above the promise: these examples may differ from the certifying ones."
+
+
+def target_header(about: RunRecord) -> str:
+    return "True tags found" if about.accept == EACH else "Share automated"
+
+
+def target_share(target: Target) -> float | None:
+    return target.coverage if target.found is None else target.found
 
 
 def target_rows(about: RunRecord) -> list[tuple[str, str, bool]]:
@@ -24,7 +34,7 @@ def target_rows(about: RunRecord) -> list[tuple[str, str, bool]]:
 
     def share(target: Target) -> str:
         if target.coverage is not None:
-            return percent(target.coverage)
+            return percent(target_share(target))
         return "too few examples" if target.too_few_examples else "not certified"
 
     return [
@@ -34,7 +44,7 @@ def target_rows(about: RunRecord) -> list[tuple[str, str, bool]]:
 
 
 def target_lines(about: RunRecord) -> list[str]:
-    rows = [("Error target", "Share automated", False), *target_rows(about)]
+    rows = [("Error target", target_header(about), False), *target_rows(about)]
     lines = [
         f"{risk:>12}  {share:>16}{'  <- this run' if own else ''}" for risk, share, own in rows
     ]
@@ -60,8 +70,20 @@ def more_labels(about: RunRecord) -> str | None:
 def suggested_risk(about: RunRecord) -> float | None:
     """Return the strictest target that automates half the inputs, or the one that does most."""
     possible = [target for target in about.targets if target.coverage]
-    best = max(possible, key=lambda target: min(target.coverage or 0, 0.5), default=None)
+    best = max(possible, key=lambda target: min(target_share(target) or 0, 0.5), default=None)
     return best.max_risk if best else None
+
+
+def outcome(about: RunRecord, figures: Metrics | None) -> list[str]:
+    """Say what the answers cost, what becomes of the tags, and what abstaining gains."""
+    lines = []
+    if figures and figures.cost is not None and about.costs:
+        lines.append(text.cost(figures, about.costs))
+    if figures and figures.per_tag:
+        lines.append(text.tags(figures))
+    return (
+        lines if about.accept == EACH or about.costs else [*filter(None, [gain(figures)]), *lines]
+    )
 
 
 def gain(figures: Metrics | None) -> str | None:
@@ -91,9 +113,14 @@ def promised(about: RunRecord) -> list[str]:
         return text.promises(about.rule)
     if about.threshold is None:
         return ["None. The model accepts nothing until calibrate gives it a threshold."]
+    if aim := text.promises(about.rule):
+        return [
+            *aim,
+            "The cost is measured, and not certified. For a limit on errors, add --max-risk.",
+        ]
     share = about.target_coverage
-    aim = f"aims to accept {100 * share:g}%" if share else "was not set for a risk"
-    return [f"None, as the threshold {aim}. For a promise, run calibrate --max-risk."]
+    cause = f"aims to accept {100 * share:g}%" if share else "was not set for a risk"
+    return [f"None, as the threshold {cause}. For a promise, run calibrate --max-risk."]
 
 
 def tested(about: RunRecord, figures: Metrics | None) -> list[str]:
@@ -107,15 +134,23 @@ def tested(about: RunRecord, figures: Metrics | None) -> list[str]:
     ]
     limit = about.certificate.max_risk if about.certificate else 1
     if low > limit:
-        lines.append(
-            "That is above the promise: these examples may differ from the certifying ones."
-        )
+        lines.append(_ABOVE)
     elif high > limit:
         lines.append("A sample's interval can reach past the promise without breaking it.")
+    for name, counts in figures.misses.items():
+        lines.append(text.misses(name, counts))
+        if (
+            counts.interval
+            and about.certificate
+            and counts.interval[0] > about.certificate.max_misses[name]
+        ):
+            lines.append(_ABOVE)
     return lines
 
 
 def cautions(about: RunRecord, figures: Metrics | None, worst: str | None) -> list[str]:
+    # Where costs or misses are named, the user has said which mistakes matter.
+    worst = None if about.costs or (figures and figures.misses) else worst
     weak = text.weak_spot(figures, worst) if figures and worst is not None else None
     repeated = describe_repeated(about.repeated_input) if about.repeated_input else None
     return list(filter(None, [weak, repeated, text.unmeasured(about)]))
@@ -129,7 +164,8 @@ def summary(about: RunRecord, figures: Metrics | None, worst: str | None, noun: 
     """Return the lines of a run's summary that follow the table of targets."""
     gated = [text.gate(about, figures)] if figures and figures.foreign_share else []
     return [
-        *filter(None, [text.answer(figures, noun), gain(figures)]),
+        text.answer(figures, noun, about.accept),
+        *outcome(about, figures),
         "",
         *labelled("Promise", promised(about)),
         *labelled("Test", tested(about, figures) + gated),
@@ -141,7 +177,13 @@ def shortfalls(rule: Rule, held_out: Predictions, goal: Goal) -> list[str]:
     """Say where a new rule gives less than its goal: in coverage, or by shutting out a class."""
     if goal.coverage:
         p = held_out.sample()
-        if rule.accepts(p).sum() >= ceil_share(len(p), goal.coverage) or not p.foreign.any():
+        is_reached = rule.accepts(p).sum() >= ceil_share(len(p), goal.coverage)
+        if not is_reached and p.task.each:
+            share = rule.accepts(p).mean()
+            return [
+                f"Only {share:.1%} of these examples have a likely tag, so no more can get one."
+            ]
+        if is_reached or not p.foreign.any():
             return []
         return [
             f"The gate refuses {p.foreign.mean():.1%} of these examples as foreign, so the "

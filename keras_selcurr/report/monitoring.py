@@ -6,6 +6,8 @@ from keras_selcurr.data.answers_file import AnswersFile
 from keras_selcurr.report.text import percent
 from keras_selcurr.selection.monitoring import Alarm
 from keras_selcurr.selection.records import Counts, Record
+from keras_selcurr.selection.tasks import EACH
+from keras_selcurr.tag_sets import NO_TAG
 
 _RECALIBRATE = (
     "Label a random sample of all recent inputs, accepted or not, and give it to calibrate RUN "
@@ -13,8 +15,21 @@ _RECALIBRATE = (
 )
 
 
+class MissCounts(Record):
+    """The `checked` rows of a class with a `limit` on misses, and the `rate` that they suggest."""
+
+    limit: float
+    watched: bool
+    checked: int
+    missed: int
+    rate: float | None
+
+
 class MonitorCounts(Record):
-    """What a file of answers holds, beside what was `expected` and what was promised."""
+    """What a file of answers holds, beside what was `expected` and what was promised.
+
+    For tags, `risk` is counted by the way to `accept` them.
+    """
 
     version: int | None
     rows: int
@@ -25,6 +40,9 @@ class MonitorCounts(Record):
     expected: Counts | None
     max_risk: float | None
     delta: float
+    misses: dict[str, MissCounts] = {}
+    accept: str | None = None
+    risk: float | None = None
 
 
 def summary(reasons: Sequence[str], figures: MonitorCounts) -> list[str]:
@@ -34,11 +52,30 @@ def summary(reasons: Sequence[str], figures: MonitorCounts) -> list[str]:
     if expected:
         seen += f" At calibration, {_shares(expected, expected.examples)}."
     lines = [*(f"Alarm: {reason}" for reason in reasons)] or ["No alarm."]
+    misses = [_misses(name, counts) for name, counts in figures.misses.items()]
     if not checked:
-        return [*lines, seen]
+        return [*lines, seen, *misses]
     errors = f"{figures.errors:,} are wrong ({percent(figures.errors / checked, 2)})"
+    if figures.accept == EACH:
+        errors = f"{percent(figures.risk, 2)} of an input's given tags are wrong"
     promise = f" The promise is {100 * risk:g}%." if (risk := figures.max_risk) else ""
-    return [*lines, seen, f"Of {checked:,} accepted answers that were checked, {errors}.{promise}"]
+    risks = f"Of {checked:,} accepted answers that were checked, {errors}.{promise}"
+    return [*lines, seen, risks, *misses]
+
+
+def _misses(name: str, counts: MissCounts) -> str:
+    if not counts.watched:
+        return (
+            f"Misses of {name} are not watched. That takes the truth of abstentions too, as they "
+            "count among the true cases: check a random sample of them and of the accepted rows."
+        )
+    if counts.rate is None:
+        return f"No checked row is a true {name}, so nothing is known of its misses yet."
+    return (
+        f"Of {counts.checked:,} checked rows that are truly {name}, {counts.missed:,} were "
+        f"accepted as another class. Over all rows that is about {percent(counts.rate)}, and the "
+        f"promise is {100 * counts.limit:g}%."
+    )
 
 
 def _shares(counts: Counts | MonitorCounts, total: int) -> str:
@@ -51,11 +88,22 @@ def reason(alarm: Alarm, figures: MonitorCounts, file: AnswersFile) -> str:
     where = f"From {file.unit} {file.lines[alarm.since]:,} to {file.lines[alarm.row]:,}"
     if file.times:
         where = f"From {file.times[alarm.since]} to {file.times[alarm.row]}"
+    if test.kind == "miss":
+        return (
+            f"Misses of {test.label} are above the promised {100 * test.limit:g}%. {where}, "
+            f"{events:,} of {count:,} checked cases were accepted as another class (about "
+            f"{percent(alarm.rate)} of all cases)."
+        )
     if test.kind in ("risk", "class-risk"):
         whose = "" if test.label is None else f" of the answer {test.label}"
         bound = f"the promised {100 * test.limit:g}%"
         if not figures.max_risk:
             bound = f"the {percent(test.limit)} that calibration left plausible"
+        if figures.accept == EACH:
+            return (
+                f"The risk is above {bound}. {where}, {percent(alarm.rate)} of an input's given "
+                f"tags were wrong, in {count:,} checked answers."
+            )
         return (
             f"The risk{whose} is above {bound}. {where}, {events:,} of {count:,} checked answers "
             f"were wrong ({percent(events / count)})."
@@ -74,7 +122,7 @@ def reason(alarm: Alarm, figures: MonitorCounts, file: AnswersFile) -> str:
 
 def advice(alarms: Sequence[Alarm], figures: MonitorCounts, shares_tested: bool) -> list[str]:
     kinds, lines = {alarm.test.kind for alarm in alarms}, []
-    if "risk" in kinds:
+    if kinds & {"risk", "miss"}:
         lines.append("Have people check the accepted answers until the model is calibrated again.")
     elif "class-risk" in kinds:
         lines.append("Have people check the answers of that class until it is calibrated again.")
@@ -94,8 +142,9 @@ def advice(alarms: Sequence[Alarm], figures: MonitorCounts, shares_tested: bool)
     elif not shares_tested:
         lines.append("Every row is accepted and checked, so the accepted share was not tested.")
     if not figures.checked:
+        truths = f"tags, or {NO_TAG}," if figures.accept else "classes"
         lines.append(
             "The error is unknown. To watch it, check a random sample of the accepted rows, and "
-            "put their true classes in a column named truth."
+            f"put their true {truths} in a column named truth."
         )
     return lines

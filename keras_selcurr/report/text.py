@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import expit
 from tabulate import tabulate
 
 from keras_selcurr.errors import listed
@@ -11,9 +12,20 @@ from keras_selcurr.runs.config.bodies import KINDS, is_dinov2
 from keras_selcurr.runs.config.resolved import Resolved, ResolvedModel
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.runs.records import ExportRecord, RunRecord
+from keras_selcurr.selection.metrics import interval
 from keras_selcurr.selection.ranking import ACCEPT_ALL, ALL_BUT_FOREIGN
-from keras_selcurr.selection.records import ForeignRates, Metrics, Promise, Rates
+from keras_selcurr.selection.records import (
+    Costed,
+    Costs,
+    ForeignRates,
+    Metrics,
+    Misses,
+    Promise,
+    Rates,
+    TagCounts,
+)
 from keras_selcurr.selection.rules.rule import Rule
+from keras_selcurr.selection.tasks import EACH, WHOLE
 
 VIEWS = {
     "body": "what a text means",
@@ -21,6 +33,12 @@ VIEWS = {
     "trees": "rules on the columns",
     "smooth": "rows that are alike",
     "guess": "the guess that comes with a row",
+}
+# What a risk bounds, by the way to accept tags.
+_BAD = {
+    None: "the accepted answers are wrong",
+    WHOLE: "the accepted answers have a wrong or a missing tag",
+    EACH: "an input's given tags are wrong, on average over the inputs that get any",
 }
 _NO_THRESHOLDS = {
     ACCEPT_ALL: "none (accepts everything)",
@@ -36,12 +54,19 @@ def span(interval: Sequence[float] | None, digits: int = 1) -> str:
     return "–" if interval is None else " to ".join(percent(end, digits) for end in interval)
 
 
-def answer(figures: Metrics | None, noun: str = "test examples") -> str:
+def answer(figures: Metrics | None, noun: str = "test examples", accept: str | None = None) -> str:
     if figures is None:
         return "There are no test examples, so nothing has been measured."
     examples, error = f"{figures.examples:,} {noun}", percent(1 - figures.accuracy, 2)
     if figures.coverage is None:
         return f"No threshold is set. With no abstention, {error} of {examples} are wrong."
+    if accept == EACH:
+        if not figures.accepted:
+            return f"Gives no tag to any of {examples}."
+        return (
+            f"Finds {percent(figures.found)} of the true tags of {examples}, and "
+            f"{percent(figures.selective_risk, 2)} of an input's given tags are wrong."
+        )
     if not figures.accepted:
         return f"Accepts none of {examples}; with no abstention, {error} would be wrong."
     return (
@@ -53,8 +78,8 @@ def answer(figures: Metrics | None, noun: str = "test examples") -> str:
 def promise(certificate: Promise) -> list[str]:
     count, risk = f"{certificate.examples:,}", f"{100 * certificate.max_risk:g}%"
     claim = (
-        f"With {100 * (1 - certificate.delta):g}% confidence, at most {risk} of the accepted "
-        "answers are wrong"
+        f"With {100 * (1 - certificate.delta):g}% confidence, at most {risk} of "
+        f"{_BAD[certificate.accept]}"
     )
     if certificate.unit == "group":
         return [
@@ -66,16 +91,92 @@ def promise(certificate: Promise) -> list[str]:
 
 
 def promises(rule: Rule) -> list[str]:
-    """State a rule's overall promise and those for classes. With no certificate there are none."""
+    """State a rule's overall promise, those for classes, and what it does about costs."""
+    aim = [least_cost(rule, rule.costs)] if rule.costs and not rule.target_coverage else []
     if rule.certificate is None:
-        return []
+        return aim if rule.threshold is not None else []
     lines, cuts = promise(rule.certificate), rule.class_thresholds
     risks = rule.certificate.class_risks.items()
     if kept := [f"{100 * risk:g}% as {name}" for name, risk in risks if cuts[name] is not None]:
         lines.append(f"Together with that, the error is at most {listed(kept, 20)}.")
+    lines += [
+        f"Together with that, at most {100 * limit:g}% of the inputs that are truly {name} are "
+        "accepted as another class."
+        for name, limit in rule.certificate.max_misses.items()
+    ]
     if idle := [name for name, cut in cuts.items() if cut is None]:
         lines.append(f"Nothing is accepted as {listed(idle, 20)}.")
-    return lines
+    return lines + aim
+
+
+def least_cost(rule: Rule, costs: Costs) -> str:
+    prices = [f"a review costs {costs.review:g}"]
+    prices += [f"the mistake {pair} {cost:g}" for pair, cost in costs.pairs.items()]
+    usual = f"{'any other' if costs.pairs else 'a'} mistake {costs.mistake:g}"
+    limit = " or the promise needs it" if rule.certificate else ""
+    return (
+        f"Each input gets the answer of least expected cost, or a review if that is "
+        f"cheaper{limit}, where {listed(prices, 10)} and {usual}."
+    )
+
+
+def cost(figures: Costed, costs: Costs) -> str:
+    assert figures.cost_interval
+    low, high = figures.cost_interval
+    return (
+        f"An input costs {_amount(figures.cost)} on average (95% interval {_amount(low)} to "
+        f"{_amount(high)}), against {_amount(costs.review)} for reviewing everything and "
+        f"{_amount(figures.cost_automating_all)} for automating everything."
+    )
+
+
+def _amount(cost: float | None) -> str:
+    return f"{cost:,.0f}" if cost and cost >= 100 else f"{cost:.3g}"
+
+
+def misses(name: str, counts: Misses) -> str:
+    if not counts.examples:
+        return f"None of the examples is truly {name}, so its misses are not measured."
+    return (
+        f"Of {counts.examples:,} that are truly {name}, {counts.missed:,} are accepted as another "
+        f"class: {percent(counts.missed / counts.examples)}, with an interval of "
+        f"{span(counts.interval)}."
+    )
+
+
+def tags(figures: Metrics) -> str:
+    """Say what becomes of the true tags, and how good the tags are with no abstention."""
+    line = (
+        f"With no abstention, micro-F1 is {percent(figures.micro_f1)} and macro-F1 "
+        f"{percent(figures.macro_f1)}."
+    )
+    if figures.unsure_found is not None:
+        return f"Another {percent(figures.unsure_found)} of the true tags are marked unsure. {line}"
+    if figures.found is not None:
+        return f"The accepted answers hold {percent(figures.found)} of the true tags. {line}"
+    return line
+
+
+def tag_rows(figures: Metrics) -> list[list[str]]:
+    """Return a header and a row for each tag, the most often wrong first."""
+
+    def cells(own: TagCounts) -> list[str]:
+        wrong = own.given - own.right
+        found = percent(own.right / own.examples if own.examples else None)
+        error = percent(wrong / own.given if own.given else None)
+        return [
+            f"{own.examples:,}",
+            found,
+            f"{own.given:,}",
+            error,
+            span(interval(wrong, own.given)),
+        ]
+
+    ranked = sorted(
+        figures.per_tag.items(), key=lambda t: (t[1].right - t[1].given, -t[1].examples)
+    )
+    header = ["Tag", "Examples", "Found", "Given", "Wrong if given", "95% interval"]
+    return [header, *([name, *cells(own)] for name, own in ranked)]
 
 
 def int8_cost(about: ExportRecord) -> str:
@@ -136,6 +237,10 @@ def weak_spot(figures: Metrics, name: str) -> str:
 
 def cut(about: RunRecord) -> str:
     threshold = about.threshold
+    if threshold is not None and about.accept == EACH:
+        return f"A tag is given from a probability of {expit(threshold):.6g}."
+    if threshold is not None and about.costs:
+        return f"Answers are ranked by what they save against a review, threshold {threshold:.6g}."
     if threshold is None:
         return f"Selector {about.selector}."
     shown = _NO_THRESHOLDS.get(threshold, f"{threshold:.6g}")
@@ -163,8 +268,9 @@ def overall_rows(figures: Metrics) -> list[tuple[str, str, str]]:
     def number(value: float | None) -> str:
         return "–" if value is None else f"{value:.4f}"
 
+    whose = "Of whole sets, with" if figures.per_tag else "With"
     return [
-        ("Accuracy", percent(figures.accuracy, 2), "With no abstention"),
+        ("Accuracy", percent(figures.accuracy, 2), f"{whose} no abstention"),
         ("AURC", percent(figures.aurc, 3), "Mean error over all coverages"),
         ("E-AURC", percent(figures.e_aurc, 3), "AURC above that of a perfect ranking"),
         ("AUGRC", percent(figures.augrc, 3), "Mean share of all examples accepted and wrong"),
@@ -214,6 +320,8 @@ def describe_plan(config: Resolved, facts: Facts, inputs: str, devices: Sequence
     if facts.extra:
         sizes = sizes.replace(" train", f" train ({facts.extra.examples:,} of them extra)")
     changes = [name for name, value in config.augmentation if value]
+    count = f"{len(facts.classes):,}"
+    labelled = f"with {count} tags" if config.data.tags else f"in {count} classes"
     steps = config.steps(facts.examples["train"])
     epochs = "1 epoch" if config.epochs == 1 else f"{config.epochs} epochs"
     length = f"{steps:,} steps" if steps == config.training.max_steps else epochs
@@ -224,7 +332,7 @@ def describe_plan(config: Resolved, facts: Facts, inputs: str, devices: Sequence
     if facts.image_shape and is_dinov2(config.body):
         body += f" at {max(*facts.image_shape, config.model.min_side or 0)} pixels"
     return (
-        f"Data: {inputs} in {len(facts.classes):,} classes; {sizes}.\n"
+        f"Data: {inputs} {labelled}; {sizes}.\n"
         f"Plan: method {config.method}, body {body}, {learning}, augmentation "
         f"{' + '.join(changes) or 'none'}, on {', '.join(devices)}."
     )

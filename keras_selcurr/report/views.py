@@ -12,9 +12,12 @@ from keras_selcurr.data.examples import Examples
 from keras_selcurr.runs.folder import History, RunFolder
 from keras_selcurr.runs.records import RunRecord
 from keras_selcurr.selection import metrics as stats
+from keras_selcurr.selection.answers import answers_in
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.ranking import Curve
 from keras_selcurr.selection.records import Metrics
+from keras_selcurr.selection.tasks import wrong_shares
+from keras_selcurr.tag_sets import label_names
 
 SHOWN, FOREIGN_SHOWN = 20, 8
 COVERAGES = np.linspace(0.05, 1, 191)
@@ -50,8 +53,28 @@ class View:
 
 
 def surest_mistakes(predictions: Predictions) -> list[int]:
-    wrong = np.flatnonzero(predictions.wrong)
-    return wrong[np.argsort(-predictions.confidence[wrong], kind="stable")[:SHOWN]].tolist()
+    p = predictions
+    scores, wrong = p.confidence, np.flatnonzero(p.wrong)
+    if p.task.each:  # a missing tag is no mistake, and the surest wrong one counts
+        scores = np.where(p.labels | p.foreign[:, None], -np.inf, p.logits).max(axis=1)
+        wrong = np.flatnonzero(scores >= 0)
+    return wrong[np.argsort(-scores[wrong], kind="stable")[:SHOWN]].tolist()
+
+
+def _named(labels: np.ndarray, row: int, classes: list[str]) -> str:
+    return label_names(labels[row : row + 1], classes)[0] or "no tag"
+
+
+def _found_line(p: Predictions) -> SelectorLine:
+    """Trace the risk of sure tags against the share of true tags found, as the threshold falls."""
+    scores = np.minimum(p.logits, p.confidence[:, None])
+    likely, points = scores[scores >= 0], [(0.0, 0.0)]
+    for threshold in np.quantile(likely, 1 - COVERAGES[::4]) if len(likely) else ():
+        given = scores >= threshold
+        risk = wrong_shares(given, p.labels)[given.any(axis=1)].mean()
+        points.append((np.sum(given & p.labels) / max(1, p.labels.sum()), risk))
+    found, risks = np.array(points[1:] or points).T
+    return SelectorLine("", found, risks, float(risks.mean()), float(risks[-1]))
 
 
 def first_foreign(predictions: Predictions) -> list[int]:
@@ -74,14 +97,18 @@ def predictions_view(
     if predictions is None or figures is None:
         return View(title, about)
     p, accepted = predictions, about.rule.accepts(predictions)
-    scores = p.scores if about.selector in p.scores else {about.selector: p.confidence}
+    is_selected = about.selector in p.scores and not p.task.has_own_score
+    scores = p.scores if is_selected else {about.selector: p.confidence}
     curves = {name: Curve.of(score, p.wrong) for name, score in scores.items()}
-    at = np.array([figures.coverage or 1])
+    at, answers, chance = np.array([figures.coverage or 1]), p.predicted, p.chance
+    if about.threshold is not None:
+        answers = answers_in(stats.decisions(p, about.rule))
+        accepted &= stats.mistakes(p, about.rule) > 0
 
     def shown(rows: list[int], answered: bool) -> list[dict[str, str]]:
         return [
-            {"name": name, "label": p.classes[p.labels[row]], **previews[name]}
-            | ({"answer": p.classes[p.predicted[row]]} if answered else {})
+            {"name": name, "label": _named(p.labels, row, p.classes), **previews[name]}
+            | ({"answer": _named(answers, row, p.classes)} if answered else {})
             for row in rows
             if previews and p.names is not None and (name := str(p.names[row])) in previews
         ]
@@ -91,13 +118,15 @@ def predictions_view(
         SelectorLine(name, COVERAGES, curve.risk_at(COVERAGES), curve.aurc, curve.risk_at(at)[0])
         for name, curve in curves.items()
     ]
+    if p.task.each:
+        lines = [dataclasses.replace(_found_line(p), name=about.selector)]
     return View(
         title,
         about,
         figures,
         stats.worst_class(figures),
         sorted(lines, key=lambda line: line.aurc),
-        stats.reliability(p.probabilities.max(axis=1), p.wrong),
+        () if chance is None else stats.reliability(chance, p.wrong),
         {"mistakes": shown(mistakes, True), "foreign": shown(first_foreign(p), False)},
     )
 
@@ -134,6 +163,11 @@ def collect_gallery(
     rows = {
         r for s in predictions.scores.values() for r in surest_mistakes(predictions.ranked_by(s))
     }
+    rows |= (
+        {*surest_mistakes(predictions.under(predictions.task))}
+        if predictions.task.has_own_score
+        else set()
+    )
     gallery: dict[str, Any] = {
         key: {tested.names[row]: preview(tested.inputs[row]) for row in shown}
         for key, shown in (("mistakes", sorted(rows)), ("foreign", first_foreign(predictions)))

@@ -46,7 +46,7 @@ def with_stored_classes(listing: Any, classes: list[str]) -> Any:
     from keras_selcurr.names import find_classes
 
     places = find_classes(listing.classes, classes)
-    if sorted(places) != list(range(len(classes))):
+    if listing.labels.ndim > 1 or sorted(places) != list(range(len(classes))):
         return listing
     votes = None if listing.votes is None else listing.votes[:, places.argsort()]
     return replace(listing, classes=classes, labels=places[listing.labels], votes=votes)
@@ -159,6 +159,8 @@ OLD_MODULES: dict[str, str | None] = {
     "selection.selectors.pnorm": None,
     "selection.selectors.probability": None,
 }
+# The parameters of SelectiveClassifier that older pickles lack.
+ESTIMATOR_DEFAULTS: Json = dict.fromkeys(("max_miss", "review_cost", "mistake_cost"))
 
 
 class _OldObject:

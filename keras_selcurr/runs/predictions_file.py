@@ -5,18 +5,24 @@ from pathlib import Path
 from typing import NoReturn
 
 import numpy as np
+from pydantic import ValidationError
 
 from keras_selcurr import limits, names
 from keras_selcurr.arrays import Arrays
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.progress import warn
 from keras_selcurr.runs import migrations
-from keras_selcurr.selection.predictions import MASK_ARRAYS, Predictions, is_example_array
+from keras_selcurr.selection.predictions import (
+    ANSWERS_ALONE,
+    MASK_ARRAYS,
+    Predictions,
+    is_example_array,
+)
+from keras_selcurr.selection.records import Costs
 from keras_selcurr.selection.roles import ExampleHashes
-from keras_selcurr.selection.tasks import SINGLE_LABEL, TASKS, task_named
+from keras_selcurr.selection.tasks import SINGLE_LABEL, TAGS, TASKS, Task, task_named
 
 _NEARLY = 0.005  # how far rounding, to two decimals or to float16, can move a probability
-_SMALLEST = float(np.finfo(np.float32).tiny)
 
 
 def checked_predictions(
@@ -50,9 +56,15 @@ class _Checker:
 
     def predictions(self) -> Predictions:
         name = "logits" if "logits" in self.arrays else "probabilities"
+        if (
+            name not in self.arrays
+            and {"labels", ANSWERS_ALONE, "confidence"} <= self.arrays.keys()
+        ):
+            return self.answers_alone()
         if not {"labels", name} <= self.arrays.keys():
             self.refuse(
-                f"it needs labels, and probabilities or logits, but has {listed(self.arrays)}."
+                "it needs labels, with probabilities or logits, or with predictions and a "
+                f"confidence, but has {listed(self.arrays)}."
             )
         shape = self.arrays[name].shape
         if len(shape) != 2 or shape[0] < 1 or not 2 <= shape[1] <= limits.CLASSES:
@@ -63,37 +75,67 @@ class _Checker:
         count, width = shape
         values = self.finite(name, self.arrays[name])
         classes = self.classes(width)
-        labels = self.labels(self.column("labels", count), classes)
-        if isinstance(self.source, Path) and not self.is_ours:
+        task = self.task(classes, shape)
+        if task.has_tags:
+            labels = self.mask("labels", self.arrays["labels"])
+        else:
+            labels = self.labels(self.column("labels", count), classes)
+        if isinstance(self.source, Path) and not (self.is_ours or task.has_tags):
             names.warn_of_unused(self.source, classes, labels)
         confidence = None
         if "confidence" in self.arrays:
             confidence = self.finite("confidence", self.column("confidence", count))
         temperature = float(self.column("temperature", 1)[0]) if "temperature" in self.arrays else 1
-        task = str(self.arrays.get("task", SINGLE_LABEL)) if self.is_ours else SINGLE_LABEL
-        if task not in TASKS:
-            self.refuse(f"its task must be one of {listed(TASKS)}, got {task:.40}.")
         given = frozenset({name, *self.arrays.keys() & {"confidence"}})
         if name == "logits":
             if values.min() >= 0 and np.allclose(values.sum(axis=1), 1, atol=1e-3):
                 warn(f"The logits in {self.source} look like probabilities. If so, name them that.")
             return Predictions.from_logits(
-                classes,
-                labels,
-                values,
-                confidence,
-                task_named(task),
-                temperature=temperature,
-                given=given,
+                classes, labels, values, confidence, task, temperature=temperature, given=given
             )
-        self.check_probabilities(values)
-        probabilities = values.clip(0, 1, dtype=np.float64)
+        self.check_probabilities(values, task.has_tags)
+        logits = task.logits(probabilities := values.clip(0, 1, dtype=np.float64))
         if confidence is None:
-            confidence = probabilities.max(axis=1)
-        logits = np.log(np.maximum(probabilities, _SMALLEST))
+            confidence = task.chance(probabilities, task.answers(logits))
         return Predictions(
-            classes, labels, logits, probabilities, confidence, temperature, task_named(task), given
+            classes, labels, logits, probabilities, confidence, temperature, task, given
         )
+
+    def answers_alone(self) -> Predictions:
+        """Take each answer with its confidence. An answer that is no label is a class too."""
+        count = self.arrays["labels"].size
+        classes, labels = names.name_classes(self.source, self.column("labels", count).tolist())
+        named, places = names.name_classes(self.source, self.column(ANSWERS_ALONE, count).tolist())
+        found = names.find_classes(named, classes)
+        if found.max(initial=-1) < 0:
+            self.refuse(
+                f"no prediction is a label: {listed(named, 4)} against {listed(classes, 4)}."
+            )
+        if new := [name for name, place in zip(named, found, strict=True) if place < 0]:
+            warn(f"These predictions in {self.source} are no label, and so wrong: {listed(new)}.")
+            found[found < 0] = len(classes) + np.arange(len(new))
+        names.check_class_count(self.source, len(classes := classes + new))
+        is_answer = (found[places][:, None] == np.arange(len(classes))).astype(np.float32)
+        confidence = self.finite("confidence", self.column("confidence", count))
+        given = frozenset({ANSWERS_ALONE, "confidence"})
+        return Predictions(classes, labels, is_answer, is_answer, confidence, given=given)
+
+    def task(self, classes: list[str], shape: tuple[int, ...]) -> Task:
+        """Return the task that a run's file names. Anyone's has tags if it has rows of labels."""
+        has_tags = self.arrays["labels"].shape == shape
+        if not self.is_ours:
+            return task_named(TAGS if has_tags else SINGLE_LABEL)
+        if (name := str(self.arrays.get("task", SINGLE_LABEL))) not in TASKS:
+            self.refuse(f"its task must be one of {listed(TASKS)}, got {name:.40}.")
+        if (task := task_named(name)).has_tags and not has_tags:
+            self.refuse(f"labels must have the shape {shape}, with a column for each tag.")
+        costs, accept = (str(self.arrays.get(key, "")) for key in ("costs", "accept"))
+        try:
+            return task.deciding(
+                classes, Costs.model_validate_json(costs) if costs else None, accept
+            )
+        except ValidationError:
+            self.refuse(f"its costs cannot be read, got {costs:.80}.")
 
     def example_arrays(self, count: int) -> Arrays:
         """Return the scores, hashes and masks that a run stores beside its outputs."""
@@ -120,10 +162,16 @@ class _Checker:
 
     def mask(self, name: str, values: np.ndarray) -> np.ndarray:
         if (bad := ~np.isin(self.finite(name, values), (0, 1))).any():
-            self.refuse(f"{name} must be true or false, got {values[bad.argmax()]}.", bad)
+            rows = np.asarray(bad.reshape(len(bad), -1).any(axis=1))
+            self.refuse(f"{name} must be true or false, got {values[bad][0]}.", rows)
         return values.astype(bool)
 
-    def check_probabilities(self, values: np.ndarray) -> None:
+    def check_probabilities(self, values: np.ndarray, has_tags: bool) -> None:
+        is_outside = (values.min(axis=1) < -1e-6) | (values.max(axis=1) > 1 + _NEARLY)
+        if has_tags:
+            if is_outside.any():
+                self.refuse("the probability of each tag must lie from 0 to 1.", is_outside)
+            return
         excess, width = values.sum(axis=1) - 1, values.shape[1]
         bad = abs(excess) > min(0.05, _NEARLY * width) + 1e-6
         for decimals in (1, 2, 3, 4) if bad.any() else ():
@@ -132,7 +180,7 @@ class _Checker:
                 half = 0.5 / 10**decimals + 1e-6
                 bad &= (excess < -half * width) | (excess > half * (values > 0).sum(axis=1))
                 break
-        bad |= (values.min(axis=1) < -1e-6) | (values.max(axis=1) > 1 + _NEARLY)
+        bad |= is_outside
         if bad.any():
             row = values[bad.argmax()]
             self.refuse(

@@ -2,22 +2,27 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from keras_selcurr.arrays import Arrays, Tensor
 from keras_selcurr.selection.ranking import FOREIGN
+from keras_selcurr.selection.tasks import HAS_TAG, LABEL_INDEX, UNSURE_TAG, Task
 
 if TYPE_CHECKING:
     import pandas as pd
+
+UNSURE = "unsure"
 
 
 @dataclass(frozen=True)
 class Answers:
     """A model's outputs, one row for each input.
 
+    With tags, `label` joins them by |. A model that gives each sure tag also has `unsure`, the tags
+    for a person to check. Where `label` need not be the likeliest class, it has a `probability`.
     An input so large that the model's arithmetic overflows is foreign, and has NaN probabilities.
     """
 
@@ -26,8 +31,12 @@ class Answers:
     confidence: np.ndarray = field(metadata={"dtype": "float32"})
     accept: np.ndarray = field(metadata={"dtype": "bool"})
     foreign: np.ndarray = field(metadata={"dtype": "bool"})
+    unsure: InitVar[np.ndarray | None] = None
+    probability: InitVar[np.ndarray | None] = None
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, unsure: np.ndarray | None, probability: np.ndarray | None) -> None:
+        optional = {UNSURE: unsure, "probability": probability}
+        vars(self).update({name: own for name, own in optional.items() if own is not None})
         readable = np.isfinite(self.confidence) & np.isfinite(self.probabilities).all(axis=-1)
         if not readable.all():  # a model with no gate does not refuse those itself
             vars(self).update(refusing_unreadable(vars(self), readable, FOREIGN, np))
@@ -41,11 +50,15 @@ class Answers:
 
         columns = {name: getattr(self, name) for name in ONE_VALUE}
         frame = pd.DataFrame(columns, index=getattr(self, "_index", None))
-        frame.insert(1, "probability", self.probabilities.max(axis=1))
+        frame.insert(
+            1, "probability", vars(self).get("probability", self.probabilities.max(axis=1))
+        )
+        if UNSURE in vars(self):
+            frame.insert(1, UNSURE, vars(self)[UNSURE])
         return frame
 
     def rows(self, classes: list[str], top: int | None) -> Iterator[tuple[Any, ...]]:
-        """Yield each answer's cells under `table_columns(top)`."""
+        """Yield each answer's cells under `table_columns`."""
         columns = dict(vars(self))
         labels, probabilities = self.ranked(classes, top) if top else np.empty((2, 0, 0))
         known = np.isfinite(probabilities)
@@ -54,7 +67,8 @@ class Answers:
             for name, values in (("label", labels), ("probability", probabilities)):
                 cells = np.where(known[:, rank], values[:, rank].astype(object), np.array(None))
                 columns.setdefault(name + ending, cells)
-        return zip(*(columns[name].tolist() for name in table_columns(top)), strict=True)
+        names = table_columns(top, UNSURE in columns)
+        return zip(*(columns[name].tolist() for name in names), strict=True)
 
     def ranked(self, classes: list[str], top: int) -> tuple[np.ndarray, np.ndarray]:
         """Return each input's `top` likeliest classes, `label` first, and their probabilities."""
@@ -91,13 +105,22 @@ OUTPUTS = [Output(each.name, **each.metadata) for each in dataclasses.fields(Ans
 ONE_VALUE = tuple(output.name for output in OUTPUTS if not output.per_class)
 # The columns of the server's log.
 LOG_COLUMNS = ("time", "version", "request", "input", *ONE_VALUE)
-# In place of `label`, in the formats that have no strings.
-LABEL_INDEX = "label_index"
+# The outputs that hold strings, by those that stand for them in the formats that have none.
+_AS_TEXT = {LABEL_INDEX: "label", HAS_TAG: "label", UNSURE_TAG: UNSURE}
 
 
-def table_columns(top: int | None) -> list[str]:
+def outputs_of(task: Task) -> list[Output]:
+    return [*OUTPUTS, Output(UNSURE, "string")] if task.each else OUTPUTS
+
+
+def answers_in(outputs: Mapping[str, Tensor]) -> Tensor:
+    """Return the output that holds the answers: each one's class index, or its tags."""
+    return outputs[HAS_TAG if HAS_TAG in outputs else LABEL_INDEX]
+
+
+def table_columns(top: int | None, has_unsure: bool = False) -> list[str]:
     """Return the columns that `predict` writes after `input`, with `--top` or without."""
-    always = ["label", "confidence", "accept"]
+    always = ["label", *[UNSURE] * has_unsure, "confidence", "accept"]
     if not top:
         return always
     ranks = (f"{name}_{k}" for k in range(2, top + 1) for name in ("label", "probability"))
@@ -105,13 +128,17 @@ def table_columns(top: int | None) -> list[str]:
 
 
 def with_labels(outputs: Mapping[str, Tensor], look_up: Callable[[Tensor], Tensor]) -> Arrays:
-    """Replace the index of each answer with the name that `look_up` gives for it."""
-    others = {name: values for name, values in outputs.items() if name != LABEL_INDEX}
-    return {"label": look_up(outputs[LABEL_INDEX]), **others}
+    """Replace the index or the tags of each answer with the text that `look_up` gives."""
+    texts = {text: look_up(outputs[name]) for name, text in _AS_TEXT.items() if name in outputs}
+    return texts | {name: values for name, values in outputs.items() if name not in _AS_TEXT}
 
 
 def refusing_unreadable(outputs: Arrays, readable: Tensor, confidence: float, xp: Any) -> Arrays:
     """Make the rows that are not `readable` foreign, with this confidence. `xp` gives `where`."""
+    if UNSURE in outputs:  # sure tags count whatever `accept` says, so none is given
+        outputs = outputs | {"label": xp.where(readable, outputs["label"], "")}
+    if UNSURE_TAG in outputs:
+        outputs = outputs | {HAS_TAG: outputs[HAS_TAG] & xp.expand_dims(readable, 1)}
     return outputs | {
         "confidence": xp.where(readable, outputs["confidence"], confidence),
         "accept": outputs["accept"] & readable,

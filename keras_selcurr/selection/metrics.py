@@ -7,13 +7,13 @@ import numpy as np
 from scipy.special import bdtrc, betaincinv
 
 from keras_selcurr.arrays import exact_mean
-from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.predictions import ANSWERS_ALONE, Predictions
 from keras_selcurr.selection.ranking import Curve
-from keras_selcurr.selection.records import Confusion, Counts, Metrics, Rates
+from keras_selcurr.selection.records import Confusion, Counts, Metrics, Misses, Rates, TagCounts
 from keras_selcurr.selection.rules.rule import Rule
-from keras_selcurr.selection.tasks import Task
+from keras_selcurr.selection.tasks import HAS_TAG, UNSURE_TAG, Task, wrong_shares
 
-BINS, CONFUSIONS = 15, 10
+BINS, CONFUSIONS, _DRAWS = 15, 10, 10_000
 _TEMPERATURES = (math.log(0.05), math.log(20))
 
 
@@ -31,34 +31,95 @@ def evaluate(p: Predictions, rule: Rule) -> Metrics:
         return figures.updated(coverage=accepted / len(p), coverage_interval=spread)
     curve = Curve.of(p.confidence, p.wrong)
     accept = None if rule.threshold is None else rule.accepts(p)
-    unscaled = p.probabilities
+    unscaled: Any = p.probabilities
     if p.temperature != 1:
         unscaled = p.task.probabilities(p.logits.astype(np.float64) * p.temperature)
     head = p.head_accepts
     if head is None and "head" in p.scores:
         head = p.scores["head"] >= 0
-    by_label, by_answer = _tally(p, p.labels, accept), _tally(p, p.predicted, accept)
-
-    def by_class(tallies: np.ndarray) -> dict[str, Rates]:
-        rates = (_rates(cells, accept is not None) for cells in tallies)
-        return dict(zip(p.classes, rates, strict=True))
-
-    return Metrics(
-        **dict(_rates(by_label.sum(axis=0), accept is not None)),
+    chance, has_probabilities = p.chance, ANSWERS_ALONE not in p.given
+    unscaled = p.task.chance(unscaled, p.predicted) if has_probabilities else chance
+    overall = _rates(_tally(p, np.zeros(len(p), int), accept)[0], accept is not None)
+    figures = Metrics(
+        **dict(overall),
         aurc=curve.aurc,
         e_aurc=curve.e_aurc,
         augrc=curve.augrc,
         auroc=curve.auroc,
-        ece=calibration_error(p.probabilities.max(axis=1), p.wrong),
-        ece_unscaled=calibration_error(unscaled.max(axis=1), p.wrong),
-        nll=p.task.log_loss(p.logits, p.labels),
-        brier=p.task.brier(p.probabilities, p.labels),
+        ece=None if chance is None else calibration_error(chance, p.wrong),
+        ece_unscaled=None if unscaled is None else calibration_error(unscaled, p.wrong),
+        nll=p.task.log_loss(p.logits, p.labels) if has_probabilities else None,
+        brier=p.task.brier(p.probabilities, p.labels) if has_probabilities else None,
         head_coverage=None if head is None else exact_mean(head),
         foreign_share=None if p.refused is None else float(p.refused.mean()),
-        per_class=by_class(by_label),
-        per_predicted_class=by_class(by_answer),
-        confusions=None if accept is None else _confusions(p, accept),
+        per_class={},
     )
+    return figures.updated(**(_of_tags if p.task.has_tags else _of_classes)(p, rule, accept))
+
+
+def _of_classes(p: Predictions, rule: Rule, accept: np.ndarray | None) -> dict[str, Any]:
+    """Return the figures by class, with any misses and costs that the rule is about."""
+
+    def by_class(classes: np.ndarray) -> dict[str, Rates]:
+        rates = (_rates(cells, accept is not None) for cells in _tally(p, classes, accept))
+        return dict(zip(p.classes, rates, strict=True))
+
+    figures: dict[str, Any] = {
+        "per_class": by_class(p.labels),
+        "per_predicted_class": by_class(p.predicted),
+        "confusions": None if accept is None else _confusions(p, accept),
+    }
+    if accept is None:
+        return figures
+    for name in rule.certificate.max_misses if rule.certificate else ():
+        members = p.labels == (place := p.classes.index(name))
+        missed, examples = int(np.sum(members & accept & (p.predicted != place))), members.sum()
+        own = Misses(examples=examples, missed=missed, interval=interval(missed, examples))
+        figures.setdefault("misses", {})[name] = own
+    if table := p.task.table:
+        unchecked, review = table.incurred(p.predicted, p.labels), table.costs.review
+        costs = np.where(accept, unchecked, review)
+        figures["cost"] = exact_mean(costs)
+        figures["cost_interval"] = mean_interval(costs, max(table.highest, review))
+        figures["cost_automating_all"] = exact_mean(unchecked)
+    return figures
+
+
+def _of_tags(p: Predictions, rule: Rule, accept: np.ndarray | None) -> dict[str, Any]:
+    """Return the figures by tag. Where each sure tag is given, the risk is counted by tag too."""
+    true = p.labels.sum(axis=0)
+    hits, both = (p.predicted & p.labels).sum(axis=0), p.predicted.sum(axis=0) + true
+    figures: dict[str, Any] = {
+        "micro_f1": _ratio(2 * int(hits.sum()), int(both.sum())),
+        "macro_f1": exact_mean(2 * hits[both > 0] / both[both > 0]) if both.any() else None,
+    }
+    given = p.predicted
+    if accept is not None:
+        decided = decisions(p, rule)
+        given = decided[HAS_TAG] & accept[:, None]
+        figures["found"] = _ratio(int(np.sum(given & p.labels)), int(true.sum()))
+    if accept is not None and p.task.each:
+        shares, unsure = wrong_shares(given, p.labels)[accept], decided[UNSURE_TAG] & p.labels
+        figures["unsure_found"] = _ratio(int(unsure.sum()), int(true.sum()))
+        figures["accepted_errors"] = round(math.fsum(shares.tolist()))
+        figures["selective_risk"] = exact_mean(shares) if len(shares) else None
+        figures["selective_risk_interval"] = mean_interval(shares, 1)
+    columns = zip(p.classes, true, given.sum(axis=0), (given & p.labels).sum(axis=0), strict=True)
+    figures["per_tag"] = {
+        name: TagCounts(examples=a, given=b, right=c) for name, a, b, c in columns
+    }
+    return figures
+
+
+def decisions(p: Predictions, rule: Rule) -> dict[str, np.ndarray]:
+    """Return the outputs with the answers, and `accept`, as an export with this rule gives them."""
+    thresholds = rule.thresholds(p.classes).astype(p.confidence.dtype)
+    return p.task.decided(p.logits, p.confidence, thresholds)
+
+
+def mistakes(p: Predictions, rule: Rule) -> np.ndarray:
+    """Return how wrong each answer is, from 0 to 1, as the rule's promise counts it."""
+    return wrong_shares(decisions(p, rule)[HAS_TAG], p.labels) if p.task.each else p.wrong
 
 
 def counts(p: Predictions, rule: Rule) -> Counts:
@@ -66,7 +127,7 @@ def counts(p: Predictions, rule: Rule) -> Counts:
     return Counts(
         examples=len(p),
         accepted=accept.sum(),
-        accepted_errors=np.sum(accept & p.wrong),
+        accepted_errors=round(float(np.sum(accept * mistakes(p, rule)))),
         foreign=p.foreign.sum(),
     )
 
@@ -130,6 +191,20 @@ def interval(count: float, total: float, tail: float = 0.025) -> list[float] | N
     return [float(low), float(high)]
 
 
+def mean_interval(values: np.ndarray, highest: float) -> list[float] | None:
+    """Return a 95% interval of the mean of values from 0 to `highest`, after Gaffke (2005).
+
+    Each end is a quantile of the mean under random weights, with one more value at that end of the
+    range. For values of 0 and 1 alone, this is the Clopper-Pearson interval.
+    """
+    if not len(values):
+        return None
+    levels, sizes = np.unique(values, return_counts=True)
+    weights = np.random.default_rng(0).dirichlet([*sizes, 1], _DRAWS)
+    low, high = (weights @ np.append(levels, end) for end in (0, highest))
+    return [float(np.quantile(low, 0.025)), float(np.quantile(high, 0.975))]
+
+
 def reliability(largest: np.ndarray, wrong: np.ndarray) -> tuple[np.ndarray, ...]:
     """Return the size, mean probability and accuracy of each bin (low, high] in use."""
     bins = np.searchsorted(np.arange(1, BINS) / BINS, largest)
@@ -151,7 +226,7 @@ def worst_class(metrics: Metrics) -> str | None:
     """
     overall, answers = metrics.selective_risk or 0, metrics.per_predicted_class
     idle = {name for name, rates in answers.items() if rates.examples and not rates.accepted}
-    level = 0.05 / len(metrics.per_class)  # of many classes, one looks bad by chance
+    level = 0.05 / max(1, len(metrics.per_class))  # of many classes, one looks bad by chance
     risks = {
         name: rates.selective_risk
         for name, rates in metrics.per_class.items()

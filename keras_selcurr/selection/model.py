@@ -8,12 +8,13 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 
 from keras_selcurr.arrays import Arrays, Tensor, concatenated
-from keras_selcurr.selection.answers import LABEL_INDEX, Answers
+from keras_selcurr.selection.answers import Answers
 from keras_selcurr.selection.gate import Gate, behind_gate, gated, is_foreign
 from keras_selcurr.selection.metrics import evaluate, expectation, fit_temperature
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.predictor import HeadOutputs, Predictor
-from keras_selcurr.selection.records import Counts, Metrics, Promise, Record
+from keras_selcurr.selection.ranking import FOREIGN
+from keras_selcurr.selection.records import Costs, Counts, Metrics, Promise, Record
 from keras_selcurr.selection.rules import fit_rule
 from keras_selcurr.selection.rules.rule import Goal, Rule
 from keras_selcurr.selection.selectors import (
@@ -49,13 +50,20 @@ class ModelRecord(Record):
     gate: GateRecord | None = None
     temperature: float = 1.0
     task: str = SINGLE_LABEL
+    costs: Costs | None = None
+    accept: str | None = None
+
+    @property
+    def deciding(self) -> Task:
+        """The task, as it decides under the rule."""
+        return task_named(self.task).deciding(self.classes, self.costs, self.accept)
 
     @property
     def rule(self) -> Rule:
         return Rule(**{each.name: getattr(self, each.name) for each in dataclasses.fields(Rule)})
 
     def with_rule(self, rule: Rule) -> Self:
-        return self.updated(**vars(rule))
+        return self.updated(**rule.stored())
 
 
 @dataclass(frozen=True)
@@ -92,14 +100,14 @@ class SelectiveModel(Generic[_Predictor]):
             restore_selectors(dict(record)),
             gate,
             record.expected,
-            task_named(record.task),
+            record.deciding,
         )
 
     def record(self) -> ModelRecord:
         record = ModelRecord(
             classes=self.predictor.classes,
             selector=self.selector,
-            **vars(self.rule),
+            **self.rule.stored(),
             expected=self.expected,
             gate=GateRecord(share=self.gate.share) if self.gate else None,
             temperature=self.temperature,
@@ -112,19 +120,29 @@ class SelectiveModel(Generic[_Predictor]):
         task = self.task
         temperature = fit_temperature(outputs.logits, labels, task) if scale else self.temperature
         outputs = outputs.tempered(temperature)
-        selectors = fit_selectors(outputs, task.wrong(task.answers(outputs.logits), labels))
+        wrong = task.wrong(task.answers(outputs.logits), labels)
+        selectors = fit_selectors(task.for_selectors(outputs), wrong)
         return replace(self, temperature=temperature, selectors=selectors)
 
     def selecting(self, selector: str, held_out: Predictions) -> Self:
         """Change to a selector, or for `auto` to the best one, and drop the threshold."""
         return replace(self, selector=held_out.by(selector).selector, rule=Rule(), expected=None)
 
+    def aiming(self, goal: Goal) -> Self:
+        """Answer and rank as the goal needs: by its costs, or by its way to accept tags."""
+        return replace(self, task=goal.deciding(self.task, self.predictor.classes))
+
+    def ranked(self, predictions: Predictions) -> Predictions:
+        """Return predictions with the answers and the confidence that this model gives."""
+        return predictions.under(self.task).by(self.selector)
+
     def calibrated(self, held_out: Predictions, goal: Goal) -> Self:
         """Set the rule that meets the goal on these examples."""
-        return self.with_rule(held_out, fit_rule(held_out.by(self.selector), goal))
+        model = self.aiming(goal)
+        return model.with_rule(held_out, fit_rule(model.ranked(held_out), goal))
 
     def with_rule(self, held_out: Predictions, rule: Rule) -> Self:
-        return replace(self, rule=rule, expected=expectation(held_out.by(self.selector), rule))
+        return replace(self, rule=rule, expected=expectation(self.ranked(held_out), rule))
 
     def answer(
         self,
@@ -136,19 +154,26 @@ class SelectiveModel(Generic[_Predictor]):
 
         An export that can be cut anew brings its own `score`, and `thresholds` for each class.
         """
-        outputs, xp = outputs.tempered(self.temperature), outputs.xp
-        confidence = (score or self.selectors[self.selector].score)(outputs)
-        answers, foreign = self.task.answers(outputs.logits, xp), xp.zeros_like(confidence, "bool")
+        outputs, xp, task = outputs.tempered(self.temperature), outputs.xp, self.task
+        if task.has_own_score:
+            confidence = task.own_score(outputs.logits, xp)
+        else:
+            confidence = (score or self.selectors[self.selector].score)(task.for_selectors(outputs))
+        foreign = xp.zeros_like(confidence, "bool")
         if self.gate:
-            outlying = self.gate.outlier_score(outputs)
-            confidence, foreign = gated(confidence, outlying, xp), is_foreign(outlying, xp)
+            foreign = is_foreign(outlying := self.gate.outlier_score(outputs), xp)
+            if task.has_own_score:  # it says what an answer is worth, also near the gate
+                confidence = xp.where(foreign, FOREIGN, confidence)
+            else:
+                confidence = gated(confidence, outlying, xp)
         if thresholds is None:
             thresholds = self.rule.thresholds(self.predictor.classes).astype(confidence.dtype.name)
-        return {
-            LABEL_INDEX: answers,
-            "probabilities": self.task.probabilities(outputs.logits, xp),
+        answers = task.decided(outputs.logits, confidence, thresholds, xp)
+        accept = answers.pop("accept")
+        return answers | {
+            "probabilities": task.probabilities(outputs.logits, xp),
             "confidence": confidence,
-            "accept": confidence >= xp.take(thresholds, answers, axis=0),
+            "accept": accept,
             "foreign": foreign,
         }
 
@@ -171,10 +196,10 @@ class SelectiveModel(Generic[_Predictor]):
 
     def predictions_by_export(self, answers: Answers, like: Predictions) -> Predictions:
         """Return the same examples in the same roles, with an export's outputs for them."""
-        tiny = np.finfo(np.float32).tiny
         return replace(
             like,
-            logits=np.log(np.maximum(answers.probabilities, tiny), dtype=float),
+            task=self.task,
+            logits=self.task.logits(answers.probabilities),
             probabilities=answers.probabilities,
             scores={self.selector: answers.confidence},
             refused=answers.foreign if self.gate else None,
@@ -185,10 +210,12 @@ class SelectiveModel(Generic[_Predictor]):
         """Return the metrics on the examples that no calibration has used, if there are any."""
         if predictions is None or not len(unspent := predictions.unspent().sample()):
             return None
-        return evaluate(unspent.by(self.selector), self.rule)
+        return evaluate(self.ranked(unspent), self.rule)
 
     def _scores(self, outputs: HeadOutputs) -> dict[str, Tensor]:
-        suited = {name: each for name, each in self.selectors.items() if each.suits(outputs)}
-        scores = {name: selector.score(outputs) for name, selector in suited.items()}
+        read = self.task.for_selectors(outputs)
+        scores = {
+            name: each.score(read) for name, each in self.selectors.items() if each.suits(read)
+        }
         gate = {"outlier_score": self.gate.outlier_score(outputs)} if self.gate else {}
         return {"logits": outputs.logits, **scores, **gate}

@@ -27,20 +27,47 @@ _LEAST_STRETCH = 200
 
 @dataclass(frozen=True)
 class Stream:
-    """A model's answers in time order, by class name. `wrong` counts only where `checked`."""
+    """A model's answers in time order, by class name. `wrong` counts only where `checked`.
+
+    For sure tags, it is the share of them that is wrong. `truths` are the checked classes by name.
+    """
 
     answers: np.ndarray
     accepted: np.ndarray
     foreign: np.ndarray
     checked: np.ndarray
     wrong: np.ndarray
+    truths: np.ndarray | None = None
+
+    def misses(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows that are known to be of a class, and which were accepted as another."""
+        rows = np.flatnonzero(self.truths == name)
+        return rows, self.accepted[rows] & (self.answers[rows] != name)
+
+    def check_weights(self, expected: Counts | None) -> np.ndarray | None:
+        """Return weights of at most 1 with which the checked rows stand for all rows.
+
+        Abstentions are often checked at another rate than accepted answers. Where either kind
+        should be there and none of it is checked, no weights can do that, and this is None.
+        """
+        weights, abstains = (
+            np.zeros(len(self.checked)),
+            not expected or expected.accepted < expected.examples,
+        )
+        for kind, is_due in ((self.accepted, True), (~self.accepted, abstains)):
+            if (own := kind & self.checked).any():
+                weights[own] = kind.sum() / own.sum()
+            elif is_due or kind.any():
+                return None
+        return weights / weights.max()
 
 
 @dataclass(frozen=True)
 class RateTest:
     """A test that the rate of `events`, in the stream's `rows`, is at most `limit`.
 
-    `kind` is risk, class-risk, fewer-accepted, more-accepted or more-foreign.
+    `kind` is risk, class-risk, miss, fewer-accepted, more-accepted or more-foreign. An event may
+    happen in part, and a row with one of the `weights` takes only that part of each bet.
     """
 
     kind: str
@@ -50,17 +77,22 @@ class RateTest:
     level: float
     least: int = 1
     label: str | None = None
+    weights: np.ndarray | float = 1
 
 
 @dataclass(frozen=True)
 class Alarm:
-    """A test that failed at the stream's `row`, having seen `events` of `count` `since` a row."""
+    """A test that failed at the stream's `row`, having seen `events` of `count` `since` a row.
+
+    `rate` is their share, with the test's weights.
+    """
 
     test: RateTest
     row: int
     since: int
     events: int
     count: int
+    rate: float
 
 
 def alarms(
@@ -99,14 +131,18 @@ def first_alarm(test: RateTest) -> Alarm | None:
 def _bets(test: RateTest) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield, for each rate, the log-likelihood ratios before and after each event."""
     for rate in expit(logit(test.limit) + np.log(_ODDS)):
-        steps = np.log(np.where(test.events, rate / test.limit, (1 - rate) / (1 - test.limit)))
+        gain = (rate - test.limit) / (test.limit * (1 - test.limit))
+        steps = np.log1p(gain * test.weights * (test.events - test.limit))
         after = np.cumsum(steps)
         yield after - steps, after
 
 
 def _alarm(test: RateTest, first: int, last: int) -> Alarm:
-    seen = test.events[first : last + 1]
-    return Alarm(test, int(test.rows[last]), int(test.rows[first]), int(seen.sum()), len(seen))
+    seen, weights = (
+        own[first : last + 1] for own in np.broadcast_arrays(test.events, test.weights)
+    )
+    rows, rate = test.rows[[last, first]].tolist(), float(np.average(seen, weights=weights))
+    return Alarm(test, rows[0], rows[1], round(float(seen.sum())), len(seen), rate)
 
 
 def _risks(
@@ -115,7 +151,7 @@ def _risks(
     expected: Counts | None,
     delta: float,
 ) -> Iterator[RateTest]:
-    """Yield the tests of the overall risk and of the class risks.
+    """Yield the tests of the overall risk, of the class risks and of the misses.
 
     With no certificate, the limit is the highest risk that calibration leaves plausible.
     """
@@ -126,6 +162,13 @@ def _risks(
             limit = _highest_rate(*seen, expected, delta / 2)
             yield RateTest("risk", rows, stream.wrong[rows], limit, delta / 2)
         return
+    if (misses := certificate.max_misses) and (
+        weights := stream.check_weights(expected)
+    ) is not None:
+        delta /= 2
+        for name, limit in misses.items():
+            own, missed = stream.misses(name)
+            yield RateTest("miss", own, missed, limit, delta / len(misses), 1, name, weights[own])
     risks = certificate.class_risks
     tested = sum(risk > 0 for risk in risks.values())
     yield RateTest(

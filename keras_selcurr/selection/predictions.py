@@ -9,13 +9,15 @@ import numpy as np
 
 from keras_selcurr.arrays import Arrays
 from keras_selcurr.errors import InputError, listed
-from keras_selcurr.selection.ranking import ACCEPT_ALL, ALL_BUT_FOREIGN
+from keras_selcurr.selection.ranking import ACCEPT_ALL, ALL_BUT_FOREIGN, FOREIGN
 from keras_selcurr.selection.roles import HASH_ARRAYS, NO_HASHES, ExampleHashes, Roles
 from keras_selcurr.selection.selectors import AUTO, best_selector
-from keras_selcurr.selection.tasks import SINGLE_LABEL, Task
+from keras_selcurr.selection.tasks import EACH, SINGLE_LABEL, Task
 
 # The selector of predictions that come with a confidence of their own.
 GIVEN = "confidence"
+# In `given`, for a file that has each answer and its confidence, but no probabilities.
+ANSWERS_ALONE = "predictions"
 _NO_ROLES = Roles.from_arrays({}, 0)
 _SCORE = "score_"
 # The optional arrays with one value an example: their names in files, and their fields.
@@ -85,7 +87,7 @@ class Predictions:
         task = task or Task()
         probabilities = task.probabilities(logits.astype(np.float64))
         if confidence is None:
-            confidence = probabilities.max(axis=1)
+            confidence = task.chance(probabilities, task.answers(logits))
         return cls(classes, labels, logits, probabilities, confidence, task=task, **rest)
 
     def arrays(self) -> dict[str, Any]:
@@ -103,6 +105,8 @@ class Predictions:
             **(self.hashes.arrays() if self.hashes.content.any() else {}),
             **vars(self.roles),
             **({} if self.task.name == SINGLE_LABEL else {"task": self.task.name}),
+            **({"costs": costs.model_dump_json()} if (costs := self.task.costs) else {}),
+            **({"accept": EACH} if self.task.each else {}),
         }
 
     def with_arrays(self, arrays: Arrays) -> Self:
@@ -128,6 +132,13 @@ class Predictions:
         return self.task.wrong(self.predicted, self.labels)
 
     @property
+    def chance(self) -> np.ndarray | None:
+        """The probability of each answer. A confidence from 0 to 1 can stand for it."""
+        if ANSWERS_ALONE not in self.given:
+            return self.task.chance(self.probabilities, self.predicted)
+        return self.confidence if 0 <= self.confidence.min() <= self.confidence.max() <= 1 else None
+
+    @property
     def foreign(self) -> np.ndarray:
         """Which examples a gate refuses. With no gate, none."""
         return np.zeros(len(self), bool) if self.refused is None else self.refused
@@ -135,17 +146,23 @@ class Predictions:
     @property
     def loosest(self) -> float:
         """The lowest threshold that still refuses whatever the model's gate does."""
+        if self.task.each:
+            return 0
         return ACCEPT_ALL if self.refused is None else ALL_BUT_FOREIGN
 
     @property
     def floor(self) -> float:
-        """The lowest threshold that can be certified: it also refuses all that was not checked."""
+        """The lowest threshold to certify, which refuses what is unchecked or not worth giving."""
+        least = 0 if self.task.has_own_score else self.loosest
         if self.unasked is None or not self.unasked.any():
-            return self.loosest
-        return max(self.loosest, float(np.nextafter(self.confidence[self.unasked].max(), np.inf)))
+            return least
+        return max(least, float(np.nextafter(self.confidence[self.unasked].max(), np.inf)))
 
     def by(self, selector: str) -> Self:
-        """Rank by a selector's score. `auto` chooses the selector on the `tune` rows."""
+        """Rank by a selector's score, unless the task has its own.
+
+        `auto` chooses the selector on the `tune` rows.
+        """
         if selector == AUTO:
             tune = self.take(self.roles.tune)
             selector = best_selector(tune.scores, tune.wrong)
@@ -154,7 +171,14 @@ class Predictions:
                 f"These predictions have no {selector} score. Choose from auto, "
                 f"{listed(self.scores)}."
             )
-        return replace(self, confidence=self.scores[selector], selector=selector)
+        return replace(self, confidence=self.scores[selector], selector=selector).under(self.task)
+
+    def under(self, task: Task) -> Self:
+        """Answer as the task does, and rank by any score of its own."""
+        if not task.has_own_score:
+            return self if task is self.task else replace(self, task=task)
+        score = task.own_score(self.logits.astype(np.float64)).astype(self.logits.dtype)
+        return replace(self, task=task, confidence=np.where(self.foreign, FOREIGN, score))
 
     def ranked_by(self, confidence: np.ndarray) -> Self:
         return replace(self, confidence=confidence)

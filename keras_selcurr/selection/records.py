@@ -23,7 +23,9 @@ class Record(BaseModel):
 class Promise(Record):
     """A certificate's claim: with probability 1 − `delta`, the risk is at most `max_risk`.
 
-    `unit` is "group" where one example of each group certified.
+    `unit` is "group" where one example of each group certified. Of each class in `max_misses`, at
+    most that share is accepted as another. For tags, `accept` says what the risk counts: answers
+    whose "whole" set is wrong, or the wrong ones among an input's given "tags".
     """
 
     max_risk: float
@@ -31,6 +33,16 @@ class Promise(Record):
     examples: int
     unit: str | None = None
     class_risks: dict[str, float | int] = {}
+    max_misses: dict[str, float] = {}
+    accept: str | None = None
+
+
+class Costs(Record):
+    """What a `review` costs, and a `mistake` other than the `pairs`, which are TRUTH:ANSWER."""
+
+    review: float
+    mistake: float
+    pairs: dict[str, float]
 
 
 class Counts(Record):
@@ -82,11 +94,38 @@ class ForeignRates(Record):
     foreign_share: float | None
 
 
-class Metrics(Rates):
+class Misses(Record):
+    """How many of a class's `examples` were `missed`: accepted as another class."""
+
+    examples: int
+    missed: int
+    interval: Interval
+
+
+class TagCounts(Record):
+    """How many `examples` have a tag, how often it was `given` with no check, and `right` then."""
+
+    examples: int
+    given: int
+    right: int
+
+
+class Costed(Record):
+    """The mean `cost` of an input, beside what it would be if every answer were automated."""
+
+    cost: float | None = None
+    cost_interval: Interval = None
+    cost_automating_all: float | None = None
+
+
+class Metrics(Rates, Costed):
     """Everything that is reported about a set of predictions. docs/glossary.md has the terms.
 
     `source` names data that calibrated a run, and `foreign` comes from `evaluate --foreign`.
     So many more inputs were drawn but `unasked`, and count only in the coverage.
+    Of tags, `found` is the share of the true
+    ones that are given with no check, and `unsure_found` the share that is left to a person. The
+    F1 scores are with no abstention. Predictions with no probabilities lack `nll` and `brier`.
     """
 
     accuracy: float
@@ -94,10 +133,10 @@ class Metrics(Rates):
     e_aurc: float
     augrc: float
     auroc: float | None
-    ece: float
-    ece_unscaled: float
-    nll: float
-    brier: float
+    ece: float | None
+    ece_unscaled: float | None
+    nll: float | None
+    brier: float | None
     head_coverage: float | None = None
     foreign_share: float | None = None
     per_class: dict[str, Rates]
@@ -106,6 +145,12 @@ class Metrics(Rates):
     source: str | None = None
     foreign: ForeignRates | None = None
     unasked: int = 0
+    misses: dict[str, Misses] = {}
+    micro_f1: float | None = None
+    macro_f1: float | None = None
+    found: float | None = None
+    unsure_found: float | None = None
+    per_tag: dict[str, TagCounts] = {}
 
 
 class Cut(Record):
@@ -123,9 +168,13 @@ class Projection(Cut):
 
 
 class Target(Cut):
-    """What `calibrate` would certify at one error target."""
+    """What `calibrate` would certify at one error target.
+
+    Where each sure tag is given, `found` is the share of true tags among the held-out examples.
+    """
 
     max_risk: float
+    found: float | None = None
     too_few_examples: bool
     more: Projection | None = None
 

@@ -1,5 +1,6 @@
 """What `calibrate` would certify at each of a few error targets, so that a user can choose one."""
 
+from keras_selcurr.selection.metrics import evaluate
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.records import Cut, Target
 from keras_selcurr.selection.rules.certificate import ThresholdCounts
@@ -25,17 +26,22 @@ def targets(held_out: Predictions, goal: Goal, rule: Rule) -> list[Target]:
         made = rule if risk == own else counts.certified(risk) or Rule()
         if made.threshold is None and risk < _USUAL_LEAST and risk != own:
             continue
-        found.append(
-            Target(
-                max_risk=risk,
-                threshold=made.threshold,
-                class_thresholds=made.class_thresholds,
-                too_few_examples=counts.examples < examples_needed(risk, goal.delta),
-                more=counts.projection(risk, None if made.threshold is None else made),
-            )
+        is_cut, by_tag = made.threshold is not None, held_out.task.each
+        target = Target(
+            max_risk=risk,
+            threshold=made.threshold,
+            class_thresholds=made.class_thresholds,
+            too_few_examples=counts.examples < examples_needed(risk, goal.risk_delta),
+            more=None if by_tag else counts.projection(risk, made if is_cut else None),
         )
-        share = made.accepts(held_out).mean()
+        if by_tag and is_cut:
+            target = target.updated(found=evaluate(held_out.sample(), made).found)
+        found.append(target)
+        share = (target.found or 0) if by_tag else made.accepts(held_out).mean()
         is_enough |= share >= (_HALF if risk >= _USUAL_MOST else _NEARLY_ALL)
+        is_enough |= held_out.task.has_own_score and made.threshold == 0 == max(
+            made.thresholds(held_out.classes)
+        )
     return found
 
 

@@ -84,9 +84,8 @@ class TrainingFeed(keras.utils.Sequence):
         self.batches, self.objective, self.augmentation = batches, objective, augmentation
         self.easy, self.first_step, self.features = easy, first_step, features
         self.warm_from = ceil_share(steps, objective.plain_share)
-        weights = balancing_weights(batches.y)
         balanced = objective.settings.class_weights == "balanced"
-        self.class_weights = weights if balanced else np.ones(len(weights))
+        self.class_weights = balancing_weights(batches.y) if balanced else None
 
     def __getitem__(self, position: int) -> tuple[Any, Any, np.ndarray]:
         step = self.first_step + position
@@ -98,7 +97,9 @@ class TrainingFeed(keras.utils.Sequence):
                 self.augmentation, len(x), x.shape[1:3], self.batches.seed, step
             )
         mask = self.batches.weights(step, indices)
-        weights = self.class_weights[labels] * (1 if mask is None else mask)
+        weights = np.ones(len(labels)) if mask is None else mask
+        if self.class_weights is not None:
+            weights = weights * self.class_weights[labels]
         easy = UNKNOWN if self.easy is None else self.easy[indices]
         taught = None if self.features is None else self.features[indices]
         known = TargetData(labels, indices, easy, step >= self.warm_from, taught)

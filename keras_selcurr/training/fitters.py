@@ -185,7 +185,7 @@ class SolvingFitter(Fitter):
         if self._from_votes:
             chosen["votes"] = self._from_votes[0]
             say(_FROM_VOTES if chosen["votes"] else _FROM_LABELS)
-        head, history = self._descended(solution, problem.labels, inputs.validation)
+        head, history = self._descended(solution, problem.truth, inputs.validation)
         h = linear_approximation(dense, solution.kept, solution.logits)
         assign_solved(self.network.heads, head, h)
 
@@ -194,7 +194,7 @@ class SolvingFitter(Fitter):
         out_of_fold = head.out_of_fold(job.facts.classes, job.task, first)
         confidence = solution.confidence[: len(train)]
         return FitResult(
-            ExampleScores(1 - confidence, confidence),
+            ExampleScores() if problem.has_tags else ExampleScores(1 - confidence, confidence),
             history,
             time.perf_counter() - began + self._cached_seconds,
             inputs,
@@ -228,7 +228,7 @@ class SolvingFitter(Fitter):
                     files.write_arrays(file, solution.arrays())
         else:
             self._cached_seconds += solution.seconds
-        if problem.shares is not None:
+        if problem.shares is not None and not problem.has_tags:
             self._from_votes.append(solution.from_votes)
         return solution
 
@@ -257,15 +257,24 @@ class SolvingFitter(Fitter):
 
 
 class BlendFitter(SolvingFitter):
-    """Fits the views of a blend, and then builds the heads that hold them."""
+    """Fits the views of a blend, and then builds the heads that hold them.
+
+    A solved head of tags is a blend of one view, as only the blend gives its scores an offset.
+    """
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        encoding, text = self.network.encoding, self.network.encoder.text_part
-        tokens = job.config.model.tokens if text else 0
-        self._parts = FeatureParts(
-            text.width if text else 0, encoding.space, encoding.cell_count, tokens
-        )
+        encoder, encoding = self.network.encoder, self.network.encoding
+        if job.config.objective.traits.has_views:
+            text, tokens = encoder.text_part, job.config.model.tokens
+            self._parts = FeatureParts(
+                text.width if text else 0,
+                encoding.space,
+                encoding.cell_count,
+                tokens if text else 0,
+            )
+        else:
+            self._parts = FeatureParts(encoder.width, None, 0, 0)
 
     def work(self, train: int, held_out: int) -> Work:
         parts, classes, seconds = self._parts, len(self.network.classes), 0.0
@@ -289,13 +298,15 @@ class BlendFitter(SolvingFitter):
         heads = BlendHeads(config.objective, problem.classes, fitted=fitted)
         self.network = Network.untrained(config, network.encoding, network.body, heads)
         self.network.encoder = network.encoder  # which has traced the body
-        say(f"Views: {', '.join(f'{name} {share:.0%}' for name, share in fitted.weights.items())}.")
+        if config.objective.traits.has_views:
+            shares = (f"{name} {share:.0%}" for name, share in fitted.weights.items())
+            say(f"Views: {', '.join(shares)}.")
         return fitted, problem.features[:, : self._parts.dense]
 
 
 def fitter_for(job: Job) -> Fitter:
     traits = job.config.objective.traits
-    solving = BlendFitter if traits.has_views else SolvingFitter
+    solving = BlendFitter if traits.has_views or job.task.has_tags else SolvingFitter
     return (solving if traits.is_solved else StepFitter)(job)
 
 
@@ -317,8 +328,12 @@ def _problem(job: Job, features: np.ndarray) -> Problem:
     weights = balancing_weights(train.labels, classes) if balanced else np.ones(classes)
     rows = np.arange(len(features)) % len(train)
     votes = train.votes if job.config.objective.votes else None
-    shares = None if votes is None else vote_targets(votes, train.labels)[rows]
-    return Problem(features, train.labels[rows], job.data.related[rows], weights, shares)
+    problem = Problem.of(features, train.labels[rows], job.data.related[rows], weights)
+    return (
+        problem
+        if votes is None
+        else replace(problem, shares=vote_targets(votes, train.labels)[rows])
+    )
 
 
 def _figures(g: np.ndarray, right: np.ndarray) -> dict[str, float]:

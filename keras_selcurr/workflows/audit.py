@@ -33,6 +33,7 @@ from keras_selcurr.runs.config.resolved import Resolved
 from keras_selcurr.runs.config.schema import Config
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.tag_sets import are_tags, no_tags
 from keras_selcurr.workflows.choose import chosen, suits_pretrained
 
 _NEIGHBOURS = 5
@@ -77,6 +78,8 @@ def audit(config: Config, data: Any, test_data: Any = None) -> Findings:
 
 def training_doubts(job: Job, out_of_fold: Predictions | None) -> tuple[np.ndarray, ...] | None:
     """Return training rows with their doubts and suggested classes, if that is quick."""
+    if job.task.has_tags:
+        return None
     reader, train, related = reader_of(job.facts), job.splits.train, job.data.related
     rows, doubt, suggested = (
         getattr(out_of_fold, name, None) for name in ("training_rows", "doubt", "suggested")
@@ -101,6 +104,8 @@ def _listings(config: Config, data: Any, test_data: Any) -> list[Listing]:
     if data is None:
         raise InputError("There is no data to audit. Give --data SOURCE.")
     listings = [list_source(data, config.data)]
+    if are_tags(listings[0].labels):
+        raise no_tags("audit")
     if test_data is not None:
         own, test = listings[0], list_beside(test_data, config.data, listings[0], "split")
         names = [f"test-data:{name}" for name in test.names]

@@ -1,6 +1,6 @@
 """A new threshold or selector for a finished run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from keras_selcurr.selection.metrics import evaluate
 from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.records import Metrics
-from keras_selcurr.selection.rules.rule import Goal, Rule, require_goal
+from keras_selcurr.selection.rules.rule import NO_SELECTOR, Goal, Rule, checked_way, require_goal
 from keras_selcurr.selection.selectors import AUTO, selector_named
 from keras_selcurr.workflows.new_data import name_of, new_sample, read_unseen, stored_sample
 from keras_selcurr.workflows.publish import publish
@@ -41,8 +41,9 @@ def calibrate_run(
     selector: str | None,
     data: CalibrationSource,
     body: str | None,
+    accept: str | None = None,
 ) -> CalibrationResult:
-    """Give the run a new goal, selector or calibration data, and store all that follows."""
+    """Give the run a new goal, selector, way to accept tags or data, and store all that follows."""
     is_new = data.source is not None
     if is_new and data.use_validation:
         raise InputError("--data and --use-validation both name the data. Give one of them.")
@@ -55,8 +56,12 @@ def calibrate_run(
         )
         model, bias = load_selective(run, body), None
         earlier, has_other_data = model.rule.goal, is_new or data.use_validation
-        is_same = not (goal or has_other_data)
-        goal = require_goal(goal or (earlier if selector or has_other_data else None))
+        is_same = not (goal or has_other_data or accept)
+        goal = require_goal(goal or (earlier if selector or has_other_data or accept else None))
+        goal = replace(goal, accept=checked_way(accept) or model.rule.accept)
+        is_other = selector not in (None, model.selector)
+        if model.aiming(goal).task.has_own_score and is_other:
+            raise InputError(NO_SELECTOR)
         last = None if has_other_data else record.calibration
         source = name_of(data.source) if is_new else last.source if last else None
         selector = _selector(run, selector or model.selector, validation, source)
@@ -80,7 +85,7 @@ def calibrate_run(
                     again = "The run is unchanged, so give --data again."
                     raise NotCertifiedError(f"{error} {again}") from None
                 raise
-        figures = evaluate(held_out.sample().by(selector), model.rule)
+        figures = evaluate(model.ranked(held_out.sample()), model.rule)
         _warn_of_dropped(earlier, goal.among(held_out.classes))
         result = Result(model, validation, test, held_out if source else None)
         publish(run, result, record.provenance, figures.updated(source=source) if source else None)
@@ -106,7 +111,7 @@ def _predict_again(
     try:
         again = predicted(model, *read_unseen(run, last.source, goal, skip_trained=True))
         figures = evaluate(again.sample(), Rule())
-        if np.allclose([figures.examples, figures.nll], [last.examples, last.nll], 1e-3):
+        if figures.examples == last.examples and np.isclose(figures.nll or 0, last.nll or 0, 1e-3):
             return again
         cause = "It has other usable examples now."
     except InputError as error:
@@ -119,9 +124,15 @@ def _predict_again(
 
 
 def _warn_of_dropped(earlier: Goal | None, goal: Goal) -> None:
-    risks = earlier.class_risks if earlier else {}
-    if lost := [f"{name}={r:g}" for name, r in risks.items() if name not in goal.class_risks]:
-        warn(f"The class risks {listed(lost)} no longer apply. To keep them, give them again.")
+    was, fix = earlier or Goal(), "no longer apply. To keep them, give them again."
+    for noun, limits, kept in (
+        ("class risks", was.class_risks, goal.class_risks),
+        ("limits on misses", was.max_misses, goal.max_misses),
+    ):
+        if lost := [f"{name}={r:g}" for name, r in limits.items() if name not in kept]:
+            warn(f"The {noun} {listed(lost)} {fix}")
+    if was.costs and not goal.costs:
+        warn(f"The costs {fix}")
 
 
 def _describe(held_out: Predictions, goal: Goal, source: object, is_remembered: bool) -> str:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import bdtr
 
 from keras_selcurr.data.examples import Examples, Splits
 from keras_selcurr.data.job import Job
@@ -20,8 +19,10 @@ from keras_selcurr.runs.config.presets import HUMAN
 from keras_selcurr.runs.config.resolved import Resolved
 from keras_selcurr.runs.config.schema import CATEGORY, NUMBER, TEXT, Config, DataSettings
 from keras_selcurr.selection.roles import NO_SAMPLE
-from keras_selcurr.selection.rules.procedure import examples_needed
+from keras_selcurr.selection.rules.misses import too_few_members
+from keras_selcurr.selection.rules.procedure import errors_allowed, examples_needed
 from keras_selcurr.selection.rules.rule import Goal
+from keras_selcurr.tag_sets import class_sizes, classes_in
 
 if TYPE_CHECKING:
     from keras_selcurr.models.encodings import TextEncoding
@@ -60,12 +61,20 @@ def check_splits(splits: Splits, classes: list[str], config: Config, certifying:
     _check_votes(splits, config)
     check_sample(splits.validation, config.data.source, config.goal)
     _check_certifiable(certifying, config)
+    goal = config.goal.among(classes)
+    if goal.max_misses and (short := too_few_members(goal, splits.validation.labels, classes)):
+        raise InputError(short)
     for name, held_out in (("validation", splits.validation), ("test", splits.test)):
-        if (unlearnt := np.setdiff1d(held_out.labels, splits.train.labels)).size:
+        if not config.data.tags and (unlearnt := _lacking(splits.train, held_out)).size:
             raise InputError(
                 f"The {name} split has classes that training lacks: "
                 f"{listed(classes[i] for i in unlearnt)}. Add training examples, or remove these."
             )
+
+
+def _lacking(examples: Examples, others: Examples) -> np.ndarray:
+    """Return the classes or tags that the `others` have, and the examples do not."""
+    return np.setdiff1d(classes_in(others.labels), classes_in(examples.labels))
 
 
 def check_sample(held_out: Examples, source: object, goal: Goal) -> None:
@@ -89,7 +98,12 @@ def warn_of_splits(splits: Splits, classes: list[str], settings: DataSettings) -
     warn_of_picked(splits.test if splits.test.picked else splits.validation)
     _announce_copies(splits)
     for name, held_out in (("validation", splits.validation), ("test", splits.test)):
-        if len(held_out) and (absent := np.setdiff1d(splits.train.labels, held_out.labels)).size:
+        if settings.tags and (unlearnt := _lacking(splits.train, held_out)).size:
+            warn(
+                f"The {name} split has tags that training lacks, which the model will miss: "
+                f"{listed(classes[i] for i in unlearnt)}."
+            )
+        if len(held_out) and (absent := _lacking(held_out, splits.train)).size:
             warn(
                 f"The {name} split has no example of {listed(classes[i] for i in absent)}, so its "
                 "figures say nothing about them."
@@ -179,8 +193,8 @@ def announce_risks(job: Job) -> None:
     goal, labels = job.config.goal.among(job.facts.classes), job.splits.validation.labels
     labels, risk = labels[job.data.validation_roles.certify], goal.max_risk
     assert risk is not None
-    allowed = int(np.sum(bdtr(np.arange(len(labels)), len(labels), risk) <= goal.delta)) - 1
-    least = examples_needed(risk, goal.delta)
+    allowed = errors_allowed(len(labels), risk, goal.risk_delta)
+    least = examples_needed(risk, goal.risk_delta)
     say(
         f"Risk: {len(labels):,} examples can certify. For {100 * risk:g}%, at least {least:,} must "
         f"be accepted with no error; if all are accepted, {allowed:,} may be wrong."
@@ -190,9 +204,16 @@ def announce_risks(job: Job) -> None:
             "With so few examples, only a model that is nearly always right can be certified. Add "
             "data, or allow a higher risk."
         )
-    have = dict(
-        zip(job.facts.classes, np.bincount(labels, minlength=len(job.facts.classes)), strict=True)
-    )
+    classes = job.facts.classes
+    have = dict(zip(classes, class_sizes(labels, len(classes)).tolist(), strict=True))
+    for name, need in goal.members_needed.items():
+        limit = goal.max_misses[name]
+        missed = errors_allowed(have[name], limit, goal.miss_delta)
+        outlook = f", of which {missed:,} may be missed" if missed >= 0 else ", which is too few"
+        (say if missed >= 0 else warn)(
+            f"Misses: {100 * limit:g}% of {name} takes at least {need:,} examples of that class. "
+            f"{have[name]:,} can certify{outlook}."
+        )
     needs = {name: examples_needed(r, goal.class_delta) for name, r in goal.tested_risks.items()}
     if short := [f"{n} ({have[n]:,} of {need:,})" for n, need in needs.items() if have[n] < need]:
         warn(
@@ -215,9 +236,9 @@ def _check_votes(splits: Splits, config: Config) -> None:
 def _check_certifiable(have: int, config: Config) -> None:
     if config.max_risk is None:
         return
-    need = examples_needed(config.max_risk, config.delta)
+    need = examples_needed(config.max_risk, delta := config.goal.risk_delta)
     if have < need:
-        least = np.ceil(1000 * (1 - config.delta ** (1 / max(have, 1)))) / 1000
+        least = np.ceil(1000 * (1 - delta ** (1 / max(have, 1)))) / 1000
         part = "" if config.objective.traits.has_out_of_fold else "less those that tune the model, "
         raise InputError(
             f"A risk of {100 * config.max_risk:g}% takes at least {need:,} certifying examples "

@@ -133,11 +133,12 @@ def _for_training(config: Config, given: Settings) -> list[str]:
 
 def _method(config: Config, body: str | None, trained: list[str]) -> tuple[str, bool | None]:
     """Choose the method, and whether the body is frozen."""
+    for_tags = "plain" if config.data.tags else None
     if not (body and bodies.needs_no_training(body)):
         is_ordered = any(key.startswith(_OF_THE_PAPER) for key in trained)
-        return "curriculum" if is_ordered else "ranked", None
+        return for_tags or ("curriculum" if is_ordered else "ranked"), None
     if trained:
-        return "curriculum", not (config.body or config.augmentation.is_on)
+        return for_tags or "curriculum", not (config.body or config.augmentation.is_on)
     if config.model.frozen is False:
         return "selectivenet" if config.selector == "head" else "plain", False
     return "solved", True

@@ -11,7 +11,6 @@ from keras_selcurr.data.score_files import read_predictions
 from keras_selcurr.deploy.location import Location
 from keras_selcurr.errors import InputError, check_rate
 from keras_selcurr.models.network import load_selective
-from keras_selcurr.names import find_classes
 from keras_selcurr.progress import warn
 from keras_selcurr.report.views import (
     View,
@@ -28,6 +27,8 @@ from keras_selcurr.selection.predictions import GIVEN, Predictions
 from keras_selcurr.selection.records import ForeignRates, Metrics
 from keras_selcurr.selection.rules.rule import Goal, Rule
 from keras_selcurr.selection.targets import targets, with_coverage
+from keras_selcurr.selection.tasks import TAGS
+from keras_selcurr.tag_sets import labels_named
 from keras_selcurr.workflows.checks import warn_of_picked
 from keras_selcurr.workflows.new_data import read_new_data
 from keras_selcurr.workflows.thresholds import predicted, rule_for
@@ -57,7 +58,8 @@ def evaluate_file(path: Path, coverage: float | None, report: Path | None) -> Ev
         selector=GIVEN,
         calibration=None,
         targets=targets(predictions, goal, rule),
-        **vars(rule),
+        **rule.stored(),
+        **({"task": TAGS} if predictions.task.has_tags else {}),
     )
     result = Evaluation.of(about, predictions)
     if report:
@@ -103,7 +105,7 @@ def evaluate_run(
 
 def _foreign(run: RunFolder, about: RunRecord, inputs: Sequence[Any]) -> ForeignRates:
     answers = Location(run.path, run).load().answer(inputs)
-    places = find_classes(answers.label, about.classes)
+    places = labels_named(answers.label.tolist(), about.classes, about.deciding.has_tags)
     accepted = int(about.rule.passes(answers.confidence, places, about.classes).sum())
     return ForeignRates(
         examples=len(inputs),

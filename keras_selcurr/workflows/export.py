@@ -143,5 +143,5 @@ def convert(model: SelectiveModel[Network], folder: Path, format: str, inputs: A
     if gate := model.gate:
         tempered = (outputs.tempered(model.temperature) for outputs in batches)
         at_gate = np.concatenate([gate.at_boundary(outputs, ROUNDING) for outputs in tempered])
-    check_answers(format, got, expected, model.predictor.classes, model.rule, at_gate)
+    check_answers(format, got, expected, model.predictor.classes, model.rule, at_gate, model.task)
     say(f"The export answers {len(inputs)} trial inputs as the run does.")

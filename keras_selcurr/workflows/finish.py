@@ -25,6 +25,7 @@ from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.predictor import HeadOutputs, Predictor, joined
 from keras_selcurr.selection.roles import Roles
 from keras_selcurr.selection.selectors import AUTO, best_selector
+from keras_selcurr.tag_sets import strata
 from keras_selcurr.workflows.thresholds import Result, first_rule, predicted, selector_for, tuned
 
 _STAGES = {"validation": "Validating", "test": "Testing"}
@@ -112,8 +113,8 @@ def _gate(
         assert judged is not None
         rows = np.append(judged, np.setdiff1d(np.arange(job.facts.sampled, len(train)), judged))
     else:
-        rows = gate_sample(train.labels, len(job.facts.classes))
-    inputs, labels = train.take(rows).inputs, train.labels[rows]
+        rows = gate_sample(strata(train.labels), len(job.facts.classes))
+    inputs, labels = train.take(rows).inputs, strata(train.labels)[rows]
     known = encoder.features(inputs, "Fitting the gate") if features is None else features[rows]
     known = known[:, : validation[0].features.shape[-1]]  # the part that the head passes on
     distance, statistics = Distance.fit(known, labels), encoder.statistics(inputs)

@@ -16,8 +16,7 @@ from keras_selcurr.models.network import Network
 from keras_selcurr.progress import say
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.runs.records import Int8Cost
-from keras_selcurr.selection.answers import LABEL_INDEX
-from keras_selcurr.selection.metrics import counts
+from keras_selcurr.selection.metrics import counts, decisions
 from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.rules.rule import Goal
@@ -63,16 +62,16 @@ def write_int8(
     )
     cost = Int8Cost(
         split="test" if test else "held-out",
-        float32=counts(shown.predictions.by(model.selector), float_rule),
+        float32=counts(model.ranked(shown.predictions), float_rule),
         int8=counts(rounded, model.rule),
     )
     del draft
     files.remove(folder)
     write_export(model, folder, format, int8=True)
-    expected = vars(answers) | {LABEL_INDEX: scored.predicted, "accept": model.rule.accepts(scored)}
+    expected = vars(answers) | decisions(scored, model.rule)
     got = RUNTIMES[format](folder).answer(held_out.inputs[:_TRIED])
     tried = {name: values[:_TRIED] for name, values in expected.items()}
-    check_answers(format, got, tried, scored.classes, model.rule)
+    check_answers(format, got, tried, scored.classes, model.rule, task=model.task)
     write_about(about_file(folder), read_about(folder).updated(int8_cost=cost))
 
 

@@ -12,12 +12,12 @@ from keras_selcurr.deploy.location import Location
 from keras_selcurr.errors import InputError
 from keras_selcurr.progress import warn
 from keras_selcurr.report import monitoring as text
-from keras_selcurr.report.monitoring import MonitorCounts
+from keras_selcurr.report.monitoring import MissCounts, MonitorCounts
 from keras_selcurr.runs import migrations
 from keras_selcurr.selection.model import ModelRecord
-from keras_selcurr.selection.monitoring import alarms
+from keras_selcurr.selection.monitoring import Stream, alarms
+from keras_selcurr.selection.records import Counts, Promise
 from keras_selcurr.selection.rules.rule import DELTA, Rule
-from keras_selcurr.selection.tasks import task_named
 
 # More rows than this share cannot have changed sides by the rounding of a spreadsheet.
 _ROUNDED = 0.01
@@ -42,7 +42,8 @@ def monitor(model: Path, answers: Any) -> MonitorResult:
     place = Location.of(model)
     about = _record(place)
     promise, expected = about.certificate, about.expected
-    file = read_answers(answers, about.classes, place.version, task_named(about.task))
+    separator = place.settings().tag_separator
+    file = read_answers(answers, about.classes, place.version, about.deciding, separator)
     stream = file.stream
     _warn_of_other_cut(file, about.rule, about.classes)
     checked = stream.accepted & stream.checked
@@ -54,11 +55,16 @@ def monitor(model: Path, answers: Any) -> MonitorResult:
         accepted=stream.accepted.sum(),
         foreign=stream.foreign.sum(),
         checked=checked.sum(),
-        errors=stream.wrong[checked].sum(),
+        errors=round(float(stream.wrong[checked].sum())),
         expected=expected,
         max_risk=promise.max_risk if promise else None,
         delta=promise.delta if promise else DELTA,
     )
+    if about.accept:
+        risk = float(stream.wrong[checked].mean()) if checked.any() else None
+        figures = figures.updated(accept=about.accept, risk=risk)
+    if promise and promise.max_misses:
+        figures = figures.updated(misses=_misses(stream, promise, expected))
     found = alarms(stream, promise, expected, figures.delta, shares)
     reasons = [text.reason(alarm, figures, file) for alarm in found]
     places = [
@@ -66,6 +72,18 @@ def monitor(model: Path, answers: Any) -> MonitorResult:
     ]
     advice = text.advice(found, figures, shares)
     return MonitorResult(reasons, places, advice, figures, text.summary(reasons, figures) + advice)
+
+
+def _misses(stream: Stream, promise: Promise, expected: Counts | None) -> dict[str, MissCounts]:
+    weights, found = stream.check_weights(expected), {}
+    for name, limit in promise.max_misses.items():
+        rows, missed = stream.misses(name)
+        rate = None
+        if weights is not None and len(rows):
+            rate = float(np.average(missed, weights=weights[rows]))
+        counts = {"checked": len(rows), "missed": missed.sum(), "rate": rate}
+        found[name] = MissCounts(limit=limit, watched=weights is not None, **counts)
+    return found
 
 
 def _record(place: Location) -> ModelRecord:

@@ -23,17 +23,18 @@ from keras_selcurr.errors import InputError
 from keras_selcurr.progress import say, warn
 from keras_selcurr.runs import migrations
 from keras_selcurr.runs.config import recipes
-from keras_selcurr.runs.config.load import IN_MEMORY
-from keras_selcurr.runs.config.schema import Config, DataSettings
+from keras_selcurr.runs.config.load import IN_MEMORY, validate
+from keras_selcurr.runs.config.schema import Config, DataSettings, flatten
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.selection.roles import tuning_count
 from keras_selcurr.selection.rules.procedure import examples_needed
 from keras_selcurr.selection.rules.rule import Goal
+from keras_selcurr.tag_sets import are_tags, class_sizes, no_tags
 from keras_selcurr.workflows import checks
 from keras_selcurr.workflows.choose import chosen, is_open, with_revisions
 
 _MOST_LOADED = 8  # texts and vectors are held in memory
-Datasets = dict[Hashable, Dataset]
+Datasets = dict[tuple[Hashable, ...], Dataset]
 # Certifying examples for each that would do with no error: most models make a few.
 _ROOM, _CLASS_ROOM = 6, 3
 # Trees lose little with fewer rows, and a table's error is often close to the target.
@@ -45,7 +46,8 @@ _MOST_SHARE = 0.5
 class Sources:
     """Data in memory, in place of the config's. Without `tested`, no test split is cut.
 
-    `extra_data` has one item for each of the config's extra sources that is in memory.
+    `extra_data` has one item for each of the config's extra sources that is in memory. A command
+    that cannot take tags names itself in `one_label_for`.
     """
 
     data: Any = None
@@ -53,6 +55,7 @@ class Sources:
     tested: bool = True
     extra_data: tuple[Any, ...] = ()
     validation_data: Any = None
+    one_label_for: str | None = None
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,10 @@ def _split_as(config: Config, version: int) -> Config:
 def _prepare(config: Config, given: Sources, resumed: ResumeState | None, loaded: Datasets) -> Job:
     @functools.cache
     def listings(settings: DataSettings = config.data) -> tuple[Listing, list[Listing]]:
+        if resumed:  # a release took lists for the names of classes
+            settings = settings.model_copy(
+                update={"tags": settings.tags or bool(resumed.settings.tags)}
+            )
         own = list_source(_own_source(given, settings), settings)
         own = migrations.with_stored_classes(own, resumed.classes) if resumed else own
         return list_extra(_extra_sources(given, settings), settings, own)
@@ -104,6 +111,11 @@ def _prepare(config: Config, given: Sources, resumed: ResumeState | None, loaded
     def listing() -> Listing:
         return listings()[0]
 
+    is_read = any(settings == config.data for settings, *_ in loaded)
+    if not is_read and are_tags(listing().labels):
+        if given.one_label_for:
+            raise no_tags(given.one_label_for)
+        config = with_tags(config)
     if is_open(config):
         config = chosen(config, listing(), may_blend=not resumed or resumed.has_views)
     if config.max_risk and _held_out_source(given, config.data, "validation") is None:
@@ -130,6 +142,12 @@ def _prepare(config: Config, given: Sources, resumed: ResumeState | None, loaded
     certifying = data.validation_roles.certify.sum() if config.max_risk else 0
     job = _checked(config, data, certifying, resumed)
     return job if resumed and resumed.is_fitted else replace(job, config=with_revisions(job.config))
+
+
+def with_tags(config: Config) -> Config:
+    """Return the config for data that has turned out to have tags, or refuse it."""
+    given = flatten(config.model_dump(mode="json", exclude_unset=True))
+    return validate(Config, given | {"data.tags": True})
 
 
 def dataset(facts: Facts, splits: Splits, split_seed: int, tunes: bool = True) -> Dataset:
@@ -195,7 +213,8 @@ def _load(
             splits, list(map(read, extras)), listing.classes, reader.similarity
         )
     reader = reader.standardised(splits.train, body)
-    checks.warn_of_leaks(reader, splits.train)
+    if not settings.tags:
+        checks.warn_of_leaks(reader, splits.train)
     return dataset(reader.facts.model_copy(update={"extra": extra}), splits, seed, tunes)
 
 
@@ -244,7 +263,7 @@ def sized(
         return config
     left = 1 - data.test_share * (cuts_test and "test" not in splits)
     units = len({listing.groups[row] for row in rows.tolist()}) if listing.groups else len(rows)
-    shares = np.bincount(listing.labels[rows], minlength=len(listing.classes)) / len(rows)
+    shares = class_sizes(listing.labels[rows], len(listing.classes)) / len(rows)
     room = _ROOM_FOR_COLUMNS if recipes.blends_columns(config, listing.kind) else _ROOM
     share = held_out_share(
         goal, dict(zip(listing.classes, shares, strict=True)), units * left, tunes, room
@@ -265,9 +284,9 @@ def held_out_share(
 ) -> float:
     """Return the share of so many examples or groups to hold out, with any that must tune."""
     assert goal.max_risk is not None
-    wanted = [room * examples_needed(goal.max_risk, goal.delta)]
-    for name, risk in goal.tested_risks.items():
-        needed = examples_needed(risk, goal.class_delta)
+    wanted = [room * examples_needed(goal.max_risk, goal.risk_delta)]
+    by_class = [(n, examples_needed(r, goal.class_delta)) for n, r in goal.tested_risks.items()]
+    for name, needed in [*by_class, *goal.members_needed.items()]:
         if needed <= _MOST_SHARE * units * class_shares[name]:  # otherwise no split would do
             wanted.append(math.ceil(_CLASS_ROOM * needed / class_shares[name]))
     count = max(wanted)

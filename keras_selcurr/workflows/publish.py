@@ -44,7 +44,7 @@ def publish(
     from keras_selcurr.report.pages import run_page  # Matplotlib is slow to import
 
     config, facts, model = run.config(), run.facts(), result.model
-    test = result.test.unspent().by(model.selector) if result.test else None
+    test = model.ranked(result.test.unspent()) if result.test else None
     held_out = result.calibration or result.validation
     data = DataRecord(examples=facts.examples, fingerprint=files.digest(facts.fingerprints))
     record = RunRecord(
@@ -69,7 +69,7 @@ def publish(
     with run.update() as staged:
         for split in ("validation", "test", "calibration"):
             if (predictions := getattr(result, split)) is not None:
-                arrays = predictions.by(model.selector).arrays()
+                arrays = model.ranked(predictions).arrays()
                 files.write_arrays(staged.predictions_file(split), arrays)
         if is_recut:
             recut(run.saved_model, staged.saved_model, model.record())
@@ -84,7 +84,7 @@ def publish(
 def _targets(result: Result, goal: Goal, test: Predictions | None) -> list[Target]:
     if (held_out := result.calibration or result.validation) is None:
         return []
-    held_out = held_out.by(result.model.selector)
+    held_out = result.model.ranked(held_out)
     return with_coverage(targets(held_out, goal, result.model.rule), test or held_out.sample())
 
 
@@ -92,7 +92,7 @@ def _can_recut(run: RunFolder, model: SelectiveModel[Network]) -> bool:
     """Return whether the run has a whole SavedModel that only needs a new cut."""
     with contextlib.suppress(InputError):
         is_whole = run.metrics_file.exists() and run.verify_export()
-        return is_whole and can_recut(run.saved_model, model.selector)
+        return is_whole and can_recut(run.saved_model, model.record())
     return False
 
 

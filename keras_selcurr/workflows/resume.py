@@ -38,6 +38,7 @@ def resumable(run: RunFolder, job: Job, asked: Config) -> Job:
 def fit_key(config: Config) -> str:
     """Return a key that is the same for configs which train the same weights."""
     follows = {"name", "method", "selector", "max_risk", "class_risk", "delta", "inference", "gate"}
+    follows |= {"max_miss", "review_cost", "mistake_cost", "accept"}
     if not config.objective.traits.aims_at_coverage and config.curriculum.kind != "coverage":
         follows.add("coverage")
     return config.model_dump_json(exclude=follows)

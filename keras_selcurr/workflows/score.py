@@ -8,15 +8,16 @@ from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.runs.changes import Store, exclusive
 from keras_selcurr.runs.config.cluster import require_one_machine
 from keras_selcurr.runs.config.schema import Config
-from keras_selcurr.workflows.prepare import prepare
+from keras_selcurr.workflows.prepare import Sources, prepare
 
 
 def score(config: Config, out: Path) -> int:
     """Return the number of examples. After an interruption, the same command goes on."""
     require_one_machine("score")
     # Any curriculum makes the pipeline score; an easy-first one suits every trained objective.
-    scored = {"curriculum.kind": "easy-first", "difficulty.file": None}
-    job = prepare(config.updated({} if config.objective.traits.has_out_of_fold else scored))
+    scored: dict[str, str | None] = {"curriculum.kind": "easy-first", "difficulty.file": None}
+    scored = {} if config.objective.traits.has_out_of_fold else scored
+    job = prepare(config.updated(scored), Sources(one_label_for="score"))
     start_tensorflow()
     from keras_selcurr.training.fitters import fitter_for
 

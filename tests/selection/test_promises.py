@@ -17,7 +17,7 @@ from keras_selcurr.selection.ranking import ALL_BUT_FOREIGN, FOREIGN
 from keras_selcurr.selection.roles import NO_HASHES, ExampleHashes, assign_roles
 from keras_selcurr.selection.rules import fit_rule
 from keras_selcurr.selection.rules.certificate import ThresholdCounts
-from keras_selcurr.selection.rules.rule import Goal, Rule, parse_risks
+from keras_selcurr.selection.rules.rule import Goal, Rule, parse_flags
 from keras_selcurr.workflows.thresholds import rule_for
 
 DRAWS = 3000 if os.environ.get("SELCURR_THOROUGH") else 300
@@ -162,7 +162,9 @@ def test_a_class_goes_on_where_the_other_answers_cannot_be_certified():
 
 def test_class_risks_are_read_as_people_type_them():
     typed = ["a = 1%", "x=y=0,02", "1.0=0", "d=5e-3"]
-    goal = Goal(None, 0.1, class_risks=parse_risks(typed)).among(["1", "A", "d", "e", "x=y"])
+    goal = Goal(None, 0.1, class_risks=parse_flags(typed, (), ())["class_risk"]).among(
+        ["1", "A", "d", "e", "x=y"]
+    )
     assert goal.class_risks == {"1": 0, "A": 0.01, "d": 0.005, "x=y": 0.02}
 
 
@@ -181,4 +183,4 @@ def test_class_risks_are_read_as_people_type_them():
 )
 def test_a_wrong_class_risk_is_named(typed, message):
     with pytest.raises(InputError, match=message):
-        Goal(None, 0.1, class_risks=parse_risks(typed)).among(CLASSES)
+        Goal(None, 0.1, class_risks=parse_flags(typed, (), ())["class_risk"]).among(CLASSES)

@@ -24,6 +24,7 @@ from keras_selcurr.runs.config.bodies import Kind
 from keras_selcurr.runs.config.load import IN_MEMORY
 from keras_selcurr.runs.config.schema import NUMBER, TEXT, DataSettings
 from keras_selcurr.runs.facts import Facts
+from keras_selcurr.tag_sets import are_tags, classes_in, name_tags, placed
 
 _FORMS = f"digits, tfds:NAME, a folder of pictures or documents, an .npz, or a {tables.FORMS}"
 
@@ -33,6 +34,9 @@ def list_source(source: Any, settings: DataSettings, purpose: Purpose | None = N
         return source
     lister = _list if isinstance(source, str) else list_memory
     listing = lister(source, settings, purpose or Purpose())
+    if settings.tags and not are_tags(listing.labels):  # a folder's name, say, holds its tags
+        tags, sets = name_tags(listing.source, listing.classes, settings.tag_separator)
+        listing = dataclasses.replace(listing, classes=tags, labels=sets[listing.labels])
     names.warn_of_lookalikes(listing.classes)
     return listing
 
@@ -58,7 +62,7 @@ def _list(source: str, settings: DataSettings, purpose: Purpose) -> Listing:
     if is_table(path):
         return list_table(functools.partial(tables.read_table, path), settings, purpose)
     if path.suffix.lower() == ".npz":
-        return list_npz(path)
+        return list_npz(path, settings)
     raise InputError(f"The data must be {_FORMS}, got {source}.")
 
 
@@ -68,7 +72,8 @@ def list_matching(
     """List another source for a model whose input and classes are settled."""
     features = facts.features.read_names if facts.features else None
     columns = dict.fromkeys(features or (), NUMBER) | {c.name: c.kind for c in facts.columns}
-    listing = _matched(data, settings, Purpose(use, facts.kind, columns, facts.classes))
+    purpose = Purpose(use, facts.kind, columns, facts.classes)
+    listing = _matched(data, settings, purpose, bool(settings.tags))
     if unknown := listing.classes[len(facts.classes) :]:
         raise InputError(
             f"{listing.source} has classes that the training data lacks: {listed(unknown)}. "
@@ -79,11 +84,12 @@ def list_matching(
 
 def list_beside(data: Any, settings: DataSettings, first: Listing, use: Use) -> Listing:
     """List another source of the same kind, with any new classes after those of `first`."""
-    return _matched(data, settings, Purpose(use, first.kind, first.columns, first.classes))
+    purpose = Purpose(use, first.kind, first.columns, first.classes)
+    return _matched(data, settings, purpose, are_tags(first.labels))
 
 
-def _matched(data: Any, settings: DataSettings, purpose: Purpose) -> Listing:
-    settings = settings.model_copy(update={"columns": (), "column_kinds": ()})
+def _matched(data: Any, settings: DataSettings, purpose: Purpose, has_tags: bool) -> Listing:
+    settings = settings.model_copy(update={"columns": (), "column_kinds": (), "tags": has_tags})
     if purpose.kind == TEXT and purpose.columns:  # the one column that was found to hold texts
         settings = settings.model_copy(update={"text_column": next(iter(purpose.columns))})
         purpose = dataclasses.replace(purpose, columns={})
@@ -91,11 +97,11 @@ def _matched(data: Any, settings: DataSettings, purpose: Purpose) -> Listing:
     source = listing.source
     if listing.kind != kind:
         raise InputError(f"The model reads {kind}s, but {source} holds {listing.kind}s.")
-    used = dict.fromkeys(listing.classes[label] for label in np.unique(listing.labels))
+    used = dict.fromkeys(listing.classes[label] for label in classes_in(listing.labels))
     known = classes
     numbered = any(names.identity(name).isdigit() for name in classes)
     are_arrays = isinstance(data, tuple | list) or source.lower().endswith(".npz")
-    if not numbered and are_arrays and next(iter(used)).isdigit():
+    if not numbered and are_arrays and next(iter(used), "").isdigit():
         say(f"The labels of {source} are taken as places in the list {listed(classes)}.")
         known = [str(place) for place in range(len(classes))]
     places = names.find_classes(listing.classes, known)
@@ -105,13 +111,14 @@ def _matched(data: Any, settings: DataSettings, purpose: Purpose) -> Listing:
         if name in used and place >= 0 and names.identity(name) != names.identity(known[place])
     ]:
         warn(f"{source} spells classes in another way. Taking {listed(respelt)}.")
-    new = np.intersect1d(np.flatnonzero(places < 0), listing.labels)
+    new = np.intersect1d(np.flatnonzero(places < 0), classes_in(listing.labels))
     places[new] = len(classes) + np.arange(len(new))
     classes, votes = classes + [listing.classes[place] for place in new], None
     if listing.votes is not None:
         votes = np.zeros((len(listing.labels), len(classes)))
         votes[:, places[places >= 0]] = listing.votes[:, places >= 0]
-    return dataclasses.replace(listing, classes=classes, labels=places[listing.labels], votes=votes)
+    labels = placed(listing.labels, places, len(classes))
+    return dataclasses.replace(listing, classes=classes, labels=labels, votes=votes)
 
 
 def declared_or_all(examples: Examples, split: str) -> Examples:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from keras_selcurr import files, names
-from keras_selcurr.arrays import class_indices
+from keras_selcurr.arrays import class_indices, whole_labels
 from keras_selcurr.data.examples import Images, Listing, row_names
 from keras_selcurr.data.pictures import file_stamp
 from keras_selcurr.data.pixels import as_pixels, check_image_shape
@@ -18,6 +18,8 @@ from keras_selcurr.data.vectors import Vectors, array_vectors, check_feature_cou
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.progress import warn
 from keras_selcurr.runs.config.bodies import Kind
+from keras_selcurr.runs.config.schema import DataSettings
+from keras_selcurr.tag_sets import array_tags
 
 _ROLES = {"x": "x|images?", "y": "y|labels?"}
 
@@ -31,30 +33,52 @@ def list_digits() -> Listing:
     return Listing("digits", "image", images, row_names(len(pixels)), row_names(10), digits.target)
 
 
-def list_npz(path: Path) -> Listing:
+def list_npz(path: Path, settings: DataSettings) -> Listing:
     with files.open_npz(path) as archive:
         parts = _parts(path, files.array_names(archive))
         shapes = {x: _shape(archive, x) for x, _ in parts.values()}
         is_flat = len(next(iter(shapes.values()))) == 2
         content = _vectors(archive, shapes) if is_flat else _images(path, shapes)
         ys = [
-            label_vector(f"{y} in {path}", files.read_array(archive, y), shapes[x][0])
+            label_vector(
+                f"{y} in {path}", files.read_array(archive, y), shapes[x][0], settings.tags
+            )
             for x, y in parts.values()
         ]
-    classes, labels = array_classes(path, np.concatenate(ys))
+    if len({y.shape[1:] for y in ys}) > 1:
+        raise InputError(f"The labels of all splits in {path} need the same columns, one a tag.")
+    y = np.concatenate(ys)
+    tags = array_tags(str(path), y, bool(settings.tags), settings.tag_separator)
+    classes, labels = tags or array_classes(path, y)
     splits = [split for split, y in zip(parts, ys, strict=True) for _ in y]
     kind: Kind = "vector" if is_flat else "image"
     return Listing(str(path), kind, content, row_names(len(labels)), classes, labels, splits)
 
 
-def label_vector(name: str, y: np.ndarray, count: int) -> np.ndarray:
-    """Return a whole number or a name for each example, from a vector, column or one-hot rows."""
-    if y.ndim == 2 and (y.shape[1] == 1 or (np.isin(y, (0, 1)).all() and (y.sum(1) == 1).all())):
-        y = class_indices(y)
+def array_labels(
+    name: str, y: Any, count: int, settings: DataSettings
+) -> tuple[list[str], np.ndarray]:
+    """Return the classes or the tags of labels in memory, and the labels in their terms."""
+    if tags := array_tags(name, y, settings.tags, settings.tag_separator):
+        return tags[0], label_vector(name, tags[1], count, has_tags=True)
+    return array_classes(name, label_vector(name, whole_labels(name, y), count))
+
+
+def label_vector(name: str, y: np.ndarray, count: int, has_tags: bool | None = False) -> np.ndarray:
+    """Return a whole number or a name for each example, from a vector, column or one-hot rows.
+
+    If the data `has_tags`, rows of 0 and 1 stay as they are.
+    """
+    is_binary = y.ndim == 2 and np.isin(y, (0, 1)).all()
+    if has_tags and is_binary and len(y) == count:
+        return y
+    if y.ndim == 2 and (y.shape[1] == 1 or (is_binary and (y.sum(1) == 1).all())):
+        y, is_binary = class_indices(y), False
     if y.shape != (count,) or not count:
+        hint = " If its columns are tags, add --tags." if is_binary and not has_tags else ""
         raise InputError(
             f"{name} must have one label for each of its {count:,} examples, and at least one, "
-            f"got shape {y.shape}."
+            f"got shape {y.shape}.{hint}"
         )
     if y.dtype.kind == "f" and (odd := y[y % 1 != 0]).size:
         raise InputError(f"{name} must hold whole numbers or names, got {odd[0]:g}.")

@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 import numpy as np
 from PIL import Image
 
-from keras_selcurr.arrays import by_position, whole_labels
+from keras_selcurr.arrays import by_position
 from keras_selcurr.data import tables
 from keras_selcurr.data.columns import labelled_layout
 from keras_selcurr.data.examples import Listing, row_names
 from keras_selcurr.data.pictures import is_picture, picture_objects
-from keras_selcurr.data.sources.arrays import array_classes, label_vector
+from keras_selcurr.data.sources.arrays import array_labels
 from keras_selcurr.data.sources.reviewed import Purpose, list_table
 from keras_selcurr.data.sources.table import Inputs, table_inputs
 from keras_selcurr.data.tables import Layout, Table
@@ -23,6 +23,7 @@ from keras_selcurr.errors import InputError
 from keras_selcurr.names import plain
 from keras_selcurr.runs.config.bodies import Kind
 from keras_selcurr.runs.config.schema import DataSettings
+from keras_selcurr.tag_sets import are_tags, label_names
 
 _FRAME, _NO_COLUMN = "The data frame", "\0"
 _Listing = TypeVar("_Listing", bound=Listing)
@@ -40,14 +41,13 @@ def list_memory(data: Any, settings: DataSettings, purpose: Purpose) -> Listing:
     if not hasattr(x, "shape") and not isinstance(x, list | tuple):
         raise InputError(f"x must be an array, a list or a data frame, got a {type(x).__name__}.")
     count = len(x) if isinstance(x, list | tuple) else (*x.shape, 0)[0]
-    classes, labels = array_classes("y", label_vector("y", whole_labels("y", y), count))
+    classes, labels = array_labels("y", y, count, settings)
+    settings = settings.model_copy(update={"tags": are_tags(labels)})
     if hasattr(x, "iloc") and x.ndim == 2:
         own = [
             name for name in x.columns if plain(str(name).strip()) == plain(settings.label_column)
         ]
-        frame = x.drop(columns=own).assign(
-            **{settings.label_column: np.array(classes, object)[labels]}
-        )
+        frame = x.drop(columns=own).assign(**{settings.label_column: label_names(labels, classes)})
         # Its labels are given beside it, so no column of it is a review of them.
         listing = list_memory(frame, settings, replace(purpose, may_be_reviewed=False))
         if listing.votes is not None:

@@ -108,7 +108,7 @@ def list_table(
         inputs = table_inputs(table.take(rows), reading, purpose.columns, purpose.is_new)
     only_roles, usual = (
         replace(table, texts=roles),
-        DataSettings(votes_prefix=settings.votes_prefix),
+        DataSettings(**settings.model_dump(include={"votes_prefix", "tags", "tag_separator"})),
     )
     listing = labelled(only_roles.take(rows), usual, lambda: inputs)
     names = listing.names if kind == "image" else list(map(str, rows))
@@ -227,6 +227,8 @@ def _labels(
     if header is None:
         return truth or None, not all(truth)
     labels = checked_labels(table, header, classes)
+    if settings.tags:  # only under truth does an empty cell mean that no one has looked
+        labels = [label or "[]" for label in labels]
     if any(truth):
         say(f"In {table.source}, {TRUTH} stands above {header} where it is filled in.")
         return [t or label for t, label in zip(truth, labels, strict=True)], not all(truth)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_selcurr import limits, names
+from keras_selcurr import limits, names, tag_sets
 from keras_selcurr.data import column_kinds
 from keras_selcurr.data.cells import MixedColumns, headers_of
 from keras_selcurr.data.column_kinds import IDENTIFIER, Kinds
@@ -56,7 +56,7 @@ def labelled(table: Table, settings: DataSettings, inputs: Callable[[], Inputs])
     if takes_target(settings, set(map(plain, [*table.texts, *table.numbers]))):
         say(f"{table.source} has no column {column}, so {table.header(TARGET)} is the label.")
         column = TARGET
-    classes, labels, votes = _labels(table, column, prefix)
+    classes, labels, votes = _tags(table, column, settings) or _labels(table, column, prefix)
     return Listing(
         str(table.source),
         **vars(inputs()),
@@ -203,6 +203,28 @@ def _warn_of_identifiers(table: Table, found: list[str]) -> None:
             f"{listed(found)} in {table.source} looks like an identifier, but is read as a "
             f"feature, which can flatter the results. To leave it out, add --set {option}."
         )
+
+
+def _tags(
+    table: Table, column: str, settings: DataSettings
+) -> tuple[list[str], np.ndarray, None] | None:
+    """Read the column as tags, if the settings say so or its cells are lists."""
+    cells = table.texts.get(table.header(column) or "")
+    if settings.tags and cells is None:
+        raise InputError(f"Tags stand in the column {column}, which {table.source} lacks.")
+    if cells is None or settings.tags is False:
+        return None
+    if settings.tags or tag_sets.are_lists(cells):
+        return *tag_sets.name_tags(table.source, cells, settings.tag_separator), None
+    if joined := tag_sets.seems_joined(cells):
+        separator, example = joined
+        option = shlex.quote(f"data.tag_separator={separator}")
+        flags = "--tags" if separator == tag_sets.SEPARATOR else f"--tags --set {option}"
+        warn(
+            f"Labels such as {example[:60]} look like several tags, but each is taken as one "
+            f"class. If they are tags, add {flags}."
+        )
+    return None
 
 
 def _labels(

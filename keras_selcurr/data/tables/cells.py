@@ -115,9 +115,16 @@ def _is_list(cell: Any) -> bool:
 
 def _frame_cells(column: Any) -> list[str]:
     return [
-        cell_text(cell) if isinstance(cell, str) else spelling(cell)
+        cell_text(cell) if isinstance(cell, str) else spelling(_listed(cell))
         for cell in _frame_values(column)
     ]
+
+
+def _listed(cell: Any) -> Any:
+    """Turn an array or a set into a list, whose text is whole and the same every time."""
+    if isinstance(cell, set | frozenset):
+        return sorted(cell, key=str)
+    return cell.tolist() if isinstance(cell, np.ndarray) else cell
 
 
 def _frame_values(column: Any) -> list[Any]:

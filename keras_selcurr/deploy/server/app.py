@@ -16,6 +16,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
+from keras_selcurr.deploy.folder import described
 from keras_selcurr.deploy.server import protocol
 from keras_selcurr.deploy.server.admission import (
     EarlyRefusal,
@@ -135,12 +136,15 @@ class Service:
 
     async def _metadata(self, request: Request) -> Response:
         version = self._version(request)
-        return _json(protocol.metadata(self._name, version.number, version.model.reader))
+        model = version.model
+        return _json(
+            protocol.metadata(self._name, version.number, model.reader, model.about.deciding)
+        )
 
     async def _about(self, _: Request) -> Response:
         version = self._latest.version
         own = {"name": self._name, "version": version.number}
-        return _json(version.model.about.as_json() | own | {"kind": version.model.reader.on_page})
+        return _json(described(version.model.about) | own | {"kind": version.model.reader.on_page})
 
     async def _health(self, _: Request) -> Response:
         return _json({"status": "ok", "version": self._latest.version.number})

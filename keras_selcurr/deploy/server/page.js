@@ -1,6 +1,5 @@
 // Names and texts reach the page through textContent alone, so they stay text.
 const $ = (id) => document.getElementById(id);
-const percent = (share) => `${Number((100 * share).toPrecision(3))}%`;
 const NEAR_GATE = -1000;
 const SECONDS = 30;
 const IS_IT_RUNNING = "Check that selcurr-keras serve is still running, and then";
@@ -166,34 +165,61 @@ function show(state, verdict, why = "") {
   $("answer").hidden = false;
 }
 
-function reason(answer, threshold) {
+const tagsIn = (text) => text.split("|").filter(Boolean).join(", ");
+const rounded = (share) =>
+  (share > 0.999 ? "over 99.9%" : share < 0.001 ? "under 0.1%" : `${(100 * share).toFixed(1)}%`);
+const likeliest = (answer, about) =>
+  about.classes.map((name, place) => [name, answer.probabilities[place]]).sort((a, b) => b[1] - a[1]);
+
+function reason(answer, threshold, about) {
   if (answer.confidence <= NEAR_GATE || answer.foreign) {
     const why = answer.foreign ? "It is unlike the examples that the model was trained on."
       : "It lies at the edge of what the model was trained on.";
     return answer.accept ? `${why} The model is set to accept such inputs all the same.` : why;
   }
+  const named = about.accept ? tagsIn(answer.label) || "no tag" : answer.label;
+  if (about.costs && threshold !== null) {
+    const limit = answer.confidence >= 0 && about.certificate ? ", but not sure enough for the promise"
+      : ", and a review is expected to cost less";
+    return answer.accept ? "This answer is expected to cost less than a review, and than any other."
+      : `The cheapest answer would be ${named}${limit}.`;
+  }
   if (answer.accept) {
     return threshold > NEAR_GATE ? "The model rates this answer as reliable enough to use unchecked."
       : "The model is set to accept such an answer, however unsure it is.";
   }
-  const guess = `The model's best guess is ${answer.label}`;
+  const guess = `The model's best guess is ${named}`;
   if (threshold === null) return `${guess}, which is never automated.`;
   return `${guess}. It rates this guess as less reliable than the answers that it may give alone, ` +
     "so a person should check it.";
 }
 
+function showTags(answer, about, note) {
+  const [given, unsure] = [answer.label, answer.unsure ?? ""].map(tagsIn);
+  const why = reason(answer, about.threshold, about);
+  if (about.accept === "whole" || answer.foreign) {
+    show(answer.accept ? "accepted" : "passed",
+      answer.accept ? `Accepted: ${given || "no tag"}` : "Passed on to a person", why);
+  } else {
+    show(given || !unsure ? "accepted" : "passed", given ? `Given: ${given}` : "No tag is given",
+      unsure ? `For a person to check: ${unsure}.` : "No other tag is likely.");
+  }
+  $("note").textContent = note;
+  if (answer.foreign) return;
+  const shown = likeliest(answer, about).filter(([, share], place) => place < 3 || share >= 0.1);
+  fill($("classes"), ["Likeliest tags", "Probability"], shown.map(([name, share]) => [name, rounded(share)]));
+}
+
 function showAnswer(answer, about, note = "") {
+  if (about.accept) return showTags(answer, about, note);
   const own = new Map(Object.entries(about.class_thresholds ?? {}));
   const threshold = own.has(answer.label) ? own.get(answer.label) : about.threshold;
-  if (answer.accept) show("accepted", `Accepted: ${answer.label}`, reason(answer, threshold));
-  else show("passed", "Passed on to a person", reason(answer, threshold));
+  if (answer.accept) show("accepted", `Accepted: ${answer.label}`, reason(answer, threshold, about));
+  else show("passed", "Passed on to a person", reason(answer, threshold, about));
   $("note").textContent = note;
   if (answer.foreign) return; // its probabilities mean nothing
 
-  const ranked = about.classes.map((name, place) => [name, answer.probabilities[place]])
-    .sort((a, b) => b[1] - a[1]).slice(0, 3);
-  const rounded = (share) =>
-    (share > 0.999 ? "over 99.9%" : share < 0.001 ? "under 0.1%" : `${(100 * share).toFixed(1)}%`);
+  const ranked = likeliest(answer, about).slice(0, 3);
   // The decision goes by another score, so a high probability beside an abstention would mislead.
   fill($(answer.accept ? "classes" : "probabilities"), ["Likeliest classes", "Probability"],
     ranked.map(([name, share]) => [name, rounded(share)]));
@@ -230,12 +256,10 @@ const nextStep = () => (model ? "try again" : "reload this page");
 
 async function describe(signal) {
   const about = (model = await call("about", { signal }));
-  const { certificate, kind } = about;
+  const { promises, kind } = about;
   document.title = $("name").textContent = `${about.name}, version ${about.version}`;
-  $("promise").textContent = certificate
-    ? `With ${percent(1 - certificate.delta)} confidence, at most ${percent(certificate.max_risk)} ` +
-      "of its accepted answers are wrong, on inputs like those that it was certified on."
-    : "It accepts its surest answers and passes the rest on. Its error rate is not certified.";
+  $("promise").textContent = promises?.join(" ")
+    ?? "It accepts its surest answers and passes the rest on. Its error rate is not certified.";
   $("prompt").textContent = kind === "text" ? "Type a text."
     : "Paste a row of your table, or type its numbers with commas between them.";
   $("form").hidden = kind === "image" || kind === "table";

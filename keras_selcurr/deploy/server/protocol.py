@@ -18,7 +18,8 @@ from keras_selcurr.data.pictures import picture_size, read_picture
 from keras_selcurr.data.readers.base import DEFAULT_SIGNATURE, Reader, SignatureInput
 from keras_selcurr.data.readers.mixed import MixedReader
 from keras_selcurr.errors import InputError, listed
-from keras_selcurr.selection.answers import OUTPUTS
+from keras_selcurr.selection.answers import outputs_of
+from keras_selcurr.selection.tasks import Task
 
 _MAPS = {"instances": "predictions", "inputs": "outputs"}
 # An escaped backslash and a whole pair are matched too, so that no part of one counts as a half.
@@ -43,9 +44,11 @@ def status(version: int) -> dict[str, Any]:
     }
 
 
-def metadata(name: str, version: int, reader: Reader) -> dict[str, Any]:
+def metadata(name: str, version: int, reader: Reader, task: Task) -> dict[str, Any]:
     classes = (len(reader.facts.classes),)
-    outputs = {o.name: _info(o.name, o.dtype, classes if o.per_class else ()) for o in OUTPUTS}
+    outputs = {
+        o.name: _info(o.name, o.dtype, classes if o.per_class else ()) for o in outputs_of(task)
+    }
     each = {
         signature: {
             "inputs": {own.name: _info(own.name, own.dtype, own.shape) for own in inputs},

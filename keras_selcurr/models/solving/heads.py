@@ -6,7 +6,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import logsumexp
+from scipy.special import expit, logsumexp
 
 from keras_selcurr.arrays import Tensor, softmax
 from keras_selcurr.models.solving.ridge import Problem
@@ -18,6 +18,7 @@ from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.predictor import Head, HeadOutputs, Predictor
 from keras_selcurr.selection.roles import Roles
 from keras_selcurr.selection.tasks import Task
+from keras_selcurr.tag_sets import are_tags
 
 _PRECISIONS = 50, 10  # of expected weights, and of offsets beside them
 
@@ -97,9 +98,18 @@ class SolvedHead:
             model.tuned(outputs, labels, scale=False).predictions([outputs], labels),
             roles=Roles.from_arrays({"tune": np.ones(len(rows), bool)}, len(rows)),
             training_rows=rows,
-            doubt=solution.doubt[rows],
-            suggested=solution.suggested[rows],
+            doubt=None if are_tags(labels) else solution.doubt[rows],
+            suggested=None if are_tags(labels) else solution.suggested[rows],
         )
+
+
+def cross_entropy(logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each example's loss and its slope in the logits, for labels of either kind."""
+    if are_tags(labels):
+        return np.sum(np.logaddexp(0, logits) - labels * logits, axis=1), expit(logits) - labels
+    own, slopes = (np.arange(len(labels)), labels), softmax(logits)
+    slopes[own] -= 1
+    return logsumexp(logits, 1) - logits[own], slopes
 
 
 @dataclass(frozen=True)
@@ -128,11 +138,11 @@ class Blend:
 
         `out_of_fold` has each head's logits for the same examples, whose `labels` these are. Each
         example `counts` so many times, or once. Where weights are `expected`, it takes some dozens
-        of examples to move away from them, or to move the offsets.
+        of examples to move away from them, or to move the offsets. Tags also share one offset.
         """
         logits = np.array(out_of_fold, float)
         count, examples, classes = logits.shape
-        rows, counts = np.arange(examples), np.ones(examples) if counts is None else counts
+        counts, has_tags = np.ones(examples) if counts is None else counts, are_tags(labels)
 
         # A unit prior keeps the offset of a class with no example finite.
         precisions = np.repeat((0, 1) if expected is None else _PRECISIONS, [count, classes])
@@ -141,13 +151,12 @@ class Blend:
         )
 
         def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-            offsets, pull = point[count:], precisions * (point - start)
-            blended = np.tensordot(point[:count], logits, 1) + offsets
-            errors = softmax(blended)
-            errors[rows, labels] -= 1
+            offsets, off = point[count:], point - start
+            if has_tags:
+                off[count:] -= offsets.mean()
+            losses, errors = cross_entropy(np.tensordot(point[:count], logits, 1) + offsets, labels)
             errors *= counts[:, None]
-            value = counts @ (logsumexp(blended, 1) - blended[rows, labels])
-            value += pull @ (point - start) / 2
+            value = counts @ losses + (pull := precisions * off) @ off / 2
             slopes = np.append(np.tensordot(logits, errors), errors.sum(axis=0)) + pull
             return value / examples, slopes / examples
 

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import blas, cho_solve, lapack
 
+from keras_selcurr.tag_sets import are_tags, strata
+
 FOLDS = 5
 _CHUNK = 2048
 _JITTER = 1e-3  # landmarks may be copies of each other
@@ -21,6 +23,7 @@ class Problem:
     """What a head learns from. Examples with one number in `groups` are left out together.
 
     The targets are each example's `shares` of votes for the classes, or else its one-hot label.
+    Where it `has_tags`, the shares say which it has, and its label is the rarest of them.
     """
 
     features: np.ndarray
@@ -28,6 +31,24 @@ class Problem:
     groups: np.ndarray
     class_weights: np.ndarray
     shares: np.ndarray | None = None
+
+    @classmethod
+    def of(
+        cls, features: np.ndarray, labels: np.ndarray, groups: np.ndarray, weights: np.ndarray
+    ) -> "Problem":
+        """Pose the problem for labels of either kind."""
+        if not are_tags(labels):
+            return cls(features, labels, groups, weights)
+        return cls(features, strata(labels) % len(weights), groups, weights, labels)
+
+    @property
+    def has_tags(self) -> bool:
+        return self.shares is not None and self.shares.dtype == bool
+
+    @property
+    def truth(self) -> np.ndarray:
+        """The labels by which answers are judged: each example's class, or its tags."""
+        return self.shares if self.shares is not None and self.has_tags else self.labels
 
     def __len__(self) -> int:
         return len(self.labels)

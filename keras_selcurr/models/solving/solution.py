@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import logsumexp
+from scipy.optimize import minimize, minimize_scalar
+from scipy.special import expit, logsumexp
 
 from keras_selcurr.arrays import group_folds, rank_in_class, softmax
 from keras_selcurr.errors import InputError
@@ -19,6 +19,7 @@ from keras_selcurr.models.solving.selection_head import SelectionProblem, sides,
 from keras_selcurr.progress import Progress, warn
 from keras_selcurr.runs.config.resolved import ResolvedObjective
 from keras_selcurr.selection.tasks import Task
+from keras_selcurr.tag_sets import are_tags
 
 # Raise this when a solution would come out otherwise, so that no stale one is read.
 VERSION = 6
@@ -43,7 +44,8 @@ class Solution:
     Out of fold, every example has its `signals` for g, its answer, its label's probability,
     `confidence`, that label's `doubt`, and a `suggested` class. The `kept` examples also have their
     `logits`, and the cosine with each class's `nearest` centre. `from_votes` says whether the
-    targets were vote shares.
+    targets were vote shares. For tags, a solution is only a view of a blend, and has nothing for
+    every example.
     """
 
     centres: np.ndarray
@@ -110,8 +112,9 @@ def solve(problem: Problem, settings: ResolvedObjective, seed: int) -> Solution:
     began, random = time.perf_counter(), np.random.default_rng(seed)
     folds, predictable = group_folds(problem.groups, FOLDS, random), is_predictable(problem)
     sample = problem.take(_searched_rows(problem, random))
-    chosen, from_votes = choose_settings(replace(sample, shares=None), settings), False
-    if problem.shares is not None:
+    unvoted = sample if problem.has_tags else replace(sample, shares=None)
+    chosen, from_votes = choose_settings(unvoted, settings), False
+    if problem.shares is not None and not problem.has_tags:
         voted = choose_settings(sample, settings)
         if from_votes := voted.loss < (1 - _LEAST_GAIN) * chosen.loss:
             chosen = voted
@@ -124,9 +127,10 @@ def solve(problem: Problem, settings: ResolvedObjective, seed: int) -> Solution:
     most = min(_MOST_KEPT, max(SEARCHED, _MOST_KEPT_VALUES // problem.classes))
     kept = np.sort(random.permutation(np.flatnonzero(predictable | ~predictable.any()))[:most])
     scores, nearest = map(np.concatenate, zip(*map(fit.held_out, chunks(kept)), strict=True))
-    labels = problem.labels[kept]
     if predictable.any():
-        scale = fit_scale(scores, labels, problem.class_weights[labels])[0]
+        scale = fit_scale(scores, problem.truth[kept], problem.class_weights[problem.labels[kept]])[
+            0
+        ]
     else:
         scale = USUAL_SCALE
         warn(
@@ -145,7 +149,7 @@ def solve(problem: Problem, settings: ResolvedObjective, seed: int) -> Solution:
         from_votes,
         folds,
         predictable,
-        *_every_example(problem, fit, scale, LabelScorer.fit(problem, fit, folds, kept)),
+        *_every_example(problem, fit, scale, folds, kept),
         kept,
         scores * scale,
         nearest,
@@ -192,9 +196,12 @@ def _fit(
 
 
 def _every_example(
-    problem: Problem, fit: Ridge, scale: float, judge: LabelScorer
+    problem: Problem, fit: Ridge, scale: float, folds: np.ndarray, kept: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    parts = []
+    if problem.has_tags:
+        nothing = np.empty(0)
+        return nothing, nothing, nothing, nothing, nothing
+    parts, judge = [], LabelScorer.fit(problem, fit, folds, kept)
     for rows in chunks(np.arange(len(problem))):
         (scores, nearest), labels = fit.held_out(rows), problem.labels[rows]
         logits, answers = scores * scale, scores.argmax(axis=1)
@@ -220,8 +227,10 @@ def fit_scale(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tu
     """Find the factor from scores to logits with the lowest cross-entropy, and that entropy.
 
     The labels are doubted by 1 / (examples + 2), as in Platt scaling, so that a few examples with
-    no error among them do not claim certainty.
+    no error among them do not claim certainty. Tags get one logistic regression for all.
     """
+    if are_tags(labels):
+        return _logistic(scores, labels)
     doubt = 1 / (len(labels) + 2)
     wanted = (1 - doubt) * scores[np.arange(len(labels)), labels] + doubt * scores.mean(axis=1)
 
@@ -232,6 +241,22 @@ def fit_scale(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tu
     bounds = tuple(map(math.log, _SCALES))
     best = minimize_scalar(loss, bounds=bounds, method="bounded", options={"xatol": 0.01})
     return math.exp(best.x), float(best.fun)
+
+
+def _logistic(scores: np.ndarray, tags: np.ndarray) -> tuple[float, float]:
+    """Return the slope of the tags' log-odds in their scores, and the loss of an example."""
+    doubt = 1 / (tags.size + 2)
+    wanted = np.where(tags, 1 - doubt, doubt).astype(np.float32)
+
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = float(point[0]) * (scores - 0.5) + float(point[1])
+        errors = expit(logits) - wanted
+        slopes = [np.sum(errors * (scores - 0.5), dtype=float), np.sum(errors, dtype=float)]
+        value = np.sum(np.logaddexp(0, logits) - wanted * logits, dtype=float)
+        return value / len(tags), np.array(slopes) / len(tags)
+
+    best = minimize(loss, [USUAL_SCALE, 0], jac=True, bounds=[_SCALES, (None, None)], tol=1e-5)
+    return float(best.x[0]), float(best.fun)
 
 
 class KernelSettings(NamedTuple):
@@ -250,7 +275,7 @@ def choose_settings(sample: Problem, given: ResolvedObjective) -> KernelSettings
     """
     x, judged = sample.directions(np.arange(len(sample))), np.flatnonzero(is_predictable(sample))
     spread = max(1 - float(np.sum(x.mean(axis=0, dtype=float) ** 2)), _LEAST_SPREAD)
-    labels = sample.labels[judged]
+    labels, weights = sample.truth[judged], sample.class_weights[sample.labels[judged]]
 
     def settings(point: tuple[int, int]) -> tuple[float, float, float]:
         chosen = given.width or _WIDTHS[point[0]]
@@ -262,7 +287,7 @@ def choose_settings(sample: Problem, given: ResolvedObjective) -> KernelSettings
             scores = exact(sample, gamma, ridge).held_out(judged)[0]
         except np.linalg.LinAlgError:
             return math.inf
-        return fit_scale(scores, labels, sample.class_weights[labels])[1]
+        return fit_scale(scores, labels, weights)[1]
 
     best = _START
     while len(judged):

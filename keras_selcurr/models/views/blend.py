@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
 
 from keras_selcurr.arrays import Tensor, group_folds, softmax
 from keras_selcurr.models.solving.doubt import doubt_of
-from keras_selcurr.models.solving.heads import Blend
+from keras_selcurr.models.solving.heads import Blend, cross_entropy
 from keras_selcurr.models.solving.ridge import FOLDS, Problem
 from keras_selcurr.models.solving.selection_head import SelectionProblem, sides, signals
 from keras_selcurr.models.solving.solution import Solution
@@ -19,7 +18,7 @@ from keras_selcurr.models.views.guesses import GuessCells, fit_guesses
 from keras_selcurr.models.views.trees import Forest
 from keras_selcurr.progress import Progress, say
 from keras_selcurr.selection.predictor import HeadOutputs
-from keras_selcurr.selection.tasks import Task
+from keras_selcurr.selection.tasks import Tags, Task, rivals
 
 BODY, WORDS, TREES, SMOOTH, GUESS = "body", "words", "trees", "smooth", "guess"
 # A view stays if it lowers the summed cross-entropy by so much, and by so large a share.
@@ -117,9 +116,19 @@ class View:
 
 
 def blend_signals(
-    logits: Tensor, answered: Tensor, each: Sequence[Tensor], near: Sequence[Tensor], xp: Any
+    logits: Tensor,
+    answered: Tensor,
+    each: Sequence[Tensor],
+    near: Sequence[Tensor],
+    has_tags: bool,
+    xp: Any,
 ) -> Tensor:
-    """Return what g reads of a blend: each view's lead for the one-hot answer, and cosines."""
+    """Return what g reads of a blend: each view's lead for the one-hot answer, and cosines.
+
+    Of tags it reads the likeliest one's logit in place of the leads.
+    """
+    if has_tags:
+        return signals(rivals(logits, xp), [xp.max(logits, axis=-1), *near], xp)
     leads = [own - other for own, other in (sides(view, answered, xp) for view in each)]
     return signals(logits, [*leads, *near], xp)
 
@@ -130,6 +139,7 @@ class Blended:
 
     `weights` has each view's share of the logits by name, with 0 for one that was dropped.
     `confidence`, `doubt` and `suggested` are for every row. `settings` are those that were chosen.
+    A blend that `has_tags` has none of those three.
     """
 
     views: list[View]
@@ -144,6 +154,7 @@ class Blended:
     confidence: np.ndarray
     doubt: np.ndarray
     suggested: np.ndarray
+    has_tags: bool
 
     @property
     def signalled(self) -> np.ndarray:
@@ -155,13 +166,12 @@ class Blended:
 
     @property
     def answers(self) -> np.ndarray:
-        return self.logits.argmax(axis=1)
+        return (Tags() if self.has_tags else Task()).answers(self.logits)
 
     def predict(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the logits of new inputs, and their signals for g."""
-        return _combined(
-            self.blend, [view.scores(features[:, view.columns]) for view in self.views]
-        )
+        scores = [view.scores(features[:, view.columns]) for view in self.views]
+        return _combined(self.blend, scores, self.has_tags)
 
     def selection_problem(self, labels: np.ndarray, task: Task) -> SelectionProblem:
         right = ~task.wrong(self.answers, labels[self.kept])
@@ -178,7 +188,7 @@ def fit_blend(
     folds = group_folds(problem.groups, FOLDS, np.random.default_rng(seed))
     fitted, settings = _fit_views(problem, parts, solver, folds, seed, trusted)
     first = next(view.model.solution for view in fitted if isinstance(view.model, Kernel))
-    kept, labels = first.kept, problem.labels[first.kept]
+    kept, labels = first.kept, problem.truth[first.kept]
     views = fitted if first.predictable.any() else [_as_solved(fitted[0], first)]
     judged = labels[: _trusted_count(kept, trusted)]
     while True:
@@ -187,28 +197,31 @@ def fit_blend(
         # Guesses come with few labels, and their view is calibrated already.
         is_guess = np.array([view.name == GUESS for view in views])
         expected = np.where(is_guess, 1, _BESIDE_GUESS) if is_guess.any() else None
-        blend = Blend.fit(views, columns, own, judged, problem.class_weights[judged], expected)
+        counts = problem.class_weights[problem.labels[kept[: len(judged)]]]
+        blend = Blend.fit(views, columns, own, judged, counts, expected)
         shares = blend.weights * [_spread(logits) for logits in each]
         others = [view for place, view in enumerate(views) if place != shares.argmin()]
         if not others or (is_guess.any() and shares.all()) or _is_better(views, others, judged):
             break
         views = others
     if not first.predictable.any():  # nothing was predicted out of fold, so nothing is weighed
-        blend = replace(blend, weights=np.ones(1, np.float32), offsets=blend.offsets * 0)
+        offsets = np.full_like(blend.offsets, -first.scale / 2 if problem.has_tags else 0)
+        blend = replace(blend, weights=np.ones(1, np.float32), offsets=offsets)
     weights = dict.fromkeys((view.name for view in fitted), 0.0)
     for view, share in zip(views, shares if shares.any() else [1], strict=True):
         weights[view.name] += share / (shares.sum() or 1)
     nearest = [v.model.solution.nearest if isinstance(v.model, Kernel) else None for v in views]
-    logits, given = _combined(blend, list(zip(each, nearest, strict=True)))
+    logits, given = _combined(blend, list(zip(each, nearest, strict=True)), problem.has_tags)
     confidence, doubt, suggested = first.confidence.copy(), first.doubt, first.suggested
-    probabilities = softmax(logits.astype(float))
-    confidence[kept] = probabilities[np.arange(len(kept)), labels]
-    if parts.space:  # no one kernel has seen all that speaks for a label
-        doubt, suggested = doubt.copy(), suggested.copy()
-        doubt[kept], suggested[kept] = doubt_of(probabilities, labels), logits.argmax(axis=1)
+    if not problem.has_tags:
+        probabilities = softmax(logits.astype(float))
+        confidence[kept] = probabilities[np.arange(len(kept)), labels]
+        if parts.space:  # no one kernel has seen all that speaks for a label
+            doubt, suggested = doubt.copy(), suggested.copy()
+            doubt[kept], suggested[kept] = doubt_of(probabilities, labels), logits.argmax(axis=1)
     rounded = {name: round(float(weight), 3) for name, weight in weights.items()}
     held_out = kept, folds[kept], logits, given, confidence, doubt, suggested
-    return Blended(views, blend, parts, rounded, settings, *held_out)
+    return Blended(views, blend, parts, rounded, settings, *held_out, problem.has_tags)
 
 
 def _trusted_count(kept: np.ndarray, trusted: int | None) -> int:
@@ -233,7 +246,7 @@ def _loss(views: list[View], labels: np.ndarray) -> float:
     rows = slice(None, len(labels), 1 + values // _JUDGED_VALUES)
     each, labels = [view.out_of_fold[rows] for view in views], labels[rows]
     logits = Blend.fit([], [], each, labels).combine(each).astype(float)
-    return float(np.sum(logsumexp(logits, 1) - logits[np.arange(len(labels)), labels]))
+    return float(np.sum(cross_entropy(logits, labels)[0]))
 
 
 def _spread(logits: np.ndarray) -> float:
@@ -242,13 +255,13 @@ def _spread(logits: np.ndarray) -> float:
 
 
 def _combined(
-    blend: Blend, scores: Sequence[tuple[np.ndarray, np.ndarray | None]]
+    blend: Blend, scores: Sequence[tuple[np.ndarray, np.ndarray | None]], has_tags: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     logits = blend.combine(each := [own for own, _ in scores])
     answered = (np.arange(logits.shape[1]) == logits.argmax(axis=1)[:, None]).astype(np.float32)
     cosines = (nearest for _, nearest in scores if nearest is not None)
     near = [np.maximum(side, -1) for nearest in cosines for side in sides(nearest, answered, np)]
-    return logits, blend_signals(logits, answered, each, near, np)
+    return logits, blend_signals(logits, answered, each, near, has_tags, np)
 
 
 def _fit_views(
@@ -270,14 +283,16 @@ def _fit_views(
     def add_kernel(name: str, columns: slice, scales: np.ndarray | None = None) -> Solution:
         solution = solver(on(columns, scales))
         view = View(name, columns, Kernel(solution, scales), solution.logits)
-        views.append(view.of_ridge(problem.labels[solution.kept], solution.scale))
+        views.append(view.of_ridge(problem.truth[solution.kept], solution.scale))
         settings.update({f"{name}_{key}": value for key, value in solution.chosen.items()})
         return solution
 
     if parts.body:
         solution = add_kernel(BODY, body)
     if (space := parts.space) and not parts.has_only_guesses:
-        if (plan := trees.plan_trees(len(problem), space, problem.classes)).settings:
+        if (
+            plan := trees.plan_trees(len(problem), space, problem.classes + problem.has_tags)
+        ).settings:
             with Progress("Growing trees", FOLDS * len(plan.settings)) as progress:
                 forests = trees.fit_trees(on(cells), space, plan, folds, seed, progress.advance)
         else:
@@ -297,11 +312,12 @@ def _fit_views(
     if parts.tokens and len(problem) * problem.classes > words.MOST_SCORES:
         say("There are too many examples and classes for the words view, so the blend has none.")
     elif parts.tokens:
-        learnt = replace(on(tokens), shares=problem.shares if solution.from_votes else None)
+        has_shares = solution.from_votes or problem.has_tags
+        learnt = replace(on(tokens), shares=problem.shares if has_shares else None)
         with Progress("Weighing words", words.SOLVES) as progress:
             fit = words.fit_words(learnt, folds, progress.advance)
         view = View(WORDS, tokens, [fit.words], fit.out_of_fold[kept], fit.words.logits)
-        views.append(view.of_ridge(problem.labels[kept], fit.scale, fit.shares))
+        views.append(view.of_ridge(problem.truth[kept], fit.scale, fit.shares))
         settings[f"{WORDS}_ridge"] = fit.ridge
     return views, settings | {f"{v.name}_logarithm": True for v in views if v.logarithm}
 

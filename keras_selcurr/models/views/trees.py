@@ -22,6 +22,7 @@ from keras_selcurr.models.views.columns import (
     picked,
     whole,
 )
+from keras_selcurr.tag_sets import class_sizes
 
 # Shallow trees suit noisy labels, and deep ones interactions. The blend weighs the two.
 SETTINGS: list[dict[str, Any]] = [
@@ -230,6 +231,9 @@ def fit_trees(
 
 
 def _log_shares(problem: Problem, rows: np.ndarray) -> np.ndarray:
+    if problem.has_tags:
+        sizes = problem.truth[rows].sum(axis=0)
+        return np.log((sizes + 0.5) / (rows.sum() - sizes + 0.5))
     sizes = np.bincount(problem.labels[rows], minlength=problem.classes) * problem.class_weights
     logits = np.log(np.where(sizes > 0, sizes, 0.5))
     return logits - logits.mean()
@@ -238,9 +242,16 @@ def _log_shares(problem: Problem, rows: np.ndarray) -> np.ndarray:
 def _boosted(
     problem: Problem, x: np.ndarray, held: np.ndarray, settings: dict[str, Any]
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Boost on the rows that are not `held` out. Return each tree's nodes and one-hot class."""
+    """Boost on the rows that are not `held` out. Return each tree's nodes and one-hot class.
+
+    Each tag is boosted on its own, against its absence.
+    """
     from sklearn.ensemble import HistGradientBoostingClassifier  # slow to import
 
+    if problem.has_tags:
+        each = (Problem(x, has.astype(int), problem.groups, np.ones(2)) for has in problem.truth.T)
+        pairs = zip(each, np.eye(problem.classes, dtype=np.float32), strict=True)
+        return [(t, owner) for own, owner in pairs for t, _ in _boosted(own, x, held, settings)]
     labels, present = problem.labels, np.unique(problem.labels[~held])
     judged, weights = held & np.isin(labels, present), problem.class_weights[labels]
     if len(present) < 2 or not judged.any():
@@ -269,13 +280,15 @@ class _Rating:
             [shares[coded == place].sum() < 0.999 for place in space.categories], bool
         )
         rated, sizes = space.categories[is_large], space.sizes[is_large]
-        starts, ranked = np.cumsum(sizes) - sizes, np.argsort(-np.bincount(problem.labels))
-        self.classes = min(_RATED_CLASSES, len(ranked) - 1)
+        starts, ranked = np.cumsum(sizes) - sizes, np.argsort(-class_sizes(problem.truth))
+        self.classes = min(_RATED_CLASSES, len(ranked) - (not problem.has_tags))
         self._rows, self._folds = problem.features[:, rated].astype(int) + starts, folds
         self._counts = np.zeros((FOLDS, sizes.sum(), self.classes + 1))
-        labels = np.minimum(np.argsort(ranked)[problem.labels], self.classes)
-        np.add.at(self._counts, (folds[:, None], self._rows, labels[:, None]), 1)
-        self._prior = np.bincount(labels) / len(labels)
+        top = ranked[: self.classes]
+        has = problem.truth[:, top] if problem.has_tags else problem.labels[:, None] == top
+        has = np.column_stack([has, np.ones(len(has))])  # the last counts all rows
+        np.add.at(self._counts, (folds[:, None], self._rows), has[:, None])
+        self._prior = has.mean(axis=0)
         rates = np.column_stack([self._rates(fold) for fold in range(FOLDS)])
         # A code is also a number, as it ranks its category by frequency.
         numbers = np.concatenate([space.numbers, rated])
@@ -297,4 +310,4 @@ class _Rating:
 
     def _rates(self, *without: int) -> np.ndarray:
         counts = np.delete(self._counts, without, axis=0).sum(axis=0) + _PRIOR_ROWS * self._prior
-        return (counts / counts.sum(axis=1, keepdims=True))[:, :-1].astype(np.float32)
+        return (counts[:, :-1] / counts[:, -1:]).astype(np.float32)

@@ -75,7 +75,7 @@ class FittedWords(NamedTuple):
 def fit_words(problem: Problem, folds: np.ndarray, advance: Callable[[int], None]) -> FittedWords:
     """Fit on the tokens `problem.features`. The largest fold chooses the ridge."""
     x, rows, rarity = _tf_idf(problem)
-    labels, weights = problem.labels, problem.class_weights[problem.labels]
+    labels, weights = problem.truth, problem.class_weights[problem.labels]
     targets = problem.targets(np.arange(len(problem)))
     targets -= (shares := np.average(targets, axis=0, weights=weights).astype(np.float32))
     roots = np.sqrt(weights, dtype=np.float32)[:, None]

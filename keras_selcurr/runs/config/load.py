@@ -19,7 +19,7 @@ from keras_selcurr.runs.config.presets import METHODS
 from keras_selcurr.runs.config.resolved import Resolved
 from keras_selcurr.runs.config.schema import FORMAT, GATE_SHARE, Config, dotted, nest
 from keras_selcurr.selection.selectors import AUTO
-from keras_selcurr.selection.tasks import SINGLE_LABEL
+from keras_selcurr.selection.tasks import TAGS
 
 Settings = dict[str, Any]
 _Kind = TypeVar("_Kind", bound=Config)
@@ -35,17 +35,28 @@ _SHORT_KEYS = {
     "extra_data": "data.extra_sources",
     "encoding": "data.encoding",
     "label_column": "data.label_column",
+    "tags": "data.tags",
     "objective": "objective.kind",
     "smoothing": "smoothing.kind",
     "difficulty": "difficulty.kind",
     "curriculum": "curriculum.kind",
     "gate": "gate.share",
 }
+# A run's config names these only where they are set.
+_RARE_KEYS = (
+    "task",
+    "max_miss",
+    "review_cost",
+    "mistake_cost",
+    "accept",
+    "data.tags",
+    "data.tag_separator",
+)
 _SECTIONS = {key.partition(".")[0] for key in KEYS if "." in key}
 _SOURCE_KEYS = ("data.source", "data.validation_source", "data.test_source")
 _BODY_KEYS = ("body", "difficulty.transfer_body", "objective.teacher")
 _LISTS_OF_COLUMNS = ("columns", "column_kinds")
-_NAMING_COLUMNS = ("_column", "_prefix", *_LISTS_OF_COLUMNS)
+_NAMING_COLUMNS = ("_column", "_prefix", "_separator", *_LISTS_OF_COLUMNS)
 _TEXT_ENDINGS = ("name", "source", "sources", "file", "revisions", *_NAMING_COLUMNS)
 
 
@@ -74,6 +85,8 @@ def combine(from_files: list[Settings], commanded: Settings, flags: Iterable[str
         flat |= METHODS.get(str(settings.get("method")), {}) | settings
     if flat.get("method") == AUTO:
         flat = {"gate.share": GATE_SHARE} | flat
+    if flat.get("accept") or flat.get("task") == TAGS or "data.tag_separator" in flat:
+        flat["data.tags"] = True
     config = validate(Config, flat, flags)
     for key in _BODY_KEYS:
         if is_custom(flat.get(key)) and key not in commanded:
@@ -200,8 +213,8 @@ def read_stored(file: Path) -> Resolved:
 
 
 def to_yaml(config: Config) -> str:
-    unnamed = {"task"} if config.task == SINGLE_LABEL else None
-    settings = config.model_dump(mode="json", exclude=unnamed)
+    usual, own = Config().flat(), config.flat()
+    settings = nest({k: v for k, v in own.items() if k not in _RARE_KEYS or v != usual[k]})
     return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
 
 

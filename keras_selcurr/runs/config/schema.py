@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
@@ -12,14 +13,18 @@ from keras_selcurr.files import UTF8, checked_encoding
 from keras_selcurr.names import plain
 from keras_selcurr.runs.config import bodies
 from keras_selcurr.runs.config.presets import METHODS, OBJECTIVES, Traits
-from keras_selcurr.selection.rules.rule import DELTA, Goal, checked_risks
+from keras_selcurr.selection.costs import checked_cost, checked_mistakes
+from keras_selcurr.selection.rules.rule import DELTA, NO_SELECTOR, Goal, checked_risks, parse_goal
 from keras_selcurr.selection.selectors import AUTO, SELECTORS
-from keras_selcurr.selection.tasks import SINGLE_LABEL, TASKS
+from keras_selcurr.selection.tasks import EACH, SINGLE_LABEL, TAGS, TASKS
+from keras_selcurr.tag_sets import SEPARATOR
 
 FORMAT = 1
 # With no config file, or with `method: auto`. Other files keep their meaning.
 GATE_SHARE = 0.02
 NUMBER, CATEGORY, TEXT, DATE = COLUMN_KINDS = "number", "category", "text", "date"
+# The keys under these settings are classes, and no settings.
+_BY_CLASS = ("class_risk", "max_miss", "mistake_cost")
 
 
 def _one_of(known: Callable[[], Iterable[str]], noun: str) -> AfterValidator:
@@ -71,6 +76,9 @@ class DataSettings(Section):
     columns: tuple[str, ...] = ()
     column_kinds: tuple[str, ...] = ()
     skip_identifiers: bool = True
+    tags: bool | None = None
+    # Outer spaces do not survive the command line, so nothing stands for a space.
+    tag_separator: Annotated[str, AfterValidator(lambda typed: typed or " ")] = SEPARATOR
 
     @field_validator("ignore_columns", "columns", "column_kinds", mode="before")
     @classmethod
@@ -248,6 +256,10 @@ class Config(Section):
     selector: Annotated[str, _one_of(lambda: [AUTO, *SELECTORS], "a selector")] = AUTO
     max_risk: Rate | None = None
     class_risk: dict[str, float] = {}
+    max_miss: dict[str, float] = {}
+    review_cost: float | None = None
+    mistake_cost: dict[str, float] = {}
+    accept: Literal["whole", "tags"] | None = None
     delta: Rate = DELTA
     epochs: Count | None = None
     batch_size: Annotated[int, Field(ge=2)] | None = None
@@ -284,13 +296,54 @@ class Config(Section):
     def _risks(cls, risks: Any) -> Any:
         return checked_risks(risks, "")
 
+    @field_validator("max_miss", mode="before")
+    @classmethod
+    def _misses(cls, limits: Any) -> Any:
+        return checked_risks(limits, "", zero_allowed=False)
+
+    @field_validator("review_cost", mode="before")
+    @classmethod
+    def _review(cls, cost: Any) -> Any:
+        return None if cost is None else checked_cost(cost, "")
+
+    @field_validator("mistake_cost", mode="before")
+    @classmethod
+    def _mistakes(cls, costs: Any) -> Any:
+        return checked_mistakes(costs, "")
+
+    @model_validator(mode="after")
+    def _suits_goal(self) -> Self:
+        goal = self.goal
+        if self.selector not in (AUTO, "softmax") and (goal.costs or goal.accept == EACH):
+            raise ValueError(NO_SELECTOR)
+        if self.data.tags:
+            goal.check_for_tags()
+            self._check_for_tags()
+        return self
+
+    def _check_for_tags(self) -> None:
+        kind = self.objective.kind if self.method != AUTO else "solved"
+        unsuited = {
+            f"The method {self.method}": kind not in ("solved", "blend", "cross-entropy"),
+            "Label smoothing": self.smoothing.kind != "none",
+            "A curriculum": self.curriculum.kind != "none" and self.method != AUTO,
+            "objective.class_weights": self.objective.class_weights != "none",
+            "objective.entropy": self.objective.entropy,
+            "The selector mc-dropout": self.selector == "mc-dropout",
+            f"The task {self.task}": self.task not in (SINGLE_LABEL, TAGS),
+            "A head that is solved on your own body": self.method != AUTO
+            and self.objective.traits.is_solved
+            and bodies.is_custom(self.body),
+        }
+        if what := next((what for what, applies in unsuited.items() if applies), None):
+            raise ValueError(
+                f"{what} cannot take tags. Leave it out: the default, --fine-tune and the methods "
+                "blend, solved and plain can."
+            )
+
     @model_validator(mode="after")
     def _compatible(self) -> Self:
         traits = self.objective.traits
-        if self.class_risk and self.max_risk is None:
-            raise ValueError(
-                "--class-risk is certified together with the overall risk, so it needs --max-risk."
-            )
         if self.selector == "head" and not traits.has_head:
             raise ValueError(
                 f"The selector head needs a selection head, and {self.method} trains none. "
@@ -362,10 +415,21 @@ class Config(Section):
 
     @property
     def goal(self) -> Goal:
-        """Where the threshold is set. With `max_risk`, only training aims at `coverage`."""
-        if self.max_risk is None:
-            return Goal(self.coverage)
-        return Goal(None, self.max_risk, self.delta, self.class_risk)
+        """Where the threshold is set. With a risk or costs, only training aims at `coverage`."""
+        goal = parse_goal(
+            None,
+            self.max_risk,
+            self.max_risk and self.delta,
+            self.class_risk,
+            max_miss=self.max_miss,
+            review_cost=self.review_cost,
+            mistake_cost=self.mistake_cost,
+        )
+        return replace(goal or Goal(self.coverage), accept=self.accept)
+
+    @property
+    def task_name(self) -> str:
+        return TAGS if self.data.tags else self.task
 
     def flat(self) -> dict[str, Any]:
         """Return the settings under dotted keys, as `--set` takes them."""
@@ -379,8 +443,7 @@ class Config(Section):
 
 def dotted(settings: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in settings.items():
-        # The keys of class_risk are classes, and no settings.
-        if isinstance(value, dict) and plain(str(key)) != "class_risk":
+        if isinstance(value, dict) and plain(str(key)) not in _BY_CLASS:
             yield from dotted(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value

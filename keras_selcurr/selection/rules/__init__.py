@@ -1,14 +1,20 @@
 """Fit the rule that accepts or abstains, for a goal, on ranked held-out predictions."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from keras_selcurr.arrays import ceil_share
+from keras_selcurr.errors import InputError
 from keras_selcurr.selection.predictions import Predictions
-from keras_selcurr.selection.ranking import Curve
+from keras_selcurr.selection.ranking import ACCEPT_ALL, Curve
 from keras_selcurr.selection.rules.certificate import certified_rule
 from keras_selcurr.selection.rules.rule import Goal, Rule
+from keras_selcurr.selection.tasks import EACH, WHOLE
+
+# In standard errors. The best of many thresholds always looks somewhat cheaper than it is.
+_CLEARLY = 2.5
 
 
 def coverage_rule(held_out: Predictions, goal: Goal) -> Rule | None:
@@ -19,9 +25,8 @@ def coverage_rule(held_out: Predictions, goal: Goal) -> Rule | None:
     if goal.coverage is None:
         return None
     threshold = coverage_threshold(held_out.sample().confidence, goal.coverage)
-    return Rule(
-        threshold if goal.coverage == 1 else max(threshold, held_out.loosest), goal.coverage
-    )
+    takes_all = goal.coverage == 1 and not held_out.task.each
+    return Rule(threshold if takes_all else max(threshold, held_out.loosest), goal.coverage)
 
 
 def coverage_threshold(confidence: np.ndarray, coverage: float) -> float:
@@ -29,10 +34,45 @@ def coverage_threshold(confidence: np.ndarray, coverage: float) -> float:
     return curve.threshold(int(curve.reaching(ceil_share(len(confidence), coverage))))
 
 
+def cheapest_rule(held_out: Predictions, goal: Goal) -> Rule | None:
+    """Answer where the probabilities say that it is cheaper than a review, at a threshold of 0.
+
+    Where the held-out labels show another threshold to be clearly cheaper, that is taken.
+    """
+    p = held_out.take(held_out.roles.drawn & ~held_out.foreign)
+    if not (table := p.task.table):
+        return None
+    if not len(p):
+        return Rule(0.0)
+    extra = table.incurred(p.predicted, p.labels) - table.costs.review
+    curve, squares = Curve.of(p.confidence, extra), Curve.of(p.confidence, extra**2).errors
+    now, costs = np.sum(curve.scores >= 0), np.append(0, curve.errors)
+    # The spread of what changes, with room for one mistake that the sample happens to lack.
+    squares = np.append(0, squares)
+    spread = np.sqrt(np.abs(squares - squares[now]) + table.highest**2)
+    best = int(costs.argmin())
+    if costs[now] - costs[best] <= _CLEARLY * spread[best]:
+        return Rule(0.0)
+    return Rule(max(curve.threshold(best - 1), p.loosest) if best else -ACCEPT_ALL)
+
+
 # Each gives None if the goal does not suit it. The first rule that is given is used.
-RULES: list[Callable[[Predictions, Goal], Rule | None]] = [certified_rule, coverage_rule]
+RULES: list[Callable[[Predictions, Goal], Rule | None]] = [
+    certified_rule,
+    coverage_rule,
+    cheapest_rule,
+]
 
 
 def fit_rule(held_out: Predictions, goal: Goal) -> Rule:
-    goal = goal.among(held_out.classes)
-    return next(rule for fit in RULES if (rule := fit(held_out, goal)))
+    """Fit the rule on predictions whose task decides as the goal needs."""
+    goal, task = goal.among(held_out.classes), held_out.task
+    is_partial = held_out.unasked is not None and held_out.unasked.any()
+    if is_partial and (goal.max_misses or goal.costs):
+        raise InputError(
+            "A labelling project checks only its surest inputs, and misses and costs depend on "
+            "all. Give --data with a random sample of labelled inputs."
+        )
+    rule = next(rule for fit in RULES if (rule := fit(held_out, goal)))
+    accept = (EACH if task.each else WHOLE) if task.has_tags else None
+    return replace(rule, costs=task.costs, accept=accept)

@@ -1,7 +1,7 @@
 """The loosest rule whose true risks are within a goal's, with probability 1 − δ."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -12,6 +12,7 @@ from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.ranking import Curve
 from keras_selcurr.selection.records import Projection, Promise, RepeatedInput
 from keras_selcurr.selection.roles import NO_SAMPLE
+from keras_selcurr.selection.rules.misses import check_members, raised_by_misses
 from keras_selcurr.selection.rules.procedure import (
     NONE,
     PLANNED_STARTS,
@@ -20,6 +21,7 @@ from keras_selcurr.selection.rules.procedure import (
     loosest_places,
 )
 from keras_selcurr.selection.rules.rule import Goal, Rule
+from keras_selcurr.selection.tasks import EACH, WHOLE
 
 # A forecast tries these factors on the number of examples, on no more than so many thresholds.
 _FACTORS, _FORECAST_THRESHOLDS = 1.1 ** np.arange(1, 120), 400
@@ -35,7 +37,10 @@ class ThresholdCounts:
 
     `counts` is as for `loosest_places`. Its samples are the rows as they were drawn and, where that
     differs, the distinct inputs among them. `drawn` is the size of the first, with what no
-    threshold can accept.
+    threshold can accept. The tests share `delta`, and may pass only the thresholds before `end`.
+
+    Where a limit on misses binds, a threshold for all answers must stop early. The rule may instead
+    come from the counts of what is left once the answers that can miss are `raised` to `floors`.
     """
 
     held_out: Predictions
@@ -44,6 +49,10 @@ class ThresholdCounts:
     counts: np.ndarray
     drawn: int
     examples: int
+    delta: float
+    end: int | None = None
+    floors: np.ndarray | None = None
+    raised: "ThresholdCounts | None" = None
 
     @classmethod
     def of(cls, held_out: Predictions, goal: Goal) -> Self:
@@ -52,29 +61,51 @@ class ThresholdCounts:
         # Foreign inputs, unchecked ones and the classes that are never automated are fixed before
         # any label is seen, so the rest is a fair sample of the inputs that can be accepted.
         never = [place for place, name in enumerate(p.classes) if goal.class_risks.get(name) == 0]
-        is_open = ~p.foreign & ~np.isin(p.predicted, never)
-        if p.unasked is not None:
-            is_open &= p.confidence >= p.floor
-        rows = np.flatnonzero((drawn | distinct) & is_open)
-        scores, places = np.unique(-p.confidence[rows], return_inverse=True)
-        part_of = {name: part for part, name in enumerate(goal.tested_risks, 1)}
-        parts = np.array([part_of.get(name, 0) for name in p.classes])[p.predicted[rows]]
-        shape = len(part_of) + 1, max(1, len(scores))
+        is_open = (drawn | distinct) & ~p.foreign & (p.confidence >= p.floor)
+        if never:
+            is_open &= ~np.isin(p.predicted, never)
+        own = cls._among(p, goal, samples, is_open, goal.risk_delta)
+        if not (misses := raised_by_misses(p, goal, samples, is_open)):
+            return own
+        is_left = is_open & (p.confidence >= misses.floors[p.predicted])
+        raised = replace(cls._among(p, goal, samples, is_left, misses.delta), floors=misses.floors)
+        return replace(own, end=int(np.sum(own.curve.scores > misses.above)), raised=raised)
 
-        def tally(counted: np.ndarray) -> np.ndarray:
-            cells = (parts * shape[1] + places)[counted[rows]]
-            return np.bincount(cells, minlength=math.prod(shape)).reshape(shape).cumsum(axis=1)
+    @classmethod
+    def _among(
+        cls,
+        p: Predictions,
+        goal: Goal,
+        samples: list[np.ndarray],
+        is_open: np.ndarray,
+        delta: float,
+    ) -> Self:
+        steps = p.task.steps(p.logits, p.confidence, p.labels)
+        kept = is_open[steps.rows] & (steps.scores >= p.floor)
+        rows, scores, *changes = (values[kept] for values in steps)
+        scores, cells = np.unique(-scores, return_inverse=True)
+        shape = len(goal.tested_risks) + 1, max(1, len(scores))
+        for part, name in enumerate(goal.tested_risks, 1):
+            cells[p.predicted[rows] == p.classes.index(name)] += part * shape[1]
 
-        counts = np.array([np.stack([tally(s), tally(s & p.wrong)], axis=1) for s in samples])
+        def tally(change: np.ndarray) -> np.ndarray:
+            sums = np.bincount(cells, change, math.prod(shape)).astype(int)
+            return sums.reshape(shape).cumsum(axis=1)
+
+        counts = np.array([np.stack([tally(c * s[rows]) for c in changes], 1) for s in samples])
         curve = Curve(-scores, *counts[0].sum(axis=0))
-        checked = distinct if p.unasked is None else distinct & ~p.unasked
-        return cls(p, goal, curve, counts, int(drawn.sum()), int(checked.sum()))
+        checked = samples[-1] if p.unasked is None else samples[-1] & ~p.unasked
+        return cls(p, goal, curve, counts, int(samples[0].sum()), int(checked.sum()), delta)
 
     def certified(self, max_risk: float) -> Rule | None:
-        return self._rule(self._places(self.counts, max_risk), max_risk)
+        own = self._rule(self._places(self.counts, max_risk, self.end), max_risk)
+        rules = filter(None, [own, self.raised.certified(max_risk) if self.raised else None])
+        return max(rules, key=self._accepted, default=None)
 
     def projection(self, max_risk: float, rule: Rule | None) -> Projection | None:
         """Find how many more examples would gain much over the `rule` that is certified now."""
+        if self.raised:
+            return self.raised.projection(max_risk, rule)
         kept, counts = self._thinned
         now = self._accepted(rule) + _WORTHWHILE * self.drawn if rule else 1
 
@@ -99,7 +130,12 @@ class ThresholdCounts:
     def advice(self, max_risk: float) -> str:
         """Say what would work, where `max_risk` cannot be certified."""
         if not len(self.curve.scores):
-            return "All are foreign, or of classes that are never automated."
+            cause = (
+                "cheaper to review" if self.goal.costs else "of classes that are never automated"
+            )
+            return (
+                f"All are foreign, or {'have no likely tag' if self.held_out.task.each else cause}."
+            )
         advice = []
         larger = (float(f"{max_risk * 1.05**step:.2g}") for step in range(1, 600))
         for risk in dict.fromkeys(risk for risk in larger if max_risk < risk < 1):
@@ -116,6 +152,8 @@ class ThresholdCounts:
         advice.append(f"At the error rates seen, {outlook}.")
         if self.goal.tested_risks:
             advice.append("The class risks may be the cause.")
+        if self.raised:
+            advice.append("The limit on misses may be the cause.")
         if repeated := repeated_input(self.held_out):
             advice.append(describe_repeated(repeated))
         return " ".join(advice)
@@ -126,10 +164,10 @@ class ThresholdCounts:
         kept = np.unique(np.linspace(0, last, _FORECAST_THRESHOLDS).round().astype(int))
         return kept, self.counts[..., kept]
 
-    def _places(self, counts: np.ndarray, max_risk: float) -> np.ndarray:
+    def _places(self, counts: np.ndarray, max_risk: float, end: int | None = None) -> np.ndarray:
         risks = list(self.goal.tested_risks.values())
         starts = STARTS if self.held_out.unasked is None else PLANNED_STARTS
-        return loosest_places(counts, max_risk, risks, self.goal.delta, starts)
+        return loosest_places(counts, max_risk, risks, self.delta, starts, end)
 
     def _accepted(self, rule: Rule) -> int:
         return int(np.sum(rule.accepts(self.held_out) & self.held_out.roles.drawn))
@@ -138,22 +176,37 @@ class ThresholdCounts:
         if places.max() == NONE:
             return None
         p, goal = self.held_out, self.goal
-        usual, *own = cuts = [
+        usual, *own = [
             None if place == NONE else max(self.curve.threshold(place), p.floor)
             for place in places.tolist()
         ]
+        cuts = dict.fromkeys(p.classes, usual) | dict.fromkeys(goal.class_risks)
+        cuts |= dict(zip(goal.tested_risks, own, strict=True))
+        if self.floors is not None:
+            usual = _at_least(usual, self.floors.max())
+            cuts = dict(zip(cuts, map(_at_least, cuts.values(), self.floors), strict=True))
+        if not (opened := [cut for cut in cuts.values() if cut is not None]):
+            return None
         # Where the other answers cannot be certified, each of their classes is shut by name.
-        by_class: dict[str, float | None] = dict.fromkeys(
-            p.classes if usual is None else goal.class_risks
-        )
-        by_class |= dict(zip(goal.tested_risks, own, strict=True))
+        by_class = {
+            name: cut
+            for name, cut in cuts.items()
+            if usual is None or cut != usual or name in goal.class_risks
+        }
         promise = Promise(max_risk=max_risk, delta=goal.delta, examples=self.examples)
         if p.roles.grouped.any():
             promise = promise.updated(unit="group")
         if goal.class_risks:
             promise = promise.updated(class_risks=goal.class_risks)
-        threshold = min(cut for cut in cuts if cut is not None) if usual is None else usual
-        return Rule(threshold, None, promise, by_class)
+        if goal.max_misses:
+            promise = promise.updated(max_misses=goal.max_misses)
+        if p.task.has_tags:
+            promise = promise.updated(accept=EACH if p.task.each else WHOLE)
+        return Rule(min(opened) if usual is None else usual, None, promise, by_class)
+
+
+def _at_least(cut: float | None, floor: float) -> float | None:
+    return None if cut is None or floor == np.inf else max(cut, float(floor))
 
 
 def certified_rule(held_out: Predictions, goal: Goal) -> Rule | None:
@@ -165,6 +218,7 @@ def certified_rule(held_out: Predictions, goal: Goal) -> Rule | None:
             "No example is left to certify with: all trained or tuned the model, are like or in a "
             f"group with those that did, or were picked by people or by a threshold. {NO_SAMPLE}"
         )
+    check_members(held_out, goal)
     if (found := counts.certified(goal.max_risk)) is None:
         refused = refusal(goal.max_risk, goal.delta, counts.examples)
         raise NotCertifiedError(f"{refused} {counts.advice(goal.max_risk)}")

@@ -19,11 +19,19 @@ STARTS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4)
 PLANNED_STARTS = STARTS[2:]
 # The place of a part that accepts nothing.
 NONE = -1
+# With limits on misses, the shares of δ: for the misses, for the risks as they would be tested
+# without them, and for the risks once the misses have raised some thresholds.
+FOR_MISSES, FOR_RISKS, FOR_RAISED = 0.5, 0.4, 0.1
 
 
 def examples_needed(max_risk: float, delta: float) -> int:
     """Return the fewest accepted examples, all right, that can pass a test at level `delta`."""
     return math.ceil(math.log(delta) / math.log1p(-max_risk))
+
+
+def errors_allowed(examples: int, max_risk: float, delta: float) -> int:
+    """Return the most errors among so many examples that pass a test, or −1 if none would."""
+    return int(np.sum(bdtr(np.arange(examples), examples, max_risk) <= delta)) - 1
 
 
 def class_delta(delta: float, classes: int) -> float:
@@ -65,8 +73,9 @@ def loosest_places(
     class_risks: Sequence[float],
     delta: float,
     starts: Sequence[float] = STARTS,
+    end: int | None = None,
 ) -> np.ndarray:
-    """Return the place of each part's loosest certified threshold, or NONE.
+    """Return the place of each part's loosest certified threshold before `end`, or NONE.
 
     `counts` is `[samples, parts, 2, thresholds]`: the accepted answers, and the wrong ones among
     them. A threshold must pass on every sample. The first part has the answers with no risk of
@@ -79,7 +88,7 @@ def loosest_places(
         )
 
     def last(passes: np.ndarray) -> int:
-        return int(np.flatnonzero(passes).max(initial=NONE))
+        return int(np.flatnonzero(passes[:end]).max(initial=NONE))
 
     if not class_risks:
         return np.array([last(safe(counts[:, 0], max_risk, delta))])

@@ -12,25 +12,41 @@ import numpy as np
 from keras_selcurr import names
 from keras_selcurr.errors import InputError, check_rate, suggestion
 from keras_selcurr.names import typed_rate
+from keras_selcurr.selection.costs import ANY, checked_mistakes, costs_among, parse_costs
 from keras_selcurr.selection.predictions import Predictions
-from keras_selcurr.selection.records import Promise
-from keras_selcurr.selection.rules.procedure import class_delta
+from keras_selcurr.selection.records import Costs, Promise
+from keras_selcurr.selection.rules.procedure import (
+    FOR_MISSES,
+    FOR_RISKS,
+    class_delta,
+    examples_needed,
+)
+from keras_selcurr.selection.tasks import WAYS, Task
+from keras_selcurr.tag_sets import are_tags
 
 ClassRisks = dict[str, float]
 DELTA = 0.05
+NO_SELECTOR = (
+    "Costs and --accept tags rank the answers by a score of their own, so they take no selector. "
+    "Leave it out."
+)
 
 
 @dataclass(frozen=True)
 class Goal:
-    """A coverage to reach or, where `max_risk` is set, a risk to certify.
+    """A coverage to reach, a risk to certify, `costs` to keep low, or both of the last two.
 
-    `class_risks` bound the error among the inputs that are accepted as each class.
+    `class_risks` bound the error among the inputs that are accepted as each class, and `max_misses`
+    the share of a class that is accepted as another. `accept` is the way to accept tags.
     """
 
     coverage: float | None = None
     max_risk: float | None = None
     delta: float = DELTA
     class_risks: ClassRisks = field(default_factory=dict)
+    max_misses: ClassRisks = field(default_factory=dict)
+    costs: Costs | None = None
+    accept: str | None = None
 
     @property
     def tested_risks(self) -> ClassRisks:
@@ -38,11 +54,43 @@ class Goal:
         return {name: risk for name, risk in self.class_risks.items() if risk}
 
     @property
+    def risk_delta(self) -> float:
+        """The part of δ with which the risks are tested."""
+        return self.delta * (FOR_RISKS if self.max_misses else 1)
+
+    @property
     def class_delta(self) -> float:
-        return class_delta(self.delta, len(self.tested_risks))
+        return class_delta(self.risk_delta, len(self.tested_risks))
+
+    @property
+    def miss_delta(self) -> float:
+        return self.delta * FOR_MISSES / max(1, len(self.max_misses))
+
+    @property
+    def members_needed(self) -> dict[str, int]:
+        """The fewest examples of each class with a limit on misses, if none of them is missed."""
+        return {name: examples_needed(r, self.miss_delta) for name, r in self.max_misses.items()}
 
     def among(self, classes: Sequence[str]) -> Self:
-        return dataclasses.replace(self, class_risks=spelt_as(self.class_risks, classes))
+        return dataclasses.replace(
+            self,
+            class_risks=spelt_as(self.class_risks, classes),
+            max_misses=spelt_as(self.max_misses, classes, "limit on misses"),
+            costs=self.costs and costs_among(self.costs, classes),
+        )
+
+    def deciding(self, task: Task, classes: Sequence[str]) -> Task:
+        """Return the task as it decides for this goal, or refuse a goal that does not suit it."""
+        if task.has_tags:
+            self.check_for_tags()
+        return task.deciding(classes, self.among(classes).costs, self.accept)
+
+    def check_for_tags(self) -> None:
+        if self.class_risks or self.max_misses or self.costs:
+            raise InputError(
+                "--class-risk, --max-miss and costs are about one class for each input, so they "
+                "cannot take tags. Give --max-risk or --coverage alone."
+            )
 
 
 @dataclass(frozen=True)
@@ -50,7 +98,8 @@ class Rule:
     """Accept where the confidence is at least the threshold. With none, nothing is accepted.
 
     An answer whose class is in `class_thresholds` takes that threshold instead. No new rule sets
-    `guide_examples`, which is only carried along for the stored format.
+    `guide_examples`, which is only carried along for the stored format. `costs` and `accept` are
+    those of its goal.
     """
 
     threshold: float | None = None
@@ -58,13 +107,21 @@ class Rule:
     certificate: Promise | None = None
     class_thresholds: dict[str, float | None] = field(default_factory=dict)
     guide_examples: int | None = None
+    costs: Costs | None = None
+    accept: str | None = None
+
+    def stored(self) -> dict[str, Any]:
+        """Return the fields, but for `costs` and `accept` where they do not apply."""
+        return {k: v for k, v in vars(self).items() if v or k not in ("costs", "accept")}
 
     @property
     def goal(self) -> Goal | None:
         """The goal that it was made for, if any."""
+        own = Goal(self.target_coverage, costs=self.costs, accept=self.accept)
         if given := self.certificate:
-            return Goal(None, given.max_risk, given.delta, given.class_risks)
-        return Goal(self.target_coverage) if self.target_coverage else None
+            limits = given.max_risk, given.delta, given.class_risks, given.max_misses
+            return Goal(None, *limits, self.costs, self.accept)
+        return own if self.target_coverage or (self.costs and self.threshold is not None) else None
 
     def thresholds(self, classes: Sequence[str]) -> np.ndarray:
         """Return the threshold for the answers of each class."""
@@ -76,7 +133,8 @@ class Rule:
 
     def passes(self, scores: np.ndarray, answers: np.ndarray, classes: Sequence[str]) -> np.ndarray:
         """Return which scores are accepted, compared in their own precision as a client would."""
-        return scores >= self.thresholds(classes).astype(scores.dtype)[answers]
+        thresholds = self.thresholds(classes).astype(scores.dtype)
+        return scores >= thresholds[0 if are_tags(answers) else answers]
 
 
 def parse_goal(
@@ -85,20 +143,45 @@ def parse_goal(
     delta: float | None,
     class_risk: Mapping[Any, float] | None = None,
     flags: bool = True,
+    *,
+    max_miss: Mapping[Any, float] | None = None,
+    review_cost: Any = None,
+    mistake_cost: Any = None,
 ) -> Goal | None:
     """Make a goal of a user's values. Errors name the `flags`, or else Python's arguments."""
-    names = ("coverage", "max_risk", "delta", "class_risk")
-    c, r, d, k = (f"--{name.replace('_', '-')}" if flags else name for name in names)
-    if coverage is not None and max_risk is not None:
-        raise InputError(f"A threshold follows from {c} or from {r}. Give one of them.")
+    names = (
+        "coverage",
+        "max_risk",
+        "delta",
+        "class_risk",
+        "max_miss",
+        "review_cost",
+        "mistake_cost",
+    )
+    c, r, d, k, m, v, w = (f"--{name.replace('_', '-')}" if flags else name for name in names)
+    costs = parse_costs(review_cost, mistake_cost, (v, w))
+    if coverage is not None and (max_risk is not None or costs):
+        other = v if max_risk is None else r
+        raise InputError(f"A threshold follows from {c} or from {other}. Give one of them.")
     if max_risk is not None:
         delta = DELTA if delta is None else check_rate(delta, d)
-        return Goal(None, check_rate(max_risk, r), delta, checked_risks(class_risk, k))
+        limits = checked_risks(class_risk, k), checked_risks(max_miss, m, zero_allowed=False)
+        return Goal(None, check_rate(max_risk, r), delta, *limits, costs)
     if delta is not None:
         raise InputError(f"{d} is the chance that a certificate fails, so it needs {r}.")
-    if class_risk:
-        raise InputError(f"{k} is certified together with the overall risk, so it needs {r}.")
+    if class_risk or max_miss:
+        own = k if class_risk else m
+        raise InputError(f"{own} is certified together with the overall risk, so it needs {r}.")
+    if costs:
+        return Goal(costs=costs)
     return None if coverage is None else Goal(check_rate(coverage, c, one_allowed=True))
+
+
+def checked_way(accept: str | None) -> str | None:
+    """Return a way to accept tags as it is stored."""
+    if accept is not None and str(accept).lower() not in WAYS:
+        raise InputError(f"--accept must be {' or '.join(WAYS)}, got {accept!r:.40}.")
+    return accept and accept.lower()
 
 
 def require_goal(goal: Goal | None) -> Goal:
@@ -107,22 +190,40 @@ def require_goal(goal: Goal | None) -> Goal:
     return goal
 
 
-def parse_risks(assignments: Iterable[str]) -> ClassRisks:
-    """Read flags of the form CLASS=R. A class's name may have an = of its own."""
-    risks: dict[str, Any] = {}
+def parse_flags(
+    class_risk: Iterable[str], max_miss: Iterable[str], mistake_cost: Iterable[str]
+) -> dict[str, Any]:
+    """Read the repeatable flags of these names. One that is not given becomes None."""
+    parsed = {
+        "class_risk": checked_risks(_assigned(class_risk, "--class-risk"), "--class-risk"),
+        "max_miss": checked_risks(_assigned(max_miss, "--max-miss"), "--max-miss", False),
+        "mistake_cost": checked_mistakes(
+            _assigned(mistake_cost, "--mistake-cost", ANY), "--mistake-cost"
+        ),
+    }
+    return {name: values or None for name, values in parsed.items()}
+
+
+def _assigned(assignments: Iterable[str], flag: str, unnamed: str = "") -> dict[str, str]:
+    """Read flags of the form NAME=VALUE. A name may have an = of its own."""
+    values: dict[str, str] = {}
     for assignment in assignments:
         name, _, value = (part.strip() for part in assignment.rpartition("="))
-        if not name:
+        if not (name := name or unnamed):
             raise InputError(
-                f"--class-risk takes CLASS=R, got {assignment}. Example: --class-risk fraud=0.005."
+                f"{flag} takes CLASS=R, got {assignment}. Example: {flag} fraud=0.005."
             )
-        if name in risks:
+        if name in values and unnamed:
+            raise InputError(
+                f"{flag} gives a mistake two costs, {values[name]} and {value}. Keep one."
+            )
+        if name in values:
             raise _twice(name)
-        risks[name] = value
-    return checked_risks(risks, "--class-risk")
+        values[name] = value
+    return values
 
 
-def checked_risks(given: Any, option: str) -> ClassRisks:
+def checked_risks(given: Any, option: str, zero_allowed: bool = True) -> ClassRisks:
     if not isinstance(given, Mapping | None):
         raise InputError(
             f"{option} must map classes to risks, as {{'a': 0.01}}, got {given!r:.60}."
@@ -132,17 +233,20 @@ def checked_risks(given: Any, option: str) -> ClassRisks:
         risk = typed_rate(typed) if isinstance(typed, str) else typed
         if not isinstance(risk, numbers.Real):
             raise InputError(f"{option} of {name} must be a number such as 0.01, got {typed!r}.")
-        risks[names.spelling(name)] = check_rate(float(risk), f"{option} of {name}") if risk else 0
+        is_shut = zero_allowed and not risk
+        risks[names.spelling(name)] = (
+            0 if is_shut else check_rate(float(risk), f"{option} of {name}")
+        )
     return risks
 
 
-def spelt_as(risks: ClassRisks, classes: Sequence[str]) -> ClassRisks:
+def spelt_as(risks: ClassRisks, classes: Sequence[str], noun: str = "class risk") -> ClassRisks:
     """Put the class risks under the model's own class names, and in its order."""
     found: dict[int, float] = {}
     for name, place in zip(risks, names.find_classes(risks, classes).tolist(), strict=True):
         if place < 0:
             raise InputError(
-                f"A class risk names {name}, which is no class. {suggestion(name, classes)}"
+                f"A {noun} names {name}, which is no class. {suggestion(name, classes)}"
             )
         if place in found:
             raise _twice(classes[place])

@@ -16,6 +16,7 @@ from keras_selcurr.runs.config.resolved import Resolved, ResolvedObjective
 
 # In place of an example's index, and of whether it is easy, for held-out examples.
 NOT_TRAINING = UNKNOWN = -1
+_FOR_TAGS = "keras_selcurr.training.objectives.cross_entropy:TagEntropy"
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,9 @@ class Objective(ABC):
 
 def build_objective(config: Resolved, classes: int) -> Objective:
     assert config.objective.traits.objective, "solved heads have no loss"
-    kind = pkgutil.resolve_name(config.objective.traits.objective)
+    kind = pkgutil.resolve_name(
+        _FOR_TAGS if config.data.tags else config.objective.traits.objective
+    )
     return kind(config.objective, classes, config.coverage, config.curriculum.delay)
 
 

@@ -4,10 +4,11 @@ from typing import Any
 
 import keras
 import numpy as np
+from keras import ops
 
 from keras_selcurr.arrays import Tensor
 from keras_selcurr.training.objectives import batch_loss
-from keras_selcurr.training.objectives.base import Losses, Objective
+from keras_selcurr.training.objectives.base import Losses, Objective, share_metric
 from keras_selcurr.training.objectives.batch_loss import BatchLoss, SmoothingValues
 
 
@@ -55,3 +56,21 @@ class CrossEntropy(Objective):
     def losses(self, smoothing: np.ndarray, examples: int) -> Losses:
         loss = ConfidenceAwareLoss(smoothing, entropy=self.settings.entropy)
         return Losses({"prediction": loss}, {"prediction": [self.accuracy()]})
+
+
+class TagLoss(BatchLoss):
+    """The sum of each tag's binary cross-entropy, from logits."""
+
+    def batch_loss(self, y_true: Tensor, outputs: Tensor, weights: Tensor) -> Tensor:
+        each = ops.softplus(outputs) - ops.cast(y_true, "float32") * outputs
+        return batch_loss.weighted_mean(ops.sum(each, axis=-1), weights)
+
+
+class TagEntropy(Objective):
+    """Cross-entropy for tags. Its accuracy is the share of examples whose whole set is right."""
+
+    def losses(self, smoothing: np.ndarray, examples: int) -> Losses:
+        def right(y: Tensor, logits: Tensor) -> Tensor:
+            return ops.all(ops.equal(logits >= 0, y > 0), axis=-1)
+
+        return Losses({"prediction": TagLoss()}, {"prediction": [share_metric("accuracy", right)]})

@@ -1,0 +1,209 @@
+"""Sets of tags, as people and programs write them in one cell, and as rows of booleans.
+
+Where each example has any number of tags, the labels are `[examples, tags]` booleans in place of
+one class index for each example.
+"""
+
+import ast
+import collections
+import contextlib
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from keras_selcurr import limits, names
+from keras_selcurr.errors import InputError
+
+SEPARATOR = "|"
+# What people write for no tag, where an empty cell would mean that they have not looked.
+NO_TAG = "none"
+_NOTHING = ("", NO_TAG, "-", "?", "na", "n/a", "#n/a", "nan", "null", "<na>", "set()")
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+_WORDS = re.compile(rf"\[\s*(?:{_QUOTED}[,\s]*)*\]", re.S)
+_NUMBERS = re.compile(r"\[[\d,\s]*\]")
+_BRACKETS = ("[]", "()", "{}")
+_SAMPLED = 5000
+
+
+def are_tags(labels: np.ndarray) -> bool:
+    return labels.ndim == 2
+
+
+def no_tags(command: str, fix: str = "Give it one tag at a time, as yes and no.") -> InputError:
+    return InputError(f"{command} needs one class for each example, and cannot take tags. {fix}")
+
+
+def are_lists(cells: Iterable[str]) -> bool:
+    """Return whether all filled cells are lists, as JSON, Python or NumPy write them.
+
+    Lists of numbers that all have one length may be ranges or one-hot rows, and do not count.
+    """
+    filled = {cell.strip() for cell in cells} - {""}
+    if all(map(_NUMBERS.fullmatch, filled)):
+        return len({len(split(cell)) for cell in filled}) > 1
+    return all(map(_WORDS.fullmatch, filled))
+
+
+def seems_joined(cells: Iterable[str]) -> tuple[str, str] | None:
+    """Return a separator and a label, if labels seem to be made of parts that recur in others."""
+    distinct = list(dict.fromkeys(cells))[:_SAMPLED]
+    for separator in (SEPARATOR, ";", ","):
+        sets = {cell: set(split(cell, separator)) for cell in distinct}
+        times = collections.Counter(part for parts in sets.values() for part in parts)
+        joined = [cell for cell, parts in sets.items() if len(parts) > 1]
+        recurring = [cell for cell in joined if min(map(times.__getitem__, sets[cell])) > 1]
+        if len(recurring) > len(joined) / 2:
+            return separator, recurring[0]
+    return None
+
+
+def split(cell: str, separator: str = SEPARATOR) -> list[str]:
+    """Return the tags in a cell: the items of a list, or the parts between separators."""
+    cell = cell.strip()
+    if _NUMBERS.fullmatch(cell):
+        return re.findall(r"\d+", cell)
+    is_list = cell[:1] + cell[-1:] in _BRACKETS
+    if is_list and _WORDS.fullmatch(f"[{cell[1:-1]}]"):
+        parts = list(map(_unquoted, re.findall(_QUOTED, cell, re.S)))
+    elif is_list and cell[0] == "[" and "[" not in cell[1:]:
+        parts = re.split(r"[,|]", cell[1:-1])
+    else:
+        parts = cell.replace(separator, SEPARATOR).split(SEPARATOR)
+    return list(filter(None, map(names.spelling, parts)))
+
+
+def _are_columns(sets: dict[str, list[str]]) -> bool:
+    """Return whether the cells are lists with a 0 or a 1 for each tag, and not tags' numbers."""
+    lengths = set(map(len, sets.values()))
+    is_binary = all(
+        _NUMBERS.fullmatch(c.strip()) and {*row} <= {"0", "1"} for c, row in sets.items()
+    )
+    return is_binary and len(lengths) == 1 and max(lengths) > 2
+
+
+def _unquoted(item: str) -> str:
+    if "\\" in item:
+        with contextlib.suppress(SyntaxError, ValueError):
+            return str(ast.literal_eval(item.replace("\\/", "/")))
+    return item[1:-1]
+
+
+def name_tags(
+    source: object, cells: Sequence[str], separator: str = SEPARATOR, known: Sequence[str] = ()
+) -> tuple[list[str], np.ndarray]:
+    """Return the tags that the cells name, and which of them each cell has.
+
+    A word such as none or NA means no tag, unless it is `known` or stands beside other tags.
+    """
+    sets = {cell: split(cell, separator) for cell in dict.fromkeys(cells)}
+    if _are_columns(sets):
+        sets = {
+            cell: [str(at) for at, x in enumerate(row) if x == "1"] for cell, row in sets.items()
+        }
+    meant = [*known, *{tag for tags in sets.values() if len(tags) > 1 for tag in tags}]
+    for cell, tags in sets.items():
+        is_blank = len(tags) == 1 and tags[0].lower() in _NOTHING and not _WORDS.fullmatch(cell)
+        if is_blank and tags[0] not in meant:
+            sets[cell] = []
+    every = [tag for tags in sets.values() for tag in tags]
+    classes, places = names.name_classes(source, every)
+    check_tags(source, classes, len(cells))
+    rows = np.zeros((len(sets), len(classes)), bool)
+    rows[np.repeat(np.arange(len(sets)), list(map(len, sets.values()))), places] = True
+    numbers = {cell: row for row, cell in enumerate(sets)}
+    return classes, rows[np.array([numbers[cell] for cell in cells], int)]
+
+
+def array_tags(
+    source: str, y: Any, wanted: bool | None, separator: str = SEPARATOR
+) -> tuple[list[str], np.ndarray] | None:
+    """Read labels in memory as tags, if that is `wanted`, or if they can be nothing else.
+
+    They are a column of 0 and 1 for each tag, or each example's tags as a list or in one text.
+    """
+    rows = (
+        y.tolist() if hasattr(y, "tolist") else y.to_numpy().tolist() if hasattr(y, "iloc") else y
+    )
+    if wanted is False or not isinstance(rows, list | tuple) or not rows:
+        return None
+    lists = [
+        list(row) for row in rows if isinstance(row, list | tuple | set | frozenset | np.ndarray)
+    ]
+    lengths = set(map(len, lists)) if len(lists) == len(rows) else set()
+    is_table = len(lengths) == 1 and (lengths == {1} or np.array(lists).dtype.kind in "fiub")
+    if not wanted and (not lengths or is_table):
+        return None
+    if is_table and max(lengths) > 1 and np.isin(lists, (0, 1)).all():
+        tags = list(map(names.spelling, getattr(y, "columns", range(max(lengths)))))
+        check_tags(source, tags, len(rows))
+        return tags, np.array(lists, bool)
+    return name_tags(source, list(map(as_cell, rows)), separator)
+
+
+def as_cell(tags: Any) -> str:
+    """Write one example's tags, in any form that Python holds them, as a table's cell would."""
+    if isinstance(tags, list | tuple | set | frozenset | np.ndarray):
+        return json.dumps(sorted(map(names.spelling, tags)), ensure_ascii=False)
+    return "" if tags is None else names.spelling(tags)
+
+
+def check_tags(source: object, tags: Sequence[str], examples: int) -> None:
+    if len(tags) > limits.TAGS or len(tags) * examples > limits.TAG_CELLS:
+        raise InputError(
+            f"There may be {limits.TAGS:,} tags, and {limits.TAG_CELLS:,} tags times examples, but "
+            f"{source} has {len(tags):,} tags and {examples:,} examples. Check what joins the "
+            "tags (data.tag_separator), or leave out the rarest."
+        )
+    if odd := [tag for tag in tags if SEPARATOR in tag]:
+        raise InputError(
+            f"Answers join tags by {SEPARATOR}, so no tag may hold one, but {source} has the tag "
+            f"{odd[0][:60]}. Rename it."
+        )
+
+
+def placed(labels: np.ndarray, places: np.ndarray, count: int) -> np.ndarray:
+    """Renumber labels of either kind: class i becomes class `places[i]`, of so many."""
+    if not are_tags(labels):
+        return places[labels]
+    moved, (rows, tags) = np.zeros((len(labels), count), bool), np.nonzero(labels)
+    moved[rows, places[tags]] = True
+    return moved
+
+
+def label_names(labels: np.ndarray, classes: Sequence[str]) -> np.ndarray:
+    """Return each example's class, or its tags joined by the separator."""
+    known = np.array(classes, object)
+    if not are_tags(labels):
+        return known[labels]
+    return np.array([SEPARATOR.join(known[row]) for row in labels], object)
+
+
+def labels_named(written: Sequence[str], classes: Sequence[str], has_tags: bool) -> np.ndarray:
+    """Undo `label_names`."""
+    places = {name: place for place, name in enumerate(classes)}
+    if not has_tags:
+        return np.array([places[name] for name in written], int)
+    labels = np.zeros((len(written), len(classes)), bool)
+    for row, cell in zip(labels, written, strict=True):
+        row[[places[tag] for tag in cell.split(SEPARATOR) if tag]] = True
+    return labels
+
+
+def class_sizes(labels: np.ndarray, classes: int = 0) -> np.ndarray:
+    """Count the examples of each class, or those with each tag."""
+    return labels.sum(axis=0) if are_tags(labels) else np.bincount(labels, minlength=classes)
+
+
+def classes_in(labels: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(class_sizes(labels))
+
+
+def strata(labels: np.ndarray) -> np.ndarray:
+    """Return one class for each example: its own, or its rarest tag, with one more for no tag."""
+    if not are_tags(labels):
+        return labels
+    order = np.argsort(labels.sum(axis=0), kind="stable")
+    return np.where(labels.any(axis=1), order[labels[:, order].argmax(axis=1)], len(order))
