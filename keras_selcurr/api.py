@@ -421,6 +421,7 @@ class LabellingProject:
         confidence_column: str | None = None,
         delta: float | None = None,
         settings: Mapping[str, Any] | None = None,
+        tags: bool | None = None,
     ) -> "LabellingProject":
         """Set a part of a pool aside for checks, encode it all, and begin a project.
 
@@ -435,6 +436,7 @@ class LabellingProject:
             confidence_column: A column that says how sure each guess is, on any scale.
             delta: The chance that the promise is false, over all attempts; 0.05 by default.
             settings: As for `train`, for example `{"data.columns": "all"}`.
+            tags: Whether an input has any number of the classes. An answer is then a list.
 
         Raises:
             InputError: A setting or the pool is wrong, or the budget cannot reach the target.
@@ -442,7 +444,9 @@ class LabellingProject:
         from keras_selcurr.labelling.project import Project, project_config
         from keras_selcurr.labelling.sheets import read_classes
 
-        config = project_config({"max_risk": max_risk, "delta": delta, "seed": seed}, settings)
+        config = project_config(
+            {"max_risk": max_risk, "delta": delta, "seed": seed, "tags": tags}, settings
+        )
         described = read_classes(classes, config.data.encoding)
         Project.create(Path(path), data, described, config, budget, guess_column, confidence_column)
         return cls(path)

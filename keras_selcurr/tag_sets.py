@@ -117,6 +117,17 @@ def name_tags(
     return classes, rows[np.array([numbers[cell] for cell in cells], int)]
 
 
+def find_tags(cell: str, tags: Sequence[str], separator: str) -> tuple[str, list[str]]:
+    """Return the known tags in a cell as a label would spell them, and any unknown ones."""
+    typed = split(cell, separator)
+    places = names.find_classes(typed, tags)
+    unknown = [name for name, place in zip(typed, places, strict=True) if place < 0]
+    is_blank = len(typed) == len(unknown) == 1 and typed[0].lower() in _NOTHING
+    return SEPARATOR.join(
+        tags[p] for p in np.unique(places[places >= 0])
+    ), [] if is_blank else unknown
+
+
 def array_tags(
     source: str, y: Any, wanted: bool | None, separator: str = SEPARATOR
 ) -> tuple[list[str], np.ndarray] | None:

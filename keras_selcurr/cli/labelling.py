@@ -41,6 +41,8 @@ if TYPE_CHECKING:
 @click.option("--delta", type=float, help="The chance that the promise fails.  [default: 0.05]")
 @click.option("--seed", type=int, help="Of the part that is set aside.  [default: 0]")
 @shared.label_column_option
+@shared.tags_option
+@shared.accept_option
 @shared.columns_option
 @shared.column_kind_option
 @shared.effort_option
@@ -140,7 +142,8 @@ def _write_questions(project: "Project", count: int, out: Path) -> None:
     columns = sheets.question_columns(project.pool, questions)
     files.write_text(out, to_csv(list(columns), zip(*columns.values(), strict=True)))
     if questions:
-        say(f"Wrote {len(questions):,} questions to {out}. Fill in truth: a class, none, or skip.")
+        answer = "its tags joined by |" if project.pool.task.has_tags else "a class"
+        say(f"Wrote {len(questions):,} questions to {out}. Fill in truth: {answer}, none, or skip.")
     else:
         say(f"No more answers are needed now, so {out} has no rows.")
 

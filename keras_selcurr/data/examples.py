@@ -11,7 +11,7 @@ import numpy as np
 from keras_selcurr import names
 from keras_selcurr.runs.config.bodies import Kind
 from keras_selcurr.selection.roles import ExampleHashes, Roles, assign_roles
-from keras_selcurr.tag_sets import label_names, placed
+from keras_selcurr.tag_sets import are_tags, label_names, placed
 
 Shape = tuple[int, int, int]
 
@@ -137,7 +137,10 @@ class Examples:
         If the first has votes, an example without any gets one, for its label.
         """
         arrays = ("labels", "names", "hashes", "group_hashes", "declared", "copies")
-        parts = [replace(p, labels=placed(p.labels, np.arange(classes), classes)) for p in parts]
+        if are_tags(parts[0].labels):  # a later source may have brought more
+            parts = [
+                replace(p, labels=placed(p.labels, np.arange(classes), classes)) for p in parts
+            ]
         columns: Any = {name: np.concatenate([getattr(p, name) for p in parts]) for name in arrays}
         starts = np.cumsum([0, *(p.groups.max(initial=0) + 1 for p in parts[:-1])])
         groups = np.concatenate([p.groups + start for p, start in zip(parts, starts, strict=True)])

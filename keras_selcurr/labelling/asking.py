@@ -18,7 +18,8 @@ from keras_selcurr.labelling.plan import (
 )
 from keras_selcurr.labelling.standing import Planned, Standing
 from keras_selcurr.labelling.store import CHECK, OPEN, TEACH, Question
-from keras_selcurr.runs.projects import Attempt, Plan
+from keras_selcurr.runs.projects import NONE_OF_THESE, Attempt, Plan
+from keras_selcurr.tag_sets import labels_named
 
 # So many questions are kept ready. The plan is made again after so many answers, or this share.
 _QUEUED, _LEAST_STEP, _STEP_SHARE = 40, 10, 0.04
@@ -113,11 +114,13 @@ def _known(
     pool = standing.pool
     rows = np.flatnonzero((pool.given != NO_LABEL) & ~pool.aside)
     rows = np.random.default_rng(0).permutation(rows)  # files come sorted by class
-    found = {row: own[pool.given[row]] for row in rows.tolist()}
+    found = dict(zip(rows.tolist(), pool.given_names(rows), strict=True))
     found |= {q.row: q.label for q in answers if q.label and (q.attempt or not pool.aside[q.row])}
-    classes = list(dict.fromkeys([*own, *found.values()]))
-    places = {name: place for place, name in enumerate(classes)}
-    labels = np.array([places[label] for label in found.values()], int)
+    if pool.task.has_tags:
+        classes, written = own, ["" if tags == NONE_OF_THESE else tags for tags in found.values()]
+    else:
+        classes, written = list(dict.fromkeys([*own, *found.values()])), list(found.values())
+    labels = labels_named(written, classes, pool.task.has_tags)
     return Labels(np.array(list(found), int), labels, len(classes)), classes
 
 
@@ -125,7 +128,7 @@ def _plan(learner: Learner, now: Assessment | None, room: Room, labels: int, cla
     least = least_teaching(classes)
     if now is None or (room.most_teaching and len(now.known.rows) < least / 2):
         return first_plan(room, max(least - labels, _QUEUED))
-    right = now.probabilities[:, :classes].max(axis=1)  # none of these is never accepted
+    right = learner.sureness(now.probabilities[:, :classes])  # none of these is never accepted
     doubts = doubt_quantiles(1 - right, learner.counts, now.gain, labels)
     return best_plan(room, doubts, max(1, labels), now.slope, max(0, least - labels))
 

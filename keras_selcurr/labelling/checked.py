@@ -1,5 +1,6 @@
 """An attempt's model once its checks are answered: its certificate, its run and its labels."""
 
+import itertools
 import time
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -11,7 +12,6 @@ from keras_selcurr.arrays import Arrays
 from keras_selcurr.data.examples import Examples, Splits
 from keras_selcurr.data.job import Job, SplitInputs
 from keras_selcurr.data.readers import reader_of
-from keras_selcurr.data.sources.pool import NO_LABEL
 from keras_selcurr.labelling.learner import Labels, Learner, likeliest
 from keras_selcurr.models.network import Network
 from keras_selcurr.models.solving.heads import SolvedHead
@@ -22,11 +22,14 @@ from keras_selcurr.progress import Progress
 from keras_selcurr.runs.config.load import IN_MEMORY
 from keras_selcurr.runs.facts import Extra
 from keras_selcurr.runs.folder import RunFolder
-from keras_selcurr.runs.projects import Attempt, Outcome
+from keras_selcurr.runs.projects import NONE_OF_THESE, Attempt, Outcome
+from keras_selcurr.selection.answers import answers_in
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.predictor import HeadOutputs
 from keras_selcurr.selection.roles import Roles
 from keras_selcurr.selection.rules.rule import Goal
+from keras_selcurr.selection.tasks import HAS_TAG
+from keras_selcurr.tag_sets import SEPARATOR, labels_named
 from keras_selcurr.workflows.finish import untested
 from keras_selcurr.workflows.prepare import dataset
 from keras_selcurr.workflows.publish import publish_first
@@ -42,11 +45,11 @@ _SELECTOR = "softmax"
 class CheckedModel:
     """An attempt's model as a run would ship it, measured on the checks.
 
-    `answers` has a label for each checked row, or NO_LABEL where the model cannot be right.
+    `answers` has the answer for each checked row, or None for a skip.
     """
 
     def __init__(
-        self, learner: Learner, attempt: Attempt, learnt: Labels, answers: dict[int, int]
+        self, learner: Learner, attempt: Attempt, learnt: Labels, answers: dict[int, str | None]
     ) -> None:
         self._pool, self._attempt, self._learnt = learner.pool, attempt, learnt
         pool, began = learner.pool, time.perf_counter()
@@ -88,7 +91,7 @@ class CheckedModel:
             publish_first(target, self._job, self.result)
 
     def pool_answers(self) -> Arrays:
-        """Return each row's `likeliest` classes, and whether the model's answer is `accepted`.
+        """Return each row's `likeliest` classes, any tags, and whether it is `accepted`.
 
         A row that the model learnt under a guessed label is predicted as if it had not been there,
         and so are its copies outside the part that is set aside.
@@ -100,11 +103,10 @@ class CheckedModel:
                 inputs = pool.examples.take(rows).inputs
                 for batch in model.predictor.outputs(inputs, "", pool.features[rows]):
                     answer = model.answer(batch)
-                    parts.append(
-                        (likeliest(np.asarray(batch.logits)), np.asarray(answer["accept"]))
-                    )
+                    top, own = likeliest(np.asarray(batch.logits)), answers_in(answer)
+                    parts.append((top, np.asarray(answer["accept"]), np.asarray(own)))
                 progress.advance(len(rows))
-        top, accepted = map(np.concatenate, zip(*parts, strict=True))
+        top, accepted, answers = map(np.concatenate, zip(*parts, strict=True))
         own = self._learnt.rows
         is_guessed = (np.arange(len(own)) >= self._attempt.people) & (own < len(pool))
         copies, kept = pool.hashes.copies, self._solved.kept
@@ -114,12 +116,16 @@ class CheckedModel:
         logits = self._solved.logits[at]
         fair = replace(model, gate=None).answer(HeadOutputs(logits))
         top[rows], accepted[rows] = likeliest(logits), fair["accept"] & (at >= 0)
-        return {"likeliest": top.astype(np.int16), "accepted": accepted}
+        answers[rows] = answers_in(fair)
+        tags = {HAS_TAG: answers} if model.task.has_tags else {}
+        return {"likeliest": top.astype(np.int16), "accepted": accepted, **tags}
 
     def _job_on(self, drawn: np.ndarray) -> Job:
         pool, attempt, learnt = self._pool, self._attempt, self._learnt
         train = pool.training_examples(learnt.rows, learnt.labels)
-        unknown = pool.training_examples(drawn, np.zeros(len(drawn), int))
+        unknown = pool.training_examples(
+            drawn, np.zeros((len(drawn), *learnt.labels.shape[1:]), learnt.labels.dtype)
+        )
         extra = Extra(examples=len(train) - attempt.people) if len(train) > attempt.people else None
         facts = pool.record.facts.model_copy(update={"classes": attempt.classes, "extra": extra})
         settings = {
@@ -160,8 +166,16 @@ def _none(like: Examples) -> Examples:
     return like.take(np.zeros(len(like), bool))
 
 
-def _with_answers(p: Predictions, drawn: np.ndarray, answers: dict[int, int]) -> Predictions:
+def _with_answers(p: Predictions, drawn: np.ndarray, answers: dict[int, str | None]) -> Predictions:
     """Label the drawn rows. One with no answer among the classes gets the model's second choice."""
-    given = np.array([answers.get(row, NO_LABEL) for row in drawn.tolist()])
-    labels = np.where(given == NO_LABEL, likeliest(p.logits)[:, 1], given)
+    typed, known = [answers.get(row) for row in drawn.tolist()], set(p.classes)
+    if p.task.has_tags:
+        typed = ["" if tags == NONE_OF_THESE else tags for tags in typed]
+        is_known = [tags is not None and {*tags.split(SEPARATOR)} <= known | {""} for tags in typed]
+        least_sure = np.abs(p.logits).argmin(axis=1)
+        labels = p.predicted ^ (least_sure[:, None] == np.arange(len(known)))
+    else:
+        is_known, labels = [name in known for name in typed], likeliest(p.logits)[:, 1]
+    written = [name or "" for name in itertools.compress(typed, is_known)]
+    labels[is_known] = labels_named(written, p.classes, p.task.has_tags)
     return replace(p, labels=labels, unasked=~np.isin(drawn, list(answers)))

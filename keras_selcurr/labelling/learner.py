@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from scipy.special import logit
 
 from keras_selcurr import files
-from keras_selcurr.arrays import group_folds, softmax
+from keras_selcurr.arrays import group_folds
 from keras_selcurr.errors import InputError
 from keras_selcurr.labelling.pool import Pool
 from keras_selcurr.models.solving.heads import Solved
@@ -23,6 +23,7 @@ from keras_selcurr.models.solving.solution import Solution, is_predictable, solv
 from keras_selcurr.models.views.blend import FeatureParts, fit_blend
 from keras_selcurr.models.views.guesses import GuessCells
 from keras_selcurr.progress import quietly
+from keras_selcurr.tag_sets import are_tags
 
 # Questions are chosen among so many inputs, by a model of no more than so many labels.
 _CANDIDATES, _MOST_LABELS = 16_000, 4000
@@ -49,7 +50,12 @@ class Labels(NamedTuple):
         return Labels(self.rows[which], self.labels[which], self.classes)
 
     def plus(self, rows: np.ndarray, labels: np.ndarray) -> "Labels":
-        return Labels(np.append(self.rows, rows), np.append(self.labels, labels), self.classes)
+        """Add rows with one class or tag each."""
+        if are_tags(self.labels):
+            labels = labels[:, None] == np.arange(self.classes)
+        return Labels(
+            np.append(self.rows, rows), np.concatenate([self.labels, labels]), self.classes
+        )
 
 
 @dataclass(frozen=True)
@@ -99,11 +105,16 @@ class Learner:
             return Assessment(known, probabilities, _MOST_SLOPE, 0)
         earlier, slope = self._probabilities(known.take(slice(len(known.rows) // 2))), _MOST_SLOPE
         if earlier is not None:  # both models' mistakes, as the later one expects them
-            rows = np.arange(len(probabilities))
-            right = [probabilities[rows, p.argmax(axis=1)].mean() for p in (earlier, probabilities)]
+            right = [self.sureness(p, probabilities).mean() for p in (earlier, probabilities)]
             slope = float(np.diff(logit(np.clip(right, 1e-4, 1 - 1e-4)))[0]) / math.log(2)
         slope = min(max(slope, _LEAST_SLOPE), _MOST_SLOPE)
         return Assessment(known, probabilities, slope, self._gain_of_spreading(known))
+
+    def sureness(self, probabilities: np.ndarray, judge: np.ndarray | None = None) -> np.ndarray:
+        """Return the chance that each answer is right, by its own probabilities or a `judge`'s."""
+        task = self.pool.task
+        answers = task.answers(task.logits(probabilities))
+        return task.chance(probabilities if judge is None else judge, answers)
 
     def choose(self, now: Assessment | None, taken: np.ndarray, count: int) -> list[int]:
         """Choose candidates, by their places, one by one: each covers most of the doubt left.
@@ -139,9 +150,9 @@ class Learner:
 
         Beyond that, more doubt would draw all questions to inputs that stay with people anyway.
         """
-        mistakes = np.sort(1 - probabilities.max(axis=1))
+        mistakes = np.sort(1 - (right := self.sureness(probabilities)))
         within = np.mean(np.cumsum(mistakes) <= self._max_risk * np.arange(1, len(mistakes) + 1))
-        doubts = np.sqrt(1 - _margins(probabilities))
+        doubts = np.sqrt(1 - (right if self.pool.task.has_tags else _margins(probabilities)))
         return np.minimum(doubts, np.quantile(doubts, np.clip(_GROWTH * within, _LEAST_REACH, 1)))
 
     def among(self, rows: np.ndarray) -> np.ndarray:
@@ -179,7 +190,9 @@ class Learner:
         def solver(problem: Problem) -> Solution:
             return solve(problem, settings, self._seed)
 
-        problem = Problem(features, known.labels, related, weights)
+        problem = Problem.of(features, known.labels, related, weights)
+        if problem.has_tags:  # only a blend gives their scores an offset
+            parts = parts or FeatureParts(features.shape[1], None, 0, 0)
         with quietly(warns=False):
             return (
                 fit_blend(problem, parts, solver, self._seed, trusted) if parts else solver(problem)
@@ -190,7 +203,7 @@ class Learner:
         learnt, pool, parts = self.with_names(known), self.pool, self.pool.parts
         if len(np.unique(learnt.labels)) < 2:
             return None
-        groups = Problem(
+        groups = Problem.of(
             learnt.rows, learnt.labels, pool.related[learnt.rows], np.ones(known.classes)
         )
         rows = np.append(learnt.rows, self.candidates)
@@ -208,13 +221,16 @@ class Learner:
             self.candidates, learnt.rows[model.kept], return_indices=True
         )
         logits[places] = model.logits[own]
-        return softmax(logits)
+        return pool.task.probabilities(logits)
 
     def _gain_of_spreading(self, known: Labels) -> float:
         """Hold answers out in turn, and see whether their neighbours help to predict them.
 
-        A model that reads guesses is left alone, as its neighbours have other guesses.
+        A model that reads guesses is left alone, as its neighbours have other guesses. So is one
+        of tags, whose neighbours seldom have the very same set.
         """
+        if self.pool.task.has_tags:
+            return 0
         places = {row: place for place, row in enumerate(self.candidates.tolist())}
         at = np.array([places.get(row, -1) for row in known.rows.tolist()])
         if (self.pool.parts and self.pool.parts.guess) or np.sum(at >= 0) < _LEAST_FOR_VIEWS:

@@ -32,7 +32,9 @@ from keras_selcurr.runs.config.load import IN_MEMORY
 from keras_selcurr.runs.config.schema import Config, flatten
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.selection.rules.procedure import examples_needed
+from keras_selcurr.tag_sets import check_tags
 from keras_selcurr.workflows.choose import chosen, suits_pretrained, with_revisions
+from keras_selcurr.workflows.prepare import with_tags
 
 # So many inputs are set aside for each answer of a budget, within these shares of the pool.
 _ASIDE_AN_ANSWER, _ASIDE_SHARES, _MOST_ASIDE = 2, (0.4, 0.6), 20_000
@@ -51,6 +53,10 @@ def create_pool(
             f"A pool may have {limits.POOL:,} inputs, but {listing.source} has {count:,}. Label a "
             "random part of it, and give the rest to predict."
         )
+    if listing.sets is not None:
+        config = with_tags(config)
+    if config.data.tags:
+        check_tags("the classes", listing.classes, count)
     config = _with_body(config, listing)
     reader = reader_of(Facts(kind=listing.kind, classes=listing.classes))
     reader.check_supported()
@@ -93,6 +99,7 @@ def create_pool(
         **record,
         settings=settings | {"revisions": list(filled.revisions)},
         facts=reader.facts,
+        sets=listing.sets,
         body_width=text.width if text else 0,
         tokens=filled.model.tokens if text else 0,
     )

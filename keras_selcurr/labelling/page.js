@@ -16,6 +16,7 @@ let queue = [];        // the questions in hand; the first is shown
 let correcting = null; // a past answer that is shown instead
 let past = [], hasOlder = false;
 let choices = [], marked = -1, shown = null, timer = 0;
+let picked = [];       // the tags that are ticked for the question on the screen
 let goesOn = false;    // whether the user has read the result, and turned to the open inputs
 let isCutOff = false, refusal = "", isSending = false;
 const outbox = [];     // messages that the server has not confirmed, oldest first
@@ -147,7 +148,16 @@ function undo() {
 function choose(choice) {
   if (!choice) return;
   if (choice.isNew) send("class", { label: choice.name }, () => {});
-  answer(choice.name);
+  if (!state.status.tags) return answer(choice.name);
+  const isTyped = $("search").value.trim();
+  picked = picked.includes(choice.name) && !isTyped
+    ? picked.filter(name => name !== choice.name) : [...new Set([...picked, choice.name])];
+  closeSearch();
+}
+
+/** Save the ticked tags. No tag has a key of its own, so that a second Enter answers nothing. */
+function confirmTags() {
+  if (picked.length) answer(picked.join("|"));
 }
 
 function correct(question) {
@@ -197,6 +207,8 @@ function onKey(event) {
     $("search").focus();
   } else if (digit) {
     digit === "0" ? answer(state.none) : choose(choices[digit - 1]);
+  } else if (event.key === "Enter" && state.status.tags && event.target === document.body) {
+    confirmTags();
   } else if (event.key === "ArrowRight") {
     answer(null);
   } else if (/^\p{L}$/u.test(event.key)) {
@@ -289,6 +301,7 @@ function drawQuestion() {
   if (question && question !== shown) {
     const [kind, why] = correcting
       ? ["Correcting", `The answer so far: ${question.label ?? "skipped"}.`] : PURPOSES[question.kind];
+    picked = correcting && question.label && question.label !== state.none ? question.label.split("|") : [];
     $("kind").textContent = kind;
     $("why").textContent = why;
     $("example").textContent = /^\d+$/.test(question.example) ? `row ${question.example}` : question.example;
@@ -325,7 +338,8 @@ function choicesFor(question, typed) {
   const all = state.status.classes, likely = question.likeliest.filter(name => all.includes(name));
   if (!typed) {
     // With few classes each keeps its key. A check's likeliest come in the classes' own order.
-    return (all.length <= KEYS || !likely.length ? all.slice(0, KEYS) : likely).map(name => ({ name }));
+    const usual = all.length <= KEYS || !likely.length ? all.slice(0, KEYS) : likely;
+    return [...new Set([...usual, ...(state.status.tags ? picked : [])])].map(name => ({ name }));
   }
   const wanted = loosely(typed), words = wanted.split(" ");
   const rank = name => (loosely(name) === wanted ? 0 : loosely(name).startsWith(wanted) ? 1 : 2);
@@ -337,17 +351,22 @@ function choicesFor(question, typed) {
 
 function drawChoices() {
   const question = current(), typed = $("search").value.trim();
-  const key = JSON.stringify([question.example, question.label, typed, state.status.classes.length]);
+  const key = JSON.stringify([question.example, question.label, typed, state.status.classes.length, picked]);
   if (key === $("choices").dataset.key) return;
   $("choices").dataset.key = key;
   choices = choicesFor(question, typed);
-  const hint = question.label ?? (question.kind === "check" ? null : question.likeliest[0]);
+  const { tags } = state.status;
+  const hint = tags ? null : question.label ?? (question.kind === "check" ? null : question.likeliest[0]);
+  Object.assign($("confirm"), { hidden: !tags, disabled: !picked.length });
+  $("picked").textContent = picked.length ? `Save ${picked.join(", ")}` : "Tick every tag that applies";
+  if (tags) $("search").placeholder = "Type to find or add a tag";
   // A new class is never the default, so that a slip of the hand does not add one.
   marked = choices.findIndex(choice => (typed ? !choice.isNew : choice.name === hint));
   $("choices").replaceChildren(...choices.map((choice, place) => {
     const button = make("button", undefined, { role: "option", id: `choice-${place}` });
-    const name = choice.isNew ? `Add the class “${choice.name}”` : choice.name.replaceAll("_", "_\u200b");
-    button.append(make("kbd", typed ? "" : place + 1), make("span", name));
+    const name = choice.isNew ? `Add the ${tags ? "tag" : "class"} “${choice.name}”` : choice.name.replaceAll("_", "_\u200b");
+    button.append(make("kbd", typed || place >= KEYS ? "" : place + 1), make("span", name));
+    if (tags) button.setAttribute("aria-checked", picked.includes(choice.name));
     button.onclick = () => choose(choice);
     return button;
   }));
@@ -421,6 +440,7 @@ function drawPast() {
   }));
 }
 
+$("confirm").onclick = confirmTags;
 $("none").onclick = () => answer(state.none);
 $("skip").onclick = () => answer(null);
 $("undo").onclick = undo;

@@ -28,8 +28,10 @@ from keras_selcurr.runs.config.resolved import Resolved
 from keras_selcurr.runs.config.schema import NUMBER, TEXT, Config
 from keras_selcurr.runs.damage import reading
 from keras_selcurr.runs.facts import Facts
+from keras_selcurr.runs.projects import NONE_OF_THESE
 from keras_selcurr.selection.records import Record
 from keras_selcurr.selection.roles import ExampleHashes, Roles
+from keras_selcurr.selection.tasks import Task, task_named
 
 if TYPE_CHECKING:
     from keras_selcurr.models.encoder import BodyEncoder
@@ -41,7 +43,10 @@ _LEAST_STOCK, _STOCK_SHARE, _MOST_STOCK = 20, 0.01, 0.3
 
 
 class PoolRecord(Record):
-    """How a pool is read. `body_width` and `tokens` size the parts of its features."""
+    """How a pool is read. `body_width` and `tokens` size the parts of its features.
+
+    Where it came with tags, its given labels are places among the `sets`.
+    """
 
     source: str
     guess_column: str | None = None
@@ -51,6 +56,7 @@ class PoolRecord(Record):
     descriptions: list[str]
     body_width: int = 0
     tokens: int = 0
+    sets: list[str] | None = None
 
 
 class Pool:
@@ -95,6 +101,15 @@ class Pool:
     @cached_property
     def stock(self) -> np.ndarray:
         return stock_inputs(self.hashes.copies)
+
+    @cached_property
+    def task(self) -> Task:
+        return task_named(validate(Config, self.record.settings).task_name)
+
+    def given_names(self, rows: np.ndarray) -> np.ndarray:
+        """Return the labels that these rows came with, as a project's answers are spelt."""
+        known = self.record.facts.classes if self.record.sets is None else self.record.sets
+        return np.array([name or NONE_OF_THESE for name in known], object)[self.given[rows]]
 
     def config(self, examples: int, classes: int) -> Resolved:
         """Return the settings of a model of so many examples."""

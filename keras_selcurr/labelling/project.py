@@ -17,7 +17,7 @@ import numpy as np
 
 from keras_selcurr import files, names
 from keras_selcurr.data import tables
-from keras_selcurr.data.sources.pool import NO_LABEL, list_pool
+from keras_selcurr.data.sources.pool import list_pool
 from keras_selcurr.errors import InputError, NotCertifiedError, suggestion
 from keras_selcurr.labelling.asking import needs_plan, plan_anew, queue_open
 from keras_selcurr.labelling.checked import CheckedModel
@@ -34,6 +34,8 @@ from keras_selcurr.runs.config.schema import Config, flatten
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.runs.projects import NONE_OF_THESE, Attempt
 from keras_selcurr.selection.selectors import AUTO
+from keras_selcurr.selection.tasks import EACH
+from keras_selcurr.tag_sets import as_cell, check_tags, find_tags
 
 FORMAT = 1
 # A tenth of train's, as the pool's own odd inputs are ordinary ones, and the checks cover them.
@@ -138,6 +140,8 @@ class Project:
     def add_class(self, name: str) -> str:
         """Add a class unless there is one of that name, and return how it is spelt."""
         names.check_class_names("the project", [name])
+        if self.pool.task.has_tags:
+            check_tags("the project", [*self.standing.terms.classes, name], len(self.pool))
         with self.store.transaction():
             classes = self.standing.terms.classes
             if (place := names.find_classes([name], [*classes, NONE_OF_THESE])[0]) >= 0:
@@ -190,11 +194,12 @@ class Project:
 
     def answer(self, answers: Mapping[Any, Any]) -> int:
         """Store answers, all or none, and return how many are new or changed. None skips."""
-        changed = 0
+        changed, data = 0, validate(Config, self.pool.record.settings).data
+        separator = data.tag_separator if data.tags else None
         with self.store.transaction():
             classes, attempts = self.standing.terms.classes, self.standing.attempts
             for example, typed in answers.items():
-                question, label = self.question(example), _label(typed, classes, example)
+                question, label = self.question(example), _label(typed, classes, example, separator)
                 if question.answered is None or label != question.label:
                     _check_unlocked(question, attempts)
                     self.store.answer(question, label)
@@ -258,9 +263,7 @@ class Project:
         return attempt
 
     def _conclude(self, attempt: Attempt) -> None:
-        places = {name: place for place, name in enumerate(attempt.classes)}
-        checks = self.store.checks(attempt.number)
-        answers = {q.row: places.get(q.label or "", NO_LABEL) for q in checks}
+        answers = {q.row: q.label for q in self.store.checks(attempt.number)}
         stored = self.store.arrays(f"learnt-{attempt.number}")
         learnt = Labels(stored["rows"], stored["labels"], len(attempt.classes))
         model = CheckedModel(self._learner, attempt, learnt, answers)
@@ -296,6 +299,11 @@ def project_config(flags: Mapping[str, Any], settings: Mapping[str, Any] | None)
         raise InputError(
             "A project certifies one overall error rate. Give max_risk, and no class risk."
         )
+    if config.max_miss or config.goal.costs or config.accept == EACH:
+        raise InputError(
+            "A project checks only its surest answers, and whole sets of tags. For misses, costs "
+            "or --accept tags, finish it, and give its run a random sample with calibrate --data."
+        )
     if data.source or data.validation_source or data.test_source or data.extra_sources:
         raise InputError("A project has one source, its pool. Give it as --data.")
     return config
@@ -312,14 +320,26 @@ def _checked_budget(budget: Any) -> int | None:
     return budget and int(budget)
 
 
-def _label(typed: Any, classes: list[str], example: Any) -> str | None:
-    """Return the class that was typed, in any spelling, or None for a skip."""
+def _label(typed: Any, classes: list[str], example: Any, separator: str | None) -> str | None:
+    """Return the class that was typed, in any spelling, or None for a skip.
+
+    With a `separator`, the answer is any number of tags.
+    """
     if typed is None:
         return None
-    name = names.spelling(typed)
+    name = as_cell(typed) if separator else names.spelling(typed)
     for meanings in (dict(zip(classes, classes, strict=True)), _OTHER_ANSWERS):
         if (place := names.find_classes([name], list(meanings))[0]) >= 0:
             return list(meanings.values())[place]
+    if separator:
+        tags, unknown = find_tags(name, classes, separator)
+        if not unknown:
+            return tags or NONE_OF_THESE
+        raise InputError(
+            f"The answer for example {example} has {unknown[0]!r:.100}, which is no tag. "
+            f"{suggestion(unknown[0], classes)} Join tags by {separator}, and add a new one first. "
+            "No answer was stored."
+        )
     raise InputError(
         f"The answer for example {example} must be a class, {_SKIP} or {NONE_OF_THESE}, got "
         f"{name!r:.100}. {suggestion(name, classes)} If it is a new class, add it first. No answer "

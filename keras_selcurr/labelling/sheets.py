@@ -80,7 +80,10 @@ def given_answers(source: Any, project: Project, encoding: str | None = None) ->
         )
     import pandas as pd  # slow to import
 
-    return {k: v for k, v in source.items() if v is None or not (pd.isna(v) is True or v == "")}
+    def is_empty(answer: Any) -> bool:
+        return answer == "" if isinstance(answer, str) else pd.isna(answer) is True
+
+    return {example: v for example, v in source.items() if v is None or not is_empty(v)}
 
 
 def _read_answers(source: Any, classes: Sequence[str], encoding: str | None) -> dict[str, str]:

@@ -10,8 +10,10 @@ from keras_selcurr.data.sources.pool import NO_LABEL
 from keras_selcurr.labelling.plan import Room, attempt_delta
 from keras_selcurr.labelling.pool import Pool
 from keras_selcurr.labelling.store import CHECK, OPEN, Store
-from keras_selcurr.runs.projects import Attempt, LabelCounts, Phase, Plan, Status
+from keras_selcurr.runs.projects import NONE_OF_THESE, Attempt, LabelCounts, Phase, Plan, Status
 from keras_selcurr.selection.records import Record
+from keras_selcurr.selection.tasks import HAS_TAG
+from keras_selcurr.tag_sets import label_names
 
 PERSON, MODEL = "person", "model"
 # An attempt leaves this share of the inputs that are set aside to later ones, if it can.
@@ -139,6 +141,7 @@ class Standing:
                 budget=terms.budget,
                 answers=self.store.answered(),
                 classes=terms.classes,
+                tags=pool.task.has_tags,
                 plan=self._plan_to_come(phase),
                 history=self.store.get("history", []),
                 attempts=self.attempts,
@@ -177,10 +180,13 @@ class Standing:
         if best := self.best:
             answers = self.model_answers(best)
             rows = answers["accepted"]
-            labels[rows] = np.array(best.classes, object)[answers["likeliest"][rows, 0]]
+            own = answers[HAS_TAG] if HAS_TAG in answers else answers["likeliest"][:, 0]
+            labels[rows] = label_names(own[rows], best.classes)
             sources[rows] = MODEL
         rows = pool.given != NO_LABEL
-        labels[rows], sources[rows] = np.array(self.terms.classes, object)[pool.given[rows]], PERSON
+        labels[rows], sources[rows] = pool.given_names(rows), PERSON
         if given := self.store.labels():
             labels[list(given)], sources[list(given)] = list(given.values()), PERSON
+        if pool.task.has_tags:
+            labels[labels == NONE_OF_THESE] = ""
         return labels, sources

@@ -64,7 +64,8 @@ def promise(status: Status) -> list[str]:
     like = "the pool's unlabelled ones" if status.had_labels else "the pool's"
     lines = [
         f"With {100 * (1 - status.delta):g}% confidence over all attempts, at most "
-        f"{100 * status.max_risk:g}% of the accepted answers are wrong"
+        f"{100 * status.max_risk:g}% of the accepted answers "
+        + ("have a wrong or a missing tag" if status.tags else "are wrong")
         + (", when each group counts the same." if status.has_groups else "."),
         f"That covers new inputs like {like}, and the part that was set aside.",
         f"The model accepts about {percent(outcome.coverage, 0)} of such inputs.",

@@ -8,6 +8,7 @@ from keras_selcurr.selection.records import Record
 # no certificate and no room for another attempt.
 Phase = Literal["teaching", "checking", "ready", "certified", "spent"]
 # The answer that an input is of no class. A model learns it as a class that it never accepts.
+# Among tags, it is the empty set.
 NONE_OF_THESE = "none of these"
 
 
@@ -87,6 +88,8 @@ class Status(Record):
     budget: int | None
     answers: int
     classes: list[str]
+    # Whether the classes are tags, of which an input has any number.
+    tags: bool = False
     plan: Plan | None
     history: list[tuple[int, float]]
     attempts: list[Attempt]

@@ -1,6 +1,7 @@
 """A pool: inputs of which few or none have a label, perhaps with guesses at their classes."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -24,6 +25,7 @@ from keras_selcurr.errors import InputError, listed, suggestion
 from keras_selcurr.names import plain
 from keras_selcurr.progress import warn
 from keras_selcurr.runs.config.schema import CATEGORY, NUMBER, TEXT, DataSettings
+from keras_selcurr.tag_sets import NO_TAG, are_lists, are_tags, find_tags, label_names, no_tags
 
 NO_LABEL = -1
 
@@ -33,9 +35,11 @@ class PoolListing(Listing):
     """A listing whose labels may be NO_LABEL.
 
     `guesses` has two numbers a row: the guessed class or NO_LABEL, and its confidence or NaN.
+    Where the pool came with tags, its labels are places among those `sets`.
     """
 
     guesses: np.ndarray | None = None
+    sets: list[str] | None = None
 
 
 def list_pool(
@@ -48,6 +52,8 @@ def list_pool(
     """List any source that `train` reads, a .txt with one text a line, or inputs alone."""
     if confidence and not guess:
         raise InputError("--confidence-column is that of a guess, so it needs --guess-column.")
+    if guess and settings.tags:
+        raise no_tags("--guess-column", "To read guessed tags as a column, use --columns.")
     of_table = functools.partial(_of_table, settings, classes, guess, confidence)
     path = Path(source) if isinstance(source, str) else None
     if hasattr(source, "iloc") and source.ndim == 2:
@@ -66,10 +72,10 @@ def list_pool(
         unknown = np.full(count, NO_LABEL)
         return PoolListing(str(path or "x"), kind, content, row_names(count), classes, unknown)
     own = list_source(source, settings)
-    labels = _places(own.source, own.classes, classes)[own.labels]
-    return PoolListing(
-        **vars(replace(own, classes=classes, labels=labels, splits=None, votes=None))
-    )
+    typed = [name or NO_TAG for name in label_names(own.labels, own.classes)]
+    settings = settings.model_copy(update={"tags": are_tags(own.labels)})
+    given = _given(own.source, typed, classes, settings)
+    return PoolListing(**vars(replace(own, splits=None, votes=None)) | given)
 
 
 def _alone(source: Any, path: Path | None, settings: DataSettings) -> Any:
@@ -141,8 +147,7 @@ def _of_table(
     return PoolListing(
         str(table.source),
         **vars(_with_columns(found, table, own, guessing) if guess else found),
-        classes=classes,
-        labels=_places(table.source, typed, classes),
+        **_given(table.source, typed, classes, settings),
         groups=table.filled(own.group_column),
         guesses=_guesses(table, guess, confidence, classes) if guess else None,
     )
@@ -178,13 +183,23 @@ def _find(typed: Sequence[str], classes: list[str]) -> np.ndarray:
     return names.find_classes(distinct, classes)[places]
 
 
-def _places(source: object, typed: Sequence[str], classes: list[str]) -> np.ndarray:
-    """Return each label's place among the classes, and refuse one that is filled in and unknown."""
-    places = _find(typed, classes)
-    for label, place in zip(typed, places, strict=True):
-        if label and place < 0:
-            raise InputError(
-                f"{source} has the label {label}, which is not among the classes. Add it to them, "
-                f"or mend it. {suggestion(label, classes)}"
-            )
-    return places
+def _given(
+    source: object, typed: Sequence[str], classes: list[str], settings: DataSettings
+) -> dict[str, Any]:
+    """Return a listing's fields for these labels, and refuse one that is filled in and unknown."""
+    filled = [label for label in dict.fromkeys(typed) if label]
+    if settings.tags or (settings.tags is None and are_lists(filled)):
+        found = {cell: find_tags(cell, classes, settings.tag_separator) for cell in filled}
+        unknown = [tag for _, others in found.values() for tag in others]
+        sets = {own: place for place, own in enumerate(sorted({own for own, _ in found.values()}))}
+        labels = np.array([sets[found[cell][0]] if cell else NO_LABEL for cell in typed])
+        given: dict[str, Any] = {"labels": labels, "sets": list(sets)}
+    else:
+        unknown = list(itertools.compress(filled, names.find_classes(filled, classes) < 0))
+        given = {"labels": _find(typed, classes)}
+    if unknown:
+        raise InputError(
+            f"{source} has the label {unknown[0]}, which is not among the classes. Add it to them, "
+            f"or mend it. {suggestion(unknown[0], classes)}"
+        )
+    return given | {"classes": classes}
