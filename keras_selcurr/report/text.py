@@ -111,13 +111,18 @@ def promises(rule: Rule) -> list[str]:
 
 def least_cost(rule: Rule, costs: Costs) -> str:
     prices = [f"a review costs {costs.review:g}"]
-    prices += [f"the mistake {pair} {cost:g}" for pair, cost in costs.pairs.items()]
-    usual = f"{'any other' if costs.pairs else 'a'} mistake {costs.mistake:g}"
+    prices += [f"{_mistake(pair)} {cost:g}" for pair, cost in costs.pairs.items()]
+    prices.append(f"{'any other' if costs.pairs else 'a'} mistake {costs.mistake:g}")
     limit = " or the promise needs it" if rule.certificate else ""
     return (
         f"Each input gets the answer of least expected cost, or a review if that is "
-        f"cheaper{limit}, where {listed(prices, 10)} and {usual}."
+        f"cheaper{limit}, where {listed(prices, 12)}."
     )
+
+
+def _mistake(pair: str) -> str:
+    truth, *answers = pair.split(":")
+    return f"taking {truth} for {answers[0]}" if len(answers) == 1 else f"the mistake {pair}"
 
 
 def cost(figures: Costed, costs: Costs) -> str:

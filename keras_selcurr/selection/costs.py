@@ -54,15 +54,15 @@ class CostTable:
     def saving(self, probabilities: Tensor, xp: Any) -> Tensor:
         """Return what the cheapest answer saves against a review, for each expected mistake.
 
-        It is above 0 where answering is cheaper. Where mistakes are limited too, those answers
-        should go first that save most for the error that they add. The scale is logarithmic.
+        Where mistakes are limited too, those answers should go first that save most for the error
+        that they add. Below 0, a review is cheaper by so much. The scale is logarithmic.
         """
         answers = xp.expand_dims(self.answers(probabilities, xp), 1)
         is_answer = xp.equal(answers, np.arange(len(self.classes), dtype=np.int32))
         wrong = xp.sum(xp.where(is_answer, 0.0, probabilities), axis=-1) + _LEAST_CHANCE
-        ratio = (self.costs.review - xp.min(self.expected(probabilities, xp), axis=-1)) / wrong
-        size = xp.log(1 + xp.abs(ratio))
-        return xp.where(ratio >= 0, size, -size)
+        saved = self.costs.review - xp.min(self.expected(probabilities, xp), axis=-1)
+        gain, loss = xp.maximum(saved, 0.0) / wrong, xp.maximum(-saved, 0.0)
+        return xp.log1p(gain) - xp.log1p(loss)
 
     def incurred(self, answers: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Return what each answer costs if no one checks it."""

@@ -47,6 +47,7 @@ from keras_selcurr.training.difficulty import Scorer, reference_job
 from keras_selcurr.training.fit import fit, new_network
 from keras_selcurr.training.inputs import training_inputs
 from keras_selcurr.training.monitor import STEP_PASSES
+from keras_selcurr.training.tag_start import start_head
 
 # Seconds of Python, on a machine that takes `_PYTHON_PROBE` for the probe below.
 _PYTHON_PROBE = 0.01
@@ -137,6 +138,8 @@ class StepFitter(Fitter):
         if is_frozen:
             forecast.announce()  # if the body had too little to do for that
         scores = workers.chiefs_scores(self._scorer.score(network, inputs, store))
+        if job.task.has_tags and not (checkpoint and checkpoint.exists()):
+            start_head(job, network, inputs.train)
         learnt: list[ExampleScores] = []
         history = fit(job, network, inputs, scores, checkpoint, on_epoch, on_scores=learnt.append)
         if learnt and scores.difficulty is None:
@@ -257,10 +260,7 @@ class SolvingFitter(Fitter):
 
 
 class BlendFitter(SolvingFitter):
-    """Fits the views of a blend, and then builds the heads that hold them.
-
-    A solved head of tags is a blend of one view, as only the blend gives its scores an offset.
-    """
+    """Fits the views of a blend, and then builds the heads that hold them."""
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
@@ -306,7 +306,7 @@ class BlendFitter(SolvingFitter):
 
 def fitter_for(job: Job) -> Fitter:
     traits = job.config.objective.traits
-    solving = BlendFitter if traits.has_views or job.task.has_tags else SolvingFitter
+    solving = BlendFitter if job.config.is_blended else SolvingFitter
     return (solving if traits.is_solved else StepFitter)(job)
 
 

@@ -41,7 +41,7 @@ def fit_key(config: Config) -> str:
     follows |= {"max_miss", "review_cost", "mistake_cost", "accept"}
     if not config.objective.traits.aims_at_coverage and config.curriculum.kind != "coverage":
         follows.add("coverage")
-    return config.model_dump_json(exclude=follows)
+    return f"{config.model_dump_json(exclude=follows)} {config.is_blended}"
 
 
 def agree(job: Job, fitting: bool = True) -> bool:

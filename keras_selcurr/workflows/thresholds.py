@@ -169,8 +169,8 @@ class CalibrationResult(Costed):
         if self.costs:
             lines.append(text.cost(self, self.costs))
             lines.append(
-                "Answer with the class of least expected cost. Its saving is log(1 + |x|), with "
-                "the sign of x = (a review's cost - its expected cost) / its chance of being wrong."
+                "Answer with the class of least expected cost. If that is x less than a review, "
+                "its saving is log(1 + x / its chance of being wrong), or else -log(1 - x)."
             )
             score = "the saving"
         elif self.selector == "pnorm":

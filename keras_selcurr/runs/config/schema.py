@@ -428,6 +428,16 @@ class Config(Section):
         return replace(goal or Goal(self.coverage), accept=self.accept)
 
     @property
+    def is_blended(self) -> bool:
+        """Whether a solved head's scores pass through a blend, even one of a single view.
+
+        That gives them an offset, which tags need, and makes small probabilities true, for costs.
+        """
+        traits, has_costs = self.objective.traits, self.review_cost is not None
+        is_needed = bool(self.data.tags) or (has_costs and not bodies.is_custom(self.body))
+        return traits.has_views or (traits.is_solved and is_needed)
+
+    @property
     def task_name(self) -> str:
         return TAGS if self.data.tags else self.task
 

@@ -14,7 +14,7 @@ from keras_selcurr.selection.rules.rule import Goal, Rule
 from keras_selcurr.selection.tasks import EACH, WHOLE
 
 # In standard errors. The best of many thresholds always looks somewhat cheaper than it is.
-_CLEARLY = 2.5
+_CLEARLY = 2
 
 
 def coverage_rule(held_out: Predictions, goal: Goal) -> Rule | None:

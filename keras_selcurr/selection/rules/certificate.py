@@ -1,6 +1,7 @@
 """The loosest rule whose true risks are within a goal's, with probability 1 − δ."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -37,7 +38,8 @@ class ThresholdCounts:
 
     `counts` is as for `loosest_places`. Its samples are the rows as they were drawn and, where that
     differs, the distinct inputs among them. `drawn` is the size of the first, with what no
-    threshold can accept. The tests share `delta`, and may pass only the thresholds before `end`.
+    threshold can accept. The tests share `delta` at their `starts`, and may pass only the
+    thresholds before `end`.
 
     Where a limit on misses binds, a threshold for all answers must stop early. The rule may instead
     come from the counts of what is left once the answers that can miss are `raised` to `floors`.
@@ -50,6 +52,7 @@ class ThresholdCounts:
     drawn: int
     examples: int
     delta: float
+    starts: Sequence[float]
     end: int | None = None
     floors: np.ndarray | None = None
     raised: "ThresholdCounts | None" = None
@@ -95,7 +98,13 @@ class ThresholdCounts:
         counts = np.array([np.stack([tally(c * s[rows]) for c in changes], 1) for s in samples])
         curve = Curve(-scores, *counts[0].sum(axis=0))
         checked = samples[-1] if p.unasked is None else samples[-1] & ~p.unasked
-        return cls(p, goal, curve, counts, int(samples[0].sum()), int(checked.sum()), delta)
+        starts: Sequence[float] = STARTS if p.unasked is None else PLANNED_STARTS
+        if p.task.each and curve.accepted[-1]:  # there they are shares of the tags, not of inputs
+            tags = tally(samples[0][rows])[0]
+            inputs = curve.accepted[np.searchsorted(tags, tags[-1] * np.array(starts))]
+            starts = (inputs / curve.accepted[-1]).tolist()
+        sizes = int(samples[0].sum()), int(checked.sum())
+        return cls(p, goal, curve, counts, *sizes, delta, starts)
 
     def certified(self, max_risk: float) -> Rule | None:
         own = self._rule(self._places(self.counts, max_risk, self.end), max_risk)
@@ -166,8 +175,7 @@ class ThresholdCounts:
 
     def _places(self, counts: np.ndarray, max_risk: float, end: int | None = None) -> np.ndarray:
         risks = list(self.goal.tested_risks.values())
-        starts = STARTS if self.held_out.unasked is None else PLANNED_STARTS
-        return loosest_places(counts, max_risk, risks, self.delta, starts, end)
+        return loosest_places(counts, max_risk, risks, self.delta, self.starts, end)
 
     def _accepted(self, rule: Rule) -> int:
         return int(np.sum(rule.accepts(self.held_out) & self.held_out.roles.drawn))

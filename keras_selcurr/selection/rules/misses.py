@@ -4,6 +4,7 @@ A miss is a true member of the class that is accepted as another. Raising a thre
 one, so one binomial test gives the most misses allowed, and the threshold must refuse the next.
 """
 
+import bisect
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,9 @@ from keras_selcurr.selection.ranking import Curve
 from keras_selcurr.selection.rules.procedure import FOR_RAISED, errors_allowed
 from keras_selcurr.selection.rules.rule import Goal
 
+# A floor keeps one of these shares of the inputs, or none. They lie closest where few are refused.
 _LEVELS = 64
+_KEPT = 1 - (np.arange(1, _LEVELS) / _LEVELS) ** 2
 
 
 class Raised(NamedTuple):
@@ -48,13 +51,13 @@ def raised_by_misses(
     if refused.max() == -np.inf or not is_open.any():
         return None
     curve = Curve.of(p.confidence[is_open], np.zeros(is_open.sum(), bool))
-    points = curve.reaching(np.ceil(is_open.sum() * np.arange(_LEVELS - 1, 0, -1) / _LEVELS))
-    levels = np.array([-np.inf, *map(curve.threshold, points.tolist()), np.inf])
-    places = np.minimum(np.searchsorted(levels, refused, "right"), _LEVELS)
+    points, floors = curve.reaching(np.ceil(is_open.sum() * _KEPT)).tolist(), refused.copy()
+    for score in np.unique(refused[refused > -np.inf]):
+        level = bisect.bisect(points, score, key=curve.threshold)
+        floors[refused == score] = curve.threshold(points[level]) if points[level:] else np.inf
     # All answers share one floor, but for those of the class that asks for the highest.
     limits = len(goal.max_misses)
     choices = _LEVELS if limits == 1 else limits * _LEVELS * (_LEVELS + 1)
-    floors = np.where(refused == -np.inf, -np.inf, levels[places])
     return Raised(float(refused.max()), floors, goal.delta * FOR_RAISED / choices)
 
 
