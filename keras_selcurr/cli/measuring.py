@@ -51,6 +51,7 @@ def calibrate_command(
     """Set a new coverage, promise, costs or selector, with no retraining."""
     from keras_selcurr.data.score_files import read_predictions
     from keras_selcurr.report import decision, text
+    from keras_selcurr.report.promises import promises
     from keras_selcurr.runs.folder import RunFolder
     from keras_selcurr.selection.rules.rule import parse_flags, parse_goal, require_goal
     from keras_selcurr.workflows.certify import calibrate_given
@@ -79,8 +80,9 @@ def calibrate_command(
     if as_json:
         shared.echo_json(result.as_json())
         return
+    verb = "Gives tags to" if result.accept == "tags" else "Accepts"
     seen = (
-        f"Accepts {text.percent(result.coverage)} of {result.examples:,} calibration "
+        f"{verb} {text.percent(result.coverage)} of {result.examples:,} calibration "
         f"examples at {text.percent(result.selective_risk, 2)} error."
     )
     if run is not None:
@@ -88,7 +90,7 @@ def calibrate_command(
         click.echo("\n".join(decision.labelled("Details", [text.cut(record), seen])))
         return
     click.echo(seen)
-    click.echo("\n".join([*text.promises(result.rule), *result.instructions()]))
+    click.echo("\n".join([*promises(result.rule), *result.instructions()]))
 
 
 @click.command("evaluate")

@@ -13,7 +13,7 @@ from typing import Any
 
 from keras_selcurr import files
 from keras_selcurr.deploy import EXTRA, about_file
-from keras_selcurr.report.text import promises
+from keras_selcurr.report.promises import promises
 from keras_selcurr.runs import damage
 from keras_selcurr.runs.records import ExportRecord
 from keras_selcurr.selection.model import ModelRecord

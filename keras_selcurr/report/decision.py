@@ -7,6 +7,7 @@ from scipy.special import betainc
 from keras_selcurr.arrays import ceil_share
 from keras_selcurr.errors import listed
 from keras_selcurr.report import text
+from keras_selcurr.report.promises import promises
 from keras_selcurr.report.text import percent, span
 from keras_selcurr.runs.records import RunRecord
 from keras_selcurr.selection.predictions import Predictions
@@ -110,10 +111,10 @@ def gain(figures: Metrics | None) -> str | None:
 
 def promised(about: RunRecord) -> list[str]:
     if about.certificate:
-        return text.promises(about.rule)
+        return promises(about.rule)
     if about.threshold is None:
         return ["None. The model accepts nothing until calibrate gives it a threshold."]
-    if aim := text.promises(about.rule):
+    if aim := promises(about.rule):
         return [
             *aim,
             "The cost is measured, and not certified. For a limit on errors, add --max-risk.",
@@ -127,9 +128,10 @@ def tested(about: RunRecord, figures: Metrics | None) -> list[str]:
     """State the test's intervals, which measure the model and may reach past a promise."""
     if not figures or not figures.selective_risk_interval:
         return []
+    accepted = "of inputs with a tag given" if about.accept == EACH else "accepted"
     low, high = errors = figures.selective_risk_interval
     lines = [
-        f"The 95% intervals are {span(figures.coverage_interval)} accepted, and "
+        f"The 95% intervals are {span(figures.coverage_interval)} {accepted}, and "
         f"{span(errors, 2)} error."
     ]
     limit = about.certificate.max_risk if about.certificate else 1

@@ -1,6 +1,7 @@
 """The figures and previews behind a report."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,7 +18,6 @@ from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.ranking import Curve
 from keras_selcurr.selection.records import Metrics
 from keras_selcurr.selection.tasks import wrong_shares
-from keras_selcurr.tag_sets import label_names
 
 SHOWN, FOREIGN_SHOWN = 20, 8
 COVERAGES = np.linspace(0.05, 1, 191)
@@ -61,8 +61,15 @@ def surest_mistakes(predictions: Predictions) -> list[int]:
     return wrong[np.argsort(-scores[wrong], kind="stable")[:SHOWN]].tolist()
 
 
-def _named(labels: np.ndarray, row: int, classes: list[str]) -> str:
-    return label_names(labels[row : row + 1], classes)[0] or "no tag"
+def _caption(classes: list[str], label: Any, answer: Any = None) -> dict[str, str]:
+    """Name an example's class and any wrong answer, or its tags and how an answer's differ."""
+    if not np.ndim(label):
+        return {"label": classes[label]} | ({} if answer is None else {"answer": classes[answer]})
+    sets = {"label": label} | (
+        {} if answer is None else {"wrong": answer > label, "lacks": label > answer}
+    )
+    named = {key: ", ".join(itertools.compress(classes, tags)) for key, tags in sets.items()}
+    return named | {"label": named["label"] or "no tag"}
 
 
 def _found_line(p: Predictions) -> SelectorLine:
@@ -107,8 +114,8 @@ def predictions_view(
 
     def shown(rows: list[int], answered: bool) -> list[dict[str, str]]:
         return [
-            {"name": name, "label": _named(p.labels, row, p.classes), **previews[name]}
-            | ({"answer": _named(answers, row, p.classes)} if answered else {})
+            {"name": name, **previews[name]}
+            | _caption(p.classes, p.labels[row], answers[row] if answered else None)
             for row in rows
             if previews and p.names is not None and (name := str(p.names[row])) in previews
         ]

@@ -13,7 +13,7 @@ from keras_selcurr.data.sources.arrays import label_vector
 from keras_selcurr.errors import InputError, check_rate
 from keras_selcurr.names import find_classes, spelling
 from keras_selcurr.progress import quietly, warn
-from keras_selcurr.report.text import promises
+from keras_selcurr.report.promises import promises
 from keras_selcurr.runs.predictions_file import checked_predictions
 from keras_selcurr.selection.metrics import evaluate
 from keras_selcurr.selection.predictions import ANSWERS_ALONE, Predictions

@@ -22,7 +22,7 @@ from keras_selcurr.selection.roles import NO_SAMPLE
 from keras_selcurr.selection.rules.misses import too_few_members
 from keras_selcurr.selection.rules.procedure import errors_allowed, examples_needed
 from keras_selcurr.selection.rules.rule import Goal
-from keras_selcurr.tag_sets import class_sizes, classes_in
+from keras_selcurr.tag_sets import NO_TAG, are_tags, class_sizes, classes_in
 
 if TYPE_CHECKING:
     from keras_selcurr.models.encodings import TextEncoding
@@ -80,9 +80,11 @@ def _lacking(examples: Examples, others: Examples) -> np.ndarray:
 def check_sample(held_out: Examples, source: object, goal: Goal) -> None:
     """Refuse to certify on rows that people chose to check."""
     if held_out.picked and goal.max_risk:
+        hint = f" For no tag, write {NO_TAG}." if are_tags(held_out.labels) else ""
         raise InputError(
-            f"Only some rows of {source} have been checked. Rows that people choose are no random "
-            f"sample, so they cannot certify, though --extra-data can learn from them. {NO_SAMPLE}"
+            f"Only some rows of {source} have been checked.{hint} Rows that people choose are no "
+            "random sample, so they cannot certify, though --extra-data can learn from them. "
+            f"{NO_SAMPLE}"
         )
 
 

@@ -224,7 +224,7 @@ function showAnswer(answer, about, note = "") {
   fill($(answer.accept ? "classes" : "probabilities"), ["Likeliest classes", "Probability"],
     ranked.map(([name, share]) => [name, rounded(share)]));
   if (!answer.accept) {
-    fill($("classes"), ["Best guesses, in order"], ranked.map(([name]) => [name]));
+    fill($("classes"), [about.costs ? "Likeliest classes, in order" : "Best guesses, in order"], ranked.map(([name]) => [name]));
   }
   if (threshold !== null && Math.min(threshold, answer.confidence) > NEAR_GATE) {
     const [score, least] = [answer.confidence, threshold].map((x) => Number(x.toPrecision(5)));

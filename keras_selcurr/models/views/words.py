@@ -82,7 +82,13 @@ def fit_words(problem: Problem, folds: np.ndarray, advance: Callable[[int], None
 
     def solved(fold: int, ridge: float) -> np.ndarray:
         rest = np.flatnonzero(folds != fold)
-        scores = _ridge(csr_array(x[rest] * roots[rest]), targets[rest] * roots[rest], ridge)
+        own, wanted = csr_array(x[rest] * roots[rest]), targets[rest] * roots[rest]
+        scores = _ridge(own, wanted, ridge)
+        if problem.has_tags:  # few words speak for a tag, so those are given more room
+            room, mass = np.abs(scores), (own * own).sum(axis=0)
+            scores = _ridge(
+                own, wanted, ridge, room * mass.sum() / (mass @ room + np.float32(1e-12))
+            )
         advance(1)
         return scores
 
@@ -126,8 +132,11 @@ def _tf_idf(problem: Problem) -> tuple[csr_array, np.ndarray, np.ndarray]:
     return x, rows, rarity
 
 
-def _ridge(x: csr_array, targets: np.ndarray, ridge: float) -> np.ndarray:
-    """Solve (XXᵀ + ridge·I)·A = targets by conjugate gradients for all classes, and return XᵀA."""
+def _ridge(x: csr_array, targets: np.ndarray, ridge: float, room: Any = 1) -> np.ndarray:
+    """Solve (XDXᵀ + ridge·I)·A = targets by conjugate gradients for all classes, and return DXᵀA.
+
+    D is diagonal, with the `room` of each term for each class.
+    """
     transposed = csr_array(x.T)
 
     def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -136,7 +145,7 @@ def _ridge(x: csr_array, targets: np.ndarray, ridge: float) -> np.ndarray:
     solution, rest, direction = np.zeros_like(targets), targets.copy(), targets.copy()
     size = start = dot(rest, rest)
     for _ in range(_MOST_STEPS):
-        image = x @ (transposed @ direction) + np.float32(ridge) * direction
+        image = x @ (room * (transposed @ direction)) + np.float32(ridge) * direction
         step = size / dot(direction, image)
         solution += step * direction
         rest -= step * image
@@ -144,4 +153,4 @@ def _ridge(x: csr_array, targets: np.ndarray, ridge: float) -> np.ndarray:
         if size.sum() <= _TOLERANCE**2 * start.sum():
             break
         direction = rest + size / before * direction
-    return transposed @ solution
+    return room * (transposed @ solution)
