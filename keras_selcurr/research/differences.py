@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from keras_selcurr.research.arms import Trial
+from keras_selcurr.selection.metrics import mistakes
 from keras_selcurr.selection.ranking import Curve
 
 _NORMAL_95 = 1.959964
@@ -27,21 +28,25 @@ def on_examples(ours: Trial, theirs: Trial) -> dict[str, Any] | None:
     named = a.hashes.groups
     groups = np.unique(named, return_inverse=True)[1] if named.all() else np.arange(len(a))
     terms = (
-        influences(p.confidence, p.wrong, trial.record.rule.accepts(p))
-        for p, trial in ((a, ours), (b, theirs))
+        influences(p.confidence, p.wrong, rule.accepts(p), mistakes(p, rule))
+        for p, rule in ((a, ours.record.rule), (b, theirs.record.rule))
     )
     return differences(next(terms), next(terms), groups)
 
 
 def influences(
-    confidence: np.ndarray, wrong: np.ndarray, accept: np.ndarray
+    confidence: np.ndarray, wrong: np.ndarray, accept: np.ndarray, bad: np.ndarray | None = None
 ) -> dict[str, tuple[float, np.ndarray]]:
-    """Return each measure's value, and its terms, which sum to 0."""
+    """Return each measure's value, and its terms, which sum to 0.
+
+    The risk counts what is `bad`, where that is not just whether an answer is `wrong`.
+    """
+    bad = wrong if bad is None else bad
     count, curve = len(wrong), Curve.of(confidence, wrong)
     found = {"coverage": (accept.mean(), (accept - accept.mean()) / count)}
     if accept.any():
-        risk = wrong[accept].mean()
-        found["selective_risk"] = risk, accept * (wrong - risk) / accept.sum()
+        risk = bad[accept].mean()
+        found["selective_risk"] = risk, accept * (bad - risk) / accept.sum()
     # An example is one point of the curve, and is accepted at that point and all later ones.
     point = np.searchsorted(-curve.scores, -confidence)
     weights = np.diff(curve.accepted, prepend=0) / curve.accepted

@@ -29,7 +29,6 @@ from keras_selcurr.runs.facts import Facts
 from keras_selcurr.selection.roles import tuning_count
 from keras_selcurr.selection.rules.procedure import examples_needed
 from keras_selcurr.selection.rules.rule import Goal
-from keras_selcurr.selection.tasks import EACH
 from keras_selcurr.tag_sets import are_tags, class_sizes, no_tags
 from keras_selcurr.workflows import checks
 from keras_selcurr.workflows.choose import chosen, is_open, with_revisions
@@ -285,7 +284,6 @@ def held_out_share(
 ) -> float:
     """Return the share of so many examples or groups to hold out, with any that must tune."""
     assert goal.max_risk is not None
-    room += goal.accept == EACH  # some inputs get no tag, and do not count
     wanted = [room * examples_needed(goal.max_risk, goal.risk_delta)]
     by_class = [(n, examples_needed(r, goal.class_delta)) for n, r in goal.tested_risks.items()]
     for name, needed in [*by_class, *goal.members_needed.items()]:
