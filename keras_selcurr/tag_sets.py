@@ -135,10 +135,12 @@ def array_tags(
 
     They are a column of 0 and 1 for each tag, or each example's tags as a list or in one text.
     """
-    rows = (
-        y.tolist() if hasattr(y, "tolist") else y.to_numpy().tolist() if hasattr(y, "iloc") else y
-    )
-    if wanted is False or not isinstance(rows, list | tuple) or not rows:
+    rows = y.to_numpy() if hasattr(y, "iloc") else y
+    if wanted is False or not isinstance(rows, list | tuple | np.ndarray):
+        return None
+    if isinstance(rows, np.ndarray):
+        rows = rows.tolist() if rows.ndim and (wanted or rows.dtype == object) else []
+    if not rows:
         return None
     lists = [
         list(row) for row in rows if isinstance(row, list | tuple | set | frozenset | np.ndarray)

@@ -31,11 +31,8 @@ def check_answers(
     the `rule`, and the gate, for the rows that are `at_gate`. The score jumps at a tie and at the
     gate, so there the decision need only follow from the export's own score.
     """
-    task, probabilities, confidence = (
-        task or Task(),
-        expected["probabilities"],
-        expected["confidence"],
-    )
+    task = task or Task()
+    probabilities, confidence = expected["probabilities"], expected["confidence"]
     labels = labels_named(got.label.tolist(), classes, task.has_tags)
     same_label = (labels == answers_in(expected)).reshape(len(labels), -1).all(axis=1)
     if task.has_tags or task.table:  # then the answer must follow from the export's probabilities

@@ -170,11 +170,8 @@ def collect_gallery(
     rows = {
         r for s in predictions.scores.values() for r in surest_mistakes(predictions.ranked_by(s))
     }
-    rows |= (
-        {*surest_mistakes(predictions.under(predictions.task))}
-        if predictions.task.has_own_score
-        else set()
-    )
+    if predictions.task.has_own_score:
+        rows.update(surest_mistakes(predictions.under(predictions.task)))
     gallery: dict[str, Any] = {
         key: {tested.names[row]: preview(tested.inputs[row]) for row in shown}
         for key, shown in (("mistakes", sorted(rows)), ("foreign", first_foreign(predictions)))

@@ -50,16 +50,14 @@ class Stream:
         Abstentions are often checked at another rate than accepted answers. Where either kind
         should be there and none of it is checked, no weights can do that, and this is None.
         """
-        weights, abstains = (
-            np.zeros(len(self.checked)),
-            not expected or expected.accepted < expected.examples,
-        )
+        weights = np.zeros(len(self.checked))
+        abstains = not expected or expected.accepted < expected.examples
         for kind, is_due in ((self.accepted, True), (~self.accepted, abstains)):
             if (own := kind & self.checked).any():
                 weights[own] = kind.sum() / own.sum()
             elif is_due or kind.any():
                 return None
-        return weights / weights.max()
+        return weights / weights.max(initial=1)
 
 
 @dataclass(frozen=True)
@@ -138,11 +136,10 @@ def _bets(test: RateTest) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 
 
 def _alarm(test: RateTest, first: int, last: int) -> Alarm:
-    seen, weights = (
-        own[first : last + 1] for own in np.broadcast_arrays(test.events, test.weights)
-    )
-    rows, rate = test.rows[[last, first]].tolist(), float(np.average(seen, weights=weights))
-    return Alarm(test, rows[0], rows[1], round(float(seen.sum())), len(seen), rate)
+    stretch, weights = slice(first, last + 1), np.broadcast_to(test.weights, len(test.events))
+    seen, row, since = test.events[stretch], int(test.rows[last]), int(test.rows[first])
+    rate = float(np.average(seen, weights=weights[stretch]))
+    return Alarm(test, row, since, round(float(seen.sum())), len(seen), rate)
 
 
 def _risks(
@@ -162,9 +159,8 @@ def _risks(
             limit = _highest_rate(*seen, expected, delta / 2)
             yield RateTest("risk", rows, stream.wrong[rows], limit, delta / 2)
         return
-    if (misses := certificate.max_misses) and (
-        weights := stream.check_weights(expected)
-    ) is not None:
+    misses, weights = certificate.max_misses, stream.check_weights(expected)
+    if misses and weights is not None:
         delta /= 2
         for name, limit in misses.items():
             own, missed = stream.misses(name)

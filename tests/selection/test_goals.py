@@ -35,6 +35,7 @@ def screened(count, seed=0, classes=2):
     labels = random.choice(classes, count, p=[*[0.97 / (classes - 1)] * (classes - 1), 0.03])
     logits = 2.6 * np.eye(classes)[labels] + random.normal(size=(count, classes))
     logits[:, -1] -= 1
+    logits[labels == 2, 1] -= 1.5  # so a sample may or may not show that it is taken for b
     return Predictions.from_logits(list("abc"[:classes]), labels, 2 * logits)
 
 
@@ -102,6 +103,15 @@ def test_a_limit_on_misses_raises_only_the_other_answers_and_only_where_it_must(
     assert 0.02 < misses.missed / misses.examples < 0.08
     with pytest.raises(NotCertifiedError, match=r"1% of b takes 368 examples of that class"):
         fit_rule(p, Goal(None, 0.1, max_misses={"b": 0.01}))
+
+
+def test_an_answer_that_is_never_given_to_the_class_keeps_its_threshold():
+    p = screened(20_000, classes=3)
+    logits = p.logits - 50 * np.outer(p.labels == 2, [0, 1, 0])
+    p = Predictions.from_logits(p.classes, p.labels, logits)
+    accepted = fit_rule(p, Goal(None, 0.1, max_misses={"c": 0.05})).accepts(p)
+    assert accepted[p.predicted > 0].all() and not accepted[p.predicted == 0].all()
+    assert np.mean((accepted & p.wrong)[p.labels == 2]) < 0.05
 
 
 def test_the_judged_tag_is_wrong_as_often_as_the_share_says_at_every_threshold():

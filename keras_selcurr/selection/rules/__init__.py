@@ -39,10 +39,9 @@ def cheapest_rule(held_out: Predictions, goal: Goal) -> Rule | None:
 
     Where the held-out labels show another threshold to be clearly cheaper, that is taken.
     """
-    p = held_out.take(held_out.roles.drawn & ~held_out.foreign)
-    if not (table := p.task.table):
+    if not (table := held_out.task.table):
         return None
-    if not len(p):
+    if not len(p := held_out.take(held_out.roles.drawn & ~held_out.foreign)):
         return Rule(0.0)
     extra = table.incurred(p.predicted, p.labels) - table.costs.review
     curve, squares = Curve.of(p.confidence, extra), Curve.of(p.confidence, extra**2).errors

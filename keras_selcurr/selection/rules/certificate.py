@@ -139,12 +139,10 @@ class ThresholdCounts:
     def advice(self, max_risk: float) -> str:
         """Say what would work, where `max_risk` cannot be certified."""
         if not len(self.curve.scores):
-            cause = (
-                "cheaper to review" if self.goal.costs else "of classes that are never automated"
-            )
-            return (
-                f"All are foreign, or {'have no likely tag' if self.held_out.task.each else cause}."
-            )
+            if self.held_out.task.has_own_score:
+                cause = "cheaper to review" if self.goal.costs else "without a likely tag"
+                return f"All are foreign, or {cause}."
+            return "All are foreign, or of classes that are never automated."
         advice = []
         larger = (float(f"{max_risk * 1.05**step:.2g}") for step in range(1, 600))
         for risk in dict.fromkeys(risk for risk in larger if max_risk < risk < 1):

@@ -5,6 +5,7 @@ one, so one binomial test gives the most misses allowed, and the threshold must 
 """
 
 import bisect
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from keras_selcurr.errors import NotCertifiedError, listed
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.ranking import Curve
-from keras_selcurr.selection.rules.procedure import FOR_RAISED, errors_allowed
+from keras_selcurr.selection.rules.procedure import FOR_RAISED, FOR_SOME, errors_allowed
 from keras_selcurr.selection.rules.rule import Goal
 
 # A floor keeps one of these shares of the inputs, or none. They lie closest where few are refused.
@@ -23,7 +24,7 @@ _KEPT = 1 - (np.arange(1, _LEVELS) / _LEVELS) ** 2
 class Raised(NamedTuple):
     """Every threshold `above` this score keeps the limits, and so do the classes' own `floors`.
 
-    The labels have chosen those among so many levels that the risks are then tested at `delta`.
+    The labels have chosen those among so many others that the risks are then tested at `delta`.
     """
 
     above: float
@@ -38,27 +39,48 @@ def raised_by_misses(
 
     They must hold on each of the `samples`. Only rows that are open can be accepted.
     """
-    refused = np.full(len(p.classes), -np.inf)
-    for name, limit in goal.max_misses.items():
-        place = p.classes.index(name)
-        others = np.arange(len(p.classes)) != place
-        for members in (sample & (p.labels == place) for sample in samples):
-            allowed = errors_allowed(int(members.sum()), limit, goal.miss_delta)
-            missed = np.sort(p.confidence[members & is_open & (p.predicted != place)])[::-1]
-            if allowed < len(missed) or allowed < 0:
-                first = np.inf if allowed < 0 else missed[allowed]
-                refused[others] = np.maximum(refused[others], first)
-    if refused.max() == -np.inf or not is_open.any():
+    refused, above, delta = np.full(len(p.classes), -np.inf), -np.inf, goal.delta * FOR_RAISED
+    for name in goal.max_misses:
+        options = _options(p, goal, name, samples, is_open)
+        best = max(options, key=lambda own: np.sum(is_open & (p.confidence > own[0][p.predicted])))
+        refused, above = np.maximum(refused, best[0]), max(above, options[0][0].max())
+        delta *= best[1] / (_LEVELS + 1)
+    if above == -np.inf or not is_open.any():
         return None
     curve = Curve.of(p.confidence[is_open], np.zeros(is_open.sum(), bool))
     points, floors = curve.reaching(np.ceil(is_open.sum() * _KEPT)).tolist(), refused.copy()
     for score in np.unique(refused[refused > -np.inf]):
         level = bisect.bisect(points, score, key=curve.threshold)
         floors[refused == score] = curve.threshold(points[level]) if points[level:] else np.inf
-    # All answers share one floor, but for those of the class that asks for the highest.
-    limits = len(goal.max_misses)
-    choices = _LEVELS if limits == 1 else limits * _LEVELS * (_LEVELS + 1)
-    return Raised(float(refused.max()), floors, goal.delta * FOR_RAISED / choices)
+    return Raised(float(above), floors, delta)
+
+
+def _options(
+    p: Predictions, goal: Goal, name: str, samples: list[np.ndarray], is_open: np.ndarray
+) -> list[tuple[np.ndarray, float]]:
+    """List the ways to keep one limit: by all other answers, or by those that were seen to miss.
+
+    Each has the score that every answer must refuse, and its share among all such ways.
+    """
+    place, limit, others = p.classes.index(name), goal.max_misses[name], len(p.classes) - 1
+    members = p.labels == place
+    is_miss = members & is_open & (p.predicted != place)
+
+    def refused(answers: np.ndarray, delta: float) -> np.ndarray:
+        scores = []
+        for sample in samples:
+            allowed = errors_allowed(int(np.sum(sample & members)), limit, delta)
+            missed = [np.inf, *np.sort(p.confidence[sample & is_miss])[::-1], -np.inf]
+            scores.append(missed[min(allowed + 1, len(missed) - 1)])
+        return np.where(answers, np.float64(max(scores)), -np.inf)
+
+    every, seen = np.arange(len(p.classes)), np.unique(p.predicted[is_miss])
+    options = [(refused(every != place, goal.miss_delta), 1 if others == 1 else 0.5)]
+    if 0 < len(seen) < others:  # the labels chose these among all sets of answers
+        share = 1 / ((others - 1) * math.comb(others, len(seen)))
+        delta = goal.delta * FOR_SOME / len(goal.max_misses) * share
+        options.append((refused(np.isin(every, seen), delta), share / 2))
+    return options
 
 
 def too_few_members(goal: Goal, labels: np.ndarray, classes: list[str]) -> str | None:

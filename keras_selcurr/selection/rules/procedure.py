@@ -19,9 +19,9 @@ STARTS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4)
 PLANNED_STARTS = STARTS[2:]
 # The place of a part that accepts nothing.
 NONE = -1
-# With limits on misses, the shares of δ: for the misses, for the risks as they would be tested
-# without them, and for the risks once the misses have raised some thresholds.
-FOR_MISSES, FOR_RISKS, FOR_RAISED = 0.5, 0.4, 0.1
+# With limits on misses, the shares of δ: for the misses if all other answers' thresholds rise, and
+# if only some do; and for the risks before any has risen, and after.
+FOR_MISSES, FOR_SOME, FOR_RISKS, FOR_RAISED = 0.5, 0.05, 0.4, 0.05
 
 
 def examples_needed(max_risk: float, delta: float) -> int:

@@ -149,16 +149,12 @@ def parse_goal(
     mistake_cost: Any = None,
 ) -> Goal | None:
     """Make a goal of a user's values. Errors name the `flags`, or else Python's arguments."""
-    names = (
-        "coverage",
-        "max_risk",
-        "delta",
-        "class_risk",
-        "max_miss",
-        "review_cost",
-        "mistake_cost",
-    )
-    c, r, d, k, m, v, w = (f"--{name.replace('_', '-')}" if flags else name for name in names)
+
+    def spelt(*names: str) -> list[str]:
+        return [f"--{name.replace('_', '-')}" if flags else name for name in names]
+
+    c, r, d, k, m = spelt("coverage", "max_risk", "delta", "class_risk", "max_miss")
+    v, w = spelt("review_cost", "mistake_cost")
     costs = parse_costs(review_cost, mistake_cost, (v, w))
     if coverage is not None and (max_risk is not None or costs):
         other = v if max_risk is None else r
@@ -233,10 +229,9 @@ def checked_risks(given: Any, option: str, zero_allowed: bool = True) -> ClassRi
         risk = typed_rate(typed) if isinstance(typed, str) else typed
         if not isinstance(risk, numbers.Real):
             raise InputError(f"{option} of {name} must be a number such as 0.01, got {typed!r}.")
-        is_shut = zero_allowed and not risk
-        risks[names.spelling(name)] = (
-            0 if is_shut else check_rate(float(risk), f"{option} of {name}")
-        )
+        if risk or not zero_allowed:
+            check_rate(float(risk), f"{option} of {name}")
+        risks[names.spelling(name)] = float(risk) or 0
     return risks
 
 
