@@ -75,7 +75,8 @@ def chosen(config: Config, listing: Listing, may_blend: bool = True) -> Config:
     method = config.method
     if method == AUTO:
         method, frozen = _method(config, choices.get("body", config.body), trained)
-        if may_blend and not trained and frozen is not False and _suits_views(config, listing):
+        is_tuned = trained or False in (frozen, config.model.frozen)
+        if may_blend and not is_tuned and _suits_views(config, listing):
             method, frozen = "blend", True
         if trained and "body" in choices:
             say(f"{trained[0]} is a setting of training by steps, so the method is {method}.")

@@ -13,7 +13,9 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import keras_selcurr
+from keras_selcurr.runs.config.load import load_config
 from keras_selcurr.sklearn import SelectiveClassifier
+from keras_selcurr.workflows.prepare import Sources, prepare
 from tests.deploy.test_server import serving
 from tests.helpers import TINY, cli, cli_json
 from tests.labelling import test_page
@@ -188,6 +190,14 @@ def test_pictures_get_their_tags_from_a_solved_and_from_a_trained_head(tmp_path,
     rate = ("--set", "training.learning_rate=0.03") if TINY in flags else ()
     cli("train", "--data", file, "--tags", "--out", tmp_path / "run", *flags, *rate)
     assert keras_selcurr.load(tmp_path / "run").metrics["test"]["micro_f1"] > 0.95
+
+
+def test_fine_tune_trains_a_network_on_a_table_with_tags_or_without():
+    for tags, method in ((True, "plain"), (None, "ranked")):
+        frame = people(300, 0) if tags else people(300, 0).assign(label=lambda d: d.income > 0)
+        flags = {"method": "auto", "model.frozen": False, "tags": tags}
+        config = prepare(load_config(None, flags), Sources(frame)).config
+        assert (config.method, config.body) == (method, "dense")
 
 
 def begun(folder):
