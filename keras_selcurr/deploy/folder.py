@@ -35,9 +35,11 @@ def write_about(file: Path, about: ExportRecord) -> None:
 
 
 def described(about: ExportRecord) -> dict[str, Any]:
-    """Return the content of selcurr.json, with the rule's `promises` in words if it makes any."""
+    """Return the content of selcurr.json, which words its `promises` for tags, misses or costs."""
     content = {key: value for key, value in about.as_json().items() if key != "promises"}
-    return content | ({"promises": lines} if (lines := promises(about.rule)) else {})
+    has_misses = about.certificate and about.certificate.max_misses
+    lines = promises(about.rule) if about.accept or about.costs or has_misses else []
+    return content | ({"promises": lines} if lines else {})
 
 
 def seal_export(folder: Path) -> None:

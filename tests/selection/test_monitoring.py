@@ -22,7 +22,7 @@ def stream(random, risks, coverage=1.0, foreign=0.02):
 
 
 def first(rows, count):
-    return Stream(*(values[:count] for values in vars(rows).values()))
+    return Stream(*(values[:count] for values in vars(rows).values() if values is not None))
 
 
 def kinds(rows, promise=PROMISE, expected=EXPECTED):

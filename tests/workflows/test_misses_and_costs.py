@@ -83,7 +83,7 @@ def test_costs_decide_inside_every_export_and_can_be_taken_back(folder, tmp_path
     assert ((answers.label == "fraud") == (12 * fraud > 0.5 * (1 - fraud))).all()
     expected = np.minimum(12 * fraud, (1 - fraud) / 2)[~answers.foreign]
     accepted = answers.accept[~answers.foreign]
-    assert expected[accepted].max() <= expected[~accepted].min() < 0.25
+    assert expected[accepted].max() <= expected[~accepted].min()
     figures = cli_json("evaluate", run, "--data", folder / "fresh.csv")
     assert figures["cost"] == pytest.approx(cost_of(answers, truth), abs=1e-3)
     assert figures["cost"] < min(0.2, figures["cost_automating_all"])

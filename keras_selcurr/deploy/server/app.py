@@ -16,7 +16,6 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
-from keras_selcurr.deploy.folder import described
 from keras_selcurr.deploy.server import protocol
 from keras_selcurr.deploy.server.admission import (
     EarlyRefusal,
@@ -33,6 +32,7 @@ from keras_selcurr.deploy.server.versions import LatestVersion, Version
 from keras_selcurr.environment import cores
 from keras_selcurr.errors import InputError
 from keras_selcurr.progress import warn
+from keras_selcurr.report.promises import promises
 
 _JSON = "application/json"
 _SMALL_BODY = 4096  # quicker to read than to hand to a thread
@@ -143,8 +143,9 @@ class Service:
 
     async def _about(self, _: Request) -> Response:
         version = self._latest.version
-        own = {"name": self._name, "version": version.number}
-        return _json(described(version.model.about) | own | {"kind": version.model.reader.on_page})
+        about = version.model.about
+        own = {"name": self._name, "version": version.number, "promises": promises(about.rule)}
+        return _json(about.as_json() | own | {"kind": version.model.reader.on_page})
 
     async def _health(self, _: Request) -> Response:
         return _json({"status": "ok", "version": self._latest.version.number})

@@ -258,8 +258,8 @@ async function describe(signal) {
   const about = (model = await call("about", { signal }));
   const { promises, kind } = about;
   document.title = $("name").textContent = `${about.name}, version ${about.version}`;
-  $("promise").textContent = promises?.join(" ")
-    ?? "It accepts its surest answers and passes the rest on. Its error rate is not certified.";
+  $("promise").textContent = promises.join(" ")
+    || "It accepts its surest answers and passes the rest on. Its error rate is not certified.";
   $("prompt").textContent = kind === "text" ? "Type a text."
     : "Paste a row of your table, or type its numbers with commas between them.";
   $("form").hidden = kind === "image" || kind === "table";

@@ -16,7 +16,7 @@ from keras_selcurr.selection.ranking import Curve
 from keras_selcurr.selection.rules.procedure import FOR_RAISED, FOR_SOME, errors_allowed
 from keras_selcurr.selection.rules.rule import Goal
 
-# A floor keeps one of these shares of the inputs, or none. They lie closest where few are refused.
+# A floor keeps all inputs, none, or one of these shares, which lie closest where few are refused.
 _LEVELS = 64
 _KEPT = 1 - (np.arange(1, _LEVELS) / _LEVELS) ** 2
 
@@ -39,16 +39,19 @@ def raised_by_misses(
 
     They must hold on each of the `samples`. Only rows that are open can be accepted.
     """
+    if not (goal.max_misses and is_open.any()):
+        return None
+    curve = Curve.of(p.confidence[is_open], np.zeros(is_open.sum(), bool))
+    points = np.unique(curve.reaching(np.ceil(is_open.sum() * _KEPT)))[::-1].tolist()
     refused, above, delta = np.full(len(p.classes), -np.inf), -np.inf, goal.delta * FOR_RAISED
     for name in goal.max_misses:
         options = _options(p, goal, name, samples, is_open)
         best = max(options, key=lambda own: np.sum(is_open & (p.confidence > own[0][p.predicted])))
         refused, above = np.maximum(refused, best[0]), max(above, options[0][0].max())
-        delta *= best[1] / (_LEVELS + 1)
-    if above == -np.inf or not is_open.any():
+        delta *= best[1] / (len(points) + 2)
+    if above == -np.inf:
         return None
-    curve = Curve.of(p.confidence[is_open], np.zeros(is_open.sum(), bool))
-    points, floors = curve.reaching(np.ceil(is_open.sum() * _KEPT)).tolist(), refused.copy()
+    floors = refused.copy()
     for score in np.unique(refused[refused > -np.inf]):
         level = bisect.bisect(points, score, key=curve.threshold)
         floors[refused == score] = curve.threshold(points[level]) if points[level:] else np.inf
