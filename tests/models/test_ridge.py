@@ -67,6 +67,17 @@ def test_landmarks_equal_a_linear_ridge_on_nystroms_features(monkeypatch):
         np.testing.assert_allclose(fit.held_out(np.flatnonzero(out))[0], expected, atol=1e-3)
 
 
+def test_on_landmarks_a_ridge_that_is_too_small_for_all_examples_is_raised(monkeypatch):
+    random = np.random.default_rng(0)
+    labels = random.integers(5, size=9000)
+    x = random.normal(0, 0.25, (5, 60))[labels] + random.normal(size=(9000, 60))
+    p = Problem(x[:4000], labels[:4000], np.arange(4000), np.ones(5))
+    monkeypatch.setattr("keras_selcurr.models.solving.solution._RIDGES", (0.006,) * 7)
+    free, fixed = (solved(p, landmarks=500, width=1, ridge=given) for given in (None, 0.006))
+    errors = [np.mean(s.scores(x[4000:])[0].argmax(axis=1) != labels[4000:]) for s in (free, fixed)]
+    assert fixed.ridge == 0.006 and free.ridge > 0.3 and errors[0] < errors[1] - 0.015
+
+
 def test_a_rare_class_gets_landmarks_and_its_weight_gets_it_answered():
     p = blobs(1200, 2, spread=3.0)
     p = p.take(np.flatnonzero((p.labels == 0) | (np.arange(1200) < 60)))

@@ -15,6 +15,7 @@ from keras_selcurr.tag_sets import are_tags, strata
 
 FOLDS = 5
 _CHUNK = 2048
+_JUDGED, _STEP, _MOST_STEPS, _LEAST_GAIN = 5000, 4, 8, 0.001
 _JITTER = 1e-3  # landmarks may be copies of each other
 
 
@@ -77,12 +78,13 @@ class Ridge:
     """The scores of an input are its kernel with the examples `centres`, times `coefficients`.
 
     `held_out(rows)` gives, for training examples as if their group had not been there, their scores
-    and their cosine with the nearest centre of each class.
+    and their cosine with the nearest centre of each class. `penalty` is the ridge that was used.
     """
 
     centres: np.ndarray
     coefficients: np.ndarray
     held_out: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+    penalty: float
 
 
 def unit(features: np.ndarray) -> np.ndarray:
@@ -113,7 +115,9 @@ def exact(problem: Problem, gamma: float, ridge: float) -> Ridge:
     for rows in _shared_groups(problem.groups[order]):
         columns = root[:, rows]
         scores[rows] = y[rows] - np.linalg.solve(columns.T @ columns, coefficients[rows])
-    return Ridge(order, coefficients, lambda rows: (scores[places[rows]], nearest[places[rows]]))
+    return Ridge(
+        order, coefficients, lambda rows: (scores[places[rows]], nearest[places[rows]]), ridge
+    )
 
 
 def on_landmarks(
@@ -123,11 +127,13 @@ def on_landmarks(
     landmarks: np.ndarray,
     folds: np.ndarray,
     advance: Callable[[int], None] = lambda _: None,
+    loss: Callable[[np.ndarray, np.ndarray], float] | None = None,
 ) -> Ridge:
     """Solve by Nyström's approximation: all examples count, but only `landmarks` are centres.
 
     The examples pass through in chunks, so memory does not grow with them. An example is predicted
-    from the folds other than its own.
+    from the folds other than its own. Given a `loss` of some rows and their scores, the ridge rises
+    to where that is lowest for the first fold, as one that suited a sample need not suit them all.
     """
     order = landmarks[np.argsort(problem.labels[landmarks], kind="stable")]
     centres, size = problem.directions(order), len(order)
@@ -147,7 +153,7 @@ def on_landmarks(
             moments[fold] += basis @ (problem.targets(rows) * roots)
             advance(len(rows))
 
-    def solved(without: int | None) -> np.ndarray:
+    def solved(without: int | None, ridge: float) -> np.ndarray:
         kept = [fold for fold in range(FOLDS) if fold != without]
         gram = np.zeros_like(grams[0])
         for fold in kept:
@@ -156,7 +162,11 @@ def on_landmarks(
         weights = cho_solve((_cholesky(gram), True), moments[kept].sum(axis=0), check_finite=False)
         return blas.strmm(1, whitening, weights, lower=True, trans_a=True)
 
-    by_fold = [solved(fold) for fold in range(FOLDS)]
+    if loss and len(judged := np.flatnonzero(folds == 0)):
+        judged = judged[:: 1 + len(judged) // _JUDGED]
+        kernel = _to_kernel(problem.directions(judged) @ centres.T, gamma)
+        ridge = _descended(lambda own: loss(judged, kernel @ solved(0, own)), ridge)
+    by_fold = [solved(fold, ridge) for fold in range(FOLDS)]
 
     def held_out(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         cosines = problem.directions(rows) @ centres.T
@@ -166,7 +176,21 @@ def on_landmarks(
             scores[folds[rows] == fold] = kernel[folds[rows] == fold] @ coefficients
         return scores, nearest
 
-    return Ridge(order, solved(None), held_out)
+    return Ridge(order, solved(None, ridge), held_out, ridge)
+
+
+def _descended(loss: Callable[[float], float], ridge: float) -> float:
+    """Raise the ridge in steps, and return the one with the lowest loss.
+
+    A ridge that is far too small does nothing, so the loss may be flat before it falls.
+    """
+    best, lowest = ridge, loss(ridge)
+    for _ in range(_MOST_STEPS):
+        if (now := loss(ridge := ridge * _STEP)) > (1 + _LEAST_GAIN) * lowest:
+            break
+        if now < (1 - _LEAST_GAIN) * lowest:
+            best, lowest = ridge, now
+    return best
 
 
 def _to_kernel(cosines: np.ndarray, gamma: float) -> np.ndarray:

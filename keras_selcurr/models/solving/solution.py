@@ -22,7 +22,7 @@ from keras_selcurr.selection.tasks import Task
 from keras_selcurr.tag_sets import are_tags
 
 # Raise this when a solution would come out otherwise, so that no stale one is read.
-VERSION = 6
+VERSION = 7
 # Out-of-fold logits are kept for a sample, as they can be larger than the features.
 _MOST_KEPT, _MOST_KEPT_VALUES = 50_000, 2**23
 _AUXILIARY_EXAMPLES = 2000
@@ -122,7 +122,8 @@ def solve(problem: Problem, settings: ResolvedObjective, seed: int) -> Solution:
             problem = replace(problem, shares=None)
     width, gamma, penalty, _ = chosen
     landmarks = _landmarks(problem.labels, settings.centres(len(problem)), random)
-    fit, penalty = _fit(problem, gamma, penalty, landmarks, folds)
+    is_open = not settings.ridge and len(sample) < len(problem)
+    fit = _fit(problem, gamma, penalty, landmarks, folds, is_open)
 
     most = min(_MOST_KEPT, max(SEARCHED, _MOST_KEPT_VALUES // problem.classes))
     kept = np.sort(random.permutation(np.flatnonzero(predictable | ~predictable.any()))[:most])
@@ -144,7 +145,7 @@ def solve(problem: Problem, settings: ResolvedObjective, seed: int) -> Solution:
         gamma,
         fit.coefficients * scale,
         width,
-        penalty,
+        fit.penalty,
         scale,
         from_votes,
         folds,
@@ -177,16 +178,30 @@ def _landmarks(labels: np.ndarray, count: int, random: np.random.Generator) -> n
 
 
 def _fit(
-    problem: Problem, gamma: float, penalty: float, landmarks: np.ndarray, folds: np.ndarray
-) -> tuple[Ridge, float]:
-    """Solve the ridge, with a larger penalty if very many near copies break the factorisation."""
-    for larger in penalty * 4.0 ** np.arange(6):
+    problem: Problem,
+    gamma: float,
+    penalty: float,
+    landmarks: np.ndarray,
+    folds: np.ndarray,
+    is_open: bool,
+) -> Ridge:
+    """Solve the ridge, with a larger penalty if very many near copies break the factorisation.
+
+    A penalty that `is_open` was chosen on a sample, and on landmarks is chosen again.
+    """
+
+    def loss(rows: np.ndarray, scores: np.ndarray) -> float:
+        return fit_scale(scores, problem.truth[rows], problem.class_weights[problem.labels[rows]])[
+            1
+        ]
+
+    for larger in (penalty * 4.0 ** np.arange(6)).tolist():
         try:
             if len(landmarks) == len(problem):
-                return ridge.exact(problem, gamma, larger), float(larger)
+                return ridge.exact(problem, gamma, larger)
             with Progress("Solving the head", len(problem)) as progress:
-                fit = ridge.on_landmarks(problem, gamma, larger, landmarks, folds, progress.advance)
-            return fit, float(larger)
+                judging = progress.advance, loss if is_open else None
+                return ridge.on_landmarks(problem, gamma, larger, landmarks, folds, *judging)
         except np.linalg.LinAlgError:
             continue
     raise InputError(
