@@ -390,7 +390,8 @@ class LabellingProject:
     Example:
     >>> from sklearn.datasets import load_digits
     >>> x, y = load_digits(return_X_y=True)
-    >>> project = LabellingProject.create("p", data=x, classes=range(10), max_risk=0.1, budget=200)
+    >>> terms = {"max_risk": 0.1, "budget": 200, "settings": {"method": "solved"}}
+    >>> project = LabellingProject.create("p", data=x, classes=range(10), **terms)
     >>> while len(questions := project.ask(50)):
     ...     project.answer({example: y[int(example)] for example in questions.example})
     >>> project.finish().metrics["certificate"]["max_risk"]
