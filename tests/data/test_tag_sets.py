@@ -44,6 +44,11 @@ def test_typed_tags_may_have_spaces_repeats_and_a_word_for_none(tmp_path, separa
     assert read(saved(tmp_path, cells, sep=separator), tags=True) == JOINED
 
 
+def test_empty_labels_are_counted_aloud(tmp_path, capsys):
+    assert read(saved(tmp_path, JOINED), tags=True) == JOINED
+    assert "no tag, in 1 of 4 rows" in (said := capsys.readouterr().err) and "line 3" in said
+
+
 def test_another_separator_and_columns_of_zeros_and_ones(tmp_path):
     cells = list(map("; ".join, SETS))
     assert read(saved(tmp_path, cells), tags=True, tag_separator=";") == JOINED

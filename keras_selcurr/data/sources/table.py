@@ -215,6 +215,11 @@ def _tags(
     if cells is None or settings.tags is False:
         return None
     if settings.tags or tag_sets.are_lists(cells):
+        if empty := [row for row, cell in enumerate(cells) if not cell.strip()]:
+            say(
+                f"An empty label counts as no tag, in {len(empty):,} of {len(cells):,} rows. The "
+                f"first is {table.place(empty[0])}. Remove any row that no one has labelled."
+            )
         return *tag_sets.name_tags(table.source, cells, settings.tag_separator), None
     if joined := tag_sets.seems_joined(cells):
         separator, example = joined
