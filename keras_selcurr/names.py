@@ -31,6 +31,8 @@ _TRUE = """TRUE WAHR VRAI VERDADERO VERDADEIRO VERO CERT ADEVĂRAT WAAR SANT SAN
 _FALSE = """FALSE FALSCH FAUX FALSO FALS ONWAAR FALSKT FALSK USANN EPÄTOSI VÄÄR FAŁSZ NEPRAVDA HAMIS
     YANLIŞ ЛОЖЬ ХИБНІСТЬ ΨΕΥΔΗΣ ΨΕΥΔΕΣ SALAH"""
 _BOOLEANS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
+# As people and programs mark a cell that has no value.
+BLANKS = ("", "-", "?", "na", "n/a", "#n/a", "nan", "null", "<na>")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Python holds the bytes of a file name that is not UTF-8 as U+DC80 to U+DCFF.
 _SURROGATE_OF_NO_PATH = re.compile("[\ud800-\udc7f\udd00-\udfff]")

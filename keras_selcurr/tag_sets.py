@@ -20,7 +20,7 @@ from keras_selcurr.errors import InputError
 SEPARATOR = "|"
 # What people write for no tag, where an empty cell would mean that they have not looked.
 NO_TAG = "none"
-_NOTHING = ("", NO_TAG, "-", "?", "na", "n/a", "#n/a", "nan", "null", "<na>", "set()")
+_NOTHING = (*names.BLANKS, NO_TAG, "set()")
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _WORDS = re.compile(rf"\[\s*(?:{_QUOTED}[,\s]*)*\]", re.S)
 _NUMBERS = re.compile(r"\[[\d,\s]*\]")
@@ -123,9 +123,8 @@ def find_tags(cell: str, tags: Sequence[str], separator: str) -> tuple[str, list
     places = names.find_classes(typed, tags)
     unknown = [name for name, place in zip(typed, places, strict=True) if place < 0]
     is_blank = len(typed) == len(unknown) == 1 and typed[0].lower() in _NOTHING
-    return SEPARATOR.join(
-        tags[p] for p in np.unique(places[places >= 0])
-    ), [] if is_blank else unknown
+    known = SEPARATOR.join(tags[place] for place in np.unique(places[places >= 0]))
+    return known, [] if is_blank else unknown
 
 
 def array_tags(
@@ -212,6 +211,12 @@ def class_sizes(labels: np.ndarray, classes: int = 0) -> np.ndarray:
 
 def classes_in(labels: np.ndarray) -> np.ndarray:
     return np.flatnonzero(class_sizes(labels))
+
+
+def tag_log_odds(tags: np.ndarray) -> np.ndarray:
+    """Return each tag's log-odds among these examples, finite even if none or all have it."""
+    sizes = tags.sum(axis=0)
+    return np.log((sizes + 0.5) / (len(tags) - sizes + 0.5))
 
 
 def strata(labels: np.ndarray) -> np.ndarray:

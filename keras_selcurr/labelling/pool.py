@@ -103,8 +103,13 @@ class Pool:
         return stock_inputs(self.hashes.copies)
 
     @cached_property
+    def settings(self) -> Config:
+        """The settings with which the project began."""
+        return validate(Config, self.record.settings)
+
+    @cached_property
     def task(self) -> Task:
-        return task_named(validate(Config, self.record.settings).task_name)
+        return task_named(self.settings.task_name)
 
     def given_names(self, rows: np.ndarray) -> np.ndarray:
         """Return the labels that these rows came with, as a project's answers are spelt."""
@@ -113,9 +118,7 @@ class Pool:
 
     def config(self, examples: int, classes: int) -> Resolved:
         """Return the settings of a model of so many examples."""
-        return resolved(
-            validate(Config, self.record.settings), self.record.facts, examples, classes
-        )
+        return resolved(self.settings, self.record.facts, examples, classes)
 
     @cached_property
     def parts(self) -> FeatureParts | None:
@@ -172,7 +175,7 @@ class Pool:
         return replace(examples, normalise=self.reader.normalised)
 
     def _read_again(self) -> Examples:
-        record, data = self.record, validate(Config, self.record.settings).data
+        record, data = self.record, self.settings.data
         fix = (
             "Its answers belong to the pool as it was, and are kept. Put that pool back, or name "
             "a copy of it with --data."

@@ -29,7 +29,7 @@ from keras_selcurr.labelling.standing import Standing, Terms
 from keras_selcurr.labelling.store import CHECK, FILE, OPEN, TEACH, Question, Store
 from keras_selcurr.progress import warn
 from keras_selcurr.runs.changes import exclusive, is_vacant
-from keras_selcurr.runs.config.load import IN_MEMORY, layer, load_config, source_name, validate
+from keras_selcurr.runs.config.load import IN_MEMORY, layer, load_config, source_name
 from keras_selcurr.runs.config.schema import Config, flatten
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.runs.projects import NONE_OF_THESE, Attempt
@@ -124,8 +124,7 @@ class Project:
         self, flags: Mapping[str, Any], settings: Mapping[str, Any], *guessing: str | None
     ) -> None:
         """Refuse settings that differ from those with which the project began."""
-        record = self.pool.record
-        own = validate(Config, record.settings)
+        record, own = self.pool.record, self.pool.settings
         wanted = layer({k: v for k, v in flags.items() if v is not None}) | layer(settings)
         was, now = flatten(own.model_dump()), flatten(own.updated(wanted).model_dump())
         for key, name in zip(("guess_column", "confidence_column"), guessing, strict=True):
@@ -194,7 +193,7 @@ class Project:
 
     def answer(self, answers: Mapping[Any, Any]) -> int:
         """Store answers, all or none, and return how many are new or changed. None skips."""
-        changed, data = 0, validate(Config, self.pool.record.settings).data
+        changed, data = 0, self.pool.settings.data
         separator = data.tag_separator if data.tags else None
         with self.store.transaction():
             classes, attempts = self.standing.terms.classes, self.standing.attempts

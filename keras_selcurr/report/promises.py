@@ -6,7 +6,7 @@ from keras_selcurr.selection.rules.rule import Rule
 from keras_selcurr.selection.tasks import EACH, WHOLE
 
 # What a risk bounds, by the way to accept tags.
-_BAD = {
+BOUNDED = {
     None: "the accepted answers are wrong",
     WHOLE: "the accepted answers have a wrong or a missing tag",
     EACH: "an input's given tags are wrong, on average over the inputs that get any",
@@ -17,7 +17,7 @@ def _overall(certificate: Promise) -> list[str]:
     count, risk = f"{certificate.examples:,}", f"{100 * certificate.max_risk:g}%"
     claim = (
         f"With {100 * (1 - certificate.delta):g}% confidence, at most {risk} of "
-        f"{_BAD[certificate.accept]}"
+        f"{BOUNDED[certificate.accept]}"
     )
     if certificate.unit == "group":
         return [

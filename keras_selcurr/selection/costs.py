@@ -27,13 +27,17 @@ class CostTable:
     classes: Sequence[str]
 
     @cached_property
+    def _named(self) -> list[tuple[int, int, float]]:
+        """The true class, the answer and the cost of each named mistake."""
+        return [(*pair_named(key, self.classes), cost) for key, cost in self.costs.pairs.items()]
+
+    @cached_property
     def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
         """The true class of each named mistake, and what it adds to the cost of each answer."""
-        places = [pair_named(key, self.classes) for key in self.costs.pairs]
-        more = np.zeros((len(places), len(self.classes)))
-        for row, (_, answer), cost in zip(more, places, self.costs.pairs.values(), strict=True):
+        more = np.zeros((len(self._named), len(self.classes)))
+        for row, (_, answer, cost) in zip(more, self._named, strict=True):
             row[answer] = cost - self.costs.mistake
-        return np.array([truth for truth, _ in places], np.int32), more
+        return np.array([truth for truth, _, _ in self._named], np.int32), more
 
     @property
     def highest(self) -> float:
@@ -57,18 +61,18 @@ class CostTable:
         Where mistakes are limited too, those answers should go first that save most for the error
         that they add. Below 0, a review is cheaper by so much. The scale is logarithmic.
         """
-        answers = xp.expand_dims(self.answers(probabilities, xp), 1)
+        expected = self.expected(probabilities, xp)
+        answers = xp.expand_dims(xp.argmax(-expected, axis=-1), 1)
         is_answer = xp.equal(answers, np.arange(len(self.classes), dtype=np.int32))
         wrong = xp.sum(xp.where(is_answer, 0.0, probabilities), axis=-1) + _LEAST_CHANCE
-        saved = self.costs.review - xp.min(self.expected(probabilities, xp), axis=-1)
+        saved = self.costs.review - xp.min(expected, axis=-1)
         gain, loss = xp.maximum(saved, 0.0) / wrong, xp.maximum(-saved, 0.0)
         return xp.log1p(gain) - xp.log1p(loss)
 
     def incurred(self, answers: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Return what each answer costs if no one checks it."""
         costs = np.where(answers == labels, 0.0, self.costs.mistake)
-        for key, cost in self.costs.pairs.items():
-            truth, answer = pair_named(key, self.classes)
+        for truth, answer, cost in self._named:
             costs[(labels == truth) & (answers == answer)] = cost
         return costs
 

@@ -134,7 +134,7 @@ class SelectiveModel(Generic[_Predictor]):
 
     def ranked(self, predictions: Predictions) -> Predictions:
         """Return predictions with the answers and the confidence that this model gives."""
-        return predictions.under(self.task).by(self.selector)
+        return replace(predictions, task=self.task).by(self.selector)
 
     def calibrated(self, held_out: Predictions, goal: Goal) -> Self:
         """Set the rule that meets the goal on these examples."""

@@ -14,6 +14,7 @@ from keras_selcurr.models.solving.heads import Blend
 from keras_selcurr.models.speed.layers import TrimPadding
 from keras_selcurr.progress import Progress
 from keras_selcurr.runs.config.bodies import is_preset
+from keras_selcurr.tag_sets import tag_log_odds
 
 _EXAMPLES, _BATCH = 4000, 32
 # The ridge's penalties, in units of the features' whole variance.
@@ -28,8 +29,7 @@ def start_head(job: Job, network: Network, inputs: Any) -> None:
     config, tags = job.config, job.splits.train.labels
     layer = network.heads.get_layer("prediction")
     if not (config.model.frozen or (is_preset(config.body) and config.model.pretrained)):
-        sizes = tags.sum(axis=0)
-        layer.bias.assign(np.log((sizes + 0.5) / (len(tags) - sizes + 0.5)))
+        layer.bias.assign(tag_log_odds(tags))
         return
     rows = np.sort(np.random.default_rng(config.seed).permutation(len(tags))[:_EXAMPLES])
     features = inputs[rows] if config.model.frozen else _features(network, inputs, rows)

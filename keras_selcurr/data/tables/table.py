@@ -20,8 +20,6 @@ _UNNAMED = re.compile(r"Unnamed: \d+")
 TRUTH = "truth"
 # Beside `label`, these tell `predict`'s output and the server's log from ordinary data.
 ANSWER_SIGNS = frozenset({"input", "confidence", "accept"})
-# As people and programs mark a cell that has no value.
-_UNCHECKED = ("", "-", "?", "na", "n/a", "#n/a", "nan", "null", "<na>")
 
 
 @dataclass(frozen=True)
@@ -179,7 +177,7 @@ def checked_labels(table: Table, column: str, classes: Sequence[str]) -> list[st
     header = table.header(column)
     cells = table.texts.get(header or "", [""] * len(table.lines))
     typed = {cell: unescape(cell).strip() for cell in set(cells)}
-    blank = [cell for cell, text in typed.items() if names.spelling(text).lower() in _UNCHECKED]
+    blank = [cell for cell, text in typed.items() if names.spelling(text).lower() in names.BLANKS]
     places = names.find_classes([typed[cell] for cell in blank], classes)
     typed |= {cell: "" for cell, place in zip(blank, places, strict=True) if place < 0}
     return [typed[cell] for cell in cells]

@@ -129,9 +129,7 @@ def solve(problem: Problem, settings: ResolvedObjective, seed: int) -> Solution:
     kept = np.sort(random.permutation(np.flatnonzero(predictable | ~predictable.any()))[:most])
     scores, nearest = map(np.concatenate, zip(*map(fit.held_out, chunks(kept)), strict=True))
     if predictable.any():
-        scale = fit_scale(scores, problem.truth[kept], problem.class_weights[problem.labels[kept]])[
-            0
-        ]
+        scale = _fit_scale_on(problem, kept, scores)[0]
     else:
         scale = USUAL_SCALE
         warn(
@@ -191,9 +189,7 @@ def _fit(
     """
 
     def loss(rows: np.ndarray, scores: np.ndarray) -> float:
-        return fit_scale(scores, problem.truth[rows], problem.class_weights[problem.labels[rows]])[
-            1
-        ]
+        return _fit_scale_on(problem, rows, scores)[1]
 
     for larger in (penalty * 4.0 ** np.arange(6)).tolist():
         try:
@@ -258,6 +254,10 @@ def fit_scale(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tu
     return math.exp(best.x), float(best.fun)
 
 
+def _fit_scale_on(problem: Problem, rows: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
+    return fit_scale(scores, problem.truth[rows], problem.class_weights[problem.labels[rows]])
+
+
 def _logistic(scores: np.ndarray, tags: np.ndarray) -> tuple[float, float]:
     """Return the slope of the tags' log-odds in their scores, and the loss of an example."""
     doubt = 1 / (tags.size + 2)
@@ -290,7 +290,6 @@ def choose_settings(sample: Problem, given: ResolvedObjective) -> KernelSettings
     """
     x, judged = sample.directions(np.arange(len(sample))), np.flatnonzero(is_predictable(sample))
     spread = max(1 - float(np.sum(x.mean(axis=0, dtype=float) ** 2)), _LEAST_SPREAD)
-    labels, weights = sample.truth[judged], sample.class_weights[sample.labels[judged]]
 
     def settings(point: tuple[int, int]) -> tuple[float, float, float]:
         chosen = given.width or _WIDTHS[point[0]]
@@ -302,7 +301,7 @@ def choose_settings(sample: Problem, given: ResolvedObjective) -> KernelSettings
             scores = exact(sample, gamma, ridge).held_out(judged)[0]
         except np.linalg.LinAlgError:
             return math.inf
-        return fit_scale(scores, labels, weights)[1]
+        return _fit_scale_on(sample, judged, scores)[1]
 
     best = _START
     while len(judged):

@@ -22,7 +22,7 @@ from keras_selcurr.models.views.columns import (
     picked,
     whole,
 )
-from keras_selcurr.tag_sets import class_sizes
+from keras_selcurr.tag_sets import class_sizes, tag_log_odds
 
 # Shallow trees suit noisy labels, and deep ones interactions. The blend weighs the two.
 SETTINGS: list[dict[str, Any]] = [
@@ -232,8 +232,7 @@ def fit_trees(
 
 def _log_shares(problem: Problem, rows: np.ndarray) -> np.ndarray:
     if problem.has_tags:
-        sizes = problem.truth[rows].sum(axis=0)
-        return np.log((sizes + 0.5) / (rows.sum() - sizes + 0.5))
+        return tag_log_odds(problem.truth[rows])
     sizes = np.bincount(problem.labels[rows], minlength=problem.classes) * problem.class_weights
     logits = np.log(np.where(sizes > 0, sizes, 0.5))
     return logits - logits.mean()
