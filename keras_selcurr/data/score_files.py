@@ -16,6 +16,7 @@ from keras_selcurr.names import identity
 from keras_selcurr.runs.predictions_file import checked_predictions
 from keras_selcurr.selection.predictions import ANSWERS_ALONE, Predictions
 from keras_selcurr.selection.roles import NO_SAMPLE
+from keras_selcurr.selection.tasks import TAGS
 
 _ALONE = {"prediction", "confidence"}
 
@@ -88,10 +89,14 @@ def _key(name: str, label: str) -> tuple[str, str]:
 def read_predictions(path: Path, has_tags: bool = False) -> Predictions:
     """Read any model's predictions from an .npz or a table. Labels that are lists are tags."""
     if path.suffix.lower() == ".npz":
-        return checked_predictions(path, files.read_arrays(path))
-    if not is_table(path):
+        arrays = files.read_arrays(path)
+        has_tags &= np.ndim(arrays.get("labels", 0)) == 2
+    elif is_table(path):
+        arrays = _prediction_arrays(path, has_tags)
+        has_tags = arrays["labels"].ndim == 2
+    else:
         raise InputError(f"A predictions file must be an .npz, {tables.FORMS}, got {path}.")
-    return checked_predictions(path, _prediction_arrays(path, has_tags))
+    return checked_predictions(path, ({"task": np.array(TAGS)} if has_tags else {}) | arrays)
 
 
 def _prediction_arrays(path: Path, has_tags: bool) -> dict[str, np.ndarray]:

@@ -75,9 +75,11 @@ class _Checker:
         count, width = shape
         values = self.finite(name, self.arrays[name])
         classes = self.classes(width)
-        task = self.task(classes, shape)
+        task = self.task(classes, values)
         if task.has_tags:
             labels = self.mask("labels", self.arrays["labels"])
+        elif self.arrays["labels"].shape == shape:
+            labels = self.one_hot(self.arrays["labels"])
         else:
             labels = self.labels(self.column("labels", count), classes)
         if isinstance(self.source, Path) and not (self.is_ours or task.has_tags):
@@ -120,11 +122,17 @@ class _Checker:
         given = frozenset({ANSWERS_ALONE, "confidence"})
         return Predictions(classes, labels, is_answer, is_answer, confidence, given=given)
 
-    def task(self, classes: list[str], shape: tuple[int, ...]) -> Task:
-        """Return the task that a run's file names. Anyone's has tags if it has rows of labels."""
-        has_tags = self.arrays["labels"].shape == shape
-        if not self.is_ours:
-            return task_named(TAGS if has_tags else SINGLE_LABEL)
+    def task(self, classes: list[str], values: np.ndarray) -> Task:
+        """Return the task that the file names.
+
+        Without one, anyone's rows of labels are tags, unless they and the outputs suit one class.
+        """
+        labels, shape = self.arrays["labels"], values.shape
+        has_tags = labels.shape == shape
+        if not (self.is_ours or "task" in self.arrays):
+            is_one = has_tags and ((labels == 1).sum(axis=1) == 1).all()
+            is_one &= "logits" in self.arrays or np.allclose(values.sum(axis=1), 1, atol=0.05)
+            return task_named(TAGS if has_tags and not is_one else SINGLE_LABEL)
         if (name := str(self.arrays.get("task", SINGLE_LABEL))) not in TASKS:
             self.refuse(f"its task must be one of {listed(TASKS)}, got {name:.40}.")
         if (task := task_named(name)).has_tags and not has_tags:
@@ -136,6 +144,11 @@ class _Checker:
             )
         except ValidationError:
             self.refuse(f"its costs cannot be read, got {costs:.80}.")
+
+    def one_hot(self, rows: np.ndarray) -> np.ndarray:
+        if (bad := self.mask("labels", rows).sum(axis=1) != 1).any():
+            self.refuse("a row of labels must mark one class.", bad)
+        return rows.argmax(axis=1)
 
     def example_arrays(self, count: int) -> Arrays:
         """Return the scores, hashes and masks that a run stores beside its outputs."""

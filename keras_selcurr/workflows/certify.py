@@ -36,7 +36,7 @@ from keras_selcurr.selection.selectors import (
     needs_labels,
     restore_selectors,
 )
-from keras_selcurr.selection.tasks import EACH
+from keras_selcurr.selection.tasks import EACH, TAGS
 from keras_selcurr.tag_sets import array_tags, placed
 from keras_selcurr.workflows.thresholds import CalibrationResult, rule_for
 
@@ -227,6 +227,7 @@ def _of_tags(
             )
     labels = placed(labels, places, len(numbered))
     arrays = {"probabilities": values, "labels": labels, "classes": np.array(columns)}
+    arrays["task"] = np.array(TAGS)
     return checked_predictions(source, arrays).ranked_by(_surest(values, has_tags=True))
 
 

@@ -89,3 +89,15 @@ def test_bad_difficulty_is_named(tmp_path, rows, message):
     (tmp_path / "d.csv").write_text(f"example,label,difficulty\n{rows}")
     with pytest.raises(InputError, match=message):
         read_difficulty(tmp_path / "d.csv", ["a", "b"], ["x", "x"])
+
+
+@pytest.mark.parametrize("name", ["probabilities", "logits"])
+def test_one_hot_labels_in_a_predictions_file_are_classes(tmp_path, name):
+    random, file = np.random.default_rng(0), tmp_path / "p.npz"
+    labels, probabilities = random.integers(3, size=50), random.dirichlet([1] * 3, 50)
+    outputs = {name: np.log(probabilities) if name == "logits" else probabilities}
+    np.savez(file, labels=np.eye(3)[labels], **outputs)
+    assert read_predictions(file).labels.tolist() == labels.tolist()
+    assert read_predictions(file, has_tags=True).task.has_tags
+    np.savez(file, labels=random.random((50, 3)) < 0.5, **outputs)
+    assert read_predictions(file).task.has_tags
