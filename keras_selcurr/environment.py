@@ -1,5 +1,6 @@
 """The process and its machine: cores, signals, and how TensorFlow is started."""
 
+import atexit
 import contextlib
 import ctypes
 import gc
@@ -39,6 +40,12 @@ def collect_garbage_rarely() -> None:
     gc.set_threshold(100_000)
 
 
+def own_process() -> None:
+    """Tune a process that runs one command and ends."""
+    collect_garbage_rarely()
+    atexit.register(gc.freeze)  # or Python takes TensorFlow's objects apart as it ends
+
+
 def release_memory() -> None:
     """Give back a dropped model's memory, which glibc would keep in each thread's arena."""
     gc.collect()
@@ -47,7 +54,11 @@ def release_memory() -> None:
 
 
 def choose_kernels() -> None:
-    """Prefer oneDNN on x86, which TensorFlow leaves off on processors without AVX-512."""
+    """Prefer oneDNN on x86, which TensorFlow leaves off on processors without AVX-512.
+
+    NumPy and SciPy each bring an OpenBLAS, whose idle threads must not spin on the other's cores.
+    """
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     if platform.machine().lower() in ("x86_64", "amd64"):
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 

@@ -25,3 +25,12 @@ def sentences(count):
         (" ".join([*random.choice(WORDS[2:], random.integers(0, 5)), WORDS[1 - i % 2]]), i % 2)
         for i in range(count)
     ]
+
+
+def write_reviews(file, count):
+    """Write distinct texts, labelled by whether they say good more often than bad."""
+    random = np.random.default_rng(0)
+    texts = [" ".join(random.choice(WORDS, random.integers(12, 20))) for _ in range(count)]
+    rows = [f"{text},{int(text.count('good') > text.count('bad'))}\n" for text in texts]
+    file.write_text("text,label\n" + "".join(rows))
+    return texts

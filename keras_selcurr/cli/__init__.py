@@ -10,7 +10,7 @@ from keras_selcurr.cli.measuring import calibrate_command, evaluate_command, mon
 from keras_selcurr.cli.research import compare_command, import_original_command, sweep_command
 from keras_selcurr.cli.serving import export_command, predict_command, serve_command
 from keras_selcurr.cli.training import audit_command, score_command, train_command
-from keras_selcurr.environment import collect_garbage_rarely, on_stop, stop_now
+from keras_selcurr.environment import on_stop, own_process, stop_now
 from keras_selcurr.errors import SelcurrError, Stopped, out_of_memory
 
 
@@ -46,7 +46,7 @@ def main() -> None:
     \b
     Try it:  selcurr-keras train --data digits --out runs/digits
     """
-    collect_garbage_rarely()
+    own_process()
 
 
 for _command in (

@@ -1,5 +1,6 @@
 """The command that takes a pool with no labels to a certified run."""
 
+import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -80,7 +81,8 @@ def label_command(
     changes = (options[name] for name in ("data", "classes", "budget"))
     if serves := port is not None or not any((*others, *changes)):
         require("serve", "starlette", "uvicorn")
-    project = _opened(folder, **options)
+    if (project := _opened(folder, **options)) is None:
+        return
     if answers:
         found = sheets.given_answers(answers, project, options["encoding"])
         say(f"Stored {project.answer(found):,} new or changed answers from {answers}.")
@@ -108,20 +110,31 @@ def _opened(
     confidence_column: str | None,
     assignments: tuple[str, ...],
     **flags: Any,
-) -> "Project":
-    """Begin a project, or open one and give it any new classes, budget or place of its pool."""
+) -> "Project | None":
+    """Begin a project, or open one and give it any new classes, budget or place of its pool.
+
+    A cluster's other workers only help to encode the pool, and get no project.
+    """
     from keras_selcurr.labelling.project import Project, is_project, project_config
     from keras_selcurr.labelling.sheets import read_classes
+    from keras_selcurr.runs.config.cluster import cluster
     from keras_selcurr.runs.config.load import parse_assignments, source_name
+    from keras_selcurr.workflows.together import encoding_together
 
     data, settings = flags.pop("data"), parse_assignments(assignments)
     encoding = flags["encoding"] or "utf-8"
-    if not is_project(folder) and data and classes and flags["max_risk"] is not None:
-        config = project_config(flags, settings)
-        described = read_classes(classes, config.data.encoding)
-        return Project.create(
-            folder, data, described, config, budget, guess_column, confidence_column
-        )
+    if data and classes and flags["max_risk"] is not None:
+        with encoding_together(not is_project(folder)) as is_new:
+            if is_new:
+                config = project_config(flags, settings)
+                described = read_classes(classes, config.data.encoding)
+                terms = data, described, config, budget, guess_column, confidence_column
+                if cluster().is_chief:
+                    return Project.create(folder, *terms)
+                with tempfile.TemporaryDirectory() as scratch:
+                    Project.create(Path(scratch, "project"), *terms).store.close()
+        if not cluster().is_chief:
+            return None
     project = Project(folder, data and source_name(data))
     project.check_same(flags | {"encoding": None}, settings, guess_column, confidence_column)
     for name in read_classes(classes, encoding) if classes else ():

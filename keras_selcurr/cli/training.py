@@ -129,6 +129,7 @@ def audit_command(
     out: Path, report: Path | None, assignments: tuple[str, ...], as_json: bool, **flags: Any
 ) -> None:
     """Find wrong labels, duplicates and outliers. The data is not changed."""
+    from keras_selcurr.runs.config.cluster import cluster
     from keras_selcurr.runs.config.load import load_config, parse_assignments
 
     shared.check_output(out, "--out", ".csv")
@@ -138,8 +139,12 @@ def audit_command(
     if out.exists() and any(s and Path(s).exists() and out.samefile(s) for s in sources):
         raise InputError(f"--out would replace the data, {out}. Choose another name.")
     from keras_selcurr.workflows.audit import audit, write_findings
+    from keras_selcurr.workflows.together import encoding_together
 
-    findings = audit(config, *sources)
+    with encoding_together():
+        findings = audit(config, *sources)
+    if not cluster().is_chief:
+        return
     write_findings(findings, Path(sources[0] or "").name, out, report)
     if as_json:
         shared.echo_json(findings.counts())

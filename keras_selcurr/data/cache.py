@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Self
 
 import filelock
 import numpy as np
@@ -29,7 +29,8 @@ _CHECKED_BYTES = 2**20
 _TABLE = """CREATE TABLE IF NOT EXISTS vectors
     (input BLOB PRIMARY KEY, vector BLOB, seconds REAL, checksum INTEGER)"""
 _QUERY = "SELECT CAST(vector AS BLOB), seconds, checksum FROM vectors WHERE input = ?"
-_WAIT_SECONDS, _WRITE_SECONDS = 60, 3
+# After a write the cache rests so many times as long, so that a slow disk holds no one up.
+_WAIT_SECONDS, _REST = 60, 4
 # SQLite's message about a damaged schema quotes it, and so may not be UTF-8.
 _FAILURES = (OSError, sqlite3.Error, UnicodeDecodeError)
 
@@ -151,7 +152,12 @@ class FeatureCache:
     def __init__(self, file: Path) -> None:
         self._file, self._works = file, True
         self._waiting: list[tuple[bytes, bytes, float, int]] = []
-        self._written = time.monotonic()
+        self._due = 0.0
+
+    @classmethod
+    def of(cls, body: str) -> Self:
+        """Open a body's cache. `body` is a digest of all that the features depend on."""
+        return cls(cache_folder() / "features" / f"{body}.sqlite")
 
     def fill(self, keys: Sequence[bytes], features: np.ndarray, seconds: np.ndarray) -> np.ndarray:
         """Put in what is known, and return the rows that are not."""
@@ -166,17 +172,20 @@ class FeatureCache:
                     missing[row] = False
         return np.flatnonzero(missing)
 
-    def add(self, key: bytes, vector: np.ndarray, seconds: float) -> None:
-        row = key, vector.astype("<f4").tobytes(), float(seconds)
-        self._waiting.append((*row, _vector_checksum(*row)))
-        if time.monotonic() - self._written > _WRITE_SECONDS:
+    def add(self, keys: Sequence[bytes], features: np.ndarray, seconds: np.ndarray) -> None:
+        """Store a batch, or leave it for the next `write` if the last has only just ended."""
+        for key, vector, took in zip(keys, features, seconds, strict=True):
+            row = key, vector.astype("<f4").tobytes(), float(took)
+            self._waiting.append((*row, _vector_checksum(*row)))
+        if time.monotonic() >= self._due:
             self.write()
 
     def write(self) -> None:
+        began = time.monotonic()
         if self._waiting:
             with self._database() as database:
                 database.executemany("REPLACE INTO vectors VALUES (?, ?, ?, ?)", self._waiting)
-        self._waiting, self._written = [], time.monotonic()
+        self._waiting, self._due = [], began + (1 + _REST) * (time.monotonic() - began)
 
     @contextlib.contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
@@ -208,16 +217,3 @@ class FeatureCache:
 
 def _vector_checksum(key: bytes, vector: bytes, seconds: float) -> int:
     return zlib.crc32(key + vector + repr(seconds).encode())
-
-
-@contextlib.contextmanager
-def feature_cache(body: str) -> Iterator[FeatureCache]:
-    """Open a body's cache, and save what was added even if the block is interrupted.
-
-    `body` is a digest of all that the features depend on.
-    """
-    cache = FeatureCache(cache_folder() / "features" / f"{body}.sqlite")
-    try:
-        yield cache
-    finally:
-        cache.write()

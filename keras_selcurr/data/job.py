@@ -65,9 +65,13 @@ class Job:
 
 @dataclass(frozen=True)
 class SplitInputs:
-    """Prepared inputs, or a frozen body's features and the `seconds` that training's first took."""
+    """Prepared inputs, or a frozen body's features and the `seconds` that training's first took.
+
+    With `is_int8`, training's were computed in int8.
+    """
 
     train: Any
     validation: Any = None
     seconds: float = 0.0
     test: np.ndarray | None = None
+    is_int8: bool = False

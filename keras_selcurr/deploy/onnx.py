@@ -19,14 +19,15 @@ from onnx import numpy_helper
 
 from keras_selcurr.arrays import Tensor
 from keras_selcurr.deploy import MODEL_FILES, ONNX, portable
-from keras_selcurr.deploy.onnx_parts import Builder
 from keras_selcurr.errors import listed
 from keras_selcurr.models.network import Network
-from keras_selcurr.models.speed.lowering import Block, Calls, Part, lowered, parts_of
+from keras_selcurr.models.speed.folding import Calls
+from keras_selcurr.models.speed.lowering import Block, Part, lowered, parts_of
+from keras_selcurr.models.speed.onnx_parts import WITH_ATTENTION, Builder
 from keras_selcurr.selection.model import SelectiveModel
 
-# tf2onnx writes up to opset 18. Attention came with 23, and all that we use means the same there.
-_OPSET, _WITH_ATTENTION = 18, 23
+# tf2onnx writes up to opset 18. All that we use means the same in the later one with Attention.
+_OPSET = 18
 _OURS, _PLACEHOLDER = "selcurr", "PyFuncStateless"
 _LEAST_WEIGHTS = 1024
 
@@ -97,7 +98,7 @@ def _complete(proto: onnx.ModelProto, parts: list[Part], int8: bool) -> None:
     kept = [each for each in graph.initializer if each.name not in unused]
     for value in (*graph.input, *graph.output):
         value.type.tensor_type.shape.dim[0].dim_param = "batch"
-    opset = _WITH_ATTENTION if any(isinstance(part, Block) for part in parts) else _OPSET
+    opset = WITH_ATTENTION if any(isinstance(part, Block) for part in parts) else _OPSET
     opsets = [onnx.helper.make_opsetid("", opset)]
     whole = onnx.helper.make_graph(
         builder.nodes, "selcurr", graph.input, graph.output, kept + builder.constants

@@ -1,4 +1,4 @@
-"""The encoder that runs a Keras body, with its cache of a frozen body's features."""
+"""The encoder that runs a Keras body, on every device, and a frozen body's features."""
 
 import collections
 import contextlib
@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
+from queue import SimpleQueue
 from typing import Any
 
 import keras
@@ -18,30 +19,23 @@ import tensorflow as tf
 
 from keras_selcurr import files, forecast
 from keras_selcurr.arrays import Tensor
-from keras_selcurr.data.cache import feature_cache
 from keras_selcurr.models.encodings import JOIN, TEXT_BODY, Encoding, in_turn
 from keras_selcurr.models.heads import build_body, without_tf32
-from keras_selcurr.models.speed.folding import folded
-from keras_selcurr.progress import Progress
+from keras_selcurr.models.passes import Encoded, EncodedBatch, Pass, completed, on_any_worker
+from keras_selcurr.models.placement import devices, lanes, on_gpu
+from keras_selcurr.models.speed.folding import Calls, calling, folded
+from keras_selcurr.progress import Progress, say
 from keras_selcurr.runs.config import bodies
 from keras_selcurr.runs.config.resolved import Resolved
 
-# Raise this when a body's pooling or preprocessing changes, so that no stale features are read.
-_VERSION = 1
-_AT_ONCE, _JOINED_ROWS = 2, 4096
-
-
-@dataclass(frozen=True)
-class EncodedBatch:
-    """The features of some rows, and the time that they took.
-
-    `passes` is its work in average examples. The first has 0 `seconds`, as it also warms up.
-    """
-
-    rows: np.ndarray
-    features: np.ndarray
-    passes: float
-    seconds: float
+# Raise these when a body's pooling, preprocessing or rounding changes, so that no stale features
+# are read.
+_VERSION, _INT8_VERSION = 1, 1
+_JOINED_ROWS = 4096
+# int8 repays its preparation from so many examples, and then takes about this share of the time.
+_LEAST_FOR_INT8, _INT8_PACE = 1000, 0.55
+# On so many examples, its squared error may be this share of the features' variance.
+_PROBES, _MOST_ERROR = 16, 0.05
 
 
 @dataclass
@@ -50,7 +44,7 @@ class BodyEncoder:
 
     `flips` adds each mirror image, and `folding` folds batch norm into the layer before it.
 
-    `frozen_as` is the name of a body whose weights never change.
+    `frozen_as` is the name of a body whose weights never change. `in_int8` sets `int8_layers`.
     """
 
     body: keras.Model
@@ -59,15 +53,20 @@ class BodyEncoder:
     folding: bool = True
     frozen_as: str | None = None
     has_gate: bool = False
+    int8_layers: Calls | None = None
 
     @cached_property
     def run(self) -> Any:
         """A traced function of one batch. It holds the weights as they are at its first call."""
+        return self._traced()
+
+    def _traced(self) -> Any:
         like = self.body.inputs[0]
 
         def features(x: Tensor) -> Tensor:
             x = tf.concat([x, x[:, :, ::-1]], axis=0) if self.flips else x
-            with folded(self.body) if self.folding else contextlib.nullcontext():
+            folding = folded(self.body) if self.folding else contextlib.nullcontext()
+            with folding, calling(self.int8_layers or {}):
                 y = self.body(tf.cast(x, like.dtype), training=False)
             # The prediction head is linear, so this is also the mean of the logits.
             return tf.add_n(tf.split(y, 2)) / 2 if self.flips else y
@@ -75,9 +74,37 @@ class BodyEncoder:
         signature = [tf.TensorSpec(like.shape, self.encoding.reader.dtype)]
         return tf.function(features, input_signature=signature, autograph=False)
 
+    @cached_property
+    def _on_devices(self) -> dict[str, Any]:
+        """The function for each device. All but the first read their own copy of the weights."""
+        first, *others = devices()
+        functions = {first: self.run.get_concrete_function()}
+        for device in others:
+            with tf.device(device):
+                copies = [(weight, tf.identity(weight.value)) for weight in self.body.weights]
+            with keras.StatelessScope(copies):
+                functions[device] = self._traced().get_concrete_function()
+        return functions
+
+    def in_int8(self) -> "BodyEncoder | None":
+        """Return this encoder with int8 products, if it is a pretrained transformer."""
+        if not (self.frozen_as and bodies.is_preset(self.frozen_as)):
+            return None
+        from keras_selcurr.models.speed.int8 import int8_calls  # ONNX is slow to import
+
+        if not (calls := int8_calls(self.body)):
+            return None
+        rounded = replace(self, int8_layers=calls)
+        rounded.identity = files.digest([self.identity, "int8", _INT8_VERSION])
+        return rounded
+
     @property
     def width(self) -> int:
         return self.body.output.shape[-1]
+
+    @property
+    def pace(self) -> float:
+        return _INT8_PACE if self.int8_layers else 1
 
     @property
     def is_cached(self) -> bool:
@@ -103,7 +130,7 @@ class BodyEncoder:
     @cached_property
     def identity(self) -> str:
         """A digest of all that the features of a prepared input depend on."""
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
+        with ThreadPoolExecutor() as pool:
             weights = hashlib.sha256(b"".join(pool.map(_digest, self.body.weights)))
         shape, parts = self.body.inputs[0].shape[1:], []
         if bodies.is_custom(self.frozen_as):  # its code may have changed, and its weights not
@@ -113,26 +140,37 @@ class BodyEncoder:
             parts = [_settings(layer) for layer in self.body.layers]
         return files.digest([_VERSION, weights.hexdigest(), parts, shape, self.width, self.flips])
 
-    def batches(self, prepared: Any, rows: np.ndarray) -> Iterator[EncodedBatch]:
-        """Yield the features of these rows, in the order that is quickest.
+    def keys(self, prepared: Any) -> Iterator[bytes]:
+        """Yield each input's key in the cache, from the very pixels or tokens that are read."""
+        for rows, _ in in_turn(np.arange(len(prepared)), self.encoding.reader.batch_size):
+            for one in prepared[rows][:, None]:
+                yield hashlib.sha256(self.encoding.trimmed(one).tobytes()).digest()[:16]
 
-        Two batches run at once, so that cores which one leaves idle between its products have work.
-        """
+    def batches(self, prepared: Any, rows: np.ndarray) -> Iterator[EncodedBatch]:
+        """Yield the features of these rows from all devices, in the order that is quickest."""
         if not len(rows):
             return
-        run, waiting = self.run.get_concrete_function(), collections.deque[Any]()
+        functions, free, waiting = self._on_devices, SimpleQueue[str](), collections.deque[Any]()
+        for device in lanes():
+            free.put(device)
+
+        def run(batch: np.ndarray) -> np.ndarray:
+            try:
+                with tf.device(device := free.get()):
+                    return functions[device](tf.constant(batch, self.encoding.reader.dtype)).numpy()
+            finally:
+                free.put(device)
+
         plan, last = self.encoding.batches(prepared, rows, self.body), None
-        with without_tf32(), ThreadPoolExecutor(_AT_ONCE) as pool:
+        with without_tf32(), ThreadPoolExecutor(at_once := free.qsize()) as pool:
             while True:
-                for chosen, passes in itertools.islice(plan, _AT_ONCE + 1 - len(waiting)):
-                    x = tf.constant(
-                        self.encoding.trimmed(prepared[chosen]), self.encoding.reader.dtype
-                    )
-                    waiting.append((chosen, pool.submit(run, x), passes))
+                for chosen, passes in itertools.islice(plan, 2 * at_once - len(waiting)):
+                    batch = self.encoding.trimmed(prepared[chosen])
+                    waiting.append((chosen, pool.submit(run, batch), passes))
                 if not waiting:
                     return
                 chosen, running, passes = waiting.popleft()
-                features, now = running.result().numpy(), time.perf_counter()
+                features, now = running.result(), time.perf_counter()
                 yield EncodedBatch(chosen, features, passes, now - (last or now))
                 last = now
 
@@ -179,57 +217,36 @@ def _settings(layer: keras.Layer) -> Any:
     return type(layer).__name__, json.dumps(kept, sort_keys=True, default=str)
 
 
-@dataclass(frozen=True)
-class Encoded:
-    """Features, and the `seconds` that they took when they were first computed."""
+def frozen_features(
+    encoder: BodyEncoder, parts: Sequence[Any], stage: str, quick: bool = False
+) -> list[Encoded]:
+    """Return the features of several sets of prepared inputs.
 
-    features: np.ndarray
-    seconds: float = 0.0
-
-
-def frozen_features(encoder: BodyEncoder, parts: Sequence[Any], stage: str) -> list[Encoded]:
-    """Return the features of several sets of prepared inputs, computing each only once."""
+    If `quick`, the first set may be encoded in int8. No promise may then rest on it.
+    """
     if not encoder.is_cached:
         return [Encoded(encoder.encode(part, stage)) for part in parts]
     if inner := encoder.text_part:  # so a text is found again beside any other cells
-        texts = frozen_features(inner, list(map(encoder.encoding.tokens, parts)), stage)
+        texts = frozen_features(inner, list(map(encoder.encoding.tokens, parts)), stage, quick)
         pairs = zip(parts, texts, strict=True)
-        return [Encoded(encoder.joined(part, own.features), own.seconds) for part, own in pairs]
-    keys = [_keys(encoder, part) for part in parts]
-    features = [np.empty((len(part), encoder.width), np.float32) for part in parts]
-    seconds = [np.zeros(len(part)) for part in parts]
-    with feature_cache(encoder.identity) as cache:
-        missing = list(map(cache.fill, keys, features, seconds))
-        # Where an input comes again, its first place, as a part and a row.
-        first: dict[bytes, tuple[int, int]] = {}
-        new = [
-            np.array([r for r in rows if first.setdefault(keys[p][r], (p, r)) == (p, r)], int)
-            for p, rows in enumerate(missing)
-        ]
-        forecast.skip(sum(map(len, parts)) - len(first))
-        with Progress(stage, len(first)) as progress:
-            for p, part in enumerate(parts):
-                for batch in encoder.batches(part, new[p]):
-                    rows, took = batch.rows, batch.seconds / len(batch.rows)
-                    features[p][rows], seconds[p][rows] = batch.features, took
-                    for row in rows:
-                        cache.add(keys[p][row], features[p][row], took)
-                    forecast.observe(batch.passes, batch.seconds)
-                    progress.advance(len(rows))
-    for p, rows in enumerate(missing):
-        for row in np.setdiff1d(rows, new[p]):
-            part, place = first[keys[p][row]]
-            features[p][row] = features[part][place]
-    return [Encoded(each, float(took.sum())) for each, took in zip(features, seconds, strict=True)]
+        return [replace(own, features=encoder.joined(part, own.features)) for part, own in pairs]
+    if not (quick and (rounded := _in_int8(encoder, parts[0]))):
+        return completed([Pass(encoder, parts)], stage)
+    *others, first = completed([Pass(encoder, parts[1:]), Pass(rounded, parts[:1])], stage)
+    return [replace(first, is_int8=True), *others]
 
 
-def _keys(encoder: BodyEncoder, prepared: Any) -> list[bytes]:
-    """Return each input's key in the cache, from the very pixels or tokens that the body reads."""
-    keys = []
-    for start in range(0, len(prepared), encoder.encoding.reader.batch_size):
-        batch = prepared[
-            np.arange(start, min(start + encoder.encoding.reader.batch_size, len(prepared)))
-        ]
-        for one in batch[:, None]:
-            keys.append(hashlib.sha256(encoder.encoding.trimmed(one).tobytes()).digest()[:16])
-    return keys
+def _in_int8(encoder: BodyEncoder, prepared: Any) -> BodyEncoder | None:
+    """Return the encoder in int8, where that pays and is close enough."""
+    if len(prepared) < _LEAST_FOR_INT8 or on_any_worker(on_gpu()):
+        return None
+    if (rounded := encoder.in_int8()) is None:
+        return None
+    probes = [prepared[np.linspace(0, len(prepared) - 1, _PROBES, dtype=int)]]
+    with forecast.following(None):
+        exact, near = completed([Pass(encoder, probes), Pass(rounded, probes)], "Trying int8")
+    error = np.mean((exact.features - near.features) ** 2)
+    if error <= _MOST_ERROR * exact.features.var(axis=0, ddof=1).mean():
+        return rounded
+    say("In int8 the body's features would be too far off, so it stays in float32.")
+    return None

@@ -24,6 +24,7 @@ from keras_selcurr.data.readers.vectors import VectorReader
 from keras_selcurr.errors import InputError
 from keras_selcurr.models.bodies.built_in import own_features
 from keras_selcurr.models.pieces import MeanOfPieces, Pieces
+from keras_selcurr.models.placement import on_gpu
 from keras_selcurr.models.views.columns import LARGEST, ColumnSpace, is_finite
 from keras_selcurr.models.views.stock import as_layers
 from keras_selcurr.runs import migrations
@@ -38,7 +39,9 @@ from keras_selcurr.selection.answers import refusing_unreadable
 Answer = Callable[..., dict[str, Tensor]]
 # The two models inside a body that joins the features of a text to others.
 TEXT_BODY, JOIN = "text", "join"
-_BATCH_PIXELS, _MEASURED_ROWS, _BATCH_TOKENS = 2**19, 32, 1536
+# A CPU is quickest with batches that stay in its cache. A GPU takes so many times as much.
+_BATCH_PIXELS, _BATCH_TOKENS, _ON_GPU = 2**17, 512, 4
+_MEASURED_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -200,7 +203,8 @@ class ImageEncoding(Encoding):
         """Size the batches by the pictures as the body sees them, since it may enlarge them."""
         sides = [layer.height for layer in body.layers if type(layer).__name__ == "Resizing"]
         side = max(*self.reader.shape, *sides)
-        return in_turn(rows, max(1, min(self.reader.batch_size, _BATCH_PIXELS // side**2)))
+        size = _BATCH_PIXELS * _ON_GPU ** on_gpu() // side**2
+        return in_turn(rows, max(1, min(self.reader.batch_size, size)))
 
     def placeholder(self) -> Tensor:
         return keras.Input(self.reader.shape, name="image")
@@ -295,8 +299,8 @@ class TextEncoding(Encoding):
     ) -> Iterator[tuple[np.ndarray, float]]:
         """Batch texts of like length, in random order so that the first few show the speed."""
         lengths = np.maximum(1, (prepared >= 0).sum(axis=1)[rows])
-        order = np.argsort(lengths, kind="stable")
-        ends = np.flatnonzero(np.diff(np.cumsum(lengths[order]) // _BATCH_TOKENS)) + 1
+        order, size = np.argsort(lengths, kind="stable"), _BATCH_TOKENS * _ON_GPU ** on_gpu()
+        ends = np.flatnonzero(np.diff(np.cumsum(lengths[order]) // size)) + 1
         parts, usual = np.split(order, ends) if len(rows) else [], lengths.sum() / max(1, len(rows))
         for place in np.random.default_rng(0).permutation(len(parts)):
             yield rows[parts[place]], lengths[parts[place]].sum() / usual

@@ -13,6 +13,7 @@ import keras
 import tensorflow as tf
 
 from keras_selcurr.environment import may_have_gpu
+from keras_selcurr.models.placement import devices, on_gpu
 from keras_selcurr.models.speed.layers import in_precision, tuned_layers
 from keras_selcurr.models.speed.trainer import untuned_options, without_autotuning
 from keras_selcurr.progress import warn
@@ -23,16 +24,6 @@ from keras_selcurr.runs.config.schema import SpeedSettings
 # Smaller bodies spend too little of a step in arithmetic to repay the casts.
 _HEAVY_ON_CPU = ("fast", "cnn", "vgg16")
 _CPU_INFO = Path("/proc/cpuinfo")
-
-
-def devices() -> list[str]:
-    """List every GPU of this machine, or else the CPU."""
-    found = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
-    return list(dict.fromkeys(device.name.rpartition("/device:")[2] for device in found))
-
-
-def on_gpu() -> bool:
-    return devices()[0].startswith("GPU")
 
 
 def warn_of_unused_gpu() -> None:

@@ -14,9 +14,10 @@ from keras_selcurr.arrays import Arrays, ceil_share, softmax
 from keras_selcurr.data.job import Job, SplitInputs
 from keras_selcurr.data.score_files import ExampleScores
 from keras_selcurr.errors import diverged
-from keras_selcurr.models.encoder import BodyEncoder, Encoded, frozen_features, pretrained_encoder
+from keras_selcurr.models.encoder import BodyEncoder, frozen_features, pretrained_encoder
 from keras_selcurr.models.encodings import encoding_of
 from keras_selcurr.models.network import Network
+from keras_selcurr.models.passes import Encoded
 from keras_selcurr.models.solving.ridge import Problem
 from keras_selcurr.models.solving.solution import solve
 from keras_selcurr.runs import migrations

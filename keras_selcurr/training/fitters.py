@@ -56,6 +56,7 @@ _FIT, _FIT_A_WEIGHT, _HEAD_STEP, _EXAMPLE = 2.0, 0.02, 0.003, 1e-4
 # Boosting stops early, after about this share of its rounds.
 _USUAL_TREES, _WORDS_A_SCORE = 0.5, 3e-6
 _SEARCH_TRIALS, _DROPOUT_PASSES = 10, 100
+_IN_INT8 = "Speed: training examples were encoded in int8, and all others by the model as shipped."
 _FROM_VOTES = "The head learns from the shares of votes, which beat the labels alone out of fold."
 _FROM_LABELS = "The head learns from the labels alone, as the votes did not help out of fold."
 OnEpoch = Callable[[History], None]
@@ -100,7 +101,11 @@ class Fitter(ABC):
     def fit(
         self, store: Store, checkpoint: Path | None = None, on_epoch: OnEpoch = lambda _: None
     ) -> FitResult:
-        """Fit the `network`. Every worker of a cluster calls this."""
+        """Fit the `network`."""
+
+    def assist(self, store: Store, checkpoint: Path) -> None:
+        """Do the part of a worker that is not the chief."""
+        self.fit(store, checkpoint)
 
     def difficulty(self, store: Store) -> ExampleScores:
         """Score the training examples, with no more fitting than that takes."""
@@ -185,6 +190,9 @@ class SolvingFitter(Fitter):
         began, problem = time.perf_counter() - inputs.seconds, _problem(job, inputs.train)
         solution, dense = self._solved(problem)
         chosen = solution.chosen
+        if inputs.is_int8:
+            chosen["int8"] = True
+            say(_IN_INT8)
         if self._from_votes:
             chosen["votes"] = self._from_votes[0]
             say(_FROM_VOTES if chosen["votes"] else _FROM_LABELS)
@@ -204,6 +212,9 @@ class SolvingFitter(Fitter):
             replace(out_of_fold, names=train.names[out_of_fold.training_rows].astype(str)),
             chosen,
         )
+
+    def assist(self, store: Store, checkpoint: Path) -> None:
+        training_inputs(self.job, self.network.encoder)
 
     def work(self, train: int, held_out: int) -> Work:
         encoder, centres = self.network.encoder, self.job.config.objective.centres(train)

@@ -9,6 +9,7 @@ from keras_selcurr.data.examples import Examples
 from keras_selcurr.data.job import Job, SplitInputs
 from keras_selcurr.models.encoder import BodyEncoder, frozen_features
 from keras_selcurr.runs.config.schema import AugmentationSettings
+from keras_selcurr.training import workers
 from keras_selcurr.training.feeds import draw_transforms
 
 
@@ -44,6 +45,7 @@ def training_inputs(job: Job, encoder: BodyEncoder) -> SplitInputs:
     """Prepare the splits' inputs or, for a frozen body, compute their features.
 
     A frozen body encodes the test split now too, so that the forecast knows all its work.
+    Validation and test always go through the function that is shipped.
     """
     config, splits, prepared = job.config, job.splits, encoder.encoding.prepared
     train, validation = prepared(splits.train.inputs), prepared(splits.validation.inputs)
@@ -52,6 +54,10 @@ def training_inputs(job: Job, encoder: BodyEncoder) -> SplitInputs:
     if config.augmentation.is_on:
         train = AugmentedPictures(splits.train, config.augmentation)
     later = [prepared(splits.test.inputs)] if len(splits.test) and encoder.is_cached else []
-    encoded = frozen_features(encoder, [train, validation, *later], "Computing features")
+    quick = config.objective.traits.is_solved and config.speed.precision == "auto"
+    with workers.sharing():
+        encoded = frozen_features(encoder, [train, validation, *later], "Computing features", quick)
     test = encoded[2].features if later else None
-    return SplitInputs(encoded[0].features, encoded[1].features, encoded[0].seconds, test)
+    return SplitInputs(
+        encoded[0].features, encoded[1].features, encoded[0].seconds, test, encoded[0].is_int8
+    )

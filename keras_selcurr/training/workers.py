@@ -17,13 +17,14 @@ import tensorflow as tf
 
 from keras_selcurr.data.score_files import ExampleScores
 from keras_selcurr.errors import SelcurrError
+from keras_selcurr.models import passes
 from keras_selcurr.progress import say
 from keras_selcurr.runs.config.cluster import cluster
 from keras_selcurr.training import devices
 
 
 @contextlib.contextmanager
-def connected() -> Iterator[None]:
+def connected(again: str) -> Iterator[None]:
     """Join the cluster, which must come before any other use of TensorFlow."""
     place = cluster()
     say(f"This is worker {place.rank} in a cluster of {place.workers}. Waiting for the others.")
@@ -36,14 +37,18 @@ def connected() -> Iterator[None]:
         cause = textwrap.shorten(error.message.rpartition("\n\n")[2], 400)
         raise SelcurrError(
             "The workers cannot go on together, most likely because one has stopped. Start all of "
-            f"them again with --resume. TensorFlow's {type(error).__name__}: {cause}"
+            f"them again {again}. TensorFlow's {type(error).__name__}: {cause}"
         ) from error
 
 
 def exchange(message: Any) -> list[Any]:
     """Send a message to all workers, and return every worker's, the chief's first."""
-    texts = [_sent_by(rank, json.dumps(message).encode()) for rank in range(cluster().workers)]
-    return [json.loads(text) for text in texts]
+    return [json.loads(text) for text in _gather(json.dumps(message).encode())]
+
+
+def sharing() -> contextlib.AbstractContextManager[None]:
+    """Divide a frozen body's work among the workers, inside the block."""
+    return passes.shared(cluster().rank, _gather)
 
 
 def copy_stages(folder: Path) -> None:
@@ -72,12 +77,16 @@ def chiefs_scores(scores: ExampleScores) -> ExampleScores:
     return dataclasses.replace(scores, **np.load(io.BytesIO(_sent_by(0, packed.getvalue()))))
 
 
+def _gather(content: bytes) -> list[bytes]:
+    return [_sent_by(rank, content) for rank in range(cluster().workers)]
+
+
 def _sent_by(rank: int, content: bytes) -> bytes:
     if cluster().workers == 1:
         return content
     size = int(_sum(rank, np.array([len(content)], np.int64))[0])
     words = np.frombuffer(content[:size].ljust(size + -size % 8), np.int64)
-    return _sum(rank, words).tobytes()[:size]
+    return _sum(rank, words).tobytes()[:size] if size else b""
 
 
 def _sum(rank: int, words: np.ndarray) -> np.ndarray:

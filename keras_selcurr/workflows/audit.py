@@ -124,14 +124,15 @@ def _listings(config: Config, data: Any, test_data: Any) -> list[Listing]:
 
 
 def _encoded(config: Resolved, reader: Reader, examples: Examples) -> np.ndarray:
-    """Compute features as `train` does, so that each finds the other's in the cache."""
+    """Compute features as `train` does for training, so that each finds the other's cached."""
     bodies.check_name(config.body)
     start_tensorflow()
-    from keras_selcurr.models.encoder import pretrained_encoder
+    from keras_selcurr.models.encoder import frozen_features, pretrained_encoder
     from keras_selcurr.models.encodings import encoding_of
 
     encoder = pretrained_encoder(config, encoding_of(reader.facts).fetched(config))
-    return encoder.features(examples.inputs, "Computing features")
+    parts, quick = [encoder.encoding.prepared(examples.inputs)], config.speed.precision == "auto"
+    return frozen_features(encoder, parts, "Computing features", quick)[0].features
 
 
 def _solved(

@@ -225,7 +225,7 @@ def _pictures_in_time() -> float:
         return np.inf
     if may_have_gpu():
         start_tensorflow()
-        from keras_selcurr.training.devices import on_gpu
+        from keras_selcurr.models.placement import on_gpu
 
         if on_gpu():
             return np.inf

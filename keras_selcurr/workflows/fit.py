@@ -41,10 +41,10 @@ def fit_into(run: RunFolder, fitter: Fitter, shared: Store | None) -> SplitInput
 
 
 def assist(fitter: Fitter) -> None:
-    """Take the same steps as the chief, on another worker, and keep nothing."""
+    """Work beside the chief, on another worker, and keep nothing but cached features."""
     with tempfile.TemporaryDirectory() as name:
         workers.copy_stages(stages := Path(name))
-        fitter.fit(Store(stages), stages / _CHECKPOINT)
+        fitter.assist(Store(stages), stages / _CHECKPOINT)
 
 
 def fitted_twin(job: Job, twins: list[RunFolder]) -> RunFolder | None:

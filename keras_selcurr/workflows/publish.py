@@ -118,7 +118,7 @@ def publish_first(run: RunFolder, job: Job, result: Result, export: bool = True)
 
 
 def provenance(run: RunFolder, network: Network) -> Provenance:
-    from keras_selcurr.training.devices import devices
+    from keras_selcurr.models.placement import devices
     from keras_selcurr.training.fit import speed_of
 
     versions = {name: version(name) for name in _PACKAGES}

@@ -3,7 +3,6 @@
 TensorFlow is imported only once there is work for it, so that a slip is answered at once.
 """
 
-import contextlib
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -31,6 +30,7 @@ from keras_selcurr.workflows.finish import finish
 from keras_selcurr.workflows.prepare import Datasets, ResumeState, Sources, prepare
 from keras_selcurr.workflows.publish import publish_first
 from keras_selcurr.workflows.resume import agree, resumable
+from keras_selcurr.workflows.together import among_workers
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def start_training(
     config, is_chief = load_config(file, flags, settings), cluster().is_chief
     if is_chief:
         run.check_writable(replace=resume or overwrite)
-    with _among_workers():
+    with among_workers():
         if is_chief:
             train_run(config, run, resume, overwrite, sources)
         else:
@@ -139,20 +139,12 @@ def _resume_state(run: RunFolder, is_fitted: bool) -> ResumeState:
     )
 
 
-def _among_workers() -> contextlib.AbstractContextManager[None]:
-    if cluster().workers == 1:
-        return contextlib.nullcontext()
-    start_tensorflow()
-    from keras_selcurr.training.workers import connected
-
-    return connected()
-
-
 def _announce(job: Job) -> None:
-    from keras_selcurr.training import devices
+    from keras_selcurr.models.placement import devices
+    from keras_selcurr.training.devices import warn_of_unused_gpu
 
-    devices.warn_of_unused_gpu()
-    say(describe_plan(job.config, job.facts, reader_of(job.facts).describe(), devices.devices()))
+    warn_of_unused_gpu()
+    say(describe_plan(job.config, job.facts, reader_of(job.facts).describe(), devices()))
     if job.config.max_risk:
         announce_risks(job)
     if notice := held_examples(job.config, job.facts):

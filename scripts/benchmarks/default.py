@@ -1,105 +1,192 @@
-"""The plain command on a table of texts, beside ONNX Runtime's MiniLM and a logistic regression.
+"""The plain command beside a bare script, and its frozen body's pass on one worker and on two.
 
-Usage: default TRAIN.csv TEST.csv [LABEL_COLUMN]
+Usage: default SOURCE [TEST.csv [LABEL_COLUMN]] [--rounds N] [--only commands|pass]
 
-Each turn is a fresh process, and its clock starts once it has imported its libraries. The first run
-has an empty cache, the second repeats it, and the third has a hundred more examples.
+SOURCE is a table of texts, or a folder of pictures for which the plain command takes DINOv2. Each
+turn is a whole command, with its imports. The first run has an empty cache, and the next has that
+run's cache and a twentieth more examples. Each worker is held to one core, which needs Linux.
 """
 
-import contextlib
-import io
+import argparse
+import json
 import multiprocessing
 import os
 import re
+import shutil
+import socket
+import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
+import onnxruntime
 import pandas as pd
 from common.rounds import show
+from huggingface_hub import hf_hub_download
+from onnx import helper, numpy_helper
+from PIL import Image
 
-ROUNDS, ADDED, BATCH = 3, 100, 32
+ADDED_EVERY, OURS = 20, ("-m", "keras_selcurr")
 _UNITS = {"seconds": 1, "minutes": 60, "hours": 3600}
 
 
-def bare(train: Path, test: Path, label: str) -> tuple[float, float]:
-    """Its seconds and its test error. It sorts the texts by length too."""
-    import onnxruntime
-    import tokenizers
-    from huggingface_hub import hf_hub_download
-    from sklearn.linear_model import LogisticRegression
-
-    began, known, new = time.perf_counter(), pd.read_csv(train), pd.read_csv(test)
-    vocabulary = hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "tokenizer.json")
-    tokenizer = tokenizers.Tokenizer.from_file(vocabulary).compile()
-    model = onnxruntime.InferenceSession(
-        hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    )
-    texts = [[i for i in tokenizer.encode(text).ids if i] for text in [*known.text, *new.text]]
-    order, x = np.argsort([len(ids) for ids in texts]), np.empty((len(texts), 384), np.float32)
-    for rows in np.array_split(order, len(order) // BATCH):
-        ids = np.array([texts[r] + [0] * (len(texts[rows[-1]]) - len(texts[r])) for r in rows])
-        inputs = {"input_ids": ids, "attention_mask": np.sign(ids), "token_type_ids": 0 * ids}
-        x[rows] = (model.run(None, inputs)[0] * np.sign(ids)[..., None]).sum(axis=1)
-    x /= np.linalg.norm(x, axis=1, keepdims=True)
-    classifier = LogisticRegression(C=100, max_iter=1000).fit(x[: len(known)], known[label])
-    error = 1 - classifier.score(x[len(known) :], new[label])
-    return time.perf_counter() - began, error
+def timed(*arguments: object) -> tuple[float, subprocess.CompletedProcess[str]]:
+    began, line = time.perf_counter(), [sys.executable, *map(str, arguments)]
+    done = subprocess.run(line, check=True, capture_output=True, text=True)
+    return time.perf_counter() - began, done
 
 
-def ours(train: Path, test: Path, label: str, folder: Path) -> tuple[float, float, float]:
+def ours(settings: dict[str, Any], run: Path) -> tuple[float, float, float]:
     """Its seconds, its test error, and the seconds that it forecast."""
-    os.environ["SELCURR_CACHE"] = str(folder / "cache")
-    from keras_selcurr.environment import collect_garbage_rarely, start_tensorflow
-
-    collect_garbage_rarely()
-    start_tensorflow()
-    import keras_hub  # noqa: F401
-    import sklearn.linear_model  # noqa: F401
-
-    import keras_selcurr.api
-    import keras_selcurr.report.pages
-
-    began = time.perf_counter()
-    with contextlib.redirect_stderr(io.StringIO()) as log:
-        run = keras_selcurr.api.train(
-            data=train, test_data=test, label_column=label, out=folder / "run", overwrite=True
-        )
-    seconds, said = time.perf_counter() - began, re.search(r"about (\S+) (\w+)", log.getvalue())
+    options = [word for pair in settings.items() for word in ("--set", "{}={}".format(*pair))]
+    seconds, done = timed(*OURS, "train", *options, "--out", run)
+    said = re.search(r"Time: about (\S+) (\w+)", done.stderr)
     assert said
-    return seconds, 1 - run.metrics["test"]["accuracy"], float(said[1]) * _UNITS[said[2]]
+    accuracy = json.loads((run / "metrics.json").read_text())["test"]["accuracy"]
+    return seconds, 1 - accuracy, float(said[1]) * _UNITS[said[2]]
 
 
-def alone(work: Callable[..., Any], *arguments: Any) -> Any:
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        result = pool.apply(work, arguments)
-        pool.close()
-        pool.join()
-    return result
+def with_more(source: Path, folder: Path) -> Path:
+    """Copy the source, and add a changed copy of every twentieth example."""
+    if source.is_dir():
+        for path in sorted(shutil.copytree(source, folder / "more").glob("*/*"))[::ADDED_EVERY]:
+            Image.open(path).rotate(180).save(path.with_stem(f"{path.stem}-turned"))
+        return folder / "more"
+    added = (table := pd.read_csv(source))[::ADDED_EVERY]
+    more = pd.concat([table, added.assign(text="Hello. " + added.text)])
+    more.to_csv(folder / "more.csv", index=False)
+    return folder / "more.csv"
 
 
-def main(train: str, test: str, label: str = "label") -> None:
-    turns: dict[str, list[Any]] = {"Bare script": [], "First": [], "Second": [], "More": []}
-    for _ in range(ROUNDS):
+def bare_model(source: Path, run: Path) -> Path:
+    """MiniLM's ONNX file from the hub, or the body of this run's float32 export."""
+    if not source.is_dir():
+        return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    timed(*OURS, "export", run, "--format", "onnx", "--out", export := run.with_name("export"))
+    graph = (model := onnx.load(file := export / "model.onnx")).graph
+    last = [i for i, node in enumerate(graph.node) if re.match(r"body.*/concat$", node.name)][-1]
+    del graph.node[last + 1 :], graph.output[:]
+    graph.output.append(helper.make_empty_tensor_value_info(graph.node[-1].output[0]))
+    onnx.save(model, file)
+    return file
+
+
+def pass_on(settings: dict[str, Any], ports: list[int], rank: int | None) -> np.ndarray:
+    """The pass's seconds, and training's part of them and of the operations in the body's layers.
+
+    With no `rank`, the process has every core.
+    """
+    if rank is not None:
+        os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[rank]])
+        place = {"worker": [f"127.0.0.1:{port}" for port in ports]}
+        task = {"type": "worker", "index": rank}
+        os.environ["TF_CONFIG"] = json.dumps({"cluster": place, "task": task})
+    from keras_selcurr.environment import start_tensorflow
+    from keras_selcurr.runs.config.load import load_config
+    from keras_selcurr.workflows.prepare import prepare
+    from keras_selcurr.workflows.together import among_workers
+
+    start_tensorflow()
+    from keras_selcurr.models.speed.lowering import Block, parts_of
+    from keras_selcurr.training import workers
+    from keras_selcurr.training.fitters import fitter_for
+    from keras_selcurr.training.inputs import training_inputs
+
+    with among_workers():
+        job = prepare(load_config(None, {"method": "auto"}, settings))
+        encoder = fitter_for(job).network.encoder
+        workers.exchange("ready")
+        began, inputs = time.perf_counter(), training_inputs(job, encoder)
+        seconds = time.perf_counter() - began
+    blocks = {k: part for k, part in parts_of(encoder.body).items() if isinstance(part, Block)}
+    layer, operations = next(iter(blocks)), []
+    width, wide = blocks[layer].widen.kernel.shape
+    for split in (job.splits.train, job.splits.validation, job.splits.test):
+        tokens = np.full(len(split), layer.output.shape[1] or 0)
+        if encoder.encoding.text:
+            tokens = (encoder.encoding.tokens(encoder.encoding.prepared(split.inputs)) >= 0).sum(1)
+        operations.append(len(blocks) * 4.0 * width * tokens @ (2 * width + wide + tokens))
+    return np.array([seconds, inputs.seconds, sum(operations), operations[0]])
+
+
+def passes(settings: dict[str, Any], *ranks: int | None) -> np.ndarray:
+    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
+        ports = [each.getsockname()[1] for each in (a, b)][: len(ranks)]
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["SELCURR_CACHE"] = cache
+        with multiprocessing.get_context("spawn").Pool(len(ranks)) as pool:
+            return pool.starmap(pass_on, [(settings, ports, rank) for rank in ranks], 1)[0]
+
+
+def peak(int8: bool, side: int = 1536) -> float:
+    """The operations a second of ONNX Runtime's quickest of many large products, on every core."""
+    x, kernel = (np.ones((side, side), t) for t in (("u1", "i1") if int8 else ("f4", "f4")))
+    node = helper.make_node("MatMulInteger" if int8 else "MatMul", ["x", "kernel"], ["y"])
+    given = helper.make_tensor_value_info("x", helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+    result, weights = helper.make_empty_tensor_value_info("y"), numpy_helper.from_array(kernel)
+    weights.name = "kernel"
+    graph = helper.make_graph([node], "peak", [given], [result], [weights])
+    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 18)])
+    session, times = onnxruntime.InferenceSession(model.SerializeToString()), []
+    for _ in range(50):
+        began = time.perf_counter()
+        session.run(None, {"x": x})
+        times.append(time.perf_counter() - began)
+    return 2 * side**3 / min(times)
+
+
+def commands(settings: dict[str, Any], label: str, rounds: int) -> None:
+    turns: dict[str, list[Any]] = {"First run": [], "Bare script": [], "With 5% more": []}
+    sources = [settings[key] for key in ("data.source", "data.test_source") if key in settings]
+    for _ in range(rounds):
         with tempfile.TemporaryDirectory() as name:
-            table, more = pd.read_csv(train), Path(name, "more.csv")
-            added = table.sample(ADDED, random_state=0)
-            pd.concat([table, added.assign(text="Hello. " + added.text)]).to_csv(more, index=False)
-            turns["Bare script"].append(alone(bare, train, test, label))
-            for turn, data in (("First", train), ("Second", train), ("More", more)):
-                turns[turn].append(alone(ours, data, test, label, Path(name)))
-    seconds = {turn: np.array(figures)[:, 0] for turn, figures in turns.items()}
+            os.environ["SELCURR_CACHE"] = str((folder := Path(name)) / "cache")
+            turns["First run"].append(ours(settings, folder / "run"))
+            bare, model = (
+                Path(__file__).parent / "common/bare.py",
+                bare_model(sources[0], folder / "run"),
+            )
+            seconds, done = timed(bare, model, label, *sources)
+            turns["Bare script"].append((seconds, float(done.stdout)))
+            more = settings | {"data.source": with_more(sources[0], folder)}
+            turns["With 5% more"].append(ours(more, folder / "next"))
+    own = {turn: np.array(figures)[:, 0] for turn, figures in turns.items()}
     for turn, figures in turns.items():
-        show(f"{turn}, at {figures[0][1]:.2%} error: seconds", seconds[turn], 1)
+        show(f"{turn}, at {figures[0][1]:.2%} error: seconds", own[turn], 1)
         if turn != "Bare script":
-            base = "Bare script" if turn == "First" else "First"
-            show(f"  over those of: {base}", seconds[turn] / seconds[base])
-            show("  its forecast over them", np.array(figures)[:, 2] / seconds[turn])
+            base = "Bare script" if turn == "First run" else "First run"
+            show(f"  over those of: {base}", own[turn] / own[base])
+            show("  its forecast over them", np.array(figures)[:, 2] / own[turn])
+
+
+def the_pass(settings: dict[str, Any], rounds: int) -> None:
+    peaks = {"float32": peak(False), "int8": peak(True)}
+    turns = [[passes(settings, *ranks) for ranks in ([None], [0], [0, 1])] for _ in range(rounds)]
+    (whole, quick, operations, rounded), (one, *_), (two, *_) = np.transpose(turns, (1, 2, 0))
+    show("The pass: seconds", whole, 1)
+    speeds = {"float32": (operations - rounded) / (whole - quick), "int8": rounded / quick}
+    for form, speed in speeds.items():
+        show(f"  share of the peak in {form}, {peaks[form] / 1e9:.0f} G/s", speed / peaks[form])
+    show("On one worker of one core: seconds", one, 1)
+    show("  on two, over those", two / one)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:]) if len(sys.argv) in (3, 4) else sys.exit(__doc__)
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("source", type=Path)
+    parser.add_argument("test", type=Path, nargs="?")
+    parser.add_argument("label", nargs="?", default="label")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", choices=["commands", "pass"])
+    asked = parser.parse_args()
+    data: dict[str, Any] = {"data.source": asked.source}
+    if asked.test:
+        data |= {"data.test_source": asked.test, "data.label_column": asked.label}
+    if asked.only != "pass":
+        commands(data, asked.label, asked.rounds)
+    if asked.only != "commands":
+        the_pass({key: str(value) for key, value in data.items()}, asked.rounds)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from keras_selcurr.data import cache
-from keras_selcurr.data.cache import feature_cache
+from keras_selcurr.data.cache import FeatureCache
 from keras_selcurr.data.examples import Images
 
 PIXELS = np.random.default_rng(0).integers(1, 256, (5, 4, 4, 3), np.uint8)
@@ -30,17 +30,14 @@ def flipped(content, place):
 
 
 def test_a_damaged_vector_is_never_used(folder):
-    with feature_cache("body") as features:
-        for key, vector in zip(KEYS, VECTORS, strict=True):
-            features.add(key, vector, 0.25)
+    FeatureCache.of("body").add(KEYS, VECTORS, np.full(len(KEYS), 0.25))
     file = folder / "features/body.sqlite"
     sound = file.read_bytes()
 
     def missing(content):
         file.write_bytes(content)
         values, seconds = np.zeros_like(VECTORS), np.zeros(len(KEYS))
-        with feature_cache("body") as features:
-            rows = features.fill(KEYS, values, seconds)
+        rows = FeatureCache.of("body").fill(KEYS, values, seconds)
         values[rows], seconds[rows] = VECTORS[rows], 0.25
         assert np.array_equal(values, VECTORS) and (seconds == 0.25).all()
         return rows.tolist()

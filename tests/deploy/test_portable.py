@@ -20,10 +20,11 @@ import keras_selcurr
 from keras_selcurr import InputError, NotCertifiedError
 from keras_selcurr.data.graph_pixels import fit_image
 from keras_selcurr.data.pixels import fit_in_numpy
-from keras_selcurr.deploy import onnx_parts, write_export
+from keras_selcurr.deploy import write_export
 from keras_selcurr.deploy.location import Location
 from keras_selcurr.deploy.runtimes import OnnxRuntime
 from keras_selcurr.models.network import Network, load_selective
+from keras_selcurr.models.speed import onnx_parts
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.selection.rules.rule import Rule

@@ -61,6 +61,14 @@ for method, own in (
 x = np.random.default_rng(0).normal(size=(100, 4))
 solved = keras_selcurr.train(data=(x, x[:, 0] > 0), out=folder / "solved", method="solved")
 results["solved"] = solved.predict(x).confidence
+# A body's pass: each device must have work, and read weights that lie on it.
+encoder, used = network.encoder, set()
+functions = dict(encoder._on_devices)
+for device, function in functions.items():
+    assert all(weight.device.endswith(device) for weight in function.captured_inputs)
+    encoder._on_devices[device] = lambda x, own=function: used.add(x.device) or own(x)
+results["features"] = encoder.encode(np.tile(inputs.train, (8, 1, 1, 1)), "")
+assert len(used) == count
 np.savez(folder / "results.npz", x=x, **results)
 if count > 1:
     # As on a GPU, this run has stock dropout. Each replica notes its first masks.

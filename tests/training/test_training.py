@@ -30,7 +30,7 @@ def test_two_logical_devices_equal_one(tmp_path):
     for count in (1, 2):
         forked("-m", "tests.programs.replicas", count, tmp_path / str(count))
     one, two = (np.load(tmp_path / f"{count}/results.npz") for count in (1, 2))
-    assert len(one.files) == 10
+    assert len(one.files) == 11
     for name in one.files:
         np.testing.assert_allclose(two[name], one[name], rtol=1e-4, atol=1e-5, err_msg=name)
     assert (tmp_path / "2/run/saved_model/saved_model.pb").exists()

@@ -11,7 +11,7 @@ import pytest
 from scipy.special import softmax
 
 import keras_selcurr
-from keras_selcurr.data.cache import cache_folder, feature_cache
+from keras_selcurr.data.cache import FeatureCache, cache_folder
 from keras_selcurr.models.encoder import BodyEncoder
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.sklearn import SelectiveClassifier
@@ -147,21 +147,10 @@ def test_a_cache_that_fails_costs_only_time(tmp_path, monkeypatch, capsys, fault
     file = cache_folder() / ("features/body.sqlite" if fault == "damaged" else "features")
     file.parent.mkdir(exist_ok=True)
     file.write_text("not a database" * 100)
-    with feature_cache("body") as cache:
-        assert cache.fill([b"a"], np.empty((1, 2), np.float32), np.empty(1)).tolist() == [0]
-        cache.add(b"a", np.ones(2), 1)
+    cache = FeatureCache.of("body")
+    assert cache.fill([b"a"], np.empty((1, 2), np.float32), np.empty(1)).tolist() == [0]
+    cache.add([b"a"], np.ones((1, 2)), np.ones(1))
     assert capsys.readouterr().err.count("cannot be used") == 1
-
-
-def test_an_interruption_keeps_the_features_so_far(tmp_path, monkeypatch):
-    monkeypatch.setenv("SELCURR_CACHE", str(tmp_path))
-    with pytest.raises(KeyboardInterrupt), feature_cache("body") as cache:
-        cache.add(b"b", np.array([1, 2]), 3)
-        raise KeyboardInterrupt
-    features, seconds = np.zeros((2, 2), np.float32), np.zeros(2)
-    with feature_cache("body") as cache:
-        assert cache.fill([b"a", b"b"], features, seconds).tolist() == [0]
-    assert (features[1].tolist(), seconds[1]) == ([1, 2], 3)
 
 
 def test_all_of_validation_certifies_and_a_goal_can_be_restored(texts, tmp_path):

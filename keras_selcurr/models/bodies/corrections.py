@@ -7,6 +7,7 @@ import numpy as np
 from keras import layers
 
 from keras_selcurr.arrays import Tensor
+from keras_selcurr.models.bodies.presets import undrawn
 
 _SHARPNESS = -0.75  # PyTorch's bicubic kernel. TensorFlow's has -0.5
 
@@ -37,7 +38,8 @@ def dinov2_at_side(backbone: keras.Model, side: int | None) -> keras.Model:
     shape = (cells * patch, cells * patch, 3)
     # Only pretraining masks patches, so that token would get no gradient.
     changes = {"image_shape": shape, "position_embedding_shape": shape, "use_mask_token": False}
-    resized = type(backbone).from_config(backbone.get_config() | changes)
+    with undrawn():
+        resized = type(backbone).from_config(backbone.get_config() | changes)
     if backbone.antialias_in_interpolation:  # there the two libraries have one kernel
         positions = _resized(embeddings.position_embeddings.numpy(), cells, _antialiased)
     else:

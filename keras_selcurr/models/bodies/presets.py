@@ -53,6 +53,17 @@ def loading(body: str) -> Iterator[str]:
         ) from error
 
 
+@contextlib.contextmanager
+def undrawn() -> Iterator[None]:
+    """Build layers with zeros, where drawing weights that are then replaced would take seconds."""
+    from keras import initializers
+
+    with contextlib.ExitStack() as undo:
+        for kind in (initializers.TruncatedNormal, initializers.VarianceScaling):
+            undo.enter_context(mock.patch.object(kind, "__call__", initializers.Zeros()))
+        yield
+
+
 def preset_file(preset: str, name: str) -> str | None:
     """Return the path of a file of a folder or an `hf://` model, or None if it has none."""
     if not preset.startswith(bodies.HUB):

@@ -1,5 +1,6 @@
 """Bodies from KerasHub, each behind its own preprocessing."""
 
+import contextlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,7 @@ from keras_selcurr.models.bodies.corrections import (
     dinov2_at_side,
     dinov2_pooled,
 )
-from keras_selcurr.models.bodies.presets import loading, published
+from keras_selcurr.models.bodies.presets import loading, published, undrawn
 from keras_selcurr.runs.config import bodies
 from keras_selcurr.runs.config.recipes import check_kind
 from keras_selcurr.runs.config.schema import ModelSettings
@@ -33,7 +34,7 @@ def _backbone(body: str, kind: bodies.Form, pretrained: bool) -> keras.Model:
                 f"The body {body} has the {key} {settings[key]}, but KerasHub would run it with "
                 f"{assumed}, and its features would be wrong. Choose another body."
             )
-    with loading(body) as preset:
+    with loading(body) as preset, undrawn() if pretrained else contextlib.nullcontext():
         backbone = keras_hub.models.Backbone.from_preset(preset, load_weights=pretrained)
     names = set(backbone.input) if isinstance(backbone.input, dict) else set()
     check_kind(body, ["text" if "token_ids" in names else "image"], kind)

@@ -6,9 +6,9 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, logsumexp
+from scipy.special import expit
 
-from keras_selcurr.arrays import Tensor, softmax
+from keras_selcurr.arrays import Tensor
 from keras_selcurr.models.solving.ridge import Problem
 from keras_selcurr.models.solving.selection_head import SelectionProblem, SelectionWeights
 from keras_selcurr.models.solving.solution import solve
@@ -107,9 +107,12 @@ def cross_entropy(logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, n
     """Return each example's loss and its slope in the logits, for labels of either kind."""
     if are_tags(labels):
         return np.sum(np.logaddexp(0, logits) - labels * logits, axis=1), expit(logits) - labels
-    own, slopes = (np.arange(len(labels)), labels), softmax(logits)
+    own, slopes = (np.arange(len(labels)), labels), logits - logits.max(axis=1, keepdims=True)
+    behind = slopes[own]
+    sums = np.exp(slopes, out=slopes).sum(axis=1)
+    slopes /= sums[:, None]
     slopes[own] -= 1
-    return logsumexp(logits, 1) - logits[own], slopes
+    return np.log(sums) - behind, slopes
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ The kernel is exp(gamma · (cosine − 1)). There is no intercept, so an input t
 example gets the same score, 0, for every class.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -153,6 +154,7 @@ def on_landmarks(
             moments[fold] += basis @ (problem.targets(rows) * roots)
             advance(len(rows))
 
+    @functools.cache
     def solved(without: int | None, ridge: float) -> np.ndarray:
         kept = [fold for fold in range(FOLDS) if fold != without]
         gram = np.zeros_like(grams[0])

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import minimize, minimize_scalar
-from scipy.special import expit, logsumexp
+from scipy.special import expit
 
 from keras_selcurr.arrays import group_folds, rank_in_class, softmax
 from keras_selcurr.errors import InputError
@@ -128,6 +128,8 @@ def solve(problem: Problem, settings: ResolvedObjective, seed: int) -> Solution:
     most = min(_MOST_KEPT, max(SEARCHED, _MOST_KEPT_VALUES // problem.classes))
     kept = np.sort(random.permutation(np.flatnonzero(predictable | ~predictable.any()))[:most])
     scores, nearest = map(np.concatenate, zip(*map(fit.held_out, chunks(kept)), strict=True))
+    if len(kept) == len(problem):
+        fit = replace(fit, held_out=lambda rows: (scores[rows], nearest[rows]))
     if predictable.any():
         scale = _fit_scale_on(problem, kept, scores)[0]
     else:
@@ -243,11 +245,13 @@ def fit_scale(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tu
     if are_tags(labels):
         return _logistic(scores, labels)
     doubt = 1 / (len(labels) + 2)
-    wanted = (1 - doubt) * scores[np.arange(len(labels)), labels] + doubt * scores.mean(axis=1)
+    behind = scores - scores.max(axis=1, keepdims=True)
+    wanted = (1 - doubt) * behind[np.arange(len(labels)), labels] + doubt * behind.mean(axis=1)
 
     def loss(log_scale: float) -> float:
         scale = math.exp(log_scale)
-        return float(np.average(logsumexp(scale * scores, 1) - scale * wanted, weights=weights))
+        losses = np.log(np.exp(scale * behind).sum(axis=1, dtype=float)) - scale * wanted
+        return float(np.average(losses, weights=weights))
 
     bounds = tuple(map(math.log, _SCALES))
     best = minimize_scalar(loss, bounds=bounds, method="bounded", options={"xatol": 0.01})

@@ -18,7 +18,19 @@ from keras import activations, layers
 from keras_selcurr.arrays import Tensor
 from keras_selcurr.models.speed.layers import convolution
 
-Calls = dict[keras.Layer, Callable[[Tensor], Tensor]]
+Calls = dict[keras.Layer, Callable[..., Tensor]]
+
+
+@contextlib.contextmanager
+def calling(calls: Calls) -> Iterator[None]:
+    """Put these calls in place of the layers' own, inside the block."""
+    for layer, call in calls.items():
+        object.__setattr__(layer, "call", call)
+    try:
+        yield
+    finally:
+        for layer in calls:
+            object.__delattr__(layer, "call")
 
 
 @contextlib.contextmanager
@@ -26,13 +38,8 @@ def folded(model: keras.Model) -> Iterator[None]:
     """Make what is traced inside the block compute the model with fewer operations."""
     with tf.init_scope():  # where the weights can be read
         calls = _folded_calls(model._flatten_layers())
-    for layer, call in calls.items():
-        object.__setattr__(layer, "call", functools.partial(_with_input_alone, call))
-    try:
+    with calling({k: functools.partial(_with_input_alone, call) for k, call in calls.items()}):
         yield
-    finally:
-        for layer in calls:
-            object.__delattr__(layer, "call")
 
 
 def _folded_calls(everything: list[keras.Layer]) -> Calls:

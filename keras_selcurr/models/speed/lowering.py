@@ -1,8 +1,8 @@
-"""A body as other runtimes can take it. Exports to ONNX and LiteRT need this."""
+"""A body as other runtimes can take it. Exports to ONNX and LiteRT need this, as does int8."""
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 from unittest import mock
@@ -15,8 +15,7 @@ from keras.src import backend
 
 from keras_selcurr.arrays import Tensor
 from keras_selcurr.models.speed import EXACT_TABLE
-
-Calls = dict[keras.Layer, Callable[..., Tensor]]
+from keras_selcurr.models.speed.folding import Calls, calling
 
 _EMBEDDINGS = ("Embedding", "ReversibleEmbedding")
 
@@ -183,13 +182,9 @@ def lowered(model: keras.Model, int8: bool, calls: Calls | None = None) -> Itera
     def log1p(x: Tensor) -> Tensor:
         return tf.where(tf.abs(x) < 0.01, x * (1 - x * (1 / 2 - x / 3)), tf.math.log(1 + x))
 
-    calls = _own_calls(model, int8) | (calls or {})
     stock = backend.numpy.argmax
-    for layer, call in calls.items():
-        object.__setattr__(layer, "call", call)
-    try:
-        with mock.patch.multiple(backend.numpy, argmax=argmax, log1p=log1p):
-            yield
-    finally:
-        for layer in calls:
-            object.__delattr__(layer, "call")
+    with (
+        calling(_own_calls(model, int8) | (calls or {})),
+        mock.patch.multiple(backend.numpy, argmax=argmax, log1p=log1p),
+    ):
+        yield

@@ -7,6 +7,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from keras_selcurr.models.speed.lowering import Block, Dense, Norm, Part, in_steps
 
+WITH_ATTENTION = 23  # the first opset that has it
 # Without VNNI, x86 adds two products of bytes in 16 bits. With larger weights that sum could
 # saturate, and an export would answer differently from one processor to the next.
 _WEIGHT_STEPS, _STEPS, _ZERO = 64, 127, np.uint8(128)
