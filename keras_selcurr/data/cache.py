@@ -29,8 +29,8 @@ _CHECKED_BYTES = 2**20
 _TABLE = """CREATE TABLE IF NOT EXISTS vectors
     (input BLOB PRIMARY KEY, vector BLOB, seconds REAL, checksum INTEGER)"""
 _QUERY = "SELECT CAST(vector AS BLOB), seconds, checksum FROM vectors WHERE input = ?"
-# After a write the cache rests so many times as long, so that a slow disk holds no one up.
-_WAIT_SECONDS, _REST = 60, 4
+# After a write the cache rests so many times as long, so that writing takes 3% of a pass.
+_WAIT_SECONDS, _REST = 60, 30
 # SQLite's message about a damaged schema quotes it, and so may not be UTF-8.
 _FAILURES = (OSError, sqlite3.Error, UnicodeDecodeError)
 

@@ -40,7 +40,7 @@ Answer = Callable[..., dict[str, Tensor]]
 # The two models inside a body that joins the features of a text to others.
 TEXT_BODY, JOIN = "text", "join"
 # A CPU is quickest with batches that stay in its cache. A GPU takes so many times as much.
-_BATCH_PIXELS, _BATCH_TOKENS, _ON_GPU = 2**17, 512, 4
+_BATCH_PIXELS, _BATCH_TOKENS, _ON_GPU = 2**17, 1024, 4
 _MEASURED_ROWS = 32
 
 

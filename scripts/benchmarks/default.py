@@ -85,11 +85,12 @@ def pass_on(settings: dict[str, Any], ports: list[int], rank: int | None) -> np.
         place = {"worker": [f"127.0.0.1:{port}" for port in ports]}
         task = {"type": "worker", "index": rank}
         os.environ["TF_CONFIG"] = json.dumps({"cluster": place, "task": task})
-    from keras_selcurr.environment import start_tensorflow
+    from keras_selcurr.environment import own_process, start_tensorflow
     from keras_selcurr.runs.config.load import load_config
     from keras_selcurr.workflows.prepare import prepare
     from keras_selcurr.workflows.together import among_workers
 
+    own_process()
     start_tensorflow()
     from keras_selcurr.models.speed.lowering import Block, parts_of
     from keras_selcurr.training import workers
@@ -119,7 +120,10 @@ def passes(settings: dict[str, Any], *ranks: int | None) -> np.ndarray:
     with tempfile.TemporaryDirectory() as cache:
         os.environ["SELCURR_CACHE"] = cache
         with multiprocessing.get_context("spawn").Pool(len(ranks)) as pool:
-            return pool.starmap(pass_on, [(settings, ports, rank) for rank in ranks], 1)[0]
+            chiefs = pool.starmap(pass_on, [(settings, ports, rank) for rank in ranks], 1)[0]
+            pool.close()
+            pool.join()
+    return chiefs
 
 
 def peak(int8: bool, side: int = 1536) -> float:
@@ -164,9 +168,14 @@ def commands(settings: dict[str, Any], label: str, rounds: int) -> None:
 
 
 def the_pass(settings: dict[str, Any], rounds: int) -> None:
-    peaks = {"float32": peak(False), "int8": peak(True)}
-    turns = [[passes(settings, *ranks) for ranks in ([None], [0], [0, 1])] for _ in range(rounds)]
-    (whole, quick, operations, rounded), (one, *_), (two, *_) = np.transpose(turns, (1, 2, 0))
+    turns, peaks = [], {"float32": 0.0, "int8": 0.0}
+    teams: list[list[int | None]] = [[None], [0], [0, 1]]
+    for ranks in rounds * teams:
+        turns.append(passes(settings, *ranks))
+        peaks = {form: max(best, peak(form == "int8")) for form, best in peaks.items()}
+    (whole, quick, operations, rounded), (one, *_), (two, *_) = np.reshape(
+        turns, (rounds, 3, -1)
+    ).transpose(1, 2, 0)
     show("The pass: seconds", whole, 1)
     speeds = {"float32": (operations - rounded) / (whole - quick), "int8": rounded / quick}
     for form, speed in speeds.items():

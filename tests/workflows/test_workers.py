@@ -97,7 +97,7 @@ def cached(folder):
 
 def test_workers_share_a_frozen_body_and_keep_its_features_at_a_kill(tmp_path, reviews, no_export):
     job = ["train", *reviews, "--out"]
-    statuses, logs = two_workers(tmp_path, job=job, killed_at=("Computing", 20))
+    statuses, logs = two_workers(tmp_path, job=job, killed_at=("Computing", 8))
     assert statuses == [1, -signal.SIGKILL], logs
     chiefs, others = (cached(tmp_path / f"cache{index}") for index in (0, 1))
     probes = chiefs.keys() & others.keys()
