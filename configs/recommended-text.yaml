@@ -3,4 +3,4 @@
 method: plain
 body: minilm
 gate: {share: 0.02}
-data: {split_version: 2}
+data: {split_version: 3}

@@ -6,4 +6,4 @@ method: ranked
 body: fast
 inference: {flips: true}
 gate: {share: 0.02}
-data: {split_version: 2}
+data: {split_version: 3}

@@ -1,6 +1,7 @@
 """Training, validation and test: as the source declares them, or cut by class and by group."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,10 +25,12 @@ def split(
     test: Examples | None,
     tested: bool = True,
     validation: Examples | None = None,
+    identify: Callable[[Examples], np.ndarray | None] = lambda _: None,
 ) -> Splits:
     """Return the three splits. The sources `test` and `validation` replace those splits.
 
-    Unless the model is to be `tested`, no test split is cut.
+    Unless the model is to be `tested`, no test split is cut. Examples that `identify` gives a
+    hash each mostly stay in their splits when others are added.
     """
     _check_groups(examples)
     train = examples.take(np.isin(examples.declared, ("", "train")))
@@ -45,7 +48,8 @@ def split(
     elif lacks_test or lacks_validation:
         count = _validation_count(len(train) - test_count, settings) if lacks_validation else 0
         columns = strata(train.labels), train.groups, train.copies
-        places, draws = hold_out(*columns, test_count, count, settings.split_seed)
+        hashes = identify(train) if settings.split_version > 2 else None
+        places, draws = hold_out(*columns, test_count, count, settings.split_seed, hashes)
         if lacks_test:
             test = train.take(places == TEST)
         if lacks_validation:
@@ -61,16 +65,24 @@ def hold_out(
     test: int,
     validation: int,
     seed: int,
+    hashes: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Choose each row's split, and say how the rows of validation were drawn.
 
     Rows are drawn one by one, and each set of copies goes where one of its rows, its leader, was
     drawn. A row that was itself drawn for validation stays there, so that those rows are a fair
     sample with all their repeats. Groups that the user has named are drawn whole instead.
+
+    With `hashes`, a row's luck follows from its own hash and the seed, and not from its place.
     """
-    random = np.random.default_rng([seed, 2])
-    drawn = _draw(labels, groups, [test, validation], seed, random.random(labels.max() + 1))
-    order, rows = random.permutation(len(labels)), np.arange(len(labels))
+    random, rows = np.random.default_rng([seed, 2]), np.arange(len(labels))
+    offsets, order, by_group = random.random(labels.max() + 1), random.permutation(rows), None
+    if hashes is not None:
+        for_drawing, for_leading = _lots(hashes, seed)
+        # A group has the lot of its first row, as its lowest would favour large groups.
+        by_group = np.argsort(for_drawing[np.unique(groups, return_index=True)[1]])
+        order = np.argsort(for_leading)
+    drawn = _draw(labels, groups, [test, validation], seed, offsets, by_group)
     _, firsts, sets = np.unique(copies[order], return_index=True, return_inverse=True)
     leaders = order[firsts][sets][np.argsort(order)]
     if len(np.unique(groups)) < len(groups) or len(firsts) < _LEAST_DISTINCT:
@@ -103,8 +115,20 @@ def _validation_count(examples: int, settings: DataSettings) -> int:
     return min(ceil_share(examples, settings.validation_share), settings.max_validation)
 
 
+def _lots(hashes: np.ndarray, seed: int) -> np.ndarray:
+    """Return two random numbers for each row. Each repeat of a hash has its own."""
+    tickets = zip(hashes.tolist(), rank_in_class(hashes).tolist(), strict=True)
+    lots = b"".join(hashlib.sha256(f"{seed} {own} {n}".encode()).digest() for own, n in tickets)
+    return np.frombuffer(lots, "<u8").reshape(-1, 4).T[:2]
+
+
 def _draw(
-    labels: np.ndarray, members: np.ndarray, counts: Sequence[int], seed: int, offsets: np.ndarray
+    labels: np.ndarray,
+    members: np.ndarray,
+    counts: Sequence[int],
+    seed: int,
+    offsets: np.ndarray,
+    order: np.ndarray | None = None,
 ) -> np.ndarray:
     """Draw sets of these sizes. Return each row's set, or the number of sets for the rest.
 
@@ -112,10 +136,11 @@ def _draw(
     its share. With random offsets, the rows of the smallest class have everyone's chance.
     """
     groups, places, sizes = np.unique(members, return_inverse=True, return_counts=True)
-    # A group counts towards its rarest class, and the groups stand in random order.
+    # A group counts towards its rarest class, and the groups stand in `order` or a random one.
     rarity = np.bincount(labels)[labels]
     by_group = np.lexsort((labels, rarity, members))
-    order = np.random.default_rng([seed, len(groups)]).permutation(len(groups))
+    if order is None:
+        order = np.random.default_rng([seed, len(groups)]).permutation(len(groups))
     strata = labels[by_group][np.cumsum(sizes) - sizes][order]
     ranks, class_sizes = rank_in_class(strata), np.bincount(strata)[strata]
     # Each class's last group is never taken, so that the class can still be learnt.

@@ -31,7 +31,7 @@ _FEW_ERRORS = 2
 # A column leaks if, sorted by it, the label changes at most this share as often as by chance.
 _LEAK_SHARE, _LEAK_ROWS, _LEAST_LEAK_ROWS, _LEAST_CHANGES = 0.03, 5000, 30, 12
 _MEASURED_TEXTS, _MANY_UNKNOWN = 1000, 0.02
-_KEEP_TOGETHER = " To keep copies together, --set data.split_version=2."
+_KEEP_TOGETHER = " To keep copies together, --set data.split_version=3."
 
 
 class UnscoredError(InputError):

@@ -195,6 +195,7 @@ def _load(
             given.get("test"),
             sources.tested,
             given.get("validation"),
+            reader.identities,
         )
 
     if reader.is_slow_to_read and not settings.skip_broken:  # a rehearsal

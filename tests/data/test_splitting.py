@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from keras_selcurr import InputError
+from keras_selcurr.data.splitting import VALIDATION, hold_out
 from keras_selcurr.runs.config.load import load_config
+from keras_selcurr.selection.roles import UNDRAWN
 from keras_selcurr.workflows.prepare import prepare
 from tests.helpers import job_for, write_pictures
 
@@ -84,6 +86,48 @@ def test_a_config_file_keeps_the_splits_of_earlier_releases(tmp_path, capsys):
         prepare(load_config(tmp_path / "c.yaml")).facts
         == job_for(source, {"data.split_version": 1}).facts
     )
-    assert "To keep copies together, --set data.split_version=2" in capsys.readouterr().err
-    newer = prepare(load_config(tmp_path / "c.yaml", None, {"data.split_version": 2}))
+    assert "To keep copies together, --set data.split_version=3" in capsys.readouterr().err
+    newer = prepare(load_config(tmp_path / "c.yaml", None, {"data.split_version": 3}))
     assert newer.facts == job_for(source).facts and "identical" not in capsys.readouterr().err
+
+
+def places(job):
+    return {
+        str(own): name
+        for name, part in vars(job.splits).items()
+        for own in (part.inputs[:] if job.facts.kind == "text" else part.names)
+    }
+
+
+def share_moved(before, after):
+    return np.mean([after[key] != name for key, name in before.items()])
+
+
+@pytest.mark.parametrize("version, least, most", [(3, 0, 0.04), (2, 0.4, 1)])
+def test_texts_keep_their_splits_when_others_are_added(tmp_path, version, least, most):
+    rows, settings = [f"t{i},{i % 3}" for i in range(1050)], {"data.split_version": version}
+    before = places(job_for(table(tmp_path, rows[50:]), settings))
+    after = places(job_for(table(tmp_path, rows[::-1]), settings))
+    assert least <= share_moved(before, after) <= most
+    other = places(job_for(table(tmp_path, rows[50:]), settings | {"data.split_seed": 1}))
+    assert share_moved(before, other) > 0.4
+
+
+def test_picture_files_keep_their_splits_when_others_are_added(tmp_path):
+    write_pictures(tmp_path, count=63)
+    after = places(job_for(str(tmp_path)))
+    for file in sorted(tmp_path.glob("*/*"))[::21]:
+        file.unlink()
+    assert share_moved(places(job_for(str(tmp_path))), after) < 0.15
+
+
+def test_by_hashes_each_repeat_and_each_group_has_the_same_chance():
+    labels, rows = np.arange(200) % 2, np.arange(200)
+    hashes = np.where(rows < 100, 7, rows).astype(np.uint64)
+    draws = np.array([hold_out(labels, rows, hashes, 0, 40, s, hashes)[1] for s in range(300)])
+    repeats = np.sum(draws[:, :100] != UNDRAWN, axis=1)
+    assert repeats.min() > 5 and repeats.max() < 35
+    groups = np.where(rows < 100, rows // 4, rows)
+    held = np.array([hold_out(labels, groups, rows, 0, 40, s, hashes)[0] for s in range(300)])
+    large, single = np.mean(held.reshape(300, 2, 100) == VALIDATION, axis=(0, 2))
+    assert large == pytest.approx(single, abs=0.03)

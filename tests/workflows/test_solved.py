@@ -171,7 +171,7 @@ def test_the_plain_command_learns_from_votes_and_an_older_config_does_not(tmp_pa
     votes = random.multinomial(20, softmax(x[:, :3], axis=1))
     table = pd.DataFrame(x).add_prefix("x").join(pd.DataFrame(votes).add_prefix("votes_"))
     table.to_csv(tmp_path / "t.csv", index=False)
-    (tmp_path / "c.yaml").write_text("method: auto\ndata: {source: t.csv, split_version: 2}\n")
+    (tmp_path / "c.yaml").write_text("method: auto\ndata: {source: t.csv, split_version: 3}\n")
     log = cli("train", "--data", tmp_path / "t.csv", "--out", tmp_path / "new").stderr
     assert "learns from the shares of votes" in log
     assert "votes" not in cli("train", tmp_path / "c.yaml", "--out", tmp_path / "old").stderr

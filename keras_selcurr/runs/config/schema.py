@@ -59,7 +59,7 @@ class DataSettings(Section):
     extra_sources: tuple[str, ...] = ()
     encoding: Annotated[str, AfterValidator(checked_encoding)] = UTF8
     split_seed: Seed = 0
-    split_version: Annotated[int, Field(ge=1, le=2)] = 2
+    split_version: Annotated[int, Field(ge=1, le=3)] = 3
     test_share: Rate = 0.2
     validation_share: Rate = 0.2
     max_validation: Count = 5000
