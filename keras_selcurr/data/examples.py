@@ -31,12 +31,14 @@ class Images:
 
     `stamp` changes whenever the pixels may have; images in memory have none. `shapes()` is a
     sample of their shapes. `missing` has the reason for each name whose file is not there.
+    Those that `are_files` came one by one, and not as an array or a published set.
     """
 
     stamp: str | None
     shapes: Callable[[], list[Shape]]
     read: Callable[[Callable[[np.ndarray], Any]], Iterator[Any]]
     missing: dict[str, str] = field(default_factory=dict)
+    are_files: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,14 @@ class Listing:
     votes: np.ndarray | None = None
     picked: bool = False
     columns: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def is_split_by_content(self) -> bool:
+        """Whether examples should keep their splits as more come, since their features are dear.
+
+        A table's rows are not, so that runs on different columns share their splits.
+        """
+        return self.content.are_files if isinstance(self.content, Images) else self.kind == "text"
 
 
 def row_names(count: int) -> list[str]:

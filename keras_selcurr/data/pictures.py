@@ -98,7 +98,7 @@ def picture_files(folder: Path, names: Sequence[str]) -> Images:
         stamp = files.digest([stamp, chunk, stamps])
         for name in (name for name, found in zip(chunk, stamps, strict=True) if not found):
             missing[name] = read_picture(folder / name).reason
-    return Images(stamp, shapes, read, missing)
+    return Images(stamp, shapes, read, missing, are_files=True)
 
 
 def picture_size(picture: Picture) -> Any:
@@ -222,7 +222,8 @@ def picture_objects(items: Sequence[Any], name: str) -> Images:
         found = [shape for shape in read(np.shape, sample) if not isinstance(shape, Broken)]
         return found or [(32, 32, 3)]  # decoding goes on to name what cannot be read
 
-    return Images(None, shapes, read)
+    are_files = len(items) > 0 and _form(items[0]) in (Path, Image.Image)
+    return Images(None, shapes, read, are_files=are_files)
 
 
 def _form(item: Any) -> type:

@@ -1,7 +1,7 @@
 """Training, validation and test: as the source declares them, or cut by class and by group."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -25,12 +25,12 @@ def split(
     test: Examples | None,
     tested: bool = True,
     validation: Examples | None = None,
-    identify: Callable[[Examples], np.ndarray | None] = lambda _: None,
+    by_content: bool = False,
 ) -> Splits:
     """Return the three splits. The sources `test` and `validation` replace those splits.
 
-    Unless the model is to be `tested`, no test split is cut. Examples that `identify` gives a
-    hash each mostly stay in their splits when others are added.
+    Unless the model is to be `tested`, no test split is cut. Examples that are drawn
+    `by_content` mostly stay in their splits when others are added.
     """
     _check_groups(examples)
     train = examples.take(np.isin(examples.declared, ("", "train")))
@@ -48,7 +48,7 @@ def split(
     elif lacks_test or lacks_validation:
         count = _validation_count(len(train) - test_count, settings) if lacks_validation else 0
         columns = strata(train.labels), train.groups, train.copies
-        hashes = identify(train) if settings.split_version > 2 else None
+        hashes = train.hashes if by_content and settings.split_version > 2 else None
         places, draws = hold_out(*columns, test_count, count, settings.split_seed, hashes)
         if lacks_test:
             test = train.take(places == TEST)

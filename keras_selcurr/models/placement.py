@@ -1,12 +1,12 @@
 """The devices of this machine, and how batches for inference are spread over them."""
 
-import tensorflow as tf
-
 from keras_selcurr.environment import cores
 
 
 def devices() -> list[str]:
     """List every GPU of this machine, or else the CPU."""
+    import tensorflow as tf  # the blocks for `model.fit` import this file on any backend
+
     found = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
     return list(dict.fromkeys(device.name.rpartition("/device:")[2] for device in found))
 

@@ -7,7 +7,7 @@ import contextlib
 import functools
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from keras_selcurr.progress import say, warn
 from keras_selcurr.runs import migrations
 from keras_selcurr.runs.config import recipes
 from keras_selcurr.runs.config.load import IN_MEMORY, validate
+from keras_selcurr.runs.config.resolved import Resolved
 from keras_selcurr.runs.config.schema import Config, DataSettings, flatten
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.selection.roles import tuning_count
@@ -140,8 +141,11 @@ def _prepare(config: Config, given: Sources, resumed: ResumeState | None, loaded
         loaded[key] = _load(config, *listings(), given, resumed)
     data = loaded[key]
     certifying = data.validation_roles.certify.sum() if config.max_risk else 0
-    job = _checked(config, data, certifying, resumed)
-    return job if resumed and resumed.is_fitted else replace(job, config=with_revisions(job.config))
+    filled = _checked(config, data, certifying, resumed)
+    if resumed and resumed.is_fitted:
+        return Job(filled, data)
+    scores = checks.given_scores(filled, data.splits, data.facts.classes)
+    return Job(with_revisions(filled), data, scores)
 
 
 def with_tags(config: Config) -> Config:
@@ -160,15 +164,16 @@ def dataset(facts: Facts, splits: Splits, split_seed: int, tunes: bool = True) -
     return Dataset(facts.model_copy(update=counted), splits, split_seed, tunes)
 
 
-def _checked(config: Config, data: Dataset, certifying: int, resumed: ResumeState | None) -> Job:
+def _checked(
+    config: Config, data: Dataset, certifying: int, resumed: ResumeState | None
+) -> Resolved:
     facts, splits = data.facts, data.splits
     checks.check_splits(splits, facts.classes, config, certifying)
     sizes = len(splits.train), len(facts.classes)
     config = recipes.apply_recipe(config, facts.kind, *sizes, facts.image_shape)
-    if resumed and resumed.is_fitted:  # what only the fit needed may be gone by now
-        return Job(config, data)
-    checks.check_bodies(config)
-    return Job(config, data, checks.given_scores(config, splits, facts.classes))
+    if not (resumed and resumed.is_fitted):  # what only the fit needed may be gone by then
+        checks.check_bodies(config)
+    return config
 
 
 def _load(
@@ -195,7 +200,7 @@ def _load(
             given.get("test"),
             sources.tested,
             given.get("validation"),
-            reader.identities,
+            listing.is_split_by_content,
         )
 
     if reader.is_slow_to_read and not settings.skip_broken:  # a rehearsal

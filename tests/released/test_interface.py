@@ -49,7 +49,8 @@ def new_outputs():
 @pytest.mark.parametrize("name", cases.INPUT_FILES)
 def test_files_keys_columns_and_signatures_of_a_new_run(release, new_outputs, name):
     if name not in new_outputs:
-        cli("train", *cases.TRAIN[name], "--out", "new")
+        # On the release's own split, as the keys in a list show only if it has an entry.
+        cli("train", *cases.TRAIN[name], "--set", "data.split_version=1", "--out", "new")
         new_outputs[name] = surface.outputs(Path("new"), cases.INPUT_FILES[name])
     assert changes(release[name], new_outputs[name]) == []
 

@@ -178,7 +178,7 @@ def test_a_frozen_body_keeps_its_weights_under_the_confidence_mask(voted_texts, 
     settings = {"model.frozen": True, "curriculum.admitted": 0.5, "curriculum.mask_epochs": 2}
     run = keras_selcurr.train(**voted_texts, method="mccl-mcls", epochs=4, settings=settings)
     in_play = [row["in_play"] for row in RunFolder(run.path).history()]
-    assert in_play[0] == pytest.approx(0.5, abs=0.1)
+    assert 0.4 < in_play[0] < 0.75  # repeated texts tie, and are admitted together
     assert in_play[2:] == [1, 1]
     body = keras_selcurr.load_model(run.path / "model.keras").get_layer("body")
     pretrained = keras_hub.models.Backbone.from_preset(voted_texts["body"])

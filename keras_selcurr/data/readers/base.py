@@ -86,11 +86,6 @@ class Reader(ABC):
         return None
 
     @staticmethod
-    def identities(examples: Examples) -> np.ndarray | None:
-        """Return hashes by which examples keep their splits, or None to draw them by their rows."""
-        return None
-
-    @staticmethod
     def normalised(raw: Any) -> bytes:
         """Return bytes that are the same for copies of an input that were saved in another way."""
         return raw.tobytes()

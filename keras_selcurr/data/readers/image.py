@@ -3,9 +3,8 @@
 import base64
 import io
 import math
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -13,14 +12,7 @@ from PIL import Image
 
 from keras_selcurr.data import cache
 from keras_selcurr.data.copies import COMPARED_SIDE, picture_similarity, shrunk
-from keras_selcurr.data.examples import (
-    Examples,
-    Images,
-    Listing,
-    Shape,
-    content_hash,
-    unread_examples,
-)
+from keras_selcurr.data.examples import Examples, Images, Listing, Shape, unread_examples
 from keras_selcurr.data.pictures import (
     PREVIEW_SIDE,
     files_below,
@@ -62,13 +54,6 @@ class ImageReader(Reader):
     on_page = "image"
     hint, files = "PICTURES", "picture files, folders, or a table"
     similarity, is_slow_to_read = staticmethod(picture_similarity), True
-
-    @staticmethod
-    def identities(examples: Examples) -> np.ndarray | None:
-        """Go by the names of files, which are known before any picture has been decoded."""
-        if not all(PurePath(name).suffix for name in examples.names):
-            return None
-        return np.array([content_hash(os.fsencode(name)) for name in examples.names], np.uint64)
 
     @staticmethod
     def from_column(table: Table, header: str) -> tuple[Images, list[str]]:

@@ -55,10 +55,6 @@ class TextReader(Reader):
     similarity, batch_values = staticmethod(text_similarity), 256
 
     @staticmethod
-    def identities(examples: Examples) -> np.ndarray:
-        return examples.hashes
-
-    @staticmethod
     def normalised(raw: str) -> bytes:
         return normalised_text(raw)
 
