@@ -31,7 +31,7 @@ class Images:
 
     `stamp` changes whenever the pixels may have; images in memory have none. `shapes()` is a
     sample of their shapes. `missing` has the reason for each name whose file is not there.
-    Those that `are_files` came one by one, and not as an array or a published set.
+    Those that `are_files` have a file each, unlike those of an array or a published set.
     """
 
     stamp: str | None
