@@ -222,8 +222,7 @@ def picture_objects(items: Sequence[Any], name: str) -> Images:
         found = [shape for shape in read(np.shape, sample) if not isinstance(shape, Broken)]
         return found or [(32, 32, 3)]  # decoding goes on to name what cannot be read
 
-    are_files = len(items) > 0 and _form(items[0]) is Path
-    return Images(None, shapes, read, are_files=are_files)
+    return Images(None, shapes, read)
 
 
 def _form(item: Any) -> type:

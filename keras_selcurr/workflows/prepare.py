@@ -8,6 +8,7 @@ import functools
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from keras_selcurr.data.examples import Examples, Listing, Splits, unread_exampl
 from keras_selcurr.data.extra import list_extra, with_extra
 from keras_selcurr.data.job import Dataset, Job
 from keras_selcurr.data.readers import reader_of
+from keras_selcurr.data.score_files import read_difficulty
 from keras_selcurr.data.sources import list_matching, list_source
 from keras_selcurr.data.splitting import split
 from keras_selcurr.errors import InputError
@@ -209,6 +211,8 @@ def _load(
         splits = splits_of(*map(unread_examples, own))
         units = len(np.unique(splits.validation.groups))
         certifying = units - tunes * tuning_count(units)
+        if config.difficulty.file and not (resumed and resumed.is_fitted):
+            read_difficulty(Path(config.difficulty.file), [], [])  # its examples are not known yet
         if not extras:  # they may bring what the splits lack
             _checked(config, Dataset(reader.facts, splits, seed), certifying, resumed)
     read = functools.partial(reader.read, skip_broken=settings.skip_broken)

@@ -54,6 +54,8 @@ def list_memory(data: Any, settings: DataSettings, purpose: Purpose) -> Listing:
             return listing
         return replace(listing, classes=classes, labels=labels)
     kind, content = inputs_in(x if isinstance(x, list | tuple) else by_position(x))
+    if kind == "image" and isinstance(next(iter(x)), str | os.PathLike):
+        content = replace(content, are_files=True)
     return Listing("x", kind, content, row_names(count), classes, labels)
 
 
