@@ -30,7 +30,7 @@ _TABLE = """CREATE TABLE IF NOT EXISTS vectors
     (input BLOB PRIMARY KEY, vector BLOB, seconds REAL, checksum INTEGER)"""
 _QUERY = "SELECT CAST(vector AS BLOB), seconds, checksum FROM vectors WHERE input = ?"
 # After a write the cache rests so many times as long, so that writing takes 3% of a pass.
-_WAIT_SECONDS, _REST = 60, 30
+_WAIT_SECONDS, _REST, _LONGEST_REST_SECONDS = 60, 30, 3
 # SQLite's message about a damaged schema quotes it, and so may not be UTF-8.
 _FAILURES = (OSError, sqlite3.Error, UnicodeDecodeError)
 
@@ -185,7 +185,8 @@ class FeatureCache:
         if self._waiting:
             with self._database() as database:
                 database.executemany("REPLACE INTO vectors VALUES (?, ?, ?, ?)", self._waiting)
-        self._waiting, self._due = [], began + (1 + _REST) * (time.monotonic() - began)
+        ended = time.monotonic()
+        self._waiting, self._due = [], ended + min(_REST * (ended - began), _LONGEST_REST_SECONDS)
 
     @contextlib.contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:

@@ -1,6 +1,7 @@
 """A cache that is damaged or cannot be written costs only time."""
 
 import errno
+from types import SimpleNamespace
 
 import filelock
 import numpy as np
@@ -27,6 +28,17 @@ def decoded(stamp="stamp", read=lambda use: map(use, PIXELS)):
 
 def flipped(content, place):
     return content[:place] + bytes([content[place] ^ 0x41]) + content[place + 1 :]
+
+
+def test_a_slow_write_holds_back_the_next_for_seconds_at_most(monkeypatch):
+    """The first write takes a minute, as when another run has the lock."""
+    clock = iter([0, 0, 60, 61, 64, 64, 64])
+    monkeypatch.setattr(cache, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    writer, missing = FeatureCache.of("body"), []
+    for row in range(3):
+        writer.add(KEYS[row : row + 1], VECTORS[row : row + 1], np.ones(1))
+        missing.append(len(FeatureCache.of("body").fill(KEYS[:3], VECTORS[:3].copy(), np.ones(3))))
+    assert missing == [2, 2, 0]
 
 
 def test_a_damaged_vector_is_never_used(folder):

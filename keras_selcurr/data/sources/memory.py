@@ -54,8 +54,6 @@ def list_memory(data: Any, settings: DataSettings, purpose: Purpose) -> Listing:
             return listing
         return replace(listing, classes=classes, labels=labels)
     kind, content = inputs_in(x if isinstance(x, list | tuple) else by_position(x))
-    if kind == "image" and isinstance(next(iter(x)), str | os.PathLike):
-        content = replace(content, are_files=True)
     return Listing("x", kind, content, row_names(count), classes, labels)
 
 
@@ -101,6 +99,8 @@ def inputs_in(x: Any) -> tuple[Kind, Any]:
     first = x[0]
     if isinstance(first, str) and not all(isinstance(item, str) and is_picture(item) for item in x):
         return "text", x
-    if isinstance(first, str | os.PathLike | Image.Image) or np.ndim(first) > 1:
+    if isinstance(first, str | os.PathLike):
+        return "image", replace(picture_objects(x, "x"), are_files=True)
+    if isinstance(first, Image.Image) or np.ndim(first) > 1:
         return "image", picture_objects(x, "x")
     return "vector", array_vectors("x", x)
