@@ -19,8 +19,8 @@ from common.rounds import Contestant, Report, race, show
 ROUNDS, SEEDS = 7, 3
 
 
-def steps(body: str, examples: int, report: Report) -> None:
-    contestants.ours({"body": body}, examples, report)
+def steps(body: str, examples: int, report: Report, precision: str = "auto") -> None:
+    contestants.ours({"body": body, "speed.precision": precision}, examples, report)
 
 
 def wide_steps(report: Report) -> None:
@@ -58,6 +58,10 @@ def nothing(*_: Any) -> contextlib.AbstractContextManager[None]:
     return contextlib.nullcontext()
 
 
+def never(*_: Any) -> bool:
+    return False
+
+
 # The work, a name in the package, and the stock thing to put in its place.
 _NOTHING, _PACKAGE = f"{__name__}:nothing", "keras_selcurr."
 SPEEDUPS: dict[str, tuple[Contestant, str, str]] = {
@@ -68,8 +72,13 @@ SPEEDUPS: dict[str, tuple[Contestant, str, str]] = {
     ),
     "convolution": (
         partial(steps, "vgg16", 256),
-        "models.speed.layers.TinyMapConv2D",
+        "models.speed.layers.SmallMapConv2D",
         "keras.layers:Conv2D",
+    ),
+    "winograd": (
+        partial(steps, "vgg16", 256, precision="float32"),
+        "models.speed.layers._suits_winograd",
+        f"{__name__}:never",
     ),
     "dropout": (
         partial(steps, "vgg16", 256),

@@ -198,7 +198,43 @@ def test_the_maps_with_slow_gradients_use_matmuls(shape, by_matmul):
     assert any(op.type == "Conv2D" for op in graph.get_operations()) != by_matmul
 
 
-@pytest.mark.parametrize("shape", [(32, 2, 2, 128), (32, 4, 4, 256)])
+@pytest.mark.parametrize("side", [2, 3, 4, 7, 16])
+def test_winograd_gives_the_convolution_and_its_gradients(side):
+    model = keras.Sequential(
+        [keras.Input((side, side, 64)), keras.layers.Conv2D(72, 3, padding="same")]
+    )
+    x = tf.constant(np.random.default_rng(0).normal(size=(3, side, side, 64)), tf.float32)
+    expected = forward_and_back(model, x, True)
+    with tuned_layers(model):
+        got = forward_and_back(model, x, True)
+        assert tf.function(model)(x[:0]).shape == (0, side, side, 72)  # a replica may get no rows
+    assert not np.array_equal(got[0], expected[0])
+    for ours, theirs in zip(got, expected, strict=True):
+        assert np.linalg.norm(ours - theirs) <= 2e-5 * np.linalg.norm(theirs)
+
+
+@pytest.mark.parametrize(
+    "shape, settings, is_used",
+    [
+        ((8, 8, 64), {}, True),
+        ((8, 8, 64), {"dtype": "mixed_bfloat16"}, False),
+        ((8, 8, 64), {"dilation_rate": 2}, False),
+        ((8, 8, 64), {"groups": 2}, False),
+        ((8, 8, 64), {"padding": "valid"}, False),
+        ((8, 8, 64), {"kernel_size": 5}, False),
+        ((8, 6, 64), {}, False),
+        ((None, None, 64), {}, False),
+    ],
+)
+def test_winograd_is_kept_to_the_convolutions_that_it_computes_well(shape, settings, is_used):
+    layer = keras.layers.Conv2D(64, **{"kernel_size": 3, "padding": "same"} | settings)
+    model = keras.Sequential([keras.Input(shape), layer])
+    with tuned_layers(model):
+        graph = tf.function(model).get_concrete_function(tf.TensorSpec((None, *shape))).graph
+    assert any(op.type == "BatchMatMulV2" for op in graph.get_operations()) == is_used
+
+
+@pytest.mark.parametrize("shape", [(32, 2, 2, 32), (32, 4, 3, 256), (8, 8, 8, 64)])
 def test_a_convolution_by_matmuls_rounds_the_same_way_every_time(shape):
     model = keras.Sequential([keras.Input(shape[1:]), keras.layers.Conv2D(64, 3, padding="same")])
     x = tf.constant(np.random.default_rng(0).normal(size=shape), tf.float32)

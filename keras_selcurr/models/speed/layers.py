@@ -13,6 +13,7 @@ import tensorflow as tf
 from keras import layers, ops
 
 from keras_selcurr.arrays import Tensor
+from keras_selcurr.models.speed.winograd import winograd
 
 _TINY_MAP = 16
 # With fewer channels, many small operations cost more than the slow gradient does.
@@ -20,6 +21,8 @@ _WIDE = 256
 # On a map narrower than its kernel, oneDNN's gradient can be a hundred times slower, with any
 # number of channels. The limit keeps the graph small, as each pixel adds operations.
 _NARROW_MAP = 64
+# On larger or thinner maps, mixing the pixels costs what Winograd's algorithm saves.
+_WINOGRAD_SIDES, _WINOGRAD_CHANNELS = range(2, 17), 64
 
 
 class FusedBatchNormalization(layers.BatchNormalization):
@@ -48,25 +51,39 @@ class FusedBatchNormalization(layers.BatchNormalization):
         return outputs
 
 
-class TinyMapConv2D(layers.Conv2D):
-    """On tiny or narrow maps, one matmul for each kernel position, skipping the padding.
+class SmallMapConv2D(layers.Conv2D):
+    """On small maps, matrix products: Winograd's, or else one for each kernel position.
 
-    The CPU's convolution gradients run many times slower than a matmul on such maps.
+    The CPU's convolution gradients run many times slower than a matmul on tiny or narrow maps.
     """
 
     def call(self, inputs: Tensor) -> Tensor:
         if self.data_format != "channels_last":
             return super().call(inputs)
-        outputs = convolution(self, inputs, tf.cast(self.kernel, inputs.dtype))
+        kernel = tf.cast(self.kernel, inputs.dtype)
+        quick = _suits_winograd(self, inputs)
+        outputs = winograd(inputs, kernel) if quick else convolution(self, inputs, kernel)
         if self.use_bias:
             outputs = tf.nn.bias_add(outputs, tf.cast(self.bias, outputs.dtype))
         return self.activation(outputs)
 
 
+def _is_usual(layer: layers.Conv2D) -> bool:
+    dense = layer.strides == layer.dilation_rate == (1, 1) and layer.groups == 1
+    return bool(dense and layer.padding == "same")
+
+
+def _suits_winograd(layer: layers.Conv2D, inputs: Tensor) -> bool:
+    _, height, width, channels = inputs.shape
+    small = height == width and height in _WINOGRAD_SIDES
+    wide = min(channels, layer.filters) >= _WINOGRAD_CHANNELS
+    exact = inputs.dtype == tf.float32
+    return _is_usual(layer) and layer.kernel_size == (3, 3) and small and wide and exact
+
+
 def convolution(layer: layers.Conv2D, inputs: Tensor, kernel: Tensor) -> Tensor:
     _, height, width, channels = inputs.shape
-    usual = layer.strides == layer.dilation_rate == (1, 1) and layer.groups == 1
-    if not (usual and height and width and layer.padding == "same"):
+    if not (_is_usual(layer) and height and width):
         return layer.convolution_op(inputs, kernel)
     tiny = height * width <= _TINY_MAP and channels >= _WIDE
     narrow = height * width <= _NARROW_MAP and width < layer.kernel_size[1]
@@ -115,7 +132,7 @@ class ByteDropout(layers.Dropout):
 
 def _replacements(gpu: bool) -> dict[type, type]:
     fused: dict[type, type] = {layers.BatchNormalization: FusedBatchNormalization}
-    return fused if gpu else fused | {layers.Conv2D: TinyMapConv2D, layers.Dropout: ByteDropout}
+    return fused if gpu else fused | {layers.Conv2D: SmallMapConv2D, layers.Dropout: ByteDropout}
 
 
 @contextlib.contextmanager
