@@ -66,6 +66,13 @@ CONFIDENCE_CLAIMS = [
     ("Human confidence calibrates better than the model's", _HUMAN, _MODEL, _ECE),
     ("It is more accurate than the model's", _HUMAN, _MODEL, _ERROR),
 ]
+# Those that are judged on images alone.
+IMAGE_CLAIMS = [
+    ("Smoothing by model confidence calibrates better", "mcls", "ls", _ECE),
+    ("It is more accurate too", "mcls", "ls", _ERROR),
+    ("The whole method calibrates better than plain training", _HUMAN, "plain", _ECE),
+    ("It is more accurate than plain training", _HUMAN, "plain", _ERROR),
+]
 _MARKS = (("softmax", "o", "#0072B2", -0.12), ("head", "s", "#E69F00", 0.12))
 
 
@@ -127,7 +134,13 @@ def curricula(name: str) -> str:
     )
 
 
-def claims(rows: Sequence[Claim]) -> str:
+def published(arm: str) -> dict[str, float]:
+    """Return the paper's figures for ResNet-34, under our columns' names."""
+    accuracy, ece = PUBLISHED[arm]
+    return {"error": 100 - accuracy, "ece_unscaled": ece}
+
+
+def claims(rows: Sequence[Claim], beside_paper: bool = False) -> str:
     lines = []
     for claim, name, ours, theirs, (measure, column) in rows:
         t = Trials(name)
@@ -137,14 +150,15 @@ def claims(rows: Sequence[Claim]) -> str:
         if paired and paired["interval"]:
             low, high = paired["interval"]
             verdict = "**Yes**" if high < 0 else "**No, the reverse**" if low > 0 else "Not seen"
-        lines.append(
-            {
-                "Claim": claim,
-                "Measure": f"{measure}: `{ours}` minus `{theirs}`",
-                "Difference": difference(paired) if paired else "",
-                "Verdict": verdict,
-            }
-        )
+        line = {
+            "Claim": claim,
+            "Measure": f"{measure}: `{ours}` minus `{theirs}`",
+            "Difference": difference(paired) if paired else "",
+        }
+        if beside_paper:
+            a, b = published(ours), published(theirs)
+            line["The paper's"] = f"{a[column] - b[column]:+.1f}" if column in a else ""
+        lines.append(line | {"Verdict": verdict})
     return markdown(lines)
 
 
@@ -173,15 +187,15 @@ def confidence(name: str, beside_paper: bool = False) -> str:
             "ECE with a temperature": t.mean(arm, "ece"),
             "AURC": t.mean(arm, "softmax_aurc"),
         }
-        accuracy, ece = PUBLISHED[arm]
-        theirs = {"The paper's error and ECE": f"{100 - accuracy:.2f} / {ece:.2f}"}
-        return ours | theirs if beside_paper else ours
+        theirs = " / ".join(f"{figure:.2f}" for figure in published(arm).values())
+        return ours | {"The paper's error and ECE": theirs} if beside_paper else ours
 
     return t.table(list(PUBLISHED), cells)
 
 
-def confidence_claims(name: str) -> str:
-    return claims([(claim, name, a, b, measure) for claim, a, b, measure in CONFIDENCE_CLAIMS])
+def confidence_claims(name: str, beside_paper: bool = False) -> str:
+    rows = CONFIDENCE_CLAIMS + (IMAGE_CLAIMS if beside_paper else [])
+    return claims([(claim, name, a, b, measure) for claim, a, b, measure in rows], beside_paper)
 
 
 def cost() -> str:
@@ -200,6 +214,7 @@ def filled(page: str) -> str:
         "fashion": heads("fashion"),
         "wikiart": confidence("wikiart"),
         "cifar10h": confidence("cifar10h", beside_paper=True),
+        "image_claims": confidence_claims("cifar10h", beside_paper=True),
         "cost": cost(),
     }
     pattern = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
