@@ -26,6 +26,8 @@ from keras_selcurr.selection.selectors import AUTO, SELECTORS
     default=None,
     help="Use only the auxiliary head.  [default: if the other heads are untrained]",
 )
+@click.option("--name", help="Of its arm in compare.  [default: its method's]")
+@click.option("--seed", type=int, help="By which compare pairs it with other runs.  [default: 0]")
 @click.option("--overwrite", is_flag=True, help="Replace an existing run.")
 def import_original_command(out: Path, overwrite: bool, **options: Any) -> None:
     """Make a run from the original SelectiveNet code's weights."""

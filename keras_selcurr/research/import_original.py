@@ -48,6 +48,8 @@ class Request:
     dataset: str | None = None
     coverage: float | None = None
     baseline: bool | None = None
+    name: str | None = None
+    seed: int | None = None
 
 
 def import_original(request: Request, run: RunFolder, overwrite: bool) -> None:
@@ -111,6 +113,8 @@ def _config(request: Request, checkpoint: OriginalCheckpoint) -> Config:
     flags = {
         "data": request.data,
         "body": "vgg16",
+        "name": request.name,
+        "seed": request.seed,
         "coverage": named and float(named[1]) if request.coverage is None else request.coverage,
     }
     if baseline:

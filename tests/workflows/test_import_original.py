@@ -108,11 +108,17 @@ def test_cats_and_dogs_with_data_never_calibrate_on_training_images(
     x, y = theirs["images"], np.array(["cat", "dog"] * 32)
     np.savez(tmp_path / "d.npz", x_train=x[:24], y_train=y[:24], x_test=x[24:], y_test=y[24:])
     file = rewritten(checkpoint, tmp_path / "pets_0.75.h5", two_classes)
-    cli("import-original", file, "--out", tmp_path / "run", "--data", tmp_path / "d.npz")
+    given = "--data", tmp_path / "d.npz", "--name", "theirs", "--seed", 3
+    cli("import-original", file, "--out", tmp_path / "run", *given)
     run = keras_selcurr.load(tmp_path / "run")
     assert run.metrics["data"]["examples"] == {"train": 24, "validation": 8, "test": 32}
     assert (run.metrics["selector"], run.metrics["validation"]["coverage"]) == ("head", 0.75)
-    assert cli_json("compare", run.path)["rows"][0]["arm"] == "selectivenet-original"
+    [row] = cli_json("compare", run.path)["rows"]
+    assert (row["arm"], row["seeds"], run.metrics["method"]) == (
+        "theirs",
+        [3],
+        "selectivenet-original",
+    )
 
 
 @pytest.mark.shared
