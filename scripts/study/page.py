@@ -26,21 +26,23 @@ HEADS = [
     "gamblers",
     "sat",
 ]
-# The confidence paper's table 1 for ResNet-34: each method's accuracy and ECE, in %.
+# The confidence paper's table 1 for ResNet-34, in %. Its accuracies are given as errors.
 PUBLISHED = {
-    "plain": (83.50, 11.98),
-    "ls": (84.78, 7.05),
-    "mcls": (85.37, 5.57),
-    "hcls": (85.60, 5.03),
-    "mccl-mcls": (86.58, 5.60),
-    "mccl-hcls": (86.18, 6.23),
-    "hccl-mcls": (86.19, 5.43),
-    "hccl-hcls": (86.81, 4.73),
+    "plain": {"error": 16.50, "ece_unscaled": 11.98},
+    "ls": {"error": 15.22, "ece_unscaled": 7.05},
+    "mcls": {"error": 14.63, "ece_unscaled": 5.57},
+    "hcls": {"error": 14.40, "ece_unscaled": 5.03},
+    "mccl-mcls": {"error": 13.42, "ece_unscaled": 5.60},
+    "mccl-hcls": {"error": 13.82, "ece_unscaled": 6.23},
+    "hccl-mcls": {"error": 13.81, "ece_unscaled": 5.43},
+    "hccl-hcls": {"error": 13.19, "ece_unscaled": 4.73},
 }
 CURRICULA = ["plain", "selectivenet", "curriculum", "curriculum-vanilla", "curriculum-transfer"]
 
-# A claim, its table, the arm that should be lower, the other arm, and the measure with its column.
-Claim = tuple[str, str, str, str, tuple[str, str]]
+# A measure's name and its column.
+Measure = tuple[str, str]
+# A claim, its table, the arm that should be lower, the other arm, and the measure.
+Claim = tuple[str, str, str, str, Measure]
 _RISK, _AURC = ("Error at 80% coverage", "{}_risk_80"), ("AURC", "{}_aurc")
 _ECE, _ERROR = ("ECE", "ece_unscaled"), ("Test error", "error")
 _SN, _CL = "selectivenet", "curriculum"
@@ -66,8 +68,9 @@ CONFIDENCE_CLAIMS = [
     ("Human confidence calibrates better than the model's", _HUMAN, _MODEL, _ECE),
     ("It is more accurate than the model's", _HUMAN, _MODEL, _ERROR),
 ]
-# Those that are judged on images alone.
+# The images have all eight methods, and so more claims.
 IMAGE_CLAIMS = [
+    *CONFIDENCE_CLAIMS,
     ("Smoothing by model confidence calibrates better", "mcls", "ls", _ECE),
     ("It is more accurate too", "mcls", "ls", _ERROR),
     ("The whole method calibrates better than plain training", _HUMAN, "plain", _ECE),
@@ -134,12 +137,6 @@ def curricula(name: str) -> str:
     )
 
 
-def published(arm: str) -> dict[str, float]:
-    """Return the paper's figures for ResNet-34, under our columns' names."""
-    accuracy, ece = PUBLISHED[arm]
-    return {"error": 100 - accuracy, "ece_unscaled": ece}
-
-
 def claims(rows: Sequence[Claim], beside_paper: bool = False) -> str:
     lines = []
     for claim, name, ours, theirs, (measure, column) in rows:
@@ -156,7 +153,7 @@ def claims(rows: Sequence[Claim], beside_paper: bool = False) -> str:
             "Difference": difference(paired) if paired else "",
         }
         if beside_paper:
-            a, b = published(ours), published(theirs)
+            a, b = PUBLISHED[ours], PUBLISHED[theirs]
             line["The paper's"] = f"{a[column] - b[column]:+.1f}" if column in a else ""
         lines.append(line | {"Verdict": verdict})
     return markdown(lines)
@@ -187,15 +184,14 @@ def confidence(name: str, beside_paper: bool = False) -> str:
             "ECE with a temperature": t.mean(arm, "ece"),
             "AURC": t.mean(arm, "softmax_aurc"),
         }
-        theirs = " / ".join(f"{figure:.2f}" for figure in published(arm).values())
+        theirs = " / ".join(f"{figure:.2f}" for figure in PUBLISHED[arm].values())
         return ours | {"The paper's error and ECE": theirs} if beside_paper else ours
 
     return t.table(list(PUBLISHED), cells)
 
 
-def confidence_claims(name: str, beside_paper: bool = False) -> str:
-    rows = CONFIDENCE_CLAIMS + (IMAGE_CLAIMS if beside_paper else [])
-    return claims([(claim, name, a, b, measure) for claim, a, b, measure in rows], beside_paper)
+def on_table(name: str, rows: Sequence[tuple[str, str, str, Measure]]) -> list[Claim]:
+    return [(claim, name, ours, theirs, measure) for claim, ours, theirs, measure in rows]
 
 
 def cost() -> str:
@@ -209,12 +205,12 @@ def filled(page: str) -> str:
         "cifar10": curricula("cifar10"),
         "cifar100": curricula("cifar100"),
         "curriculum_claims": claims(CURRICULUM_CLAIMS),
-        "confidence_claims": confidence_claims("wikiart"),
+        "confidence_claims": claims(on_table("wikiart", CONFIDENCE_CLAIMS)),
         "heads": heads("cifar10"),
         "fashion": heads("fashion"),
         "wikiart": confidence("wikiart"),
         "cifar10h": confidence("cifar10h", beside_paper=True),
-        "image_claims": confidence_claims("cifar10h", beside_paper=True),
+        "image_claims": claims(on_table("cifar10h", IMAGE_CLAIMS), beside_paper=True),
         "cost": cost(),
     }
     pattern = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
