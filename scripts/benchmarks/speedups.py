@@ -70,6 +70,7 @@ SPEEDUPS: dict[str, tuple[Contestant, str, str]] = {
         "models.speed.layers.FusedBatchNormalization",
         "keras.layers:BatchNormalization",
     ),
+    # Where the steps are in float32, this includes the gain of Winograd's algorithm.
     "convolution": (
         partial(steps, "vgg16", 256),
         "models.speed.layers.SmallMapConv2D",
