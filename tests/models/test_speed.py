@@ -234,9 +234,16 @@ def test_winograd_is_kept_to_the_convolutions_that_it_computes_well(shape, setti
     assert any(op.type == "BatchMatMulV2" for op in graph.get_operations()) == is_used
 
 
-# With fewer than 64 filters a map gets a matmul for each kernel position, and else Winograd's.
+# The last case gets Winograd's algorithm, and the others a matmul for each kernel position.
 @pytest.mark.parametrize(
-    ("shape", "filters"), [((32, 2, 2, 128), 48), ((32, 4, 4, 256), 48), ((8, 8, 8, 64), 64)]
+    ("shape", "filters"),
+    [
+        ((32, 2, 2, 32), 64),
+        ((32, 4, 3, 256), 64),
+        ((32, 2, 2, 128), 48),
+        ((32, 4, 4, 256), 48),
+        ((8, 8, 8, 64), 64),
+    ],
 )
 def test_a_convolution_by_matmuls_rounds_the_same_way_every_time(shape, filters):
     layer = keras.layers.Conv2D(filters, 3, padding="same")
