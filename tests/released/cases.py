@@ -32,5 +32,14 @@ INPUTS_SINCE = {"solved": INPUTS["text"], "ranked": INPUTS["certified"], "vector
 ONNX = {"solved": "texts.csv", "vectors": "numbers.csv"}
 ESTIMATORS = ("around-estimator", "own-network")
 
+# What follows is stored from ac11558 on. Each run has a file of later inputs, NAME-later.csv.
+TRAIN_TABLES = {
+    "mixed": ["--data", "mixed.csv", "--max-risk", 0.2, "--max-miss", "yes=0.3"],
+    "tags": ["--data", "tags.csv", "--tags", "--accept", "tags", "--max-risk", 0.3],
+    "costs": ["--data", "costs.csv", "--review-cost", 0.3, "--mistake-cost", "yes:no=4"],
+}
+EXPORTS = [(name, form) for name in TRAIN_TABLES for form in ("saved-model", "onnx")]
+EXPORTS.append(("mixed", "litert"))
+
 # Stands for the folder in the paths that runs record.
 HERE, WITH_PATHS = "@HERE@", (".yaml", ".json", ".html")

@@ -14,6 +14,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import yaml
 from PIL import Image
 from sklearn.linear_model import LogisticRegression
@@ -21,6 +22,7 @@ from sklearn.linear_model import LogisticRegression
 import keras_selcurr
 from keras_selcurr.sklearn import SelectiveClassifier
 from tests.helpers import python
+from tests.mixed import customers
 from tests.released import cases, surface
 from tests.released.surface import run_command
 from tests.text_preset import sentences, write_preset
@@ -58,6 +60,51 @@ def numbers():
     x = (random.normal(size=(540, 3)) * [1, 1, 5] + [0, 0, 20]).round(3)
     x = random.permutation(np.concatenate([x, x[:60]]))
     return x, np.where(x[:, 0] + 0.3 * random.normal(size=len(x)) > 0, "high", "low")
+
+
+def write_tables():
+    """Runs of a mixed table, of tags and of costs, with their exports, and a pickle."""
+    for suffix, count, seed in (("", 500, 0), ("-later", 40, 1)):
+        table = customers(count, seed)
+        for name in ("mixed", "costs"):
+            table.to_csv(f"{name}{suffix}.csv", index=False)
+        marks = {"flies": table["class"] == "pilot", "rich": table["Income (€)"] > 2200}
+        tags = pd.DataFrame(marks | {"yes": table.label == "yes"})
+        joined = ["|".join(tags.columns[row]) for row in tags.to_numpy()]
+        table.assign(label=joined).to_csv(f"tags{suffix}.csv", index=False)
+    for name, arguments in cases.TRAIN_TABLES.items():
+        run_command("train", *arguments, "--out", name)
+    for name, form in cases.EXPORTS:
+        run_command("export", name, "--format", form, "--out", f"{name}-{form}")
+    table = pd.read_csv("mixed.csv")
+    model = SelectiveClassifier(method="auto", max_risk=0.2, class_risk={"yes": 0.15})
+    Path("blend.pickle").write_bytes(pickle.dumps(model.fit(table, table.pop("label"))))
+
+
+def write_project():
+    """A project with the first of its checks answered."""
+    table = customers(900, seed=2)
+    table.pop("label").to_csv("pool-truth.csv", index=False)
+    table.to_csv("pool.csv", index=False)
+    terms = {"classes": ["no", "yes"], "max_risk": 0.2, "budget": 200}
+    project = keras_selcurr.LabellingProject.create("project", data="pool.csv", **terms)
+    while project.status["phase"] == "teaching":
+        questions = project.ask(20)
+        if project.status["phase"] == "teaching":
+            project.answer(surface.true_answers(questions))
+    project.answer(surface.true_answers(questions))
+
+
+def describe_tables():
+    models = [*cases.TRAIN_TABLES, *(f"{name}-{form}" for name, form in cases.EXPORTS)]
+    found = {"later": {model: surface.later_answers(model) for model in models}}
+    model, later = pickle.loads(Path("blend.pickle").read_bytes()), pd.read_csv("mixed-later.csv")
+    found["blend"] = surface.estimator_answers(model, later.drop(columns="label"))
+    with tempfile.TemporaryDirectory() as scratch:
+        project = keras_selcurr.LabellingProject(shutil.copytree("project", f"{scratch}/project"))
+        found["project"] = {"status": project.status, "labels": project.labels().to_dict("list")}
+        found["project"]["finished"] = surface.finished(project)
+    return found
 
 
 def write_stored():
@@ -103,13 +150,13 @@ def write_runs():
 
 
 def describe():
-    found = {"commands": surface.commands(), "python": surface.python_names()}
+    found = {"commands": surface.commands(), "python": surface.documented_names()}
     inputs = cases.INPUTS | cases.INPUTS_SINCE
     found["answers"] = {name: surface.answers(name, x) for name, x in inputs.items()}
     for name, inputs in cases.INPUT_FILES.items():
         with tempfile.TemporaryDirectory() as scratch:
             found[name] = surface.outputs(Path(shutil.copytree(name, f"{scratch}/run")), inputs)
-    return found | describe_stored()
+    return found | describe_stored() | describe_tables()
 
 
 def anonymous(entry):
@@ -124,6 +171,8 @@ if __name__ == "__main__":
         write_data()
         write_runs()
         write_stored()
+        write_tables()
+        write_project()
         Path("interface.json").write_text(json.dumps(describe(), indent=1, sort_keys=True))
         for file in (f for f in Path().rglob("*") if f.suffix in cases.WITH_PATHS):
             file.write_text(file.read_text("utf-8").replace(folder, cases.HERE), "utf-8")

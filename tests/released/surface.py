@@ -17,6 +17,7 @@ from pathlib import Path
 
 import click
 import numpy as np
+import pandas as pd
 import tensorflow as tf
 import tensorflow_text  # noqa: F401 (a text model's operations)
 from click.testing import CliRunner
@@ -48,7 +49,9 @@ def commands():
     return {name: parameters(command) for name, command in {"": main, **main.commands}.items()}
 
 
-def python_names():
+def documented_names():
+    """The public names, and those of their methods whose docstrings list arguments."""
+
     def parameters(function):
         return {
             p.name: {
@@ -60,22 +63,13 @@ def python_names():
         }
 
     found, public = {}, {name: getattr(keras_selcurr, name) for name in keras_selcurr.__all__}
-    public["SelectiveClassifier"] = SelectiveClassifier
-    public["Certificate"] = type(keras_selcurr.certify([[1, 0]] * 9, [0] * 9, 0.5))
-    for name, thing in public.items():
-        if not inspect.isclass(thing):
-            found[name] = parameters(thing)
-            continue
-        found[f"{name} is a"] = {
-            base.__name__: True
-            for base in thing.__mro__
-            if not base.__module__.startswith("keras_selcurr") or base.__name__.endswith("Error")
-        }
-        ours = [base for base in thing.__mro__ if base.__module__.startswith("keras_selcurr")]
-        for member in {key for base in ours for key in vars(base)}:
-            if member in ("__init__", "__call__") or not member.startswith("_"):
-                value = getattr(thing, member)
-                found[f"{name}.{member}"] = parameters(value) if inspect.isfunction(value) else {}
+    for name, thing in (public | {"SelectiveClassifier": SelectiveClassifier}).items():
+        is_error = inspect.isclass(thing) and issubclass(thing, Exception)
+        found[name] = {} if is_error else parameters(thing)
+        for member, value in vars(thing).items() if inspect.isclass(thing) else ():
+            value = getattr(value, "__func__", value)
+            if not member.startswith("_") and "Args:" in (value.__doc__ or ""):
+                found[f"{name}.{member}"] = parameters(getattr(thing, member))
     return found
 
 
@@ -196,3 +190,23 @@ def splits(run):
         split: np.load(f"{run}/predictions/{split}.npz")["examples"].tolist()
         for split in ("validation", "test")
     }
+
+
+def later_answers(model):
+    """What a run or an export of `cases.TRAIN_TABLES` answers to its later inputs."""
+    inputs = f"{model.partition('-')[0]}-later.csv"
+    return json.loads(run_command("predict", model, inputs, "--json"))["predictions"]
+
+
+def true_answers(questions):
+    truth = pd.read_csv("pool-truth.csv").label
+    return {example: truth[int(example)] for example in questions.example}
+
+
+def finished(project):
+    """Answer a project's last checks truly. Returns those, and its run's certificate."""
+    asked = []
+    while project.status["phase"] == "checking" and len(questions := project.ask(50)):
+        project.answer(true_answers(questions))
+        asked += questions.example.tolist()
+    return {"asked": sorted(asked), "certificate": project.finish().metrics["certificate"]}
