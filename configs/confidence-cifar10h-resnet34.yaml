@@ -21,3 +21,5 @@ training:
   # Keras applies decay outside the momentum of 0.9, so this matches a coupled 5e-4.
   weight_decay: 0.005
 augmentation: {shift: 0.125, flip: true}
+# The papers have no gate.
+gate: {share: 0}

@@ -11,3 +11,5 @@ smoothing: {alpha: 0.1, gamma: 0.01}
 difficulty: {reference_share: 1}
 curriculum: {admitted: 0.8, mask_epochs: 5}
 training: {optimizer: adamw, learning_rate: 0.00002, schedule: linear, warmup: 0}
+# The papers have no gate.
+gate: {share: 0}

@@ -17,3 +17,5 @@ training:
   decay_factor: 0.5
   step_decay: 0.000001
 augmentation: {rotation: 15, shift: 0.1, flip: true}
+# The papers have no gate.
+gate: {share: 0}

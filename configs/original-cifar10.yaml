@@ -2,3 +2,5 @@
 method: selectivenet-original
 data: tfds:cifar10
 body: vgg16
+# The papers have no gate.
+gate: {share: 0}

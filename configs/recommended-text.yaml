@@ -2,5 +2,3 @@
 # docs/results.md has the evidence.
 method: plain
 body: minilm
-gate: {share: 0.02}
-data: {split_version: 3}

@@ -5,5 +5,3 @@
 method: ranked
 body: fast
 inference: {flips: true}
-gate: {share: 0.02}
-data: {split_version: 3}

@@ -1,6 +1,7 @@
 # The curriculum paper's regime on one core: 5,120 steps, after which the training set is fitted.
 # scripts/study/trials writes the data.
 data: {source: ../data/cifar10-part.npz, image_size: 24}
+method: curriculum
 body: fast
 epochs: 64
 batch_size: 64
@@ -9,3 +10,5 @@ curriculum: {step_length: 100}
 training: {optimizer: sgd, learning_rate: 0.05, schedule: cosine, weight_decay: 0}
 # Runs are paired by seed across processors, of which only some would choose bfloat16.
 speed: {precision: float32}
+# The papers have no gate.
+gate: {share: 0}

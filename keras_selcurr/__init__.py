@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from keras_selcurr.environment import choose_kernels
 from keras_selcurr.errors import InputError, NotCertifiedError, SelcurrError
-from keras_selcurr.runs.migrations import register_old_modules
+from keras_selcurr.old_pickles import OldPackages
 
 if TYPE_CHECKING:
     from keras_selcurr.api import LabellingProject, Run, audit, load, train
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from keras_selcurr.training.objectives.selective import SelectiveLoss, selective_net
     from keras_selcurr.workflows.certify import certify
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ConfidenceAwareLoss",
     "ConfidenceCurriculum",
@@ -49,7 +49,7 @@ _MODULES = dict.fromkeys(("LabellingProject", "Run", "audit", "load", "train"), 
 }
 
 choose_kernels()
-register_old_modules()
+sys.meta_path.append(OldPackages())
 if sys.modules.get("keras"):
     # Costs nothing now, and lets Keras's own load_model find our losses.
     importlib.import_module("keras_selcurr.blocks")

@@ -16,7 +16,7 @@ from keras_selcurr.runs.config.load import IN_MEMORY, load_config, source_name
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.runs.records import RunRecord
 from keras_selcurr.selection.answers import Answers
-from keras_selcurr.selection.rules.rule import parse_goal
+from keras_selcurr.selection.rules.goal_change import GoalChange
 from keras_selcurr.workflows import audit as auditing
 from keras_selcurr.workflows.calibrate import CalibrationSource, calibrate_run
 from keras_selcurr.workflows.evaluate import evaluate_run
@@ -101,19 +101,21 @@ class Run:
         self,
         *,
         coverage: float | None = None,
-        max_risk: float | None = None,
+        max_risk: float | str | None = None,
         delta: float | None = None,
         selector: str | None = None,
         data: Source | None = None,
         skip_trained: bool = False,
         use_validation: bool = False,
-        class_risk: Mapping[Any, float] | None = None,
-        max_miss: Mapping[Any, float] | None = None,
-        review_cost: float | None = None,
-        mistake_cost: float | Mapping[Any, float] | None = None,
+        class_risk: Mapping[Any, float | str] | None = None,
+        max_miss: Mapping[Any, float | str] | None = None,
+        review_cost: float | str | None = None,
+        mistake_cost: float | Mapping[Any, float | str] | None = None,
         accept: str | None = None,
     ) -> dict[str, Any]:
         """Set a new threshold, and return what `calibrate --json` prints.
+
+        What you do not name stays. The value "none" removes it, as in `{"refund": "none"}`.
 
         Args:
             coverage: The share of the inputs to accept.
@@ -139,17 +141,12 @@ class Run:
         >>> load("runs/digits").calibrate(max_risk=0.05)["certificate"]["max_risk"]
         0.05
         """
-        goal = parse_goal(
-            coverage,
-            max_risk,
-            delta,
-            class_risk,
-            max_miss=max_miss,
-            review_cost=review_cost,
-            mistake_cost=mistake_cost,
+        change = GoalChange(
+            coverage, max_risk, delta, class_risk, max_miss, review_cost, mistake_cost, flags=False
         )
         source = CalibrationSource(data, skip_trained, use_validation)
-        return calibrate_run(self._folder(), goal, selector, source, self._body, accept).as_json()
+        result = calibrate_run(self._folder(), change, selector, source, self._body, accept)
+        return result.as_json()
 
     def evaluate(
         self,
@@ -160,6 +157,8 @@ class Run:
         foreign: Any = None,
     ) -> dict[str, Any]:
         """Return what `evaluate --json` prints. The run is not changed.
+
+        Its `alarm` is true if the examples break the promise beyond chance.
 
         Args:
             data: Labelled examples, in place of the run's test split.
@@ -284,10 +283,10 @@ def train(
         max_risk: Accept as much as can be certified at this error instead.
         delta: The chance that the certificate is false; 0.05 by default.
         selector: The score that ranks answers, such as "softmax" or "head".
-        epochs: The length of training.
+        epochs: The length of training, for a method that trains by steps.
         batch_size: The examples in a step, over all devices.
         seed: Of the weights and the batches, but not of the splits.
-        settings: Any others, as in `{"training.learning_rate": 0.01}`.
+        settings: Any others, as in `{"gate.share": 0}`. The method must read them.
         resume: Go on with an interrupted run.
         overwrite: Replace an existing run.
         label_column: The column of a table that has the classes.
@@ -308,7 +307,7 @@ def train(
 
     Raises:
         InputError: A setting or the data is wrong. Nothing has been trained.
-        NotCertifiedError: `max_risk` cannot be certified. The trained model is kept in `out`.
+        NotCertifiedError: `max_risk` cannot be certified. The message says where the model is.
         SelcurrError: Training diverged.
 
     Example:
@@ -373,7 +372,7 @@ def audit(
     """
     import pandas as pd  # slow to import
 
-    config = load_config(None, {"method": "plain"}, settings)
+    config = load_config(settings=settings)
     first, second = (
         source_name(each) if isinstance(each, str | os.PathLike) else each
         for each in (data, test_data)

@@ -26,10 +26,11 @@ from keras_selcurr.models.estimator import check_estimator_suits
 from keras_selcurr.progress import quietly
 from keras_selcurr.runs import migrations
 from keras_selcurr.runs.config.cluster import require_one_machine
-from keras_selcurr.runs.config.load import load_config
-from keras_selcurr.runs.config.schema import GATE_SHARE, Config, DataSettings
+from keras_selcurr.runs.config.load import layer, load_config
+from keras_selcurr.runs.config.schema import Config, DataSettings
 from keras_selcurr.selection.predictions import Predictions
-from keras_selcurr.selection.rules.rule import DELTA, parse_goal, require_goal
+from keras_selcurr.selection.rules.goal_change import GoalChange
+from keras_selcurr.selection.rules.rule import DELTA
 from keras_selcurr.selection.selectors import AUTO, needs_labels
 from keras_selcurr.selection.tasks import LABEL_INDEX
 from keras_selcurr.tag_sets import array_tags, no_tags
@@ -38,7 +39,16 @@ from keras_selcurr.workflows.finish import train_in_memory
 from keras_selcurr.workflows.prepare import Sources, held_out_share, prepare
 from keras_selcurr.workflows.thresholds import Result, calibrated
 
-_LEAST_SHARE = 0.2
+_GOALS = (
+    "coverage",
+    "max_risk",
+    "class_risk",
+    "max_miss",
+    "review_cost",
+    "mistake_cost",
+    "delta",
+)
+_FOR_ESTIMATORS = (*_GOALS, "selector", "task", "seed", "data.split_seed")
 
 
 class SelectiveClassifier(ClassifierMixin, BaseEstimator):
@@ -66,10 +76,10 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
             network `auto`, which chooses on some of the held-out rows.
         validation_share: The share to hold out. By default a fifth, or with `max_risk` as much as
             that risk calls for, up to a half.
-        method: The network's preset, as in `keras_selcurr.train`. "auto" is the plain command's.
-        epochs: The length of its training. By default it suits the data.
-        batch_size: The rows in one of its steps.
-        settings: Any of its other settings, as in `{"training.learning_rate": 0.01}`.
+        method: The network's preset, as in `keras_selcurr.train`. By default it suits the data.
+        epochs: The length of its training, for a method that trains by steps.
+        batch_size: The rows in one of those steps.
+        settings: Any of its other settings, as in `{"gate.share": 0}`.
         random_state: Decides the rows held out, and seeds a model that has no seed of its own.
         verbose: Show the network's progress.
 
@@ -107,7 +117,7 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         delta: float = DELTA,
         selector: str | None = None,
         validation_share: float | None = None,
-        method: str = "selectivenet",
+        method: str = AUTO,
         epochs: int | None = None,
         batch_size: int | None = None,
         settings: Mapping[str, Any] | None = None,
@@ -168,14 +178,16 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         self,
         *,
         coverage: float | None = None,
-        max_risk: float | None = None,
-        class_risk: Mapping[Any, float] | None = None,
-        max_miss: Mapping[Any, float] | None = None,
-        review_cost: float | None = None,
-        mistake_cost: float | Mapping[Any, float] | None = None,
+        max_risk: float | str | None = None,
+        class_risk: Mapping[Any, float | str] | None = None,
+        max_miss: Mapping[Any, float | str] | None = None,
+        review_cost: float | str | None = None,
+        mistake_cost: float | Mapping[Any, float | str] | None = None,
         delta: float | None = None,
     ) -> Self:
         """Set a new threshold from the same held-out rows, with no training.
+
+        What you do not name stays. The value "none" removes it, as in `{"fraud": "none"}`.
 
         Args:
             coverage: The share of the inputs to accept.
@@ -188,8 +200,11 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         """
         check_is_fitted(self)
         assert self._held_out is not None
-        more: Any = {"max_miss": max_miss, "review_cost": review_cost, "mistake_cost": mistake_cost}
-        goal = require_goal(parse_goal(coverage, max_risk, delta, class_risk, flags=False, **more))
+        change = GoalChange(
+            coverage, max_risk, delta, class_risk, max_miss, review_cost, mistake_cost, flags=False
+        )
+        earlier = self.model_.rule.goal or self._config().goal
+        goal = change.applied(earlier if change else None, self._held_out.classes)
         self.model_ = calibrated(self.model_, self._held_out, goal)
         return self
 
@@ -269,7 +284,7 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = migrations.ESTIMATOR_DEFAULTS | migrations.upgraded_estimator(state)
+        state = migrations.upgraded_estimator(state)
         if "model_" in state:
             model, arrays = from_plain_state(state["model_"]), state["_held_out"]
             held_out = Predictions.from_logits(
@@ -308,17 +323,27 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
 
     def _config(self) -> Config:
         seed = self.random_state
+        if self.estimator is not None:
+            self._check_no_network()
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31)
-        own = ["coverage", "max_risk", "class_risk", "max_miss", "review_cost", "mistake_cost"]
-        own += ["delta", "method", "epochs", "batch_size"]
+        own = (*_GOALS, "method", "epochs", "batch_size")
         settings = {name: value for name in own if (value := getattr(self, name)) is not None} | {
             "selector": self.selector or (AUTO if self.estimator is None else "softmax"),
-            "gate.share": GATE_SHARE,
             "seed": int(seed) % 2**31,
             "data.split_seed": int(seed) % 2**31,
         }
         return load_config(settings=settings | dict(self.settings or {}))
+
+    def _check_no_network(self) -> None:
+        given = {name: getattr(self, name) for name in ("epochs", "batch_size")}
+        given["method"] = None if self.method == AUTO else self.method
+        given |= {k: v for k, v in layer(self.settings or {}).items() if k not in _FOR_ESTIMATORS}
+        if unread := [name for name, value in given.items() if value is not None]:
+            raise InputError(
+                f"{unread[0]} is a setting of the network, and an estimator is given. Leave one of "
+                "them out."
+            )
 
     def _checked(self, X: Any, y: Any, groups: Any) -> tuple[Any, np.ndarray, np.ndarray | None]:
         if self.estimator is None and not _has_words(X):
@@ -335,34 +360,26 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         return X, y, np.unique(whole_labels("groups", groups), return_inverse=True)[1]
 
     def _held_out_share(self, config: Config, y: np.ndarray, groups: np.ndarray | None) -> float:
-        classes, labels = np.unique(y, return_inverse=True)
-        if not 2 <= len(classes) < len(y):
-            raise InputError(
-                "A classifier needs at least 2 classes, and rows to spare for a threshold, got "
-                f"{len(classes)} class(es) in n_samples={len(y)}."
-            )
+        """Return the share of the rows that an estimator does not train on."""
+        _check_enough(y)
         if self.validation_share is not None:
             return check_rate(self.validation_share, "validation_share")
         if not config.max_risk:
-            return _LEAST_SHARE
-        shares = dict(zip(map(str, classes), np.bincount(labels) / len(y), strict=True))
-        units, goal = (
-            len(y) if groups is None else groups.max() + 1,
-            config.goal.among(list(shares)),
-        )
-        if self.estimator is None:
-            tunes = config.needs_tuning_rows
-        else:
-            tunes = needs_labels(config.selector)
-        return max(_LEAST_SHARE, held_out_share(goal, shares, units, tunes))
+            return config.data.validation_share
+        classes, sizes = np.unique(y, return_counts=True)
+        shares = dict(zip(map(str, classes), sizes / len(y), strict=True))
+        units, goal = len(y) if groups is None else groups.max() + 1, config.goal.among([*shares])
+        needed = held_out_share(goal, shares, units, needs_labels(config.selector))
+        return max(config.data.validation_share, needed)
 
     def _fit_network(
         self, config: Config, X: Any, y: np.ndarray, groups: np.ndarray | None
     ) -> Result:
-        sizes = {
-            "data.validation_share": self._held_out_share(config, y, groups),
-            "data.max_validation": len(y),
-        }
+        _check_enough(y)
+        if self.validation_share is not None:
+            share = check_rate(self.validation_share, "validation_share")
+            sizes = {"data.validation_share": share, "data.max_validation": len(y)}
+            config = config.updated(sizes, only_set=True)
         self.classes_, labels = np.unique(y, return_inverse=True)
         listing = Listing(
             "X",
@@ -372,7 +389,7 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
             groups=None if groups is None else list(map(str, groups)),
         )
         require_one_machine("SelectiveClassifier")
-        job = prepare(config.updated(sizes, only_set=True), Sources(listing, tested=False))
+        job = prepare(config, Sources(listing, tested=False))
         with _keeping_global_seeds():
             return train_in_memory(job)
 
@@ -390,6 +407,14 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         self.estimator_ = result.model.predictor.head.estimator
         self.classes_ = self.estimator_.classes_
         return result
+
+
+def _check_enough(y: np.ndarray) -> None:
+    if not 2 <= (classes := len(np.unique(y))) < len(y):
+        raise InputError(
+            "A classifier needs at least 2 classes, and rows to spare for a threshold, got "
+            f"{classes} class(es) in n_samples={len(y)}."
+        )
 
 
 def _are_tags(y: Any) -> bool:

@@ -76,12 +76,13 @@ def without_tensorflow(*arguments):
 
 
 def job_for(source, settings=None, **flags):
-    return prepare(load_config(None, {"data": source, **flags}, settings))
+    return prepare(load_config(None, {"data": source, "method": "curriculum"} | flags, settings))
 
 
 def resolved(settings=None, examples=100, **flags):
     """The settings as a run on small images would have them."""
-    return apply_recipe(load_config(None, flags, settings), "image", examples, 10, (32, 32, 3))
+    config = load_config(None, {"method": "curriculum"} | flags, settings)
+    return apply_recipe(config, "image", examples, 10, (32, 32, 3))
 
 
 def image_encoding(shape):

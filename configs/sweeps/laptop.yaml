@@ -2,6 +2,7 @@
 base:
   data: digits
   epochs: 10
+  gate: {share: 0}
 grid:
   method: [curriculum, curriculum-vanilla, selectivenet]
   coverage: [0.9, 0.8]

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -9,7 +10,15 @@ from keras_selcurr.cli import shared
 from keras_selcurr.errors import InputError, NotCertifiedError
 from keras_selcurr.selection.selectors import selector_named
 
+if TYPE_CHECKING:
+    from keras_selcurr.workflows.evaluate import Evaluation
+
 _ALARM_STATUS = 4
+
+
+class _FloatOrNone(click.types.FloatParamType):
+    def convert(self, value: Any, *place: Any) -> Any:
+        return value if str(value).lower() == "none" else super().convert(value, *place)
 
 
 @click.command("calibrate")
@@ -18,7 +27,9 @@ _ALARM_STATUS = 4
 @click.option("--use-validation", is_flag=True, help="Go back to the run's own validation split.")
 @shared.predictions_option
 @click.option("--coverage", type=float, help="Accept this share of the inputs.")
-@click.option("--max-risk", type=float, help="Accept as much as can be certified at this error.")
+@click.option(
+    "--max-risk", type=_FloatOrNone(), help="Accept as much as can be certified at this error."
+)
 @shared.class_risk_option
 @shared.max_miss_option
 @shared.review_cost_option
@@ -36,7 +47,7 @@ def calibrate_command(
     use_validation: bool,
     predictions: Path | None,
     coverage: float | None,
-    max_risk: float | None,
+    max_risk: float | str | None,
     class_risk: tuple[str, ...],
     max_miss: tuple[str, ...],
     review_cost: str | None,
@@ -48,30 +59,33 @@ def calibrate_command(
     body: str | None,
     as_json: bool,
 ) -> None:
-    """Set a new coverage, promise, costs or selector, with no retraining."""
+    """Set a new coverage, promise, costs or selector, with no retraining.
+
+    What you do not name stays. The value none removes it, as in --class-risk refund=none.
+    """
     from keras_selcurr.data.score_files import read_predictions
     from keras_selcurr.report import decision, text
     from keras_selcurr.report.promises import promises
     from keras_selcurr.runs.folder import RunFolder
-    from keras_selcurr.selection.rules.rule import parse_flags, parse_goal, require_goal
+    from keras_selcurr.selection.rules.goal_change import GoalChange
+    from keras_selcurr.selection.rules.rule import typed_flags
     from keras_selcurr.workflows.certify import calibrate_given
 
     shared.check_run_or_file(run, predictions, data)
-    by_class = parse_flags(class_risk, max_miss, mistake_cost)
-    goal = parse_goal(coverage, max_risk, delta, review_cost=review_cost, **by_class)
+    by_class = typed_flags(class_risk, max_miss, mistake_cost)
+    change = GoalChange(coverage, max_risk, delta, review_cost=review_cost, **by_class)
     try:
         if run is None:
             assert predictions is not None
-            goal, selector = (
-                replace(require_goal(goal), accept=accept),
-                None if selector is None else selector_named(selector),
-            )
-            result = calibrate_given(read_predictions(predictions, bool(accept)), goal, selector)
+            selector = None if selector is None else selector_named(selector)
+            given = read_predictions(predictions, bool(accept))
+            goal = replace(change.applied(None, given.classes), accept=accept)
+            result = calibrate_given(given, goal, selector)
         else:
             from keras_selcurr.workflows.calibrate import CalibrationSource, calibrate_run
 
             source = CalibrationSource(data, skip_trained, use_validation)
-            result = calibrate_run(RunFolder.finished(run), goal, selector, source, body, accept)
+            result = calibrate_run(RunFolder.finished(run), change, selector, source, body, accept)
     except NotCertifiedError as error:
         if as_json:
             nothing = dict.fromkeys(("threshold", "coverage", "selective_risk", "certificate"))
@@ -119,8 +133,10 @@ def evaluate_command(
     body: str | None,
     as_json: bool,
 ) -> None:
-    """Measure a run, or any model's predictions. Nothing is changed."""
-    from keras_selcurr.report import decision, text
+    """Measure a run, or any model's predictions. Nothing is changed.
+
+    If the examples break the run's promise beyond chance, it exits with status 4.
+    """
     from keras_selcurr.runs.folder import RunFolder
     from keras_selcurr.workflows.evaluate import evaluate_file, evaluate_run
 
@@ -139,8 +155,18 @@ def evaluate_command(
         result = evaluate_run(folder, data, coverage, report, body, inputs)
     if as_json:
         shared.echo_json(result.as_json())
-        return
+    else:
+        _echo_evaluation(result)
+    if result.reasons:
+        raise click.exceptions.Exit(_ALARM_STATUS)
+
+
+def _echo_evaluation(result: "Evaluation") -> None:
+    from keras_selcurr.report import decision, text
+
     shared.echo_summary(result.about, result.figures, "examples")
+    for line in decision.alarm(result.reasons):
+        click.echo(line)
     if result.figures.foreign:
         click.echo(text.foreign_answer(result.figures.foreign))
     figures = result.figures

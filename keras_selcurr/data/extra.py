@@ -13,7 +13,7 @@ from keras_selcurr import names
 from keras_selcurr.data.copies import Measure, with_copies
 from keras_selcurr.data.examples import Examples, Listing, Splits
 from keras_selcurr.data.sources import list_beside
-from keras_selcurr.errors import listed, nearest
+from keras_selcurr.errors import InputError, listed, nearest
 from keras_selcurr.progress import warn
 from keras_selcurr.runs.config.schema import DataSettings
 from keras_selcurr.runs.facts import Extra
@@ -52,9 +52,9 @@ def with_extra(
                 "they are copies of validation or test examples, or share a group with them."
             )
         if held_out.groups.any() and not extra.group_hashes.any():
-            warn(
-                f"The data has groups, and extra source {number} names none. Check yourself that "
-                "none of its examples is from a group in validation or test."
+            raise InputError(
+                f"The data has groups, and extra source {number} names none, so it may hold "
+                "groups of validation or test. Add their column, which predict --keep copies."
             )
         parts.append(extra.take(~leaks))
     train = Examples.joined(parts, len(classes))

@@ -40,15 +40,10 @@ def split(
     lacks_test, lacks_validation = tested and not len(test), not len(validation)
     _check_class_sizes(train, classes, least=1 + lacks_test + (tested and lacks_validation))
     test_count = ceil_share(len(train), settings.test_share) if lacks_test else 0
-    if settings.split_version == 1:
-        if lacks_test:
-            train, test = cut(train, test_count, settings.split_seed)
-        if lacks_validation:
-            train, validation = cut_validation(train, settings)
-    elif lacks_test or lacks_validation:
-        count = _validation_count(len(train) - test_count, settings) if lacks_validation else 0
+    if lacks_test or lacks_validation:
+        count = validation_count(len(train) - test_count, settings) if lacks_validation else 0
         columns = strata(train.labels), train.groups, train.copies
-        hashes = train.hashes if by_content and settings.split_version > 2 else None
+        hashes = train.hashes if by_content else None
         places, draws = hold_out(*columns, test_count, count, settings.split_seed, hashes)
         if lacks_test:
             test = train.take(places == TEST)
@@ -98,11 +93,8 @@ def hold_out(
 
 
 def cut_validation(examples: Examples, settings: DataSettings) -> tuple[Examples, Examples]:
-    return cut(examples, _validation_count(len(examples), settings), settings.split_seed)
-
-
-def cut(examples: Examples, count: int, seed: int) -> tuple[Examples, Examples]:
-    taken = set_aside(strata(examples.labels), examples.groups, count, seed)
+    count = validation_count(len(examples), settings)
+    taken = set_aside(strata(examples.labels), examples.groups, count, settings.split_seed)
     return examples.take(~taken), examples.take(taken)
 
 
@@ -111,7 +103,7 @@ def set_aside(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> 
     return _draw(labels, groups, [count], seed, np.full(labels.max() + 1, 0.5)) == 0
 
 
-def _validation_count(examples: int, settings: DataSettings) -> int:
+def validation_count(examples: int, settings: DataSettings) -> int:
     return min(ceil_share(examples, settings.validation_share), settings.max_validation)
 
 

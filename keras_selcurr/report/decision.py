@@ -7,18 +7,18 @@ from scipy.special import betainc
 from keras_selcurr.arrays import ceil_share
 from keras_selcurr.errors import listed
 from keras_selcurr.report import text
-from keras_selcurr.report.promises import promises
+from keras_selcurr.report.promises import BOUNDED, promises
 from keras_selcurr.report.text import percent, span
 from keras_selcurr.runs.records import RunRecord
 from keras_selcurr.selection.predictions import Predictions
-from keras_selcurr.selection.records import Metrics, Target
+from keras_selcurr.selection.records import Metrics, Promise, Target
 from keras_selcurr.selection.rules.certificate import describe_projection, describe_repeated
 from keras_selcurr.selection.rules.procedure import examples_needed
 from keras_selcurr.selection.rules.rule import Goal, Rule
 from keras_selcurr.selection.tasks import EACH
 
 _CHANCE = 0.05
-_ABOVE = "That is above the promise: these examples may differ from the certifying ones."
+_ABOVE = "That is above the promise, beyond chance: it does not hold for inputs like these."
 
 
 def target_header(about: RunRecord) -> str:
@@ -135,9 +135,9 @@ def tested(about: RunRecord, figures: Metrics | None) -> list[str]:
         f"{span(errors, 2)} error."
     ]
     limit = about.certificate.max_risk if about.certificate else 1
-    if low > limit:
+    if low > limit and about.certificate and about.certificate.unit != "group":
         lines.append(_ABOVE)
-    elif high > limit:
+    elif low <= limit < high:
         lines.append("A sample's interval can reach past the promise without breaking it.")
     for name, counts in figures.misses.items():
         lines.append(text.misses(name, counts))
@@ -148,6 +148,30 @@ def tested(about: RunRecord, figures: Metrics | None) -> list[str]:
         ):
             lines.append(_ABOVE)
     return lines
+
+
+def broken(promise: Promise, figures: Metrics) -> list[str]:
+    """State each part of a promise that the figures exceed beyond chance."""
+    parts = [(promise.max_risk, figures.selective_risk_interval, BOUNDED[promise.accept])]
+    for name, risk in promise.class_risks.items():
+        seen = figures.per_predicted_class[name].selective_risk_interval
+        parts.append((risk, seen, f"the inputs accepted as {name} are wrong"))
+    for name, limit in promise.max_misses.items():
+        seen = figures.misses[name].interval
+        parts.append((limit, seen, f"the inputs that are truly {name} are accepted as another"))
+    return [
+        f"The promise is broken: {span(seen)} of {what}, against at most {100 * limit:g}%."
+        for limit, seen, what in parts
+        if seen and seen[0] > limit
+    ]
+
+
+def alarm(reasons: Sequence[str]) -> list[str]:
+    advice = (
+        "Have people check the accepted answers, until calibrate --data has certified the run on a "
+        "random sample of such inputs."
+    )
+    return labelled("Alarm", [*reasons, advice] if reasons else [])
 
 
 def cautions(about: RunRecord, figures: Metrics | None, worst: str | None) -> list[str]:

@@ -1,6 +1,7 @@
 """Sweeps: a file of `base` settings and a `grid` of values, and the training of its runs."""
 
 import collections
+import contextlib
 import itertools
 import math
 import re
@@ -15,19 +16,23 @@ from tqdm import tqdm
 from keras_selcurr import files, limits
 from keras_selcurr.errors import InputError, SelcurrError, out_of_memory, suggestion
 from keras_selcurr.progress import say
+from keras_selcurr.runs import migrations
 from keras_selcurr.runs.changes import Store, exclusive, is_vacant
 from keras_selcurr.runs.config.load import (
-    Settings,
     combine,
     for_method_of,
+    is_stored,
     layer,
     read_layer,
     read_yaml,
 )
 from keras_selcurr.runs.config.schema import Config, flatten
+from keras_selcurr.runs.config.unread import Settings, check_read, reads
+from keras_selcurr.runs.facts import FORMAT
 from keras_selcurr.runs.folder import RunFolder
+from keras_selcurr.selection.selectors import AUTO
 from keras_selcurr.workflows.prepare import Datasets
-from keras_selcurr.workflows.resume import fit_key
+from keras_selcurr.workflows.resume import beneath, fit_key
 from keras_selcurr.workflows.train import SweepPart, train_run
 
 _KEYS = ("base", "grid")
@@ -40,6 +45,8 @@ def sweep(runs: dict[str, Config], out: Path, export: bool = True) -> None:
     Finished runs are checked and passed over, and a run that fails does not stop the rest.
     """
     loaded: Datasets = {}
+    kept = _kept(out)
+    runs = {name: beneath(config, kept) for name, config in runs.items()}
     twins = collections.defaultdict(list)
     for name, config in runs.items():
         twins[fit_key(config)].append(RunFolder(out / name))
@@ -49,7 +56,7 @@ def sweep(runs: dict[str, Config], out: Path, export: bool = True) -> None:
     mistakes = 0
     seconds: list[float] = []
     with exclusive(out):
-        files.write_text(out / "sweep.json", files.to_json({"format": 1, "runs": list(runs)}))
+        files.write_text(out / "sweep.json", files.to_json({"format": FORMAT, "runs": list(runs)}))
         files.remove_partials(out / "shared")
         waiting = {name for name in runs if not RunFolder(out / name).metrics_file.exists()}
         for number, (name, config) in enumerate(runs.items(), 1):
@@ -77,6 +84,14 @@ def sweep(runs: dict[str, Config], out: Path, export: bool = True) -> None:
         )
 
 
+def _kept(out: Path) -> Settings:
+    """Return what the runs of a migrated sweep pass on to those that join it."""
+    for run in map(RunFolder, sorted(out.glob("*/"))):
+        with contextlib.suppress(InputError):  # it is no run, or training names what is damaged
+            return migrations.kept_in_sweep(run.stored_format, run.config().flat())
+    return {}
+
+
 def load_sweep(file: Path, overrides: Mapping[str, Any]) -> dict[str, Config]:
     """Read a sweep file, and return every run's config under its folder's name.
 
@@ -99,18 +114,26 @@ def load_sweep(file: Path, overrides: Mapping[str, Any]) -> dict[str, Config]:
     axes = [_axis(key, values, file.parent, commanded) for key, values in flatten(grid).items()]
     if (count := math.prod(map(len, axes))) > limits.SWEEP_RUNS:
         raise InputError(f"A sweep may have {limits.SWEEP_RUNS:,} runs; {file} has {count:,}.")
-    runs = {}
+    runs, users = {}, collections.defaultdict(list)
     for cell in itertools.product(*(axis.items() for axis in axes)):
         name = ",".join(part for part, _ in cell if part) or "run"
         chosen = {key: value for _, settings in cell for key, value in settings.items()}
         runs[name] = _run_config(shared, chosen, commanded, name)
+        origins = [("", {} if is_stored(shared) else shared), ("", commanded), *cell]
+        flat = runs[name].flat()
+        for origin, settings in origins:
+            for key in settings:
+                users[origin, key].append(flat)
+    for (_, key), configs in users.items():  # a setting may be meant for only some of its runs
+        if not any(each["method"] == AUTO or reads(each, key) for each in configs):
+            check_read(configs[0], [key])
     return runs
 
 
 def _run_config(shared: Settings, chosen: Settings, commanded: Settings, name: str) -> Config:
     # The grid fills in the base, so the base's settings stand above the preset of a grid's method.
     try:
-        return combine([for_method_of(chosen, shared) | chosen], commanded)
+        return combine(for_method_of(chosen, shared) | chosen, commanded)
     except InputError as error:
         raise InputError(f"In the run {name}: {error}") from None
 

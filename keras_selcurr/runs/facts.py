@@ -6,7 +6,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from keras_selcurr.runs.config.bodies import KINDS
 
-FORMAT = 1
+# Of all that is stored: runs, their configs, sweeps and labelling projects.
+FORMAT = 2
 
 
 def _known_kind(kind: str) -> str:

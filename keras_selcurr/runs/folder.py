@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import itertools
 import shlex
 import zipfile
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from typing import Any, Self
 from keras_selcurr import files
 from keras_selcurr.errors import DivergedError, InputError
 from keras_selcurr.progress import warn
-from keras_selcurr.runs import damage
+from keras_selcurr.runs import damage, migrations
 from keras_selcurr.runs.changes import COMMIT, WHOLE, apply_commit, exclusive, is_vacant
 from keras_selcurr.runs.config.load import read_stored, to_yaml
 from keras_selcurr.runs.config.resolved import Resolved
@@ -26,6 +27,17 @@ from keras_selcurr.selection.roles import NO_HASHES, ExampleHashes
 
 History = list[dict[str, Any]]
 _NEXT = ".next"
+_OUR_FILES = {
+    "predictions": ("validation.npz", "test.npz", "calibration.npz"),
+    "saved_model": (
+        "saved_model.pb",
+        "fingerprint.pb",
+        "variables/variables.*",
+        "assets/*",
+        *(f"assets.extra/{name}.json" for name in ("selcurr", "selectors", "checksums")),
+    ),
+    "tokenizer": ("tokenizer.json", "checksums.json", "vocabulary.*", "merges.txt"),
+}
 DISPENSABLE = "delete it: only reports and comparisons read it."
 
 
@@ -124,7 +136,8 @@ class RunFolder:
     def begin(self, config: Config, facts: Facts) -> "RunFolder":
         """Start afresh, under the lock, and return where to write.
 
-        An earlier run stays whole until the new one has finished. Files that a user added stay.
+        An earlier run stays whole until the new one has finished, and for good if only the earlier
+        has a threshold. Files that a user added stay.
         """
         target = self._next if self.is_run else self
         files.remove(self._next.path)
@@ -166,23 +179,64 @@ class RunFolder:
             run._apply_commit()
             files.remove_partials(run.path)
             files.remove_partials(run.stages)
-        if self._next.metrics_file.exists():
+        if not self._next.metrics_file.exists():
+            return
+        if not self._next._has_threshold and (aside := self._next.aside()):
+            self._next.path.rename(aside)
+        else:
             (self._next.path / WHOLE).touch()
             self._next.path.rename(self.path / COMMIT)
             self._apply_commit()
 
+    def aside(self) -> Path | None:
+        """Return where this run goes if it gets no threshold, as the one at `home` has one."""
+        if self.path == self.home or not RunFolder(self.home)._has_threshold:
+            return None
+        names = (f"uncertified-{number}" for number in itertools.count(1))
+        return next(self.home / name for name in names if not (self.home / name).exists())
+
+    @property
+    def _has_threshold(self) -> bool:
+        with contextlib.suppress(InputError):  # it is unfinished or damaged
+            return self.record().threshold is not None
+        return False
+
+    def _added_files(self) -> list[Path]:
+        """List the files in the run's own folders that we did not write."""
+        added = []
+        for name, patterns in _OUR_FILES.items():
+            ours = {file for pattern in patterns for file in (self.path / name).glob(pattern)}
+            inside = (self.path / name).rglob("*")
+            added += [p for p in inside if (p.is_symlink() or not p.is_dir()) and p not in ours]
+        return added
+
+    def remove_export(self) -> None:
+        """Delete the SavedModel, but for any files that a user has put into its folder."""
+        if not any(self.saved_model in file.parents for file in self._added_files()):
+            files.remove(self.saved_model)
+        for pattern in _OUR_FILES[self.saved_model.name]:
+            for file in list(self.saved_model.glob(pattern)):
+                file.unlink()
+
     def _apply_commit(self) -> None:
+        commit = self.path / COMMIT
+        for file in self._added_files() if commit.exists() else ():
+            place = file.relative_to(self.path)
+            is_replaced = (commit / WHOLE).exists() or (commit / place.parts[0]).exists()
+            if is_replaced and not (commit / place).exists():
+                (commit / place).parent.mkdir(parents=True, exist_ok=True)
+                file.replace(commit / place)
         apply_commit(self.path, self._replaceable, last=self.metrics_file.name)
 
-    def facts(self) -> Facts:
+    @property
+    def stored_format(self) -> int:
         with reading(self.facts_file, self.retrain):
-            stored = files.read_json(self.facts_file)
-            if stored["format"] == FORMAT:
-                return Facts.model_validate(stored)
-        raise InputError(
-            f"This version reads runs of format {FORMAT}, but {self.path} has format "
-            f"{stored['format']}. Upgrade keras-selcurr."
-        )
+            return int(files.read_json(self.facts_file)["format"])
+
+    def facts(self) -> Facts:
+        migrations.is_earlier(self.stored_format, str(self.path))
+        with reading(self.facts_file, self.retrain):
+            return Facts.model_validate(files.read_json(self.facts_file) | {"format": FORMAT})
 
     def config(self) -> Resolved:
         try:
@@ -200,7 +254,8 @@ class RunFolder:
     def record(self) -> RunRecord:
         """Read metrics.json."""
         with reading(self.metrics_file, self._conclude_again):
-            return RunRecord.model_validate(files.read_json(self.metrics_file))
+            stored = files.read_json(self.metrics_file)
+            return RunRecord.model_validate(migrations.upgraded_record(stored))
 
     def trained(self) -> ExampleHashes:
         """Read the hashes of the training examples. A run imported without data has none."""

@@ -1,50 +1,95 @@
 """Everything that turns what earlier releases stored into what today's code reads.
 
-The releases are 777e5f5 and 39711f9. Migrations work on JSON and arrays as they are stored, and
-never change a file. The package imports this module as it starts, so each migration imports what
-it needs itself.
+Format 1 is that of 777e5f5, to which 39711f9 and ac11558 added files and keys. A file is migrated
+in memory as it is opened, and is never changed for that. `data/migrations.py` splits data as a
+migrated config's notes say, and `old_pickles.py` finds the classes that old pickles name.
 """
 
-from __future__ import annotations
-
-import functools
-import importlib
-import sys
-import types
+import json
+import tempfile
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
-if TYPE_CHECKING:
-    from keras_selcurr.arrays import Arrays
-    from keras_selcurr.selection.predictions import Predictions
-    from keras_selcurr.selection.roles import ExampleHashes
+import numpy as np
+import yaml
+
+from keras_selcurr.arrays import Arrays
+from keras_selcurr.errors import InputError
+from keras_selcurr.names import find_classes
+from keras_selcurr.old_pickles import OldObject
+from keras_selcurr.runs.facts import FORMAT
+from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.roles import NO_HASHES, ExampleHashes, Roles, one_of_each
 
 Json = dict[str, Any]
 
-# Configs
 
-# A file that does not name these settings may be older than they are, and keeps its meaning.
-CONFIG_FILE_DEFAULTS: Json = {
-    "data.split_version": 1,
-    "data.skip_identifiers": False,
-    "objective.votes": False,
-}
-# 777e5f5 derived these settings in another way, so a resumed run keeps the values that it stored.
-KEPT_ON_RESUME = ("curriculum.step_length", "curriculum.mask_epochs", "objective.reward")
+def is_earlier(format: Any, what: str) -> bool:
+    """Return whether a stored format has to be migrated, and refuse one that is unknown."""
+    if format not in range(1, FORMAT + 1):
+        raise InputError(
+            f"This version reads formats up to {FORMAT}, but {what} has format {format}. Upgrade "
+            "keras-selcurr."
+        )
+    return bool(format < FORMAT)
 
 
-def stage_settings(settings: Json) -> Json:
-    """Leave out of a stage's key what releases lacked, so that their stages are still found."""
+# Configs, under dotted keys
+
+# The notes in `data.migrated`.
+COPIES_APART, BY_POSITION, EVERY_NUMBER = "copies-apart", "drawn-by-position", "every-number-read"
+_BY_SPLIT_VERSION = {1: [COPIES_APART], 2: [BY_POSITION]}
+
+
+def upgraded_config(stored: Json) -> Json:
+    """Migrate a run's config. One that lacks a setting is older than that setting."""
+    if not is_earlier(stored["format"], "the config"):
+        return stored
+    lacking = {"data.split_version": 1, "data.skip_identifiers": False, "objective.votes": False}
+    lacking |= {} if "gate" in stored else {"gate.share": 0}
+    lacking["data.prefer_truth"] = stored.get("data.label_column", "label") == "label"
+    return _with_notes(lacking | stored) | {"format": FORMAT}
+
+
+def upgraded_project(pool: Json, format: Any, what: str) -> Json:
+    """Migrate the record of a project's pool, which has only the settings that were given."""
+    return pool | {"settings": _with_notes(pool["settings"])} if is_earlier(format, what) else pool
+
+
+def _with_notes(stored: Json) -> Json:
+    settings = dict(stored)
+    notes = _BY_SPLIT_VERSION.get(settings.pop("data.split_version", None), [])
+    notes = notes + ([] if settings.pop("data.skip_identifiers", True) else [EVERY_NUMBER])
+    return settings | ({"data.migrated": notes} if notes else {})
+
+
+def reads_every_number(notes: tuple[str, ...]) -> bool:
+    """Return whether a table of numbers alone is read with its identifiers and constants."""
+    return EVERY_NUMBER in notes
+
+
+def kept_on_resume(format: int, stored: Json) -> Json:
+    """Return the stored settings that stand in for defaults, which may have changed since."""
+    return stored if format < FORMAT else {}
+
+
+def kept_in_sweep(format: int, stored: Json) -> Json:
+    """Return the settings of a sweep's run that its later runs need, to be comparable with it."""
+    kept = {key: stored[key] for key in ("data.migrated", "gate.share")}
+    return kept if format < FORMAT or stored["data.migrated"] else {}
+
+
+def stage_inputs(settings: Json, rest: list[Any], facts: Json) -> list[Any]:
+    """Word the inputs of a stage as the releases did, so that their stages are still found."""
     unused = {"middle_layer": False, "pieces": 1, "text_tokens": None}.items()
     model = dict(setting for setting in settings["model"].items() if setting not in unused)
-    return settings | {"model": model}
+    return [settings | {"model": model}, rest, facts | {"format": 1}]
 
 
 def with_stored_classes(listing: Any, classes: list[str]) -> Any:
     """Give a Listing the class names of the run that it resumes, as 777e5f5 spelt them as typed."""
-    from keras_selcurr.names import find_classes
-
     places = find_classes(listing.classes, classes)
     if listing.labels.ndim > 1 or sorted(places) != list(range(len(classes))):
         return listing
@@ -57,10 +102,6 @@ def with_stored_classes(listing: Any, classes: list[str]) -> Any:
 
 def upgraded_roles(arrays: Arrays, trained: Callable[[], ExampleHashes] | None = None) -> Arrays:
     """Add the masks that a release's predictions file lacks. `trained` gives the run's examples."""
-    import numpy as np
-
-    from keras_selcurr.selection.roles import NO_HASHES, ExampleHashes, Roles, one_of_each
-
     if "drawn" in arrays or not {"hashes", "grouped"} & arrays.keys():
         return arrays
     count = len(arrays["labels"])
@@ -97,10 +138,16 @@ def lacks_groups(hashes: ExampleHashes) -> bool:
 # Runs and exports
 
 
-def with_expected_counts(record: Json) -> Json:
-    """Complete the counts at calibration in metrics.json or selcurr.json, for `monitor`."""
+def upgraded_record(stored: Json) -> Json:
+    """Migrate a model's record: metrics.json, or that of an export or a pickle, with no number."""
+    record = {key: value for key, value in stored.items() if key != "guide_examples"}
+    if "format" in record:
+        if not is_earlier(record["format"], "metrics.json"):
+            return stored
+        record["format"] = FORMAT
     expected, promise = record.get("expected"), record["certificate"]
-    if not expected and (seen := record.get("calibration") or record.get("validation")):  # 777e5f5
+    seen = record.get("calibration") or record.get("validation")
+    if not expected and seen and seen["accepted"] is not None:  # 777e5f5
         expected = {key: seen[key] for key in ("examples", "accepted", "accepted_errors")}
         expected["foreign"] = 0
     if expected and promise and promise.get("unit") == "group":  # 39711f9
@@ -121,8 +168,6 @@ def described_input(signature: Any) -> Json:
 
 def with_all_outputs(outputs: Arrays) -> Arrays:
     """Add the output that a SavedModel of 777e5f5 lacks, as it had no gate."""
-    import numpy as np
-
     return {"foreign": np.zeros(len(outputs["label"]), bool)} | outputs
 
 
@@ -135,64 +180,21 @@ def check_vocabulary(words: int, body: Any) -> None:
 
 # Pickles
 
-# The modules that pickles of 39711f9 name, and where their public classes are now. The classes of
-# those with None are only read as state, by `upgraded_estimator`.
-OLD_MODULES: dict[str, str | None] = {
-    "curricula.batches": "training.curricula",
-    "curricula.confidence": "training.curricula",
-    "curricula.coverage": "training.curricula",
-    "curricula.pacing": "training.curricula",
-    "export.answers": "selection.answers",
-    "objectives.cross_entropy": "training.objectives.cross_entropy",
-    "objectives.selective": "training.objectives.selective",
-    "objectives.selective_net": "training.objectives.selective",
-    "pipeline.certify": "workflows.certify",
-    "config.resolved": None,
-    "config.schema": None,
-    "inputs.vectors": None,
-    "predictors.estimator": None,
-    "predictors.network": None,
-    "selection.gating.distance": None,
-    "selection.gating.gate": None,
-    "selection.selectors.head": None,
-    "selection.selectors.mc_dropout": None,
-    "selection.selectors.pnorm": None,
-    "selection.selectors.probability": None,
-}
-# The parameters of SelectiveClassifier that older pickles lack.
-ESTIMATOR_DEFAULTS: Json = dict.fromkeys(("max_miss", "review_cost", "mistake_cost"))
-
-
-class _OldObject:
-    """The arguments or the attributes of a pickled object whose class is gone."""
-
-    def __init__(self, *arguments: Any) -> None:
-        self.arguments = arguments
-
-    def __setstate__(self, state: Json) -> None:
-        vars(self).update(state.get("__dict__", state))  # pydantic keeps its fields one level down
-
-
-def register_old_modules() -> None:
-    """Let pickle import the modules of `OLD_MODULES`."""
-    for old, new in OLD_MODULES.items():
-        module = types.ModuleType(f"keras_selcurr.{old}")
-        vars(module)["__getattr__"] = functools.partial(_old_class, new)
-        sys.modules[module.__name__] = module
-
-
-def _old_class(module: str | None, name: str) -> type:
-    if not name[0].isupper():  # tools search every module for attributes of their own
-        raise AttributeError(name)
-    return (
-        getattr(importlib.import_module(f"keras_selcurr.{module}"), name) if module else _OldObject
-    )
-
 
 def upgraded_estimator(state: Json) -> Json:
-    """Turn the objects in a SelectiveClassifier's pickle of 39711f9 into today's plain state."""
-    if isinstance(model := state.get("model_", {}), dict):
+    """Migrate the state in a pickle of a SelectiveClassifier."""
+    state = dict.fromkeys(("max_miss", "review_cost", "mistake_cost")) | state
+    if "model_" not in state:
         return state
+    if not isinstance(state["model_"], dict):
+        state = _as_plain_state(state)
+    model = state["model_"]
+    return state | {"model_": model | {"record": upgraded_record(model["record"])}}
+
+
+def _as_plain_state(state: Json) -> Json:
+    """Turn the objects that 39711f9 pickled into plain values."""
+    model = state["model_"]
     old, held_out = vars(model), vars(state["_held_out"])
     record = {key: old[key] for key in ("selector", "temperature", "expected")} | vars(old["rule"])
     record["classes"] = held_out["classes"]
@@ -202,8 +204,15 @@ def upgraded_estimator(state: Json) -> Json:
     predictor = vars(old["predictor"])
     if "arguments" in predictor:
         classifier, reader, config = predictor["arguments"]
-        settings = {k: vars(v) if isinstance(v, _OldObject) else v for k, v in vars(config).items()}
-        predictor = {"classifier": classifier, "config": settings, "facts": reader.facts.stored()}
+        settings = {k: vars(v) if isinstance(v, OldObject) else v for k, v in vars(config).items()}
+        predictor = {"files": _as_run_files(classifier, settings, reader.facts.stored())}
     arrays = {key: held_out[key] for key in ("labels", "logits")} | held_out["rows"]
     model = {"record": record, "gate": gate, "predictor": predictor}
     return state | {"model_": model, "_held_out": upgraded_roles(arrays)}
+
+
+def _as_run_files(classifier: Any, settings: Json, facts: Json) -> dict[str, bytes]:
+    with tempfile.TemporaryDirectory() as folder:
+        classifier.save(file := Path(folder, "model.keras"))
+        texts = {"config.yaml": yaml.safe_dump(settings), "run.json": json.dumps(facts)}
+        return {file.name: file.read_bytes()} | {k: text.encode() for k, text in texts.items()}

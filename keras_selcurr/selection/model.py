@@ -45,7 +45,6 @@ class ModelRecord(Record):
     target_coverage: float | None = None
     certificate: Promise | None
     class_thresholds: dict[str, float | None] = {}
-    guide_examples: int | None = None
     expected: Counts | None = None
     gate: GateRecord | None = None
     temperature: float = 1.0

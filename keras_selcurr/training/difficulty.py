@@ -135,7 +135,7 @@ def reference_key(job: Job) -> Any:
     settings = config.model_dump(mode="json", include=set(_DEPENDS_ON))
     settings["body"] = config.at_revision(config.body)
     rest = [config.objective.class_weights, config.difficulty.dimensions]
-    return [migrations.stage_settings(settings), rest, job.facts.stored()]
+    return migrations.stage_inputs(settings, rest, job.facts.stored())
 
 
 def reference_outputs(job: Job, like: Network, inputs: SplitInputs, store: Store) -> Arrays:

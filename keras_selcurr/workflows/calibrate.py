@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from keras_selcurr.errors import InputError, NotCertifiedError, listed
+from keras_selcurr.errors import InputError, NotCertifiedError
 from keras_selcurr.models.network import Network, load_selective
-from keras_selcurr.progress import say, warn
+from keras_selcurr.progress import say
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.selection.metrics import evaluate
 from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.records import Metrics
-from keras_selcurr.selection.rules.rule import NO_SELECTOR, Goal, Rule, checked_way, require_goal
+from keras_selcurr.selection.rules.goal_change import GoalChange
+from keras_selcurr.selection.rules.rule import NO_SELECTOR, Goal, Rule, checked_way
 from keras_selcurr.selection.selectors import AUTO, selector_named
 from keras_selcurr.workflows.new_data import name_of, new_sample, read_unseen, stored_sample
 from keras_selcurr.workflows.publish import publish
@@ -37,7 +38,7 @@ class CalibrationSource:
 
 def calibrate_run(
     run: RunFolder,
-    goal: Goal | None,
+    change: GoalChange,
     selector: str | None,
     data: CalibrationSource,
     body: str | None,
@@ -54,10 +55,12 @@ def calibrate_run(
             run.predictions("validation"),
             run.predictions("test"),
         )
-        model, bias = load_selective(run, body), None
-        earlier, has_other_data = model.rule.goal, is_new or data.use_validation
-        is_same = not (goal or has_other_data or accept)
-        goal = require_goal(goal or (earlier if selector or has_other_data or accept else None))
+        model, has_other_data = load_selective(run, body), is_new or data.use_validation
+        is_same = model.rule.goal and not (change or has_other_data or accept)
+        # A run that could not be certified has only what its training asked for.
+        earlier = run.config().goal if model.rule.threshold is None else model.rule.goal
+        is_asked = change or selector or has_other_data or accept
+        goal = change.applied(earlier if is_asked else None, record.classes)
         goal = replace(goal, accept=checked_way(accept) or model.rule.accept)
         is_other = selector not in (None, model.selector)
         if model.aiming(goal).task.has_own_score and is_other:
@@ -67,7 +70,7 @@ def calibrate_run(
         selector = _selector(run, selector or model.selector, validation, source)
         if is_new:
             new = new_sample(run, model, data.source, goal, data.skip_trained)
-            held_out, test, bias = new.predictions, new.test, new.bias
+            held_out, test = new.predictions, new.test
         elif last:
             held_out = stored_sample(run, source) or _predict_again(run, model, last, goal)
         else:
@@ -79,14 +82,13 @@ def calibrate_run(
         else:
             say(_describe(held_out, goal, source, is_remembered=last is not None))
             try:
-                model = calibrated(model.selecting(selector, held_out), held_out, goal, bias)
+                model = calibrated(model.selecting(selector, held_out), held_out, goal)
             except NotCertifiedError as error:
-                if is_new and not bias:
+                if is_new:
                     again = "The run is unchanged, so give --data again."
                     raise NotCertifiedError(f"{error} {again}") from None
                 raise
         figures = evaluate(model.ranked(held_out.sample()), model.rule)
-        _warn_of_dropped(earlier, goal.among(held_out.classes))
         result = Result(model, validation, test, held_out if source else None)
         publish(run, result, record.provenance, figures.updated(source=source) if source else None)
     return CalibrationResult.of(selector, model.rule, figures)
@@ -121,18 +123,6 @@ def _predict_again(
         f"{last.source}, on which the run was last calibrated. {cause} Give --data SOURCE, or "
         "--use-validation for the run's own validation split."
     )
-
-
-def _warn_of_dropped(earlier: Goal | None, goal: Goal) -> None:
-    was, fix = earlier or Goal(), "no longer apply. To keep them, give them again."
-    for noun, limits, kept in (
-        ("class risks", was.class_risks, goal.class_risks),
-        ("limits on misses", was.max_misses, goal.max_misses),
-    ):
-        if lost := [f"{name}={r:g}" for name, r in limits.items() if name not in kept]:
-            warn(f"The {noun} {listed(lost)} {fix}")
-    if was.costs and not goal.costs:
-        warn(f"The costs {fix}")
 
 
 def _describe(held_out: Predictions, goal: Goal, source: object, is_remembered: bool) -> str:

@@ -95,7 +95,6 @@ def certify(
     *,
     delta: float = DELTA,
     classes: Any = None,
-    guide: tuple[Any, Any] | None = None,
     class_risk: Mapping[Any, float] | None = None,
     max_miss: Mapping[Any, float] | None = None,
     tags: bool | None = None,
@@ -112,8 +111,6 @@ def certify(
         delta: The chance that the certificate is false.
         classes: The class of each column, such as an estimator's `classes_`. Labels that are names
             need it, unless `probabilities` is a data frame with those names as its columns.
-        guide: `(probabilities, labels)` of other examples. It is checked, but does not change the
-            result. Examples that the model has not seen do more among those that certify.
         class_risk: The error among the inputs accepted as each of some classes, by name or column.
         max_miss: The share of each of some classes that may be accepted as another.
         tags: Whether each column is a tag. By default the labels show it.
@@ -135,8 +132,6 @@ def certify(
         p = _predictions("certify", probabilities, labels, classes, bool(accept) or tags)
         class_risk, max_miss = (_by_name(limits, p.classes) for limits in (class_risk, max_miss))
         goal = require_goal(parse_goal(None, max_risk, delta, class_risk, False, max_miss=max_miss))
-        if guide is not None:
-            _check_guide(guide, classes, p)
         rule, figures = portable_rule(
             p, replace(goal, accept=checked_way(accept)), is_computed=False
         )
@@ -169,15 +164,6 @@ def _surest(probabilities: np.ndarray, has_tags: bool) -> np.ndarray:
     if has_tags:
         return np.maximum(probabilities, 1 - probabilities).prod(axis=-1, dtype=np.float64)
     return probabilities.max(axis=-1)
-
-
-def _check_guide(guide: Any, classes: Any, held_out: Predictions) -> None:
-    if not (isinstance(guide, tuple | list) and len(guide) == 2):
-        raise InputError(f"guide must be (probabilities, labels), got a {type(guide).__name__}.")
-    other = _predictions("The guide", guide[0], guide[1], classes, held_out.task.has_tags)
-    count = len(held_out.classes)
-    if len(other.classes) != count:
-        raise InputError(f"The guide must have the same {count} classes, got {len(other.classes)}.")
 
 
 def _predictions(

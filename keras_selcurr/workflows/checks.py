@@ -21,7 +21,6 @@ from keras_selcurr.runs.config.schema import CATEGORY, NUMBER, TEXT, Config, Dat
 from keras_selcurr.selection.roles import NO_SAMPLE
 from keras_selcurr.selection.rules.misses import too_few_members
 from keras_selcurr.selection.rules.procedure import errors_allowed, examples_needed
-from keras_selcurr.selection.rules.rule import Goal
 from keras_selcurr.tag_sets import NO_TAG, are_tags, class_sizes, classes_in
 
 if TYPE_CHECKING:
@@ -31,11 +30,6 @@ _FEW_ERRORS = 2
 # A column leaks if, sorted by it, the label changes at most this share as often as by chance.
 _LEAK_SHARE, _LEAK_ROWS, _LEAST_LEAK_ROWS, _LEAST_CHANGES = 0.03, 5000, 30, 12
 _MEASURED_TEXTS, _MANY_UNKNOWN = 1000, 0.02
-_KEEP_TOGETHER = " To keep copies together, --set data.split_version=3."
-
-
-class UnscoredError(InputError):
-    """The difficulty file does not serve for these training examples."""
 
 
 def check_bodies(config: Resolved) -> None:
@@ -51,15 +45,13 @@ def given_scores(config: Config, splits: Splits, classes: list[str]) -> ExampleS
     if not config.difficulty.file:
         return ExampleScores()
     names, labels = splits.train.names.tolist(), splits.train.label_names(classes)
-    try:
-        return read_difficulty(Path(config.difficulty.file), names, labels)
-    except InputError as error:
-        raise UnscoredError(str(error)) from error
+    return read_difficulty(Path(config.difficulty.file), names, labels)
 
 
 def check_splits(splits: Splits, classes: list[str], config: Config, certifying: int) -> None:
     _check_votes(splits, config)
-    check_sample(splits.validation, config.data.source, config.goal)
+    if config.max_risk:
+        check_sample(splits.validation, config.data.source)
     _check_certifiable(certifying, config)
     goal = config.goal.among(classes)
     if goal.max_misses and (short := too_few_members(goal, splits.validation.labels, classes)):
@@ -77,14 +69,14 @@ def _lacking(examples: Examples, others: Examples) -> np.ndarray:
     return np.setdiff1d(classes_in(others.labels), classes_in(examples.labels))
 
 
-def check_sample(held_out: Examples, source: object, goal: Goal) -> None:
-    """Refuse to certify on rows that people chose to check."""
-    if held_out.picked and goal.max_risk:
+def check_sample(held_out: Examples, source: object) -> None:
+    """Refuse to set a threshold by rows that people chose to check."""
+    if held_out.picked:
         hint = f" For no tag, write {NO_TAG}." if are_tags(held_out.labels) else ""
         raise InputError(
             f"Only some rows of {source} have been checked.{hint} Rows that people choose are no "
-            "random sample, so they cannot certify, though --extra-data can learn from them. "
-            f"{NO_SAMPLE}"
+            "random sample, so they cannot certify or calibrate, though --extra-data can learn "
+            f"from them. {NO_SAMPLE}"
         )
 
 
@@ -110,13 +102,11 @@ def warn_of_splits(splits: Splits, classes: list[str], settings: DataSettings) -
                 f"The {name} split has no example of {listed(classes[i] for i in absent)}, so its "
                 "figures say nothing about them."
             )
-        is_by_rows = settings.split_version == 1 and set(held_out.declared) <= {"", "train"}
         twins = held_out.names[np.isin(held_out.copies, splits.train.copies)]
         if twins.size and held_out.draws is None:  # otherwise some are there on purpose
             warn(
                 f"{len(twins):,} {name} examples are identical to training examples, or nearly so "
                 f"({listed(twins, 3)}), which can flatter the results."
-                + (_KEEP_TOGETHER if is_by_rows else "")
             )
     named = splits.train.group_hashes[splits.train.group_hashes != 0]
     if related := np.isin(splits.test.group_hashes, named).sum():

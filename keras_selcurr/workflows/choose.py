@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,35 +13,17 @@ from keras_selcurr.data.job import Job
 from keras_selcurr.data.readers import reader_of
 from keras_selcurr.data.vectors import moments
 from keras_selcurr.environment import cores, may_have_gpu, start_tensorflow
-from keras_selcurr.progress import say, warn
+from keras_selcurr.errors import InputError
 from keras_selcurr.runs.config import bodies
 from keras_selcurr.runs.config.cluster import cluster
 from keras_selcurr.runs.config.load import validate
 from keras_selcurr.runs.config.presets import METHODS
 from keras_selcurr.runs.config.recipes import DINOV2_SIDE
 from keras_selcurr.runs.config.resolved import Resolved
-from keras_selcurr.runs.config.schema import TEXT, Config, flatten
+from keras_selcurr.runs.config.schema import TEXT, Config
+from keras_selcurr.runs.config.unread import Settings, check_read
 from keras_selcurr.selection.selectors import AUTO
 
-Settings = dict[str, Any]
-
-# The sections that training by steps reads, and the few of their settings that a solved head does.
-_TRAINED = ("training.", "curriculum.", "difficulty.", "smoothing.", "objective.", "model.")
-_SOLVED = (
-    "objective.class_weights",
-    "objective.votes",
-    "objective.width",
-    "objective.ridge",
-    "objective.landmarks",
-    "model.frozen",
-    "model.min_side",
-    "model.max_tokens",
-    "model.pieces",
-    "model.text_tokens",
-    "model.middle_layer",
-)
-# These ask for the curriculum paper's method, or for its head.
-_OF_THE_PAPER = ("curriculum.", "difficulty.", "objective.kind", "objective.teaching", "model.head")
 # Smaller pictures are icons, and small grey ones digits or scans: unlike what DINOv2 has seen.
 _LEAST_SIDE, _LEAST_GREY_SIDE = 24, 33
 _REDUCED_SIDE, _QUICK_SIDE, _QUICK_TOKENS = 168, 112, 32
@@ -60,28 +41,21 @@ def is_open(config: Config) -> bool:
     return config.method == AUTO or traits.has_views or (traits.is_solved and not config.body)
 
 
-def chosen(config: Config, listing: Listing, may_blend: bool = True) -> Config:
-    """Fill in the method and the body. Whatever the user has set stays as it is.
-
-    A run that a release began is resumed without `may_blend`, as that release would have chosen.
-    """
-    given = {
-        k: v for k, v in flatten(config.model_dump(exclude_unset=True)).items() if v is not None
-    }
-    trained = _for_training(config, given)
-    choices: Settings = {}
-    if not config.body and config.model.pretrained and listing.kind in _CHOOSERS:
-        choices = _CHOOSERS[listing.kind](config, listing, bool(trained))
-    method = config.method
-    if method == AUTO:
-        method, frozen = _method(config, choices.get("body", config.body), trained)
-        is_tuned = trained or False in (frozen, config.model.frozen)
-        if may_blend and not is_tuned and _suits_views(config, listing):
-            method, frozen = "blend", True
-        if trained and "body" in choices:
-            say(f"{trained[0]} is a setting of training by steps, so the method is {method}.")
-        given |= {"method": method}
-        choices = METHODS[method] | {"model.frozen": frozen} | choices
+def chosen(config: Config, listing: Listing) -> Config:
+    """Fill in the method and the body. Whatever the user has set stays as it is."""
+    given, choices = config.given(), Settings()
+    if not config.body and listing.kind in _CHOOSERS:
+        choices = _CHOOSERS[listing.kind](config, listing)
+    if config.method == AUTO:
+        if kind := given.get("objective.kind"):
+            method = next(name for name, own in METHODS.items() if own["objective.kind"] == kind)
+            raise InputError(
+                f"objective.kind is the choice of a method, got {kind} with none named. Use "
+                f"--method {'selectivenet' if kind == 'selective' else method}."
+            )
+        given["method"] = _method(config, choices.get("body", config.body), listing)
+        choices = METHODS[given["method"]] | choices
+        check_read(choices | given, (key for key in given if key != "effort"))
     if (choices | given).get("objective.kind") == "blend" and (texts := _sampled_texts(listing)):
         choices = _lengths(config, texts, "model.max_tokens" in given) | choices
     return validate(Config, choices | given)
@@ -120,35 +94,21 @@ def advice(asked: Config, job: Job) -> str:
     return " ".join(hints)
 
 
-def _for_training(config: Config, given: Settings) -> list[str]:
-    """List the given settings that ask for training by steps.
-
-    Beside a named body, `epochs` and `batch_size` ask for that body to be trained.
-    """
-    if config.objective.traits.is_solved:
-        return []
-    keys = [key for key in given if key.startswith(_TRAINED) and key not in _SOLVED]
-    keys += [key for key in ("epochs", "batch_size") if key in given and config.body]
-    return [key for key in keys if (key, given[key]) != ("model.pretrained", True)]
-
-
-def _method(config: Config, body: str | None, trained: list[str]) -> tuple[str, bool | None]:
-    """Choose the method, and whether the body is frozen."""
-    for_tags = "plain" if config.data.tags else None
-    if not (body and bodies.needs_no_training(body)):
-        is_ordered = any(key.startswith(_OF_THE_PAPER) for key in trained)
-        return for_tags or ("curriculum" if is_ordered else "ranked"), None
-    if trained:
-        return for_tags or "curriculum", not (config.body or config.augmentation.is_on)
-    if config.model.frozen is False:
-        return "selectivenet" if config.selector == "head" else "plain", False
-    return "solved", True
+def _method(config: Config, body: str | None, listing: Listing) -> str:
+    """Choose the method by the data and the body, and by whether that is to be fine-tuned."""
+    is_ready = body and bodies.needs_no_training(body)
+    if config.model.frozen is not False:
+        if _suits_views(config, listing):
+            return "blend"
+        if is_ready:
+            return "solved"
+    return "plain" if is_ready or config.data.tags else "ranked"
 
 
 def _suits_views(config: Config, listing: Listing) -> bool:
     """Return whether the data is texts for a pretrained body, or a table's columns."""
     if listing.kind in ("text", "text-table"):
-        return config.model.pretrained and (not config.body or bodies.is_preset(config.body))
+        return not config.body or bodies.is_preset(config.body)
     if config.body or listing.kind not in ("vector", "table"):
         return False
     if listing.kind == "table" or (width := listing.content.values.shape[1]) < _LEAST_EMBEDDING:
@@ -182,7 +142,7 @@ def _lengths(config: Config, texts: list[str], is_given: bool) -> Settings:
     }
 
 
-def _for_images(config: Config, listing: Listing, trained: bool) -> Settings:
+def _for_images(config: Config, listing: Listing) -> Settings:
     from keras_selcurr.models.bodies.presets import why_unavailable
 
     shapes = listing.content.shapes()
@@ -191,12 +151,11 @@ def _for_images(config: Config, listing: Listing, trained: bool) -> Settings:
         return {}
     body = "dinov2-base" if config.effort == "best" else "dinov2"
     if not is_needed and (cause := why_unavailable(config.at_revision(body))):
-        body = "fast" if _suits_dinov2(shapes) else "small-cnn"
-        warn(
-            f"The pretrained body cannot be downloaded ({cause}), so {body} is trained from "
-            "scratch. That is usually much less accurate: run again with a network connection."
+        raise InputError(
+            f"The pretrained body {body} cannot be downloaded ({cause}). Run this again when the "
+            "hub can be reached, or add --body fast to train from scratch, which is usually much "
+            "less accurate."
         )
-        return {"body": body}
     if config.data.image_size:
         return {"body": body}
     if config.effort == "quick":
@@ -232,7 +191,7 @@ def _pictures_in_time() -> float:
     return _PICTURES_A_CORE * cores()
 
 
-def _for_texts(config: Config, listing: Listing, trained: bool) -> Settings:
+def _for_texts(config: Config, listing: Listing) -> Settings:
     texts = _sampled_texts(listing)
     english = "minilm-l12" if config.effort == "best" else "minilm"
     choices: Settings = {"body": english if is_english(texts) else "minilm-multilingual"}
@@ -254,9 +213,8 @@ def _is_long(texts: Sequence[str]) -> bool:
     return bool(np.mean([len(text.split()) for text in texts]) > _QUICK_TOKENS)
 
 
-def _for_vectors(config: Config, listing: Listing, trained: bool) -> Settings:
-    is_wide = listing.kind == "vector" and listing.content.values.shape[1] >= _LEAST_EMBEDDING
-    is_embedding = is_wide and not trained
+def _for_vectors(config: Config, listing: Listing) -> Settings:
+    is_embedding = listing.kind == "vector" and listing.content.values.shape[1] >= _LEAST_EMBEDDING
     frozen = config.model.frozen
     suits = config.method != AUTO or (is_embedding if frozen is None else frozen)
     return {"body": "identity"} if suits else {}

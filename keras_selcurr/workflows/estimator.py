@@ -17,9 +17,7 @@ from keras_selcurr.data.copies import row_hashes
 from keras_selcurr.data.splitting import VALIDATION, hold_out
 from keras_selcurr.models.estimator import EstimatorHead
 from keras_selcurr.models.network import Network
-from keras_selcurr.runs.config.resolved import Resolved
 from keras_selcurr.runs.config.schema import Config
-from keras_selcurr.runs.facts import Facts
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.selection.gate import Gate
 from keras_selcurr.selection.model import ModelRecord, SelectiveModel
@@ -76,13 +74,8 @@ def from_plain_state(state: Mapping[str, Any]) -> SelectiveModel[Any]:
     record, stored = ModelRecord(**state["record"]), state["predictor"]
     if "estimator" in stored:
         predictor = Predictor(EstimatorHead(stored["estimator"]), record.classes)
-    elif "files" in stored:
+    else:
         predictor = _from_files(stored["files"])
-    else:  # as 39711f9 stored it
-        from keras_selcurr.models.encodings import encoding_of
-
-        config, facts = Resolved(**stored["config"]), Facts(**stored["facts"])
-        predictor = Network(config, facts, lambda: (stored["classifier"], encoding_of(facts)))
     return SelectiveModel.restore(predictor, record, state["gate"] and Gate.restore(state["gate"]))
 
 

@@ -5,13 +5,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from keras_selcurr import files
 from keras_selcurr.data.readers import reader_of
 from keras_selcurr.data.score_files import read_predictions
 from keras_selcurr.deploy.location import Location
 from keras_selcurr.errors import InputError, check_rate
 from keras_selcurr.models.network import load_selective
-from keras_selcurr.progress import warn
+from keras_selcurr.progress import say, warn
+from keras_selcurr.report.decision import broken
 from keras_selcurr.report.views import (
     View,
     collect_gallery,
@@ -25,28 +28,38 @@ from keras_selcurr.runs.records import RunRecord
 from keras_selcurr.selection.metrics import coverage_drifted, evaluate, interval
 from keras_selcurr.selection.predictions import GIVEN, Predictions
 from keras_selcurr.selection.records import ForeignRates, Metrics
+from keras_selcurr.selection.roles import one_of_each
 from keras_selcurr.selection.rules.rule import Goal, Rule
 from keras_selcurr.selection.targets import targets, with_coverage
 from keras_selcurr.selection.tasks import TAGS
 from keras_selcurr.tag_sets import labels_named
 from keras_selcurr.workflows.checks import warn_of_picked
-from keras_selcurr.workflows.new_data import read_new_data
+from keras_selcurr.workflows.new_data import name_of, picked_to_train, read_new_data
 from keras_selcurr.workflows.thresholds import predicted, rule_for
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """A model's figures on some examples, and the `reasons` why they break its promise, if any."""
+
     about: RunRecord
     figures: Metrics
+    reasons: list[str]
 
     @classmethod
     def of(cls, about: RunRecord, predictions: Predictions) -> Self:
         about = about.updated(targets=with_coverage(about.targets, predictions))
-        return cls(about, evaluate(predictions, about.rule))
+        figures = judged = evaluate(predictions, about.rule)
+        if about.certificate and (groups := predictions.hashes.groups).any():
+            order = np.random.default_rng(0).permutation(len(groups))
+            independent = one_of_each(groups, np.ones(len(groups), bool), order)
+            judged = evaluate(predictions.take(independent), about.rule)
+        return cls(about, figures, broken(about.certificate, judged) if about.certificate else [])
 
     def as_json(self) -> dict[str, Any]:
         about = self.about.as_json()
-        return self.figures.as_json() | {k: about[k] for k in ("selector", "threshold", "targets")}
+        own = {key: about[key] for key in ("selector", "threshold", "targets")}
+        return self.figures.as_json() | own | {"alarm": bool(self.reasons), "reasons": self.reasons}
 
 
 def evaluate_file(path: Path, coverage: float | None, report: Path | None) -> Evaluation:
@@ -92,7 +105,8 @@ def evaluate_run(
         result = replace(
             result, figures=result.figures.updated(foreign=_foreign(run, about, foreign))
         )
-    if source is not None and expected and coverage_drifted(expected, result.figures):
+    is_drifted = source is not None and expected and coverage_drifted(expected, result.figures)
+    if expected and is_drifted and not result.reasons:
         warn(
             f"The model accepts {result.figures.coverage:.1%} of this data, where calibration "
             f"predicts {expected.coverage:.1%}. The data seems to differ, so the threshold and "
@@ -138,11 +152,22 @@ def _new(run: RunFolder, source: Any, body: str | None) -> tuple[Predictions, di
     """Predict new labelled data, and return the previews that a report may show of it."""
     trained, examples = run.trained(), read_new_data(run, source, "test")
     warn_of_picked(examples)
-    if seen := trained.include(examples.all_hashes, examples.groups).sum():
-        warn(
-            f"The model trained on {seen:,} of these examples, or on their groups, which flatters "
-            "the figures."
+    hashes = examples.all_hashes
+    seen = trained.include(hashes, examples.groups) | trained.resemble(hashes)
+    if seen.all():
+        raise InputError(
+            f"The model trained on all {len(examples):,} examples of {name_of(source)}, or on "
+            "their groups, so they cannot measure it. Give other examples, or leave --data out for "
+            "the run's test split."
         )
+    if seen.any():
+        say(
+            f"{seen.sum():,} of these {len(examples):,} examples are left out, as the model "
+            "trained on them or on their groups."
+        )
+        if picked_to_train(run, trained, hashes).any():
+            warn("Those were picked to train, so the rest is no random sample. Use later inputs.")
+        examples = examples.take(~seen)
     predictions = predicted(load_selective(run, body), examples)
     gallery = collect_gallery(reader_of(run.facts()).preview, examples, predictions)
     return predictions, previews_in(gallery)

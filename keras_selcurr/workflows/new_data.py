@@ -23,13 +23,16 @@ from keras_selcurr.selection.metrics import coverage_drifted
 from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.records import Metrics
-from keras_selcurr.selection.roles import NO_HASHES, NO_SAMPLE, ExampleHashes, Roles
+from keras_selcurr.selection.roles import NO_HASHES, NO_SAMPLE, ExampleHashes, Roles, one_of_each
 from keras_selcurr.selection.rules.rule import Goal
-from keras_selcurr.workflows.checks import check_sample, warn_of_picked
+from keras_selcurr.workflows.checks import check_sample
 from keras_selcurr.workflows.thresholds import predicted
 
 # A sample is lopsided if it has less than this part of the accepted, or abstained, share expected.
 _LOPSIDED = 0.15
+# Up to this share of a later sample, or half the risk, may repeat picked examples by chance.
+_STRAY_SHARE = 0.01
+_CHANCE = 0.001
 _NO_SOURCE = (
     "Note: The run's own data is not at hand, so only exact copies of its training examples are "
     "kept from certifying. Check yourself that there are no edited ones."
@@ -40,14 +43,12 @@ _NO_SOURCE = (
 class NewSample:
     """New examples to calibrate on, with the model's predictions for them.
 
-    `test` is the run's test split, with any of these examples marked as spent. `bias` says why
-    they seem to be no fair sample.
+    `test` is the run's test split, with any of these examples marked as spent.
     """
 
     examples: Examples
     predictions: Predictions
     test: Predictions | None
-    bias: str | None
 
 
 def name_of(data: Any) -> str:
@@ -69,8 +70,10 @@ def new_sample(
     examples, roles = read_unseen(run, data, goal, skip_trained)
     predictions, test = predicted(model, examples, roles), run.predictions("test")
     test = test and _spending(test, predictions)
-    predictions, bias = vetted(model, run.record().held_out, predictions, goal)
-    return NewSample(examples, predictions, test, bias)
+    check_not_lopsided(model, run.record().held_out, predictions)
+    if skip_trained:
+        _check_overlap_is_random(run, model.ranked(predictions))
+    return NewSample(examples, predictions, test)
 
 
 def stored_sample(run: RunFolder, source: str | None) -> Predictions | None:
@@ -94,8 +97,7 @@ def read_unseen(
     """Read examples to calibrate on, and give them their roles."""
     trained, tuning = run.trained(), _tuning_hashes(run)
     examples = read_new_data(run, data, "validation")
-    check_sample(examples, name_of(data), goal)
-    warn_of_picked(examples)
+    check_sample(examples, name_of(data))
     has_groups, own = examples.group_hashes.any(), _own_examples(run, trained + tuning)
     *own, examples = with_copies([*own, examples], reader_of(run.facts()).similarity)
     if not run.facts().examples:
@@ -114,7 +116,49 @@ def read_unseen(
             f"The run was trained on groups, and {name_of(data)} names none. Its examples are "
             "taken to be independent, and from groups that the model has not seen."
         )
+    picked = picked_to_train(run, trained, examples.all_hashes)
+    count = len(np.unique(examples.all_hashes.copy_sets[picked]))
+    if count > min(_STRAY_SHARE, (goal.max_risk or 1) / 2) * len(examples):
+        raise InputError(
+            f"{picked.sum():,} of these {len(examples):,} examples were picked to train the model, "
+            "as extra data or as a project's questions. What is left without them is no random "
+            "sample. Give a random sample of inputs that came later than those."
+        )
     return unseen(examples, trained, tuning, skip_trained)
+
+
+def picked_to_train(run: RunFolder, trained: ExampleHashes, hashes: ExampleHashes) -> np.ndarray:
+    """Return which of some examples are like those that trained the run by choice, not by chance.
+
+    Those are its extra data, and all that taught a labelling project.
+    """
+    validation = run.predictions("validation")
+    if validation is None:
+        return np.zeros(len(hashes.content), bool)
+    drawn = run.facts().sampled if validation.unasked is None else 0
+    is_drawn = np.arange(len(trained.content)) < drawn
+    picked = trained.take(~is_drawn)
+    is_like = picked.resemble(hashes) | picked.share_group(hashes)
+    return is_like & ~trained.take(is_drawn).resemble(hashes)
+
+
+def _check_overlap_is_random(run: RunFolder, new: Predictions) -> None:
+    """Refuse a sample whose hard inputs were added to the run's own data, and are now skipped.
+
+    Some of those fell into its held-out splits, and show it by their low confidence.
+    """
+    from scipy.stats import mannwhitneyu  # slow to import
+
+    held_out = [p.hashes.content for name in ("validation", "test") if (p := run.predictions(name))]
+    is_known = np.isin(new.hashes.content, np.concatenate(held_out or [NO_HASHES.content]))
+    first = one_of_each(new.hashes.copy_sets, ~new.roles.surplus, np.arange(len(new)))
+    known, others = (new.confidence[first & mask] for mask in (is_known, ~is_known))
+    if len(known) and len(others) and mannwhitneyu(known, others, alternative="less")[1] < _CHANCE:
+        raise InputError(
+            "The examples that the run's own data has too are harder than the others, so they seem "
+            "to have been picked for it. What is left without those that trained is no random "
+            "sample. Give a random sample of inputs that came later."
+        )
 
 
 def unseen(
@@ -141,32 +185,23 @@ def unseen(
     return examples, replace(examples.roles(trained + tuning), surplus=seen[kept])
 
 
-def vetted(
-    model: SelectiveModel[Any], expected: Metrics | None, new: Predictions, goal: Goal
-) -> tuple[Predictions, str | None]:
-    """Check whether the model's threshold picked the new examples, and return a warning if so.
-
-    Examples that it accepted show nothing of those below it, so they never certify.
-    """
+def check_not_lopsided(
+    model: SelectiveModel[Any], expected: Metrics | None, new: Predictions
+) -> None:
+    """Refuse examples that seem to have been picked by the model's own threshold."""
     seen = None if model.rule.threshold is None else model.measure(new)
     if not (expected and seen) or expected.coverage is None or seen.coverage is None:
-        return new, None
+        return
     for verb, share, usual in (
         ("abstained on", 1 - seen.coverage, 1 - expected.coverage),
         ("accepted", seen.coverage, expected.coverage),
     ):
         if 1 - share < _LOPSIDED * (1 - usual) and coverage_drifted(expected, seen):
-            found = (
+            raise InputError(
                 f"Nearly all of these examples were {verb} by the run ({share:.0%}, where "
-                f"{usual:.0%} is usual). If they were picked for that, they are no fair sample"
+                f"{usual:.0%} is usual), so they are no fair sample to set a threshold by. "
+                f"{NO_SAMPLE} If the inputs have really changed so much, train again with them."
             )
-            if verb == "accepted" and share == 1:
-                if goal.max_risk:
-                    raise InputError(f"{found}, and cannot certify. {NO_SAMPLE}")
-                new = replace(new, roles=new.roles.certifying_nothing())
-            advice = "Label a random sample of all inputs."
-            return new, f"{found}, and a threshold from them means nothing. {advice}"
-    return new, None
 
 
 def _repeats(hashes: np.ndarray, among: np.ndarray) -> np.ndarray:

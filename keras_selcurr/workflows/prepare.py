@@ -3,7 +3,6 @@
 All that can be refused without pixels is refused first: only decoding pictures needs TensorFlow.
 """
 
-import contextlib
 import functools
 import math
 from collections.abc import Hashable
@@ -17,17 +16,17 @@ from keras_selcurr.data.copies import with_copies
 from keras_selcurr.data.examples import Examples, Listing, Splits, unread_examples
 from keras_selcurr.data.extra import list_extra, with_extra
 from keras_selcurr.data.job import Dataset, Job
+from keras_selcurr.data.migrations import split_as_stored
 from keras_selcurr.data.readers import reader_of
 from keras_selcurr.data.score_files import read_difficulty
 from keras_selcurr.data.sources import list_matching, list_source
-from keras_selcurr.data.splitting import split
 from keras_selcurr.errors import InputError
-from keras_selcurr.progress import say, warn
+from keras_selcurr.progress import warn
 from keras_selcurr.runs import migrations
 from keras_selcurr.runs.config import recipes
 from keras_selcurr.runs.config.load import IN_MEMORY, validate
 from keras_selcurr.runs.config.resolved import Resolved
-from keras_selcurr.runs.config.schema import Config, DataSettings, flatten
+from keras_selcurr.runs.config.schema import Config, DataSettings
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.selection.roles import tuning_count
 from keras_selcurr.selection.rules.procedure import examples_needed
@@ -68,7 +67,6 @@ class ResumeState:
     classes: list[str]
     settings: DataSettings
     is_fitted: bool
-    has_views: bool = False
 
 
 def prepare(
@@ -79,31 +77,10 @@ def prepare(
 ) -> Job:
     """Read and split the data, and resolve the settings. `loaded` keeps data for other runs."""
     given, loaded = sources or Sources(), {} if loaded is None else loaded
-    if resumed:
-        config = _split_as(config, resumed.settings.split_version)
-    try:
-        return _prepare(config, given, resumed, loaded)
-    except checks.UnscoredError:
-        with contextlib.suppress(InputError):
-            job = _prepare(_split_as(config, 1), given, resumed, loaded)
-            say("The difficulty file is of data.split_version 1, so the splits are cut that way.")
-            return job
-        raise
 
-
-def _split_as(config: Config, version: int) -> Config:
-    """Set the way of cutting splits, unless the config names one itself."""
-    if "split_version" in config.data.model_fields_set:
-        return config
-    return config.model_copy(
-        update={"data": config.data.model_copy(update={"split_version": version})}
-    )
-
-
-def _prepare(config: Config, given: Sources, resumed: ResumeState | None, loaded: Datasets) -> Job:
     @functools.cache
     def listings(settings: DataSettings = config.data) -> tuple[Listing, list[Listing]]:
-        if resumed:  # a release took lists for the names of classes
+        if resumed:  # lists are tags only if they were when it began
             settings = settings.model_copy(
                 update={"tags": settings.tags or bool(resumed.settings.tags)}
             )
@@ -120,7 +97,7 @@ def _prepare(config: Config, given: Sources, resumed: ResumeState | None, loaded
             raise no_tags(given.one_label_for)
         config = with_tags(config)
     if is_open(config):
-        config = chosen(config, listing(), may_blend=not resumed or resumed.has_views)
+        config = chosen(config, listing())
     if config.max_risk and _held_out_source(given, config.data, "validation") is None:
         cuts_test = given.tested and given.test_data is None and not config.data.test_source
         config = sized(
@@ -152,8 +129,7 @@ def _prepare(config: Config, given: Sources, resumed: ResumeState | None, loaded
 
 def with_tags(config: Config) -> Config:
     """Return the config for data that has turned out to have tags, or refuse it."""
-    given = flatten(config.model_dump(mode="json", exclude_unset=True))
-    return validate(Config, given | {"data.tags": True})
+    return validate(Config, config.given() | {"data.tags": True})
 
 
 def dataset(facts: Facts, splits: Splits, split_seed: int, tunes: bool = True) -> Dataset:
@@ -195,7 +171,7 @@ def _load(
 
     def splits_of(examples: Examples, *held_out: Examples) -> Splits:
         given = dict(zip(others, held_out, strict=True))
-        return split(
+        return split_as_stored(
             examples,
             listing.classes,
             settings,

@@ -1,6 +1,7 @@
 """Store a result in its run. All that depends on the threshold is written as one change."""
 
 import contextlib
+import shlex
 from dataclasses import replace
 from importlib.metadata import version
 
@@ -110,8 +111,13 @@ def publish_first(run: RunFolder, job: Job, result: Result, export: bool = True)
     files.write_text(run.gallery_file, files.to_json(gallery))
     if result.refusal:
         kept = f"The model is kept: set its threshold with calibrate {run.quoted}."
+        if aside := run.aside():
+            kept = (
+                f"The earlier run in {run.home} stays in use. The new model is kept too: set its "
+                f"threshold with calibrate {shlex.quote(str(aside))}."
+            )
         result = replace(result, refusal=f"{result.refusal} {kept}")
-        files.remove(run.saved_model)  # of an earlier result
+        run.remove_export()  # of an earlier result
     publish(run, result, provenance(run, result.model.predictor), export=export)
     if result.refusal:
         raise NotCertifiedError(result.refusal)

@@ -21,7 +21,7 @@ from keras_selcurr.report.text import describe_plan, held_examples
 from keras_selcurr.runs.changes import Store
 from keras_selcurr.runs.config.cluster import cluster
 from keras_selcurr.runs.config.load import load_config
-from keras_selcurr.runs.config.schema import GATE_SHARE, Config
+from keras_selcurr.runs.config.schema import Config
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.selection.selectors import AUTO
 from keras_selcurr.workflows.checks import announce_risks, announce_unread
@@ -29,7 +29,7 @@ from keras_selcurr.workflows.choose import advice
 from keras_selcurr.workflows.finish import finish
 from keras_selcurr.workflows.prepare import Datasets, ResumeState, Sources, prepare
 from keras_selcurr.workflows.publish import publish_first
-from keras_selcurr.workflows.resume import agree, resumable
+from keras_selcurr.workflows.resume import agree, as_begun, resumable
 from keras_selcurr.workflows.together import among_workers
 
 
@@ -61,10 +61,6 @@ def start_training(
         file = begun.config_file
         if plain(str(flags.get("method"))) == AUTO:  # it has been chosen
             flags = {**flags, "method": None}
-    elif file is None and flags.get("method") is None:  # a file's default stays `curriculum`
-        flags = {**flags, "method": AUTO}
-    if file is None:
-        flags = {**flags, "gate.share": GATE_SHARE}
     config, is_chief = load_config(file, flags, settings), cluster().is_chief
     if is_chief:
         run.check_writable(replace=resume or overwrite)
@@ -90,8 +86,10 @@ def train_run(
 ) -> None:
     """Train into a run folder. Each stage stores its result, and is skipped if that is there."""
     began, begun = time.monotonic(), run.to_resume() if resume else None
-    is_fitted = begun is not None and begun.model_file.exists()
-    known = _resume_state(begun, is_fitted) if begun else None
+    is_fitted, known = begun is not None and begun.model_file.exists(), None
+    if begun:
+        config = as_begun(begun, config)
+        known = ResumeState(begun.facts().classes, begun.config().data, is_fitted)
     job = prepare(config, sources, known, sweep.loaded if sweep else None)
     if begun:
         job = resumable(begun, job, config)
@@ -130,13 +128,6 @@ def train_run(
         network = network or Network.stored(target, job.config.body)
         result = finish(job, network, target.out_of_fold(), features)
         publish_first(target, job, result, export=sweep is None or sweep.export)
-
-
-def _resume_state(run: RunFolder, is_fitted: bool) -> ResumeState:
-    config = run.config()
-    return ResumeState(
-        run.facts().classes, config.data, is_fitted, config.objective.traits.has_views
-    )
 
 
 def _announce(job: Job) -> None:

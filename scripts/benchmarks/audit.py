@@ -36,7 +36,7 @@ def cleanlabs(features: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
 
 
 def main(source: str, label_column: str = "label") -> None:
-    config = load_config(None, {"data": source, "label_column": label_column, "method": "plain"})
+    config = load_config(None, {"data": source, "label_column": label_column})
     clean = list_source(config.data.source, config.data)
     count, classes = len(clean.labels), len(clean.classes)
     for draw in range(DRAWS):

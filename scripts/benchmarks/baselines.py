@@ -48,7 +48,7 @@ np.save(f"{sys.argv[1]}/p.npy", model.predict_proba(test).sort_index(axis=1).to_
 
 def job_of(settings: dict[str, Any]) -> Job:
     with quietly():
-        return prepare(load_config(None, {"method": "auto", "gate.share": 0.02}, settings))
+        return prepare(load_config(settings=settings))
 
 
 def ours(job: Job, foreign: Path | None = None) -> Figures:

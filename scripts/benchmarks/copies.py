@@ -25,7 +25,7 @@ def share_accepted(settings: dict[str, Any]) -> float:
     from keras_selcurr.workflows.finish import train_in_memory
 
     with quietly():
-        result = train_in_memory(prepare.prepare(load_config(None, {"method": "auto"}, settings)))
+        result = train_in_memory(prepare.prepare(load_config(settings=settings)))
     assert result.test is not None
     return float(result.model.rule.accepts(result.test.by(result.model.selector)).mean())
 

@@ -28,7 +28,7 @@ def work(folder: str) -> None:
     from keras_selcurr.workflows.prepare import prepare
 
     began = time.perf_counter()
-    train = prepare(load_config(None, {"data": folder})).splits.train
+    train = prepare(load_config(None, {"data": folder, "method": "plain"})).splits.train
     print(time.perf_counter() - began)
     batches = Batches(train.inputs, train.labels)
     for step in range(len(batches)):

@@ -98,7 +98,7 @@ def pass_on(settings: dict[str, Any], ports: list[int], rank: int | None) -> np.
     from keras_selcurr.training.inputs import training_inputs
 
     with among_workers():
-        job = prepare(load_config(None, {"method": "auto"}, settings))
+        job = prepare(load_config(settings=settings))
         encoder = fitter_for(job).network.encoder
         workers.exchange("ready")
         began, inputs = time.perf_counter(), training_inputs(job, encoder)

@@ -28,7 +28,8 @@ def wide_steps(report: Report) -> None:
     from keras_selcurr.workflows.prepare import Sources, prepare
 
     data = np.random.default_rng(0).random((8000, 4096), np.float32), np.arange(8000) % 10
-    job = prepare(load_config(None, {"epochs": contestants.ENDLESS}), Sources(data))
+    flags = {"method": "curriculum", "epochs": contestants.ENDLESS}
+    job = prepare(load_config(None, flags), Sources(data))
     contestants.our_fit(job, job.splits.train.inputs, report)
 
 

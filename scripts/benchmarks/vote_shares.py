@@ -19,7 +19,7 @@ from keras_selcurr.workflows.prepare import prepare
 def tested(settings: dict[str, Any]) -> Metrics:
     with quietly():
         result = train_in_memory(
-            prepare(load_config(None, {"method": "solved", "gate.share": 0.02}, settings))
+            prepare(load_config(None, {"method": "solved"}, settings))
         )
     metrics = result.model.measure(result.test)
     assert metrics is not None

@@ -7,6 +7,9 @@ import numpy as np
 
 from keras_selcurr.environment import start_tensorflow
 
+# The splits from which the stored trials drew their parts.
+_AS_STORED = {"format": 1, "method": "curriculum"}
+
 
 @click.command(help=__doc__)
 @click.argument("source")
@@ -17,10 +20,10 @@ from keras_selcurr.environment import start_tensorflow
 @click.option("--every", default=1, help="Keep every so many classes, by name.")
 def main(source: str, out: Path, every: int, **sizes: int) -> None:
     start_tensorflow()
-    from keras_selcurr.runs.config.load import load_config
+    from keras_selcurr.runs.config.load import combine, layer
     from keras_selcurr.workflows.prepare import prepare
 
-    job = prepare(load_config(None, {"data": source, "data.split_version": 1}))
+    job = prepare(combine(layer(_AS_STORED | {"data": source}, once=True), {}))
     random, arrays = np.random.default_rng(0), {}
     classes = np.array(job.facts.classes)[::every]
     for split, suffix in (("train", "train"), ("validation", "val"), ("test", "test")):

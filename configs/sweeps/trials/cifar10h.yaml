@@ -1,6 +1,8 @@
 # The confidence paper's table 1 for images, on one core: about half an hour a run.
 # scripts/study/votes.py writes the data. docs/results.md says how the recipe was chosen.
 base:
+  format: 1  # the splits on which the stored figures were measured
+  gate: {share: 0}
   data: {source: ../../../data/cifar10h-png.csv, validation_share: 0.1}
   body: resnet34
   selector: softmax

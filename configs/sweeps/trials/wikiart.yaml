@@ -1,5 +1,7 @@
 # The confidence paper's regime: a body that is fine-tuned until `plain` is overconfident.
 base:
+  format: 1  # the splits on which the stored figures were measured
+  gate: {share: 0}
   data: ../../../data/wikiart-titles.csv
   body: minilm
   selector: softmax

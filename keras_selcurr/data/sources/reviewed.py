@@ -1,7 +1,7 @@
 """A labelled table, which may be a model's own answers that people have reviewed.
 
-A person's `truth` wins wherever it stands. The `label` of a table of answers is the model's own, so
-it may be learnt as extra data, but never measures or certifies anything.
+A person's `truth` stands above the label, unless the user has named the label's column. The `label`
+of a table of answers is the model's own, so it is never learnt, and measures nothing.
 """
 
 import math
@@ -40,7 +40,7 @@ from keras_selcurr.data.tables.numbers import is_gap, is_number
 from keras_selcurr.data.tables.table import ANSWER_SIGNS, TRUTH, checked_labels, is_answers
 from keras_selcurr.errors import InputError
 from keras_selcurr.names import plain
-from keras_selcurr.progress import say, warn
+from keras_selcurr.progress import say
 from keras_selcurr.runs.config.bodies import KINDS, Kind
 from keras_selcurr.runs.config.schema import NUMBER, DataSettings
 from keras_selcurr.selection.answers import LOG_COLUMNS
@@ -217,13 +217,20 @@ def _labels(
     named = (table.texts.get(table.header(name) or "", []) for name in {own, "label"} - {TRUTH})
     classes = purpose.classes or [name for cells in named for name in set(cells) if name.strip()]
     truth = checked_labels(table, TRUTH, classes) if has_truth else []
+    if has_truth and not (has_answers or settings.prefer_truth) and _has_labels(table, own):
+        say(f"In {table.source}, the label is {table.header(own)}, and {TRUTH} is not read.")
+        truth = []
     if has_answers or (purpose.use == "measured" and any(truth)):
         given = [name for name in (f"input_{own}", own) if plain(name) not in ("label", TRUTH)]
     else:
         given = [own, "label", TARGET]
     header = next((found for name in given if (found := table.header(name)) in table.texts), None)
     if has_answers and not (header or has_truth):
-        header = _own_answers(table, purpose)
+        raise InputError(
+            f"{table.source} has a model's own answers under label, and no column {TRUTH}. They "
+            f"cannot teach, measure or certify a model. Put the true classes in a column {TRUTH}, "
+            "or, if people have checked every row in place, give label that name."
+        )
     if header is None:
         return truth or None, not all(truth)
     labels = checked_labels(table, header, classes)
@@ -235,18 +242,9 @@ def _labels(
     return labels, not all(labels)
 
 
-def _own_answers(table: Table, purpose: Purpose) -> str:
-    if purpose.use != "learnt":
-        raise InputError(
-            f"{table.source} has a model's own answers under label, and no column {TRUTH}. They "
-            f"cannot measure or certify a model. Put the true classes in a column {TRUTH}, or, if "
-            "people have checked every row in place, give label that name."
-        )
-    warn(
-        f"{table.source} is predict's output and has no column {TRUTH}, so its label column "
-        "is learnt. Any row that no one has corrected teaches the model its own answer."
-    )
-    return "label"
+def _has_labels(table: Table, column: str) -> bool:
+    cells = table.texts.get(table.header(column) or "", [])
+    return plain(column) != TRUTH and any(map(str.strip, cells))
 
 
 def _single_input(table: Table, settings: DataSettings, kind: Kind, has_answers: bool) -> Inputs:

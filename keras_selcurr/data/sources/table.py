@@ -10,7 +10,7 @@ import numpy as np
 from keras_selcurr import limits, names, tag_sets
 from keras_selcurr.data import column_kinds
 from keras_selcurr.data.cells import MixedColumns, headers_of
-from keras_selcurr.data.column_kinds import IDENTIFIER, Kinds
+from keras_selcurr.data.column_kinds import Kinds
 from keras_selcurr.data.columns import (
     TARGET,
     Wanted,
@@ -30,6 +30,7 @@ from keras_selcurr.data.vectors import table_vectors
 from keras_selcurr.errors import InputError, listed, suggestion
 from keras_selcurr.names import plain
 from keras_selcurr.progress import say, warn
+from keras_selcurr.runs import migrations
 from keras_selcurr.runs.config.bodies import KINDS, Kind
 from keras_selcurr.runs.config.schema import NUMBER, TEXT, DataSettings
 
@@ -170,8 +171,7 @@ def _of_new_columns(table: Table, read: list[str], kinds: Kinds, settings: DataS
         column_kinds.announce(table, kinds, settings)
         return _of_columns(table, kinds.read)
     numbers = [header for header in read if header in table.numbers]
-    if not (settings.skip_identifiers and kinds.read):
-        _warn_of_identifiers(table, [h for h in numbers if kinds.left_out.get(h) == IDENTIFIER])
+    if not kinds.read or migrations.reads_every_number(settings.migrated):
         others = {h: why for h, why in kinds.left_out.items() if h not in table.numbers}
         kinds = Kinds(dict.fromkeys(numbers, NUMBER), others)
     column_kinds.announce(table, kinds, settings)
@@ -193,16 +193,6 @@ def _of_columns(table: Table, kinds: Wanted) -> Inputs:
         )
     kind = "text-table" if TEXT in present else "table"
     return Inputs(kind, MixedColumns(table, kinds), rows, kinds)
-
-
-def _warn_of_identifiers(table: Table, found: list[str]) -> None:
-    """Warn of features that number the rows, as they give the label away in a sorted file."""
-    if found:
-        option = shlex.quote(f"data.ignore_columns={','.join(found)}")
-        warn(
-            f"{listed(found)} in {table.source} looks like an identifier, but is read as a "
-            f"feature, which can flatter the results. To leave it out, add --set {option}."
-        )
 
 
 def _tags(

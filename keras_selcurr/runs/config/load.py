@@ -17,15 +17,17 @@ from keras_selcurr.runs import migrations
 from keras_selcurr.runs.config.bodies import is_custom, is_named
 from keras_selcurr.runs.config.presets import METHODS
 from keras_selcurr.runs.config.resolved import Resolved
-from keras_selcurr.runs.config.schema import FORMAT, GATE_SHARE, Config, dotted, nest
+from keras_selcurr.runs.config.schema import Config, dotted, nest
+from keras_selcurr.runs.config.unread import Settings, check_read
 from keras_selcurr.selection.selectors import AUTO
 from keras_selcurr.selection.tasks import TAGS
 
-Settings = dict[str, Any]
 _Kind = TypeVar("_Kind", bound=Config)
 # What a config holds in place of a data frame or arrays.
 IN_MEMORY = "<memory>"
-KEYS = list(Config().flat())
+# Only a stored config has these.
+_STORED_KEYS = ("format", "data.migrated")
+KEYS = [key for key in Config().flat() if key not in _STORED_KEYS]
 _SHORT_KEYS = {
     "data": "data.source",
     "validation_data": "data.validation_source",
@@ -51,6 +53,7 @@ _RARE_KEYS = (
     "accept",
     "data.tags",
     "data.tag_separator",
+    "data.migrated",
 )
 _SECTIONS = {key.partition(".")[0] for key in KEYS if "." in key}
 _SOURCE_KEYS = ("data.source", "data.validation_source", "data.test_source")
@@ -72,19 +75,37 @@ def load_config(
     from_file = read_layer(file) if file else {}
     given = layer({key: value for key, value in (flags or {}).items() if value is not None})
     overrides = layer(settings or {})
-    return combine(
-        [from_file] if file else [], given | overrides, flags=given.keys() - overrides.keys()
-    )
+    commanded = given | overrides
+    config = combine(from_file, commanded, flags=given.keys() - overrides.keys())
+    if config.method != AUTO:  # otherwise the data chooses it, and the check follows that
+        check_read(config.flat(), _asked(from_file, commanded))
+    return config
 
 
-def combine(from_files: list[Settings], commanded: Settings, flags: Iterable[str] = ()) -> Config:
-    """Stack layers of settings, each above its own method's preset."""
-    flat = dict(migrations.CONFIG_FILE_DEFAULTS) if from_files else {}
-    for settings in (*from_files, commanded):
-        flat = for_method_of(settings, flat)
-        flat |= METHODS.get(str(settings.get("method")), {}) | settings
-    if flat.get("method") == AUTO:
-        flat = {"gate.share": GATE_SHARE} | flat
+def _asked(from_file: Settings, commanded: Settings) -> list[str]:
+    """List the settings that the method must read.
+
+    A run's config spells out every setting, and a file's are meant for its own method.
+    """
+    if is_stored(from_file):
+        return [key for key, value in commanded.items() if value != from_file.get(key)]
+    method = from_file.get("method", AUTO)
+    is_replaced = method not in (AUTO, commanded.get("method", method))
+    return list(commanded if is_replaced else from_file | commanded)
+
+
+def is_stored(settings: Settings) -> bool:
+    return "format" in settings
+
+
+def combine(from_file: Settings, commanded: Settings, flags: Iterable[str] = ()) -> Config:
+    """Stack the two layers of settings, each above its own method's preset."""
+    flat: Settings = {}
+    for settings in (from_file, commanded):
+        flat = for_method_of(settings, flat) | METHODS.get(str(settings.get("method")), {})
+        if "data.label_column" in settings:
+            flat["data.prefer_truth"] = False
+        flat |= settings
     if flat.get("accept") or flat.get("task") == TAGS or "data.tag_separator" in flat:
         flat["data.tags"] = True
     config = validate(Config, flat, flags)
@@ -115,10 +136,14 @@ def read_layer(file: Path) -> Settings:
 def layer(settings: Mapping[str, Any], folder: Path = Path(), once: bool = False) -> Settings:
     """Put settings under their full dotted keys, with paths made absolute from `folder`.
 
-    With `once`, as for a file, two spellings of a key may not give it different values.
+    With `once`, as for a file, two spellings of a key may not give it different values, and the
+    settings may be a stored config.
     """
     flat: Settings = {}
-    for typed, value in dotted(dict(settings)):
+    known, pairs = KEYS, list(dotted(dict(settings)))
+    if once and is_stored(dict(pairs)):
+        known, pairs = [*KEYS, *_STORED_KEYS], list(migrations.upgraded_config(dict(pairs)).items())
+    for typed, value in pairs:
         if value is None and plain(typed) in _SECTIONS:
             continue
         value = os.fspath(value) if isinstance(value, os.PathLike) else value
@@ -126,8 +151,8 @@ def layer(settings: Mapping[str, Any], folder: Path = Path(), once: bool = False
         if key == "difficulty" and is_table(value):
             key = "difficulty.file"
         key = _SHORT_KEYS.get(key, key)
-        if key not in KEYS:
-            same_name = [known for known in KEYS if _last(known) == _last(key)]
+        if key not in known:
+            same_name = [other for other in KEYS if _last(other) == _last(key)]
             hint = f"Did you mean {' or '.join(same_name)}?" if same_name else suggestion(key, KEYS)
             raise InputError(f"There is no setting {typed}. {hint}")
         value = _anchored(key, _as_meant(key, value), folder)
@@ -190,11 +215,6 @@ def parse_assignments(assignments: Iterable[str]) -> Settings:
 
 
 def validate(kind: type[_Kind], flat: Settings, flags: Iterable[str] = ()) -> _Kind:
-    if flat.get("format", FORMAT) != FORMAT:
-        raise InputError(
-            f"This version reads configs of format {FORMAT}, got {flat['format']}. "
-            "Upgrade keras-selcurr."
-        )
     try:
         return kind.model_validate(nest(flat))
     except ValidationError as error:
@@ -209,7 +229,7 @@ def validate(kind: type[_Kind], flat: Settings, flags: Iterable[str] = ()) -> _K
 
 def read_stored(file: Path) -> Resolved:
     """Read a run's config. A body that it names is not cleared for import by this."""
-    return validate(Resolved, migrations.CONFIG_FILE_DEFAULTS | read_layer(file))
+    return validate(Resolved, read_layer(file))
 
 
 def to_yaml(config: Config) -> str:

@@ -6,6 +6,8 @@ from typing import Any
 MODEL, HUMAN = "model-confidence", "human-confidence"
 # The kinds of difficulty that need a reference model.
 BY_REFERENCE = ("mcd", "out-of-fold", MODEL)
+# The curricula that let the data in by a pacing.
+PACED = ("coverage", "easy-first")
 
 
 def _method(

@@ -12,16 +12,14 @@ from keras_selcurr.errors import check_rate, suggestion
 from keras_selcurr.files import UTF8, checked_encoding
 from keras_selcurr.names import plain
 from keras_selcurr.runs.config import bodies
-from keras_selcurr.runs.config.presets import METHODS, OBJECTIVES, Traits
+from keras_selcurr.runs.config.presets import METHODS, OBJECTIVES, PACED, Traits
+from keras_selcurr.runs.facts import FORMAT
 from keras_selcurr.selection.costs import checked_cost, checked_mistakes
 from keras_selcurr.selection.rules.rule import DELTA, NO_SELECTOR, Goal, checked_risks, parse_goal
 from keras_selcurr.selection.selectors import AUTO, SELECTORS
 from keras_selcurr.selection.tasks import EACH, SINGLE_LABEL, TAGS, TASKS
 from keras_selcurr.tag_sets import SEPARATOR
 
-FORMAT = 1
-# With no config file, or with `method: auto`. Other files keep their meaning.
-GATE_SHARE = 0.02
 NUMBER, CATEGORY, TEXT, DATE = COLUMN_KINDS = "number", "category", "text", "date"
 # The keys under these settings are classes, and no settings.
 _BY_CLASS = ("class_risk", "max_miss", "mistake_cost")
@@ -59,7 +57,6 @@ class DataSettings(Section):
     extra_sources: tuple[str, ...] = ()
     encoding: Annotated[str, AfterValidator(checked_encoding)] = UTF8
     split_seed: Seed = 0
-    split_version: Annotated[int, Field(ge=1, le=3)] = 3
     test_share: Rate = 0.2
     validation_share: Rate = 0.2
     max_validation: Count = 5000
@@ -69,16 +66,18 @@ class DataSettings(Section):
     image_column: str = "image"
     text_column: str = "text"
     label_column: str = "label"
+    prefer_truth: bool = True
     split_column: str = "split"
     group_column: str = "group"
     votes_prefix: str = "votes_"
     ignore_columns: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
     column_kinds: tuple[str, ...] = ()
-    skip_identifiers: bool = True
     tags: bool | None = None
     # Outer spaces do not survive the command line, so nothing stands for a space.
     tag_separator: Annotated[str, AfterValidator(lambda typed: typed or " ")] = SEPARATOR
+    # The migrations' own notes on a stored run. No user sets them, and no other code reads them.
+    migrated: tuple[str, ...] = ()
 
     @field_validator("ignore_columns", "columns", "column_kinds", mode="before")
     @classmethod
@@ -140,7 +139,7 @@ class ModelSettings(Section):
 
 
 class ObjectiveSettings(Section):
-    kind: Annotated[str, _one_of(OBJECTIVES.keys, "an objective")] = "selective"
+    kind: Annotated[str, _one_of(OBJECTIVES.keys, "an objective")] = "ranked"
     form: Literal["paper", "original"] = "paper"
     penalty: Weight = 32
     alpha: Unit = 0.5
@@ -189,7 +188,7 @@ class DifficultySettings(Section):
 
 
 class CurriculumSettings(Section):
-    kind: Literal["none", "coverage", "easy-first", "mask"] = "coverage"
+    kind: Literal["none", "coverage", "easy-first", "mask"] = "none"
     balanced: bool = False
     delay: BelowOne = 0
     start: Share = 0.04
@@ -236,7 +235,7 @@ class InferenceSettings(Section):
 
 
 class GateSettings(Section):
-    share: Annotated[float, Field(ge=0, le=0.5)] = 0
+    share: Annotated[float, Field(ge=0, le=0.5)] = 0.02
 
 
 class SpeedSettings(Section):
@@ -246,9 +245,9 @@ class SpeedSettings(Section):
 
 
 class Config(Section):
-    format: Literal[1] = 1
+    format: int = FORMAT
     name: Annotated[str, Field(min_length=1, max_length=100)] | None = None
-    method: Annotated[str, _one_of(lambda: [AUTO, *METHODS], "a method")] = "curriculum"
+    method: Annotated[str, _one_of(lambda: [AUTO, *METHODS], "a method")] = AUTO
     task: Annotated[str, _one_of(TASKS.keys, "a task")] = SINGLE_LABEL
     effort: Literal["quick", "normal", "best"] = "normal"
     body: str | None = None
@@ -347,26 +346,27 @@ class Config(Section):
         if self.selector == "head" and not traits.has_head:
             raise ValueError(
                 f"The selector head needs a selection head, and {self.method} trains none. "
-                "Use --selector auto."
+                "Use --selector auto, or --method selectivenet."
             )
         if self.smoothing.kind != "none" and not traits.takes_smoothing:
             raise ValueError(
                 f"The {self.objective.kind} objective takes no smoothing, got "
-                f"{self.smoothing.kind}. Set smoothing.kind=none."
+                f"{self.smoothing.kind}. Set smoothing.kind=none, or use --method ls."
             )
         if self.objective.teaching and not traits.can_be_taught:
             raise ValueError(
-                f"objective.teaching needs the selective objective, got {self.objective.kind}."
+                f"objective.teaching needs the selective objective, got {self.objective.kind}. "
+                "Use --method selectivenet."
             )
         if self.objective.distillation and not traits.can_distil:
             raise ValueError(
                 f"objective.distillation needs the ranked objective, got {self.objective.kind}. "
                 "Use --method distilled."
             )
-        if self.curriculum.delay and self.curriculum.kind not in ("coverage", "easy-first"):
+        if self.curriculum.delay and self.curriculum.kind not in PACED:
             raise ValueError(
                 "curriculum.delay needs the coverage or the easy-first curriculum, got "
-                f"{self.curriculum.kind}."
+                f"{self.curriculum.kind}. Use --method curriculum."
             )
         if traits.is_solved and (self.model.frozen is False or not self.model.pretrained):
             raise ValueError(
@@ -445,10 +445,14 @@ class Config(Section):
         """Return the settings under dotted keys, as `--set` takes them."""
         return flatten(self.model_dump(mode="json"))
 
+    def given(self) -> dict[str, Any]:
+        """Return the same without the settings that were left open."""
+        own = flatten(self.model_dump(mode="json", exclude_unset=True))
+        return {key: value for key, value in own.items() if value is not None}
+
     def updated(self, changes: dict[str, Any], only_set: bool = False) -> Self:
         """Return the config with some changes. With `only_set`, what was left open stays so."""
-        own = flatten(self.model_dump(mode="json", exclude_unset=only_set))
-        return self.model_validate(nest(own | changes))
+        return self.model_validate(nest((self.given() if only_set else self.flat()) | changes))
 
 
 def dotted(settings: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

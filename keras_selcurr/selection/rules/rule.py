@@ -97,16 +97,14 @@ class Goal:
 class Rule:
     """Accept where the confidence is at least the threshold. With none, nothing is accepted.
 
-    An answer whose class is in `class_thresholds` takes that threshold instead. No new rule sets
-    `guide_examples`, which is only carried along for the stored format. `costs` and `accept` are
-    those of its goal.
+    An answer whose class is in `class_thresholds` takes that threshold instead. `costs` and
+    `accept` are those of its goal.
     """
 
     threshold: float | None = None
     target_coverage: float | None = None
     certificate: Promise | None = None
     class_thresholds: dict[str, float | None] = field(default_factory=dict)
-    guide_examples: int | None = None
     costs: Costs | None = None
     accept: str | None = None
 
@@ -186,16 +184,26 @@ def require_goal(goal: Goal | None) -> Goal:
     return goal
 
 
+def typed_flags(
+    class_risk: Iterable[str], max_miss: Iterable[str], mistake_cost: Iterable[str]
+) -> dict[str, Any]:
+    """Split the repeatable flags of these names into names and values, as typed."""
+    return {
+        "class_risk": _assigned(class_risk, "--class-risk"),
+        "max_miss": _assigned(max_miss, "--max-miss"),
+        "mistake_cost": _assigned(mistake_cost, "--mistake-cost", ANY),
+    }
+
+
 def parse_flags(
     class_risk: Iterable[str], max_miss: Iterable[str], mistake_cost: Iterable[str]
 ) -> dict[str, Any]:
-    """Read the repeatable flags of these names. One that is not given becomes None."""
+    """Read the same flags. One that is not given becomes None."""
+    typed = typed_flags(class_risk, max_miss, mistake_cost)
     parsed = {
-        "class_risk": checked_risks(_assigned(class_risk, "--class-risk"), "--class-risk"),
-        "max_miss": checked_risks(_assigned(max_miss, "--max-miss"), "--max-miss", False),
-        "mistake_cost": checked_mistakes(
-            _assigned(mistake_cost, "--mistake-cost", ANY), "--mistake-cost"
-        ),
+        "class_risk": checked_risks(typed["class_risk"], "--class-risk"),
+        "max_miss": checked_risks(typed["max_miss"], "--max-miss", False),
+        "mistake_cost": checked_mistakes(typed["mistake_cost"], "--mistake-cost"),
     }
     return {name: values or None for name, values in parsed.items()}
 

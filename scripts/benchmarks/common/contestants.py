@@ -45,7 +45,8 @@ def image_job(settings: dict[str, Any], examples: int) -> "Job":
     with tempfile.TemporaryDirectory() as folder:
         os.environ["SELCURR_CACHE"] = folder
         np.savez(f"{folder}/x.npz", **arrays)
-        return prepare(load_config(None, {"data": f"{folder}/x.npz", "epochs": ENDLESS}, settings))
+        flags = {"data": f"{folder}/x.npz", "method": "curriculum", "epochs": ENDLESS}
+        return prepare(load_config(None, flags, settings))
 
 
 def untrained(job: "Job") -> "Network":
