@@ -113,6 +113,7 @@ def _config(request: Request, checkpoint: OriginalCheckpoint) -> Config:
     flags = {
         "data": request.data,
         "body": "vgg16",
+        "gate.share": 0,  # the original has none
         "name": request.name,
         "seed": request.seed,
         "coverage": named and float(named[1]) if request.coverage is None else request.coverage,

@@ -26,6 +26,7 @@ from keras_selcurr.runs.config.load import (
     read_layer,
     read_yaml,
 )
+from keras_selcurr.runs.config.presets import METHODS
 from keras_selcurr.runs.config.schema import Config, flatten
 from keras_selcurr.runs.config.unread import Settings, check_read, reads
 from keras_selcurr.runs.facts import FORMAT
@@ -119,13 +120,16 @@ def load_sweep(file: Path, overrides: Mapping[str, Any]) -> dict[str, Config]:
         name = ",".join(part for part, _ in cell if part) or "run"
         chosen = {key: value for _, settings in cell for key, value in settings.items()}
         runs[name] = _run_config(shared, chosen, commanded, name)
-        origins = [("", {} if is_stored(shared) else shared), ("", commanded), *cell]
+        origins = [("base", [] if is_stored(shared) else shared), ("command", commanded), *cell]
         flat = runs[name].flat()
         for origin, settings in origins:
             for key in settings:
                 users[origin, key].append(flat)
-    for (_, key), configs in users.items():  # a setting may be meant for only some of its runs
-        if not any(each["method"] == AUTO or reads(each, key) for each in configs):
+    # A setting may be meant for only some of its runs, or for a method that the base names.
+    preset = METHODS.get(str(shared.get("method")))
+    for (origin, key), configs in users.items():
+        readers = configs + ([preset | shared] if preset and origin == "base" else [])
+        if not any(each["method"] == AUTO or reads(each, key) for each in readers):
             check_read(configs[0], [key])
     return runs
 

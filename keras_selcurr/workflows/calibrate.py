@@ -84,10 +84,12 @@ def calibrate_run(
             try:
                 model = calibrated(model.selecting(selector, held_out), held_out, goal)
             except NotCertifiedError as error:
-                if is_new:
-                    again = "The run is unchanged, so give --data again."
-                    raise NotCertifiedError(f"{error} {again}") from None
-                raise
+                notes = ["The run is unchanged, so give --data again."] if is_new else []
+                if change.review_cost is not None and change.max_risk is None:
+                    notes.append("The run's error target stays, unless you add --max-risk none.")
+                elif goal.costs and change.review_cost is None:
+                    notes.append("The run's costs stay, unless you add --review-cost none.")
+                raise NotCertifiedError(" ".join([str(error), *notes])) from None
         figures = evaluate(model.ranked(held_out.sample()), model.rule)
         result = Result(model, validation, test, held_out if source else None)
         publish(run, result, record.provenance, figures.updated(source=source) if source else None)

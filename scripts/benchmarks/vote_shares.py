@@ -18,9 +18,7 @@ from keras_selcurr.workflows.prepare import prepare
 
 def tested(settings: dict[str, Any]) -> Metrics:
     with quietly():
-        result = train_in_memory(
-            prepare(load_config(None, {"method": "solved"}, settings))
-        )
+        result = train_in_memory(prepare(load_config(None, {"method": "solved"}, settings)))
     metrics = result.model.measure(result.test)
     assert metrics is not None
     return metrics

@@ -3,7 +3,7 @@ import pytest
 
 from keras_selcurr import InputError
 from keras_selcurr.data.splitting import VALIDATION, hold_out
-from keras_selcurr.runs.config.load import load_config
+from keras_selcurr.runs.config.load import load_config, to_yaml
 from keras_selcurr.selection.roles import UNDRAWN
 from keras_selcurr.workflows.prepare import prepare
 from tests.helpers import job_for, write_pictures
@@ -79,16 +79,14 @@ def test_twins_and_absent_classes_are_warned_of(tmp_path, capsys):
     assert "The test split has no example of b" in warnings
 
 
-def test_a_config_file_keeps_the_splits_of_earlier_releases(tmp_path, capsys):
+def test_only_a_stored_config_of_the_first_format_cuts_copies_apart(tmp_path):
     source = table(tmp_path, [f"t{i // 2},{i // 2 % 2}" for i in range(200)])
-    (tmp_path / "c.yaml").write_text(f"data: {source}")
-    assert (
-        prepare(load_config(tmp_path / "c.yaml")).facts
-        == job_for(source, {"data.split_version": 1}).facts
-    )
-    assert "To keep copies together, --set data.split_version=3" in capsys.readouterr().err
-    newer = prepare(load_config(tmp_path / "c.yaml", None, {"data.split_version": 3}))
-    assert newer.facts == job_for(source).facts and "identical" not in capsys.readouterr().err
+    for first_line, is_apart in (("", False), ("format: 1", True)):
+        (tmp_path / "c.yaml").write_text(f"{first_line}\ndata: {source}\nmethod: plain")
+        job = prepare(load_config(tmp_path / "c.yaml"))
+        assert np.isin(job.splits.test.hashes, job.splits.train.hashes).any() == is_apart
+        (tmp_path / "config.yaml").write_text(to_yaml(job.config))  # as its run would store it
+        assert prepare(load_config(tmp_path / "config.yaml")).facts == job.facts
 
 
 def places(job):
@@ -103,14 +101,18 @@ def share_moved(before, after):
     return np.mean([after[key] != name for key, name in before.items()])
 
 
-@pytest.mark.parametrize("version, least, most", [(3, 0, 0.04), (2, 0.4, 1)])
-def test_texts_keep_their_splits_when_others_are_added(tmp_path, version, least, most):
-    rows, settings = [f"t{i},{i % 3}" for i in range(1050)], {"data.split_version": version}
-    before = places(job_for(table(tmp_path, rows[50:]), settings))
-    after = places(job_for(table(tmp_path, rows[::-1]), settings))
-    assert least <= share_moved(before, after) <= most
-    other = places(job_for(table(tmp_path, rows[50:]), settings | {"data.split_seed": 1}))
-    assert share_moved(before, other) > 0.4
+@pytest.mark.parametrize(
+    "stored, least, most", [("", 0, 0.04), ("format: 1\ndata.split_version: 2", 0.4, 1)]
+)
+def test_texts_keep_their_splits_when_others_are_added(tmp_path, stored, least, most):
+    def split(rows, seed=0):
+        flags = {"data": table(tmp_path, rows), "method": "plain", "data.split_seed": seed}
+        return places(prepare(load_config(tmp_path / "c.yaml", flags)))
+
+    (tmp_path / "c.yaml").write_text(stored)
+    rows = [f"t{i},{i % 3}" for i in range(1050)]
+    assert least <= share_moved(before := split(rows[50:]), split(rows[::-1])) <= most
+    assert share_moved(before, split(rows[50:], seed=1)) > 0.4
 
 
 def test_picture_files_keep_their_splits_when_others_are_added(tmp_path):

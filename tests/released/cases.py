@@ -21,7 +21,7 @@ INPUTS |= {"frozen": INPUTS["text"], "recalibrated": INPUTS["certified"]}
 INPUT_FILES = {"certified": "new.csv", "text": "texts.csv"}
 
 # What follows is stored from 39711f9 on.
-NUMBERS = ["--data", "numbers.csv", "--epochs", 4]
+NUMBERS = ["--data", "numbers.csv"]
 TRAIN_SINCE = {
     "solved": ["--data", "texts.csv", "--body", "preset", "--max-risk", 0.4],
     "ranked": [*PICTURES, "--method", "ranked", "--epochs", 4, "--max-risk", 0.4],

@@ -114,7 +114,7 @@ def write_stored():
     surface.served("vectors-onnx", "log.csv", numbers()[0][:40].tolist())
     models = (
         SelectiveClassifier(LogisticRegression(), max_risk=0.2, selector="auto"),
-        SelectiveClassifier(max_risk=0.2, epochs=4),
+        SelectiveClassifier(max_risk=0.2, method="selectivenet", epochs=4),
     )
     for name, model in zip(cases.ESTIMATORS, models, strict=True):
         Path(f"{name}.pickle").write_bytes(pickle.dumps(model.fit(*numbers())))

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 from sklearn.base import clone
@@ -13,7 +14,7 @@ from sklearn.base import clone
 import keras_selcurr
 from keras_selcurr.runs.config.load import load_config
 from keras_selcurr.workflows.prepare import prepare
-from tests.helpers import cli, cli_json, snapshot
+from tests.helpers import cli, cli_json, python, snapshot
 from tests.released import cases, surface
 
 
@@ -79,7 +80,10 @@ def test_a_sweep_is_finished_and_its_reference_model_is_used(release):
 
 def test_a_score_file(release):
     scored = ["--method", "mccl-mcls", "--set", "difficulty.file=scores.csv", "--epochs", 1]
-    assert "Reference model" not in cli("train", *cases.PICTURES, *scored, "--out", "new").stderr
+    # The first releases split as a config of their format does, and the last as today.
+    Path("splits.yaml").write_text("" if "later" in release else "format: 1")
+    log = cli("train", "splits.yaml", *cases.PICTURES, *scored, "--out", "new").stderr
+    assert "Reference model" not in log
     assert Path("new/difficulty.csv").read_text() == Path("scores.csv").read_text()
 
 
@@ -87,6 +91,9 @@ def test_a_score_file(release):
 def test_a_config_keeps_every_setting(release, name):
     stored = yaml.safe_load(Path(name, "config.yaml").read_text("utf-8"))
     now = load_config(Path(name, "config.yaml"), {"body": stored["body"]}).model_dump(mode="json")
+    assert (stored.pop("format"), now["format"]) == (1, 2)
+    for key in ("split_version", "skip_identifiers"):  # test_a_stored_config_keeps_its_splits
+        stored["data"].pop(key, None)
     for key, value in stored.items():
         assert value.items() <= now[key].items() if isinstance(value, dict) else value == now[key]
 
@@ -132,3 +139,48 @@ def test_a_pickled_estimator(later_release, name):
 def test_a_pickled_run(later_release):
     answers = pickle.loads(Path("run.pickle").read_bytes()).predict(cases.ROWS)
     assert answers.accept.tolist() == later_release["answers"]["vectors"]["accept"]
+
+
+def assert_same_rows(rows, stored):
+    for row, then in zip(rows, stored, strict=True):
+        # That release's scores moved so much with the processor, and stored weights still do.
+        assert row == then | {"confidence": pytest.approx(then["confidence"], abs=0.05)}
+
+
+@pytest.mark.parametrize("name", cases.TRAIN_TABLES)
+def test_a_run_of_a_table_and_its_exports(latest, name):
+    before = snapshot(Path(name))
+    for model in (model for model in latest["later"] if model.startswith(name)):
+        assert_same_rows(surface.later_answers(model), latest["later"][model])
+    stored, figures = json.loads(Path(name, "metrics.json").read_text()), cli_json("evaluate", name)
+    assert {key: figures[key] for key in stored["test"]} == stored["test"]
+    assert snapshot(Path(name)) == before
+    result = keras_selcurr.load(name).calibrate(use_validation=True)
+    assert result["certificate"] == stored["certificate"]
+    assert result["threshold"] == pytest.approx(stored["threshold"])
+    assert json.loads(Path(name, "metrics.json").read_text())["format"] == 2
+    assert_same_rows(surface.later_answers(name), latest["later"][name])
+
+
+def test_a_project_goes_on_in_the_middle_of_its_checks(latest):
+    stored = latest["project"]
+    cli("label", "project", "--data", "pool.csv", "--json")  # its pool has moved
+    project = keras_selcurr.LabellingProject("project")
+    assert project.status == stored["status"]
+    assert project.labels().to_dict("list") == stored["labels"]
+    assert surface.finished(project) == stored["finished"]
+
+
+def test_a_pickled_blend(latest):
+    model = pickle.loads(Path("blend.pickle").read_bytes())
+    given = surface.estimator_answers(model, pd.read_csv("mixed-later.csv").drop(columns="label"))
+    assert [given[key] for key in ("predict", "accept")] == [
+        latest["blend"][key] for key in ("predict", "accept")
+    ]
+    np.testing.assert_allclose(given["confidence"], latest["blend"]["confidence"], atol=1e-3)
+    assert model.calibrate(max_risk=0.3).certificate_["class_risks"] == {"yes": 0.15}
+
+
+def test_old_pickles_cost_no_modules_until_one_is_loaded():
+    program = "import sys, keras_selcurr; print(*(m for m in sys.modules if 'selcurr.' in m))"
+    assert len(python("-c", program).stdout.split()) <= 4

@@ -57,7 +57,7 @@ def test_a_resolved_config_reads_back(written, method):
         ("smoothing: {alpha: 0.5, gamma: 0.6}", "alpha \\+ gamma below 1"),
         ("seed: 1\nseed: 2", "line 2: seed is set twice"),
         ("- a", "key: value"),
-        ("format: 2", "Upgrade"),
+        ("format: 3", "Upgrade"),
         ("seed: !!python/object/apply:os.getpid []", "not plain YAML"),
         ("body: os:getpid", "add --body os:getpid"),
         ("difficulty: {transfer_body: 'os:getpid'}", "only imported when the command"),

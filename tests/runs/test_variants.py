@@ -59,7 +59,7 @@ def test_a_preset_replaces_another_whole(tmp_path, method):
     fresh = load_config(
         None,
         {"method": method, "data": "tfds:cifar10", "body": "vgg16"},
-        {"data.split_version": 1, "data.skip_identifiers": False, "objective.votes": False},
+        {"gate.share": 0},
     )
     assert load_config(file, {"method": method}) == fresh
     assert loaded(tmp_path, to_yaml(load_config(file)), method=method) == fresh

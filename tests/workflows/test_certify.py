@@ -26,10 +26,9 @@ def test_it_gives_the_threshold_of_the_command(tmp_path):
     assert (ours.threshold, ours.coverage) == (theirs["threshold"], theirs["coverage"])
 
 
-@pytest.mark.parametrize("guide", [None, drawn(3000, seed=1)])
 @pytest.mark.parametrize("kind", [np.float64, np.float32, lambda p: p.round(2)])
-def test_the_threshold_divides_the_callers_own_numbers(guide, kind):
-    certificate = certify(kind(P), LABELS, 0.05, guide=guide and (kind(guide[0]), guide[1]))
+def test_the_threshold_divides_the_callers_own_numbers(kind):
+    certificate = certify(kind(P), LABELS, 0.05)
     accepted, wrong = kind(P).max(axis=1) >= certificate.threshold, kind(P).argmax(1) != LABELS
     assert (accepted.mean(), wrong[accepted].mean()) == (
         certificate.coverage,
@@ -73,8 +72,6 @@ def test_every_form_gives_the_same_certificate(probabilities, labels, classes):
         ({"labels": LABELS + 1}, "the label 3 is unknown"),
         ({"labels": [None, *LABELS[1:]]}, "row 0: the label is missing"),
         ({"labels": NAMES[LABELS]}, "Give classes"),
-        ({"guide": P}, r"guide must be \(probabilities, labels\)"),
-        ({"guide": ([[0.5, 0.5]], [0])}, "the same 3 classes"),
     ],
 )
 def test_a_wrong_argument_is_named(change, message):
@@ -82,17 +79,6 @@ def test_a_wrong_argument_is_named(change, message):
         certify(**{"probabilities": P, "labels": LABELS, "max_risk": 0.05} | change)
 
 
-@pytest.mark.parametrize("guide", [None, drawn(500, seed=1)])
-def test_too_few_examples_certify_nothing(guide):
+def test_too_few_examples_certify_nothing():
     with pytest.raises(NotCertifiedError, match="from 100 examples"):
-        certify(P[:100], LABELS[:100], 0.01, guide=guide)
-
-
-@pytest.mark.parametrize("size", [5, 200, 3000])
-@pytest.mark.parametrize("is_misleading", [False, True])
-def test_no_guide_costs_anything(size, is_misleading):
-    others, labels = drawn(size, seed=1)
-    guide = others, others.argmin(axis=1) if is_misleading else labels
-    for count in (200, 500, 1500):
-        alone = certify(P[:count], LABELS[:count], 0.05)
-        assert certify(P[:count], LABELS[:count], 0.05, guide=guide) == alone
+        certify(P[:100], LABELS[:100], 0.01)

@@ -202,12 +202,10 @@ def test_a_sample_that_the_threshold_picked_is_no_fair_one(run_copy, tmp_path):
     for name, chosen in (("abstained", ~accepted), ("accepted", accepted)):
         rows = test["examples"][chosen].astype(int)
         np.savez(tmp_path / f"{name}.npz", x_train=X[rows], y_train=Y[rows])
-    calibrate = ["calibrate", run_copy.path, "--max-risk", 0.001, "--data"]
-    log = cli(*calibrate, tmp_path / "abstained.npz", status=3).stderr
-    assert "Nearly all of these examples were abstained on" in log
-    assert "must improve" not in log
-    calibrate[3] = 0.3
-    assert "were accepted by the run" in cli(*calibrate, tmp_path / "accepted.npz", status=2).stderr
+        for goal in ("--max-risk", "--coverage"):
+            flags = goal, 0.3, "--data", tmp_path / f"{name}.npz"
+            log = cli("calibrate", run_copy.path, *flags, status=2).stderr
+            assert f"Nearly all of these examples were {name}" in log
 
 
 @pytest.fixture

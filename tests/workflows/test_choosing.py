@@ -42,23 +42,19 @@ def plan(monkeypatch):
     "data, settings, expected",
     [
         (PHOTOS, {}, "solved dinov2 frozen"),
-        (PHOTOS, {"selector": "head", "epochs": 2, "batch_size": 8}, "solved dinov2 frozen"),
+        (PHOTOS, {"selector": "head"}, "solved dinov2 frozen"),
         (PHOTOS, {"augmentation.flip": True}, "solved dinov2 frozen"),
         (PHOTOS, {"objective.class_weights": "balanced"}, "solved dinov2 frozen"),
         (PHOTOS, {"effort": "best"}, "solved dinov2-base frozen"),
         (PHOTOS, {"body": "resnet18"}, "solved resnet18 frozen"),
-        (PHOTOS, {"body": "resnet18", "epochs": 2}, "curriculum resnet18"),
+        (PHOTOS, {"body": "resnet18", "epochs": 2, "model.frozen": False}, "plain resnet18"),
         (PHOTOS, {"body": "cnn"}, "ranked cnn"),
         (PHOTOS, {"model.frozen": False}, "plain dinov2"),
-        (PHOTOS, {"model.frozen": False, "selector": "head"}, "selectivenet dinov2"),
-        (PHOTOS, {"curriculum.start": 0.1}, "curriculum dinov2 frozen"),
-        (PHOTOS, {"curriculum.start": 0.1, "augmentation.flip": True}, "curriculum dinov2"),
-        (PHOTOS, {"model.pretrained": False}, "ranked small-cnn"),
         (PHOTOS, {"method": "curriculum"}, "curriculum small-cnn"),
         (PHOTOS, {"method": "curriculum", "body": "dinov2"}, "curriculum dinov2"),
         (PHOTOS, {"method": "sat", "model.frozen": True}, "sat dinov2 frozen"),
         (DIGITS, {}, "ranked small-cnn"),
-        (DIGITS, {"curriculum.start": 0.1}, "curriculum small-cnn"),
+        (DIGITS, {"epochs": 2, "curriculum.kind": "coverage"}, "ranked small-cnn"),
         (DIGITS, {"method": "solved"}, "solved dinov2 frozen"),
         ("hello", {}, "blend minilm frozen"),
         ("hello", {"method": "solved"}, "solved minilm frozen"),
@@ -66,7 +62,7 @@ def plan(monkeypatch):
         ("hallo", {}, "blend minilm-multilingual frozen"),
         ("hello", {"method": "curriculum"}, "curriculum minilm"),
         (384, {}, "solved identity frozen"),
-        (384, {"training.learning_rate": 0.1}, "ranked dense"),
+        (384, {"training.learning_rate": 0.1, "model.frozen": False}, "ranked dense"),
         (range(1, 200), {}, "blend identity frozen"),
         (30, {}, "blend identity frozen"),
         (30, {"body": "dense"}, "ranked dense"),
@@ -103,23 +99,34 @@ def test_what_a_solved_head_cannot_do(plan, settings, message):
         plan(PHOTOS, {"method": "solved"} | settings)
 
 
-def test_a_file_that_names_no_method_keeps_its_meaning(tmp_path, monkeypatch):
-    def stop(config, *_):
-        raise InputError(f"Asked for {config.method}.")
+@pytest.mark.parametrize(
+    "data, settings, step",
+    [
+        (PHOTOS, {"body": "resnet18", "epochs": 2}, "--fine-tune"),
+        (PHOTOS, {"model.pretrained": False}, "--fine-tune"),
+        (PHOTOS, {"curriculum.start": 0.1}, "--method curriculum"),
+        (PHOTOS, {"model.frozen": False, "selector": "head"}, "--method selectivenet"),
+        (DIGITS, {"curriculum.start": 0.1}, "--method curriculum"),
+        (DIGITS, {"model.head": "original"}, "--method selectivenet-original"),
+        ("hello", {"body": "minilm", "epochs": 3}, "--fine-tune"),
+        ("hello", {"training.learning_rate": 1e-4}, "--fine-tune"),
+        (384, {"training.learning_rate": 0.1}, "--fine-tune"),
+    ],
+)
+def test_a_setting_never_changes_the_method(plan, data, settings, step):
+    with pytest.raises(InputError, match=step):
+        plan(data, settings)
 
-    monkeypatch.setattr("keras_selcurr.workflows.train.prepare", stop)
-    (tmp_path / "c.yaml").write_text("data: digits\n")
-    out = ["--out", tmp_path / "run"]
-    assert "Asked for curriculum" in cli("train", tmp_path / "c.yaml", *out, status=2).stderr
-    assert "Asked for auto" in cli("train", "--data", "digits", *out, status=2).stderr
 
-
-def test_with_no_network_pictures_get_a_built_in_body(tmp_path, monkeypatch, capsys):
+def test_with_no_network_pictures_are_refused_with_a_step_that_works(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
-    config = job_for(write_pictures(tmp_path / "pictures", size=(24, 24)), method="auto").config
-    assert "Warning: The pretrained body cannot be downloaded" in capsys.readouterr().err
-    assert (config.method, config.body, config.model.frozen) == ("ranked", "fast", False)
+    pictures = write_pictures(tmp_path / "pictures", size=(24, 24))
+    assert (
+        "--body fast" in cli("train", "--data", pictures, "--out", tmp_path / "a", status=2).stderr
+    )
+    config = job_for(pictures, method="auto", body="fast").config
+    assert (config.method, config.model.frozen) == ("ranked", False)
 
 
 @pytest.mark.hub

@@ -75,8 +75,8 @@ def test_a_limit_that_the_data_cannot_show_is_refused_before_training(folder, tm
 
 def test_costs_decide_inside_every_export_and_can_be_taken_back(folder, tmp_path):
     run, truth = shutil.copytree(folder / "run", tmp_path / "run"), payments(5000, 1).label
-    before, said = predicted(run, folder / "fresh.csv"), cli("calibrate", run, *COSTS).output
-    assert "limits on misses fraud=0.15 no longer apply" in said
+    before = predicted(run, folder / "fresh.csv")
+    said = cli("calibrate", run, *COSTS, "--max-risk", "none", "--max-miss", "fraud=none").output
     assert "against 0.2 for reviewing everything and" in said and "95% interval" in said
     answers = predicted(run, folder / "fresh.csv", "--top", 2)
     fraud = np.where(answers.label == "fraud", answers.probability, answers.probability_2)
@@ -96,7 +96,8 @@ def test_costs_decide_inside_every_export_and_can_be_taken_back(folder, tmp_path
         about = json.loads((tmp_path / format / "selcurr.json").read_text())
         assert "a review costs 0.2, taking fraud for ok 12" in about["promises"][0]
     assert "for automating everything" in (run / "report.html").read_text()
-    again = keras_selcurr.load(run).calibrate(max_risk=0.1, max_miss={"fraud": 0.15})
+    goal = {"max_risk": 0.1, "max_miss": {"fraud": 0.15}, "review_cost": "none"}
+    again = keras_selcurr.load(run).calibrate(**goal)
     assert "costs" not in again and "cost" not in keras_selcurr.load(run).metrics["test"]
     assert predicted(run, folder / "fresh.csv").equals(before)
 
@@ -122,7 +123,7 @@ def test_the_estimator_takes_the_same_names_and_pickles_them():
     answers = pd.DataFrame({"label": model.predict(new), "accept": model.accept(new)})
     assert ((answers.label == "fraud") == (model.predict_proba(new)[:, 0] > 0.04)).all()
     assert cost_of(answers, truth) < 0.13
-    model.calibrate(max_risk=0.1, max_miss={"fraud": 0.15})
+    model.calibrate(max_risk=0.1, max_miss={"fraud": 0.15}, review_cost="none")
     assert (model.predict(new) == model.estimator_.predict(new)).all()
     assert np.mean((model.accept(new) & (model.predict(new) == "ok"))[truth == "fraud"]) < 0.15
 

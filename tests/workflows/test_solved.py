@@ -99,7 +99,7 @@ def on_digits(out, body="tests.bodies:tiny", count=400, **arguments):
 
 def test_the_stored_heads_are_stock_layers_with_the_solved_weights(tmp_path, encoded):
     settings = {"augmentation.shift": 1, "objective.landmarks": 300}
-    run = RunFolder(on_digits(tmp_path, selector="head", epochs=3, settings=settings).path)
+    run = RunFolder(on_digits(tmp_path, selector="head", settings=settings).path)
     assert 400 < sum(encoded) <= 400 + 256  # a copy that is not moved is encoded once
     model, validation = keras.saving.load_model(run.model_file), run.predictions("validation")
     assert all(type(layer).__module__.startswith("keras.") for layer in model.layers[-1].layers)
@@ -108,7 +108,7 @@ def test_the_stored_heads_are_stock_layers_with_the_solved_weights(tmp_path, enc
     np.testing.assert_allclose(softmax(outputs[:, :-1], 1), validation.probabilities, atol=1e-3)
     # The history was computed in NumPy, before there were any layers.
     g, right, history = outputs[:, -1], ~validation.wrong, run.history()
-    assert len(history) == 3 and right.mean() > 0.85
+    assert len(history) == run.config().epochs and right.mean() > 0.85
     assert history[-1]["val_loss"] == pytest.approx(np.mean(np.logaddexp(0, g) - right * g), 1e-2)
     assert len(run.out_of_fold()) == len(pd.read_csv(run.difficulty_file)) == 256
 
@@ -165,13 +165,13 @@ def test_all_of_validation_certifies_and_a_goal_can_be_restored(texts, tmp_path)
     assert run.metrics["threshold"] == pytest.approx(before["threshold"], rel=1e-3)
 
 
-def test_the_plain_command_learns_from_votes_and_an_older_config_does_not(tmp_path, no_export):
+def test_the_plain_command_learns_from_votes_unless_told_not_to(tmp_path, no_export):
     random = np.random.default_rng(0)
     x = random.normal(size=(500, 128))
     votes = random.multinomial(20, softmax(x[:, :3], axis=1))
     table = pd.DataFrame(x).add_prefix("x").join(pd.DataFrame(votes).add_prefix("votes_"))
     table.to_csv(tmp_path / "t.csv", index=False)
-    (tmp_path / "c.yaml").write_text("method: auto\ndata: {source: t.csv, split_version: 3}\n")
+    (tmp_path / "c.yaml").write_text("data: t.csv\nobjective.votes: false\n")
     log = cli("train", "--data", tmp_path / "t.csv", "--out", tmp_path / "new").stderr
     assert "learns from the shares of votes" in log
     assert "votes" not in cli("train", tmp_path / "c.yaml", "--out", tmp_path / "old").stderr

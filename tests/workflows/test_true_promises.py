@@ -97,14 +97,15 @@ def test_a_models_own_answers_measure_nothing(trained, run, tmp_path, dropped):
         ["calibrate", run, "--data", file, "--max-risk", 0.01],
         ["train", "--data", file, *out],
         ["train", "--data", data, "--test-data", file, *out],
+        ["train", "--data", data, "--extra-data", file, *out],
     ):
         assert "a model's own answers" in cli(*command, status=2).stderr
 
 
-def test_a_label_that_was_corrected_in_place_is_still_learnt(trained, tmp_path, capsys):
-    file = saved(trained[1].drop(columns="truth"), tmp_path / "answers.csv")
+def test_a_label_that_was_corrected_in_place_is_learnt_under_the_name_truth(trained, tmp_path):
+    corrected = trained[1].drop(columns="truth").rename(columns={"label": "truth"})
+    file = saved(corrected, tmp_path / "answers.csv")
     assert job_for(trained[0] / "data.csv", extra_data=file).facts.extra.examples == 600
-    assert "teaches the model its own answer" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("blank", ["", "NA", "#N/A", "null"])
@@ -121,14 +122,14 @@ def test_unchecked_rows_are_no_class_and_the_checked_do_not_certify(trained, run
     assert not job_for(file).data.validation_roles.certify.any()
 
 
-def test_picked_rows_do_not_certify_later_either(trained, run, tmp_path):
+def test_picked_rows_set_no_threshold(trained, run, tmp_path):
     answers = trained[1]
     partial = answers.assign(truth=answers.truth.where(answers.index < 300))
     for name, picked in (("partial", partial), ("accepted", answers[answers.accept])):
-        file, own = saved(picked, tmp_path / f"{name}.csv"), shutil.copytree(run, tmp_path / name)
-        cli("calibrate", own, "--data", file, "--max-risk", 0.2, status=2)
-        cli("calibrate", own, "--data", file, "--coverage", 0.5)
-        assert "random sample" in cli("calibrate", own, "--max-risk", 0.2, status=2).stderr
+        file = saved(picked, tmp_path / f"{name}.csv")
+        for goal in ("--max-risk", "--coverage"):
+            log = cli("calibrate", run, "--data", file, goal, 0.3, status=2).stderr
+            assert "random sample" in log
 
 
 def test_na_stays_a_class_where_the_model_has_it(tmp_path):
@@ -165,8 +166,8 @@ def test_a_frequent_noisy_input_counts_and_is_named(trained, run, tmp_path):
 
 def test_it_counts_where_the_model_has_trained_on_it(tmp_path):
     data, run = saved(with_stock(cases(1200, 0), 0), tmp_path / "d.csv"), tmp_path / "run"
-    settings = ["--method", "solved", "--set", "data.split_version=1"]
-    cli("train", "--data", data, *settings, "--out", run)
+    (tmp_path / "c.yaml").write_text("format: 1")  # whose splits put the stock input into training
+    cli("train", tmp_path / "c.yaml", "--data", data, "--method", "solved", "--out", run)
     sample = saved(with_stock(cases(1500, 2), 2), tmp_path / "sample.csv")
     cli("calibrate", run, "--data", sample, "--skip-trained", "--max-risk", 0.15)
     stored = np.load(run / "predictions/calibration.npz")

@@ -5,7 +5,6 @@ from typing import Any
 
 from keras_selcurr.errors import InputError
 from keras_selcurr.runs.config.presets import (
-    BY_REFERENCE,
     HUMAN,
     METHODS,
     MODEL,
@@ -65,10 +64,9 @@ _READ_IF: list[tuple[str, Callable[[Settings], bool]]] = [
     ),
     ("smoothing.gamma", _one_of("smoothing.kind", MODEL, HUMAN)),
     ("smoothing", lambda s: _traits(s).takes_smoothing and s["smoothing.kind"] != "none"),
-    ("difficulty.file", lambda s: _is_scored(s) or s["smoothing.kind"] == MODEL),
     (
-        "difficulty.reference_share",
-        lambda s: _scored_by(*BY_REFERENCE)(s) or s["smoothing.kind"] == MODEL,
+        "difficulty.file difficulty.reference_share",
+        lambda s: _is_scored(s) or s["smoothing.kind"] == MODEL,
     ),
     ("difficulty.dimensions", _scored_by("mcd", "out-of-fold")),
     ("difficulty.transfer_body", _scored_by("transfer")),
