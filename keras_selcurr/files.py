@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all, and arrays read without running code."""
+"""Files that appear whole or not at all, private folders, and arrays read without running code."""
 
 import contextlib
 import errno
@@ -9,6 +9,7 @@ import math
 import os
 import pickle
 import shutil
+import stat
 import tempfile
 import zipfile
 import zlib
@@ -22,6 +23,8 @@ from keras_selcurr import limits
 from keras_selcurr.errors import InputError
 
 PARTIAL = ".partial-"
+PRIVATE = 0o700
+_OPEN_TO_OTHERS = 0o077
 _AS_TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
 _PASSING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)  # no mistake in the path
 _Item = TypeVar("_Item")
@@ -39,6 +42,36 @@ def remove_partials(folder: Path) -> None:
     """Clear what a killed writer left. The caller holds the folder's lock."""
     for partial in folder.glob(f"{PARTIAL}*"):
         remove(partial)
+
+
+def is_private(path: Path) -> bool:
+    return not path.stat().st_mode & _OPEN_TO_OTHERS
+
+
+def make_private(folder: Path) -> None:
+    """Make a folder that only its owner can enter, or close an existing one to other users."""
+    try:
+        folder.mkdir(PRIVATE, parents=True)
+    except FileExistsError:
+        if not folder.is_dir():
+            raise
+        if not is_private(folder):
+            folder.chmod(folder.stat().st_mode & ~_OPEN_TO_OTHERS)
+
+
+def followed(path: Path) -> Path:
+    """Return the file that a symbolic link leads to, so that writing it keeps the link."""
+    return Path(os.path.realpath(path)) if path.is_symlink() else path
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def text_checksum(text: str) -> str:
+    """Return the `checksum` of the file that `write_text` would make of a text."""
+    return hashlib.sha256(text.encode(_AS_TEXT["encoding"], _AS_TEXT["errors"])).hexdigest()
 
 
 @contextlib.contextmanager
@@ -63,22 +96,63 @@ def check_writable(path: Path) -> None:
 
 @contextlib.contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a name to write a file or a new folder under; it becomes `path` on success."""
-    partial = path.with_name(f"{PARTIAL}{os.getpid()}-{path.name[-50:]}")
+    """Yield a name to write a file or a new folder under; it becomes `path` on success.
+
+    No other user can read it until then, and it takes the permissions of what it replaces. A power
+    loss leaves the old content or the new, and only the new once the block has ended.
+    """
     with writing(path):
+        missing = [folder for folder in path.parents if not folder.exists()]
         path.parent.mkdir(parents=True, exist_ok=True)
-        remove(partial)
+        holder = Path(tempfile.mkdtemp(prefix=PARTIAL, dir=path.parent))  # its mode is 0700
         try:
-            yield partial
-            for file in [partial, *partial.rglob("*")]:
-                if file.is_file():
-                    with file.open("rb+") as stream:
-                        os.fsync(stream.fileno())
+            yield (partial := holder / path.name)
+            for written in [*partial.rglob("*"), partial]:
+                sync(written)
+            inherit_permissions(partial, path)
             if partial.is_dir() and path.is_dir():
                 path.rmdir()  # Windows does not rename onto a folder, even an empty one
             partial.replace(path)
         finally:
-            remove(partial)
+            remove(holder)
+        for entry in [path, *missing]:
+            sync(entry.parent)
+
+
+def sync(path: Path) -> None:
+    """Wait until a file's content, or a folder's list of names, is on the disk."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_WRONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno in _PASSING:  # Windows and some file systems cannot sync a folder at all
+            raise
+
+
+def inherit_permissions(new: Path, replaced: Path) -> None:
+    """Give a file the owner and mode of any that it replaces. A folder is never opened further."""
+    if not replaced.exists():
+        return
+    old = replaced.stat()
+    mode = stat.S_IMODE(old.st_mode)
+    if new.is_dir():
+        mode = stat.S_IMODE(new.stat().st_mode) & (mode | ~_OPEN_TO_OTHERS)
+    with contextlib.suppress(OSError):  # only root may give a file away
+        if new.stat().st_gid != old.st_gid:
+            os.chown(new, -1, old.st_gid)
+        if new.stat().st_uid != old.st_uid:
+            os.chown(new, old.st_uid, -1)
+    if new.stat().st_gid != old.st_gid:
+        mode &= ~stat.S_IRWXG  # these rights were meant for another group
+    if mode != stat.S_IMODE(new.stat().st_mode):
+        new.chmod(mode)
+
+
+def open_text(path: Path, mode: str) -> IO[str]:
+    return path.open(mode, **_AS_TEXT)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -87,21 +161,23 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:
-    with atomic(path) as partial, partial.open("w", **_AS_TEXT) as stream:
+    with atomic(path) as partial, open_text(partial, "w") as stream:
         stream.writelines(lines)
 
 
 def append_lines(path: Path, lines: Iterable[str]) -> None:
-    """Add lines to a file, beginning a new line if need be. A failure leaves the file as it was."""
+    """Add lines to a file, beginning a new line if need be. A failure adds none of them."""
     with writing(path):
-        with path.open("rb") as old:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a+b") as old:
             size = old.seek(0, os.SEEK_END)
             old.seek(max(0, size - 1))
             is_ended = old.read() in (b"", b"\n", b"\r")
         try:
-            with path.open("a", **_AS_TEXT) as stream:
+            with open_text(path, "a") as stream:
                 stream.write("" if is_ended else "\n")
                 stream.writelines(lines)
+            sync(path)
         except BaseException:
             os.truncate(path, size)
             raise

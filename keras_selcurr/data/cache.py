@@ -3,7 +3,9 @@
 import contextlib
 import math
 import os
+import re
 import sqlite3
+import stat
 import tempfile
 import time
 import zlib
@@ -25,6 +27,9 @@ from keras_selcurr.progress import Progress, warn
 _VERSION = 3
 _FILES = ("pixels", "hashes.npy", "broken.json")
 _CHECKED_BYTES = 2**20
+# The cache has these folders, and a folder and a lock for each source of pictures.
+_PARTS = ("features", "heads", "written")
+_SLOT = re.compile(r"[0-9a-f]{16}(\.lock)?")
 # SQLite notices damage to its own structure, but not to the values, so each has a checksum.
 _TABLE = """CREATE TABLE IF NOT EXISTS vectors
     (input BLOB PRIMARY KEY, vector BLOB, seconds REAL, checksum INTEGER)"""
@@ -43,7 +48,26 @@ class Decoded:
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("SELCURR_CACHE") or platformdirs.user_cache_dir("keras-selcurr"))
+    """Return the cache's folder, after making it or closing it to other users."""
+    folder = Path(os.environ.get("SELCURR_CACHE") or platformdirs.user_cache_dir("keras-selcurr"))
+    with contextlib.suppress(OSError):  # each cache has its own way to go on without the folder
+        folder.mkdir(files.PRIVATE, parents=True, exist_ok=True)
+        if not files.is_private(folder):
+            _close(folder)
+    return folder
+
+
+def _close(folder: Path) -> None:
+    """Make a cache private. If its folder has other uses, as /tmp has, close only our parts."""
+    present = {path.name for path in folder.iterdir()}
+    ours = {*_PARTS, *filter(_SLOT.fullmatch, present)}
+    if present <= ours and not folder.stat().st_mode & stat.S_ISVTX:
+        with contextlib.suppress(OSError):  # it may be another user's
+            files.make_private(folder)
+            return
+    for name in ours:
+        with contextlib.suppress(OSError):  # a lock is no folder, and holds nothing
+            files.make_private(folder / name)
 
 
 def decoded(source: str, images: Images, count: int, shape: Shape) -> Decoded:
@@ -57,7 +81,7 @@ def decoded(source: str, images: Images, count: int, shape: Shape) -> Decoded:
     entry = slot / files.digest([_VERSION, images.stamp, count])
     with contextlib.ExitStack() as stack:
         try:
-            slot.mkdir(parents=True, exist_ok=True)
+            files.make_private(slot)
             stack.enter_context(filelock.FileLock(slot.with_suffix(".lock")))
             if _is_sound(entry):
                 return _read(entry, count, shape)
@@ -118,7 +142,6 @@ def _uncached(images: Images, count: int, shape: Shape) -> Decoded:
 def _nameless_file() -> IO[bytes]:
     """Open a file in the cache if possible, since the system's temporary folder may be memory."""
     try:
-        cache_folder().mkdir(parents=True, exist_ok=True)
         return tempfile.TemporaryFile(dir=cache_folder())
     except OSError:
         return tempfile.TemporaryFile()
@@ -200,7 +223,7 @@ class FeatureCache:
     def _connection(self) -> sqlite3.Connection:
         try:
             if self._works:
-                self._file.parent.mkdir(parents=True, exist_ok=True)
+                files.make_private(self._file.parent)
             database = sqlite3.connect(self._file if self._works else ":memory:", _WAIT_SECONDS)
             database.execute(_TABLE)
         except _FAILURES as error:

@@ -31,9 +31,13 @@ def is_vacant(path: Path) -> bool:
 
 @contextlib.contextmanager
 def exclusive(folder: Path, wait: float = 0) -> Iterator[None]:
-    """Hold the folder's lock. The system frees it when its holder dies."""
+    """Hold the folder's lock. The system frees it when its holder dies.
+
+    A new or empty folder is made private first. One that is in use keeps its permissions.
+    """
     with files.writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
+        if is_vacant(folder):
+            _make_private(folder)
         try:
             lock = filelock.FileLock(folder / _LOCK).acquire(timeout=wait)
         except filelock.Timeout:
@@ -44,19 +48,36 @@ def exclusive(folder: Path, wait: float = 0) -> Iterator[None]:
         yield
 
 
+def _make_private(folder: Path) -> None:
+    try:
+        files.make_private(folder)
+    except PermissionError as error:
+        if not folder.exists():
+            raise
+        raise InputError(
+            f"{folder} will hold some of your data, but cannot be closed to other users: "
+            f"{error.strerror}. Choose a new folder, such as {folder / 'run'}."
+        ) from error
+
+
 def apply_commit(folder: Path, ours: Iterable[Path], last: str) -> None:
     """Move the committed files into place, `last` last. After a kill, it can be called again."""
     commit, replaced = folder / COMMIT, folder / _REPLACED
     if commit.exists():
+        for new in commit.iterdir():
+            files.inherit_permissions(new, folder / new.name)
         if (commit / WHOLE).exists():
             for old in ours:
                 files.remove(old)
+            files.sync(folder)
             (commit / WHOLE).unlink()
+            files.sync(commit)  # or a power loss could have the new files removed as well
         replaced.mkdir(exist_ok=True)
         for new in sorted(commit.iterdir(), key=lambda new: new.name == last):
             if (folder / new.name).is_dir():
                 (folder / new.name).rename(replaced / new.name)
             new.replace(folder / new.name)
+        files.sync(folder)
         commit.rmdir()
     files.remove(replaced)
 
