@@ -85,16 +85,21 @@ def sweep_command(
     "--coverage", "coverages", type=float, multiple=True, help="Likewise, with no new training."
 )
 @shared.report_option
+@shared.overwrite_option
 @shared.json_option
 def compare_command(
-    paths: tuple[Path, ...], baseline: str | None, report: Path | None, as_json: bool, **view: Any
+    paths: tuple[Path, ...],
+    baseline: str | None,
+    report: Path | None,
+    overwrite: bool,
+    as_json: bool,
+    **view: Any,
 ) -> None:
     """Tabulate runs, sweeps and the original code's results/*.json."""
     from keras_selcurr.report.comparison import comparison_text
     from keras_selcurr.research.compare import compare
 
-    shared.check_output(report, "--report", ".html", ".htm")
-    comparison = compare(paths, baseline, report, **view)
+    comparison = compare(paths, baseline, shared.report_output(report, overwrite), **view)
     if as_json:
         shared.echo_json(comparison)
     else:

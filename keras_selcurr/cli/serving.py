@@ -19,6 +19,7 @@ from keras_selcurr.errors import InputError
 @click.argument("inputs", type=shared.PATH, nargs=-1, required=True, metavar="INPUT...")
 @click.option("--out", type=shared.FILE, metavar="FILE.csv", help="[default: standard output]")
 @click.option("--append", is_flag=True, help="Add the rows to --out, under the header that it has.")
+@shared.overwrite_option
 @click.option(
     "--top", type=click.IntRange(1), metavar="K", help="Add the K likeliest classes' probabilities."
 )
@@ -31,6 +32,7 @@ def predict_command(
     inputs: tuple[Path, ...],
     out: Path | None,
     append: bool,
+    overwrite: bool,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -50,6 +52,9 @@ def predict_command(
         raise InputError(f"--out would replace the input {out}. Choose another name.")
     if append and not out:
         raise InputError("--append adds rows to a file. Name it with --out FILE.csv.")
+    if append and overwrite:
+        raise InputError("--append keeps a file and --overwrite replaces it. Give one of them.")
+    output = shared.table_output(out, overwrite) if out and not append else None
     form = last_form(out) if append and out and out.exists() and out.stat().st_size else None
     from keras_selcurr.workflows.predict import predict_files
 
@@ -58,8 +63,10 @@ def predict_command(
         rows = _noted(predict_files(place, inputs, **options), tally, objects if as_json else None)
         table.writelines(continuing_lines(out, form, rows) if out and form else _with_header(rows))
         table.seek(0)
-        if out:
-            (files.append_lines if form else files.write_lines)(out, table)
+        if output:
+            output.write(table)
+        elif out:
+            files.append_lines(out, table)
         if as_json or not out:
             shown = objects if as_json else table
             shown.seek(0)

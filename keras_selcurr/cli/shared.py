@@ -10,6 +10,7 @@ from keras_selcurr.errors import InputError
 from keras_selcurr.selection.selectors import AUTO, SELECTORS
 
 if TYPE_CHECKING:
+    from keras_selcurr.data.outputs import Output
     from keras_selcurr.runs.records import RunRecord
     from keras_selcurr.selection.records import Metrics
 
@@ -76,6 +77,9 @@ effort_option = click.option(
     "--effort", help="quick, normal or best: what is left open is chosen for that."
 )
 report_option = click.option("--report", type=FILE, metavar="FILE.html", help="Write a report.")
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="Replace an output file even if it holds someone's work."
+)
 predictions_option = click.option(
     "--predictions", type=PATH, metavar="FILE", help="Any model's predictions, in place of a run."
 )
@@ -136,6 +140,24 @@ def check_output(path: Path | None, option: str, *suffixes: str) -> None:
     if path.suffix.lower() not in suffixes:
         raise InputError(f"{option} must end in {' or '.join(suffixes)}, got {path}.")
     check_writable(path)
+
+
+def table_output(path: Path, overwrite: bool) -> "Output":
+    """Return the running command's --out, or refuse it."""
+    check_output(path, "--out", ".csv")
+    return _output(path, overwrite)
+
+
+def report_output(path: Path | None, overwrite: bool) -> "Output | None":
+    """Return the running command's --report if it has one, or refuse it."""
+    check_output(path, "--report", ".html", ".htm")
+    return _output(path, overwrite) if path else None
+
+
+def _output(path: Path, overwrite: bool) -> "Output":
+    from keras_selcurr.data.outputs import Output
+
+    return Output(path, str(click.get_current_context().command.name), overwrite)
 
 
 def echo_summary(about: "RunRecord", figures: "Metrics | None", noun: str) -> None:

@@ -85,6 +85,7 @@ def train_command(
 @shared.config_argument
 @click.option("--data", metavar="SOURCE", help=shared.SOURCES)
 @click.option("--out", required=True, type=shared.FILE, metavar="FILE.csv")
+@shared.overwrite_option
 @click.option(
     "--difficulty",
     help="mcd, transfer, out-of-fold, model-confidence or human-confidence.  [default: mcd]",
@@ -95,19 +96,19 @@ def train_command(
 @shared.encoding_setting
 @shared.set_option
 def score_command(
-    config: Path | None, out: Path, assignments: tuple[str, ...], **flags: Any
+    config: Path | None, out: Path, overwrite: bool, assignments: tuple[str, ...], **flags: Any
 ) -> None:
     """Write the difficulty of each training example."""
     from keras_selcurr.runs.config.load import load_config, parse_assignments
 
-    shared.check_output(out, "--out", ".csv")
     settings = load_config(config, flags, parse_assignments(assignments))
     if Path(settings.data.source or "").resolve() == out.resolve():
         raise InputError(f"--out would replace the data, {out}. Choose another name.")
+    output = shared.table_output(out, overwrite)
     shared.on_interruption("To go on, run the same command.")
     from keras_selcurr.workflows.score import score
 
-    count = score(settings, out)
+    count = score(settings, output)
     option = shlex.quote(f"difficulty.file={out}")
     click.echo(f"Scored {count:,} training examples. To train with them, add --set {option}")
 
@@ -116,6 +117,7 @@ def score_command(
 @click.option("--data", required=True, metavar="SOURCE", help=shared.SOURCES)
 @click.option("--out", required=True, type=shared.FILE, metavar="FINDINGS.csv")
 @shared.report_option
+@shared.overwrite_option
 @click.option("--test-data", metavar="SOURCE", help="A second source, audited with the first.")
 @shared.label_column_option
 @shared.columns_option
@@ -126,18 +128,23 @@ def score_command(
 @shared.set_option
 @shared.json_option
 def audit_command(
-    out: Path, report: Path | None, assignments: tuple[str, ...], as_json: bool, **flags: Any
+    out: Path,
+    report: Path | None,
+    overwrite: bool,
+    assignments: tuple[str, ...],
+    as_json: bool,
+    **flags: Any,
 ) -> None:
     """Find wrong labels, duplicates and outliers. The data is not changed."""
     from keras_selcurr.runs.config.cluster import cluster
     from keras_selcurr.runs.config.load import load_config, parse_assignments
 
-    shared.check_output(out, "--out", ".csv")
-    shared.check_output(report, "--report", ".html", ".htm")
     config = load_config(None, flags | {"method": "plain"}, parse_assignments(assignments))
     sources = config.data.source, config.data.test_source
     if out.exists() and any(s and Path(s).exists() and out.samefile(s) for s in sources):
         raise InputError(f"--out would replace the data, {out}. Choose another name.")
+    overwrite |= not cluster().is_chief  # other workers write nothing, and have their own caches
+    outputs = shared.table_output(out, overwrite), shared.report_output(report, overwrite)
     from keras_selcurr.workflows.audit import audit, write_findings
     from keras_selcurr.workflows.together import encoding_together
 
@@ -145,7 +152,7 @@ def audit_command(
         findings = audit(config, *sources)
     if not cluster().is_chief:
         return
-    write_findings(findings, Path(sources[0] or "").name, out, report)
+    write_findings(findings, Path(sources[0] or "").name, *outputs)
     if as_json:
         shared.echo_json(findings.counts())
     else:

@@ -37,10 +37,14 @@ class ExampleScores:
 def write_difficulty(
     path: Path, names: Sequence[str], labels: Sequence[str], scores: ExampleScores
 ) -> None:
+    files.write_text(path, difficulty_table(names, labels, scores))
+
+
+def difficulty_table(names: Sequence[str], labels: Sequence[str], scores: ExampleScores) -> str:
     known = {"difficulty": scores.difficulty, "model_confidence": scores.model_confidence}
     columns = {name: values.tolist() for name, values in known.items() if values is not None}
     rows = zip(names, labels, *columns.values(), strict=True)
-    files.write_text(path, tables.to_csv(["example", "label", *columns], rows))
+    return tables.to_csv(["example", "label", *columns], rows)
 
 
 def read_difficulty(path: Path, names: Sequence[str], labels: Sequence[str]) -> ExampleScores:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_selcurr import files
+from keras_selcurr.data.outputs import Output
 from keras_selcurr.errors import InputError, check_rate, listed, suggestion
 from keras_selcurr.progress import warn
 from keras_selcurr.report.comparison import MEASURES, verdict
@@ -26,7 +26,7 @@ _LOSS_KEYS = ("objective.", "smoothing.", "coverage", "seed", "body", "data.")
 def compare(
     paths: Sequence[Path],
     baseline: str | None,
-    report: Path | None,
+    report: Output | None,
     split: str = "test",
     selectors: Sequence[str] = (),
     coverages: Sequence[float] = (),
@@ -68,7 +68,7 @@ def compare(
         from keras_selcurr.report.pages import render  # Matplotlib is slow to import
 
         page = render("comparison.html", comparison=comparison, curves=_curves(cells))
-        files.write_text(report, page)
+        report.write([page])
     return comparison
 
 

@@ -2,18 +2,18 @@
 
 import itertools
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from keras_selcurr import files, limits
+from keras_selcurr import limits
 from keras_selcurr.arrays import sharing
 from keras_selcurr.data import tables
 from keras_selcurr.data.copies import copy_hashes
 from keras_selcurr.data.examples import Examples, Listing
 from keras_selcurr.data.job import Job
+from keras_selcurr.data.outputs import Output
 from keras_selcurr.data.readers import reader_of
 from keras_selcurr.data.readers.base import Reader
 from keras_selcurr.data.readers.mixed import MixedReader
@@ -199,10 +199,10 @@ def _copies_and_distances(
     return np.unique(found, return_inverse=True)[1], apart.mean(axis=1)[exact]
 
 
-def write_findings(findings: Findings, title: str, out: Path, report: Path | None) -> None:
+def write_findings(findings: Findings, title: str, out: Output, report: Output | None) -> None:
     cells = (row.values() for row in findings.rows())
-    files.write_lines(out, tables.csv_lines(itertools.chain([next(findings.rows())], cells)))
+    out.write(tables.csv_lines(itertools.chain([next(findings.rows())], cells)))
     if report:
         from keras_selcurr.report.pages import render  # Matplotlib is slow to import
 
-        files.write_text(report, render("audit.html", findings=findings, title=title))
+        report.write([render("audit.html", findings=findings, title=title)])

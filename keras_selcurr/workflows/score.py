@@ -1,9 +1,8 @@
 """The training split's difficulty, as a file that later runs can read."""
 
-from pathlib import Path
-
 from keras_selcurr import files
-from keras_selcurr.data.score_files import write_difficulty
+from keras_selcurr.data.outputs import Output
+from keras_selcurr.data.score_files import difficulty_table
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.runs.changes import Store, exclusive
 from keras_selcurr.runs.config.cluster import require_one_machine
@@ -11,7 +10,7 @@ from keras_selcurr.runs.config.schema import Config
 from keras_selcurr.workflows.prepare import Sources, prepare
 
 
-def score(config: Config, out: Path) -> int:
+def score(config: Config, out: Output) -> int:
     """Return the number of examples. After an interruption, the same command goes on."""
     require_one_machine("score")
     # Any curriculum makes the pipeline score; an easy-first one suits every trained objective.
@@ -22,9 +21,10 @@ def score(config: Config, out: Path) -> int:
     from keras_selcurr.training.fitters import fitter_for
 
     fitter, train = fitter_for(job), job.splits.train
-    stages = out.with_name(f".{out.name}.stages")
+    stages = out.path.with_name(f".{out.path.name}.stages")
     with exclusive(stages):
         scores = fitter.difficulty(Store(stages))
-        write_difficulty(out, train.names.tolist(), train.label_names(job.facts.classes), scores)
+        labels = train.label_names(job.facts.classes)
+        out.write([difficulty_table(train.names.tolist(), labels, scores)])
     files.remove(stages)
     return len(train)
