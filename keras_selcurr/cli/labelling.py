@@ -12,6 +12,7 @@ from keras_selcurr.errors import InputError
 
 if TYPE_CHECKING:
     from keras_selcurr.labelling.project import Project
+    from keras_selcurr.labelling.store import Question
 
 
 @click.command("label")
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     "--ask", type=click.IntRange(1), metavar="N", help="Write up to N questions to --out."
 )
 @click.option("--out", type=shared.FILE, metavar="QUESTIONS.csv")
+@click.option("--overwrite", is_flag=True, help="Replace --out even if it holds someone's work.")
 @click.option("--answers", type=shared.FILE, help="Take in questions whose truth is filled in.")
 @click.option(
     "--finish", is_flag=True, help="Certify, and write PROJECT/run and PROJECT/labels.csv."
@@ -55,6 +57,7 @@ def label_command(
     folder: Path,
     ask: int | None,
     out: Path | None,
+    overwrite: bool,
     answers: Path | None,
     finish: bool,
     check: bool,
@@ -70,10 +73,11 @@ def label_command(
     """
     if (ask is None) != (out is None):
         raise InputError("--ask N writes questions to --out QUESTIONS.csv. Give both.")
+    if overwrite and not out:
+        raise InputError("--overwrite replaces only the questions in --out. Leave it out.")
     shared.check_output(out, "--out", ".csv")
-    shared.on_interruption(
-        f"Every answer is kept. To go on: selcurr-keras label {shared.quoted(folder)}"
-    )
+    unstored = f"Keep {answers}, as its answers are not taken in yet. " if answers else ""
+    shared.on_interruption(f"{unstored}To go on, run the same command.")
     from keras_selcurr.labelling import sheets
     from keras_selcurr.progress import say
 
@@ -85,12 +89,24 @@ def label_command(
         return
     if answers:
         found = sheets.given_answers(answers, project, options["encoding"])
-        say(f"Stored {project.answer(found):,} new or changed answers from {answers}.")
+        changed = project.answer(found)
+        shared.on_interruption(
+            f"The answers in {answers} are stored. To go on, run the same command."
+        )
+        say(f"Stored {changed:,} new or changed answers from {answers}.")
+
+    def check_out() -> None:
+        if out and not overwrite:
+            sheets.check_replaceable(out, project, options["encoding"])
+
+    check_out()
     project.go_on(again=again, check=check)
     if finish:
         project.finish()
     if ask and out:
-        _write_questions(project, ask, out)
+        questions = project.ask(ask)
+        check_out()  # someone may have saved the file while the model was solved
+        _write_questions(project, questions, out)
     if serves:
         from keras_selcurr.labelling.server import serve_page
 
@@ -143,17 +159,15 @@ def _opened(
     return project
 
 
-def _write_questions(project: "Project", count: int, out: Path) -> None:
+def _write_questions(project: "Project", questions: "list[Question]", out: Path) -> None:
     from keras_selcurr import files
     from keras_selcurr.data.tables import to_csv
     from keras_selcurr.labelling import sheets
     from keras_selcurr.progress import say
 
-    if out.exists():
-        sheets.check_replaceable(out, project)
-    questions = project.ask(count)
     columns = sheets.question_columns(project.pool, questions)
-    files.write_text(out, to_csv(list(columns), zip(*columns.values(), strict=True)))
+    table = to_csv(list(columns), zip(*columns.values(), strict=True))
+    files.write_text(files.followed(out), table)
     if questions:
         answer = "its tags joined by |" if project.pool.task.has_tags else "a class"
         say(f"Wrote {len(questions):,} questions to {out}. Fill in truth: {answer}, none, or skip.")
@@ -172,14 +186,14 @@ def _echo_status(project: "Project", as_json: bool) -> None:
     if as_json:
         shared.echo_json(status.model_dump(mode="json"))
         return
-    lines = summary(status)
+    lines, run = summary(status), project.results.run
     if status.best:
-        lines += labelled("Files", [str(project.run.path), str(project.labels_file)])
+        lines += labelled("Files", [str(run.path), str(project.results.labels_file)])
     steps = {
         "ready": [f"{label} --finish"],
         "spent": [],
         "certified": [
-            f"selcurr-keras predict {shared.quoted(project.run.path)} {project.pool.reader.hint}",
+            f"selcurr-keras predict {run.quoted} {project.pool.reader.hint}",
             *([f"{label}  (to answer the open inputs)"] if status.labels.open else []),
         ],
     }

@@ -256,7 +256,7 @@ function notice() {
     return { title: "Certifying…", lines: ["The run is being written. This can take a minute."] };
   }
   if (phase === "certified") {
-    const files = `The model is in ${state.folder}/run, and the labels in ${state.folder}/labels.csv.`;
+    const files = `The model is in ${state.run}, and the labels in ${state.labels_file}.`;
     const lines = [state.promise, state.labels, state.setback, [files]].map(part => part.join(" "));
     const goOn = () => {
       goesOn = true;

@@ -25,6 +25,7 @@ from keras_selcurr.labelling.learner import Labels, Learner
 from keras_selcurr.labelling.new_pool import create_pool
 from keras_selcurr.labelling.plan import check_budget
 from keras_selcurr.labelling.pool import Pool, PoolRecord
+from keras_selcurr.labelling.results import Results
 from keras_selcurr.labelling.standing import Standing, Terms
 from keras_selcurr.labelling.store import CHECK, FILE, OPEN, TEACH, Question, Store
 from keras_selcurr.progress import warn
@@ -55,7 +56,7 @@ class Project:
                 "FILE and --max-risk R."
             )
         self.folder, self.store = folder, Store(folder)
-        self.run, self.labels_file = RunFolder(folder / "run"), folder / "labels.csv"
+        self.results = Results(folder, self.store)
         if (stored := self.store.get("format")) != FORMAT:
             raise InputError(
                 f"This version reads projects of format {FORMAT}, but {folder} has format "
@@ -67,6 +68,7 @@ class Project:
         self.standing = Standing(self.store, self.pool)
         if moved != record:
             self.store.put("pool", moved.model_dump(mode="json"))
+        self.results.adopt_labels(self._labels_table)
 
     @classmethod
     def create(
@@ -100,7 +102,7 @@ class Project:
             "descriptions": list(classes.values()),
         }
         with files.atomic(folder.resolve()) as partial:
-            partial.mkdir()
+            partial.mkdir(files.PRIVATE)
             record = create_pool(partial, config, listing, terms.budget, given)
             with contextlib.closing(Store(partial, is_new=True)) as store:
                 store.put("format", FORMAT)
@@ -193,29 +195,46 @@ class Project:
 
     def answer(self, answers: Mapping[Any, Any]) -> int:
         """Store answers, all or none, and return how many are new or changed. None skips."""
-        changed, data = 0, self.pool.settings.data
-        separator = data.tag_separator if data.tags else None
-        with self.store.transaction():
-            classes, attempts = self.standing.terms.classes, self.standing.attempts
-            for example, typed in answers.items():
-                question, label = self.question(example), _label(typed, classes, example, separator)
-                if question.answered is None or label != question.label:
-                    _check_unlocked(question, attempts)
-                    self.store.answer(question, label)
-                    changed += 1
+        changed = 0
+        try:
+            with self.store.transaction():
+                classes, attempts = self.standing.terms.classes, self.standing.attempts
+                for example, typed in answers.items():
+                    question, label = self.question(example), self._label(typed, classes, example)
+                    if question.answered is None or label != question.label:
+                        _check_unlocked(question, attempts)
+                        self.store.answer(question, label)
+                        changed += 1
+        except OSError as error:
+            raise OSError(f"{error}. No answer was stored") from error
         return changed
 
-    def has_stored(self, answers: Mapping[str, str]) -> bool:
-        """Return whether each of these examples has an answer."""
-        rows = (self.pool.row_of(example) for example in answers)
-        questions = (row is not None and self.store.latest(row) for row in rows)
-        return all(question and question.answered for question in questions)
+    def not_stored(self, answers: Mapping[str, str]) -> list[str]:
+        """Return the examples whose answers here are new, or differ from the stored ones."""
+        classes = self.standing.terms.classes
+
+        def is_stored(example: str, typed: str) -> bool:
+            if (question := self.asked(example)) and question.answered:
+                with contextlib.suppress(InputError):  # it is no class
+                    return self._label(typed, classes, example) == question.label
+            return False
+
+        return [example for example, typed in answers.items() if not is_stored(example, typed)]
+
+    def _label(self, typed: Any, classes: list[str], example: Any) -> str | None:
+        data = self.pool.settings.data
+        return _label(typed, classes, example, data.tag_separator if data.tags else None)
 
     def take_back(self, example: str, holder: str, seconds: float) -> None:
         """Undo an answer, and give its question to the page that asks."""
         with self.store.transaction():
             _check_unlocked(question := self.question(example), self.standing.attempts)
             self.store.take_back(question, holder, seconds)
+
+    def asked(self, example: str) -> Question | None:
+        """Return the last question about an example, if there has been one."""
+        row = self.pool.row_of(example)
+        return None if row is None else self.store.latest(row)
 
     def question(self, example: Any) -> Question:
         """Find the question about an example. After the certificate, any input may be answered."""
@@ -242,12 +261,13 @@ class Project:
                 if (attempts := self.standing.attempts) and attempts[-1].outcome is None:
                     self._conclude(self._locked(attempts[-1]))
             finally:
-                self.write_labels()
+                self.results.write_labels(self._labels_table())
+        run = self.results.run
         if self.standing.best:
-            return self.run
+            return run
         result = "Nothing is checked yet."
         if attempts and (last := self.standing.attempts[-1].outcome):
-            result = f"{last.reason} For another target, use calibrate {self.run.quoted}."
+            result = f"{last.reason} For another target, use calibrate {run.quoted}."
         next_step = self.standing.obstacle or "Go on answering: the checks follow the teaching."
         raise NotCertifiedError(f"{result} {next_step}")
 
@@ -270,8 +290,8 @@ class Project:
         if best and (attempt.coverage or 0) <= (best.coverage or 0):
             warn(f"This attempt does not beat attempt {best.number}, so the run stays as it is.")
         else:
-            with contextlib.suppress(NotCertifiedError):  # the outcome has the reason
-                model.publish(self.run)
+            with self.results.writing_run() as run, contextlib.suppress(NotCertifiedError):
+                model.publish(run)  # the outcome has the reason for any refusal
             if attempt.coverage is not None:
                 self.store.put_arrays(f"answers-{attempt.number}", model.pool_answers())
         with self.store.transaction():
@@ -284,9 +304,12 @@ class Project:
         return dict(zip(("example", "label", "source"), (c.tolist() for c in columns), strict=True))
 
     def write_labels(self) -> None:
+        with self._working():
+            self.results.write_labels(self._labels_table())
+
+    def _labels_table(self) -> str:
         columns = self.labels()
-        rows = zip(*columns.values(), strict=True)
-        files.write_text(self.labels_file, tables.to_csv(list(columns), rows))
+        return tables.to_csv(list(columns), zip(*columns.values(), strict=True))
 
 
 def project_config(flags: Mapping[str, Any], settings: Mapping[str, Any] | None) -> Config:

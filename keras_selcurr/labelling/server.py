@@ -127,7 +127,8 @@ class Service:
         worker.wake()
         return {
             "name": project.folder.resolve().name,
-            "folder": str(project.folder),
+            "run": str(project.results.run.path),
+            "labels_file": str(project.results.labels_file),
             "none": NONE_OF_THESE,
             "tall": self._is_tall,
             "questions": list(map(self._shown, questions)),
@@ -160,8 +161,11 @@ class Service:
     def _answer(self, sent: Message) -> dict[str, Any]:
         if "label" not in sent.model_fields_set:
             raise InputError("An answer needs a label, which is null for a skip.")
-        self._project.answer({sent.example: sent.label})
-        return self._state(sent)
+        with self._project.store.transaction():  # so that any failure means that it is not saved
+            self._project.answer({sent.example: sent.label})
+            state = self._state(sent)
+        self._worker.wake()
+        return state
 
     def _undo(self, sent: Message) -> dict[str, Any]:
         self._project.take_back(sent.example, sent.holder, _HELD_SECONDS)

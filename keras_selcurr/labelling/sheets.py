@@ -2,21 +2,23 @@
 
 import math
 import os
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from keras_selcurr import names
+from keras_selcurr import files, names
 from keras_selcurr.data import tables
 from keras_selcurr.data.tables import Layout, Table
-from keras_selcurr.data.tables.table import TRUTH, checked_labels
-from keras_selcurr.errors import InputError
+from keras_selcurr.data.tables.rows import TITLE_LINES, find_header, read_rows
+from keras_selcurr.data.tables.table import TRUTH, checked_labels, is_named
+from keras_selcurr.errors import InputError, listed
 from keras_selcurr.labelling.pool import Pool
 from keras_selcurr.labelling.project import Project
-from keras_selcurr.labelling.store import CHECK, Question
+from keras_selcurr.labelling.store import CHECK, OPEN, TEACH, Question
 from keras_selcurr.names import plain
 
-EXAMPLE = "example"
+EXAMPLE, _KIND, _SUGGESTIONS = "example", "kind", "suggestions"
 _SUGGESTED = 3
 
 
@@ -54,10 +56,8 @@ def question_columns(pool: Pool, questions: Sequence[Question]) -> dict[str, lis
     own = {
         EXAMPLE: [q.example for q in questions],
         TRUTH: [""] * len(questions),
-        "kind": [q.kind for q in questions],
-        "suggestions": [
-            "" if q.kind == CHECK else " | ".join(q.likeliest[:_SUGGESTED]) for q in questions
-        ],
+        _KIND: [q.kind for q in questions],
+        _SUGGESTIONS: list(map(_suggestions, questions)),
     }
     cells = [pool.cells(q.row) for q in questions]
     inputs = {
@@ -67,12 +67,15 @@ def question_columns(pool: Pool, questions: Sequence[Question]) -> dict[str, lis
     return {EXAMPLE: own[EXAMPLE], **inputs} | own
 
 
+def _suggestions(question: Question) -> str:
+    return "" if question.kind == CHECK else " | ".join(question.likeliest[:_SUGGESTED])
+
+
 def given_answers(source: Any, project: Project, encoding: str | None = None) -> dict[Any, Any]:
     """Return the answers in a mapping or a table. An empty one is left out, and None is a skip."""
     if isinstance(source, str | os.PathLike) or hasattr(source, "columns"):
         table = source if hasattr(source, "columns") else Path(source)
-        encoding = encoding or project.pool.config(1, 2).data.encoding
-        return _read_answers(table, project.standing.terms.classes, encoding)
+        return _read_answers(table, project.standing.terms.classes, _encoding(project, encoding))
     if not hasattr(source, "items"):
         raise InputError(
             "The answers must be a mapping from examples to classes, a data frame or a path, got "
@@ -86,13 +89,21 @@ def given_answers(source: Any, project: Project, encoding: str | None = None) ->
     return {example: v for example, v in source.items() if v is None or not is_empty(v)}
 
 
-def _read_answers(source: Any, classes: Sequence[str], encoding: str | None) -> dict[str, str]:
-    """Return the filled-in `truth` of each example, from a table's file or a data frame."""
-    layout = Layout(
+def _encoding(project: Project, given: str | None) -> str:
+    return given or project.pool.settings.data.encoding
+
+
+def _layout(encoding: str) -> Layout:
+    return Layout(
         f"the columns {EXAMPLE} and {TRUTH}",
         lambda columns: math.inf if {EXAMPLE, TRUTH} <= columns else 0,
         encoding=encoding,
     )
+
+
+def _read_answers(source: Any, classes: Sequence[str], encoding: str) -> dict[str, str]:
+    """Return the filled-in `truth` of each example, from a table's file or a data frame."""
+    layout = _layout(encoding)
     if isinstance(source, Path):
         table: Table = tables.read_table(source, layout)
     else:
@@ -108,16 +119,64 @@ def _read_answers(source: Any, classes: Sequence[str], encoding: str | None) -> 
     return found
 
 
-def check_replaceable(file: Path, project: Project) -> None:
-    """Refuse to write questions over a file, unless all its answers are stored."""
-    try:
-        with file.open("rb") as stream:
-            is_bare = len(stream.readlines(2**16)) < 2
-        typed = {} if is_bare else given_answers(file, project)
-    except InputError:
-        raise InputError(f"{file} exists, and holds no questions. Choose another --out.") from None
-    if not project.has_stored(typed):
-        raise InputError(
-            f"{file} has answers that are not stored yet. Take them in with --answers first, or "
-            "choose another --out."
+def check_replaceable(file: Path, project: Project, encoding: str | None) -> None:
+    """Refuse to write questions over a file, unless all that people put into it is stored."""
+    if not file.exists() or not file.stat().st_size:
+        return
+    refusals = []
+    # We write UTF-8, and people may save it again in the encoding of their data.
+    for each in dict.fromkeys([files.UTF8, _encoding(project, encoding)]):
+        try:
+            unsaved = _unsaved_work(file, project, each)
+        except InputError as error:
+            refusals.append(f"{file} exists, and holds no questions that can be read. {error}")
+        else:
+            if unsaved is None:
+                return
+            refusals.insert(0, unsaved)
+    raise InputError(f"{refusals[0]} You can also choose another --out, or add --overwrite.")
+
+
+def _unsaved_work(file: Path, project: Project, encoding: str) -> str | None:
+    """Say what replacing a table of questions would lose, and how to keep it, or return None."""
+    lines = list(tables.read_lines(file, encoding))
+    start, separator, header = find_header(file, lines[:TITLE_LINES], _layout(encoding))
+    rows = [cells for _, cells in read_rows(file, lines[start + 1 :], separator, header, start + 2)]
+    if not rows:
+        return None
+    if examples := project.not_stored(given_answers(file, project, encoding)):
+        return (
+            f"{file} has answers or corrections that are not stored yet, for the examples "
+            f"{listed(examples, 5)}. Take them in with --answers {shlex.quote(str(file))}."
         )
+    if columns := _columns_written_in(header, rows, project):
+        return (
+            f"{file} has entries under {listed(columns)} that the project does not store, as it "
+            f"takes only {TRUTH}. Rename the file to keep them."
+        )
+    return None
+
+
+def _columns_written_in(header: list[str], rows: list[list[str]], project: Project) -> list[str]:
+    """Name the columns that people added and filled, and those of ours that they typed in.
+
+    Inputs are not compared, as a spreadsheet writes numbers and dates anew.
+    """
+    plain_names = [plain(tables.unescape(name)) for name in header]
+    ours, found = {plain(name.strip()) for name in question_columns(project.pool, [])}, []
+    columns = [[tables.unescape(c).strip() for c in cells] for cells in zip(*rows, strict=True)]
+    examples = columns[plain_names.index(EXAMPLE)]
+
+    def is_ours(place: int, example: str, cell: str) -> bool:
+        if plain_names[place] == _KIND:
+            return cell.lower() in (TEACH, CHECK, OPEN)
+        if plain_names[place] == _SUGGESTIONS:
+            question = project.asked(example)
+            return question is not None and cell == _suggestions(question)
+        is_index = place == 0 and not is_named(header[0]) and cell.isdecimal()  # as pandas saves it
+        return plain_names[place] in ours or is_index
+
+    for place, cells in enumerate(columns):
+        if not all(is_ours(place, *pair) for pair in zip(examples, cells, strict=True) if pair[1]):
+            found.append(header[place] or f"column {place + 1}")
+    return found

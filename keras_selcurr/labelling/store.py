@@ -1,4 +1,4 @@
-"""A project's questions, answers and attempts, in SQLite. What is committed survives a crash."""
+"""A project's questions, answers and attempts, in SQLite. A commit survives a power loss."""
 
 import contextlib
 import io
@@ -37,6 +37,9 @@ CREATE TABLE questions (
 );
 CREATE INDEX unanswered ON questions (answered);
 """
+# EXTRA also waits until the journal's removal, which commits, is on the disk. On macOS only
+# fullfsync empties the drive's own cache.
+_DURABLE = "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON;"
 _SEEN = "(answered NOT NULL OR sent OR holder NOT NULL)"
 _FIELDS = "id, row, example, kind, attempt, likeliest, label, answered"
 
@@ -58,12 +61,16 @@ class Store:
     def __init__(self, folder: Path, is_new: bool = False) -> None:
         self._file, self._own = (folder / FILE).absolute(), threading.local()
         if is_new:
-            self._connection.executescript(_SCHEMA)
+            with self._naming_failures():
+                self._connection.executescript(f"BEGIN; {_SCHEMA} COMMIT;")
 
     @property
     def _connection(self) -> sqlite3.Connection:
         if not hasattr(self._own, "connection"):
-            self._own.connection = sqlite3.connect(self._file, timeout=60, isolation_level=None)
+            with self._naming_failures():
+                connection = sqlite3.connect(self._file, timeout=60, isolation_level=None)
+                connection.executescript(_DURABLE)
+            self._own.connection = connection
         return self._own.connection
 
     def close(self) -> None:
@@ -71,8 +78,13 @@ class Store:
             connection.close()
 
     def _run(self, statement: str, *values: Any) -> list[Any]:
-        try:
+        with self._naming_failures():
             return self._connection.execute(statement, values).fetchall()
+
+    @contextlib.contextmanager
+    def _naming_failures(self) -> Iterator[None]:
+        try:
+            yield
         except sqlite3.OperationalError as error:
             raise OSError(f"{self._file} cannot be used: {error}") from error
         except sqlite3.DatabaseError as error:

@@ -5,6 +5,7 @@ import http.client
 import io
 import json
 import re
+import resource
 import shutil
 import subprocess
 import sys
@@ -83,6 +84,11 @@ def test_two_people_get_different_questions_and_what_is_confirmed_survives_a_kil
         assert len({*one, *two, *new.ask(3).example}) == 9 and server.examples("one") == one
         server.post("leave", "two")
         assert server.examples("three") == two
+        usual = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (0, usual[1]))  # a full disk
+        refusal = server.post("answer", example=one[0], label="ant", status=503)["error"]
+        assert "No answer was stored" in refusal and new.status["answers"] == 0
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, usual)
         server.post("answer", example=one[0], label="ant")
         server.process.kill()
         server.process.wait()
