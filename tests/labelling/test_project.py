@@ -1,6 +1,5 @@
 """A project from Python: what is asked, what may teach, and what the promise rests on."""
 
-import contextlib
 import sqlite3
 
 import numpy as np
@@ -11,6 +10,7 @@ from scipy.stats import binom
 import keras_selcurr
 from keras_selcurr import InputError, LabellingProject, NotCertifiedError
 from keras_selcurr.labelling.plan import Room, attempt_delta, best_plan
+from keras_selcurr.runs.folder import RunFolder
 from tests.helpers import cli
 from tests.labelling.pools import CLASSES, aside_in, begin, blobs, work
 
@@ -196,6 +196,8 @@ def test_inputs_of_no_class_and_a_new_class_are_learnt(tmp_path):
     run, labels = project.finish(), project.labels()
     assert run.classes == [*CLASSES, "none of these"] and not run.predict(pool[:300]).accept.any()
     assert set(labels.label[labels.source == "model"]) == set(CLASSES)
+    assert run.metrics["certificate"]["class_risks"] == {"none of these": 0}
+    assert RunFolder(run.path).config().class_risk == {"none of these": 0}
 
 
 def test_labels_that_the_pool_has_teach_and_never_certify(tmp_path, no_export):
@@ -230,15 +232,19 @@ def test_copies_that_do_not_recur_cannot_carry_a_promise(tmp_path, no_export):
 
 
 def test_a_stock_input_counts_as_often_as_it_comes(tmp_path, capsys, no_export):
+    """A quarter of the pool is one typical ant. Counted once, its mistakes would pass."""
     pool, truth = blobs(1200, apart=5)
-    pool.loc[:299], truth[:300] = [9.0, 0, 0, 0], ["ant", "=cat"] * 150
-    project = begin(tmp_path / "p", pool)
+    pool.loc[:299], truth[:300] = [5.0, 0, 0, 0], "ant"
+    project = begin(tmp_path / "p", pool, max_risk=0.05, budget=300)
     assert "25% of the pool are repeats of the examples 0." in capsys.readouterr().err
     asked = work(project, truth)
     assert np.sum((asked.example.astype(int) < 300) & (asked.kind == "teach")) <= 1
-    with contextlib.suppress(NotCertifiedError):
+    checks = checks_of(asked)
+    stock = checks[checks < 300]
+    assert len(stock) > len(checks) / 8
+    project.answer(dict.fromkeys(stock[1::2], "=cat"))
+    with pytest.raises(NotCertifiedError, match=f"No threshold.* from {len(checks)} examples"):
         project.finish()
-    assert "model" not in set(project.labels().source[:300])
 
 
 def test_a_group_stays_whole_and_gives_one_check(tmp_path):
