@@ -10,7 +10,7 @@ from typing import Any
 from keras_selcurr import files, names
 from keras_selcurr.data import tables
 from keras_selcurr.data.tables import Layout, Table
-from keras_selcurr.data.tables.rows import TITLE_LINES, find_header, read_rows
+from keras_selcurr.data.tables.rows import TITLE_LINES, find_header, read_rows, split_line
 from keras_selcurr.data.tables.table import TRUTH, checked_labels, is_named
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.labelling.pool import Pool
@@ -141,6 +141,9 @@ def _unsaved_work(file: Path, project: Project, encoding: str) -> str | None:
     """Say what replacing a table of questions would lose, and how to keep it, or return None."""
     lines = list(tables.read_lines(file, encoding))
     start, separator, header = find_header(file, lines[:TITLE_LINES], _layout(encoding))
+    # Readers take the lines above a header for a title, but a sort can move rows there.
+    if any(sum(map(bool, split_line(line, separator))) > 2 for line in lines[:start]):
+        return f"{file} has rows above its header. Move the header back to the top."
     rows = [cells for _, cells in read_rows(file, lines[start + 1 :], separator, header, start + 2)]
     if not rows:
         return None

@@ -87,6 +87,12 @@ def test_a_sheet_in_another_encoding_is_kept_and_can_be_taken_in(sheet, new):
     assert new.status["answers"] == 3
 
 
+def test_answers_that_were_sorted_above_the_header_stay(sheet):
+    lines = sheet.assign(truth="ant").to_csv(index=False).splitlines(keepends=True)
+    Path("q.csv").write_text("".join(sorted(lines)))
+    assert "rows above its header" in refusal()
+
+
 def test_one_line_is_replaced_only_if_it_is_a_header_of_questions(sheet):
     Path("q.csv").write_text("Ask Ada about the bees")
     assert "no questions" in refusal()
