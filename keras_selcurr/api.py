@@ -155,6 +155,7 @@ class Run:
         coverage: float | None = None,
         report: PathLike | None = None,
         foreign: Any = None,
+        overwrite: bool = False,
     ) -> dict[str, Any]:
         """Return what `evaluate --json` prints. The run is not changed.
 
@@ -165,6 +166,7 @@ class Run:
             coverage: Measure at the threshold for this coverage, and not at the run's own.
             report: An HTML file to write.
             foreign: Inputs of no class: a path, or a batch as `predict` takes it.
+            overwrite: Replace `report` even if it is not an unchanged report of `evaluate`.
 
         Example:
         >>> load("runs/digits").evaluate(coverage=1)["accepted"]
@@ -175,7 +177,7 @@ class Run:
             foreign = read_inputs(run, [Path(foreign)])
         elif foreign is not None:
             foreign = reader_of(run.facts()).from_python(foreign, lambda: run.config().data)
-        return evaluate_run(run, data, coverage, page, self._body, foreign).as_json()
+        return evaluate_run(run, data, coverage, page, self._body, foreign, overwrite).as_json()
 
     def monitor(self, answers: Any) -> dict[str, Any]:
         """Return what `monitor --json` prints.

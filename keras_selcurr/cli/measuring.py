@@ -120,6 +120,7 @@ def calibrate_command(
 @shared.predictions_option
 @click.option("--coverage", type=float, help="[default: the run's threshold; 0.8 for a file]")
 @shared.report_option
+@shared.overwrite_option
 @shared.trust_option
 @shared.encoding_option
 @shared.json_option
@@ -130,6 +131,7 @@ def evaluate_command(
     predictions: Path | None,
     coverage: float | None,
     report: Path | None,
+    overwrite: bool,
     body: str | None,
     as_json: bool,
 ) -> None:
@@ -146,13 +148,13 @@ def evaluate_command(
         assert predictions is not None
         if foreign:
             raise InputError("--foreign needs a run to predict with. Leave it out.")
-        result = evaluate_file(predictions, coverage, report)
+        result = evaluate_file(predictions, coverage, report, overwrite)
     else:
         from keras_selcurr.workflows.predict import read_inputs
 
         folder = RunFolder.finished(run)
         inputs = read_inputs(folder, foreign) if foreign else None
-        result = evaluate_run(folder, data, coverage, report, body, inputs)
+        result = evaluate_run(folder, data, coverage, report, body, inputs, overwrite)
     if as_json:
         shared.echo_json(result.as_json())
     else:

@@ -49,7 +49,7 @@ from keras_selcurr.runs.config.presets import METHODS
 @shared.mistake_cost_option
 @click.option("--delta", type=float, help="The chance that the certificate fails.  [default: 0.05]")
 @click.option("--selector", help=f"{shared.SELECTOR_NAMES}  [default: auto]")
-@click.option("--epochs", type=int, help="[default: suits the body and the data]")
+@click.option("--epochs", type=int, help="For a method that trains by steps.  [default: suits it]")
 @click.option("--batch-size", type=int, help="Over all devices.  [default: suits the body]")
 @click.option("--seed", type=int, help="Of weights and batches, not of the splits.  [default: 0]")
 @shared.encoding_setting
@@ -101,6 +101,8 @@ def score_command(
     """Write the difficulty of each training example."""
     from keras_selcurr.runs.config.load import load_config, parse_assignments
 
+    if flags["difficulty"]:  # which is then read, whatever the file's method
+        flags["curriculum"] = "easy-first"
     settings = load_config(config, flags, parse_assignments(assignments))
     if Path(settings.data.source or "").resolve() == out.resolve():
         raise InputError(f"--out would replace the data, {out}. Choose another name.")
@@ -110,7 +112,8 @@ def score_command(
 
     count = score(settings, output)
     option = shlex.quote(f"difficulty.file={out}")
-    click.echo(f"Scored {count:,} training examples. To train with them, add --set {option}")
+    step = f"add --method curriculum --set {option}"
+    click.echo(f"Scored {count:,} training examples. To train with them, {step}")
 
 
 @click.command("audit")
@@ -139,7 +142,7 @@ def audit_command(
     from keras_selcurr.runs.config.cluster import cluster
     from keras_selcurr.runs.config.load import load_config, parse_assignments
 
-    config = load_config(None, flags | {"method": "plain"}, parse_assignments(assignments))
+    config = load_config(None, flags, parse_assignments(assignments))
     sources = config.data.source, config.data.test_source
     if out.exists() and any(s and Path(s).exists() and out.samefile(s) for s in sources):
         raise InputError(f"--out would replace the data, {out}. Choose another name.")

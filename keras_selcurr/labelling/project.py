@@ -29,16 +29,16 @@ from keras_selcurr.labelling.results import Results
 from keras_selcurr.labelling.standing import Standing, Terms
 from keras_selcurr.labelling.store import CHECK, FILE, OPEN, TEACH, Question, Store
 from keras_selcurr.progress import warn
+from keras_selcurr.runs import migrations
 from keras_selcurr.runs.changes import exclusive, is_vacant
 from keras_selcurr.runs.config.load import IN_MEMORY, layer, load_config, source_name
 from keras_selcurr.runs.config.schema import Config, flatten
+from keras_selcurr.runs.facts import FORMAT
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.runs.projects import NONE_OF_THESE, Attempt
-from keras_selcurr.selection.selectors import AUTO
 from keras_selcurr.selection.tasks import EACH
 from keras_selcurr.tag_sets import as_cell, check_tags, find_tags
 
-FORMAT = 1
 # A tenth of train's, as the pool's own odd inputs are ordinary ones, and the checks cover them.
 _GATE_SHARE = 0.002
 _SKIP = "skip"
@@ -57,18 +57,18 @@ class Project:
             )
         self.folder, self.store = folder, Store(folder)
         self.results = Results(folder, self.store)
-        if (stored := self.store.get("format")) != FORMAT:
-            raise InputError(
-                f"This version reads projects of format {FORMAT}, but {folder} has format "
-                f"{stored}. Upgrade keras-selcurr."
-            )
+        is_earlier = migrations.is_earlier(self.store.get("format"), str(folder))
+        if is_earlier:
+            self.store.put("pool", migrations.upgraded_pool(self.store.get("pool")))
         record = PoolRecord.model_validate(self.store.get("pool"))
         moved = record.updated(source=source or record.source)
         self.pool, self._lock = Pool(folder, moved), threading.Lock()
         self.standing = Standing(self.store, self.pool)
         if moved != record:
             self.store.put("pool", moved.model_dump(mode="json"))
-        self.results.adopt_labels(self._labels_table)
+        if is_earlier:
+            self.results.adopt_labels(self._labels_table)
+            self.store.put("format", FORMAT)
 
     @classmethod
     def create(
@@ -314,7 +314,7 @@ class Project:
 
 def project_config(flags: Mapping[str, Any], settings: Mapping[str, Any] | None) -> Config:
     """Make the config of a new project, whose model is the default's on a frozen body."""
-    fixed = {"method": AUTO, "gate.share": _GATE_SHARE, "model.frozen": True}
+    fixed = {"gate.share": _GATE_SHARE, "model.frozen": True}
     config = load_config(None, {**flags, **fixed}, settings)
     data = config.data
     if config.max_risk is None or config.class_risk:

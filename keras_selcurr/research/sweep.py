@@ -19,6 +19,7 @@ from keras_selcurr.progress import say
 from keras_selcurr.runs import migrations
 from keras_selcurr.runs.changes import Store, exclusive, is_vacant
 from keras_selcurr.runs.config.load import (
+    beneath,
     combine,
     for_method_of,
     is_stored,
@@ -33,7 +34,7 @@ from keras_selcurr.runs.facts import FORMAT
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.selection.selectors import AUTO
 from keras_selcurr.workflows.prepare import Datasets
-from keras_selcurr.workflows.resume import beneath, fit_key
+from keras_selcurr.workflows.resume import fit_key
 from keras_selcurr.workflows.train import SweepPart, train_run
 
 _KEYS = ("base", "grid")

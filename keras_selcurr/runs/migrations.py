@@ -1,7 +1,7 @@
 """Everything that turns what earlier releases stored into what today's code reads.
 
-Format 1 is that of 777e5f5, to which 39711f9 and ac11558 added files and keys. A file is migrated
-in memory as it is opened, and is never changed for that. `data/migrations.py` splits data as a
+Format 1 is that of 777e5f5, to which 39711f9 and ac11558 added files and keys. A run is migrated
+in memory as it is opened, and a project in its database. `data/migrations.py` splits data as a
 migrated config's notes say, and `old_pickles.py` finds the classes that old pickles name.
 """
 
@@ -53,9 +53,9 @@ def upgraded_config(stored: Json) -> Json:
     return _with_notes(lacking | stored) | {"format": FORMAT}
 
 
-def upgraded_project(pool: Json, format: Any, what: str) -> Json:
+def upgraded_pool(pool: Json) -> Json:
     """Migrate the record of a project's pool, which has only the settings that were given."""
-    return pool | {"settings": _with_notes(pool["settings"])} if is_earlier(format, what) else pool
+    return pool | {"settings": _with_notes(pool["settings"])}
 
 
 def _with_notes(stored: Json) -> Json:

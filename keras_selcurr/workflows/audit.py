@@ -31,6 +31,7 @@ from keras_selcurr.runs.config.bodies import KINDS
 from keras_selcurr.runs.config.presets import METHODS
 from keras_selcurr.runs.config.resolved import Resolved
 from keras_selcurr.runs.config.schema import Config
+from keras_selcurr.runs.config.unread import reads
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.tag_sets import are_tags, no_tags
@@ -48,6 +49,9 @@ _SOLVED = METHODS["solved"] | {"method": "solved"}
 
 
 def audit(config: Config, data: Any, test_data: Any = None) -> Findings:
+    given = config.given()
+    if unread := [key for key in given if not reads(given | _SOLVED, key)]:
+        raise InputError(f"audit trains no network, so it does not read {unread[0]}. Leave it out.")
     listings = _listings(config, data, test_data)
     own, classes = listings[0], listings[-1].classes
     is_raw = own.kind in ("vector", "table") or (

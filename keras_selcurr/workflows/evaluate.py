@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from keras_selcurr import files
+from keras_selcurr.data.outputs import Output
 from keras_selcurr.data.readers import reader_of
 from keras_selcurr.data.score_files import read_predictions
 from keras_selcurr.deploy.location import Location
@@ -62,7 +62,10 @@ class Evaluation:
         return self.figures.as_json() | own | {"alarm": bool(self.reasons), "reasons": self.reasons}
 
 
-def evaluate_file(path: Path, coverage: float | None, report: Path | None) -> Evaluation:
+def evaluate_file(
+    path: Path, coverage: float | None, report: Path | None, overwrite: bool = False
+) -> Evaluation:
+    page = Output(report, "evaluate", overwrite) if report else None
     coverage = Config().coverage if coverage is None else check_rate(coverage, "--coverage", True)
     predictions, goal = read_predictions(path), Goal(coverage)
     rule = rule_for(predictions, goal)
@@ -75,10 +78,8 @@ def evaluate_file(path: Path, coverage: float | None, report: Path | None) -> Ev
         **({"task": TAGS} if predictions.task.has_tags else {}),
     )
     result = Evaluation.of(about, predictions)
-    if report:
-        _write_report(
-            report, predictions_view(path.name, result.about, predictions, result.figures)
-        )
+    if page:
+        _write_report(page, predictions_view(path.name, result.about, predictions, result.figures))
     return result
 
 
@@ -89,11 +90,13 @@ def evaluate_run(
     report: Path | None,
     body: str | None = None,
     foreign: Sequence[Any] | None = None,
+    overwrite: bool = False,
 ) -> Evaluation:
     """Measure a run on `source`, or on its test split. `foreign` holds inputs of no class."""
     about = run.record()
     if report and report.resolve() == run.report_file.resolve():
         raise InputError(f"evaluate never changes a run, so --report cannot be {report}.")
+    page = Output(report, "evaluate", overwrite) if report else None
     expected = about.held_out
     if coverage is not None:
         rule, expected = _at_coverage(run, check_rate(coverage, "--coverage", True))
@@ -112,8 +115,8 @@ def evaluate_run(
             f"predicts {expected.coverage:.1%}. The data seems to differ, so the threshold and "
             "any certificate may not hold for it. Calibrate on data like this."
         )
-    if report:
-        _write_report(report, run_view(run, result.about, predictions, result.figures, previews))
+    if page:
+        _write_report(page, run_view(run, result.about, predictions, result.figures, previews))
     return result
 
 
@@ -173,7 +176,7 @@ def _new(run: RunFolder, source: Any, body: str | None) -> tuple[Predictions, di
     return predictions, previews_in(gallery)
 
 
-def _write_report(path: Path, view: View) -> None:
+def _write_report(page: Output, view: View) -> None:
     from keras_selcurr.report.pages import run_page  # Matplotlib is slow to import
 
-    files.write_text(path, run_page(view))
+    page.write([run_page(view)])

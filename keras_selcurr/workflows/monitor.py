@@ -90,7 +90,7 @@ def _record(place: Location) -> ModelRecord:
     record = place.run.record() if place.run else read_about(place.folder)
     if (run := place.run) and record.threshold is None:
         raise InputError(f"{run.path} has no threshold to monitor. You can {run.export_remedy}")
-    return ModelRecord(**migrations.with_expected_counts(record.as_json()))
+    return ModelRecord(**migrations.upgraded_record(record.as_json()))
 
 
 def _warn_of_other_cut(file: AnswersFile, rule: Rule, classes: list[str]) -> None:

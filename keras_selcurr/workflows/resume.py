@@ -7,26 +7,18 @@ from keras_selcurr.data.job import Job
 from keras_selcurr.errors import InputError
 from keras_selcurr.runs import migrations
 from keras_selcurr.runs.config.cluster import cluster
-from keras_selcurr.runs.config.load import validate
+from keras_selcurr.runs.config.load import beneath
 from keras_selcurr.runs.config.schema import Config
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.runs.folder import RunFolder
-from keras_selcurr.selection.selectors import AUTO
 
 # The data may have moved: its content is what has to be the same.
 _PLACES = ("data.source", "data.validation_source", "data.test_source", "data.extra_sources")
-_OPEN_METHOD = "method", AUTO
 
 
 def as_begun(run: RunFolder, asked: Config) -> Config:
     """Give the config what a migrated run needs to go on as it began."""
     return beneath(asked, migrations.kept_on_resume(run.stored_format, run.config().flat()))
-
-
-def beneath(config: Config, defaults: dict[str, Any]) -> Config:
-    """Fill in what the config leaves open."""
-    given = {key: value for key, value in config.given().items() if (key, value) != _OPEN_METHOD}
-    return validate(Config, defaults | given) if defaults else config
 
 
 def resumable(run: RunFolder, job: Job, asked: Config) -> Job:

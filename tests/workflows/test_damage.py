@@ -213,10 +213,10 @@ def test_a_place_that_cannot_be_written_is_named(here, command):
 
 
 def test_a_full_disk_names_the_users_file(here, tmp_path, monkeypatch):
-    def full(path, *_, **__):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr(Path, "write_text", full)
+    monkeypatch.setattr(os, "fsync", full)
     log = cli("evaluate", "new", "--report", tmp_path / "r.html", status=1).stderr
     assert f"No space left on device: '{tmp_path}/r.html'" in log
 

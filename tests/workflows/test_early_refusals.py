@@ -31,7 +31,7 @@ def test_a_wrong_column_path_or_setting_needs_no_tensorflow(digits_run, tmp_path
         f"{train} @pictures --body nowhere:body": "No module named 'nowhere'",
         f"{train} @pictures --max-risk 0.01": "299 certifying examples",
         f"{train} @pictures --method hcls": "needs votes",
-        f"{train} @pictures --method curriculum --set difficulty.file=@absent.csv": "absent.csv cannot be read",
+        f"{train} @pictures --method curriculum --set difficulty=@no.csv": "no.csv cannot be read",
         f"{train} digits --method gamblers --set objective.reward=11": "number of classes",
         "score --out @d.csv --data @t.csv": "data.text_column",
         "sweep @s.yaml --out @swept": "nowhere does not exist",

@@ -90,6 +90,7 @@ def test_a_link_stays_a_link(predict):
     [
         ("audit --data ../data.csv --out a.csv", "a.csv"),
         ("audit --data ../data.csv --out a.csv --report r.html", "r.html"),
+        ("evaluate RUN --report r.html", "r.html"),
         ("compare RUN --report r.html", "r.html"),
     ],
 )

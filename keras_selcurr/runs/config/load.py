@@ -119,6 +119,12 @@ def combine(from_file: Settings, commanded: Settings, flags: Iterable[str] = ())
     return config
 
 
+def beneath(config: Config, defaults: Settings) -> Config:
+    """Fill in what the config leaves open, which includes the method `auto`."""
+    given = dict(item for item in config.given().items() if item != ("method", AUTO))
+    return validate(Config, defaults | given) if defaults else config
+
+
 def for_method_of(above: Settings, below: Settings) -> Settings:
     """Drop from `below` the choices of its method, if `above` names another method.
 
