@@ -53,7 +53,7 @@ def test_the_estimator_checks_around_an_estimator(estimator):
     assert sum(result["status"] == "passed" for result in results) > 50
 
 
-@parametrize_with_checks([SelectiveClassifier(epochs=20)])
+@parametrize_with_checks([SelectiveClassifier()])
 def test_the_estimator_checks_of_the_network(estimator, check):
     if not (check.func.__name__ in QUICK or os.environ.get("SELCURR_THOROUGH")):
         pytest.skip("SELCURR_THOROUGH=1 runs every check")
@@ -64,7 +64,7 @@ def test_a_network_in_a_pipeline_in_a_search_and_in_a_pickle():
     # The table's last rows have another mix of classes, for which no coverage is promised.
     x, y = shuffle(*load_breast_cancer(return_X_y=True, as_frame=True), random_state=0)
     y, state = y.map({0: "malignant", 1: "benign"}), np.random.get_state()[1].copy()
-    steps = make_pipeline(StandardScaler(), SelectiveClassifier(epochs=5))
+    steps = make_pipeline(StandardScaler(), SelectiveClassifier(method="selectivenet", epochs=5))
     folds = [(np.arange(200), np.arange(200, 400))]
     search = GridSearchCV(
         steps, {"selectiveclassifier__coverage": [0.7]}, cv=folds, error_score="raise"

@@ -184,6 +184,8 @@ def check_vocabulary(words: int, body: Any) -> None:
 def upgraded_estimator(state: Json) -> Json:
     """Migrate the state in a pickle of a SelectiveClassifier."""
     state = dict.fromkeys(("max_miss", "review_cost", "mistake_cost")) | state
+    if state["estimator"] is not None and state["method"] == "selectivenet":  # once the default
+        state["method"] = "auto"
     if "model_" not in state:
         return state
     if not isinstance(state["model_"], dict):

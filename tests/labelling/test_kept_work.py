@@ -106,6 +106,7 @@ def test_edited_labels_stay_and_the_current_ones_are_named(finished, has_checksu
     if not has_checksum:
         with contextlib.closing(sqlite3.connect("project/answers.sqlite")) as database, database:
             database.execute("DELETE FROM records WHERE name LIKE 'written:%'")
+            database.execute("UPDATE records SET value = '1' WHERE name = 'format'")
     a, b = finished.labels().query("source == 'open'").index[:2]
     Path("a.csv").write_text(f"example,truth\n{a},ant\n")
     assert "Warning" not in cli("label", "project", "--answers", "a.csv").stderr

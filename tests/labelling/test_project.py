@@ -293,7 +293,7 @@ def test_the_plan_teaches_more_where_the_model_is_still_learning():
 
 def test_a_damaged_or_newer_project_is_named(new):
     with sqlite3.connect(new.path / "answers.sqlite") as database:
-        database.execute("UPDATE records SET value = '2' WHERE name = 'format'")
+        database.execute("UPDATE records SET value = '3' WHERE name = 'format'")
     assert "Upgrade keras-selcurr" in cli("label", new.path, "--finish", status=2).stderr
     (new.path / "answers.sqlite").write_bytes(b"no database" * 500)
     assert "is damaged" in cli("label", new.path, "--finish", status=2).stderr

@@ -134,6 +134,9 @@ def test_a_pickled_estimator(later_release, name):
             assert given == later_release[name][key]
     assert model.calibrate(max_risk=0.3).certificate_["max_risk"] == 0.3
     assert clone(model).get_params()["max_risk"] == 0.2
+    if model.estimator is not None:
+        x = pd.read_csv("numbers.csv")
+        assert clone(model).fit(x, x.pop("label")).certificate_["max_risk"] == 0.2
 
 
 def test_a_pickled_run(later_release):
@@ -143,8 +146,7 @@ def test_a_pickled_run(later_release):
 
 def assert_same_rows(rows, stored):
     for row, then in zip(rows, stored, strict=True):
-        # That release's scores moved so much with the processor, and stored weights still do.
-        assert row == then | {"confidence": pytest.approx(then["confidence"], abs=0.05)}
+        assert row == then | {"confidence": pytest.approx(then["confidence"], abs=1e-3)}
 
 
 @pytest.mark.parametrize("name", cases.TRAIN_TABLES)
