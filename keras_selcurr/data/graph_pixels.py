@@ -5,6 +5,7 @@ import tensorflow as tf
 
 from keras_selcurr.arrays import Tensor
 from keras_selcurr.data.examples import Shape
+from keras_selcurr.data.graph_orientation import upright
 from keras_selcurr.data.pixels import over_white
 
 
@@ -44,16 +45,24 @@ def fit_batch(images: Tensor, shape: Shape) -> Tensor:
 
 
 def decode_batch(files: Tensor, shape: Shape) -> Tensor:
-    """Decode and resize the bytes of JPEG and PNG files, inside a graph."""
+    """Decode the bytes of JPEG and PNG files, turn them upright and resize them, in a graph."""
 
     def decode(encoded: Tensor) -> Tensor:
         image = tf.cond(
             tf.io.is_jpeg(encoded),
             # The default, faster transform gives other pixels than training saw.
             lambda: tf.io.decode_jpeg(encoded, 3, dct_method="INTEGER_ACCURATE"),
-            lambda: tf.cast(over_white(tf.cast(tf.io.decode_png(encoded, 4), tf.int32)), tf.uint8),
+            lambda: _decode_png(encoded),
         )
-        image = resize(image, shape[:2])
+        image = resize(upright(image, encoded), shape[:2])
         return to_grey(image) if shape[2] == 1 else image
 
     return tf.map_fn(decode, files, fn_output_signature=tf.TensorSpec(shape, tf.uint8))
+
+
+def _decode_png(file: Tensor) -> Tensor:
+    # TensorFlow's decoder would also take some WebP files, whose orientation is not read.
+    is_png = tf.strings.substr(file, 0, 4) == b"\x89PNG"
+    with tf.control_dependencies([tf.Assert(is_png, ["A picture must be a JPEG or PNG file."])]):
+        pixels = tf.io.decode_png(file, 4)
+    return tf.cast(over_white(tf.cast(pixels, tf.int32)), tf.uint8)

@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from PIL import ExifTags, Image, JpegImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageChops, JpegImagePlugin, UnidentifiedImageError
 
 from keras_selcurr import files, limits
 from keras_selcurr.data.examples import Broken, Images, Shape
 from keras_selcurr.data.pixels import as_pixels, check_image_shape, without_alpha
+from keras_selcurr.environment import cores
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.progress import warn
 
@@ -82,7 +83,7 @@ def picture_files(folder: Path, names: Sequence[str]) -> Images:
             pixels = read_picture(folder / name)
             return pixels if isinstance(pixels, Broken) else use(pixels)
 
-        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        with ThreadPoolExecutor(min(8, cores())) as pool:
             for start in range(0, len(names), _CHUNK):
                 yield from pool.map(one, names[start : start + _CHUNK])
 
@@ -189,6 +190,9 @@ def _shape(image: Image.Image) -> Shape:
 
 def _decode(image: Image.Image) -> np.ndarray:
     image.load()
+    if image.format == "JPEG" and image.mode == "CMYK" and "adobe" not in image.info:
+        # Only Adobe's files store their inks inverted, but Pillow takes all to do so.
+        image = ImageChops.invert(image)
     if (turn := _TURNS.get(_orientation(image))) is not None:
         image = image.transpose(turn)
     if image.mode == "F":
