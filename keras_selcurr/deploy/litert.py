@@ -16,6 +16,8 @@ def write(model: SelectiveModel[Network], folder: Path, int8: bool = False) -> N
         answer, module = portable.traced(model).get_concrete_function(), tf.Module()
         module.weights = list(answer.variables)
         converter = tf.lite.TFLiteConverter.from_concrete_functions([answer], module)
+        # Trees tell a gap by infinity, which the converter would clamp to the largest number.
+        converter.canonicalizing_inf_as_min_max_float = False
         try:
             content = converter.convert()
         except Exception as error:  # its message is the whole graph

@@ -19,10 +19,12 @@ import tensorflow as tf
 
 from keras_selcurr import files, forecast
 from keras_selcurr.arrays import Tensor
+from keras_selcurr.environment import cores
 from keras_selcurr.models.encodings import JOIN, TEXT_BODY, Encoding, in_turn
-from keras_selcurr.models.heads import build_body, without_tf32
+from keras_selcurr.models.heads import build_body
 from keras_selcurr.models.passes import Encoded, EncodedBatch, Pass, completed, on_any_worker
 from keras_selcurr.models.placement import devices, lanes, on_gpu
+from keras_selcurr.models.precision import without_tf32
 from keras_selcurr.models.speed.folding import Calls, calling, folded
 from keras_selcurr.progress import Progress, say
 from keras_selcurr.runs.config import bodies
@@ -130,7 +132,7 @@ class BodyEncoder:
     @cached_property
     def identity(self) -> str:
         """A digest of all that the features of a prepared input depend on."""
-        with ThreadPoolExecutor() as pool:
+        with ThreadPoolExecutor(cores()) as pool:
             weights = hashlib.sha256(b"".join(pool.map(_digest, self.body.weights)))
         shape, parts = self.body.inputs[0].shape[1:], []
         if bodies.is_custom(self.frozen_as):  # its code may have changed, and its weights not

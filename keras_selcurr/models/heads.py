@@ -1,8 +1,7 @@
 """The Keras heads of each method, and the classifier that puts them on a body."""
 
-import contextlib
 import pkgutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import keras
@@ -13,7 +12,9 @@ from keras_selcurr.arrays import Tensor
 from keras_selcurr.errors import InputError
 from keras_selcurr.models.bodies.built_in import l2_penalty
 from keras_selcurr.models.encodings import Encoding
+from keras_selcurr.models.precision import FULL_PRECISION_OPS, without_tf32
 from keras_selcurr.models.solving.heads import SolvedHead
+from keras_selcurr.models.solving.rounding import summing_order
 from keras_selcurr.models.solving.selection_head import sides, signals
 from keras_selcurr.models.solving.solution import Solution
 from keras_selcurr.models.views.blend import BODY, Blended, Kernel, blend_signals
@@ -21,22 +22,6 @@ from keras_selcurr.models.views.stock import as_layers
 from keras_selcurr.runs.config.resolved import Resolved, ResolvedModel, ResolvedObjective
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.selection.predictor import HeadOutputs
-
-
-@contextlib.contextmanager
-def without_tf32() -> Iterator[None]:
-    """Multiply in full float32 inside the block.
-
-    GPUs since Ampere multiply with 10 bits by default, which gives other scores than a CPU.
-    """
-    import tensorflow as tf
-
-    before = tf.config.experimental.tensor_float_32_execution_enabled()
-    tf.config.experimental.enable_tensor_float_32_execution(False)
-    try:
-        yield
-    finally:
-        tf.config.experimental.enable_tensor_float_32_execution(before)
 
 
 @dataclass(frozen=True)
@@ -219,10 +204,11 @@ def assign_solved(heads: keras.Model, solved: SolvedHead, h: tuple[np.ndarray, n
 
 def _assign_kernel(own: list[keras.Layer], solution: Solution) -> None:
     (count, classes), (cosines, kernel, scores, membership) = solution.coefficients.shape, own
-    _assign(cosines, solution.centres.T)
+    order = summing_order(solution.coefficients)
+    _assign(cosines, solution.centres[order].T)
     _assign(kernel, np.full(count, solution.gamma), np.full(count, -solution.gamma))
-    _assign(scores, solution.coefficients)
-    _assign(membership, np.arange(classes)[:, None] == solution.centre_labels)
+    _assign(scores, solution.coefficients[order])
+    _assign(membership, np.arange(classes)[:, None] == solution.centre_labels[order])
 
 
 def _assign(layer: keras.Layer, *weights: np.ndarray) -> None:
@@ -302,4 +288,4 @@ class KerasHead:
     def outputs(self, features: Tensor) -> HeadOutputs:
         outputs = self._outputs(ops.convert_to_tensor(features))
         classify, select = (f and without_tf32()(f) for f in (outputs.classify, outputs.select))
-        return replace(outputs, classify=classify, select=select)
+        return replace(outputs, classify=classify, select=select, xp=FULL_PRECISION_OPS)

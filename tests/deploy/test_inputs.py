@@ -12,6 +12,7 @@ from PIL import Image
 
 import keras_selcurr
 from keras_selcurr import InputError
+from keras_selcurr.models.precision import without_tf32
 from tests.helpers import ROOT, cli, cli_json, digit_images, unpack_release
 
 X = digit_images()[0][:12]
@@ -84,16 +85,27 @@ def test_a_run_can_be_copied_after_it_has_predicted(digits_run):
         assert twin.predict(X).label.tolist() == labels
 
 
-def test_scores_are_computed_without_tf32(digits_run, tmp_path, monkeypatch):
-    seen, call = [], keras.layers.Dense.call
+def test_the_products_of_the_head_and_the_gate_are_without_tf32(digits_run, tmp_path, monkeypatch):
+    seen, matmul = set(), keras.ops.matmul
     is_on = tf.config.experimental.tensor_float_32_execution_enabled
 
-    def noted(self, inputs, training=None):
+    def noted(a, b):
         if tf.executing_eagerly():  # and not while the model is loaded
-            seen.append(is_on())
-        return call(self, inputs)
+            seen.add(("gate" if isinstance(b, np.ndarray) else "head", is_on()))
+        return matmul(a, b)
 
-    monkeypatch.setattr(keras.layers.Dense, "call", noted)
+    monkeypatch.setattr(keras.ops, "matmul", noted)
+    monkeypatch.setattr("keras.src.ops.matmul", noted)
     np.savez(tmp_path / "d.npz", x_train=X, y_train=np.arange(12) % 10)
     digits_run.evaluate(tmp_path / "d.npz")
-    assert (set(seen), is_on()) == ({False}, True)
+    assert (seen, is_on()) == ({("head", False), ("gate", False)}, True)
+
+
+def test_tf32_stays_off_until_the_last_of_overlapping_calls_has_ended():
+    is_on = tf.config.experimental.tensor_float_32_execution_enabled
+    first, second = without_tf32(), without_tf32()
+    first.__enter__()
+    with second:
+        first.__exit__(None, None, None)
+        assert not is_on()
+    assert is_on()

@@ -58,10 +58,7 @@ def assert_same(got, expected):
     for name in ("label", "accept", "foreign"):
         np.testing.assert_array_equal(getattr(got, name), getattr(expected, name))
     np.testing.assert_allclose(got.probabilities, expected.probabilities, atol=1e-3)
-    # LiteRT's converter turns −∞ into the lowest float.
-    np.testing.assert_allclose(
-        *(np.nan_to_num(a.confidence, nan=np.nan) for a in (got, expected)), 1e-2, 1e-2
-    )
+    np.testing.assert_allclose(got.confidence, expected.confidence, 1e-2, 1e-2)
 
 
 def about(folder):

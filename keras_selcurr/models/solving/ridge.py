@@ -108,9 +108,9 @@ def exact(problem: Problem, gamma: float, ridge: float) -> Ridge:
     for rows in chunks(np.arange(len(x))):
         cosines = kernel[rows[0] : rows[-1] + 1]
         nearest[rows] = _nearest(problem, cosines, order[rows], order)
-        _to_kernel(cosines, gamma)
+        to_kernel(cosines, gamma)
     kernel[np.diag_indices(len(x))] = 1 + ridge / problem.class_weights[problem.labels[order]]
-    root, _ = lapack.strtri(_cholesky(kernel.T), lower=True, overwrite_c=True)  # K⁻¹ = rootᵀ·root
+    root, _ = lapack.strtri(cholesky(kernel.T), lower=True, overwrite_c=True)  # K⁻¹ = rootᵀ·root
     coefficients = blas.strmm(1, root, blas.strmm(1, root, y, lower=True), lower=True, trans_a=True)
     scores = y - coefficients / np.einsum("ij,ij->j", root, root)[:, None]
     for rows in _shared_groups(problem.groups[order]):
@@ -138,16 +138,16 @@ def on_landmarks(
     """
     order = landmarks[np.argsort(problem.labels[landmarks], kind="stable")]
     centres, size = problem.directions(order), len(order)
-    factor = _to_kernel(centres @ centres.T, gamma)
+    factor = to_kernel(centres @ centres.T, gamma)
     factor[np.diag_indices(size)] += _JITTER
     # In the basis in which the landmarks' own kernel is the identity, float32 is precise enough.
-    whitening, _ = lapack.strtri(_cholesky(factor.T), lower=True, overwrite_c=True)
+    whitening, _ = lapack.strtri(cholesky(factor.T), lower=True, overwrite_c=True)
     grams = [np.zeros((size, size), np.float32, order="F") for _ in range(FOLDS)]
     moments = np.zeros((FOLDS, size, problem.classes), np.float32)
     for fold, gram in enumerate(grams):
         for rows in chunks(np.flatnonzero(folds == fold)):
             roots = np.sqrt(problem.class_weights[problem.labels[rows], None], dtype=np.float32)
-            kernel = _to_kernel(problem.directions(rows) @ centres.T, gamma)
+            kernel = to_kernel(problem.directions(rows) @ centres.T, gamma)
             kernel *= roots
             basis = blas.strmm(1, whitening, kernel.T, lower=True, overwrite_b=True)
             blas.ssyrk(1, basis, beta=1, c=gram, lower=True, overwrite_c=True)
@@ -161,19 +161,19 @@ def on_landmarks(
         for fold in kept:
             gram += grams[fold]
         gram[np.diag_indices(size)] += ridge
-        weights = cho_solve((_cholesky(gram), True), moments[kept].sum(axis=0), check_finite=False)
+        weights = cho_solve((cholesky(gram), True), moments[kept].sum(axis=0), check_finite=False)
         return blas.strmm(1, whitening, weights, lower=True, trans_a=True)
 
     if loss and len(judged := np.flatnonzero(folds == 0)):
         judged = judged[:: 1 + len(judged) // _JUDGED]
-        kernel = _to_kernel(problem.directions(judged) @ centres.T, gamma)
+        kernel = to_kernel(problem.directions(judged) @ centres.T, gamma)
         ridge = _descended(lambda own: loss(judged, kernel @ solved(0, own)), ridge)
     by_fold = [solved(fold, ridge) for fold in range(FOLDS)]
 
     def held_out(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         cosines = problem.directions(rows) @ centres.T
         nearest = _nearest(problem, cosines, rows, order)
-        kernel, scores = _to_kernel(cosines, gamma), np.empty_like(nearest)
+        kernel, scores = to_kernel(cosines, gamma), np.empty_like(nearest)
         for fold, coefficients in enumerate(by_fold):
             scores[folds[rows] == fold] = kernel[folds[rows] == fold] @ coefficients
         return scores, nearest
@@ -195,14 +195,14 @@ def _descended(loss: Callable[[float], float], ridge: float) -> float:
     return best
 
 
-def _to_kernel(cosines: np.ndarray, gamma: float) -> np.ndarray:
+def to_kernel(cosines: np.ndarray, gamma: float) -> np.ndarray:
     """Turn cosines into kernel values, in place."""
     cosines -= 1
     cosines *= gamma
     return np.exp(cosines, out=cosines)
 
 
-def _cholesky(matrix: np.ndarray) -> np.ndarray:
+def cholesky(matrix: np.ndarray) -> np.ndarray:
     """Factorise a matrix in Fortran's order, in place."""
     factor, failed_at = lapack.spotrf(matrix, lower=True, overwrite_a=True)
     if failed_at:

@@ -15,6 +15,7 @@ from keras_selcurr.errors import InputError
 from keras_selcurr.models.solving import ridge
 from keras_selcurr.models.solving.doubt import LabelScorer
 from keras_selcurr.models.solving.ridge import FOLDS, Problem, Ridge, chunks, exact, unit
+from keras_selcurr.models.solving.rounding import MOST_GAMMA, MOST_LOGIT_ERROR, steadied
 from keras_selcurr.models.solving.selection_head import SelectionProblem, sides, signals
 from keras_selcurr.progress import Progress, warn
 from keras_selcurr.runs.config.resolved import ResolvedObjective
@@ -22,7 +23,7 @@ from keras_selcurr.selection.tasks import Task
 from keras_selcurr.tag_sets import are_tags
 
 # Raise this when a solution would come out otherwise, so that no stale one is read.
-VERSION = 7
+VERSION = 8
 # Out-of-fold logits are kept for a sample, as they can be larger than the features.
 _MOST_KEPT, _MOST_KEPT_VALUES = 50_000, 2**23
 _AUXILIARY_EXAMPLES = 2000
@@ -33,6 +34,7 @@ _RIDGES = (0.006, 0.025, 0.1, 0.4, 1.6, 6.4, 25)
 _START = _WIDTHS.index(1), _RIDGES.index(0.1)
 _LEAST_GAIN = 0.005  # a smaller one is as likely to be noise
 _LEAST_PER_CLASS = 20
+_MOST_FITS = 12
 _SCALES, USUAL_SCALE = (1, 100), 10.0
 _LEAST_SPREAD = 1e-4  # float32 cosines tell nothing finer apart
 
@@ -123,7 +125,7 @@ def solve(problem: Problem, settings: ResolvedObjective, seed: int) -> Solution:
     width, gamma, penalty, _ = chosen
     landmarks = _landmarks(problem.labels, settings.centres(len(problem)), random)
     is_open = not settings.ridge and len(sample) < len(problem)
-    fit = _fit(problem, gamma, penalty, landmarks, folds, is_open)
+    fit = _fit(problem, gamma, penalty, landmarks, folds, is_open, bool(settings.ridge))
 
     most = min(_MOST_KEPT, max(SEARCHED, _MOST_KEPT_VALUES // problem.classes))
     kept = np.sort(random.permutation(np.flatnonzero(predictable | ~predictable.any()))[:most])
@@ -184,24 +186,38 @@ def _fit(
     landmarks: np.ndarray,
     folds: np.ndarray,
     is_open: bool,
+    is_given: bool,
 ) -> Ridge:
-    """Solve the ridge, with a larger penalty if very many near copies break the factorisation.
+    """Solve the ridge, with a larger penalty where float32 is too coarse for this one.
 
-    A penalty that `is_open` was chosen on a sample, and on landmarks is chosen again.
+    Very many near copies can break the factorisation, or leave the scores to rounding. Only the
+    former changes a penalty that `is_given` by the user. One that `is_open` was chosen on a sample,
+    and on landmarks is chosen again.
     """
 
     def loss(rows: np.ndarray, scores: np.ndarray) -> float:
         return _fit_scale_on(problem, rows, scores)[1]
 
-    for larger in (penalty * 4.0 ** np.arange(6)).tolist():
+    def scale(fit: Ridge) -> float:
+        rows = np.arange(0, len(problem), 1 + len(problem) // SEARCHED)
+        return _fit_scale_on(problem, rows, fit.held_out(rows)[0])[0]
+
+    def solved(penalty: float) -> Ridge:
+        if len(landmarks) == len(problem):
+            return ridge.exact(problem, gamma, penalty)
+        with Progress("Solving the head", len(problem)) as progress:
+            judging = progress.advance, loss if is_open else None
+            return ridge.on_landmarks(problem, gamma, penalty, landmarks, folds, *judging)
+
+    for _ in range(_MOST_FITS):
         try:
-            if len(landmarks) == len(problem):
-                return ridge.exact(problem, gamma, larger)
-            with Progress("Solving the head", len(problem)) as progress:
-                judging = progress.advance, loss if is_open else None
-                return ridge.on_landmarks(problem, gamma, larger, landmarks, folds, *judging)
+            fit, error = steadied(problem, gamma, solved(penalty))
         except np.linalg.LinAlgError:
+            penalty *= 4
             continue
+        if is_given or not error or error * scale(fit) <= MOST_LOGIT_ERROR:
+            return fit
+        penalty = 4 * fit.penalty
     raise InputError(
         "The head cannot be solved, as the features of the examples hardly differ. Check the data, "
         "or train a network with --method plain."
@@ -296,7 +312,7 @@ def choose_settings(sample: Problem, given: ResolvedObjective) -> KernelSettings
     spread = max(1 - float(np.sum(x.mean(axis=0, dtype=float) ** 2)), _LEAST_SPREAD)
 
     def settings(point: tuple[int, int]) -> tuple[float, float, float]:
-        chosen = given.width or _WIDTHS[point[0]]
+        chosen = given.width or min(_WIDTHS[point[0]], MOST_GAMMA * spread)
         return chosen, chosen / spread, given.ridge or _RIDGES[point[1]]
 
     @functools.cache

@@ -1,0 +1,70 @@
+"""A model of a table gives one confidence for a row, in any runtime and beside any other rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import keras_selcurr
+from keras_selcurr.deploy.location import Location
+from keras_selcurr.models.heads import KernelLayers
+from keras_selcurr.models.solving.ridge import Problem
+from keras_selcurr.models.solving.solution import solve
+from keras_selcurr.runs.config.resolved import ResolvedObjective
+
+
+def noisy(random):
+    return random.normal(size=(1500, 3)), 1
+
+
+def near_copies(random):
+    return random.normal(size=(30, 4)).repeat(50, 0) + random.normal(0, 1e-3, (1500, 4)), 1
+
+
+def sharp(random):
+    return random.normal(size=(1500, 1)), 0
+
+
+def many_alike_columns(random):
+    return random.normal(size=(1500, 1)) + random.normal(0, 0.01, (1500, 300)), 1
+
+
+@pytest.mark.parametrize("landmarks", [None, 500])
+@pytest.mark.parametrize("table", [noisy, near_copies, sharp, many_alike_columns])
+def test_a_kernels_layers_give_the_logits_of_float64(table, landmarks):
+    x, noise = table(random := np.random.default_rng(0))
+    labels = (x[:, 0] + noise * random.normal(size=len(x)) > 0.3).astype(int)
+    features = np.column_stack([x, np.full(len(x), x.shape[1] ** 0.5)]).astype(np.float32)
+    rows, new = np.split(random.permutation(len(x)), [1200])
+    problem = Problem(features[rows], labels[rows], rows, np.ones(2))
+    solution = solve(problem, ResolvedObjective(landmarks=landmarks), 0)
+    layers = KernelLayers(len(solution.centres), 2)
+    logits = layers.scores(features[new])[0]
+    layers.near(layers.scores(features[:1])[1], logits[:1])
+    layers.assign(solution)
+
+    directions = features[new] / np.linalg.norm(features[new].astype(float), axis=1)[:, None]
+    exact = np.exp(solution.gamma * (directions @ solution.centres.T - 1)) @ solution.coefficients
+    logits, cosines = layers.scores(features[new])
+    # The least precise way in which a runtime may add the terms is one after another.
+    terms = np.asarray(layers.layers[1](cosines))[:, :, None] * layers.layers[2].kernel.numpy()
+    for got in (logits, np.cumsum(terms, axis=1, dtype=np.float32)[:, -1]):
+        np.testing.assert_allclose(got, exact, rtol=0, atol=2e-4)
+    best = roc_auc_score(labels[new], x[new, 0])
+    assert roc_auc_score(labels[new], exact[:, 1] - exact[:, 0]) > best - 0.03
+
+
+def test_litert_sends_a_gap_down_the_trees_as_the_run_does(tmp_path, monkeypatch):
+    """The label is whether a cell is empty, so the trees part a gap from all numbers."""
+    small = {"learning_rate": 0.5, "max_depth": 2}
+    monkeypatch.setattr("keras_selcurr.models.views.trees.SETTINGS", [small])
+    monkeypatch.setattr("keras_selcurr.models.views.trees._MOST_ROUNDS", 20)
+    monkeypatch.setattr("keras_selcurr.models.views.blend._is_better", lambda *_: True)
+    random = np.random.default_rng(0)
+    x, is_gap = random.normal(size=(300, 2)).astype(np.float32), random.random(300) < 0.3
+    x[is_gap, 0] = np.nan
+    frame = pd.DataFrame(x, columns=["income", "age"]).assign(label=is_gap)
+    run = keras_selcurr.train(data=frame, out=tmp_path / "run")
+    assert run.metrics["views"]["trees"] > 0
+    export = Location.of(run.export(tmp_path / "export", format="litert")).load()
+    np.testing.assert_allclose(export.answer(x).confidence, run.predict(x).confidence, 0, 1e-3)
