@@ -143,10 +143,13 @@ class Gate:
         """Return whether a change by the share `margin` could move each input across the gate."""
         outlier_score = np.asarray(self.outlier_score(outputs))
         is_close = np.minimum(np.abs(outlier_score), np.abs(outlier_score - 1)) <= margin
+        is_close &= self.weights[:2].any()  # or the score is one exact number for all inputs
         if outputs.statistics is None:
             return is_close
-        # A statistic comes from the raw input, so it has passed through far less arithmetic.
-        return is_close | np.isclose(outputs.statistics, self.limits, margin / 10, 0).any(axis=-1)
+        # A statistic comes from the raw input, so it has passed through far less arithmetic. Most
+        # inputs may share the value on which its limit was set, and those are not at the boundary.
+        is_at_limit = np.abs(outputs.statistics - self.limits) <= _MARGIN / 2
+        return is_close | is_at_limit.any(axis=-1)
 
 
 def top_logit(outputs: HeadOutputs) -> Tensor:

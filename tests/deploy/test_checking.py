@@ -8,7 +8,7 @@ import pytest
 from keras_selcurr import InputError
 from keras_selcurr.deploy.runtimes import RUNTIMES
 from keras_selcurr.selection.answers import Answers
-from keras_selcurr.selection.gate import NEAR, Distance, Gate
+from keras_selcurr.selection.gate import NEAR, Distance, Gate, fit_gate
 from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.selection.predictor import HeadOutputs
 from keras_selcurr.selection.ranking import FOREIGN
@@ -83,6 +83,14 @@ def test_a_decision_may_differ_only_at_a_boundary(convert, at_boundary, far_from
 def test_one_difference_that_no_boundary_explains_is_refused(convert, row, changes):
     with pytest.raises(InputError, match="answers 1 of 4"):
         convert(row, changes)
+
+
+def test_a_row_at_the_value_that_set_a_statistics_limit_is_checked_like_any_other(convert):
+    """Most rows of a table share one value of the statistic that counts their gaps."""
+    model = replace(MODEL, gate=fit_gate(0.02, DISTANCE, np.full((900, 1), 0.5), None, None, []))
+    for changes in ({"confidence": 4}, REFUSED):
+        with pytest.raises(InputError, match="answers 1 of 4"):
+            convert([5, 0.5], changes, model)
 
 
 def test_the_threshold_is_that_of_the_answers_class(convert):
