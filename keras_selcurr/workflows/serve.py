@@ -39,14 +39,24 @@ def serve(
         address, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(address).is_loopback:
             warn("Whoever can reach this address can use the model: there is no password or TLS.")
-        url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+        url = f"http://{_in_url(address)}:{port}"
         routes = f"Try it:  {url}/\nPredict: {url}/v1/models/{quote(name)}:predict"
-        run_server(app, listener, lambda: tell(routes))
+        run_server(app, listener, lambda: tell(routes), host)
 
 
-def run_server(app: Any, listener: socket.socket, announce: Callable[[], None]) -> None:
+def run_server(
+    app: Any, listener: socket.socket, announce: Callable[[], None], host: str = "localhost"
+) -> None:
+    """Serve until a signal. On loopback, a request's Host must name loopback or be the `host`.
+
+    Any web site could otherwise point its own name at loopback, and use the server by a browser.
+    """
     import uvicorn
+    from starlette.middleware.trustedhost import TrustedHostMiddleware
 
+    if ipaddress.ip_address(address := listener.getsockname()[0]).is_loopback:
+        names = {"localhost", "127.0.0.1", "::1", address, host}
+        app = TrustedHostMiddleware(app, list(map(_in_url, names)), www_redirect=False)
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", access_log=False, ws="none"))
 
     def stop(_: int) -> None:
@@ -55,6 +65,10 @@ def run_server(app: Any, listener: socket.socket, announce: Callable[[], None]) 
     with on_stop(stop):  # Uvicorn finishes the requests in hand, then repeats the signal
         announce()
         server.run([listener])
+
+
+def _in_url(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
 
 
 def bound(host: str, port: int, flags: str = "--host or --port") -> socket.socket:

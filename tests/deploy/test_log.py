@@ -3,6 +3,7 @@
 import asyncio
 import csv
 import io
+import os
 import signal
 
 import numpy as np
@@ -77,3 +78,18 @@ def test_rows_that_would_not_fit_an_edited_log_go_beside_it(tmp_path, capsys, re
     path.rename(tmp_path / "reviewed.csv")
     add(log, "fourth")
     assert [row["input"] for row in rows(path)] == ["fourth"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows has no modes")
+def test_a_new_log_is_for_its_owner_alone_and_an_old_one_keeps_its_mode(tmp_path):
+    before = os.umask(0o022)
+    try:
+        log = AnswerLog(path := tmp_path / "log.csv")
+        assert path.stat().st_mode & 0o777 == 0o600
+        path.chmod(0o640)
+        add(AnswerLog(path), "shared")
+        assert path.rename(tmp_path / "moved.csv").stat().st_mode & 0o777 == 0o640
+        add(log, "begun anew")
+        assert path.stat().st_mode & 0o777 == 0o600
+    finally:
+        os.umask(before)

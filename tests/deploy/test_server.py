@@ -202,6 +202,14 @@ def test_the_work_of_clients_that_hang_up_is_dropped(texts_onnx):
             running.should_exit = True
 
 
+def test_on_loopback_only_names_of_loopback_are_answered(digits):
+    for host in ("localhost", f"localhost:{digits.port}", "127.0.0.1:80", f"[::1]:{digits.port}"):
+        digits.ask("/about", Host=host)
+    for host in (f"shop.example:{digits.port}", "localhost.shop.example", "127.0.0.1.example"):
+        for path, body in (("/about", None), (PREDICT, {"instances": X[:1, ..., None].tolist()})):
+            assert digits.ask(path, body, status=400, Host=host) == "Invalid host header"
+
+
 def test_pictures_as_pixels_and_as_files(digits, digits_run):
     files = [png(X[3], (8, 8)), png(X[4], (50, 31))]
     expected = digits_run.predict([Image.open(io.BytesIO(file)) for file in files]).confidence

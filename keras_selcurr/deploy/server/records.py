@@ -5,6 +5,7 @@ import codecs
 import datetime
 import io
 import itertools
+import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -98,7 +99,7 @@ class AnswerLog:
 
 def _append(path: Path, lines: bytes) -> bool:
     """Add all the lines to a log or none. Return False if the file's header is not ours."""
-    with path.open("a+b", buffering=0) as stream:
+    with open(path, "a+b", buffering=0, opener=_open_private) as stream:
         size, header = stream.tell(), _HEADER.encode()
         stream.seek(0)
         if not header.startswith(stream.read(len(header))):
@@ -114,6 +115,11 @@ def _append(path: Path, lines: bytes) -> bool:
             stream.truncate(size)  # a full disk takes the part that fits
             raise
     return True
+
+
+def _open_private(path: str, flags: int) -> int:
+    """Open a file. A new one is for its owner alone, as a log holds the clients' texts."""
+    return os.open(path, flags, 0o600)
 
 
 def _row_ending(stream: BinaryIO, size: int) -> bytes:
