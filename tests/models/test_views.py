@@ -8,6 +8,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 
+from keras_selcurr import SelcurrError
 from keras_selcurr.models.pieces import MeanOfPieces, Pieces
 from keras_selcurr.models.solving.ridge import Problem
 from keras_selcurr.models.solving.solution import solve
@@ -49,6 +50,22 @@ def test_a_forest_answers_as_scikit_learn_does(classes):
     cells = keras.Input((3,))
     in_keras = keras.Model(cells, as_layers(fitted.forests[0][0], as_layers(fitted.inputs, cells)))
     np.testing.assert_allclose(in_keras(x), logits, atol=1e-5)
+
+
+def with_gaps_the_other_way(nodes):
+    changed = nodes.copy()
+    changed["missing_go_to_left"] ^= 1
+    return changed
+
+
+@pytest.mark.parametrize("change", [with_gaps_the_other_way, lambda nodes: nodes[["value"]]])
+def test_trees_whose_nodes_have_changed_their_meaning_are_refused(change, monkeypatch):
+    x = np.random.default_rng(0).normal(size=(200, 1)).astype(np.float32)
+    labels, read = (x[:, 0] > 0).astype(int), trees.tree_nodes
+    x[x < -1] = np.nan
+    monkeypatch.setattr(trees, "tree_nodes", lambda m: [map(change, each) for each in read(m)])
+    with pytest.raises(SelcurrError, match="Install an earlier scikit-learn"):
+        grown(problem_of(x, labels), ColumnSpace.of_columns([NUMBER]))
 
 
 @pytest.mark.parametrize("informative", [True, False])

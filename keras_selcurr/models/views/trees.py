@@ -1,6 +1,6 @@
 """The trees view: scikit-learn's boosted trees, one set for each fold, as gathers on arrays."""
 
-import importlib
+import importlib.metadata
 import itertools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from keras_selcurr.arrays import Tensor
 from keras_selcurr.environment import cores
+from keras_selcurr.errors import SelcurrError
 from keras_selcurr.models.solving.ridge import FOLDS, Problem
 from keras_selcurr.models.speed.boosting import tree_nodes
 from keras_selcurr.models.views.columns import (
@@ -41,6 +42,9 @@ _WHOLE_RATE, _MOST_RATE = 12, 0.3
 _MANY_ROWS, _LEAST_SHARE = 10_000, 0.04
 _RATED_CLASSES, _PRIOR_ROWS = 8, 10
 _BATCH_VALUES = 2**18
+# scikit-learn's nodes are private, so each converted forest is compared with its own predictions.
+_COMPARED_ROWS = 256
+_MOST_DIFFERENCE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -214,13 +218,24 @@ def fit_trees(
         x, gains = np.column_stack([shared, rating.without(fold)]), np.zeros(cells.shape[1])
         left = np.append(np.arange(numbers), 2 * numbers + rating.places(fold))
         places = np.stack([left + numbers * (left < numbers), left])
-        parts = [Forest.constant(_log_shares(problem, folds != fold))]
-        for nodes, owner in _boosted(problem, x, folds == fold, settings | {"random_state": seed}):
-            parts.append(Forest.of_tree(nodes, owner, places))
-            splits = nodes[nodes["is_leaf"] == 0]
-            np.add.at(gains, owners[splits["feature_idx"]], splits["gain"])
+        held, parts = folds == fold, [Forest.constant(_log_shares(problem, folds != fold))]
+        boosted = _boosted(problem, x, held, settings | {"random_state": seed})
+        try:
+            for nodes, owner in (pair for each in boosted for pair in each.trees()):
+                parts.append(Forest.of_tree(nodes, owner, places))
+                splits = nodes[nodes["is_leaf"] == 0]
+                np.add.at(gains, owners[splits["feature_idx"]], splits["gain"])
+            forest, rows = Forest.summed(parts), np.flatnonzero(held)[:_COMPARED_ROWS]
+            ours = forest(inputs(cells[rows], np), np) if boosted else None
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise _unreadable_trees() from error
+        if ours is not None:
+            # Our baseline is our own, so the logits may differ by one constant for each class.
+            differences = ours - sum(each.logits(x[rows]) for each in boosted)
+            if not np.ptp(differences, axis=0).max() <= _MOST_DIFFERENCE:
+                raise _unreadable_trees()
         advance(1)
-        return Forest.summed(parts), gains
+        return forest, gains
 
     # A set on each core is quicker than all cores on one set. The limit holds for one thread.
     importlib.import_module("sklearn.ensemble")
@@ -238,10 +253,33 @@ def _log_shares(problem: Problem, rows: np.ndarray) -> np.ndarray:
     return logits - logits.mean()
 
 
+def _unreadable_trees() -> SelcurrError:
+    return SelcurrError(
+        f"The boosted trees of scikit-learn {importlib.metadata.version('scikit-learn')} cannot be "
+        "converted to a model that answers as they do. Install an earlier scikit-learn, or train "
+        "with --method solved."
+    )
+
+
+class _Boosted(NamedTuple):
+    """A model of scikit-learn's. `owners` has the one-hot class of each tree in one round."""
+
+    model: Any
+    owners: np.ndarray
+
+    def trees(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Return each tree's nodes and one-hot class."""
+        rounds = tree_nodes(self.model)
+        return [pair for trees in rounds for pair in zip(trees, self.owners, strict=True)]
+
+    def logits(self, x: np.ndarray) -> np.ndarray:
+        return self.model.decision_function(x).reshape(len(x), -1) @ self.owners
+
+
 def _boosted(
     problem: Problem, x: np.ndarray, held: np.ndarray, settings: dict[str, Any]
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Boost on the rows that are not `held` out. Return each tree's nodes and one-hot class.
+) -> list[_Boosted]:
+    """Boost on the rows that are not `held` out, unless they leave nothing to learn or to stop by.
 
     Each tag is boosted on its own, against its absence.
     """
@@ -250,7 +288,11 @@ def _boosted(
     if problem.has_tags:
         each = (Problem(x, has.astype(int), problem.groups, np.ones(2)) for has in problem.truth.T)
         pairs = zip(each, np.eye(problem.classes, dtype=np.float32), strict=True)
-        return [(t, owner) for own, owner in pairs for t, _ in _boosted(own, x, held, settings)]
+        return [
+            _Boosted(model, owner[None])
+            for own, owner in pairs
+            for model, _ in _boosted(own, x, held, settings)
+        ]
     labels, present = problem.labels, np.unique(problem.labels[~held])
     judged, weights = held & np.isin(labels, present), problem.class_weights[labels]
     if len(present) < 2 or not judged.any():
@@ -266,7 +308,7 @@ def _boosted(
         sample_weight_val=weights[judged] if is_weighted else None,
     )
     owners = np.eye(problem.classes, dtype=np.float32)[present if len(present) > 2 else present[1:]]
-    return [pair for trees in tree_nodes(model) for pair in zip(trees, owners, strict=True)]
+    return [_Boosted(model, owners)]
 
 
 class _Rating:
