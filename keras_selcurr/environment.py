@@ -28,8 +28,25 @@ def may_have_gpu() -> bool:
 
 
 def cores() -> int:
-    """Count the cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Count the cores that this process may use, by its affinity and any container's CPU quota."""
+    import joblib  # it imports NumPy, which importing this package must not
+
+    return joblib.cpu_count()
+
+
+def limit_threads() -> None:
+    """Keep TensorFlow, BLAS and OpenMP within a CPU quota, as they count only the affinity mask.
+
+    A number of threads that the user has set in the environment stays.
+    """
+    if not hasattr(os, "sched_getaffinity") or (count := cores()) >= len(os.sched_getaffinity(0)):
+        return
+    from threadpoolctl import threadpool_limits
+
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(count))
+    if not os.environ.keys() & {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"}:
+        os.environ["OMP_NUM_THREADS"] = str(count)  # for the libraries that are still to be loaded
+        threadpool_limits(count)
 
 
 def collect_garbage_rarely() -> None:
@@ -43,6 +60,7 @@ def collect_garbage_rarely() -> None:
 def own_process() -> None:
     """Tune a process that runs one command and ends."""
     collect_garbage_rarely()
+    limit_threads()
     atexit.register(gc.freeze)  # or Python takes TensorFlow's objects apart as it ends
 
 
@@ -67,6 +85,7 @@ def start_tensorflow() -> None:
     """Import TensorFlow without its start-up log. TF_CPP_MIN_LOG_LEVEL=0 brings the log back."""
     # Otherwise the first use of a GPU takes nearly all the memory of every GPU.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    limit_threads()
     if "tensorflow" in sys.modules:
         return
     if importlib.util.find_spec("tensorflow") is None:
