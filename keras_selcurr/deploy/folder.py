@@ -14,7 +14,7 @@ from typing import Any
 from keras_selcurr import files
 from keras_selcurr.deploy import EXTRA, about_file
 from keras_selcurr.report.promises import promises
-from keras_selcurr.runs import damage
+from keras_selcurr.runs import damage, migrations
 from keras_selcurr.runs.records import ExportRecord
 from keras_selcurr.selection.model import ModelRecord
 
@@ -25,7 +25,7 @@ _ASSETS, _SELECTORS = "assets", "selectors.json"
 
 def read_about(folder: Path) -> ExportRecord:
     with damage.reading(file := about_file(folder), EXPORT_AGAIN):
-        about = ExportRecord.model_validate(files.read_json(file))
+        about = ExportRecord.model_validate(migrations.upgraded_record(files.read_json(file)))
         about.facts()
     return about
 

@@ -10,8 +10,6 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
-from starlette.middleware import Middleware
-from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -113,9 +111,7 @@ class Service:
         ]
         routes += [Route(path, _static(path, kind)) for path, kind in _FILES.items()]
         routes.append(Route("/picture/{row:int}", self._picture))
-        # Another site could otherwise give this address a name of its own, and read the pool.
-        hosts = Middleware(TrustedHostMiddleware, allowed_hosts=[_HOST, "localhost"])
-        return Starlette(routes=routes, middleware=[hosts])
+        return Starlette(routes=routes)
 
     def _state(self, sent: Message) -> dict[str, Any]:
         project, worker = self._project, self._worker

@@ -42,7 +42,7 @@ def write_int8(
             f"--int8 needs a coverage or a risk to set its threshold by, and {run.path} has none. "
             f"You can {run.export_remedy}"
         )
-    held_out, test, bias = _samples(run, model, goal, data)
+    held_out, test = _samples(run, model, goal, data)
     shown, float_rule = test or held_out, model.rule
     if data is not None:  # the float32 model is compared at the same goal on the same examples
         with contextlib.suppress(NotCertifiedError):
@@ -52,7 +52,7 @@ def write_int8(
     answers = draft.answer(held_out.inputs)
     scored = model.predictions_by_export(answers, held_out.predictions)
     try:
-        model = calibrated(model, scored, goal, bias)
+        model = calibrated(model, scored, goal)
     except NotCertifiedError as error:
         raise NotCertifiedError(
             f"In int8, this model cannot keep the run's promise. {error}"
@@ -77,19 +77,16 @@ def write_int8(
 
 def _samples(
     run: RunFolder, model: SelectiveModel[Network], goal: Goal, data: Any
-) -> tuple[Sample, Sample | None, str | None]:
-    """Return the examples to calibrate on, any test examples, and any bias of the former.
+) -> tuple[Sample, Sample | None]:
+    """Return the examples to calibrate on, and any test examples.
 
-    They are those that set the run's threshold, if its source or `data` has them, or else `data`.
+    The former are those that set the run's threshold, if its source or `data` has them, or else
+    those of `data`.
     """
     settings, last = run.config().data, run.record().calibration
     own = settings.validation_source or settings.source
     source = (last.source if last else own) if data is None else data
-    stored, test, bias = (
-        stored_sample(run, last.source if last else None),
-        run.predictions("test"),
-        None,
-    )
+    stored, test = stored_sample(run, last.source if last else None), run.predictions("test")
     try:
         examples = read_new_data(run, source or "")
     except InputError as error:
@@ -100,13 +97,13 @@ def _samples(
         if data is None:
             raise _lacking(f"{source} no longer holds them all.")
         new = new_sample(run, model, data, goal, skip_trained=None)
-        held_out, test, bias = Sample(new.examples.inputs, new.predictions), new.test, new.bias
+        held_out, test = Sample(new.examples.inputs, new.predictions), new.test
     say(f"Setting int8's threshold on {len(held_out.predictions):,} examples of {name_of(source)}.")
     tested = _found(test := test and test.unspent(), examples)
     if test and not tested:
         with contextlib.suppress(InputError):  # then the held-out examples show the cost
             tested = _found(test, read_new_data(run, settings.test_source or settings.source or ""))
-    return held_out, tested, bias
+    return held_out, tested
 
 
 def _lacking(cause: str) -> InputError:

@@ -13,7 +13,6 @@ from keras_selcurr.errors import InputError
 from keras_selcurr.progress import warn
 from keras_selcurr.report import monitoring as text
 from keras_selcurr.report.monitoring import MissCounts, MonitorCounts
-from keras_selcurr.runs import migrations
 from keras_selcurr.selection.model import ModelRecord
 from keras_selcurr.selection.monitoring import Stream, alarms
 from keras_selcurr.selection.records import Counts, Promise
@@ -90,7 +89,7 @@ def _record(place: Location) -> ModelRecord:
     record = place.run.record() if place.run else read_about(place.folder)
     if (run := place.run) and record.threshold is None:
         raise InputError(f"{run.path} has no threshold to monitor. You can {run.export_remedy}")
-    return ModelRecord(**migrations.upgraded_record(record.as_json()))
+    return record
 
 
 def _warn_of_other_cut(file: AnswersFile, rule: Rule, classes: list[str]) -> None:

@@ -24,7 +24,6 @@ from keras_selcurr.selection.records import (
 )
 from keras_selcurr.selection.roles import Roles
 from keras_selcurr.selection.rules import fit_rule
-from keras_selcurr.selection.rules.certificate import refusal
 from keras_selcurr.selection.rules.rule import Goal, Rule
 from keras_selcurr.selection.selectors import AUTO
 from keras_selcurr.selection.tasks import EACH
@@ -72,21 +71,11 @@ def rule_for(held_out: Predictions, goal: Goal) -> Rule:
 
 
 def calibrated(
-    model: SelectiveModel[Any], held_out: Predictions, goal: Goal, bias: str | None = None
+    model: SelectiveModel[Any], held_out: Predictions, goal: Goal
 ) -> SelectiveModel[Any]:
-    """Give the model the rule for a goal. `bias` says why the examples are no fair sample."""
+    """Give the model the rule for a goal."""
     model = model.aiming(goal)
-    try:
-        rule = rule_for(model.ranked(held_out), goal)
-    except NotCertifiedError:
-        if not (bias and goal.max_risk):
-            raise
-        # The usual advice would mislead, coming from such a sample.
-        refused = refusal(goal.max_risk, goal.delta, int(held_out.roles.certify.sum()))
-        raise NotCertifiedError(f"{refused} {bias}") from None
-    if bias:
-        warn(bias)
-    return model.with_rule(held_out, rule)
+    return model.with_rule(held_out, rule_for(model.ranked(held_out), goal))
 
 
 def first_rule(
@@ -149,13 +138,7 @@ class CalibrationResult(Costed):
     @property
     def rule(self) -> Rule:
         return Rule(
-            self.threshold,
-            None,
-            self.certificate,
-            self.class_thresholds,
-            None,
-            self.costs,
-            self.accept,
+            self.threshold, None, self.certificate, self.class_thresholds, self.costs, self.accept
         )
 
     def instructions(self) -> list[str]:
