@@ -72,16 +72,20 @@ def test_tuning_rows_mend_an_overconfident_model(script):
 
 
 @pytest.mark.parametrize(
-    "world", ["a noisy stock input, which recurs", "five near copies, likewise"]
+    "world, least, most",
+    [
+        ("a noisy stock input, which recurs", 0, 0),  # its mistakes alone exceed the risk
+        ("a clean stock input, likewise", 0.6, 1),
+        ("five near copies, likewise", 0.3, 1),
+    ],
 )
-def test_repeats_do_not_break_the_promise(script, world):
-    """39711f9 broke it in every draw of both."""
+def test_repeats_do_not_break_the_promise(script, world, least, most):
     repeats = script("repeats")
     shares, broken = np.transpose(
         [repeats.outcome(repeats.WORLDS[world], 2500, s) for s in range(20)]
     )
     assert broken.sum() <= binom.ppf(0.99, 20, repeats.DELTA)
-    assert shares.mean() > 0.3 or "noisy" in world
+    assert least <= shares.mean() <= most
 
 
 class Reached(BaseException):

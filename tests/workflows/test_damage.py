@@ -77,16 +77,23 @@ def result_on_a_copy(command, original, scratch, damage=lambda run: None):
 
 
 def assert_works_or_names(command, file, do, original, scratch, undamaged):
-    """To work is to print what the command prints for the whole run."""
-    result = result_on_a_copy(command, original, scratch, lambda run: do(run / file))
-    expected = undamaged.stdout
+    """To work is to do what the command does for the whole run. A refusal changes nothing."""
+    damaged = {}
+
+    def damage(run):
+        do(run / file)
+        damaged.update(snapshot(run))
+
+    result, expected = result_on_a_copy(command, original, scratch, damage), undamaged.stdout
     if (file.name, do) == ("cost.json", Path.unlink):  # an imported run has none either
         expected = re.sub(r"Training seconds.*\n(.+\n)*\n", "", expected)
-    works = result.exit_code == 0 and result.stdout == expected
-    # An unfinished run is refused as such, whatever else is wrong with it.
-    unfinished = not (original / "metrics.json").exists() and "not finished" in result.stderr
-    assert works or file.name in result.stderr or unfinished, (command, file)
-    assert result.exit_code in (0, 2), result.output
+    case, error = (command, file, result.output), result.stderr.partition("Error: ")[2]
+    if result.exit_code == 0:
+        assert (undamaged.exit_code, result.stdout) == (0, expected), case
+    else:
+        assert result.exit_code == 2, case
+        assert file.name in error or error == undamaged.stderr.partition("Error: ")[2] != "", case
+        assert snapshot(scratch / "run") == damaged, case
     if command[0] == "export" and result.exit_code == 0:
         optional = {"assets.extra/checksums.json", "fingerprint.pb"}
         whole, exported = snapshot(original / "saved_model"), snapshot(scratch / "exported")

@@ -13,37 +13,37 @@ from scipy.linalg import cho_solve
 from keras_selcurr.models.solving.ridge import Problem, Ridge, cholesky, to_kernel
 
 # The kernel multiplies a cosine's rounding error by gamma, whatever the coefficients are.
-MOST_GAMMA = 32.0
-MOST_LOGIT_ERROR = 4e-5
-_NEGLIGIBLE_ERROR = 2e-6  # of a score, which runs from about 0 to 1
+MOST_GAMMA = 128.0
+# Errors of the worst input's logits. Damping costs little accuracy, and a larger penalty costs more.
+_DAMPED_ABOVE, _UNSTEADY_ABOVE = 1e-4, 2e-4
 _EPSILON = 2.0**-24
 _MEASURED_CENTRES = 256
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
-def steadied(problem: Problem, gamma: float, fit: Ridge) -> tuple[Ridge, float]:
-    """Damp the fit's coefficients if they need it, and estimate its scores' rounding error then.
+def steadied(problem: Problem, gamma: float, fit: Ridge, scale: float) -> tuple[Ridge, bool]:
+    """Damp the fit's coefficients if they need it, and return whether its logits are steady then.
 
-    In many dimensions, as a pretrained body has, few coefficients cancel. Damping would there cost
-    accuracy and gain little, so the fit stays as it is, and its error counts as 0.
+    The logits are the scores times `scale`. In many dimensions, as a pretrained body has, few
+    coefficients cancel. Damping would there cost accuracy and gain little, so the fit stays.
     """
     centres = problem.directions(fit.centres)
     sample = np.random.default_rng(0).permutation(len(centres))[:_MEASURED_CENTRES]
     if not _has_few_dimensions(centres[sample]):
-        return fit, 0.0
+        return fit, True
     squared_kernel = to_kernel(centres[sample] @ centres.T, 2 * gamma)
     # A term errs through its cosine, its exponential and its addition. The last part was measured.
     term_error = _EPSILON * (gamma + 1 + len(centres) ** 0.5 / 16)
 
     def error(coefficients: np.ndarray) -> float:
-        """Estimate the largest error of a score, if its terms err independently."""
-        return term_error * float(np.max(squared_kernel @ coefficients**2)) ** 0.5
+        """Estimate the largest error of a logit, if its terms err independently."""
+        return scale * term_error * float(np.max(squared_kernel @ coefficients**2)) ** 0.5
 
-    if (undamped := error(fit.coefficients)) <= _NEGLIGIBLE_ERROR:
-        return fit, undamped
+    if error(fit.coefficients) <= _DAMPED_ABOVE:
+        return fit, True
     # The eigenvalues of a kernel grow in proportion to its examples.
     damped = _damped(centres, gamma, fit.coefficients, fit.penalty * len(centres) / len(problem))
-    return replace(fit, coefficients=damped), error(damped)
+    return replace(fit, coefficients=damped), error(damped) <= _UNSTEADY_ABOVE
 
 
 def _has_few_dimensions(x: np.ndarray) -> bool:

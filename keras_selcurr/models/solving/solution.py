@@ -15,7 +15,7 @@ from keras_selcurr.errors import InputError
 from keras_selcurr.models.solving import ridge
 from keras_selcurr.models.solving.doubt import LabelScorer
 from keras_selcurr.models.solving.ridge import FOLDS, Problem, Ridge, chunks, exact, unit
-from keras_selcurr.models.solving.rounding import MOST_GAMMA, MOST_LOGIT_ERROR, steadied
+from keras_selcurr.models.solving.rounding import MOST_GAMMA, steadied
 from keras_selcurr.models.solving.selection_head import SelectionProblem, sides, signals
 from keras_selcurr.progress import Progress, warn
 from keras_selcurr.runs.config.resolved import ResolvedObjective
@@ -211,11 +211,12 @@ def _fit(
 
     for _ in range(_MOST_FITS):
         try:
-            fit, error = steadied(problem, gamma, solved(penalty))
+            fit = solved(penalty)
+            fit, is_steady = steadied(problem, gamma, fit, scale(fit))
         except np.linalg.LinAlgError:
             penalty *= 4
             continue
-        if is_given or not error or error * scale(fit) <= MOST_LOGIT_ERROR:
+        if is_given or is_steady:
             return fit
         penalty = 4 * fit.penalty
     raise InputError(
