@@ -164,11 +164,12 @@ def test_a_cell_that_is_no_number_is_named(tmp_path, cell, message):
     assert job_for(tmp_path / "t.csv", {"data.ignore_columns": "a"}).facts.features.names == ["b c"]
 
 
-def test_an_identifier_that_a_config_file_keeps_is_warned_of(tmp_path, capsys):
+def test_a_config_file_leaves_out_an_identifier_unless_it_is_called_a_number(tmp_path):
     SMALL.assign(Patient_ID=np.arange(30) ** 2).to_csv(tmp_path / "t.csv", index=False)
     (tmp_path / "c.yaml").write_text("data: t.csv")
-    assert prepare(load_config(tmp_path / "c.yaml")).facts.features.deviations[2] > 0
-    assert "--set data.ignore_columns=Patient_ID" in capsys.readouterr().err
+    assert prepare(load_config(tmp_path / "c.yaml")).facts.features.deviations[2] == 0
+    named = load_config(tmp_path / "c.yaml", {"column_kinds": ["Patient_ID=number"]})
+    assert prepare(named).facts.features.deviations[2] > 0
 
 
 @pytest.mark.parametrize(
@@ -176,7 +177,10 @@ def test_an_identifier_that_a_config_file_keeps_is_warned_of(tmp_path, capsys):
     [
         ({"body": "cnn"}, "reads images, but the data holds vectors"),
         ({"model.frozen": True, "body": "dense"}, "got dense. Try identity"),
-        ({"difficulty.transfer_body": "dense"}, "There is none for vectors"),
+        (
+            {"difficulty.kind": "transfer", "difficulty.transfer_body": "dense"},
+            "There is none for vectors",
+        ),
         ({"augmentation.flip": True}, "Augmentation needs images"),
         ({"data.ignore_columns": "c"}, "data.ignore_columns is c, but"),
     ],

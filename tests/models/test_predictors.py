@@ -130,7 +130,7 @@ def test_a_selective_model_is_saved_and_loaded(digits_run, tmp_path):
 @pytest.mark.parametrize("estimator", [None, LogisticRegression()])
 def test_a_new_pickle_names_no_module_that_could_move(estimator):
     x, labels = views(600, 0)
-    model = SelectiveClassifier(estimator, max_risk=0.2, epochs=2).fit(x, labels)
+    model = SelectiveClassifier(estimator, max_risk=0.2).fit(x, labels)
     texts = {
         text for _, text, _ in pickletools.genops(pickle.dumps(model)) if isinstance(text, str)
     }

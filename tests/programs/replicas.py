@@ -35,18 +35,17 @@ common = {
     "training.max_steps": 4,
     "training.optimizer": "sgd",
     "training.learning_rate": 0.05,
-    "objective.warmup": 0,
     "objective.class_weights": "balanced",
-    "curriculum.admitted": 0.3,
     "model.l2": 0.01,
 }
 results = {}
 guided = {"objective.teaching": 1, "curriculum.delay": 0.5, "training.averaging": 0.5}
 muon = {"body": "tests.bodies:convolved", "training.optimizer": "muon"}
+adamw = {"training.optimizer": "adamw", "training.learning_rate": 1e-3}
 for method, own in (
     ("curriculum", guided),
-    ("mccl-mcls", {"training.optimizer": "adamw", "training.learning_rate": 1e-3}),
-    ("sat", muon),
+    ("mccl-mcls", adamw | {"curriculum.admitted": 0.3}),
+    ("sat", muon | {"objective.warmup": 0}),
     ("ranked", {"batch_size": 575}),  # so that examples come round again
 ):
     job = prepare(load_config(None, {"method": method}, common | own))

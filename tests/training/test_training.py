@@ -98,7 +98,9 @@ def test_class_confidence_comes_from_the_training_split_alone(tmp_path):
         "label,split,votes_a,votes_b,text\n" + "\n".join(f"{r},{i}" for i, r in enumerate(rows))
     )
     for method, confidence in (("hcls", [0.875, 0.6]), ("mcls", [0.3, 0.9]), ("ls", [0, 0])):
-        job = job_for(tmp_path / "t.csv", {"smoothing.gamma": 0.5}, method=method)
+        job = job_for(
+            tmp_path / "t.csv", {"smoothing.gamma": 0.5} if any(confidence) else {}, method=method
+        )
         smoothing = class_smoothing(
             job.config.smoothing, job.splits.train, 2, np.array([0.2, 0.4, 0.9])
         )

@@ -42,7 +42,7 @@ def assert_consistent(run):
 
 def test_the_run_folder(digits_run):
     metrics, run = digits_run.metrics, RunFolder(digits_run.path)
-    assert (metrics["format"], metrics["method"], metrics["certificate"]) == (1, "ranked", None)
+    assert (metrics["format"], metrics["method"], metrics["certificate"]) == (2, "ranked", None)
     assert metrics["test"]["accuracy"] > 0.7
     test = stored(digits_run)
     wrong, accepted = (
@@ -107,7 +107,7 @@ def test_a_score_file_stands_in_for_the_reference_model(tmp_path, no_export):
     cli("train", *data, "--method", "curriculum", "--out", own)
     assert RunFolder(own).history()[0]["in_play"] < 1
     assert (tmp_path / "d.csv").read_bytes() == (own / "difficulty.csv").read_bytes()
-    arguments = [*data, "--set", f"difficulty.file={tmp_path}/d.csv"]
+    arguments = [*data, "--method", "curriculum", "--set", f"difficulty.file={tmp_path}/d.csv"]
     assert "Reference model" not in cli("train", *arguments, "--out", tmp_path / "run").stderr
     assert keras_selcurr.load(tmp_path / "run").metrics == keras_selcurr.load(own).metrics
 
@@ -285,5 +285,5 @@ print([main(command, standalone_mode=False) or 0 for command in {commands!r}])
 
 def test_a_newer_format_is_refused(digits_run, tmp_path):
     facts = json.loads((shutil.copytree(digits_run.path, tmp_path / "r") / "run.json").read_text())
-    (tmp_path / "r/run.json").write_text(json.dumps(facts | {"format": 2}))
+    (tmp_path / "r/run.json").write_text(json.dumps(facts | {"format": 3}))
     assert "Upgrade" in cli("evaluate", tmp_path / "r", status=2).stderr

@@ -46,13 +46,15 @@ def test_a_model_from_scratch_refuses_noise_and_blanks(run_copy, tmp_path):
 
 def test_rows_of_numbers_far_from_the_data_are_refused():
     rows = X.reshape(-1, 64)[:600] * 1.0
-    model = SelectiveClassifier(epochs=3, coverage=0.95).fit(rows, Y[:600])
+    model = SelectiveClassifier(method="selectivenet", epochs=3, coverage=0.95).fit(rows, Y[:600])
     strange = np.vstack([rows[:20] * 10, np.zeros((1, 64)), NOISE.reshape(-1, 64)])
     assert model.foreign(strange).all() and not model.accept(strange).any()
     assert model.foreign(X.reshape(-1, 64)[600:]).mean() < 0.1
 
 
-def test_the_gate_is_on_for_new_runs_and_off_for_files_that_do_not_name_it(digits_run, tmp_path):
+def test_the_gate_is_on_except_in_the_papers_configs_and_in_runs_that_had_none(
+    digits_run, tmp_path
+):
     assert digits_run.metrics["gate"] == {"share": 0.02}
     gated = [f.name for f in (ROOT / "configs").glob("*.yaml") if load_config(f).gate.share]
     assert sorted(gated) == ["quickstart.yaml", "recommended-text.yaml", "recommended.yaml"]
@@ -83,7 +85,8 @@ def test_class_risks_reach_the_export_and_the_figures(tmp_path):
         == {"8": 0, "0": 0.15}
     )
     assert run.calibrate(selector="margin")["certificate"]["class_risks"] == stored
-    assert "0=0.15, 8=0 no longer apply" in cli("calibrate", tmp_path, "--max-risk", 0.2).stderr
+    cli("calibrate", tmp_path, "--class-risk", "8=none")
+    assert run.metrics["certificate"]["class_risks"] == {"0": 0.15}
     assert "8" in (again := run.predict(X)).label[again.accept]
 
 

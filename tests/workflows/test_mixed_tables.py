@@ -166,7 +166,7 @@ def test_the_papers_networks_and_the_estimator_take_mixed_columns(tmp_path, with
     body = (
         {"body": str(write_preset(tmp_path)), "training.learning_rate": 5e-3} if with_text else {}
     )
-    model = SelectiveClassifier(epochs=15, settings=body).fit(
+    model = SelectiveClassifier(method="selectivenet", epochs=15, settings=body).fit(
         frame.drop(columns="label"), frame.label
     )
     assert model.score(fresh, fresh.label) > 0.8

@@ -20,7 +20,10 @@ from tests.text_preset import sentences, write_preset
         ("--data digits --set epochs", "key=value"),
         ("--data digits --body distilbert", "reads texts"),
         ("--data digits --body small-cnn --set model.frozen=true", "needs a pretrained body"),
-        ("--data digits --set difficulty.file=absent.csv", "absent.csv cannot be read"),
+        (
+            "--data digits --method curriculum --set difficulty.file=absent.csv",
+            "absent.csv cannot be read",
+        ),
         (
             "--data digits --method gamblers --set objective.reward=11",
             "at most the number of classes",
@@ -155,7 +158,7 @@ def test_a_text_selectivenet_serves_raw_strings(voted_texts, tmp_path):
         "smoothing": "human-confidence",
         "training.learning_rate": 0.005,
     }
-    run = keras_selcurr.train(**voted_texts, epochs=8, settings=settings)
+    run = keras_selcurr.train(**voted_texts, method="curriculum", epochs=8, settings=settings)
     assert run.metrics["test"]["accuracy"] > 0.9
     test = np.load(run.path / "predictions/test.npz")
     texts = [sentences(200)[int(row)][0] for row in test["examples"]]
