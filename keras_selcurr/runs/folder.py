@@ -308,11 +308,11 @@ class RunFolder:
         if last and (stored := self.predictions("calibration")):
             return stored
         if last:
-            warn(
-                f"{self.path} was calibrated on {last.source}, but lacks "
-                f"{self.predictions_file('calibration')}, so this threshold comes from its "
-                "validation split. To write that file, run calibrate again."
-            )
+            file = self.predictions_file("calibration")
+            lack = f"{self.path} was calibrated on {last.source}, but lacks {file}"
+            if not migrations.lacks_groups(self.trained()):  # such a run never had the file
+                raise InputError(f"{lack}. To write it, run calibrate again.")
+            warn(f"{lack}, so this threshold comes from its validation split.")
         return self.predictions("validation")
 
     def out_of_fold(self) -> Predictions | None:

@@ -112,9 +112,11 @@ def read_unseen(
     else:
         say(_NO_SOURCE)
     if trained.groups.any() and not has_groups:
-        warn(
-            f"The run was trained on groups, and {name_of(data)} names none. Its examples are "
-            "taken to be independent, and from groups that the model has not seen."
+        raise InputError(
+            f"The run was trained on groups, and {name_of(data)} names none, so its examples "
+            "could be related, or from groups that trained the model. Give a table with the column "
+            f"{run.config().data.group_column}. An example that is alone in its group needs a name "
+            "of its own there."
         )
     picked = picked_to_train(run, trained, examples.all_hashes)
     count = len(np.unique(examples.all_hashes.copy_sets[picked]))

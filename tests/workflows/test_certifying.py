@@ -18,6 +18,7 @@ from keras_selcurr.selection.rules import fit_rule
 from keras_selcurr.selection.rules.rule import Goal
 from tests.helpers import ROOT, TINY, cli, cli_json, digit_images, unpack_release
 
+pytestmark = pytest.mark.slow
 X, Y = digit_images()
 QUICK = ["--body", TINY, "--method", "plain", "--epochs", 8, "--set", "training.learning_rate=0.02"]
 
@@ -183,6 +184,13 @@ def test_a_group_that_trained_is_refused(data, run):
     calibrate = ["calibrate", run, "--data", data["related"], "--max-risk", 0.3]
     assert "trained on the groups of 20 of these 120" in cli(*calibrate, status=2).stderr
     assert cli_json(*calibrate, "--skip-trained")["certificate"]["examples"] == 50
+
+
+def test_a_sample_that_names_no_groups_is_refused(data, run):
+    unnamed = data["fresh"].with_name("unnamed.csv")
+    unnamed.write_text(data["fresh"].read_text().replace("group", "note", 1))
+    said = cli("calibrate", run, "--data", unnamed, "--max-risk", 0.3, status=2).stderr
+    assert "Give a table with the column group." in said
 
 
 def test_copies_count_once_however_they_were_saved(data, run):

@@ -14,7 +14,7 @@ from keras_selcurr.models.solving.ridge import Problem, Ridge, cholesky, to_kern
 
 # The kernel multiplies a cosine's rounding error by gamma, whatever the coefficients are.
 MOST_GAMMA = 128.0
-# Errors of the worst input's logits. Damping costs little accuracy, and a larger penalty costs more.
+# Errors of the worst input's logits. Damping costs less accuracy than a larger penalty does.
 _DAMPED_ABOVE, _UNSTEADY_ABOVE = 1e-4, 2e-4
 _EPSILON = 2.0**-24
 _MEASURED_CENTRES = 256
