@@ -2,6 +2,8 @@ import gc
 import os
 import shutil
 import tempfile
+from pathlib import Path
+from unittest import mock
 
 # Two workers with one thread each are quicker than two that compete for both cores.
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
@@ -16,6 +18,7 @@ from filelock import FileLock  # noqa: E402
 
 import keras_selcurr  # noqa: E402
 from keras_selcurr.environment import collect_garbage_rarely, start_tensorflow  # noqa: E402
+from keras_selcurr.report import plots  # noqa: E402
 
 collect_garbage_rarely()
 start_tensorflow()
@@ -24,26 +27,30 @@ hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, m
 hypothesis.settings.load_profile("quick")
 
 
-# Their few tests take minutes. Started last, they would keep one worker busy while the other waits.
-_SLOW_FILES = (
+# Their few tests take longest. Started last, they would keep one worker busy while the other waits.
+_LONG_FILES = (
     "test_resume",
     "test_training",
     "test_workers",
-    "test_sweep",
-    "test_seams",
-    "test_damage",
-    "test_train",
     "test_tutorials",
-    "test_import_original",
-    "test_digits_run",
     "test_runs",
+    "test_mixed_tables",
+    "test_tags",
     "test_portable",
+    "test_train",
+    "test_damage",
+    "test_import_original",
+    "test_sweep",
+    "test_documents",
+    "test_digits_run",
+    "test_solved",
+    "test_seams",
     "test_server",
 )
 
 
 def pytest_collection_modifyitems(items):
-    places = {name: place for place, name in enumerate(_SLOW_FILES)}
+    places = {name: place for place, name in enumerate(_LONG_FILES)}
     items.sort(key=lambda item: places.get(item.path.stem, len(places)))
 
 
@@ -66,11 +73,12 @@ def made_once(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def digits_run(made_once):
+def digits_run(made_once, with_plots):
     """A short run of the default method. Tests that change it take `run_copy`."""
 
     def train(folder):
-        keras_selcurr.train(data="digits", out=folder / "run", epochs=4)
+        with with_plots():
+            keras_selcurr.train(data="digits", out=folder / "run", epochs=4)
 
     return keras_selcurr.load(made_once("digits", train) / "run")
 
@@ -83,11 +91,39 @@ def no_export(monkeypatch):
     )
 
 
-@pytest.fixture(autouse=True)
-def no_plots(monkeypatch):
-    """They take a second a report. `digits_run`, subprocesses and tests/report still draw them."""
-    for name in ("risk_coverage", "reliability", "epochs"):
-        monkeypatch.setattr(f"keras_selcurr.report.plots.{name}", lambda *_: "")
+@pytest.fixture(scope="session", autouse=True)
+def with_plots():
+    """Plots take a second a report, so only subprocesses and `with with_plots():` draw them."""
+    real = {name: getattr(plots, name) for name in ("risk_coverage", "reliability", "epochs")}
+    with mock.patch.multiple(plots, **dict.fromkeys(real, lambda *_: "")):
+        yield lambda: mock.patch.multiple(plots, **real)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def saved_models_are_loaded_once():
+    """Loading and the first call take half a second, which commands repeat for the same bytes."""
+    import tensorflow as tf
+
+    from tests.helpers import snapshot
+
+    load, recent = tf.saved_model.load, {}
+
+    def loaded(folder):
+        content = frozenset(snapshot(Path(folder)).items())
+        recent[content] = recent.pop(content, None) or load(folder)
+        if len(recent) > 12:
+            del recent[next(iter(recent))]
+        return recent[content]
+
+    with mock.patch.object(tf.saved_model, "load", loaded):
+        yield
+
+
+@pytest.fixture(scope="module")
+def few_trees():
+    """Blends boost for few rounds, as they would on a large table."""
+    with mock.patch("keras_selcurr.models.views.trees._MOST_ROUNDS", 40):
+        yield
 
 
 @pytest.fixture

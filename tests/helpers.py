@@ -1,5 +1,8 @@
+import functools
 import hashlib
+import io
 import json
+import lzma
 import os
 import subprocess
 import sys
@@ -113,9 +116,14 @@ def snapshot(folder):
     }
 
 
+@functools.cache
+def _decompressed(archive):
+    return lzma.decompress(archive.read_bytes())
+
+
 def unpack_release(archive, folder):
     """The runs and data that a release stored. Returns the interface that it recorded."""
-    with tarfile.open(archive) as stored:
+    with tarfile.open(fileobj=io.BytesIO(_decompressed(archive))) as stored:
         stored.extractall(folder, filter="data")
     for file in (f for f in folder.rglob("*") if f.suffix in WITH_PATHS):
         file.write_text(file.read_text("utf-8").replace(HERE, folder.as_posix()), "utf-8")

@@ -15,7 +15,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 _SERVER = multiprocessing.get_context("forkserver")
-_SERVER.set_forkserver_preload(["tensorflow", "keras_hub"])
+_SERVER.set_forkserver_preload(
+    ["tensorflow", "keras_hub", "matplotlib.figure", "scipy.stats", "sklearn.datasets", "pydantic"]
+)
 
 
 def start(arguments, log, env=None, before=None):

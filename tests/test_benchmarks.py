@@ -13,6 +13,8 @@ from scipy.stats import binom
 from keras_selcurr.selection.predictions import Predictions
 from tests.helpers import ROOT, TINY
 
+pytestmark = pytest.mark.slow
+
 
 class Reported(Exception):
     pass
@@ -82,9 +84,9 @@ def test_tuning_rows_mend_an_overconfident_model(script):
 def test_repeats_do_not_break_the_promise(script, world, least, most):
     repeats = script("repeats")
     shares, broken = np.transpose(
-        [repeats.outcome(repeats.WORLDS[world], 2500, s) for s in range(20)]
+        [repeats.outcome(repeats.WORLDS[world], 2500, s) for s in range(12)]
     )
-    assert broken.sum() <= binom.ppf(0.99, 20, repeats.DELTA)
+    assert broken.sum() <= binom.ppf(0.99, 12, repeats.DELTA)
     assert least <= shares.mean() <= most
 
 

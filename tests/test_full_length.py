@@ -2,8 +2,11 @@ import os
 import shutil
 
 import numpy as np
+import pytest
 
 from tests.helpers import TINY, cli_json, python, write_pictures
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_full_length_runs_go_on_in_pieces_on_jax(tmp_path):

@@ -10,6 +10,7 @@ import pytest
 from keras_selcurr import limits
 from tests.helpers import python, write_pictures
 
+pytestmark = pytest.mark.slow
 PROGRAM = """
 import resource, sys
 from keras_selcurr.environment import start_tensorflow

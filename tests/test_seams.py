@@ -22,6 +22,7 @@ from keras_selcurr.training.objectives.base import Losses, Objective
 from tests.helpers import ROOT, cli_json, digit_images
 from tests.processes import forked
 
+pytestmark = pytest.mark.slow
 X, Y = digit_images()
 X = X.reshape(-1, 64)
 

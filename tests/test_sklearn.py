@@ -45,6 +45,7 @@ QUICK = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "estimator", [LogisticRegression(), RandomForestClassifier(5), LinearSVC()]
 )
@@ -53,6 +54,7 @@ def test_the_estimator_checks_around_an_estimator(estimator):
     assert sum(result["status"] == "passed" for result in results) > 50
 
 
+@pytest.mark.slow
 @parametrize_with_checks([SelectiveClassifier()])
 def test_the_estimator_checks_of_the_network(estimator, check):
     if not (check.func.__name__ in QUICK or os.environ.get("SELCURR_THOROUGH")):
@@ -60,6 +62,7 @@ def test_the_estimator_checks_of_the_network(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 def test_a_network_in_a_pipeline_in_a_search_and_in_a_pickle():
     # The table's last rows have another mix of classes, for which no coverage is promised.
     x, y = shuffle(*load_breast_cancer(return_X_y=True, as_frame=True), random_state=0)
@@ -80,6 +83,7 @@ def test_a_network_in_a_pipeline_in_a_search_and_in_a_pickle():
     assert model.calibrate(coverage=1).accept(new).all()
 
 
+@pytest.mark.slow
 def test_around_an_estimator_tensorflow_is_never_imported():
     program = """
 import pickle, sys

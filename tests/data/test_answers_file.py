@@ -71,6 +71,7 @@ def test_a_row_with_another_separator_and_no_header_is_named(read):
         read("input;label;confidence;accept\nx;cat;0,5;True\ny,dog,0.5,True\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", ["Grüße", 'Hello, "my"\ncard 😀', "0"])
 @pytest.mark.parametrize("ending", [b"", b"\n"], ids=["joined", "new line"])
 @pytest.mark.parametrize("extra", [[], ["truth"]])

@@ -43,7 +43,8 @@ def build(tmp_path, name, features, splits):
     return f"tfds:{name}"
 
 
-def test_images_train_end_to_end(tmp_path):
+@pytest.mark.slow
+def test_images_train_end_to_end(tmp_path, no_export):
     names = list("jihgfedcba")
     features = {
         "image": tfds.features.Image(shape=(8, 8, 1)),
@@ -61,6 +62,7 @@ def test_images_train_end_to_end(tmp_path):
     assert run.metrics["test"]["accuracy"] > 0.7
 
 
+@pytest.mark.slow
 def test_texts_train_end_to_end(tmp_path):
     features = {
         "text": tfds.features.Text(),

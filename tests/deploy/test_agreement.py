@@ -11,6 +11,7 @@ from keras_selcurr.models.heads import KernelLayers
 from keras_selcurr.models.solving.ridge import Problem
 from keras_selcurr.models.solving.solution import solve
 from keras_selcurr.runs.config.resolved import ResolvedObjective
+from tests.deploy.test_server import serving
 
 
 def noisy(random):
@@ -54,6 +55,19 @@ def test_a_kernels_layers_give_the_logits_of_float64(table, landmarks):
     assert roc_auc_score(labels[new], exact[:, 1] - exact[:, 0]) > best - 0.03
 
 
+def test_a_table_of_numbers_is_served_alike_alone_and_in_a_batch(tmp_path):
+    x = (random := np.random.default_rng(0)).normal(size=(2500, 4)).astype(np.float32)
+    frame = pd.DataFrame(x, columns=[*"abcd"]).assign(label=x[:, 0] + random.normal(size=2500) > 0)
+    run = keras_selcurr.train(data=frame, out=tmp_path / "run", method="solved")
+    together = run.predict(rows := x[:40]).confidence
+    alone = [run.predict(row[None]).confidence[0] for row in rows]
+    with serving(run.export(tmp_path / "m", format="onnx")) as server:
+        served = server.ask("/v1/models/m:predict", {"instances": rows.tolist()})["predictions"]
+    for other in (alone, [answer["confidence"] for answer in served]):
+        np.testing.assert_allclose(other, together, rtol=0, atol=2e-4)
+
+
+@pytest.mark.slow
 def test_litert_sends_a_gap_down_the_trees_as_the_run_does(tmp_path, monkeypatch):
     """The label is whether a cell is empty, so the trees part a gap from all numbers."""
     small = {"learning_rate": 0.5, "max_depth": 2}

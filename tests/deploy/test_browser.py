@@ -17,7 +17,10 @@ from keras_selcurr.selection.rules.rule import Rule
 from tests.deploy.test_server import png, serving
 from tests.helpers import cli, record_of, write_pictures
 
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH"),
+]
 
 PHONE = {"width": 375, "height": 700}
 ROW = [-0.5, 1.25, 23]

@@ -79,11 +79,13 @@ def test_pictures_with_a_gate_and_a_class_that_is_never_accepted(run_copy, tmp_p
     assert about(folder)["input"].items() >= {"name": "image", "shape": [8, 8, 1]}.items()
 
 
+@pytest.mark.slow
 def test_texts_of_many_lengths(texts_run, texts_onnx, tmp_path):
     for folder in (texts_onnx, texts_run.export(tmp_path / "e", format="litert")):
         assert_same(answers(folder, TEXTS), texts_run.predict(TEXTS))
 
 
+@pytest.mark.slow
 def test_vectors_with_gaps_and_the_columns_of_their_table(tmp_path):
     frame = pd.DataFrame(X.reshape(-1, 64)[:400, 20:30]).add_prefix("p").assign(label=Y[:400] % 3)
     run = keras_selcurr.train(data=frame, out=tmp_path / "run", method="solved")
@@ -105,6 +107,7 @@ def test_vectors_with_gaps_and_the_columns_of_their_table(tmp_path):
         assert labels == run.predict(frame[:50]).label.tolist()
 
 
+@pytest.mark.slow
 @formats
 def test_every_selector_keeps_its_smallest_scores(digits_run, tmp_path, format):
     model = load_selective(RunFolder(digits_run.path))
@@ -119,6 +122,7 @@ def test_every_selector_keeps_its_smallest_scores(digits_run, tmp_path, format):
         )
 
 
+@pytest.mark.slow
 @formats
 def test_a_gate_with_zero_weights(digits_run, tmp_path, format):
     """As a run has it whose held-out examples were too few to fit them."""
@@ -129,6 +133,7 @@ def test_a_gate_with_zero_weights(digits_run, tmp_path, format):
     assert answers(tmp_path / "e", [X[0], *blank]).foreign.tolist() == [False, True]
 
 
+@pytest.mark.slow
 def test_transformers_get_fused_operators_and_a_wrong_one_is_noticed(tmp_path, monkeypatch):
     model, inputs = untrained("transformers"), PICTURES[:20, ..., None].repeat(3, 3)
     random, classifier = np.random.default_rng(0), model.predictor.classifier
@@ -169,6 +174,7 @@ def erring(tmp_path_factory):
     return keras_selcurr.train(data=folder / "d.npz", out=folder / "run", **flags)
 
 
+@pytest.mark.slow
 @formats
 def test_int8_is_certified_by_its_own_scores(erring, tmp_path, format):
     before, out = snapshot(erring.path), tmp_path / "e"
@@ -190,6 +196,7 @@ def test_int8_is_certified_by_its_own_scores(erring, tmp_path, format):
     assert next(out.glob("model.*")).stat().st_size < 4 * 256 * 128  # one layer in float32
 
 
+@pytest.mark.slow
 @formats
 def test_an_int8_answer_does_not_depend_on_its_batch(texts_run, tmp_path, format):
     model = Location.of(texts_run.export(tmp_path / "e", format=format, int8=True)).load()
@@ -200,6 +207,7 @@ def test_an_int8_answer_does_not_depend_on_its_batch(texts_run, tmp_path, format
     assert (together.label == exact.label)[:40].all()
 
 
+@pytest.mark.slow
 def test_int8_when_the_data_is_gone(tmp_path, monkeypatch):
     x = X.reshape(-1, 64).astype("float32")
     run = keras_selcurr.train(
@@ -243,6 +251,7 @@ def test_a_damaged_file_is_named(texts_onnx, tmp_path, name, is_sealed):
         OnnxRuntime(file.parent)
 
 
+@pytest.mark.slow
 def test_predict_and_monitor_without_tensorflow(
     texts_run, texts_onnx, digits_run, digits_onnx, tmp_path
 ):

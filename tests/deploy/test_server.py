@@ -302,6 +302,7 @@ def test_true_is_a_feature_and_a_bad_one_is_named():
         PredictRequest.parse(b'{"instances": [[3, null]]}', reader).inputs()
 
 
+@pytest.mark.slow
 def test_limits_on_size_queue_and_time(texts_onnx):
     with serving(texts_onnx, QUEUE_INSTANCES=3, REQUEST_BYTES=1000, REQUEST_SECONDS=2) as server:
         with server.begun(10**9) as request:
@@ -333,6 +334,7 @@ def test_requests_run_together_and_one_fails_alone():
     assert [each["inverse"].tolist() for each in replies] == [[1], [0.5, 0.25], [0.2], [1], [0.5]]
 
 
+@pytest.mark.slow
 def test_versions_change_under_load_and_sigterm_finishes_the_work(texts_run, texts_onnx, tmp_path):
     base, log, done = tmp_path / "model", tmp_path / "log.csv", threading.Event()
     shutil.copytree(texts_onnx, base / "9")
@@ -407,6 +409,7 @@ def test_what_keeps_it_from_starting(digits_onnx, tmp_path):
             assert words in cli("serve", digits_onnx, *flags, status=2).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
 def test_the_page(texts, digits):
     with sync_playwright() as playwright:

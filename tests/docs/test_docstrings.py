@@ -28,6 +28,7 @@ def test_every_argument_is_listed(public):
     assert ">>>" in public.__doc__
 
 
+@pytest.mark.slow
 @each_public_name
 def test_the_examples_work(public, digits_run, tmp_path, monkeypatch):
     shutil.copytree(digits_run.path, tmp_path / "runs/digits")

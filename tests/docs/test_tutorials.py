@@ -9,12 +9,14 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from tests.helpers import ROOT, cli, write_pictures
+from tests.processes import finish, start
 from tests.text_preset import sentences, write_preset
 
 
@@ -23,25 +25,42 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
+# Commands that import TensorFlow are passed through a pipe, to be forked with it loaded.
+SHIM = """
+trap 'echo > .commands' EXIT
+selcurr-keras() {
+    case $1 in
+        serve) exec selcurr-keras "$@";;
+        monitor) command selcurr-keras "$@"; return;;
+        train|label|audit) set -- "$@" --body "$BODY";;
+    esac
+    echo "${@@Q}" > .commands
+    read status < .statuses
+    cat .printed
+    return $status
+}
+"""
+
+
 def follow(script, folder, body):
     """In Bash, where the commands get that body in place of one that is downloaded."""
-    shim = f"""selcurr-keras() {{
-        case $1 in train|label|audit) set -- "$@" --body {body};; esac
-        [ $1 = serve ] && exec selcurr-keras "$@"
-        command selcurr-keras "$@"
-    }}\n"""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    for pipe in (commands := folder / ".commands", statuses := folder / ".statuses"):
+        os.mkfifo(pipe)
     with (folder / "output").open("w") as output:
         bash = subprocess.Popen(
-            ["bash", "-eo", "pipefail", "-c", shim + script],
+            ["bash", "-eo", "pipefail", "-c", SHIM + script],
             cwd=folder,
-            env=os.environ | {"PATH": path},
+            env=os.environ | {"PATH": path, "BODY": str(body)},
             stdout=output,
             stderr=output,
             start_new_session=True,
         )
         try:
-            bash.wait(600)
+            while arguments := shlex.split(commands.read_text()):
+                line, there = ["-m", "keras_selcurr", *arguments], partial(os.chdir, folder)
+                statuses.write_text(f"{finish(start(line, folder / '.printed', before=there))}\n")
+            bash.wait(60)
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(bash.pid, signal.SIGKILL)
@@ -58,6 +77,7 @@ def test_the_readme_shows_what_its_command_prints(tmp_path, monkeypatch):
     assert command.removeprefix("$ ") in (ROOT / "scripts/quickstart").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("curl"), reason="the tutorial uses curl")
 def test_tickets(tmp_path):
     rows = pd.DataFrame(sentences(2300), columns=["text", "category"])
@@ -72,6 +92,7 @@ def test_tickets(tmp_path):
     assert [each for each in expected if each not in printed] == [], printed
 
 
+@pytest.mark.slow
 def test_no_labels(tmp_path):
     rows = pd.DataFrame(sentences(1000), columns=["text", "category"])
     rows["text"] = [f"{text} {number}" for number, text in enumerate(rows.text)]
@@ -81,6 +102,7 @@ def test_no_labels(tmp_path):
     assert "at most 5% of the accepted answers are wrong" in printed and "Accepted" in printed
 
 
+@pytest.mark.slow
 def test_photographs(tmp_path):
     folder = write_pictures(tmp_path / "dataset-resized", ("glass", "paper"), count=200)
     (folder / "glass/0.png").rename(folder / "glass/glass1.jpg")
@@ -90,6 +112,7 @@ def test_photographs(tmp_path):
     assert (tmp_path / "findings.html").exists()
 
 
+@pytest.mark.slow
 def test_model_fit(capsys):
     exec("".join(blocks("docs/tutorials/model-fit.md", "python")), {})
     printed = capsys.readouterr().out

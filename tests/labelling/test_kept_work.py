@@ -50,6 +50,7 @@ def full_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
 
 
+@pytest.mark.slow
 def test_answers_in_any_form_stay_until_they_are_stored(sheet, new):
     """Each form after the first corrects the one before it."""
     for turn, _ in enumerate(variants([["a"], ["b"]])):
@@ -141,6 +142,7 @@ def second_attempt(made_once, stages):
     return made_once("second attempt", make) / "project"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_calibrated, current", [(False, "run"), (True, "run-2")])
 def test_a_later_attempt_replaces_only_a_run_that_is_as_it_was_written(
     second_attempt, no_export, is_calibrated, current

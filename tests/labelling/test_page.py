@@ -20,6 +20,7 @@ from tests.deploy.test_server import until
 from tests.helpers import without_tensorflow, write_pictures
 from tests.labelling.pools import CLASSES, begin, blobs
 
+pytestmark = pytest.mark.slow
 needs_chromium = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 MARKUP = "<img src=x onerror=\"document.title='run'\">"
 

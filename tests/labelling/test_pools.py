@@ -37,6 +37,7 @@ def begun(tmp_path, monkeypatch):
     return cli("label", "p", "--data", "pool.csv", "--classes", "classes.txt", *FLAGS)
 
 
+@pytest.mark.slow
 def test_a_whole_project_goes_through_spreadsheets_as_people_save_them(begun, truth, stages):
     assert "0 of 240 answers" in begun.stdout and "480 are set aside" in begun.stderr
     savers = [
@@ -150,6 +151,7 @@ def test_every_form_of_pool_is_listed(tmp_path):
     assert listed((["one", "two"], ["dog", "cat"])) == ("text", ["0", "1"], [1, 0])
 
 
+@pytest.mark.slow
 def test_texts_begin_from_the_names_of_the_classes(tmp_path):
     bert = {"body": str(write_preset(tmp_path / "bert"))}
     texts, truth = reviews(600)
@@ -172,6 +174,7 @@ def test_texts_begin_from_the_names_of_the_classes(tmp_path):
     assert answers.accept.mean() > 0.7 and (answers.label == truth)[answers.accept].mean() > 0.9
 
 
+@pytest.mark.slow
 def test_a_mixed_table_learns_how_far_to_trust_its_guesses(tmp_path, monkeypatch):
     """Nothing else tells the classes, and only the confident guesses are any good."""
     monkeypatch.setattr("keras_selcurr.models.views.trees._FOLD_SECONDS", 0)  # they are slow
@@ -214,6 +217,7 @@ def test_the_trust_follows_the_confidence_on_any_scale():
     assert np.corrcoef(trust(-sure), trust(sure))[0, 1] > 0.99
 
 
+@pytest.mark.slow
 def test_no_picture_is_labelled_by_a_model_that_learnt_its_own_guess(tmp_path, monkeypatch):
     pixels, digits = digit_images()
     (tmp_path / "in").mkdir()

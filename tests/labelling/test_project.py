@@ -128,6 +128,7 @@ def test_finishing_early_spends_nothing(new, truth):
     assert not new.status["attempts"][0]["locked"] and not (new.path / "run").exists()
 
 
+@pytest.mark.slow
 def test_only_the_surest_are_checked_where_few_can_be_accepted(tmp_path):
     pool, truth = blobs(4000, apart=1.7)
     project = begin(tmp_path / "p", pool, budget=500)
@@ -256,6 +257,7 @@ def test_a_group_stays_whole_and_gives_one_check(tmp_path):
     assert not set(groups[aside_in(project)]) & set(groups[~aside_in(project)])
 
 
+@pytest.mark.slow
 def test_with_no_budget_it_stops_by_itself(tmp_path, no_export):
     pool, truth = blobs(3000)
     project = begin(tmp_path / "p", pool, budget=None)

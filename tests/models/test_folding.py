@@ -57,6 +57,7 @@ CASES = {
 CASES |= {f.__name__: f for f in (after_relu, with_a_shortcut, with_a_shared_layer, as_output_too)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lowest_scale", [0.5, -1])
 @pytest.mark.parametrize("name", CASES)
 def test_folding_keeps_the_function(name, lowest_scale):

@@ -127,6 +127,7 @@ def test_a_selective_model_is_saved_and_loaded(digits_run, tmp_path):
     assert 0.2 < expected["accept"].mean() < 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", [None, LogisticRegression()])
 def test_a_new_pickle_names_no_module_that_could_move(estimator):
     x, labels = views(600, 0)

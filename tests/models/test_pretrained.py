@@ -43,6 +43,7 @@ def cosine(a, b):
     return a @ b / np.linalg.norm(a) / np.linalg.norm(b)
 
 
+@pytest.mark.slow
 @pytest.mark.hub
 @pytest.mark.parametrize(
     "body",
@@ -55,6 +56,7 @@ def test_texts(body):
         assert cosine(features, reference.bert(theirs, text)) > 0.9999
 
 
+@pytest.mark.slow
 @pytest.mark.hub
 @pytest.mark.parametrize(
     "body, run",
@@ -108,6 +110,7 @@ def test_the_true_cause_of_a_refusal(tmp_path, settings, cause):
         encoder(str(tmp_path), np.zeros((8, 8, 3), np.uint8))
 
 
+@pytest.mark.slow
 def test_a_byte_pair_tokenizer_loads_and_exports_no_word_that_it_has_seen(tmp_path):
     pieces = ["<s>", "<pad>", "</s>", "<mask>", "a", "b", "ab"]
     vocabulary = {piece: place for place, piece in enumerate(pieces)}

@@ -4,6 +4,7 @@ import ast
 import re
 
 import keras
+import pytest
 
 import keras_selcurr
 from tests.helpers import ROOT, digit_images
@@ -68,6 +69,7 @@ def test_only_speed_uses_private_parts():
     assert {"_flatten_layers", "_maybe_symbolic_build", "tensorflow.python.data.ops"} <= found
 
 
+@pytest.mark.slow
 def test_the_whole_pipeline_runs_without_the_optional_ones(tmp_path, monkeypatch):
     for name in OPTIONAL:
         monkeypatch.setattr(f"keras_selcurr.{name}", None)

@@ -111,6 +111,7 @@ def test_bfloat16_is_used_inside_the_block_only():
     assert not tf.config.optimizer.get_jit()
 
 
+@pytest.mark.slow
 @can_run_bfloat16
 def test_a_fast_run_in_bfloat16_learns_and_saves_a_float32_model(tmp_path):
     settings = {

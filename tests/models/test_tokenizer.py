@@ -41,6 +41,7 @@ def compare(request, tmp_path_factory):
     return differing
 
 
+@pytest.mark.slow
 def test_odd_texts_against_hugging_face(compare):
     assert compare(ODD) == []
 

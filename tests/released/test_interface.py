@@ -51,12 +51,14 @@ def test_flags_and_documented_arguments(latest, part, describe):
     assert new_demands(latest[part], describe()) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", cases.INPUT_FILES)
 def test_files_keys_columns_and_signatures_of_a_new_run(latest, name):
     cli("train", *cases.TRAIN[name], "--out", "new")
     assert unannounced(latest[name], surface.outputs(Path("new"), cases.INPUT_FILES[name])) == []
 
 
+@pytest.mark.slow
 def test_keys_and_columns_of_a_new_run_in_use(latest, tmp_path_factory):
     cli("train", *cases.TRAIN_SINCE["vectors"], "--out", "new")
     now = surface.in_use("new", "numbers.csv", tmp_path_factory.mktemp("used"))

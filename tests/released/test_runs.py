@@ -17,6 +17,8 @@ from keras_selcurr.workflows.prepare import prepare
 from tests.helpers import cli, cli_json, python, snapshot
 from tests.released import cases, surface
 
+BY_FOLDER = ["train", "--resume", *cases.BODY, "--out"]
+
 
 def assert_answers(name, expected):
     given = surface.answers(name, (cases.INPUTS | cases.INPUTS_SINCE)[name])
@@ -25,11 +27,13 @@ def assert_answers(name, expected):
         np.testing.assert_allclose(given[key], expected[key], rtol=1e-3, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", cases.INPUTS)
 def test_a_finished_run(release, name):
     assert_opens_whole(release, name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", cases.TRAIN_SINCE)
 def test_a_finished_run_of_a_later_kind(later_release, name):
     assert_opens_whole(later_release, name)
@@ -53,6 +57,7 @@ def assert_opens_whole(release, name):
     assert_answers(name, release["answers"][name])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name, file", cases.INPUT_FILES.items())
 def test_predict_on_an_export(release, name, file):
     """Its selcurr.json does not describe its input."""
@@ -60,10 +65,13 @@ def test_predict_on_an_export(release, name, file):
     assert cli_json("predict", export, file) == cli_json("predict", name, file)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "command", [cases.INTERRUPTED, ["train", "--resume", *cases.BODY, "--out"]]
+    "release, command",
+    [("777e5f5", cases.INTERRUPTED), ("39711f9", BY_FOLDER), ("ac11558", cases.INTERRUPTED)],
+    indirect=["release"],
 )
-def test_an_interrupted_run_goes_on_and_ends_like_an_undisturbed_one(release, command):
+def test_an_interrupted_run_goes_on_and_ends_like_an_undisturbed_one(release, command, no_export):
     first_epoch = Path("interrupted/history.csv").read_text()
     assert "Reference model" not in cli(*command, "interrupted").stderr
     assert Path("interrupted/history.csv").read_text().startswith(first_epoch)
@@ -71,6 +79,7 @@ def test_an_interrupted_run_goes_on_and_ends_like_an_undisturbed_one(release, co
     assert ours["test"]["nll"] == pytest.approx(calm["test"]["nll"], rel=0.02)
 
 
+@pytest.mark.slow
 def test_a_sweep_is_finished_and_its_reference_model_is_used(release):
     assert cli(*cases.SWEEP).stderr.count("has already finished") == 2
     shutil.rmtree("swept/method=mccl-mcls")
@@ -78,7 +87,8 @@ def test_a_sweep_is_finished_and_its_reference_model_is_used(release):
     assert [row["arm"] for row in cli_json("compare", "swept")["rows"]] == ["plain", "mccl-mcls"]
 
 
-def test_a_score_file(release):
+@pytest.mark.slow
+def test_a_score_file(release, no_export):
     scored = ["--method", "mccl-mcls", "--set", "difficulty.file=scores.csv", "--epochs", 1]
     # The first releases split as a config of their format does, and the last as today.
     Path("splits.yaml").write_text("" if "later" in release else "format: 1")
@@ -87,6 +97,7 @@ def test_a_score_file(release):
     assert Path("new/difficulty.csv").read_text() == Path("scores.csv").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*cases.TRAIN, "interrupted"])
 def test_a_config_keeps_every_setting(release, name):
     stored = yaml.safe_load(Path(name, "config.yaml").read_text("utf-8"))
@@ -106,6 +117,7 @@ def test_a_stored_config_keeps_its_splits(later_release, name):
         assert getattr(splits, split).names.tolist() == names
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name, file", cases.ONNX.items())
 def test_an_onnx_export(later_release, name, file):
     theirs, ours = (
@@ -114,6 +126,7 @@ def test_an_onnx_export(later_release, name, file):
     assert [(r["label"], r["accept"]) for r in theirs] == [(r["label"], r["accept"]) for r in ours]
 
 
+@pytest.mark.slow
 def test_a_log_is_monitored_and_added_to(later_release):
     stored = later_release["monitor"]
     assert stored.items() <= cli_json("monitor", "vectors-onnx", "log.csv").items()
@@ -164,6 +177,7 @@ def test_a_run_of_a_table_and_its_exports(latest, name):
     assert_same_rows(surface.later_answers(name), latest["later"][name])
 
 
+@pytest.mark.slow
 def test_a_project_goes_on_in_the_middle_of_its_checks(latest):
     stored = latest["project"]
     cli("label", "project", "--data", "pool.csv", "--json")  # its pool has moved

@@ -1,6 +1,7 @@
 import pytest
 
 
-@pytest.fixture
-def no_plots():
-    """Here the plots are drawn."""
+@pytest.fixture(autouse=True)
+def drawn(with_plots):
+    with with_plots():
+        yield

@@ -57,7 +57,7 @@ def table(tmp_path, monkeypatch):
     return frame
 
 
-@pytest.mark.usefixtures("no_export")
+@pytest.mark.usefixtures("no_export", "few_trees")
 def test_flags_a_file_a_sweep_and_python_give_the_same_run(table, tmp_path):
     (tmp_path / "c.yaml").write_text("data: t.csv\nmax_risk: 0.3\n")
     (tmp_path / "s.yaml").write_text("base: c.yaml\ngrid: {seed: [0]}\n")

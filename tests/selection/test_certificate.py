@@ -18,6 +18,7 @@ POPULATIONS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", POPULATIONS)
 @pytest.mark.parametrize("size", [300, 2000])
 def test_the_promise_holds_in_a_thousand_draws(name, size):

@@ -51,6 +51,7 @@ def rules_of(world, goal, count):
             yield rule
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("accept", "risk"), [("whole", 0.1), ("tags", 0.04)])
 def test_a_promise_for_dependent_tags_is_broken_in_at_most_delta(accept, risk):
     logits, tags = tagged(WORLD)
@@ -70,6 +71,7 @@ def test_a_promise_for_dependent_tags_is_broken_in_at_most_delta(accept, risk):
     assert 0 < np.sum(risks > risk) <= DELTA * DRAWS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("classes", "goal"),
     [

@@ -29,6 +29,7 @@ def kinds(rows, promise=PROMISE, expected=EXPECTED):
     return [alarm.test.kind for alarm in alarms(rows, promise, expected, 0.05)]
 
 
+@pytest.mark.slow
 def test_streams_at_the_very_limit_seldom_raise_an_alarm():
     """Each has a calibration of its own. An alarm at any row stays, as the next test shows."""
     random, raised = np.random.default_rng(0), 0

@@ -69,6 +69,7 @@ def no_advice(monkeypatch):
     monkeypatch.setattr(ThresholdCounts, "advice", lambda *_: "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "world, risks, digits, least",
     [

@@ -33,6 +33,7 @@ def recording_body(seen):
     return keras.Sequential([keras.Input((1,)), Recorder()])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "coverage, batch_size, easy, first_pools",
     [(0.8, 128, 103, (16, 4)), (1, 64, 64, (20, 0)), (0.55, 100, 55, (11, 9))],
@@ -136,6 +137,7 @@ def test_augmentation_flips_about_half_and_shifts_within_its_bound():
     assert np.degrees(np.arcsin(np.abs(turned[:, 1]).max())) == pytest.approx(15, abs=0.5)
 
 
+@pytest.mark.slow
 def test_the_blocks_train_on_jax_without_tensorflow():
     backend, accuracy = python("tests/programs/on_jax.py").stdout.split()
     assert backend == "jax"

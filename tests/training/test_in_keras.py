@@ -50,6 +50,7 @@ def test_a_tensor_is_read_by_position():
     assert x.tolist() == y.tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("selective", [True, False])
 def test_backup_and_restore_goes_on(tmp_path, selective):
     seen = []
@@ -73,6 +74,7 @@ class Endless(keras.callbacks.Callback):
     on_predict_batch_end = on_test_batch_end
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("selective", [True, False])
 def test_a_call_that_would_never_end_is_refused(selective):
     model, batches = compiled([], selective)
@@ -88,6 +90,7 @@ def test_a_call_that_would_never_end_is_refused(selective):
     model.fit(batches, steps_per_epoch=4, validation_data=batches, validation_steps=2, **options)
 
 
+@pytest.mark.slow
 def test_class_weights_equal_the_same_sample_weights():
     ends = []
     for by_class in (True, False):

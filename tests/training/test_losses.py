@@ -12,7 +12,7 @@ from keras_selcurr.training.objectives.abstaining import GamblersLoss, SelfAdapt
 from keras_selcurr.training.objectives.base import NOT_TRAINING, UNKNOWN, columns
 from keras_selcurr.training.objectives.selective import GuidedSelectiveLoss
 from tests import bodies
-from tests.helpers import python
+from tests.processes import forked
 
 # p(true) is 3/4 and 1/2; g is 1/2 and 1/4, so the coverage is 3/8.
 OUTPUTS = np.array([[log(3), 0, 0], [0, 0, -log(3)]], np.float32)
@@ -109,6 +109,7 @@ def test_self_adaptive_by_hand():
     assert loss.targets.numpy() == pytest.approx([1, 0.9 * 0.975 + 0.075, 1])
 
 
+@pytest.mark.slow
 def test_a_compiled_model_survives_a_fresh_process(tmp_path):
     model = keras_selcurr.selective_net(bodies.tiny((4,)), classes=2)
     selective = SelectiveLoss(0.7, penalty=5, form="original", smoothing=[0.1, 0.2], entropy=0.1)
@@ -122,7 +123,8 @@ y = dict.fromkeys(["selective", "auxiliary"], np.array([0, 1]))
 model = keras.saving.load_model({str(tmp_path / "m.keras")!r})
 print(model.evaluate(np.ones((2, 4)), y, verbose=0)[0])
 """
-    assert float(python("-c", program).stdout) == pytest.approx(expected)
+    (tmp_path / "load.py").write_text(program)
+    assert float(forked(tmp_path / "load.py").split()[-1]) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("selecting, main", [(True, 32 / 16 + np.log(2)), (False, np.log(2))])

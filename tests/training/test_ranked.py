@@ -63,6 +63,7 @@ def test_distilling_adds_the_squared_error_where_there_is_a_teacher():
     assert float(loss([[1.0]], outputs)) == pytest.approx(np.log(2))
 
 
+@pytest.mark.slow
 def test_a_student_learns_its_teachers_features(tmp_path):
     rows = "".join(f"{text},{label}\n" for text, label in sentences(200))
     (tmp_path / "t.csv").write_text(f"text,label\n{rows}")

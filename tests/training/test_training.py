@@ -26,6 +26,7 @@ def feed_of(config, x, y, steps, easy=None):
     return TrainingFeed(batches, objective, AugmentationSettings(), steps, easy)
 
 
+@pytest.mark.slow
 def test_two_logical_devices_equal_one(tmp_path):
     for count in (1, 2):
         forked("-m", "tests.programs.replicas", count, tmp_path / str(count))

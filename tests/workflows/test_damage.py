@@ -22,6 +22,7 @@ from tests.helpers import ROOT, TINY, cli, snapshot, unpack_release
 from tests.processes import forked
 from tests.released import cases
 
+pytestmark = pytest.mark.slow
 THOROUGH = bool(os.environ.get("SELCURR_THOROUGH"))
 DAMAGES = {
     "missing": Path.unlink,

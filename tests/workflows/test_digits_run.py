@@ -68,6 +68,7 @@ def test_the_run_folder(digits_run):
     assert not run.stages.exists()
 
 
+@pytest.mark.slow
 def test_tensorflow_alone_reproduces_the_run(digits_run, tmp_path):
     test, metrics = stored(digits_run), digits_run.metrics["test"]
     np.save(tmp_path / "x.npy", X[test["rows"], ..., None])
@@ -92,6 +93,7 @@ def test_model_keras_holds_stock_layers_alone(digits_run):
     )
 
 
+@pytest.mark.slow
 def test_the_stored_config_repeats_the_run(digits_run, tmp_path):
     result = python(
         "-m", "keras_selcurr", "train", digits_run.path / "config.yaml", "--out", tmp_path
@@ -101,6 +103,7 @@ def test_the_stored_config_repeats_the_run(digits_run, tmp_path):
     assert result.stderr.startswith("Data: 8×8 grey images")
 
 
+@pytest.mark.slow
 def test_a_score_file_stands_in_for_the_reference_model(tmp_path, no_export):
     data, own = ["--data", "digits", "--body", TINY, "--epochs", 2], tmp_path / "own"
     cli("score", *data, "--out", tmp_path / "d.csv")
@@ -144,6 +147,7 @@ def test_predict_and_both_signatures_see_the_same_pixels(digits_run, tmp_path):
     assert "e.png: it is none of" in cli("predict", digits_run.path, tmp_path, status=2).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "selector", ["head", "softmax", "entropy", "margin", "pnorm", "mc-dropout"]
 )
@@ -184,6 +188,7 @@ def test_a_risk_that_cannot_be_certified_changes_nothing(run_copy):
     assert snapshot(run_copy.path) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moment, coverage", [(r"/\.commit$", 0.8), ("/run/saved_model$", 0.5)])
 def test_a_killed_calibrate_leaves_the_old_state_or_the_new(run_copy, moment, coverage):
     arguments = ["calibrate", run_copy.path, "--coverage", 0.5]

@@ -9,6 +9,8 @@ from keras_selcurr import InputError, limits
 from tests.helpers import cli, cli_json
 from tests.text_preset import WORDS, write_preset
 
+pytestmark = pytest.mark.slow
+
 
 def write_documents(folder, count, seed=0):
     """Only a word after the first 150 tells the class."""

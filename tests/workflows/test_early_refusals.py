@@ -1,6 +1,7 @@
 import json
 
 import keras_hub
+import pytest
 
 from keras_selcurr.runs.config import bodies
 from tests.helpers import python, write_pictures
@@ -15,6 +16,7 @@ print(json.dumps([[result.exit_code, result.stderr] for result in results]))
 """
 
 
+@pytest.mark.slow
 def test_a_wrong_column_path_or_setting_needs_no_tensorflow(digits_run, tmp_path):
     write_pictures(tmp_path / "pictures", size=(70, 70))
     (tmp_path / "t.csv").write_text("review,stars\nfine,3\n")

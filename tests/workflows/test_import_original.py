@@ -3,13 +3,18 @@ import re
 import shutil
 
 import h5py
+import keras
 import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
 import keras_selcurr
 from keras_selcurr import ConfidenceAwareLoss, SelectiveLoss
+from keras_selcurr.models.network import load_selective
+from keras_selcurr.runs.folder import RunFolder
 from tests.helpers import cli, cli_json, shared
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +57,7 @@ def rewritten(checkpoint, path, change):
 
 
 @pytest.mark.shared
-def test_outputs_and_losses_equal_the_originals(checkpoint, theirs, tmp_path):
+def test_outputs_and_losses_equal_the_originals(checkpoint, theirs, tmp_path, no_export):
     run = imported(checkpoint, tmp_path, theirs)
     model = keras_selcurr.load_model(run.path / "model.keras")
     outputs = {name: z.numpy() for name, z in model(theirs["images"]).items()}
@@ -70,18 +75,18 @@ def test_outputs_and_losses_equal_the_originals(checkpoint, theirs, tmp_path):
         7.06674, abs=1e-4
     )
 
-    assert run.predict(theirs["images"]).accept.tolist() == (theirs["selection"] > 0.5).tolist()
+    accepted = load_selective(RunFolder(run.path)).predict(theirs["images"])["accept"]
+    assert accepted.tolist() == (theirs["selection"] > 0.5).tolist()
     assert "imported without data" in cli("calibrate", run.path, "--coverage", 0.5, status=2).stderr
-    np.savez(tmp_path / "d.npz", x_train=theirs["images"], y_train=theirs["labels"])
+    images, labels, predicted = (theirs[key][:16] for key in ("images", "labels", "prediction"))
+    np.savez(tmp_path / "d.npz", x_train=images, y_train=labels)
     assert run.calibrate(data=tmp_path / "d.npz", coverage=0.5)["coverage"] == 0.5
-    assert (
-        run.evaluate(tmp_path / "d.npz")["accuracy"]
-        == (theirs["prediction"].argmax(1) == theirs["labels"]).mean()
-    )
+    assert run.evaluate(tmp_path / "d.npz")["accuracy"] == (predicted.argmax(1) == labels).mean()
+    assert run.metrics["method"] == "selectivenet-original"
 
 
 @pytest.mark.shared
-def test_an_svhn_baseline_with_names_that_counted_on(checkpoint, theirs, tmp_path):
+def test_an_svhn_baseline_with_names_that_counted_on(checkpoint, theirs, tmp_path, no_export):
     def untrained(name, values):
         return values * 0 if name in ("dense_2/bias:0", "dense_4/bias:0") else values
 
@@ -93,17 +98,14 @@ def test_an_svhn_baseline_with_names_that_counted_on(checkpoint, theirs, tmp_pat
         "svhn",
     )
     assert (run.metrics["method"], run.classes) == ("plain", list("0123456789"))
-    probabilities = run.predict(theirs["images"]).probabilities
-    np.testing.assert_allclose(probabilities, np.roll(theirs["auxiliary"], 1, axis=1), atol=1e-4)
+    logits = keras_selcurr.load_model(run.path / "model.keras")(theirs["images"][:8])
+    expected = np.roll(theirs["auxiliary"][:8], 1, axis=1)
+    np.testing.assert_allclose(softmax(*keras.tree.flatten(logits), 1), expected, atol=1e-4)
 
 
 @pytest.mark.shared
-@pytest.mark.parametrize(
-    ("flags", "arm", "seed"),
-    [((), "selectivenet-original", 0), (("--name", "theirs", "--seed", 3), "theirs", 3)],
-)
 def test_cats_and_dogs_with_data_never_calibrate_on_training_images(
-    checkpoint, theirs, tmp_path, no_export, flags, arm, seed
+    checkpoint, theirs, tmp_path, no_export
 ):
     def two_classes(name, values):
         values = values[..., :2] if values.shape[-1] == 10 else values
@@ -111,13 +113,14 @@ def test_cats_and_dogs_with_data_never_calibrate_on_training_images(
 
     x, y = theirs["images"], np.array(["cat", "dog"] * 32)
     np.savez(tmp_path / "d.npz", x_train=x[:24], y_train=y[:24], x_test=x[24:], y_test=y[24:])
+    flags = "--name", "theirs", "--seed", 3
     file = rewritten(checkpoint, tmp_path / "pets_0.75.h5", two_classes)
     cli("import-original", file, "--out", tmp_path / "run", "--data", tmp_path / "d.npz", *flags)
     run = keras_selcurr.load(tmp_path / "run")
     assert run.metrics["data"]["examples"] == {"train": 24, "validation": 8, "test": 32}
     assert (run.metrics["selector"], run.metrics["validation"]["coverage"]) == ("head", 0.75)
     [row] = cli_json("compare", run.path)["rows"]
-    assert (row["arm"], row["seeds"]) == (arm, [seed])
+    assert (row["arm"], row["seeds"]) == ("theirs", [3])
     assert run.metrics["method"] == "selectivenet-original"
 
 

@@ -107,6 +107,7 @@ def test_wrong_data_is_named(tmp_path, data, message):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_answers_line_up_with_the_frame(run):
     answers = run.predict(FRAME[200:300])
     joined = FRAME["label"].to_frame("truth").join(answers.to_frame(), how="inner")

@@ -52,6 +52,7 @@ def test_rows_of_numbers_far_from_the_data_are_refused():
     assert model.foreign(X.reshape(-1, 64)[600:]).mean() < 0.1
 
 
+@pytest.mark.slow
 def test_the_gate_is_on_except_in_the_papers_configs_and_in_runs_that_had_none(
     digits_run, tmp_path
 ):
@@ -65,6 +66,7 @@ def test_the_gate_is_on_except_in_the_papers_configs_and_in_runs_that_had_none(
     assert not run.predict(NOISE).foreign.any()
 
 
+@pytest.mark.slow
 def test_class_risks_reach_the_export_and_the_figures(tmp_path):
     risks = ["--max-risk", 0.2, "--class-risk", "8=0", "--class-risk", "0=15%"]
     quick = ["--data", "digits", "--body", TINY, "--method", "plain", "--epochs", 20]
@@ -97,6 +99,7 @@ def test_class_risks_for_a_predictions_file(digits_run):
     assert result["class_thresholds"]["3"] is None and result["class_thresholds"]["0"]
 
 
+@pytest.mark.slow
 def test_a_new_cut_needs_no_tensorflow_and_changes_no_weight(run_copy):
     folder = run_copy.path / "saved_model"
     before, old = snapshot(folder), tf.saved_model.load(str(folder))
@@ -157,6 +160,7 @@ def test_the_plan_says_what_the_data_cannot_do(capsys):
     assert "the risk of 3 (" in log and " of 368)" in log
 
 
+@pytest.mark.slow
 def test_examples_that_all_tie_at_the_limits_are_ordinary_in_the_export_too(tmp_path):
     """Flat pictures, in which the gate has nothing but rounding to go by."""
     labels = np.arange(400) % 2

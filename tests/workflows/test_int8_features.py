@@ -15,6 +15,8 @@ from keras_selcurr.runs.folder import RunFolder
 from tests.helpers import cli, image_encoding, job_for
 from tests.text_preset import write_preset, write_reviews
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def reviews(tmp_path_factory):

@@ -114,6 +114,7 @@ def test_an_uncertified_overwrite_leaves_the_run_in_use_and_keeps_the_new_model(
     assert [file.read_text() for file in mine] == ["mine", "mine"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ["extra data", "added to the data"])
 def test_a_week_whose_hard_inputs_were_learnt_cannot_certify(here, route):
     week = points(1500, 1)
@@ -140,6 +141,7 @@ def test_evaluate_leaves_out_what_trained_and_says_how_many(here):
     assert f"of {1500 - trained:,} examples" in result.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "run, spoilt, reason",
     [

@@ -44,6 +44,7 @@ def folder(made_once):
     return made_once("misses", make)
 
 
+@pytest.mark.slow
 def test_few_true_cases_are_waved_through_and_monitor_watches_that(folder, tmp_path):
     run, truth = folder / "run", payments(5000, 1).label
     answers = predicted(run, folder / "fresh.csv")
@@ -102,6 +103,7 @@ def test_costs_decide_inside_every_export_and_can_be_taken_back(folder, tmp_path
     assert predicted(run, folder / "fresh.csv").equals(before)
 
 
+@pytest.mark.slow
 def test_train_stores_the_costs_and_a_plain_run_names_none_of_this(folder, tmp_path, no_export):
     cli("train", "--data", folder / "train.csv", "--out", tmp_path / "a", *QUICK, *COSTS)
     cli("train", tmp_path / "a/config.yaml", "--out", tmp_path / "b", "--max-risk", 0.1)

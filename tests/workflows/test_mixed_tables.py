@@ -17,6 +17,8 @@ from tests.helpers import cli, cli_json
 from tests.mixed import KINDS, customers
 from tests.text_preset import write_preset
 
+pytestmark = pytest.mark.usefixtures("few_trees")
+
 
 def trained(made_once, with_text):
     def train(folder):
@@ -25,6 +27,11 @@ def trained(made_once, with_text):
         cli("train", "--data", folder / "t.csv", "--max-risk", 0.1, *body, "--out", folder / "run")
 
     return keras_selcurr.load(made_once(f"mixed-{with_text}", train) / "run")
+
+
+def exported(made_once, run, format):
+    name = f"{run.path.parent.name}-{format}"
+    return made_once(name, lambda folder: run.export(folder / "m", format=format)) / "m"
 
 
 @pytest.fixture(params=[False, True], ids=["columns", "with text"])
@@ -107,24 +114,24 @@ def test_the_saved_model_takes_raw_values(run):
     assert outputs["foreign"][4] and not outputs["accept"][4]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["onnx", "litert"])
-def test_exports_answer_as_the_run_does(case, tmp_path, format):
+def test_exports_answer_as_the_run_does(case, made_once, tmp_path, format):
     run, fresh = case
     pd.concat([odd(fresh), fresh[:60]]).to_csv(tmp_path / "new.csv", index=False)
-    run.export(tmp_path / "export", format=format)
     ours, theirs = (
         pd.DataFrame(cli_json("predict", model, tmp_path / "new.csv", "--top", 1)["predictions"])
-        for model in (run.path, tmp_path / "export")
+        for model in (run.path, exported(made_once, run, format))
     )
     pd.testing.assert_frame_equal(ours, theirs, atol=ROUNDING, rtol=ROUNDING)
 
 
-def test_the_server_takes_objects_with_the_tables_names(run, tmp_path):
-    rows = odd(customers(8, 1))
+def test_the_server_takes_objects_with_the_tables_names(case, made_once):
+    run, rows = case[0], odd(case[1])
     objects = json.loads(rows.to_json(orient="records", date_format="iso"))
-    by_column = {name: [row[name] for row in objects] for name in KINDS}
+    by_column = {name: [row[name] for row in objects] for name in run.metrics["columns"]}
     expected = run.predict(rows)
-    with serving(run.export(tmp_path / "m", format="onnx", int8=False)) as server:
+    with serving(exported(made_once, run, "onnx")) as server:
         path = "/v1/models/m:predict"
         answers = server.ask(path, {"instances": objects})["predictions"]
         assert [answer["label"] for answer in answers] == expected.label.tolist()
@@ -159,6 +166,7 @@ def test_the_audit_finds_a_wrong_label():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_text", [False, True])
 def test_the_papers_networks_and_the_estimator_take_mixed_columns(tmp_path, with_text):
     frame, fresh = customers(500, with_text=with_text), customers(200, 1, with_text)
@@ -174,6 +182,7 @@ def test_the_papers_networks_and_the_estimator_take_mixed_columns(tmp_path, with
     np.testing.assert_allclose(again.confidence(fresh), model.confidence(fresh), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_gaps", [False, True])
 def test_numbers_alone_keep_their_signature_and_answer_gaps_only_if_they_met_some(
     tmp_path, has_gaps

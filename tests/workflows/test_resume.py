@@ -10,7 +10,7 @@ from keras_selcurr.runs.folder import RunFolder
 from tests.helpers import cli, digit_images
 from tests.processes import forked
 
-pytestmark = pytest.mark.usefixtures("no_export")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_export")]
 COMMON = ["--body", "tests.bodies:stateful", "--epochs", 4, "--set", "augmentation.shift=0.1"]
 
 

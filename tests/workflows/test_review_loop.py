@@ -44,6 +44,7 @@ def weeks(tmp_path_factory):
     return folder, cli("train", "--data", folder / "data.csv", *flags)
 
 
+@pytest.mark.slow
 def test_extra_examples_train_and_do_nothing_else(weeks):
     last, this = (RunFolder(weeks[0] / name) for name in ("last", "this"))
     assert this.facts().examples["train"] == last.facts().examples["train"] + 60

@@ -42,6 +42,7 @@ def texts(tmp_path_factory):
     return flags, RunFolder(folder / "run"), log
 
 
+@pytest.mark.slow
 def test_it_says_its_plan_and_its_time_and_what_the_model_holds(texts, tmp_path):
     _, run, log = texts
     count = run.facts().examples["train"]
@@ -66,6 +67,7 @@ def test_validation_tunes_nothing_and_the_usual_files_are_there(texts):
     assert cli_json("compare", run.path, "--selector", "auto")["rows"][0]["arm"] == "blend"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("selector", ["head", "mc-dropout"])
 def test_the_export_gives_the_stored_scores(texts, tmp_path, selector):
     run = keras_selcurr.load(shutil.copytree(texts[1].path, tmp_path / "run"))
@@ -76,6 +78,7 @@ def test_the_export_gives_the_stored_scores(texts, tmp_path, selector):
     np.testing.assert_allclose(answers.probabilities, test.probabilities, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_later_runs_encode_only_what_is_new(texts, tmp_path, encoded):
     flags, first, _ = texts
     shutil.copytree(first.path, tmp_path / "a")
@@ -97,6 +100,7 @@ def on_digits(out, body="tests.bodies:tiny", count=400, **arguments):
     return keras_selcurr.train(data=(x, y), body=body, method="solved", out=out, **arguments)
 
 
+@pytest.mark.slow
 def test_the_stored_heads_are_stock_layers_with_the_solved_weights(tmp_path, encoded):
     settings = {"augmentation.shift": 1, "objective.landmarks": 300}
     run = RunFolder(on_digits(tmp_path, selector="head", settings=settings).path)
@@ -113,6 +117,7 @@ def test_the_stored_heads_are_stock_layers_with_the_solved_weights(tmp_path, enc
     assert len(run.out_of_fold()) == len(pd.read_csv(run.difficulty_file)) == 256
 
 
+@pytest.mark.slow
 def test_five_examples_a_class_and_other_weights_are_no_hit(tmp_path, encoded):
     assert on_digits(tmp_path / "a", count=50).metrics["test"]["accuracy"] >= 0.6
     encoded.clear()
@@ -120,6 +125,7 @@ def test_five_examples_a_class_and_other_weights_are_no_hit(tmp_path, encoded):
     assert sum(encoded) == 50
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tied_by", ["copies", "groups"])
 def test_what_is_known_only_through_a_twin_is_not_known_out_of_fold(tmp_path, tied_by):
     random = np.random.default_rng(0)
@@ -153,6 +159,7 @@ def test_a_cache_that_fails_costs_only_time(tmp_path, monkeypatch, capsys, fault
     assert capsys.readouterr().err.count("cannot be used") == 1
 
 
+@pytest.mark.slow
 def test_all_of_validation_certifies_and_a_goal_can_be_restored(texts, tmp_path):
     run = keras_selcurr.load(shutil.copytree(texts[1].path, tmp_path / "run"))
     before = run.metrics
@@ -165,6 +172,7 @@ def test_all_of_validation_certifies_and_a_goal_can_be_restored(texts, tmp_path)
     assert run.metrics["threshold"] == pytest.approx(before["threshold"], rel=1e-3)
 
 
+@pytest.mark.slow
 def test_the_plain_command_learns_from_votes_unless_told_not_to(tmp_path, no_export):
     random = np.random.default_rng(0)
     x = random.normal(size=(500, 128))

@@ -23,6 +23,7 @@ from tests.labelling.pools import QUICK, work
 from tests.labelling.test_page import needs_chromium, page, shown  # noqa: F401
 from tests.text_preset import WORDS, write_preset
 
+pytestmark = pytest.mark.usefixtures("few_trees")
 TAGS = ["=rich", "late", "pilot", "rare"]
 
 
@@ -105,6 +106,7 @@ def test_every_export_and_the_server_give_the_runs_tags(folder, fresh, tmp_path)
     assert (broken["label"].numpy().tolist(), broken["accept"].numpy().tolist()) == ([b""], [False])
 
 
+@pytest.mark.slow
 def test_calibrate_changes_to_whole_sets_and_int8_keeps_that_promise(folder, fresh, tmp_path):
     run = shutil.copytree(folder / "run", tmp_path / "run")
     said = cli("calibrate", run, "--accept", "whole", "--max-risk", 0.06).output
@@ -163,6 +165,7 @@ def test_what_cannot_take_tags_says_so_before_any_work(folder, tmp_path):
         SelectiveClassifier().fit(np.eye(4), np.tri(4, 3))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [(), ("--fine-tune", "--epochs", 2)])
 def test_texts_get_their_tags_from_the_blend_and_from_a_tuned_body(tmp_path, flags, no_export):
     random = np.random.default_rng(0)
@@ -177,6 +180,7 @@ def test_texts_get_their_tags_from_the_blend_and_from_a_tuned_body(tmp_path, fla
     assert metrics["test"]["micro_f1"] > 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [("--body", "identity"), ("--body", TINY, "--epochs", 25)])
 def test_pictures_get_their_tags_from_a_solved_and_from_a_trained_head(tmp_path, flags, no_export):
     random = np.random.default_rng(0)
@@ -209,6 +213,7 @@ def begun(folder):
     ), pool
 
 
+@pytest.mark.slow
 def test_a_labelling_project_asks_for_tags_and_keeps_its_promise(tmp_path, fresh):
     project, pool = begun(tmp_path / "project")
     with pytest.raises(keras_selcurr.InputError, match="'lat', which is no tag. Did you mean late"):
@@ -222,6 +227,7 @@ def test_a_labelling_project_asks_for_tags_and_keeps_its_promise(tmp_path, fresh
     assert len(model) > 300 and (model.label != model.truth).mean() < 0.1
 
 
+@pytest.mark.slow
 @needs_chromium
 def test_both_pages_show_and_take_several_tags(folder, tmp_path, page):  # noqa: F811
     project, _ = begun(tmp_path / "project")

@@ -4,7 +4,8 @@ import pytest
 
 import keras_selcurr
 from keras_selcurr.runs.folder import RunFolder
-from tests.helpers import TINY, cli, cli_json, hub_file, python, write_pictures
+from tests.helpers import TINY, cli, cli_json, hub_file, write_pictures
+from tests.processes import forked
 from tests.text_preset import sentences, write_preset
 
 
@@ -67,6 +68,7 @@ def test_a_diverging_loss_exports_nothing(tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_an_uncertified_run_keeps_its_model_and_imports_code_only_when_told(tmp_path):
     body = "tests.bodies:with_code"
     arguments = [
@@ -107,6 +109,7 @@ def test_an_uncertified_run_keeps_its_model_and_imports_code_only_when_told(tmp_
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["gamblers", "sat", "selectivenet-original"])
 def test_the_heads_learn_on_digits(tmp_path, no_export, method):
     settings = {"training.learning_rate": 0.01, "objective.entropy": 0.001}
@@ -124,6 +127,7 @@ def test_the_heads_learn_on_digits(tmp_path, no_export, method):
     assert test["selective_risk"] < 1 - test["accuracy"]
 
 
+@pytest.mark.slow
 @pytest.mark.hub
 def test_transfer_difficulty_on_a_folder(tmp_path):
     hub_file("timm/resnet18.a1_in1k", "model.safetensors")
@@ -152,6 +156,7 @@ def voted_texts(tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_a_text_selectivenet_serves_raw_strings(voted_texts, tmp_path):
     settings = {
         "difficulty": "human-confidence",
@@ -163,7 +168,7 @@ def test_a_text_selectivenet_serves_raw_strings(voted_texts, tmp_path):
     test = np.load(run.path / "predictions/test.npz")
     texts = [sentences(200)[int(row)][0] for row in test["examples"]]
     np.save(tmp_path / "x.npy", [*texts, "", "film " * 2000, "雨の日 😀"])
-    python(
+    forked(
         "tests/programs/serve.py", run.path / "saved_model", tmp_path / "x.npy", tmp_path / "y.npz"
     )
     served = np.load(tmp_path / "y.npz")
@@ -177,6 +182,7 @@ def test_a_text_selectivenet_serves_raw_strings(voted_texts, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_a_frozen_body_keeps_its_weights_under_the_confidence_mask(voted_texts, no_export):
     settings = {"model.frozen": True, "curriculum.admitted": 0.5, "curriculum.mask_epochs": 2}
     run = keras_selcurr.train(**voted_texts, method="mccl-mcls", epochs=4, settings=settings)

@@ -63,6 +63,7 @@ EDITS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edit", EDITS)
 def test_the_truth_wins_in_every_reader(trained, tmp_path, edit):
     folder, answers = trained
@@ -153,6 +154,7 @@ def fresh_risk(run, fresh):
     return np.sum((answers.label != fresh.label)[answers.accept]) / max(1, answers.accept.sum())
 
 
+@pytest.mark.slow
 def test_a_frequent_noisy_input_counts_and_is_named(trained, run, tmp_path):
     """The run has never seen it, and would accept it."""
     sample = saved(with_stock(cases(1500, 2), 2), tmp_path / "sample.csv")
@@ -164,6 +166,7 @@ def test_a_frequent_noisy_input_counts_and_is_named(trained, run, tmp_path):
     assert "One input, example" in cli("calibrate", run, "--max-risk", 0.001, status=3).stderr
 
 
+@pytest.mark.slow
 def test_it_counts_where_the_model_has_trained_on_it(tmp_path):
     data, run = saved(with_stock(cases(1200, 0), 0), tmp_path / "d.csv"), tmp_path / "run"
     (tmp_path / "c.yaml").write_text("format: 1")  # whose splits put the stock input into training

@@ -19,6 +19,7 @@ from tests.helpers import TINY, cli
 from tests.processes import finish, start
 from tests.text_preset import write_preset, write_reviews
 
+pytestmark = pytest.mark.slow
 # Neither this body nor these heads has dropout or batch norm. McCL needs a reference model.
 JOB = ["train", "--data", "digits", "--body", TINY, "--method", "mccl-mcls", "--epochs", 2]
 JOB += ["--batch-size", 101, "--set", "training.optimizer=sgd", "--set", "augmentation.shift=1"]
