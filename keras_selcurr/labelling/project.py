@@ -33,8 +33,8 @@ from keras_selcurr.runs import migrations
 from keras_selcurr.runs.changes import exclusive, is_vacant
 from keras_selcurr.runs.config.load import IN_MEMORY, layer, load_config, source_name
 from keras_selcurr.runs.config.schema import Config, flatten
-from keras_selcurr.runs.facts import FORMAT
 from keras_selcurr.runs.folder import RunFolder
+from keras_selcurr.runs.migrations import FORMAT
 from keras_selcurr.runs.projects import NONE_OF_THESE, Attempt
 from keras_selcurr.selection.tasks import EACH
 from keras_selcurr.tag_sets import as_cell, check_tags, find_tags

@@ -30,8 +30,8 @@ from keras_selcurr.runs.config.load import (
 from keras_selcurr.runs.config.presets import METHODS
 from keras_selcurr.runs.config.schema import Config, flatten
 from keras_selcurr.runs.config.unread import Settings, check_read, reads
-from keras_selcurr.runs.facts import FORMAT
 from keras_selcurr.runs.folder import RunFolder
+from keras_selcurr.runs.migrations import FORMAT
 from keras_selcurr.selection.selectors import AUTO
 from keras_selcurr.workflows.prepare import Datasets
 from keras_selcurr.workflows.resume import fit_key

@@ -5,9 +5,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from keras_selcurr.runs.config.bodies import KINDS
-
-# Of all that is stored: runs, their configs, sweeps and labelling projects.
-FORMAT = 2
+from keras_selcurr.runs.migrations import FORMAT
 
 
 def _known_kind(kind: str) -> str:

@@ -18,7 +18,7 @@ from keras_selcurr.runs.config.load import read_stored, to_yaml
 from keras_selcurr.runs.config.resolved import Resolved
 from keras_selcurr.runs.config.schema import Config
 from keras_selcurr.runs.damage import reading
-from keras_selcurr.runs.facts import FORMAT, Facts
+from keras_selcurr.runs.facts import Facts
 from keras_selcurr.runs.predictions_file import checked_predictions
 from keras_selcurr.runs.records import RunRecord
 from keras_selcurr.selection.gate import Gate
@@ -237,7 +237,9 @@ class RunFolder:
     def facts(self) -> Facts:
         migrations.is_earlier(self.stored_format, str(self.path))
         with reading(self.facts_file, self.retrain):
-            return Facts.model_validate(files.read_json(self.facts_file) | {"format": FORMAT})
+            return Facts.model_validate(
+                files.read_json(self.facts_file) | {"format": migrations.FORMAT}
+            )
 
     def config(self) -> Resolved:
         try:

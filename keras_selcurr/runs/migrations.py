@@ -19,11 +19,12 @@ from keras_selcurr.arrays import Arrays
 from keras_selcurr.errors import InputError
 from keras_selcurr.names import find_classes
 from keras_selcurr.old_pickles import OldObject
-from keras_selcurr.runs.facts import FORMAT
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.roles import NO_HASHES, ExampleHashes, Roles, one_of_each
 
 Json = dict[str, Any]
+# Of all that is stored: runs, their configs, sweeps and labelling projects.
+FORMAT = 2
 
 
 def is_earlier(format: Any, what: str) -> bool:

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from keras_selcurr.runs.facts import FORMAT, Column, Extra, Facts, Features
+from keras_selcurr.runs.facts import Column, Extra, Facts, Features
+from keras_selcurr.runs.migrations import FORMAT
 from keras_selcurr.selection.model import ModelRecord
 from keras_selcurr.selection.records import Counts, Metrics, Record, RepeatedInput, Target
 

@@ -18,8 +18,8 @@ from keras_selcurr.models.network import Network, column_kinds
 from keras_selcurr.report.views import collect_gallery, doubtful_labels, run_view
 from keras_selcurr.runs.config.cluster import cluster
 from keras_selcurr.runs.damage import reading, seal
-from keras_selcurr.runs.facts import FORMAT
 from keras_selcurr.runs.folder import DISPENSABLE, RunFolder
+from keras_selcurr.runs.migrations import FORMAT
 from keras_selcurr.runs.records import DataRecord, Provenance, RunRecord
 from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.selection.predictions import Predictions

@@ -13,7 +13,7 @@ from keras_selcurr.files import UTF8, checked_encoding
 from keras_selcurr.names import plain
 from keras_selcurr.runs.config import bodies
 from keras_selcurr.runs.config.presets import METHODS, OBJECTIVES, PACED, Traits
-from keras_selcurr.runs.facts import FORMAT
+from keras_selcurr.runs.migrations import FORMAT
 from keras_selcurr.selection.costs import checked_cost, checked_mistakes
 from keras_selcurr.selection.rules.rule import DELTA, NO_SELECTOR, Goal, checked_risks, parse_goal
 from keras_selcurr.selection.selectors import AUTO, SELECTORS
