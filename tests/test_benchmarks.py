@@ -1,5 +1,6 @@
 """The benchmarks still run. Their figures are not judged here."""
 
+import gc
 import importlib
 import itertools
 import math
@@ -47,6 +48,7 @@ def test_both_ways_of_training_report_the_seconds_an_example(script, monkeypatch
     job = contestants.image_job({"body": TINY}, 32)
     steps = math.ceil(32 / job.config.batch_size)
     assert first_report(contestants.stock, TINY, False, 32) == pytest.approx(steps / 32)
+    gc.collect()  # freeing stock Keras' iterator takes as long as it has lived, up to a minute
 
 
 def test_the_exports_report_their_times(script, monkeypatch):

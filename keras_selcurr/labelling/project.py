@@ -34,7 +34,6 @@ from keras_selcurr.runs.changes import exclusive, is_vacant
 from keras_selcurr.runs.config.load import IN_MEMORY, layer, load_config, source_name
 from keras_selcurr.runs.config.schema import Config, flatten
 from keras_selcurr.runs.folder import RunFolder
-from keras_selcurr.runs.migrations import FORMAT
 from keras_selcurr.runs.projects import NONE_OF_THESE, Attempt
 from keras_selcurr.selection.tasks import EACH
 from keras_selcurr.tag_sets import as_cell, check_tags, find_tags
@@ -68,7 +67,7 @@ class Project:
             self.store.put("pool", moved.model_dump(mode="json"))
         if is_earlier:
             self.results.adopt_labels(self._labels_table)
-            self.store.put("format", FORMAT)
+            self.store.put("format", migrations.FORMAT)
 
     @classmethod
     def create(
@@ -105,7 +104,7 @@ class Project:
             partial.mkdir(files.PRIVATE)
             record = create_pool(partial, config, listing, terms.budget, given)
             with contextlib.closing(Store(partial, is_new=True)) as store:
-                store.put("format", FORMAT)
+                store.put("format", migrations.FORMAT)
                 store.put("pool", record.model_dump(mode="json"))
                 store.put("terms", terms.model_dump())
         return cls(folder)

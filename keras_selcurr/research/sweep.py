@@ -31,7 +31,6 @@ from keras_selcurr.runs.config.presets import METHODS
 from keras_selcurr.runs.config.schema import Config, flatten
 from keras_selcurr.runs.config.unread import Settings, check_read, reads
 from keras_selcurr.runs.folder import RunFolder
-from keras_selcurr.runs.migrations import FORMAT
 from keras_selcurr.selection.selectors import AUTO
 from keras_selcurr.workflows.prepare import Datasets
 from keras_selcurr.workflows.resume import fit_key
@@ -58,7 +57,8 @@ def sweep(runs: dict[str, Config], out: Path, export: bool = True) -> None:
     mistakes = 0
     seconds: list[float] = []
     with exclusive(out):
-        files.write_text(out / "sweep.json", files.to_json({"format": FORMAT, "runs": list(runs)}))
+        listing = {"format": migrations.FORMAT, "runs": list(runs)}
+        files.write_text(out / "sweep.json", files.to_json(listing))
         files.remove_partials(out / "shared")
         waiting = {name for name in runs if not RunFolder(out / name).metrics_file.exists()}
         for number, (name, config) in enumerate(runs.items(), 1):

@@ -237,9 +237,8 @@ class RunFolder:
     def facts(self) -> Facts:
         migrations.is_earlier(self.stored_format, str(self.path))
         with reading(self.facts_file, self.retrain):
-            return Facts.model_validate(
-                files.read_json(self.facts_file) | {"format": migrations.FORMAT}
-            )
+            stored = files.read_json(self.facts_file)
+            return Facts.model_validate(stored | {"format": migrations.FORMAT})
 
     def config(self) -> Resolved:
         try:
