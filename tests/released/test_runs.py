@@ -167,12 +167,13 @@ def test_a_run_of_a_table_and_its_exports(latest, name):
     before = snapshot(Path(name))
     for model in (model for model in latest["later"] if model.startswith(name)):
         assert_same_rows(surface.later_answers(model), latest["later"][model])
-    stored, figures = json.loads(Path(name, "metrics.json").read_text()), cli_json("evaluate", name)
+    text, figures = Path(name, "metrics.json").read_text(), cli_json("evaluate", name)
+    stored = json.loads(text, parse_float=lambda number: pytest.approx(float(number)))
     assert {key: figures[key] for key in stored["test"]} == stored["test"]
     assert snapshot(Path(name)) == before
     result = keras_selcurr.load(name).calibrate(use_validation=True)
     assert result["certificate"] == stored["certificate"]
-    assert result["threshold"] == pytest.approx(stored["threshold"])
+    assert result["threshold"] == stored["threshold"]
     assert json.loads(Path(name, "metrics.json").read_text())["format"] == 2
     assert_same_rows(surface.later_answers(name), latest["later"][name])
 
