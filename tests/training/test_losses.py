@@ -12,7 +12,7 @@ from keras_selcurr.training.objectives.abstaining import GamblersLoss, SelfAdapt
 from keras_selcurr.training.objectives.base import NOT_TRAINING, UNKNOWN, columns
 from keras_selcurr.training.objectives.selective import GuidedSelectiveLoss
 from tests import bodies
-from tests.processes import forked
+from tests.helpers import python
 
 # p(true) is 3/4 and 1/2; g is 1/2 and 1/4, so the coverage is 3/8.
 OUTPUTS = np.array([[log(3), 0, 0], [0, 0, -log(3)]], np.float32)
@@ -123,8 +123,7 @@ y = dict.fromkeys(["selective", "auxiliary"], np.array([0, 1]))
 model = keras.saving.load_model({str(tmp_path / "m.keras")!r})
 print(model.evaluate(np.ones((2, 4)), y, verbose=0)[0])
 """
-    (tmp_path / "load.py").write_text(program)
-    assert float(forked(tmp_path / "load.py").split()[-1]) == pytest.approx(expected)
+    assert float(python("-c", program).stdout) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("selecting, main", [(True, 32 / 16 + np.log(2)), (False, np.log(2))])

@@ -104,8 +104,12 @@ def test_an_svhn_baseline_with_names_that_counted_on(checkpoint, theirs, tmp_pat
 
 
 @pytest.mark.shared
+@pytest.mark.parametrize(
+    ("flags", "arm", "seed"),
+    [((), "selectivenet-original", 0), (("--name", "theirs", "--seed", 3), "theirs", 3)],
+)
 def test_cats_and_dogs_with_data_never_calibrate_on_training_images(
-    checkpoint, theirs, tmp_path, no_export
+    checkpoint, theirs, tmp_path, no_export, flags, arm, seed
 ):
     def two_classes(name, values):
         values = values[..., :2] if values.shape[-1] == 10 else values
@@ -113,14 +117,13 @@ def test_cats_and_dogs_with_data_never_calibrate_on_training_images(
 
     x, y = theirs["images"], np.array(["cat", "dog"] * 32)
     np.savez(tmp_path / "d.npz", x_train=x[:24], y_train=y[:24], x_test=x[24:], y_test=y[24:])
-    flags = "--name", "theirs", "--seed", 3
     file = rewritten(checkpoint, tmp_path / "pets_0.75.h5", two_classes)
     cli("import-original", file, "--out", tmp_path / "run", "--data", tmp_path / "d.npz", *flags)
     run = keras_selcurr.load(tmp_path / "run")
     assert run.metrics["data"]["examples"] == {"train": 24, "validation": 8, "test": 32}
     assert (run.metrics["selector"], run.metrics["validation"]["coverage"]) == ("head", 0.75)
     [row] = cli_json("compare", run.path)["rows"]
-    assert (row["arm"], row["seeds"]) == ("theirs", [3])
+    assert (row["arm"], row["seeds"]) == (arm, [seed])
     assert run.metrics["method"] == "selectivenet-original"
 
 

@@ -26,7 +26,7 @@ def swept(tmp_path_factory):
     """A sweep that was killed in its second run, and then finished."""
     folder = tmp_path_factory.mktemp("sweep")
     (folder / "s.yaml").write_text(SWEEP)
-    command = ["sweep", folder / "s.yaml", "--body", TINY, "--no-export", "--out", folder / "out"]
+    command = ["sweep", folder / "s.yaml", "--body", TINY, "--out", folder / "out"]
     killed = forked(
         "tests/programs/interrupted.py",
         "SIGKILL",
@@ -43,7 +43,7 @@ def test_one_reference_model_for_each_seed(swept):
     out, log = swept
     assert log.count("Reference model: 100%") == 2
     assert log.count("has already finished") == 1
-    assert len(list(out.glob("*/model.keras"))) == 6
+    assert len(list(out.glob("*/saved_model"))) == 6
     first, same, other = (
         (out / name / "difficulty.csv").read_bytes()
         for name in (

@@ -4,8 +4,7 @@ import pytest
 
 import keras_selcurr
 from keras_selcurr.runs.folder import RunFolder
-from tests.helpers import TINY, cli, cli_json, hub_file, write_pictures
-from tests.processes import forked
+from tests.helpers import TINY, cli, cli_json, hub_file, python, write_pictures
 from tests.text_preset import sentences, write_preset
 
 
@@ -168,7 +167,7 @@ def test_a_text_selectivenet_serves_raw_strings(voted_texts, tmp_path):
     test = np.load(run.path / "predictions/test.npz")
     texts = [sentences(200)[int(row)][0] for row in test["examples"]]
     np.save(tmp_path / "x.npy", [*texts, "", "film " * 2000, "雨の日 😀"])
-    forked(
+    python(
         "tests/programs/serve.py", run.path / "saved_model", tmp_path / "x.npy", tmp_path / "y.npz"
     )
     served = np.load(tmp_path / "y.npz")
