@@ -28,7 +28,6 @@ _OPEN_TO_OTHERS = 0o077
 _AS_TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
 _PASSING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)  # no mistake in the path
 _Item = TypeVar("_Item")
-_AT_ONCE = 256
 
 
 def remove(path: Path) -> None:
@@ -277,14 +276,14 @@ def check_size(name: object, size: int) -> None:
 class Spool(Generic[_Item]):
     """A sequence that is kept in a nameless file, so that memory does not grow with it.
 
-    It can be gone through many times, even at once.
+    It can be gone through many times, even at once. So many items are held `at_once`.
     """
 
-    def __init__(self, items: Iterable[_Item]) -> None:
+    def __init__(self, items: Iterable[_Item], at_once: int = 256) -> None:
         self._file, self._count = tempfile.TemporaryFile(), 0  # noqa: SIM115
-        rest = iter(items)
+        self._at_once, rest = at_once, iter(items)
         try:
-            while some := list(itertools.islice(rest, _AT_ONCE)):
+            while some := list(itertools.islice(rest, at_once)):
                 pickle.dump(some, self._file)
                 self._count += len(some)
         except BaseException:
@@ -296,7 +295,7 @@ class Spool(Generic[_Item]):
 
     def __iter__(self) -> Iterator[_Item]:
         position = 0
-        for _ in range(0, self._count, _AT_ONCE):
+        for _ in range(0, self._count, self._at_once):
             self._file.seek(position)
             some, position = pickle.load(self._file), self._file.tell()
             yield from some

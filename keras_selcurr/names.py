@@ -14,7 +14,8 @@ from keras_selcurr.errors import InputError, listed
 from keras_selcurr.progress import warn
 
 # Marks that editors and web pages leave behind. The joiners stay, as some scripts spell with them.
-_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u202a\u202b\u202c\u2060\ufeff"))
+INVISIBLE = "\u00ad\u200b\u200e\u200f\u202a\u202b\u202c\u2060\ufeff"
+_INVISIBLE = dict.fromkeys(map(ord, INVISIBLE))
 # As pandas, NumPy and spreadsheets write a whole number that has passed through a float.
 _FLOAT = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+([eE][+-]\d\d)?|,00?)")
 _SPLITS = {

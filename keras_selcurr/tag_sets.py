@@ -9,6 +9,7 @@ import collections
 import contextlib
 import json
 import re
+import shlex
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -24,6 +25,10 @@ _NOTHING = (*names.BLANKS, NO_TAG, "set()")
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _WORDS = re.compile(rf"\[\s*(?:{_QUOTED}[,\s]*)*\]", re.S)
 _NUMBERS = re.compile(r"\[[\d,\s]*\]")
+_BITS = dict.fromkeys(("0", "0.0", "false"), False) | dict.fromkeys(("1", "1.0", "true"), True)
+# As Label Studio exports several choices.
+_CHOICES = re.compile(r"""\{\s*["']choices["']\s*:\s*(\[.*\])\s*\}""", re.S)
+_JSON = re.compile(r"""\{\s*["'][^"']*["']\s*:""")
 _BRACKETS = ("[]", "()", "{}")
 _SAMPLED = 5000
 
@@ -42,6 +47,8 @@ def are_lists(cells: Iterable[str]) -> bool:
     Lists of numbers that all have one length may be ranges or one-hot rows, and do not count.
     """
     filled = {cell.strip() for cell in cells} - {""}
+    if any(map(_CHOICES.fullmatch, filled)):
+        return True
     if all(map(_NUMBERS.fullmatch, filled)):
         return len({len(split(cell)) for cell in filled}) > 1
     return all(map(_WORDS.fullmatch, filled))
@@ -50,9 +57,13 @@ def are_lists(cells: Iterable[str]) -> bool:
 def seems_joined(cells: Iterable[str]) -> tuple[str, str] | None:
     """Return a separator and a label, if labels seem to be made of parts that recur in others."""
     distinct = list(dict.fromkeys(cells))[:_SAMPLED]
-    for separator in (SEPARATOR, ";", ","):
+    for separator in (SEPARATOR, *";,#/+& "):
         sets = {cell: set(split(cell, separator)) for cell in distinct}
         times = collections.Counter(part for parts in sets.values() for part in parts)
+        if (
+            separator not in f"{SEPARATOR};,#"
+        ):  # names hold these too, so the parts must stand alone
+            times = collections.Counter({part: n for part, n in times.items() if part in sets})
         joined = [cell for cell, parts in sets.items() if len(parts) > 1]
         recurring = [cell for cell in joined if min(map(times.__getitem__, sets[cell])) > 1]
         if len(recurring) > len(joined) / 2:
@@ -60,9 +71,26 @@ def seems_joined(cells: Iterable[str]) -> tuple[str, str] | None:
     return None
 
 
+def check_split(source: object, cells: Sequence[str], separator: str) -> None:
+    """Refuse new tags that are written in a way that `split` would take for something else."""
+    sets = {cell: split(cell, separator) for cell in dict.fromkeys(cells)}
+    if odd := next((c for c, tags in sets.items() if any(map(_JSON.search, tags))), None):
+        raise InputError(
+            f"{source} has the label {odd[:60]}, which is JSON but no list of tags. Write tags as "
+            f'["card", "fee"] or as card{SEPARATOR}fee.'
+        )
+    if max(map(len, sets.values())) < 2 and (joined := seems_joined(sets)):
+        option = shlex.quote(f"data.tag_separator={joined[0]}")
+        raise InputError(
+            f"No label of {source} has tags joined by {separator}, but some look joined by "
+            f"{joined[0]!r}, such as {joined[1][:60]}. Add --set {option}. If each is one tag, "
+            "leave out --tags."
+        )
+
+
 def split(cell: str, separator: str = SEPARATOR) -> list[str]:
     """Return the tags in a cell: the items of a list, or the parts between separators."""
-    cell = cell.strip()
+    cell = found[1] if (found := _CHOICES.fullmatch(cell.strip())) else cell.strip()
     if _NUMBERS.fullmatch(cell):
         return re.findall(r"\d+", cell)
     is_list = cell[:1] + cell[-1:] in _BRACKETS
@@ -75,13 +103,12 @@ def split(cell: str, separator: str = SEPARATOR) -> list[str]:
     return list(filter(None, map(names.spelling, parts)))
 
 
-def _are_columns(sets: dict[str, list[str]]) -> bool:
-    """Return whether the cells are lists with a 0 or a 1 for each tag, and not tags' numbers."""
-    lengths = set(map(len, sets.values()))
-    is_binary = all(
-        _NUMBERS.fullmatch(c.strip()) and {*row} <= {"0", "1"} for c, row in sets.items()
-    )
-    return is_binary and len(lengths) == 1 and max(lengths) > 2
+def _are_columns(sets: dict[str, list[str]], known: int) -> bool:
+    """Return whether the cells have a 0 or a 1 for each tag, and not the tags' numbers."""
+    rows = [row for cell, row in sets.items() if cell.strip()]
+    lengths = set(map(len, rows))
+    is_binary = all(x.lower() in _BITS for row in rows for x in row)
+    return is_binary and len(lengths) == 1 and max(lengths) > (1 if known <= 2 else 2)
 
 
 def _unquoted(item: str) -> str:
@@ -99,10 +126,9 @@ def name_tags(
     A word such as none or NA means no tag, unless it is `known` or stands beside other tags.
     """
     sets = {cell: split(cell, separator) for cell in dict.fromkeys(cells)}
-    if _are_columns(sets):
-        sets = {
-            cell: [str(at) for at, x in enumerate(row) if x == "1"] for cell, row in sets.items()
-        }
+    if _are_columns(sets, len(known)):
+        bits = {cell: enumerate(_BITS[x.lower()] for x in row) for cell, row in sets.items()}
+        sets = {cell: [str(place) for place, is_set in own if is_set] for cell, own in bits.items()}
     meant = [*known, *{tag for tags in sets.values() if len(tags) > 1 for tag in tags}]
     for cell, tags in sets.items():
         is_blank = len(tags) == 1 and tags[0].lower() in _NOTHING and not _WORDS.fullmatch(cell)

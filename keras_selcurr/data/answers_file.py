@@ -12,12 +12,15 @@ import numpy as np
 
 from keras_selcurr import names
 from keras_selcurr.data import tables
-from keras_selcurr.data.tables import Table
-from keras_selcurr.data.tables.table import TRUTH, checked_labels, unit
-from keras_selcurr.data.tables.times import time_readings
+from keras_selcurr.data.columns import dates
+from keras_selcurr.data.columns.reading import read_numbers
+from keras_selcurr.data.tables import Cells, Table
+from keras_selcurr.data.tables.table import TRUTH, checked_labels
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.files import is_table
 from keras_selcurr.progress import say, warn
+from keras_selcurr.runs.config.schema import DATE
+from keras_selcurr.runs.facts import Column
 from keras_selcurr.selection.monitoring import Stream
 from keras_selcurr.selection.ranking import ALL_BUT_FOREIGN
 from keras_selcurr.selection.tasks import Task, wrong_shares
@@ -26,7 +29,6 @@ from keras_selcurr.tag_sets import NO_TAG, SEPARATOR, name_tags, placed
 _LAYOUT = tables.Layout(
     "label and accept, as predict writes them",
     lambda columns: {"label", "accept"} <= columns,
-    lambda name, _: name == "confidence",
 )
 _MARKS = {"yes": True, "1": True, "no": False, "0": False, "": False}
 _UNKNOWN, _EMPTY = -1, -2
@@ -60,8 +62,8 @@ def read_answers(
 ) -> AnswersFile:
     """Read a path or a data frame. Of a log, only the `version` counts, or else the last in use."""
     table = _table(source)
-    header, labels = table.header("confidence"), column(table, "label")
-    confidence = table.numbers[header] if header else np.full(len(labels), np.nan)
+    header, labels = table.header("confidence"), table.texts("label")
+    confidence = read_numbers(table, [header])[0] if header else np.full(len(labels), np.nan)
     accepted, task = _marks(table, "accept"), task or Task()
     if task.has_tags:
         answers, is_odd = _tags(table, labels, classes, SEPARATOR)
@@ -89,8 +91,8 @@ def read_answers(
         Stream(*(each[rows] for each in columns)),
         places[rows],
         confidence[rows],
-        np.array(table.lines)[rows],
-        unit(table.source),
+        table.lines[rows],
+        table.unit,
         counted.version,
         counted.times and [counted.times[row] for row in rows],
     )
@@ -158,7 +160,7 @@ def _mark(cell: str) -> int:
 
 
 def _marks(table: tables.Table, name: str) -> np.ndarray:
-    cells = column(table, name)
+    cells = table.texts(name)
     marks = _read(cells, lambda cells: [_mark(names.identity(cell)) for cell in cells])
     if (marks < 0).any():
         row = int(marks.argmin())
@@ -193,12 +195,6 @@ class CountedRows:
     times: list[str] | None
 
 
-def column(table: Table, name: str) -> list[str]:
-    """Return a column of text, or empty cells if the table has none of that name."""
-    header = table.header(name)
-    return table.texts[header] if header else [""] * len(table.lines)
-
-
 def counted_rows(
     table: Table, rows: np.ndarray, confidence: np.ndarray, version: int | None
 ) -> CountedRows:
@@ -215,7 +211,7 @@ def counted_rows(
         return CountedRows(rows, version, None)
     # Rows of one time would keep the order that the file was sorted in, which looks like a change.
     order = np.lexsort((np.random.default_rng(0).random(len(rows)), seconds))
-    return CountedRows(rows[order], version, column(table, "time"))
+    return CountedRows(rows[order], version, table.texts("time"))
 
 
 def without_retries(
@@ -228,7 +224,7 @@ def without_retries(
     if not _is_log(table):
         return rows
     requests, times, inputs, labels = (
-        [cell.strip() for cell in column(table, name)]
+        [cell.strip() for cell in table.texts(name)]
         for name in ("request", "time", "input", "label")
     )
     attempts = collections.defaultdict(list)
@@ -263,11 +259,16 @@ def _is_log(table: Table) -> bool:
 
 def _seconds(table: Table, rows: np.ndarray) -> np.ndarray:
     """Return the times of the `rows`, or zeros if the file's own order has to serve."""
-    every, unknown = column(table, "time"), np.zeros(len(rows))
+    every, unknown = table.texts("time"), np.zeros(len(rows))
     cells = [every[row] for row in rows]
+    parsed = dates.parse_dates(Cells(cells))
+    usual = Column(name="time", kind=DATE)
+    column = parsed.settled(usual, np.bincount(parsed.forms, minlength=dates.FORMS), set(), "")
+    orders = [False, True] if column.day_first is None else [column.day_first]
+    readings = [parsed.read(column.with_(day_first=order)) for order in orders]
     # A column that `predict --keep` copied may be any number.
-    readings = time_readings(cells, serials=_is_log(table))
-    if (unread := np.isnan(readings[0])).any():
+    is_number = (parsed.forms == dates.SERIAL) & (not _is_log(table))
+    if (unread := ~np.isfinite(readings[0]) | is_number).any():
         if table.header("time") and (_is_log(table) or not unread.all()):
             warn(
                 f"{table.place(rows[unread.argmax()])}: time has no date, got "
@@ -290,7 +291,7 @@ def _seconds(table: Table, rows: np.ndarray) -> np.ndarray:
 def _of_version(
     table: Table, rows: np.ndarray, seconds: np.ndarray, version: int | None
 ) -> tuple[np.ndarray, int]:
-    cells = column(table, "version")
+    cells = table.texts("version")
     spelt = {cell: names.identity(cell) for cell in set(cells)}
     for row in rows:
         if not spelt[cells[row]].isdecimal():

@@ -1,15 +1,18 @@
 """Examples as a source lists them, and as they are read by index."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from keras_selcurr import names
+from keras_selcurr import limits, names
+from keras_selcurr.data.tables import Table
 from keras_selcurr.runs.config.bodies import Kind
+from keras_selcurr.runs.facts import Column
 from keras_selcurr.selection.roles import ExampleHashes, Roles, assign_roles
 from keras_selcurr.tag_sets import are_tags, label_names, placed
 
@@ -45,8 +48,9 @@ class Images:
 class Listing:
     """A source's examples with their labels, before any picture is decoded.
 
-    `content` is Images, a list of texts, Vectors or MixedColumns, as `kind` says. `columns` has the
-    kind of each column that is read, unless that is only the usual one for texts or pictures.
+    `content` is Images, a list of texts, Vectors or rows of objects, as `kind` says. A `table` has
+    the same rows as they were given. Its `columns` are those that are read, unless that is only the
+    usual one for texts or pictures.
 
     `labels` are class indices or, for tags, rows of booleans. It is `picked` if people chose which
     of its rows to check.
@@ -62,7 +66,8 @@ class Listing:
     groups: Sequence[str] | None = None
     votes: np.ndarray | None = None
     picked: bool = False
-    columns: Mapping[str, str] = field(default_factory=dict)
+    columns: Sequence[Column] = ()
+    table: Table | None = None
 
     @property
     def is_split_by_content(self) -> bool:
@@ -71,6 +76,17 @@ class Listing:
         A table's rows are not, so that runs on different columns share their splits.
         """
         return self.content.are_files if isinstance(self.content, Images) else self.kind == "text"
+
+
+def beside(own: Iterable[str], cells: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Name a user's columns for a table of ours, with `input_` before any name that is taken."""
+    taken, named = set(map(names.plain, own)), {}
+    for header, column in cells.items():
+        name = header
+        while names.plain(name) in taken or (name != header and name in cells):
+            name = f"input_{name}"
+        named[name] = column
+    return named
 
 
 def row_names(count: int) -> list[str]:
@@ -122,6 +138,8 @@ class Examples:
 
     `copies` is the same for near copies, once `with_copies` has looked for them. `draws` says how
     each row of a validation split was drawn. Examples that are `picked` are no random sample.
+
+    `origins` has each example's Table, or None, and its row there.
     """
 
     inputs: LazyRows
@@ -132,6 +150,7 @@ class Examples:
     group_hashes: np.ndarray
     declared: np.ndarray
     copies: np.ndarray
+    origins: np.ndarray
     votes: np.ndarray | None = None
     picked: bool = False
     draws: np.ndarray | None = None
@@ -146,7 +165,7 @@ class Examples:
 
         If the first has votes, an example without any gets one, for its label.
         """
-        arrays = ("labels", "names", "hashes", "group_hashes", "declared", "copies")
+        arrays = ("labels", "names", "hashes", "group_hashes", "declared", "copies", "origins")
         if are_tags(parts[0].labels):  # a later source may have brought more
             parts = [
                 replace(p, labels=placed(p.labels, np.arange(classes), classes)) for p in parts
@@ -189,6 +208,28 @@ class Examples:
         roles = assign_roles(self.all_hashes, self.groups, used, seed, tunes, self.draws)
         return roles.certifying_nothing() if self.picked else roles
 
+    def lines(self, rows: Sequence[int]) -> list[int | None]:
+        """Return each example's line in its table's file, if it came from one."""
+        return [
+            int(table.lines[row]) if table and isinstance(table.source, Path) else None
+            for table, row in self.origins[list(rows)]
+        ]
+
+    def cells(self, rows: Sequence[int]) -> dict[str, list[str]]:
+        """Return the cells of these examples as they were given, by column."""
+        sources, places = self.origins[list(rows)].T
+        found: dict[str, np.ndarray] = {}
+        for table in filter(None, dict.fromkeys(sources)):
+            own = np.flatnonzero([source is table for source in sources])
+            for header, cells in table.shown(places[own], limits.MIXED_COLUMNS).items():
+                found.setdefault(header, np.full(len(rows), "", object))[own] = cells
+        return {header: cells.tolist() for header, cells in found.items()}
+
+    def place(self, row: int) -> str | None:
+        """Name an example's file and line, as in "loans.csv, line 7", if it has those."""
+        table, [line] = self.origins[row, 0], self.lines([row])
+        return None if line is None else f"{table.source.name}, {table.unit} {line}"
+
     def label_names(self, classes: list[str]) -> list[str]:
         return label_names(self.labels, classes).tolist()
 
@@ -221,6 +262,8 @@ def unread_examples(listing: Listing) -> Examples:
         groups = np.array([numbers[keys[name]] for name in listing.groups])
         hashes = [content_hash(f"group\0{key}".encode()) for key in numbers]
         group_hashes = np.array(hashes, np.uint64)[groups]
+    origins = np.empty((count, 2), object)
+    origins[:, 0], origins[:, 1] = listing.table, everything
     return Examples(
         LazyRows(everything, everything),
         listing.labels,
@@ -230,6 +273,7 @@ def unread_examples(listing: Listing) -> Examples:
         group_hashes,
         np.array(listing.splits or [""] * count, object),
         everything.astype(np.uint64),
+        origins,
         listing.votes,
         listing.picked,
     )

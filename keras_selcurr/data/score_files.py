@@ -9,6 +9,8 @@ import numpy as np
 
 from keras_selcurr import files, names, tag_sets
 from keras_selcurr.data import tables
+from keras_selcurr.data.columns.reading import read_numbers
+from keras_selcurr.data.columns.roles import class_columns, count_classes
 from keras_selcurr.data.tables.table import TRUTH, checked_labels
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.files import is_table
@@ -49,15 +51,14 @@ def difficulty_table(names: Sequence[str], labels: Sequence[str], scores: Exampl
 
 def read_difficulty(path: Path, names: Sequence[str], labels: Sequence[str]) -> ExampleScores:
     """Read the scores of these examples. The file may hold others too, in any order."""
-    numeric = ("difficulty", "model_confidence")
     layout = tables.Layout(
         "example and difficulty",
         lambda header: {"example", "difficulty"} <= header,
-        lambda name, _: name in numeric,
         encoding=None,  # it is ours, whatever the data's encoding
     )
     table = tables.read_table(path, layout)
-    columns = {name: table.numbers[header] for name in numeric if (header := table.header(name))}
+    numeric = list(filter(table.header, ("difficulty", "model_confidence")))
+    columns = dict(zip(numeric, read_numbers(table, numeric), strict=True))
     for name, values in columns.items():
         most = 1 if name == "model_confidence" else np.inf
         bad = ~np.isfinite(values) | (values > most) | ((values < 0) & (most == 1))
@@ -110,16 +111,14 @@ def _prediction_arrays(path: Path, has_tags: bool) -> dict[str, np.ndarray]:
         "label, and p_CLASS or logit_CLASS for each class, or else prediction and confidence",
         lambda columns: (
             bool({"label", TRUTH} & columns)
-            and (any(name.startswith(starts) for name in columns) or columns >= _ALONE)
+            and (sum(count_classes(columns, start) for start in starts) or columns >= _ALONE)
         ),
-        lambda name, _: name == "confidence",
-        class_prefixes=starts,
     )
     table = tables.read_table(path, layout)
-    typed = table.texts.get(table.header("label") or table.header(TRUTH) or "", [])
+    typed = table.texts(table.header("label") or TRUTH)
     has_tags, arrays = has_tags or tag_sets.are_lists(typed), {"lines": np.array(table.lines)}
     if header := table.header("confidence"):
-        arrays["confidence"] = table.numbers[header]
+        arrays["confidence"] = read_numbers(table, [header])[0]
     if has_tags:
         named, labels = tag_sets.name_tags(path, _true_labels(table, starts, has_tags))
     else:
@@ -127,7 +126,7 @@ def _prediction_arrays(path: Path, has_tags: bool) -> dict[str, np.ndarray]:
         # Objects, as an array of text gives every row the room of the longest.
         arrays["labels"] = np.array(named, object)[labels]
     counts = {
-        name: sum(names.plain(header).startswith(prefix) for header in table.numbers)
+        name: sum(names.plain(header).startswith(prefix) for header in table.named)
         for name, prefix in prefixes.items()
     }
     if not any(counts.values()) and has_tags:
@@ -138,7 +137,7 @@ def _prediction_arrays(path: Path, has_tags: bool) -> dict[str, np.ndarray]:
     if not any(counts.values()):
         return arrays | {ANSWERS_ALONE: np.array(table.filled("prediction"), object)}
     name = "logits" if counts["logits"] >= counts["probabilities"] else "probabilities"
-    classes, arrays[name] = table.class_columns(prefixes[name], named)
+    classes, arrays[name] = class_columns(table, prefixes[name], named)
     arrays["classes"] = np.array(classes)
     if has_tags:
         if (places := names.find_classes(named, classes)).min(initial=0) < 0:
@@ -150,11 +149,11 @@ def _prediction_arrays(path: Path, has_tags: bool) -> dict[str, np.ndarray]:
 
 def _true_labels(table: tables.Table, prefixes: tuple[str, ...], has_tags: bool) -> list[str]:
     """Return the true labels: `truth` if people have filled that in, and otherwise `label`."""
-    headers = (header for header in table.numbers if names.plain(header).startswith(prefixes))
+    headers = (header for header in table.named if names.plain(header).startswith(prefixes))
     truth = checked_labels(table, TRUTH, [re.split(r"[\s_-]", h, maxsplit=1)[1] for h in headers])
     if table.header(TRUTH) and not all(truth):
         problem = f"{TRUTH} is empty, and rows that people chose to check are no random sample."
         table.refuse(truth.index(""), f"{problem} {NO_SAMPLE}")
     if any(truth):
         return truth
-    return table.texts[table.header("label") or ""] if has_tags else table.filled("label") or []
+    return table.texts("label") if has_tags else table.filled("label") or []

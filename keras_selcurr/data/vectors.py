@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from keras_selcurr import limits
-from keras_selcurr.data.tables.table import Table
-from keras_selcurr.errors import InputError, listed
+from keras_selcurr.errors import InputError
 
 _LARGEST = float(np.finfo(np.float32).max)
 _CHUNK_VALUES = 2**22
@@ -27,18 +26,8 @@ class Vectors:
     place: Callable[[int], str] = "row {}".format
     unread: Sequence[int] = ()
 
-    def refuse_gaps(self) -> None:
-        if (missing := np.isnan(self.values)).any():
-            row, column = map(int, np.unravel_index(missing.argmax(), missing.shape))
-            where = listed(map(self.name, np.flatnonzero(missing.any(axis=0)).tolist()))
-            raise InputError(
-                f"{self.place(row)}: {self.name(column)} is missing, and a model that met no gap "
-                f"in training needs every value. Rows with gaps: {missing.any(axis=1).sum():,}, in "
-                f"{where}. Fill them in, for example with each column's median, or drop their rows."
-            )
-
-    def name(self, feature: int) -> str:
-        return self.names[feature] if self.names else f"feature {feature}"
+    def refuse(self, row: int, problem: str) -> NoReturn:
+        raise InputError(f"{self.place(row)}: {problem}")
 
 
 def array_vectors(source: object, array: Any, first: int = 0, lenient: bool = False) -> Vectors:
@@ -63,21 +52,20 @@ def array_vectors(source: object, array: Any, first: int = 0, lenient: bool = Fa
             f"{source} must be real numbers of shape [examples, features], got {values.dtype} of "
             f"shape {list(values.shape)}.{one}"
         )
-    return _checked(source, values, None, row_place(source, first), lenient)
+    check_feature_count(source, values.shape[1])
+    vectors = Vectors(single(values), None, row_place(source, first))
+    if not lenient and (bad := np.isinf(vectors.values)).any():
+        row, column = map(int, np.unravel_index(bad.argmax(), bad.shape))
+        vectors.refuse(
+            row,
+            f"feature {column} must be finite and within ±{_LARGEST:.1e}, got "
+            f"{values[row, column]:g}. Mend it, or scale the column down.",
+        )
+    return vectors
 
 
 def row_place(source: object, first: int) -> Callable[[int], str]:
     return lambda row: f"{source}, row {first + row}"
-
-
-def table_vectors(table: Table, columns: list[str], lenient: bool = False) -> Vectors:
-    if not columns:
-        raise InputError(
-            f"{table.source} has no column for a model to read: it needs inputs beside its "
-            f"labels, but has only {listed([*table.texts, *table.numbers])}."
-        )
-    values = np.column_stack([table.numbers[name] for name in columns])
-    return _checked(table.source, values, columns, table.place, lenient)
 
 
 def check_feature_count(source: object, count: int) -> None:
@@ -88,25 +76,12 @@ def check_feature_count(source: object, count: int) -> None:
         )
 
 
-def _checked(
-    source: object,
-    values: np.ndarray,
-    names: list[str] | None,
-    place: Callable[[int], str],
-    lenient: bool,
-) -> Vectors:
-    check_feature_count(source, values.shape[1])
+def single(values: np.ndarray) -> np.ndarray:
+    """Round to float32, with one form of 0 and one of a gap, so that equal rows hash alike."""
     with np.errstate(over="ignore"):
-        single = values.astype(np.float32) + np.float32(0)  # −0 becomes 0, and so hashes alike
-    single[np.isnan(single)] = np.nan  # and so do all gaps
-    vectors = Vectors(single, names, place)
-    if not lenient and (bad := np.isinf(single)).any():
-        row, column = map(int, np.unravel_index(bad.argmax(), bad.shape))
-        raise InputError(
-            f"{place(row)}: {vectors.name(column)} must be finite and within ±{_LARGEST:.1e}, got "
-            f"{values[row, column]:g}. Mend it, or scale the column down."
-        )
-    return vectors
+        rounded = values.astype(np.float32) + np.float32(0)
+    rounded[np.isnan(rounded)] = np.nan
+    return rounded
 
 
 def moments(rows: Any, width: int) -> tuple[np.ndarray, np.ndarray]:

@@ -18,6 +18,7 @@ from keras_selcurr.labelling.pool import (
     ARRAYS,
     CELLS,
     FEATURES,
+    GIVEN,
     NUMBERS,
     PoolRecord,
     body_encoder,
@@ -94,6 +95,8 @@ def create_pool(
     files.write_arrays(folder / ARRAYS, arrays | own | examples.all_hashes.arrays())
     if record["source"] == IN_MEMORY:
         _store_inputs(folder, examples.inputs)
+        if given := examples.cells(range(len(examples))):
+            (folder / GIVEN).write_text(json.dumps(given))
     text, settings = encoder.text_part, flatten(config.model_dump(mode="json", exclude_unset=True))
     return PoolRecord(
         **record,

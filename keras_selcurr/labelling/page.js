@@ -304,8 +304,9 @@ function drawQuestion() {
     picked = correcting && question.label && question.label !== state.none ? question.label.split("|") : [];
     $("kind").textContent = kind;
     $("why").textContent = why;
-    $("example").textContent = /^\d+$/.test(question.example) ? `row ${question.example}` : question.example;
-    $("input").replaceChildren(inputOf(question));
+    $("example").textContent = /^\d+$/.test(question.example)
+      ? question.place?.replace(/.*, /s, "") ?? `row ${question.example}` : question.example;
+    $("input").replaceChildren(...inputOf(question));
     $("input").scrollTop = 0;
     $("input").className = state.tall ? "tall" : "";
   }
@@ -321,15 +322,14 @@ function pictureAt(address) {
 }
 
 function inputOf({ picture, cells }) {
-  if (picture) return pictureAt(picture);
-  if (cells.length === 1) return make("p", cells[0][1] || "(empty)", { dir: "auto" });
+  if (cells.length === 1 && !picture) return [make("p", cells[0][1] || "(empty)", { dir: "auto" })];
   const list = make("dl");
   for (const [header, cell] of cells) {
     const pair = make("div", undefined, { class: cell.length > LONG_CELL ? "long" : "" });
     pair.append(make("dt", header), make("dd", cell || "–", { dir: "auto" }));
     list.append(pair);
   }
-  return list;
+  return picture ? [pictureAt(picture), list] : [list];
 }
 
 const loosely = name => name.toLowerCase().replace(/[\s_-]+/g, " ").trim();

@@ -1,5 +1,6 @@
 """A project's pool: its inputs and their features, and the part that is set aside for checks."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -9,12 +10,15 @@ import numpy as np
 
 from keras_selcurr import files, limits, names
 from keras_selcurr.arrays import sharing
-from keras_selcurr.data.cells import FIRST_CODE, number_count, text_order
+from keras_selcurr.data.columns.roles import TARGET, takes_target
+from keras_selcurr.data.columns.words import FIRST_CODE
 from keras_selcurr.data.examples import Examples, Listing, unread_examples
 from keras_selcurr.data.pictures import file_stamp, read_picture
 from keras_selcurr.data.readers import reader_of
 from keras_selcurr.data.readers.base import Reader
+from keras_selcurr.data.readers.mixed import number_count, text_order
 from keras_selcurr.data.sources.pool import NO_LABEL, list_pool
+from keras_selcurr.data.tables import Cells, Table
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.models.views.blend import FeatureParts
@@ -22,6 +26,7 @@ from keras_selcurr.models.views.columns import ColumnSpace
 from keras_selcurr.models.views.guesses import GuessCells
 from keras_selcurr.names import plain
 from keras_selcurr.progress import quietly, warn
+from keras_selcurr.runs import migrations
 from keras_selcurr.runs.config import bodies, recipes
 from keras_selcurr.runs.config.load import IN_MEMORY, validate
 from keras_selcurr.runs.config.resolved import Resolved
@@ -37,6 +42,7 @@ if TYPE_CHECKING:
     from keras_selcurr.models.encoder import BodyEncoder
 
 ARRAYS, FEATURES, NUMBERS, CELLS = "pool.npz", "features.npy", "inputs.npy", "inputs.json"
+GIVEN = "given.json"
 _RESTORE = "restore it from a copy. The answers are in answers.sqlite."
 _PROBES = 4
 _LEAST_STOCK, _STOCK_SHARE, _MOST_STOCK = 20, 0.01, 0.3
@@ -168,9 +174,13 @@ class Pool:
                 inputs = files.map_array(self.folder / NUMBERS)
             else:
                 inputs = np.array(files.read_json(self.folder / CELLS), object)
-        listing = Listing(
-            IN_MEMORY, self.record.facts.kind, None, self.names.tolist(), [], self.given
-        )
+        names = self.names.tolist()
+        listing = Listing(IN_MEMORY, self.record.facts.kind, None, names, [], self.given)
+        if (self.folder / GIVEN).exists():
+            with reading(self.folder / GIVEN, _RESTORE):
+                given = files.read_json(self.folder / GIVEN)
+            columns, rows = list(map(Cells, given.values())), np.arange(len(self))
+            listing = replace(listing, table=Table(IN_MEMORY, list(given), columns, rows))
         examples = unread_examples(listing).holding(inputs, self.hashes.content)
         return replace(examples, normalise=self.reader.normalised)
 
@@ -183,7 +193,8 @@ class Pool:
         try:
             with quietly(warns=False):
                 guessing = record.guess_column, record.confidence_column
-                listing = list_pool(record.source, data, record.facts.classes, *guessing)
+                columns = record.facts.read_columns
+                listing = list_pool(record.source, data, record.facts.classes, *guessing, columns)
                 if listing.kind != record.facts.kind:
                     raise InputError(f"It holds {listing.kind}s now.")
                 now = read_once(self.reader, listing, data.skip_broken)[0]
@@ -191,13 +202,21 @@ class Pool:
             raise InputError(f"The pool of {self.folder} has changed. {error} {fix}") from None
         if len(now) != len(self):
             change = f"It had {len(self):,} inputs, and has {len(now):,}."
-        elif (differ := (now.hashes != self.hashes.content) | (now.names != self.names)).any():
+        elif (differ := self._differing(now)).any():
             change = f"These examples differ: {listed(self.names[differ], 5)}."
         else:
             if (now.labels != self.given).any():
                 warn(f"Labels in {record.source} were edited, but only --answers brings new ones.")
-            return now
+            return replace(now, hashes=self.hashes.content)
         raise InputError(f"The pool {record.source} has changed. {change} {fix}")
+
+    def _differing(self, now: Examples) -> np.ndarray:
+        differ = now.hashes != self.hashes.content
+        rows = np.flatnonzero(differ).tolist()
+        differ[rows] = ~migrations.were_misread(
+            self.record.facts.columns, now.cells(rows), len(rows)
+        )
+        return differ | (now.names != self.names)
 
     def training_examples(self, rows: np.ndarray, labels: np.ndarray) -> Examples:
         """Return rows of the features as labelled examples. Those of class names must come last."""
@@ -234,19 +253,33 @@ class Pool:
                 return pixels
         return self.examples.inputs[row]
 
-    def cells(self, row: int) -> dict[str, str]:
-        """Return what a person reads of a row, by column. A picture has nothing, nor a guess."""
-        facts, raw = self.record.facts, self.examples.inputs[row]
+    def cells(self, rows: Sequence[int]) -> dict[str, list[str]]:
+        """Return what a person reads of some rows, by column: no label, and no guess at one."""
+        hidden = {plain(n or "") for n in (self.record.guess_column, self.record.confidence_column)}
+        own = self.given_cells(rows) or self._values(rows)
+        return {header: cells for header, cells in own.items() if plain(header) not in hidden}
+
+    def given_cells(self, rows: Sequence[int]) -> dict[str, list[str]]:
+        """Return the rows of a table as they were given, but for labels and a picture's name."""
+        data, facts, cells = self.settings.data, self.record.facts, self.examples.cells(rows)
+        label = TARGET if takes_target(data, set(map(plain, cells))) else data.label_column
+        hidden = {plain(label), plain(data.image_column) if facts.kind == "image" else ""}
+        hidden -= {plain(self.record.guess_column or "")}
+        return {header: own for header, own in cells.items() if plain(header) not in hidden}
+
+    def _values(self, rows: Sequence[int]) -> dict[str, list[str]]:
+        """Write the inputs of a pool that is no table, or whose cells were not stored."""
+        facts = self.record.facts
         if facts.kind == "image":
             return {}
+        raw = self.examples.inputs[np.array(rows, int)]
         if facts.kind == TEXT:
-            return {facts.columns[0].name if facts.columns else TEXT: str(raw)}
+            return {facts.columns[0].name if facts.columns else TEXT: raw.tolist()}
         headers = [column.name for column in facts.columns]
-        if facts.features:
-            headers = facts.features.names or [f"feature {place}" for place in range(len(raw))]
-        hidden = {plain(n or "") for n in (self.record.guess_column, self.record.confidence_column)}
-        shown = [(h, cell) for h, cell in zip(headers, raw, strict=True) if plain(h) not in hidden]
-        return {header: _written(cell) for header, cell in shown[: limits.MIXED_COLUMNS]}
+        if known := facts.features:
+            headers = known.names or [f"feature {place}" for place in range(known.count)]
+        shown = zip(headers[: limits.MIXED_COLUMNS], raw.T, strict=False)
+        return {header: list(map(_written, values)) for header, values in shown}
 
 
 def _written(cell: Any) -> str:

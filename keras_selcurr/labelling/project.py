@@ -17,6 +17,7 @@ import numpy as np
 
 from keras_selcurr import files, names
 from keras_selcurr.data import tables
+from keras_selcurr.data.examples import beside
 from keras_selcurr.data.sources.pool import list_pool
 from keras_selcurr.errors import InputError, NotCertifiedError, suggestion
 from keras_selcurr.labelling.asking import needs_plan, plan_anew, queue_open
@@ -66,7 +67,7 @@ class Project:
         if moved != record:
             self.store.put("pool", moved.model_dump(mode="json"))
         if is_earlier:
-            self.results.adopt_labels(self._labels_table)
+            self.results.adopt_labels(lambda: _as_csv(self.labels()))
             self.store.put("format", migrations.FORMAT)
 
     @classmethod
@@ -307,8 +308,12 @@ class Project:
             self.results.write_labels(self._labels_table())
 
     def _labels_table(self) -> str:
-        columns = self.labels()
-        return tables.to_csv(list(columns), zip(*columns.values(), strict=True))
+        own = self.labels()
+        return _as_csv(own | beside(own, self.pool.given_cells(range(len(self.pool)))))
+
+
+def _as_csv(columns: dict[str, list[str]]) -> str:
+    return tables.to_csv(list(columns), zip(*columns.values(), strict=True))
 
 
 def project_config(flags: Mapping[str, Any], settings: Mapping[str, Any] | None) -> Config:

@@ -16,6 +16,7 @@ from starlette.routing import Route
 
 from keras_selcurr import limits
 from keras_selcurr.data.pictures import thumbnail
+from keras_selcurr.data.readers.base import shortened
 from keras_selcurr.errors import InputError, NotCertifiedError, SelcurrError
 from keras_selcurr.labelling.project import Project
 from keras_selcurr.labelling.store import CHECK, Question
@@ -28,7 +29,7 @@ _HOST, _PORT = "127.0.0.1", 8502
 # A page holds so many questions, so that the next is always at hand, for so long after it asks.
 _HELD, _HELD_SECONDS = 3, 90
 _READY, _IDLE_SECONDS = 15, 5
-_PAST, _PICTURE_SIDE, _SHOWN_CHARACTERS = 50, 1024, 20_000
+_PAST, _PICTURE_SIDE = 50, 1024
 _SAMPLED, _SHORT_TEXT = 50, 250
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
@@ -90,9 +91,10 @@ class Worker:
 class Service:
     def __init__(self, project: Project) -> None:
         self._project, self._worker, pool = project, Worker(project), project.pool
-        some = [pool.cells(row) for row in range(0, len(pool), 1 + len(pool) // _SAMPLED)]
-        lengths = sorted(len("".join(cells.values())) for cells in some)
-        self._is_tall = len(some[0]) != 1 or lengths[len(some) * 9 // 10] > _SHORT_TEXT
+        first, *others = pool.cells(range(0, len(pool), 1 + len(pool) // _SAMPLED)).values() or [[]]
+        lengths = sorted(map(len, first))
+        is_text = lengths and not others and pool.record.facts.kind != "image"
+        self._is_tall = not is_text or lengths[len(lengths) * 9 // 10] > _SHORT_TEXT
 
     def app(self) -> Starlette:
         actions: dict[str, Callable[[Message], Any]] = {
@@ -140,18 +142,16 @@ class Service:
 
     def _shown(self, question: Question) -> dict[str, Any]:
         pool, attempts = self._project.pool, self._project.standing.attempts
-        cells = [
-            [header, cell[:_SHOWN_CHARACTERS] + ("…" if cell[_SHOWN_CHARACTERS:] else "")]
-            for header, cell in pool.cells(question.row).items()
-        ]
+        cells = pool.cells([question.row]).items()
         return {
             "example": question.example,
             "kind": question.kind,
             "likeliest": question.likeliest,
             "label": question.label,
             "locked": question.kind == CHECK and attempts[question.attempt - 1].locked,
-            "cells": cells,
-            "picture": None if cells else f"picture/{question.row}",
+            "place": pool.examples.place(question.row),
+            "cells": [[header, shortened(cell)] for header, [cell] in cells],
+            "picture": f"picture/{question.row}" if pool.record.facts.kind == "image" else None,
         }
 
     def _answer(self, sent: Message) -> dict[str, Any]:

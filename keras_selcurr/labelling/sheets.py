@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -9,8 +10,9 @@ from typing import Any
 
 from keras_selcurr import files, names
 from keras_selcurr.data import tables
+from keras_selcurr.data.examples import beside
 from keras_selcurr.data.tables import Layout, Table
-from keras_selcurr.data.tables.rows import TITLE_LINES, find_header, read_rows, split_line
+from keras_selcurr.data.tables.separated import find_header, separated_parts, split_line
 from keras_selcurr.data.tables.table import TRUTH, checked_labels, is_named
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.labelling.pool import Pool
@@ -20,6 +22,7 @@ from keras_selcurr.names import plain
 
 EXAMPLE, _KIND, _SUGGESTIONS = "example", "kind", "suggestions"
 _SUGGESTED = 3
+_CLASSES_HEADER = re.compile(r'(?i)"?(class|label|name|category|tag)"? *[,;\t] *"?description"?')
 
 
 def read_classes(given: Any, encoding: str | None) -> dict[str, str]:
@@ -29,8 +32,9 @@ def read_classes(given: Any, encoding: str | None) -> dict[str, str]:
     """
     pairs: Iterable[tuple[Any, Any]]
     if isinstance(given, os.PathLike | str):
-        lines = (line.partition("\t") for line in tables.read_lines(Path(given), encoding))
-        pairs = [(name, description) for name, _, description in lines if name.strip()]
+        pairs = _described(
+            [line for line in tables.read_lines(Path(given), encoding) if line.strip()]
+        )
     elif isinstance(given, Iterable):
         pairs = given.items() if isinstance(given, Mapping) else [(name, "") for name in given]
     else:
@@ -51,6 +55,24 @@ def read_classes(given: Any, encoding: str | None) -> dict[str, str]:
     }
 
 
+def _described(lines: list[str]) -> list[tuple[str, str]]:
+    """Split lines into classes and descriptions: at a tab, or as a spreadsheet saves two columns.
+
+    A comma belongs to a name, as in "Paris, France", unless there is a header or no space after it.
+    """
+    has_header = bool(lines and _CLASSES_HEADER.fullmatch(lines[0].strip()))
+    for mark in "" if any("\t" in line for line in lines) else ",;":
+        is_tight = any(re.search(rf"{mark}[^\s\d]", line) for line in lines)
+        if lines and (
+            mark in lines[0] if has_header else is_tight and all(mark in x for x in lines)
+        ):
+            rows = [split_line(line, mark) for line in lines[has_header:]]
+            if has_header or len({name for name, *_ in rows}) == len(rows):
+                return [(name, f"{mark} ".join(rest)) for name, *rest in rows if name]
+    parts = (line.partition("\t") for line in lines[has_header:])
+    return [(name, description) for name, _, description in parts if name.strip()]
+
+
 def question_columns(pool: Pool, questions: Sequence[Question]) -> dict[str, list[str]]:
     """Return a table with each example, an empty `truth`, the input, and any suggestions."""
     own = {
@@ -59,12 +81,11 @@ def question_columns(pool: Pool, questions: Sequence[Question]) -> dict[str, lis
         _KIND: [q.kind for q in questions],
         _SUGGESTIONS: list(map(_suggestions, questions)),
     }
-    cells = [pool.cells(q.row) for q in questions]
-    inputs = {
-        f"input_{header}" if plain(header) in own else header: [row[header] for row in cells]
-        for header in pool.cells(0)
-    }
-    return {EXAMPLE: own[EXAMPLE], **inputs} | own
+    rows, first = [q.row for q in questions], {EXAMPLE: own[EXAMPLE]}
+    if pool.examples.place(0):
+        first["line"] = list(map(str, pool.examples.lines(rows)))
+    cells = pool.cells([0, *rows])  # so that a table with no rows has its headers
+    return first | {name: column[1:] for name, column in beside(first | own, cells).items()} | own
 
 
 def _suggestions(question: Question) -> str:
@@ -108,7 +129,7 @@ def _read_answers(source: Any, classes: Sequence[str], encoding: str) -> dict[st
         table: Table = tables.read_table(source, layout)
     else:
         table = tables.frame_table("The answers", source, layout)
-    examples, found = table.texts[table.header(EXAMPLE) or ""], dict[str, str]()
+    examples, found = table.texts(EXAMPLE), dict[str, str]()
     for row, truth in enumerate(checked_labels(table, TRUTH, classes)):
         if not truth:
             continue
@@ -140,19 +161,19 @@ def check_replaceable(file: Path, project: Project, encoding: str | None) -> Non
 def _unsaved_work(file: Path, project: Project, encoding: str) -> str | None:
     """Say what replacing a table of questions would lose, and how to keep it, or return None."""
     lines = list(tables.read_lines(file, encoding))
-    start, separator, header = find_header(file, lines[:TITLE_LINES], _layout(encoding))
+    line, separator, header = find_header(file, _layout(encoding))
     # Readers take the lines above a header for a title, but a sort can move rows there.
-    if any(sum(map(bool, split_line(line, separator))) > 2 for line in lines[:start]):
+    if any(sum(map(bool, split_line(text, separator))) > 2 for text in lines[: line - 1]):
         return f"{file} has rows above its header. Move the header back to the top."
-    rows = [cells for _, cells in read_rows(file, lines[start + 1 :], separator, header, start + 2)]
-    if not rows:
+    parts = separated_parts(file, lines[line:], separator, header, line + 1)
+    if not any("".join(cells.texts).strip() for part in parts for cells in part.columns):
         return None
     if examples := project.not_stored(given_answers(file, project, encoding)):
         return (
             f"{file} has answers or corrections that are not stored yet, for the examples "
             f"{listed(examples, 5)}. Take them in with --answers {shlex.quote(str(file))}."
         )
-    if columns := _columns_written_in(header, rows, project):
+    if columns := _columns_written_in(tables.read_table(file, _layout(encoding)), project):
         return (
             f"{file} has entries under {listed(columns)} that the project does not store, as it "
             f"takes only {TRUTH}. Rename the file to keep them."
@@ -160,14 +181,15 @@ def _unsaved_work(file: Path, project: Project, encoding: str) -> str | None:
     return None
 
 
-def _columns_written_in(header: list[str], rows: list[list[str]], project: Project) -> list[str]:
+def _columns_written_in(table: Table, project: Project) -> list[str]:
     """Name the columns that people added and filled, and those of ours that they typed in.
 
     Inputs are not compared, as a spreadsheet writes numbers and dates anew.
     """
+    header = table.order
     plain_names = [plain(tables.unescape(name)) for name in header]
     ours, found = {plain(name.strip()) for name in question_columns(project.pool, [])}, []
-    columns = [[tables.unescape(c).strip() for c in cells] for cells in zip(*rows, strict=True)]
+    columns = [[tables.unescape(c).strip() for c in cells.texts] for cells in table.columns]
     examples = columns[plain_names.index(EXAMPLE)]
 
     def is_ours(place: int, example: str, cell: str) -> bool:

@@ -380,6 +380,7 @@ class VectorEncoding(Encoding):
     def about(self) -> dict[str, Any]:
         known = self.reader.known
         more = {"unread_features": known.unread, "takes_gaps": known.has_gaps}
+        more["feature_columns"] = [column.described() for column in known.columns]
         return {"features": known.names} | {key: value for key, value in more.items() if value}
 
     def write_preparation(self, folder: Path) -> dict[str, Any]:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from keras_selcurr.data.examples import Examples
+from keras_selcurr.data.examples import Examples, beside
 from keras_selcurr.data.pictures import PREVIEW_SIDE, thumbnail
 
 _SHOWN, _SHOWN_COPIES = 100, 6
+_OWN_COLUMNS = ["example", "label", "suggested", "doubt", "finding", "same_as", "split", "line"]
 # Enough detail to judge a label, once the picture is enlarged.
 _ENLARGED_SIDE = 320
 _HEADINGS = {
@@ -50,16 +51,22 @@ class Findings:
     copies: np.ndarray
     across: np.ndarray
     distances: np.ndarray
-    preview: Callable[[Any], dict[str, str]]
+    preview: Callable[[Examples, int], dict[str, Any]]
 
     def rows(self) -> Iterator[dict[str, Any]]:
         """Yield the rows of the audit's table.
 
-        `same_as` names the first of an example's duplicates, which is the same for them all.
+        `same_as` names the first of an example's duplicates, which is the same for them all. A
+        table's examples come with their `line` and their other cells.
         """
         e, sizes = self.examples, np.bincount(self.copies)
         firsts, has_splits = np.unique(self.copies, return_index=True)[1], any(e.declared)
-        has_texts = isinstance(e.inputs[0], str)
+        has_texts, lines = isinstance(e.inputs[0], str), e.lines(range(len(e)))
+        has_lines, own = any(lines), [*_OWN_COLUMNS, *["text"] * has_texts]
+        given = e.cells(range(len(e)))
+        repeated = [e.label_names(self.classes), e.declared.tolist(), e.names.tolist()]
+        repeated += [e.inputs[:].tolist()] if has_texts else []
+        cells = beside(own, {h: column for h, column in given.items() if column not in repeated})
         for row in self.order.tolist():
             copies = self.copies[row]
             yield {
@@ -71,6 +78,8 @@ class Findings:
                 **({"text": e.inputs[row]} if has_texts else {}),
                 "same_as": e.names[firsts[copies]] if sizes[copies] > 1 else "",
                 **({"split": e.declared[row]} if has_splits else {}),
+                **({"line": lines[row]} if has_lines else {}),
+                **{header: column[row] for header, column in cells.items()},
             }
 
     def counts(self) -> dict[str, int]:
@@ -96,15 +105,15 @@ class Findings:
 
     def how_to_correct(self) -> str:
         """Say where a wrong label is changed, which depends on how the examples are named."""
-        if str(self.examples.names[0]).isdecimal():
+        if (place := self.examples.place(0)) or str(self.examples.names[0]).isdecimal():
+            counted = "" if place else " Rows are counted from 0."
             return (
-                "Where a label is wrong, correct it in your data, in the row that is named below "
-                "the example. Rows are counted from 0, so row 0 is line 2 of a spreadsheet with a "
-                "header. Delete any rows last, as that moves the others."
+                "Where a label is wrong, correct it in your data, at the place that is named below "
+                f"the example.{counted} Delete any rows last, as that moves the others."
             )
         return (
-            "Where a label is wrong, find the example by the name below it. Move its file to the "
-            "folder of the right class or, if a table lists it, correct its label there."
+            "Where a label is wrong, find the example by the name below it, and move its file to "
+            "the folder of the right class."
         )
 
     def sections(self) -> Iterator[dict[str, Any]]:
@@ -139,7 +148,8 @@ class Findings:
         }
         if self.suggested[row] != e.labels[row]:
             shown["suggested"] = self.classes[self.suggested[row]]
-        example = e.inputs[row]
+        shown, example = shown | self.preview(e, row), e.inputs[row]
         if self.has_pictures and max(example.shape[:2]) > PREVIEW_SIDE:
-            return shown | {"jpeg": thumbnail(example, _ENLARGED_SIDE, "JPEG")}
-        return shown | self.preview(example)
+            del shown["png"]
+            shown["jpeg"] = thumbnail(example, _ENLARGED_SIDE, "JPEG")
+        return shown

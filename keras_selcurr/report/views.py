@@ -157,7 +157,7 @@ def run_view(
 
 
 def collect_gallery(
-    preview: Callable[[Any], dict[str, str]],
+    preview: Callable[[Examples, int], dict[str, Any]],
     tested: Examples,
     predictions: Predictions,
     train: Examples | None = None,
@@ -173,7 +173,7 @@ def collect_gallery(
     if predictions.task.has_own_score:
         rows.update(surest_mistakes(predictions.under(predictions.task)))
     gallery: dict[str, Any] = {
-        key: {tested.names[row]: preview(tested.inputs[row]) for row in shown}
+        key: {tested.names[row]: preview(tested, row) for row in shown}
         for key, shown in (("mistakes", sorted(rows)), ("foreign", first_foreign(predictions)))
     }
     if train is not None and difficulty is not None:
@@ -183,7 +183,7 @@ def collect_gallery(
                 {
                     "name": train.names[row],
                     "label": predictions.classes[train.labels[row]],
-                    **preview(train.inputs[row]),
+                    **preview(train, row),
                 }
                 for row in ranked[:SHOWN]
             ]
@@ -191,7 +191,7 @@ def collect_gallery(
 
 
 def doubtful_labels(
-    preview: Callable[[Any], dict[str, str]],
+    preview: Callable[[Examples, int], dict[str, Any]],
     train: Examples,
     classes: list[str],
     rows: np.ndarray,
@@ -204,7 +204,7 @@ def doubtful_labels(
             "name": train.names[rows[place]],
             "label": classes[train.labels[rows[place]]],
             "suggested": classes[suggested[place]],
-            **preview(train.inputs[rows[place]]),
+            **preview(train, rows[place]),
         }
         for place in np.argsort(-doubt, kind="stable")[:SHOWN]
         if suggested[place] != train.labels[rows[place]]

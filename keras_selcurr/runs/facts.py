@@ -1,11 +1,11 @@
 """What a run knows about its data, so that later commands need none of it."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
 
 from keras_selcurr.runs.config.bodies import KINDS
-from keras_selcurr.runs.migrations import FORMAT
+from keras_selcurr.runs.migrations import FORMAT, upgraded_column
 
 
 def _known_kind(kind: str) -> str:
@@ -14,8 +14,55 @@ def _known_kind(kind: str) -> str:
     return kind
 
 
+class Column(BaseModel):
+    """A column that a model reads, and how its cells are read. `input` is its name in a SavedModel.
+
+    A number has its `decimal` and `thousands` marks. It has no decimal mark if training had only
+    whole numbers, and None if the mark is not known. One that `is_duration` counts seconds.
+
+    A date has `day_first` if training showed how 01/02/2024 is meant, and is `dotted` if 01.02.2024
+    had its month first. A year of two digits lies in the century from `first_year`. A time with no
+    zone of its own is in the `zone`, in minutes east of UTC. `semicolons` says whether the
+    training file had those, since a later file that differs there may come from another country.
+
+    A category that is a number may `match` by its "value", so that 001 is 1, or only as "text".
+    The known `categories` have the most frequent first, with `shares` of the training rows for each
+    code. A number, and each part of a date, has a mean and a deviation, and a text a mean `length`.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    kind: str
+    input: str = ""
+    decimal: str | None = None
+    thousands: str = ""
+    is_duration: bool = False
+    day_first: bool | None = None
+    dotted: bool = False
+    first_year: int = 1976
+    zone: int = 0
+    semicolons: bool | None = None
+    match: str | None = None
+    categories: list[str] = []
+    length: float = 0
+    shares: list[float] = []
+    means: list[float] = []
+    deviations: list[float] = []
+
+    _upgraded = model_validator(mode="before")(upgraded_column)
+
+    def with_(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields)
+
+    def described(self) -> "Column":
+        """Return what reading needs, without the statistics and the fields that are as usual."""
+        statistics = {"shares", "means", "deviations"}
+        return Column(**self.model_dump(exclude=statistics, exclude_defaults=True))
+
+
 class Features(BaseModel):
-    """The features of vectors, with their statistics. Bare arrays have no `names`.
+    """The features of vectors, with their statistics. Bare arrays have no `names` or `columns`.
 
     The places `unread`, such as an identifier's, count as 0. Only with `has_gaps` is a row with a
     gap answered.
@@ -25,36 +72,18 @@ class Features(BaseModel):
 
     count: int
     names: list[str] | None = None
+    columns: list[Column] = []
     means: list[float] = []
     deviations: list[float] = []
     unread: list[int] = []
     has_gaps: bool = False
 
     @property
-    def read_names(self) -> list[str] | None:
-        unread = set(self.unread)
-        return self.names and [name for i, name in enumerate(self.names) if i not in unread]
-
-
-class Column(BaseModel):
-    """A column that a model reads. `input` is its name in the SavedModel's signature.
-
-    A category has its known `categories`, the most frequent first, and `shares` of the training
-    rows for each code. A number, and each part of a date, has a mean and a deviation. `day_first`
-    is how the training data wrote 01/02/2024, if it had such dates. A text has its mean `length`.
-    """
-
-    model_config = ConfigDict(frozen=True)
-
-    name: str
-    kind: str
-    input: str = ""
-    categories: list[str] = []
-    day_first: bool | None = None
-    length: float = 0
-    shares: list[float] = []
-    means: list[float] = []
-    deviations: list[float] = []
+    def read_columns(self) -> list[Column]:
+        """The named features that are read. Those of a list need no entry in `columns`."""
+        unread, fitted = set(self.unread), {column.name: column for column in self.columns}
+        names = (name for place, name in enumerate(self.names or ()) if place not in unread)
+        return [fitted.get(name) or Column(name=name, kind="number") for name in names]
 
 
 class Extra(BaseModel):
@@ -86,9 +115,16 @@ class Facts(BaseModel):
         """How many training examples are from the same source as validation: the first ones."""
         return self.examples["train"] - (self.extra.examples if self.extra else 0)
 
+    @property
+    def read_columns(self) -> list[Column]:
+        return self.features.read_columns if self.features else self.columns
+
     def stored(self) -> dict[str, Any]:
         """Return the content of run.json. Stages are found by it, so it has no unused key."""
         stored = self.model_dump()
+        if self.features and stored["features"].get("columns"):  # there may be very many
+            columns = self.features.columns
+            stored["features"]["columns"] = [c.model_dump(exclude_defaults=True) for c in columns]
         for part in (stored["features"] or {}, stored):
             for key in ("features", "extra", "columns", "unread", "has_gaps"):
                 if not part.get(key):

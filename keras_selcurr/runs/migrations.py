@@ -6,6 +6,7 @@ migrated config's notes say, and `old_pickles.py` finds the classes that old pic
 """
 
 import json
+import re
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,7 +18,7 @@ import yaml
 
 from keras_selcurr.arrays import Arrays
 from keras_selcurr.errors import InputError
-from keras_selcurr.names import find_classes
+from keras_selcurr.names import find_classes, plain
 from keras_selcurr.old_pickles import OldObject
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.roles import NO_HASHES, ExampleHashes, Roles, one_of_each
@@ -86,7 +87,12 @@ def stage_inputs(settings: Json, rest: list[Any], facts: Json) -> list[Any]:
     """Word the inputs of a stage as the releases did, so that their stages are still found."""
     unused = {"middle_layer": False, "pieces": 1, "text_tokens": None}.items()
     model = dict(setting for setting in settings["model"].items() if setting not in unused)
-    return [settings | {"model": model}, rest, facts | {"format": 1}]
+    facts = facts | {"format": 1}
+    if "features" in facts:  # the fingerprints show how the cells were read
+        facts["features"] = {k: v for k, v in facts["features"].items() if k != "columns"}
+    if "columns" in facts:
+        facts["columns"] = [{key: c[key] for key in _COLUMN_KEYS} for c in facts["columns"]]
+    return [settings | {"model": model}, rest, facts]
 
 
 def with_stored_classes(listing: Any, classes: list[str]) -> Any:
@@ -96,6 +102,47 @@ def with_stored_classes(listing: Any, classes: list[str]) -> Any:
         return listing
     votes = None if listing.votes is None else listing.votes[:, places.argsort()]
     return replace(listing, classes=classes, labels=places[listing.labels], votes=votes)
+
+
+# Columns
+
+_COLUMN_KEYS = [
+    "name",
+    "kind",
+    "input",
+    "categories",
+    "day_first",
+    "length",
+    "shares",
+    "means",
+    "deviations",
+]
+_MISREAD_DATE = re.compile(r"(?i)(gmt|utc) ?[+-]\d|^\s*[a-z].*\d[./-]\d+[./-]\d")
+_OLD_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|idx|index|uuid|rownames))|.*[a-z](Id|ID)")
+
+
+def upgraded_column(stored: Any) -> Any:
+    """Say how the categories of a column of ac11558 match: numbers had passed through a float."""
+    if not isinstance(stored, dict) or stored.get("match") or not stored.get("categories"):
+        return stored
+    try:
+        were_floats = all(f"{float(key):.17g}" == key for key in stored["categories"])
+    except (TypeError, ValueError):
+        were_floats = False
+    is_id = _OLD_ID_NAME.fullmatch(str(stored.get("name")))
+    return stored | {"match": "float" if were_floats and is_id else "text"}
+
+
+def were_misread(columns: list[Any], cells: dict[str, list[str]], count: int) -> np.ndarray:
+    """Say which rows of a pool have a date that ac11558 may have misread, and so hashed otherwise.
+
+    It turned the sign of GMT-0500, and took the month to be first after a weekday.
+    """
+    old = {plain(c.name) for c in columns if c.kind == "date" and c.semicolons is None}
+    found = np.zeros(count, bool)
+    for own in (own for header, own in cells.items() if plain(header) in old):
+        found |= np.array([bool(_MISREAD_DATE.search(cell)) for cell in own], bool)
+    return found
 
 
 # Predictions

@@ -87,7 +87,8 @@ class Int8Cost(Record):
 class ExportRecord(ModelRecord):
     """An export's model, with what a client must know to call it.
 
-    `export` names the format, and is None for a SavedModel. `inputs` describes mixed columns.
+    `export` names the format, and is None for a SavedModel. `inputs` describes mixed columns,
+    and `feature_columns` those of vectors.
     """
 
     export: str | None = None
@@ -96,6 +97,7 @@ class ExportRecord(ModelRecord):
     pretrained: dict[str, dict[str, str | None]] = {}
     columns: dict[str, str] = {}
     features: list[str] | None = None
+    feature_columns: list[Column] = []
     unread_features: list[int] = []
     takes_gaps: bool = False
     inputs: list[Column] = []
@@ -112,6 +114,8 @@ class ExportRecord(ModelRecord):
             kind=kind,
             classes=self.classes,
             image_shape=shape if kind == "image" else None,
-            features=Features(count=shape[0], **rows) if kind == "vector" else None,
+            features=Features(count=shape[0], columns=self.feature_columns, **rows)
+            if kind == "vector"
+            else None,
             columns=self.inputs,
         )

@@ -122,9 +122,8 @@ def _sampled_texts(listing: Listing) -> list[str]:
     rows = slice(None, None, max(1, len(listing.labels) // _SAMPLED_TEXTS))
     if listing.kind != "text-table":
         return list(map(str, listing.content[rows])) if listing.kind == "text" else []
-    names = [name for name, kind in listing.columns.items() if kind == TEXT]
-    cells = (listing.content.table.texts[name][rows] for name in names)
-    return list(map(" ".join, zip(*cells, strict=True)))
+    texts = [column.kind == TEXT for column in listing.columns]
+    return list(map(" ".join, listing.content[rows][:, texts]))
 
 
 def _lengths(config: Config, texts: list[str], is_given: bool) -> Settings:

@@ -172,7 +172,7 @@ def _new(run: RunFolder, source: Any, body: str | None) -> tuple[Predictions, di
             warn("Those were picked to train, so the rest is no random sample. Use later inputs.")
         examples = examples.take(~seen)
     predictions = predicted(load_selective(run, body), examples)
-    gallery = collect_gallery(reader_of(run.facts()).preview, examples, predictions)
+    gallery = collect_gallery(reader_of(run.facts()).shown, examples, predictions)
     return predictions, previews_in(gallery)
 
 

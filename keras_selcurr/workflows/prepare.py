@@ -20,6 +20,7 @@ from keras_selcurr.data.migrations import split_as_stored
 from keras_selcurr.data.readers import reader_of
 from keras_selcurr.data.score_files import read_difficulty
 from keras_selcurr.data.sources import list_matching, list_source
+from keras_selcurr.data.sources.reviewed import Purpose
 from keras_selcurr.errors import InputError
 from keras_selcurr.progress import warn
 from keras_selcurr.runs import migrations
@@ -64,7 +65,7 @@ class Sources:
 class ResumeState:
     """What is known of a run that is being resumed."""
 
-    classes: list[str]
+    facts: Facts
     settings: DataSettings
     is_fitted: bool
 
@@ -84,8 +85,11 @@ def prepare(
             settings = settings.model_copy(
                 update={"tags": settings.tags or bool(resumed.settings.tags)}
             )
-        own = list_source(_own_source(given, settings), settings)
-        own = migrations.with_stored_classes(own, resumed.classes) if resumed else own
+        # It goes on with the mixed columns that were fitted when it began.
+        is_mixed = resumed and resumed.facts.kind in ("table", "text-table")
+        purpose = Purpose(columns=resumed.facts.columns if resumed and is_mixed else ())
+        own = list_source(_own_source(given, settings), settings, purpose)
+        own = migrations.with_stored_classes(own, resumed.facts.classes) if resumed else own
         return list_extra(_extra_sources(given, settings), settings, own)
 
     def listing() -> Listing:

@@ -99,7 +99,7 @@ def _can_recut(run: RunFolder, model: SelectiveModel[Network]) -> bool:
 
 def publish_first(run: RunFolder, job: Job, result: Result, export: bool = True) -> None:
     """Publish a new run, with what later commands must know of data that may be gone."""
-    splits, preview = job.splits, reader_of(job.facts).preview
+    splits, preview = job.splits, reader_of(job.facts).shown
     gallery, difficulty = {}, _difficulty(run, job)
     if result.test:
         gallery = collect_gallery(preview, splits.test, result.test, splits.train, difficulty)

@@ -89,7 +89,7 @@ def train_run(
     is_fitted, known = begun is not None and begun.model_file.exists(), None
     if begun:
         config = as_begun(begun, config)
-        known = ResumeState(begun.facts().classes, begun.config().data, is_fitted)
+        known = ResumeState(begun.facts(), begun.config().data, is_fitted)
     job = prepare(config, sources, known, sweep.loaded if sweep else None)
     if begun:
         job = resumable(begun, job, config)

@@ -22,6 +22,10 @@ def saved(frame, folder, **options):
     return str(path)
 
 
+def kinds_in(listing):
+    return {column.name: column.kind for column in listing.columns}
+
+
 def rows_of(source, **settings):
     job = job_for(source, {f"data.{key}": value for key, value in settings.items()}, method="auto")
     return job, repr(job.splits.train.inputs[:].tolist())
@@ -29,7 +33,7 @@ def rows_of(source, **settings):
 
 def test_the_plan_lists_each_column_and_what_is_left_out(tmp_path, capsys):
     FRAME.to_csv(tmp_path / "t.csv")
-    assert list_source(str(tmp_path / "t.csv"), DataSettings()).columns == KINDS
+    assert kinds_in(list_source(str(tmp_path / "t.csv"), DataSettings())) == KINDS
     said = capsys.readouterr().err
     assert "kind number: Income (€), member, noise." in said and "kind date: signed." in said
     assert "customerID (an identifier), country (constant), column 1 (no name)" in said
@@ -64,7 +68,7 @@ def test_every_way_of_saving_gives_the_same_rows(tmp_path, name):
 
 
 def test_a_data_frame_has_the_same_kinds():
-    assert list_source(FRAME.astype({"class": "category"}), DataSettings()).columns == KINDS
+    assert kinds_in(list_source(FRAME.astype({"class": "category"}), DataSettings())) == KINDS
 
 
 def test_dates_that_could_be_either_follow_training_or_are_refused(tmp_path):
@@ -78,7 +82,7 @@ def test_dates_that_could_be_either_follow_training_or_are_refused(tmp_path):
 
 def test_columns_and_kinds_can_be_chosen(tmp_path, capsys):
     settings = DataSettings(columns="noise, CLASS,member", column_kinds=["member=Category"])
-    found = list_source(saved(FRAME, tmp_path), settings).columns
+    found = kinds_in(list_source(saved(FRAME, tmp_path), settings))
     assert found == {"class": "category", "member": "category", "noise": "number"}
     assert "signed (not in --columns)" in capsys.readouterr().err
 
@@ -87,7 +91,7 @@ def test_a_text_column_is_read_alone_and_the_others_are_named(tmp_path, capsys):
     path = saved(customers(60, with_text=True).rename(columns={"Title": "Text"}), tmp_path)
     assert list_source(path, DataSettings()).kind == "text"
     assert re.search("Only Text is read.*not customerID.*--columns all", capsys.readouterr().err)
-    assert list_source(path, DataSettings(columns="all")).columns == KINDS | {"Text": "text"}
+    assert kinds_in(list_source(path, DataSettings(columns="all"))) == KINDS | {"Text": "text"}
 
 
 @pytest.mark.parametrize("name", ["text", "image"])

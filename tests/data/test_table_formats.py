@@ -13,9 +13,9 @@ from keras_selcurr import InputError, limits
 from keras_selcurr.data import tables
 from keras_selcurr.data.sources import list_source
 from keras_selcurr.runs.config.schema import DataSettings
+from tests.data.reading import LAYOUT, numbers, texts
 from tests.helpers import cli, cli_json
 
-LAYOUT = tables.Layout("a", lambda header: "a" in header, lambda name, _: name == "n")
 FRAME = pd.DataFrame(
     {
         "a": ["007", "NA", "=1+1", 'two\nlines, "quoted"', "Grüße 雨", None],
@@ -52,9 +52,9 @@ def workbook(path, **sheets):
 @pytest.mark.parametrize("suffix", OTHERS)
 def test_cells_are_those_of_the_csv(tmp_path, suffix):
     table = tables.read_table(saved(FRAME, tmp_path, suffix), LAYOUT)
-    assert table.texts["a"] == [*FRAME.a[:-1], ""]
-    np.testing.assert_array_equal(table.numbers["n"], FRAME.n)
-    assert [float(cell or "nan") for cell in table.texts["id"]][:2] == [1, 2]
+    assert table.texts("a") == [*FRAME.a[:-1], ""]
+    np.testing.assert_array_equal(numbers(table), FRAME.n)
+    assert [float(cell or "nan") for cell in table.texts("id")][:2] == [1, 2]
 
 
 @pytest.mark.parametrize("suffix", OTHERS)
@@ -69,13 +69,13 @@ def test_labelled_data_and_predictions_in_any_format(tmp_path, suffix):
 
 @pytest.mark.parametrize("suffix", WRITERS)
 def test_a_long_table_comes_in_parts(tmp_path, suffix, monkeypatch):
-    monkeypatch.setattr("keras_selcurr.data.tables.cells._PART_CELLS", 1000)
-    monkeypatch.setattr("keras_selcurr.data.tables.reading.PART_CHARACTERS", 5000)
+    monkeypatch.setattr("keras_selcurr.data.tables.typed.PART_CHARACTERS", 50_000)
+    monkeypatch.setattr("keras_selcurr.data.tables.separated.PART_CHARACTERS", 1000)
     frame = pd.DataFrame({"a": [f"row {i}" for i in range(2500)], "n": np.arange(2500)})
     parts = list(tables.read_parts(saved(frame, tmp_path, suffix), LAYOUT))
     whole, first = tables.Table.joined(parts), 1 if suffix in (".jsonl", ".parquet") else 2
-    assert len(parts) > 2 and whole.texts["a"] == frame.a.tolist()
-    assert list(whole.lines) == (whole.numbers["n"] + first).tolist()
+    assert len(parts) > 2 and whole.texts("a") == frame.a.tolist()
+    assert list(whole.lines) == (numbers(whole) + first).tolist()
 
 
 @pytest.mark.parametrize("suffix", OTHERS)
@@ -100,15 +100,15 @@ def test_a_workbook_as_people_lay_it_out(tmp_path, capsys):
     book["Data"]["B4"].number_format = "000"
     book.save(tmp_path / "t.xlsx")
     table = tables.read_table(tmp_path / "t.xlsx", LAYOUT)
-    assert table.texts == {"A": ["007", "8"], "day": ["2026-03-01", ""]}
-    assert table.numbers["N"][0] == 1.5 and table.place(1).endswith("row 6")
+    assert texts(table) == {"A": ["007", "8"], "N": ["1,5", ""], "day": ["2026-03-01", ""]}
+    assert numbers(table)[0] == 1.5 and table.place(1).endswith("row 6")
     assert "only the sheet Data is read, and not Old" in capsys.readouterr().err
 
 
 def test_json_lines_may_differ_in_their_keys(tmp_path):
     (tmp_path / "t.jsonl").write_text('{"n": 1}\n\n{"a": 7, "tags": ["x"], "n": null}\n')
     table = tables.read_table(tmp_path / "t.jsonl", LAYOUT)
-    assert table.texts == {"a": ["", "7"], "tags": ["", '["x"]']}
+    assert texts(table) == {"n": ["1", ""], "a": ["", "7"], "tags": ["", '["x"]']}
 
 
 def test_packed_files_keep_to_the_limits(tmp_path, monkeypatch):

@@ -1,6 +1,5 @@
 import csv
 import io
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,8 +8,7 @@ from hypothesis import strategies as st
 
 from keras_selcurr import InputError
 from keras_selcurr.data import tables
-
-LAYOUT = tables.Layout("a", lambda header: "a" in header, lambda name, _: name == "n")
+from tests.data.reading import LAYOUT, numbers, texts
 
 
 def read(tmp_path, text):
@@ -31,39 +29,53 @@ def read(tmp_path, text):
         ("a;n\nx;45.000\ny;1.001,5\n", 45_000),
         ("a;n\nx;12\u00a0001,5\n", 12_001.5),
         ("a;n\nx;1'001.5\n", 1001.5),
-        ("a;n\nx;1.234\ny;5%\n", 1.234),
+        ("a,n\nx,1.234\ny,5%\n", 1.234),
+        ("a;n\nx;1.234\ny;0.5\n", 1.234),
+        ("a;n\nx;45.000\ny;0,5\n", 45_000),
+        ('a,n\nx,"$8,500"\n', 8500),
+        ('a,n\nx,"(8,500.00)"\n', -8500),
+        ('a,n\nx,"-$1,200.50"\n', -1200.5),
+        ('a,n\nx,"12,34,567"\n', 1_234_567),
+        ("a;n\nx;1.200,50 €\n", 1200.5),
+        ("a,n\nx,1 days 01:00:30\n", 90_030),
+        ("a,n\nx,P1DT1H0M30S\n", 90_030),
+        ("a,n\nx,25:00:30\n", 90_030),
+        ("a,n\nx,１２\n", 12),
         ("a,n\nx,−1.5E-2\n", -0.015),
     ],
 )
 def test_numbers_as_they_are_typed(tmp_path, text, value):
-    assert read(tmp_path, text).numbers["n"][0] == pytest.approx(value)
+    assert numbers(read(tmp_path, text))[0] == pytest.approx(value)
 
 
 def test_a_single_column_has_no_separator(tmp_path):
-    assert read(tmp_path, 'a\nyes, no; so\n"x,\ny"\n').texts == {"a": ["yes, no; so", "x,\ny"]}
+    assert texts(read(tmp_path, 'a\nyes, no; so\n"x,\ny"\n')) == {"a": ["yes, no; so", "x,\ny"]}
 
 
 def test_a_short_row_has_empty_cells(tmp_path):
-    assert np.isnan(read(tmp_path, "a,n\nx\n").numbers["n"][0])
+    assert np.isnan(numbers(read(tmp_path, "a,n\nx\n"))[0])
 
 
 @pytest.mark.parametrize(
     "text, message",
     [
         ('a,n\nx,"1,234"\n', "line 2: n is 1,234, where the comma may mark thousands"),
-        ("a;n\nx;0,5\ny;45.000\n", "line 3: n is 45.000, where the point may mark thousands"),
+        ("a;n\nx;5\ny;45.000\n", "line 3: n is 45.000, where the point may mark thousands"),
+        ("a;n\nx;0.5\ny;45.000\nz;1.200,5\n", "line 3: n is 45.000, where the point may mark"),
+        ("a;n\nx;1_12\n", "line 2: n must be a number"),
         ("a;n\nx;1,23,4\n", "line 2: n must be a number"),
         ("title\n\na,n\nx,1\n\ny,many\n", "line 6: n must be a number, got 'many'"),
         ("a,n\nx,y,1\n", "line 2: 3 cells stand under 2 headers"),
-        ('n,a\n1,"open\n2,lost\n', "line 2: unexpected end of data"),
-        ("a,a\n1,2\n", "two columns a"),
+        ('n,a\n1,"open\n2,lost\n', "line 2: a cell that begins with a double quote"),
+        ("a,a,n\n1,2,3\n", "two columns a"),
         ("a,n\n", "no rows"),
         ("", "needs a header"),
     ],
 )
 def test_what_is_ambiguous_is_named(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
-        read(tmp_path, text)
+        table = read(tmp_path, text)
+        table.texts("a"), numbers(table)
 
 
 def test_another_encoding_is_named(tmp_path):
@@ -80,61 +92,27 @@ def test_written_text_is_no_formula_and_reads_back(text):
     assert tables.unescape(cell) == text
 
 
-CELLS = st.sampled_from(
-    [
-        "1",
-        "-2.5",
-        "1e3",
-        " 3",
-        "4 ",
-        "",
-        "nan",
-        "inf",
-        "0,5",
-        '"7"',
-        "a",
-        "n",
-        "x",
-        '"x"',
-        '"',
-        " x",
-        "+1",
-        "1_0",
-        "0x1",
-        "1.5.",
-        "true",
-        "\ufeffx",
-    ]
-)
+CELL = st.text('a1 ,;"\n\r\t', max_size=4)
 
 
-@settings(max_examples=400)
+@settings(max_examples=300)
 @given(
-    st.lists(st.lists(CELLS, max_size=3), min_size=1, max_size=3),
-    st.sampled_from(",;\t"),
+    st.lists(st.lists(CELL, min_size=1, max_size=2), min_size=1, max_size=4),
+    st.sampled_from(",;"),
     st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from(["", " "]),
 )
-def test_arrow_reads_what_the_careful_reader_does(tmp_path_factory, rows, separator, ending):
-    folder = tmp_path_factory.mktemp("t")
-    text = ending.join(map(separator.join, [["title"], ["a", "n"], ["x", "1"], *rows]))
+def test_cells_and_lines_are_those_of_pythons_csv(tmp_path_factory, rows, separator, end, space):
+    def written(cell):
+        return cell if set(cell) <= set("a1 \t") else '"' + cell.replace('"', '""') + '"'
 
-    def outcome():
-        try:
-            table = read(folder, text)
-        except InputError as error:
-            return str(error)
-        return table.texts, str(table.numbers["n"].tolist()), list(table.lines)
-
-    with mock.patch("keras_selcurr.data.tables.reading.regular_table", return_value=None):
-        careful = outcome()
-    assert outcome() == careful
-
-
-def test_a_regular_table_needs_no_careful_reader(tmp_path, monkeypatch):
-    monkeypatch.setattr("keras_selcurr.data.tables.reading.read_rows", None)
-    table = read(tmp_path, 'title\r\na;n\r\n"x";1,5\r\n\r\ny;\r\n')
-    assert (table.texts, table.numbers["n"][0], list(table.lines)) == (
-        {"a": ["x", "y"]},
-        1.5,
-        [3, 5],
-    )
+    rows = [["title"], ["a", "b"], ["x", "1"], *rows]
+    text = end.join((separator + space).join(map(written, row)) for row in rows)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    expected, line = [], 1
+    for row in reader:
+        if line > 2 and "".join(row).strip():
+            expected.append((line, *[*row, ""][:2]))
+        line = reader.line_num + 1
+    table = read(tmp_path_factory.mktemp("t"), text)
+    assert list(zip(table.lines, table.texts("a"), table.texts("b"), strict=True)) == expected

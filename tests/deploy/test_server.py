@@ -290,7 +290,9 @@ def test_vectors_may_be_nan_and_their_confidence_infinite():
     assert b":-Infinity}" in question.reply({"confidence": np.float32([-np.inf, 0])})
     for row in ([1], [1, "2"], [1, [2]], [1, None], [1, 10**400]):
         with pytest.raises(InputError, match="Instance 0"):
-            PredictRequest("instances", *reader.signatures["serving_default"], [row]).inputs()
+            PredictRequest(
+                "instances", *reader.signatures["serving_default"], [row], reader
+            ).inputs()
 
 
 def test_true_is_a_feature_and_a_bad_one_is_named():

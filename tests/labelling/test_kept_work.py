@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 from keras_selcurr import LabellingProject, NotCertifiedError
+from keras_selcurr.data.tables import to_csv
 from keras_selcurr.labelling.store import Store
 from tests.helpers import cli, snapshot
 from tests.labelling.pools import blobs, work
@@ -104,7 +105,9 @@ def test_one_line_is_replaced_only_if_it_is_a_header_of_questions(sheet):
 @pytest.mark.parametrize("has_checksum", [True, False])
 def test_edited_labels_stay_and_the_current_ones_are_named(finished, has_checksum):
     """The first answer shows that labels which nobody edited are still kept up to date."""
-    if not has_checksum:
+    if not has_checksum:  # as a release left it, with no columns of the pool
+        own = finished.labels()
+        Path("project/labels.csv").write_text(to_csv(own.columns, own.to_numpy()), "utf-8")
         with contextlib.closing(sqlite3.connect("project/answers.sqlite")) as database, database:
             database.execute("DELETE FROM records WHERE name LIKE 'written:%'")
             database.execute("UPDATE records SET value = '1' WHERE name = 'format'")

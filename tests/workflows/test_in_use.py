@@ -148,7 +148,7 @@ def test_validation_is_sized_for_the_risk(settings, validation):
 
 def test_a_run_that_has_begun_keeps_its_split():
     config, begun = load_config(None, {"data": "digits", "max_risk": 0.05}), job_for("digits")
-    job = prepare(config, resumed=ResumeState(begun.facts.classes, begun.config.data, False))
+    job = prepare(config, resumed=ResumeState(begun.facts, begun.config.data, False))
     assert job.facts == begun.facts
 
 

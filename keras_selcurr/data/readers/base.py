@@ -12,7 +12,8 @@ from PIL import Image
 
 from keras_selcurr.arrays import by_position
 from keras_selcurr.data import tables
-from keras_selcurr.data.columns import kind_columns
+from keras_selcurr.data.columns.reading import find_headers
+from keras_selcurr.data.columns.roles import kind_columns
 from keras_selcurr.data.copies import Similarity
 from keras_selcurr.data.examples import Broken, Examples, LazyRows, Listing, row_names
 from keras_selcurr.data.tables.table import Layout, Table
@@ -22,6 +23,7 @@ from keras_selcurr.runs.config.schema import Config, DataSettings
 from keras_selcurr.runs.facts import Facts
 
 DEFAULT_SIGNATURE = "serving_default"
+_SHOWN_CHARACTERS = 20_000
 Preparation = Callable[[Sequence[Any]], Iterable[Any]]
 
 
@@ -78,7 +80,7 @@ class Reader(ABC):
     @staticmethod
     def from_column(table: Table, header: str) -> tuple[Any, list[str]]:
         """Return a Listing's content, and the examples' names, for a column of a table."""
-        return table.texts[header], row_names(len(table.lines))
+        return table.cells(header).texts, row_names(len(table))
 
     @staticmethod
     def similarity(inputs: LazyRows) -> Similarity | None:
@@ -126,6 +128,15 @@ class Reader(ABC):
     @abstractmethod
     def preview(self, example: Any) -> dict[str, str]:
         """Return an example for a report, as `text` or as a `png` in base64."""
+
+    def shown(self, examples: Examples, row: int) -> dict[str, Any]:
+        """Return an example's `preview`, with any `place` in a file and `cells` in a table."""
+        shown: dict[str, Any] = self.preview(examples.inputs[row])
+        if place := examples.place(row):
+            shown["place"] = place
+        if "text" in shown and (cells := examples.cells([row])):
+            shown["cells"] = [[header, shortened(cell)] for header, [cell] in cells.items()]
+        return shown
 
     @property
     def has_own_features(self) -> bool:
@@ -184,6 +195,11 @@ class Reader(ABC):
         return replace(self, facts=self.facts.model_copy(update=facts))
 
 
+def shortened(cell: str) -> str:
+    """Cut a cell that is too long for a page."""
+    return cell[:_SHOWN_CHARACTERS] + ("…" if cell[_SHOWN_CHARACTERS:] else "")
+
+
 def column_parts(
     path: Path, name: str, usual: str, how: ReadOptions
 ) -> Iterator[tuple[Table, str]]:
@@ -206,13 +222,14 @@ def with_kept(
     table: Table, names: Iterable[str], items: Iterable[Any], how: ReadOptions
 ) -> Iterator[Entry]:
     """Make entries of a table's rows, from their names and items and the columns to keep."""
-    headers = {name: table.header(name.strip()) or "" for name in how.keep}
+    found = find_headers(table.named, [name.strip() for name in how.keep])
+    headers = {name: found.get(name.strip()) or table.header(name.strip()) for name in how.keep}
     if lacking := [name for name, header in headers.items() if not header]:
         raise InputError(
             f"--keep names {listed(lacking)}, but {table.source} has only "
-            f"{listed(table.texts | table.numbers, 20)}. Give --keep once for each column."
+            f"{listed(table.named, 20)}. Give --keep once for each column."
         )
-    columns = [table.texts[header] for header in headers.values()]
+    columns = [table.cells(header or "").texts for header in headers.values()]
     for name, item, *kept in zip(names, items, *columns, strict=True):
         yield Entry(name, item, list(map(well_formed, kept)))
 

@@ -124,7 +124,7 @@ class ImageReader(Reader):
             yield from (Entry(str(picture), str(picture)) for picture in found)
             return
         for table, header in column_parts(path, how.settings.image_column, "image", how):
-            names = [picture_path(cell) for cell in table.texts[header]]
+            names = [picture_path(cell) for cell in table.cells(header).texts]
             problem = f"{header} is empty. Fill it in, or delete the row."
             items = (
                 str(path.parent / name) if name else broken_row(table, row, problem, how)

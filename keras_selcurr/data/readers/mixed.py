@@ -6,7 +6,7 @@ import keyword
 import re
 import shlex
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -15,9 +15,9 @@ from typing import Any, Self
 import numpy as np
 
 from keras_selcurr import limits
-from keras_selcurr.data import cells, tables
-from keras_selcurr.data.cells import FIRST_CODE, GAP_CODE, UNKNOWN_CODE, MixedColumns
-from keras_selcurr.data.columns import holds_features, holds_numbers
+from keras_selcurr.data.columns.dates import DATE_PARTS, date_numbers, iso_minutes
+from keras_selcurr.data.columns.reading import Refuse, raw_rows
+from keras_selcurr.data.columns.words import UNKNOWN_CODE, category_codes
 from keras_selcurr.data.copies import Similarity, text_similarity, vector_similarity
 from keras_selcurr.data.examples import Examples, LazyRows, Listing, content_hash, unread_examples
 from keras_selcurr.data.readers.base import (
@@ -27,24 +27,22 @@ from keras_selcurr.data.readers.base import (
     Reader,
     ReadOptions,
     SignatureInput,
-    broken_row,
-    kept_names,
-    with_kept,
 )
+from keras_selcurr.data.readers.rows import RowReader
 from keras_selcurr.data.readers.text import ODD_TEXTS, TextReader, normalised_text
-from keras_selcurr.data.tables.table import Layout, Table
 from keras_selcurr.data.vectors import moments
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.files import is_table
-from keras_selcurr.runs.config.schema import CATEGORY, DATE, NUMBER, TEXT, Config, DataSettings
+from keras_selcurr.runs.config.schema import CATEGORY, DATE, NUMBER, TEXT, TIME, Config
 from keras_selcurr.runs.facts import Column
 
-_BATCH, _CHUNK, _PROBES = 512, 4096, 64
-_PREVIEWED, _PREVIEW_CHARACTERS = 12, 200
+BETWEEN_TEXTS = ". "
+_BATCH, _CHUNK, _PROBES, _PROBED_CHARACTERS = 512, 4096, 64, 200
+_DAYS_OF_ISO = -719_162, 2_932_896  # the years 1 to 9999
 
 
-class MixedReader(Reader):
-    """Reads rows as arrays of objects, which `data.cells` describes."""
+class MixedReader(RowReader):
+    """Reads rows as arrays of objects, with the values that `columns.reading` describes."""
 
     prepared_name, dtype = "row", "float32"
     on_page = "table"
@@ -70,7 +68,7 @@ class MixedReader(Reader):
     @cached_property
     def width(self) -> int:
         """How many numbers a prepared row has before its tokens."""
-        return sum(map(cells.number_count, self.columns))
+        return sum(map(number_count, self.columns))
 
     @staticmethod
     def normalised(raw: np.ndarray) -> bytes:
@@ -82,17 +80,11 @@ class MixedReader(Reader):
             self.text.check_supported()
 
     def measured(self, listing: Listing, config: Config, body: str) -> Self:
-        content: MixedColumns = listing.content
-        columns, texts = [], content.table.texts
-        for (name, kind), own in zip(content.kinds.items(), _inputs(content.kinds), strict=True):
-            column = Column(name=name, kind=kind, input=own)
-            if kind == DATE:
-                column = column.model_copy(update={"day_first": cells.has_day_first(texts[name])})
-            columns.append(column)
-        return self._with_facts(columns=columns)
+        named = zip(listing.columns, _inputs(c.name for c in listing.columns), strict=True)
+        return self._with_facts(columns=[column.with_(input=own) for column, own in named])
 
     def read(self, listing: Listing, skip_broken: bool = False) -> Examples:
-        rows = cells.raw_rows(listing.content.table, self.columns)
+        rows = listing.content
         for place, column in enumerate(self.columns):
             if column.kind == CATEGORY and (count := len(set(rows[:, place]))) > limits.CATEGORIES:
                 option = shlex.quote(f"data.ignore_columns={column.name}")
@@ -140,10 +132,10 @@ class MixedReader(Reader):
                 sizes = [gaps, len(ranked) - len(known), *map(counts.__getitem__, known)]
                 learnt = {"categories": known, "shares": (np.array(sizes) / len(train)).tolist()}
             else:
-                numbers = cells.date_numbers(values) if column.kind == DATE else values[:, None]
+                numbers = _numbers(column, values)
                 means, deviations = moments(numbers, numbers.shape[1])
                 learnt = {"means": means.tolist(), "deviations": deviations.tolist()}
-            columns.append(column.model_copy(update=learnt))
+            columns.append(column.with_(**learnt))
         return self._with_facts(columns=columns)
 
     def describe(self) -> str:
@@ -153,24 +145,13 @@ class MixedReader(Reader):
         return {column.name: [place] for place, column in enumerate(self.columns)}
 
     def preview(self, example: np.ndarray) -> dict[str, str]:
-        """Show the texts, and then the first other cells."""
-        parts = [
-            f"{column.name[:40]} {value:.4g}"
-            if column.kind == NUMBER
-            else f"{column.name[:40]} {value.removesuffix('T00:00')[:40]}"
-            for column, value in zip(self.columns, example, strict=True)
-            if column.kind != TEXT and value == value and value != ""  # noqa: PLR0124 (not NaN)
-        ]
-        shown = ", ".join(parts[:_PREVIEWED]) + (", …" if parts[_PREVIEWED:] else "")
-        text = "".join(self.texts(example[None]))
-        cut = text[:_PREVIEW_CHARACTERS] + ("…" if text[_PREVIEW_CHARACTERS:] else "")
-        return {"text": " | ".join(filter(None, (cut, shown)))}
+        return {"text": "".join(self.texts(example[None]))[:_PROBED_CHARACTERS]}
 
     def texts(self, inputs: Any) -> Any:
         if not self.text:
             return ()
-        rows = inputs[:][:, cells.text_order(self.columns)]
-        return np.array([cells.BETWEEN_TEXTS.join(row) for row in rows], object)
+        rows = inputs[:][:, text_order(self.columns)]
+        return np.array([BETWEEN_TEXTS.join(row) for row in rows], object)
 
     def numbers(self, inputs: Any) -> np.ndarray:
         """Return the part of prepared rows that stands before their tokens."""
@@ -179,8 +160,7 @@ class MixedReader(Reader):
             if column.kind == CATEGORY:
                 parts.append(np.array([codes.get(v, UNKNOWN_CODE) for v in values], np.float32))
             elif column.kind != TEXT:
-                own = cells.date_numbers(values) if column.kind == DATE else values
-                parts.append(own.astype(np.float32))
+                parts.append(_numbers(column, values).astype(np.float32))
         return np.column_stack(parts)
 
     @cached_property
@@ -190,53 +170,15 @@ class MixedReader(Reader):
     def entries(self, path: Path, how: ReadOptions) -> Iterator[Entry]:
         if not is_table(path):
             raise InputError(f"This model reads {self.describe()}, got {path}. Give {self.files}.")
-        count = itertools.count()
-        for table in tables.read_parts(path, self._layout(how)):
-            names = [str(next(count)) for _ in table.lines]
-            yield from with_kept(table, names, self._rows_or_broken(table, how), how)
+        return self.table_entries(path, how)
 
-    def _rows_or_broken(self, table: Table, how: ReadOptions) -> list[Any]:
-        broken = {}
+    def rows(self, values: list[np.ndarray], refuse: Refuse) -> np.ndarray:
+        return raw_rows(self.columns, values)
 
-        def refuse(row: int, problem: str) -> None:
-            broken[row] = broken_row(table, row, problem, how)
-
-        rows = cells.raw_rows(table, self.columns, refuse)
-        return [broken.get(place, row) for place, row in enumerate(rows)]
-
-    def from_python(self, inputs: Any, settings: Callable[[], DataSettings]) -> Any:
-        if isinstance(inputs, Mapping):  # a list for each column, or a single row
-            import pandas as pd  # slow to import
-
-            is_row = any(np.ndim(value) == 0 for value in inputs.values())
-            inputs = [inputs] if is_row else pd.DataFrame(inputs)
-        if hasattr(inputs, "iloc") and inputs.ndim == 2:
-            layout = self._layout(ReadOptions(settings()))
-            return cells.raw_rows(tables.frame_table("The batch", inputs, layout), self.columns)
-        if not (isinstance(inputs, list | tuple) and all(isinstance(r, Mapping) for r in inputs)):
-            raise InputError(
-                f"This model reads the columns {listed(self.places())} by name. Give a data frame "
-                f"or a list of dictionaries, got a {type(inputs).__name__}."
-            )
-        return self.from_records("The batch", inputs)
-
-    def from_records(self, source: str, records: Sequence[Mapping[str, Any]]) -> np.ndarray:
-        """Read rows that each have their values under the table's own column names."""
-        layout = self._layout(ReadOptions(DataSettings()))
-        return cells.raw_rows(tables.records_table(source, records, layout), self.columns)
-
-    def _layout(self, how: ReadOptions) -> Layout:
-        """Return the layout of a table of inputs, which may have other columns too."""
-        kinds = self.column_kinds(how.settings)
-        is_wanted = holds_features(kinds)
-        return Layout(
-            f"the columns {listed(kinds)}",
-            lambda names: sum(is_wanted(name, names) for name in names),
-            holds_numbers(kinds),
-            encoding=how.settings.encoding,
-            kept=kept_names(how),
-            lists=True,
-            lenient=how.skip_broken,
+    def from_array(self, inputs: Any) -> np.ndarray:
+        raise InputError(
+            f"This model reads the columns {listed(self.places())} by name. Give a data frame or "
+            f"a list of dictionaries, with at least one row, got a {type(inputs).__name__}."
         )
 
     @property
@@ -246,7 +188,13 @@ class MixedReader(Reader):
         return {DEFAULT_SIGNATURE: list(map(SignatureInput, names, types))}
 
     def signature_arguments(self, batch: list[Any]) -> list[Any]:
-        return np.stack(batch).T.tolist()
+        """Mark times as UTC, since the signature reads one with no zone in its column's."""
+        arguments = np.stack(batch).T.tolist()
+        for column, cells in zip(self.columns, arguments, strict=True):
+            if column.kind in (DATE, TIME):
+                start = len("1970-01-01T") * (column.kind == TIME)
+                cells[:] = [cell and f"{cell[start:]}Z" for cell in cells]
+        return arguments
 
     def register_operations(self) -> None:
         if self.text:
@@ -282,18 +230,33 @@ class MixedReader(Reader):
                 spreads = np.geomspace(0.1, 4, _PROBES) * column.deviations[0]
                 values = (column.means[0] + random.normal(size=_PROBES) * spreads).astype("float32")
             if column.kind == DATE:
-                values = np.datetime_as_string((values * 1440).astype(int).astype("datetime64[m]"))
+                values = iso_minutes(86_400 * values.astype(float).clip(*_DAYS_OF_ISO))
+            elif column.kind == TIME:
+                values = iso_minutes(60 * (values.astype(int) % 1440))
             filled = random.random(_PROBES) > 0.1
             rows[filled, place] = values[filled].tolist()
         return rows
 
 
-def category_codes(column: Column) -> dict[str, int]:
-    known = {category: code for code, category in enumerate(column.categories, FIRST_CODE)}
-    return {"": GAP_CODE} | known
+def number_count(column: Column) -> int:
+    """Return how many of a prepared row's numbers stand for a column. Tokens follow them all."""
+    return {TEXT: 0, DATE: len(DATE_PARTS)}.get(column.kind, 1)
 
 
-def _inputs(names: Mapping[str, str]) -> list[str]:
+def _numbers(column: Column, values: np.ndarray) -> np.ndarray:
+    """Return a number as it is, all the parts of a date, or the last of them for a time."""
+    if column.kind == NUMBER:
+        return values[:, None]
+    return date_numbers(values)[:, -number_count(column) :]
+
+
+def text_order(columns: Sequence[Column]) -> list[int]:
+    """Return the places of the texts, the shortest first, so that a title is never cut off."""
+    texts = (place for place, column in enumerate(columns) if column.kind == TEXT)
+    return sorted(texts, key=lambda place: columns[place].length)
+
+
+def _inputs(names: Iterable[str]) -> list[str]:
     """Name the signature's inputs after the columns, as far as TensorFlow allows."""
     inputs: dict[str, str] = {}
     for place, name in enumerate(names, 1):

@@ -10,7 +10,7 @@ import numpy as np
 
 from keras_selcurr import limits
 from keras_selcurr.data import tables
-from keras_selcurr.data.columns import kind_columns
+from keras_selcurr.data.columns.roles import kind_columns
 from keras_selcurr.data.copies import text_similarity
 from keras_selcurr.data.documents import is_document, read_document
 from keras_selcurr.data.examples import Broken, Examples, Listing, content_hash, unread_examples
@@ -32,9 +32,8 @@ from keras_selcurr.errors import InputError, listed
 from keras_selcurr.files import is_table
 from keras_selcurr.names import spelling, well_formed
 from keras_selcurr.progress import warn
-from keras_selcurr.runs.config.schema import TEXT, Config, DataSettings
+from keras_selcurr.runs.config.schema import Config, DataSettings
 from keras_selcurr.runs.damage import reading
-from keras_selcurr.runs.facts import Column
 
 _BATCH, _PREVIEW_CHARACTERS = 32, 240
 TOKENIZER_FILE = "tokenizer.json"
@@ -67,7 +66,7 @@ class TextReader(Reader):
 
     def measured(self, listing: Listing, config: Config, body: str) -> Self:
         """Remember the column of texts, if it was found under another name than the settings'."""
-        return self._with_facts(columns=[Column(name=name, kind=TEXT) for name in listing.columns])
+        return self._with_facts(columns=list(listing.columns))
 
     def _column(self, settings: DataSettings) -> str:
         found = self.facts.columns
@@ -93,7 +92,7 @@ class TextReader(Reader):
         if is_table(path):
             column = self._column(how.settings)
             for table, header in column_parts(path, column, self.facts.kind, how):
-                yield from _entries(table, table.texts[header], how)
+                yield from _entries(table, table.cells(header).texts, how)
         elif path.is_dir():
             for name in only(files_below(path), is_document, "documents", path):
                 yield _document(path / name, how)
@@ -102,7 +101,8 @@ class TextReader(Reader):
         elif path.suffix.lower() == ".txt":
             for number, line in enumerate(tables.read_lines(path, how.settings.encoding), 1):
                 if line.strip():
-                    yield from _entries(Table(path, {}, {}, [number]), [line.rstrip("\r\n")], how)
+                    place = Table(path, [], [], np.array([number]))
+                    yield from _entries(place, [line.rstrip("\r\n")], how)
         else:
             raise InputError(f"This model reads {self.describe()}, got {path}. Give {self.files}.")
 

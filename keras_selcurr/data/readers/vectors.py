@@ -2,19 +2,19 @@
 
 import collections
 import functools
-import itertools
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from keras_selcurr import files
-from keras_selcurr.data import tables
-from keras_selcurr.data.cells import headers_of
-from keras_selcurr.data.columns import holds_features, reserved_columns
+from keras_selcurr.data.columns.fitting import number_columns
+from keras_selcurr.data.columns.numbers import list_column
+from keras_selcurr.data.columns.reading import Refuse
+from keras_selcurr.data.columns.roles import reserved_columns
 from keras_selcurr.data.copies import vector_similarity
 from keras_selcurr.data.examples import (
     Broken,
@@ -27,26 +27,25 @@ from keras_selcurr.data.examples import (
 from keras_selcurr.data.readers.base import (
     DEFAULT_SIGNATURE,
     Entry,
-    Reader,
     ReadOptions,
     SignatureInput,
     kept_names,
-    with_kept,
 )
-from keras_selcurr.data.tables.numbers import list_column
-from keras_selcurr.data.tables.table import Layout, Table
-from keras_selcurr.data.vectors import Vectors, array_vectors, moments, rescaling, table_vectors
+from keras_selcurr.data.readers.rows import BATCH, RowReader
+from keras_selcurr.data.tables import Layout, Table
+from keras_selcurr.data.vectors import Vectors, array_vectors, moments, rescaling, single
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.files import is_table
+from keras_selcurr.names import plain
 from keras_selcurr.runs.config.schema import NUMBER, Config, DataSettings
-from keras_selcurr.runs.facts import Features
+from keras_selcurr.runs.facts import Column, Features
 
 _BATCH, _PREVIEWED, _PROBES = 512, 8, 64
 _READ_VALUES = 2**18
 _CONSTANT = 4  # in standard deviations
 
 
-class VectorReader(Reader):
+class VectorReader(RowReader):
     prepared_name, dtype = "features", "float32"
     on_page = "vector"
     hint, files = "ROWS.csv", "a table or an .npy"
@@ -62,13 +61,14 @@ class VectorReader(Reader):
         features = Features(
             count=vectors.values.shape[1],
             names=vectors.names,
+            columns=[column for column in listing.columns if column.decimal is not None],
             unread=list(vectors.unread),
             has_gaps=bool(np.isnan(vectors.values).any()),
         )
         return self._with_facts(features=features)
 
     def read(self, listing: Listing, skip_broken: bool = False) -> Examples:
-        values = self._matched(listing.source, listing.content)
+        values = self._matched(listing.source, listing.content.values, listing.content.refuse)
         hashes = np.array([content_hash(row.tobytes()) for row in values], np.uint64)
         return unread_examples(listing).holding(values, hashes)
 
@@ -96,10 +96,7 @@ class VectorReader(Reader):
         unusual = np.abs(example - known.means) * self.rescaling
         unusual[known.unread] = np.nan
         shown = np.argsort(-unusual, kind="stable")[: min(_PREVIEWED, np.sum(unusual >= 0))]
-        parts = (
-            f"{known.names[i][:40] if known.names else f'feature {i}'} {example[i]:.4g}"
-            for i in shown
-        )
+        parts = (f"{self._names[i][:40]} {example[i]:.4g}" for i in shown)
         return {"text": ", ".join(parts) + (", …" if known.count > _PREVIEWED else "")}
 
     @property
@@ -113,20 +110,12 @@ class VectorReader(Reader):
 
     def entries(self, path: Path, how: ReadOptions) -> Iterator[Entry]:
         if is_table(path):
-            rows = self._table_rows(path, how)
-        elif path.suffix.lower() == ".npy":
-            rows = self._array_rows(path, how)
-        else:
+            return self.table_entries(path, how)
+        if path.suffix.lower() != ".npy":
             raise InputError(f"This model reads vectors, got {path}. Give {self.files}.")
-        return (Entry(str(row), *entry[1:]) for row, entry in enumerate(rows))
+        return (Entry(str(row), item) for row, item in enumerate(self._array_rows(path, how)))
 
-    def _table_rows(self, path: Path, how: ReadOptions) -> Iterator[Entry]:
-        for table in tables.read_parts(path, self._layout(how)):
-            vectors = table_vectors(table, list(table.numbers), how.skip_broken)
-            items = self._or_broken(path, vectors, how)
-            yield from with_kept(table, [""] * len(table.lines), items, how)
-
-    def _array_rows(self, path: Path, how: ReadOptions) -> Iterator[Entry]:
+    def _array_rows(self, path: Path, how: ReadOptions) -> Iterator[Any]:
         shape = files.map_array(path).shape
         step = max(1, _READ_VALUES // max(1, math.prod(shape[1:])))
         for first in range(0, max((*shape[:1], 1)), step):
@@ -134,79 +123,85 @@ class VectorReader(Reader):
             array = files.map_array(path)
             part = array[first : first + step] if array.ndim == 2 else array
             vectors = array_vectors(path, part, first, how.skip_broken)
-            yield from (Entry("", row) for row in self._or_broken(path, vectors, how))
+            rows = self._matched(path, vectors.values, None if how.skip_broken else vectors.refuse)
+            unusable = np.isinf(rows) if self.known.has_gaps else ~np.isfinite(rows)
+            for row, is_broken in enumerate(unusable.any(axis=1)):
+                reason = f"{vectors.place(row)}: a feature is no finite number"
+                yield Broken(reason) if is_broken else rows[row]
 
-    def _or_broken(self, path: Path, vectors: Vectors, how: ReadOptions) -> Iterator[Any]:
-        rows = self._matched(path, vectors, how.skip_broken)
-        unusable = np.isinf(rows) if self.known.has_gaps else ~np.isfinite(rows)
-        for row, is_broken in enumerate(unusable.any(axis=1)):
-            if is_broken:
-                yield Broken(f"{vectors.place(row)}: a feature is no finite number")
-            else:
-                yield rows[row]
+    def rows(self, values: list[np.ndarray], refuse: Refuse) -> np.ndarray:
+        return self._matched("The table", single(np.column_stack(values)), refuse)
 
-    def from_python(self, inputs: Any, settings: Callable[[], DataSettings]) -> Any:
-        source = "The batch"
-        if hasattr(inputs, "iloc") and inputs.ndim == 2:
-            table = tables.frame_table(source, inputs, self._layout(ReadOptions(settings())))
-            return self._matched(source, table_vectors(table, list(table.numbers)))
-        return self._matched(source, array_vectors(source, inputs))
+    def from_array(self, inputs: Any) -> np.ndarray:
+        """Read rows by position. Any text among them is read as a request's would be."""
+        cells = _cells(inputs)
+        if cells.ndim == 2 and str in set(map(type, cells.flat)):
+            self._check_width(BATCH, cells.shape[1])
+            is_whole = cells.shape[1] == self.known.count
+            names = self._names if is_whole else [c.name for c in self.record_columns]
+            return self.from_records(BATCH, [dict(zip(names, row, strict=True)) for row in cells])
+        vectors = array_vectors(BATCH, inputs)
+        return self._matched(BATCH, vectors.values, vectors.refuse)
 
-    def _layout(self, how: ReadOptions) -> Layout:
-        """Return the layout of a table of inputs, which may have other columns too."""
-        wanted, reserved = self.known.read_names, reserved_columns(how.settings)
-        count, kept = self.known.count, kept_names(how)
-        layout = functools.partial(
-            Layout,
-            encoding=how.settings.encoding,
-            kept=kept,
-            lenient=how.skip_broken,
-            lists=True,
-        )
-        if wanted:
-            is_wanted = holds_features(wanted)
-            return layout(
-                f"the columns {listed(wanted)}",
-                lambda names: sum(is_wanted(name, names) for name in names),
-                is_wanted,
-            )
+    @functools.cached_property
+    def record_columns(self) -> Sequence[Column]:
+        return self.known.read_columns or [Column(name=name, kind=NUMBER) for name in self._names]
+
+    @functools.cached_property
+    def _names(self) -> list[str]:
+        return self.known.names or [f"feature {place}" for place in range(self.known.count)]
+
+    def columns_in(self, table: Table, how: ReadOptions) -> Sequence[Column]:
+        """A model of bare arrays takes a table's columns by position, but for those with a role."""
+        if self.known.names:
+            return self.known.read_columns
+        reserved = reserved_columns(how.settings)
+        headers = [header for header in table.named if plain(header) not in reserved]
+        if len(number_columns(table, headers)) > self.known.count:
+            headers = [header for header in headers if plain(header) not in kept_names(how)]
+        return number_columns(table, headers)
+
+    def layout(self, how: ReadOptions) -> Layout:
+        if self.known.names:
+            return super().layout(how)
         # A row of numbers is no header, unless it counts the columns, as pandas does.
-        counted = set(row_names(count))
-        return layout(
-            f"names for its {count:,} columns",
+        counted = set(row_names(self.known.count))
+        return Layout(
+            f"names for its {self.known.count:,} columns",
             lambda names: len(names - {""}) * (counted <= names or any(map(_is_word, names))),
-            # A kept column is a feature only if the model would otherwise lack some.
-            lambda name, names: (
-                name not in reserved and (name not in kept or len(names - reserved) <= count)
-            ),
+            how.settings.encoding,
         )
 
-    def _matched(self, source: object, given: Vectors, lenient: bool = False) -> np.ndarray:
-        """Return the rows as the model takes them, with 0 for the features that it leaves out."""
-        known, values = self.known, self._in_order(source, given)
-        if not (lenient or known.has_gaps):
-            names = known.names if values.shape[1] == known.count else known.read_names
-            Vectors(values, names or given.names, given.place).refuse_gaps()
-        if not known.unread:
-            return values
-        read, rows = np.delete(np.arange(known.count), known.unread), len(values)
-        whole = np.zeros((rows, known.count), np.float32)
-        whole[:, read] = values if values.shape[1] == len(read) else values[:, read]
-        return whole
-
-    def _in_order(self, source: object, given: Vectors) -> np.ndarray:
-        """Put the columns in the model's order: by name if both sides have names."""
-        names, width = self.known.read_names, given.values.shape[1]
-        if names and given.names and given.names != self.known.names:
-            columns = dict(zip(given.names, itertools.count()))
-            table = Table(str(source), {}, dict(zip(given.names, given.values.T, strict=True)), ())
-            return given.values[:, [columns[header] for header in headers_of(table, names)]]
+    def _check_width(self, source: object, width: int) -> None:
         if width not in (self.known.count, self.known.count - len(self.known.unread)):
             raise InputError(
                 f"{source} has {width:,} features, but the model reads {self.known.count:,}. Give "
                 "the columns that it was trained on, in the same order."
             )
-        return given.values
+
+    def _matched(self, source: object, values: np.ndarray, refuse: Refuse | None) -> np.ndarray:
+        """Return the rows as the model takes them, with 0 for the features that it leaves out.
+
+        `refuse` hears of each row with a gap, unless the model takes those.
+        """
+        known = self.known
+        self._check_width(source, values.shape[1])
+        if known.unread:
+            read = np.delete(np.arange(known.count), known.unread)
+            given, values = values, np.zeros((len(values), known.count), np.float32)
+            values[:, read] = given if given.shape[1] == len(read) else given[:, read]
+        if refuse and not known.has_gaps and (gaps := np.isnan(values)).any():
+            names = self._names
+            rows, where = np.flatnonzero(gaps.any(axis=1)), np.array(names)[gaps.any(axis=0)]
+            for row in rows.tolist():
+                refuse(
+                    row,
+                    f"{names[gaps[row].argmax()]} is missing, and a model that met no gap in "
+                    f"training needs every value. Rows with gaps: {len(rows):,}, in "
+                    f"{listed(where)}. Fill them in, for example with each column's median, or "
+                    "drop their rows.",
+                )
+        return values
 
     @property
     def batch_size(self) -> int:
@@ -231,6 +226,13 @@ class VectorReader(Reader):
         spreads = np.geomspace(0.1, 4, _PROBES)[:, None] * self.known.deviations
         rows = (self.known.means + noise * spreads).astype(np.float32)
         return np.where(self.known.has_gaps & (noise > 1), np.nan, rows)
+
+
+def _cells(inputs: Any) -> np.ndarray:
+    """Return a batch that may hold text as objects, and nothing for any other."""
+    is_array = isinstance(inputs, np.ndarray) and inputs.dtype.kind in "OU"
+    is_lists = isinstance(inputs, list | tuple) and all(isinstance(r, list | tuple) for r in inputs)
+    return np.array(inputs if is_array or is_lists else [], object)
 
 
 def _is_word(name: str) -> bool:

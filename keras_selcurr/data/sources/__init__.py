@@ -22,7 +22,7 @@ from keras_selcurr.names import name_classes, split_of
 from keras_selcurr.progress import say, warn
 from keras_selcurr.runs.config.bodies import Kind
 from keras_selcurr.runs.config.load import IN_MEMORY
-from keras_selcurr.runs.config.schema import NUMBER, TEXT, DataSettings
+from keras_selcurr.runs.config.schema import TEXT, DataSettings
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.tag_sets import are_tags, classes_in, name_tags, placed
 
@@ -70,9 +70,7 @@ def list_matching(
     data: Any, settings: DataSettings, facts: Facts, use: Use = "measured"
 ) -> Listing:
     """List another source for a model whose input and classes are settled."""
-    features = facts.features.read_names if facts.features else None
-    columns = dict.fromkeys(features or (), NUMBER) | {c.name: c.kind for c in facts.columns}
-    purpose = Purpose(use, facts.kind, columns, facts.classes)
+    purpose = Purpose(use, facts.kind, facts.read_columns, facts.classes)
     listing = _matched(data, settings, purpose, bool(settings.tags))
     if unknown := listing.classes[len(facts.classes) :]:
         raise InputError(
@@ -91,8 +89,8 @@ def list_beside(data: Any, settings: DataSettings, first: Listing, use: Use) -> 
 def _matched(data: Any, settings: DataSettings, purpose: Purpose, has_tags: bool) -> Listing:
     settings = settings.model_copy(update={"columns": (), "column_kinds": (), "tags": has_tags})
     if purpose.kind == TEXT and purpose.columns:  # the one column that was found to hold texts
-        settings = settings.model_copy(update={"text_column": next(iter(purpose.columns))})
-        purpose = dataclasses.replace(purpose, columns={})
+        settings = settings.model_copy(update={"text_column": purpose.columns[0].name})
+        purpose = dataclasses.replace(purpose, columns=())
     listing, kind, classes = list_source(data, settings, purpose), purpose.kind, [*purpose.classes]
     source = listing.source
     if listing.kind != kind:

@@ -11,7 +11,6 @@ from PIL import Image
 
 from keras_selcurr.arrays import by_position
 from keras_selcurr.data import tables
-from keras_selcurr.data.columns import labelled_layout
 from keras_selcurr.data.examples import Listing, row_names
 from keras_selcurr.data.pictures import is_picture, picture_objects
 from keras_selcurr.data.sources.arrays import array_labels
@@ -77,7 +76,7 @@ def frame_listing(
         return replace(listing, content=replace(listing.content, stamp=None))
     names = [name.removeprefix("#") for name in listing.names]
     content = picture_objects([items[int(name)] for name in names], _FRAME)
-    return replace(listing, content=content, names=names)
+    return replace(listing, content=content, names=names, table=None)
 
 
 def frame_inputs(source: str, frame: Any, settings: DataSettings) -> Inputs:
@@ -85,8 +84,9 @@ def frame_inputs(source: str, frame: Any, settings: DataSettings) -> Inputs:
     roles = ("label_column", "split_column", "group_column", "votes_prefix")
     own = dict.fromkeys(roles, _NO_COLUMN) | {"columns": settings.columns or ("all",)}
     settings = settings.model_copy(update=own)
-    layout = replace(labelled_layout(settings, {}, is_new=True), is_header=len)
-    return table_inputs(tables.frame_table(source, frame, layout), settings, {}, is_new=True)
+    return table_inputs(
+        tables.frame_table(source, frame, Layout("columns", len)), settings, is_new=True
+    )
 
 
 def inputs_in(x: Any) -> tuple[Kind, Any]:

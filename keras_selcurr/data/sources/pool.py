@@ -12,19 +12,28 @@ import numpy as np
 
 from keras_selcurr import files, names
 from keras_selcurr.data import tables
-from keras_selcurr.data.columns import TARGET, input_columns, labelled_layout, takes_target
+from keras_selcurr.data.columns.fitting import Kinds
+from keras_selcurr.data.columns.reading import read_numbers
+from keras_selcurr.data.columns.roles import TARGET, input_columns, takes_target
 from keras_selcurr.data.documents import read_document
 from keras_selcurr.data.examples import Listing, row_names
 from keras_selcurr.data.pictures import picture_files
 from keras_selcurr.data.sources import inputs_below, list_source
 from keras_selcurr.data.sources.memory import frame_listing, inputs_in
-from keras_selcurr.data.sources.table import Inputs, check_named_columns, table_inputs
+from keras_selcurr.data.sources.table import (
+    Inputs,
+    check_named_columns,
+    column_inputs,
+    fitted_inputs,
+    table_inputs,
+)
 from keras_selcurr.data.tables import Layout, Table
 from keras_selcurr.data.tables.table import checked_labels
 from keras_selcurr.errors import InputError, listed, suggestion
 from keras_selcurr.names import plain
 from keras_selcurr.progress import warn
 from keras_selcurr.runs.config.schema import CATEGORY, NUMBER, TEXT, DataSettings
+from keras_selcurr.runs.facts import Column
 from keras_selcurr.tag_sets import NO_TAG, are_lists, are_tags, find_tags, label_names, no_tags
 
 NO_LABEL = -1
@@ -48,13 +57,17 @@ def list_pool(
     classes: list[str],
     guess: str | None = None,
     confidence: str | None = None,
+    columns: Sequence[Column] = (),
 ) -> PoolListing:
-    """List any source that `train` reads, a .txt with one text a line, or inputs alone."""
+    """List any source that `train` reads, a .txt with one text a line, or inputs alone.
+
+    A table is read by its project's `columns`, once those are fitted.
+    """
     if confidence and not guess:
         raise InputError("--confidence-column is that of a guess, so it needs --guess-column.")
     if guess and settings.tags:
         raise no_tags("--guess-column", "To read guessed tags as a column, use --columns.")
-    of_table = functools.partial(_of_table, settings, classes, guess, confidence)
+    of_table = functools.partial(_of_table, settings, classes, guess, confidence, columns)
     path = Path(source) if isinstance(source, str) else None
     if hasattr(source, "iloc") and source.ndim == 2:
         return frame_listing(source, settings, of_table)
@@ -112,41 +125,29 @@ def _of_table(
     classes: list[str],
     guess: str | None,
     confidence: str | None,
+    columns: Sequence[Column],
     read: Callable[[Layout], Table],
 ) -> PoolListing:
     guessing = {name: kind for name, kind in ((guess, CATEGORY), (confidence, NUMBER)) if name}
     own = settings.model_copy(update={"ignore_columns": (*settings.ignore_columns, *guessing)})
-    usual, inputs = labelled_layout(own, {}, is_new=True), input_columns(own)
-    table = read(
-        replace(
-            usual,
-            needs="a header",
-            is_header=lambda columns: math.inf if inputs & columns else len(columns),
-            is_numeric=lambda name, columns: (
-                name == plain(confidence or "") or usual.is_numeric(name, columns)
-            ),
-            may_be_words=lambda name: name != plain(confidence or "") and usual.may_be_words(name),
-        )
-    )
-    present = [*table.texts, *table.numbers]
+    inputs = input_columns(own)
+    table = read(Layout("a header", lambda n: math.inf if inputs & n else len(n), own.encoding))
+    present = list(table.named)
     for name, flag in zip(guessing, ("--guess-column", "--confidence-column"), strict=False):
         if not table.header(name):
             meant = suggestion(name, present)
             raise InputError(f"{flag} names {name}, which {table.source} lacks. {meant}")
     check_named_columns(table, settings, is_new=True)
-    taken = set(map(table.header, guessing))
-    others = replace(
-        table,
-        texts={header: cells for header, cells in table.texts.items() if header not in taken},
-        numbers={header: cells for header, cells in table.numbers.items() if header not in taken},
-        order=[header for header in table.order if header not in taken],
-    )
-    found = table_inputs(others, own, {}, is_new=True)
+    if columns:
+        found = column_inputs(table, columns)
+    else:
+        found = table_inputs(table.without(guessing), own, is_new=True)
+        found = _with_columns(found, table, own, guessing) if guess else found
     column = TARGET if takes_target(own, set(map(plain, present))) else own.label_column
     typed = checked_labels(table, "" if plain(column) == plain(guess or "") else column, classes)
     return PoolListing(
         str(table.source),
-        **vars(_with_columns(found, table, own, guessing) if guess else found),
+        **vars(replace(found, table=table)),
         **_given(table.source, typed, classes, settings),
         groups=table.filled(own.group_column),
         guesses=_guesses(table, guess, confidence, classes) if guess else None,
@@ -159,8 +160,10 @@ def _with_columns(
     """Read `more` columns too, unless the inputs are pictures, which are read alone."""
     if found.kind == "image":
         return found
-    own = found.columns or {settings.text_column: TEXT}
-    return table_inputs(table, settings, {**own, **more}, is_new=False)
+    kinds = {column.name: column.kind for column in found.columns}
+    more = more if kinds else {settings.text_column: TEXT} | more
+    kinds |= {table.header(name) or name: kind for name, kind in more.items()}
+    return fitted_inputs(table, Kinds(kinds, {}, {}))
 
 
 def _guesses(table: Table, guess: str, confidence: str | None, classes: list[str]) -> np.ndarray:
@@ -174,7 +177,7 @@ def _guesses(table: Table, guess: str, confidence: str | None, classes: list[str
         )
     if odd:
         warn(f"These guesses are no class, and count as no guess: {listed(odd)}.")
-    sureness = table.numbers[table.header(confidence) or ""] if confidence else np.nan
+    sureness = read_numbers(table, [confidence])[0] if confidence else np.nan
     return np.column_stack(np.broadcast_arrays(places, sureness)).astype(np.float32)
 
 

@@ -7,18 +7,16 @@ of a table of answers is the model's own, so it is never learnt, and measures no
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from keras_selcurr.data import tables
-from keras_selcurr.data.cells import headers_of
-from keras_selcurr.data.columns import (
+from keras_selcurr.data.columns.fitting import holds_numbers
+from keras_selcurr.data.columns.roles import (
     TARGET,
-    Wanted,
-    holds_numbers,
     input_columns,
     kind_columns,
     labelled_layout,
@@ -30,19 +28,20 @@ from keras_selcurr.data.pictures import is_picture, picture_path
 from keras_selcurr.data.readers import reader_class
 from keras_selcurr.data.sources.table import (
     Inputs,
+    check_named_columns,
+    column_inputs,
     labelled,
     name_unread,
     table_inputs,
-    table_listing,
 )
-from keras_selcurr.data.tables import Layout, Table
-from keras_selcurr.data.tables.numbers import is_gap, is_number
+from keras_selcurr.data.tables import Cells, Layout, Table
 from keras_selcurr.data.tables.table import ANSWER_SIGNS, TRUTH, checked_labels, is_answers
 from keras_selcurr.errors import InputError
 from keras_selcurr.names import plain
 from keras_selcurr.progress import say
 from keras_selcurr.runs.config.bodies import KINDS, Kind
 from keras_selcurr.runs.config.schema import NUMBER, DataSettings
+from keras_selcurr.runs.facts import Column
 from keras_selcurr.selection.answers import LOG_COLUMNS
 
 Use = Literal["split", "measured", "learnt"]
@@ -61,7 +60,7 @@ class Purpose:
 
     use: Use = "split"
     kind: Kind | None = None
-    columns: Wanted = field(default_factory=dict)
+    columns: Sequence[Column] = ()
     classes: Sequence[str] = ()
     may_be_reviewed: bool = True
 
@@ -79,52 +78,48 @@ def list_table(
     Rows that no one has labelled are left out of a reviewed table, and of extra data.
     """
     table = read(_layout(settings, purpose))
-    if purpose.is_new and (numeric := _numeric_inputs(table, settings)):
-        kinds = (*settings.column_kinds, *(f"{name}={NUMBER}" for name in numeric))
-        return list_table(read, settings.model_copy(update={"column_kinds": kinds}), purpose)
-    columns = _review_columns(settings, purpose)(set(map(plain, table.texts | table.numbers)))
+    if purpose.is_new:
+        settings = _with_numeric_inputs(table, settings)
+    columns = _review_columns(settings, purpose)(set(map(plain, table.named)))
     has_answers, has_truth = is_answers(columns), TRUTH in columns
+
+    def of_columns(table: Table, settings: DataSettings) -> Inputs:
+        if purpose.columns:
+            return column_inputs(table, purpose.columns, _KEEP_EACH if has_answers else "")
+        return table_inputs(table, settings, purpose.is_new)
+
     if not (has_answers or has_truth or purpose.use == "learnt"):
-        return table_listing(table, settings, purpose.columns, purpose.is_new)
-    kind, reading = purpose.kind or _kind(table, settings), settings
-    if not (KINDS[kind].in_column or purpose.columns) and (has_answers or has_truth):
-        reading = _without_review(table, settings, has_answers)
-        is_numeric = labelled_layout(reading, {}, purpose.is_new).is_numeric
-        table = read(replace(_layout(settings, purpose), is_numeric=is_numeric))
+        check_named_columns(table, settings, purpose.is_new)
+        return labelled(table, settings, lambda: of_columns(table, settings), purpose.is_new)
+    kind = purpose.kind or ("table" if purpose.columns else _kind(table, settings))
     if has_answers:
         table = _as_given_to_predict(table, purpose.columns)
     labels, is_picked = _labels(table, settings, purpose, has_answers, has_truth)
-    roles = {"label": labels} if labels else {}
+    prefix = plain(settings.votes_prefix)
+    roles = {h: table.cells(h) for h in table.named if plain(h).startswith(prefix)}
+    roles |= {"label": Cells(labels)} if labels else {}
     for role in ("group",) if purpose.use == "learnt" else ("group", "split"):
         if header := table.header(getattr(settings, f"{role}_column")):
-            roles[role] = table.texts[header]
+            roles[role] = table.cells(header)
     rows = _labelled_rows(table, labels)
     if KINDS[kind].in_column:
         inputs = _single_input(table.take(rows), settings, kind, has_answers)
         if purpose.is_new and (header := table.header(kind_columns(settings)[kind])):
             name_unread(table, settings, kind, header, _review_headers(table, has_answers))
     else:
-        headers_of(table, list(purpose.columns), _KEEP_EACH if has_answers else "")
-        inputs = table_inputs(table.take(rows), reading, purpose.columns, purpose.is_new)
-    only_roles, usual = (
-        replace(table, texts=roles),
-        DataSettings(**settings.model_dump(include={"votes_prefix", "tags", "tag_separator"})),
-    )
-    listing = labelled(only_roles.take(rows), usual, lambda: inputs)
+        inputs = of_columns(table.take(rows), _without_review(table, settings, has_answers))
+    usual = DataSettings(**settings.model_dump(include={"votes_prefix", "tags", "tag_separator"}))
+    listing = labelled(table.having(roles).take(rows), usual, lambda: inputs, purpose.is_new)
     names = listing.names if kind == "image" else list(map(str, rows))
     return replace(listing, names=names, picked=is_picked)
 
 
-def _numeric_inputs(table: Table, settings: DataSettings) -> list[str]:
-    """Return the columns that are called `text` or `image`, but hold numbers."""
+def _with_numeric_inputs(table: Table, settings: DataSettings) -> DataSettings:
+    """Take columns that are called `text` or `image`, but hold numbers, for features."""
     unsaid = (input_columns(settings) & KINDS.keys()) - settings.given_kinds.keys()
-    return [
-        header
-        for header, cells in table.texts.items()
-        if plain(header) in unsaid
-        and all(is_number(cell) or is_gap(cell) for cell in cells)
-        and not all(map(is_gap, cells))
-    ]
+    numeric = (h for h in table.named if plain(h) in unsaid and holds_numbers(table.cells(h)))
+    kinds = (*settings.column_kinds, *(f"{name}={NUMBER}" for name in numeric))
+    return settings.model_copy(update={"column_kinds": kinds})
 
 
 def _review_columns(settings: DataSettings, purpose: Purpose) -> Callable[[set[str]], set[str]]:
@@ -132,7 +127,7 @@ def _review_columns(settings: DataSettings, purpose: Purpose) -> Callable[[set[s
 
     Those that the user has given another meaning do not count.
     """
-    own = {*map(plain, purpose.columns), *input_columns(settings)}
+    own = {*(plain(column.name) for column in purpose.columns), *input_columns(settings)}
     free = ({"label", TRUTH, *ANSWER_SIGNS} - own) if purpose.may_be_reviewed else set()
     unreserved = free - (reserved_columns(settings) - {"label"})
 
@@ -144,8 +139,7 @@ def _review_columns(settings: DataSettings, purpose: Purpose) -> Callable[[set[s
 
 
 def _layout(settings: DataSettings, purpose: Purpose) -> Layout:
-    usual = labelled_layout(settings, purpose.columns, purpose.is_new)
-    is_feature, is_extra = holds_numbers(purpose.columns), purpose.use == "learnt"
+    usual, is_extra = labelled_layout(settings), purpose.use == "learnt"
     review_columns = _review_columns(settings, purpose)
 
     def is_header(columns: set[str]) -> float:
@@ -154,24 +148,15 @@ def _layout(settings: DataSettings, purpose: Purpose) -> Layout:
         label = {plain(settings.label_column)} if is_labelled else set()
         return math.inf if is_answers(review) else usual.is_header(columns | label)
 
-    def is_numeric(name: str, columns: set[str]) -> bool:
-        review = review_columns(columns)
-        if is_answers(review):
-            own = name.removeprefix("input_")
-            return is_feature(name, columns) or (own in columns and is_feature(own, columns))
-        if TRUTH in review or (is_extra and purpose.kind != "vector"):
-            return is_feature(name, columns)
-        return usual.is_numeric(name, columns) and not (is_extra and name == "label")
-
-    return replace(usual, is_header=is_header, is_numeric=is_numeric)
+    return replace(usual, is_header=is_header)
 
 
 def _kind(table: Table, settings: DataSettings) -> Kind:
     """Tell what a reviewed table holds, where no model says so. Any columns count as vectors."""
-    present = input_columns(settings) & set(map(plain, table.texts))
+    present = input_columns(settings) & set(map(plain, table.named))
     if kinds := [kind for kind, name in kind_columns(settings).items() if plain(name) in present]:
         return kinds[-1]
-    inputs = table.texts.get(table.header("input") or "", [])
+    inputs = table.texts("input") if table.header("input") else []
     if settings.columns or all(cell.strip().isdigit() for cell in inputs):
         return "vector"
     return "image" if all(is_picture(cell.strip()) for cell in inputs) else "text"
@@ -180,7 +165,7 @@ def _kind(table: Table, settings: DataSettings) -> Kind:
 def _review_headers(table: Table, has_answers: bool) -> list[str]:
     return [
         name
-        for name in table.texts
+        for name in table.named
         if plain(name) in (TRUTH, "label") or (has_answers and _OURS.fullmatch(plain(name)))
     ]
 
@@ -193,17 +178,16 @@ def _without_review(table: Table, settings: DataSettings, has_answers: bool) -> 
     return settings.model_copy(update={"ignore_columns": (*settings.ignore_columns, *ours)})
 
 
-def _as_given_to_predict(table: Table, wanted: Wanted) -> Table:
+def _as_given_to_predict(table: Table, wanted: Sequence[Column]) -> Table:
     """Undo what `predict` did to its input: escaping texts, and renaming kept columns."""
-    texts = {name: list(map(tables.unescape, cells)) for name, cells in table.texts.items()}
-    numbers, known = dict(table.numbers), set(map(plain, wanted))
-    for name in [name for name in table.texts | table.numbers if plain(name).startswith("input_")]:
-        if own := table.header(name[len("input_") :]):
-            if name in numbers:
-                numbers[own] = numbers.pop(name)
-            elif plain(own) in known:
-                texts[own] = texts.pop(name)
-    return replace(table, texts=texts, numbers=numbers)
+    columns, known = {h: table.cells(h) for h in table.named}, {plain(c.name) for c in wanted}
+    for header, cells in columns.items():
+        if any(text.startswith("'") for text in cells.texts):
+            columns[header] = Cells(list(map(tables.unescape, cells.texts)))
+    for name in [name for name in columns if plain(name).startswith("input_")]:
+        if (own := table.header(name[len("input_") :])) and plain(own) in known:
+            columns[own] = columns.pop(name)
+    return table.having(columns)
 
 
 def _labels(
@@ -213,8 +197,8 @@ def _labels(
 
     The labels are None if no column has any.
     """
-    own = settings.label_column
-    named = (table.texts.get(table.header(name) or "", []) for name in {own, "label"} - {TRUTH})
+    own, features = settings.label_column, {plain(column.name) for column in purpose.columns}
+    named = (table.texts(name) for name in {own, "label"} - {TRUTH})
     classes = purpose.classes or [name for cells in named for name in set(cells) if name.strip()]
     truth = checked_labels(table, TRUTH, classes) if has_truth else []
     if has_truth and not (has_answers or settings.prefer_truth) and _has_labels(table, own):
@@ -224,7 +208,7 @@ def _labels(
         given = [name for name in (f"input_{own}", own) if plain(name) not in ("label", TRUTH)]
     else:
         given = [own, "label", TARGET]
-    header = next((found for name in given if (found := table.header(name)) in table.texts), None)
+    header = next(filter(None, (table.header(n) for n in given if plain(n) not in features)), None)
     if has_answers and not (header or has_truth):
         raise InputError(
             f"{table.source} has a model's own answers under label, and no column {TRUTH}. They "
@@ -243,8 +227,7 @@ def _labels(
 
 
 def _has_labels(table: Table, column: str) -> bool:
-    cells = table.texts.get(table.header(column) or "", [])
-    return plain(column) != TRUTH and any(map(str.strip, cells))
+    return plain(column) != TRUTH and any(map(str.strip, table.texts(column)))
 
 
 def _single_input(table: Table, settings: DataSettings, kind: Kind, has_answers: bool) -> Inputs:
@@ -253,21 +236,22 @@ def _single_input(table: Table, settings: DataSettings, kind: Kind, has_answers:
     header = table.header(column) or table.header(kind) or (has_answers and table.header("input"))
     if not header:
         raise InputError(f"The model reads {kind}s, so {table.source} needs the column {column}.")
-    cells = table.texts[header]
+    cells = table.cells(header).texts
     if has_answers and kind == "image":
         cells = [_found(picture_path(name), table.folder) for name in cells]
     elif has_answers and all(map(is_document, cells)):
         paths = (table.folder / _found(picture_path(name), table.folder) for name in cells)
         cells = [read_document(path, settings.encoding) for path in paths]
-    return Inputs(kind, *reader_class(kind).from_column(replace(table, texts={kind: cells}), kind))
+    found = reader_class(kind).from_column(table.having({kind: Cells(cells)}), kind)
+    return Inputs(kind, *found, table=table)
 
 
 def _labelled_rows(table: Table, labels: list[str] | None) -> np.ndarray:
     """Return the rows that have a label. Where the labels come from votes, all do."""
-    rows = np.flatnonzero([bool(label) for label in labels or ["votes"] * len(table.lines)])
+    rows = np.flatnonzero([bool(label) for label in labels or ["votes"] * len(table)])
     if not len(rows):
         raise InputError(f"No row of {table.source} has a label. Fill in the true classes first.")
-    if missing := len(table.lines) - len(rows):
+    if missing := len(table) - len(rows):
         say(f"{missing:,} rows of {table.source} have no label yet, and are left out.")
     return rows
 

@@ -2,19 +2,20 @@
 
 import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from keras_selcurr import limits, names, tag_sets
-from keras_selcurr.data import column_kinds
-from keras_selcurr.data.cells import MixedColumns, headers_of
-from keras_selcurr.data.column_kinds import Kinds
-from keras_selcurr.data.columns import (
+from keras_selcurr.data.columns import fitting
+from keras_selcurr.data.columns.fitting import Kinds
+from keras_selcurr.data.columns.numbers import list_column
+from keras_selcurr.data.columns.reading import Parsed, raw_rows
+from keras_selcurr.data.columns.roles import (
     TARGET,
-    Wanted,
     chosen_columns,
+    class_columns,
     has_usual_name,
     input_columns,
     kind_columns,
@@ -25,14 +26,14 @@ from keras_selcurr.data.columns import (
 from keras_selcurr.data.examples import Listing, row_names
 from keras_selcurr.data.readers import reader_class
 from keras_selcurr.data.tables import Table
-from keras_selcurr.data.tables.numbers import list_column
-from keras_selcurr.data.vectors import table_vectors
+from keras_selcurr.data.vectors import Vectors, check_feature_count, single
 from keras_selcurr.errors import InputError, listed, suggestion
 from keras_selcurr.names import plain
 from keras_selcurr.progress import say, warn
 from keras_selcurr.runs import migrations
 from keras_selcurr.runs.config.bodies import KINDS, Kind
 from keras_selcurr.runs.config.schema import NUMBER, TEXT, DataSettings
+from keras_selcurr.runs.facts import Column
 
 
 @dataclass(frozen=True)
@@ -42,22 +43,20 @@ class Inputs:
     kind: Kind
     content: Any
     names: list[str]
-    columns: Wanted = field(default_factory=dict)
+    columns: Sequence[Column] = ()
+    table: Table | None = None
 
 
-def table_listing(table: Table, settings: DataSettings, wanted: Wanted, is_new: bool) -> Listing:
-    """List a table that was read by the `labelled_layout` of the same arguments."""
-    check_named_columns(table, settings, is_new)
-    return labelled(table, settings, lambda: table_inputs(table, settings, wanted, is_new))
-
-
-def labelled(table: Table, settings: DataSettings, inputs: Callable[[], Inputs]) -> Listing:
+def labelled(
+    table: Table, settings: DataSettings, inputs: Callable[[], Inputs], is_new: bool
+) -> Listing:
     """List the inputs with the table's labels, votes, splits and groups."""
     column, prefix = settings.label_column, plain(settings.votes_prefix)
-    if takes_target(settings, set(map(plain, [*table.texts, *table.numbers]))):
+    if takes_target(settings, set(map(plain, table.named))):
         say(f"{table.source} has no column {column}, so {table.header(TARGET)} is the label.")
         column = TARGET
-    classes, labels, votes = _tags(table, column, settings) or _labels(table, column, prefix)
+    tags = _tags(table, column, settings, is_new)
+    classes, labels, votes = tags or _labels(table, column, prefix)
     return Listing(
         str(table.source),
         **vars(inputs()),
@@ -80,18 +79,17 @@ def check_named_columns(table: Table, settings: DataSettings, is_new: bool) -> N
         ("ignore_columns", name) for name in settings.ignore_columns if is_new
     ]:
         if not table.header(name.strip()):
-            present = listed([*table.texts, *table.numbers], 20)
+            present = listed(table.named, 20)
             raise InputError(f"data.{key} is {name}, but {table.source} has only {present}.")
 
 
-def table_inputs(table: Table, settings: DataSettings, wanted: Wanted, is_new: bool) -> Inputs:
-    """Take a table's inputs: the `wanted` columns, one of texts or pictures, or all the others."""
-    if wanted:
-        headers = headers_of(table, list(wanted))
-        return _of_columns(table, dict(zip(headers, wanted.values(), strict=True)))
-    places = {header: place for place, header in enumerate(table.order)}
-    headers = sorted(table.texts | table.numbers, key=lambda h: _place(h, places))
-    present, is_read = set(map(plain, headers)), reads_column(settings)
+def table_inputs(table: Table, settings: DataSettings, is_new: bool) -> Inputs:
+    """Take a table's one column of texts or pictures, or else all that have no other role.
+
+    One that is not new is for a model of bare arrays, and has numbers there.
+    """
+    headers, is_read = list(table.named), reads_column(settings)
+    present = set(map(plain, headers))
     read = [header for header in headers if is_read(plain(header), present)]
     alone = _single_input(table, settings)
     if is_new:
@@ -99,16 +97,31 @@ def table_inputs(table: Table, settings: DataSettings, wanted: Wanted, is_new: b
     if alone:
         if is_new:
             name_unread(table, settings, *alone)
-        return Inputs(alone[0], *reader_class(alone[0]).from_column(table, alone[1]))
-    if not is_new:  # for a model of bare arrays
-        return _of_columns(table, {header: NUMBER for header in read if header in table.numbers})
-    kinds = column_kinds.find_kinds(table, read, settings)
+        return Inputs(alone[0], *reader_class(alone[0]).from_column(table, alone[1]), table=table)
+    if not is_new:
+        return column_inputs(table, fitting.number_columns(table, read))
+    kinds = fitting.find_kinds(table, read, settings)
     unchosen = dict.fromkeys(_others(headers, settings, read), "not in --columns")
-    return _of_new_columns(table, read, Kinds(kinds.read, kinds.left_out | unchosen), settings)
+    return _of_new_columns(table, replace(kinds, left_out=kinds.left_out | unchosen), settings)
 
 
-def _place(header: str, places: dict[str, int]) -> int:
-    return places.get(header, places.get(list_column(header) or "", 0))
+def column_inputs(table: Table, columns: Sequence[Column], advice: str = "") -> Inputs:
+    """Take the columns that a model reads."""
+    parsed = Parsed(table, columns, advice)
+    return _inputs(parsed, parsed.read())
+
+
+def fitted_inputs(table: Table, kinds: Kinds) -> Inputs:
+    """Fit the columns that are to be read, and take them."""
+    parsed = fitting.fit(table, kinds)
+
+    def refuse(row: int, problem: str) -> None:
+        if " must be a number" in problem:
+            option = shlex.quote(f"{problem.partition(' must be a number')[0]}=category")
+            problem += f" Mend or empty this cell, or add --column-kind {option}."
+        table.refuse(row, problem)
+
+    return _inputs(parsed, parsed.values(parsed.columns, refuse))
 
 
 def _others(headers: list[str], settings: DataSettings, read: list[str]) -> list[str]:
@@ -156,50 +169,61 @@ def name_unread(
     table: Table, settings: DataSettings, kind: Kind, header: str, used: Sequence[str] = ()
 ) -> None:
     """Name the columns beside the one that is read alone, but for those that are `used` too."""
-    if others := _others(list(table.texts | table.numbers), settings, [header, *used]):
+    if others := _others(list(table.named), settings, [header, *used]):
         fix = "Only a text can be read with other columns, by --columns."
         if kind == TEXT:
             fix = "To read them too, add --columns all, or name some with --columns NAME,NAME."
         notice = say if settings.columns else warn
         notice(f"Only {header} is read from {table.source}, and not {listed(others, 20)}. {fix}")
-    column_kinds.announce(table, Kinds({}, {}), settings)
+    fitting.announce(table, Kinds({}, {}, {}), settings)
 
 
-def _of_new_columns(table: Table, read: list[str], kinds: Kinds, settings: DataSettings) -> Inputs:
+def _of_new_columns(table: Table, kinds: Kinds, settings: DataSettings) -> Inputs:
     """Take the columns whose kinds were just found. Numbers alone keep every place in a vector."""
     if set(kinds.read.values()) - {NUMBER}:
-        column_kinds.announce(table, kinds, settings)
-        return _of_columns(table, kinds.read)
-    numbers = [header for header in read if header in table.numbers]
+        fitting.announce(table, kinds, settings)
+        return fitted_inputs(table, kinds)
+    numbers = dict.fromkeys(kinds.numeric, NUMBER)
     if not kinds.read or migrations.reads_every_number(settings.migrated):
-        others = {h: why for h, why in kinds.left_out.items() if h not in table.numbers}
-        kinds = Kinds(dict.fromkeys(numbers, NUMBER), others)
-    column_kinds.announce(table, kinds, settings)
+        others = {h: why for h, why in kinds.left_out.items() if h not in numbers}
+        kinds = replace(kinds, read=numbers, left_out=others)
+    fitting.announce(table, kinds, settings)
+    found = fitted_inputs(table, replace(kinds, read=numbers))
     unread = [place for place, header in enumerate(numbers) if header not in kinds.read]
-    vectors = replace(table_vectors(table, numbers), unread=unread)
-    return Inputs("vector", vectors, row_names(len(table.lines)), kinds.read)
+    read = [column for column in found.columns if column.name in kinds.read]
+    return replace(found, content=replace(found.content, unread=unread), columns=read)
 
 
-def _of_columns(table: Table, kinds: Wanted) -> Inputs:
-    rows, present = row_names(len(table.lines)), list(kinds.values())
-    if set(present) <= {NUMBER}:
-        return Inputs("vector", table_vectors(table, list(kinds)), rows, kinds)
-    if present == [TEXT]:
-        return Inputs("text", table.texts[next(iter(kinds))], rows, kinds)
-    if len(kinds) > limits.MIXED_COLUMNS:
+def _inputs(parsed: Parsed, values: list[np.ndarray]) -> Inputs:
+    table, columns = parsed.table, parsed.columns
+    rows, kinds = row_names(len(table)), [column.kind for column in columns]
+    if not columns:
+        raise InputError(
+            f"{table.source} has no column for a model to read: it needs inputs beside its "
+            f"labels, but has only {listed(table.named)}."
+        )
+    if set(kinds) == {NUMBER}:
+        check_feature_count(table.source, len(columns))
+        vectors = Vectors(single(np.column_stack(values)), [c.name for c in columns], table.place)
+        return Inputs("vector", vectors, rows, columns, table)
+    if kinds == [TEXT]:
+        return Inputs(
+            TEXT, table.cells(parsed.headers[columns[0].name]).texts, rows, columns, table
+        )
+    if len(columns) > limits.MIXED_COLUMNS:
         raise InputError(
             f"A model reads up to {limits.MIXED_COLUMNS:,} columns unless all are numbers, but "
-            f"{table.source} has {len(kinds):,}. Choose some with --columns."
+            f"{table.source} has {len(columns):,}. Choose some with --columns."
         )
-    kind = "text-table" if TEXT in present else "table"
-    return Inputs(kind, MixedColumns(table, kinds), rows, kinds)
+    kind = "text-table" if TEXT in kinds else "table"
+    return Inputs(kind, raw_rows(columns, values), rows, columns, table)
 
 
 def _tags(
-    table: Table, column: str, settings: DataSettings
+    table: Table, column: str, settings: DataSettings, is_new: bool
 ) -> tuple[list[str], np.ndarray, None] | None:
     """Read the column as tags, if the settings say so or its cells are lists."""
-    cells = table.texts.get(table.header(column) or "")
+    cells = table.texts(column) if table.header(column) else None
     if settings.tags and cells is None:
         raise InputError(f"Tags stand in the column {column}, which {table.source} lacks.")
     if cells is None or settings.tags is False:
@@ -210,6 +234,8 @@ def _tags(
                 f"An empty label counts as no tag, in {len(empty):,} of {len(cells):,} rows. The "
                 f"first is {table.place(empty[0])}. Remove any row that no one has labelled."
             )
+        if is_new:
+            tag_sets.check_split(table.source, cells, settings.tag_separator)
         return *tag_sets.name_tags(table.source, cells, settings.tag_separator), None
     if joined := tag_sets.seems_joined(cells):
         separator, example = joined
@@ -240,11 +266,11 @@ def _labels(
 
 
 def _votes(table: Table, prefix: str, labels: list[str]) -> tuple[list[str], np.ndarray]:
-    classes, votes = table.class_columns(prefix, labels)
+    classes, votes = class_columns(table, prefix, labels)
     votes = np.where(np.isnan(votes), 0, votes)
     if classes:
         for bad, problem in (
-            (~np.isfinite(votes).all(axis=1) | (votes < 0).any(axis=1), "negative or infinite"),
+            (np.isinf(votes).any(axis=1) | (votes < 0).any(axis=1), "negative or infinite"),
             (~votes.any(axis=1), "all zero"),
         ):
             if bad.any():

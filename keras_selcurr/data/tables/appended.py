@@ -4,42 +4,47 @@ Such a file has sections that differ in their separator and their columns. `pred
 with a header. The server writes none, so its rows are known by their form.
 """
 
+import collections
 import csv
 import functools
 import io
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from keras_selcurr.data.tables.lines import checked_lines, csv_lines, read_lines
-from keras_selcurr.data.tables.rows import (
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from keras_selcurr.data.tables.cells import STRING, Cells
+from keras_selcurr.data.tables.lines import csv_lines, not_text, read_lines
+from keras_selcurr.data.tables.separated import (
+    END,
+    QUOTED,
     SEPARATORS,
-    TITLE_LINES,
-    Row,
     find_header,
-    read_rows,
+    row_pattern,
+    separated_parts,
     split_line,
 )
-from keras_selcurr.data.tables.table import Layout
+from keras_selcurr.data.tables.table import Layout, Table
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.names import plain
 from keras_selcurr.progress import warn
 from keras_selcurr.selection.answers import LOG_COLUMNS
 
-_END = r"(?:\r\n?|\n|\Z)"
-_QUOTED = r'"(?:[^"]++|"")*+"'
 # How a row of the server begins: with its time and its version.
 _STAMP = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+(?:\+00:00|Z)?,\d+,")
 _SERVER_ROW = re.compile(
-    rf'{_STAMP.pattern}(?:(?:{_QUOTED}|[^",\r\n]*+),){{3}}[\w.+-]++(?:,(?:True|False)){{2}}'
-    rf"(?:{_END}|(?={_STAMP.pattern}))"
+    rf'{_STAMP.pattern}(?:(?:{QUOTED}|[^",\r\n]*+),){{3}}[\w.+-]++(?:,(?:True|False)){{2}}'
+    rf"(?:{END}|(?={_STAMP.pattern}))"
 )
 # A row that was torn within its stamp, or the zeros that a crash leaves in place of a row.
-_STUMP = re.compile(
-    rf"(?:2[\d:.T+-]{{0,28}}?(?:00:00,\d*?)?\0*|\0+)(?:{_END}|(?={_STAMP.pattern}))"
-)
-_LINE = re.compile(rf"[^\r\n]*+{_END}")
+_STUMP = re.compile(rf"(?:2[\d:.T+-]{{0,28}}?(?:00:00,\d*?)?\0*|\0+)(?:{END}|(?={_STAMP.pattern}))")
+_LINE = re.compile(rf"[^\r\n]*+{END}")
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _TORN_WORDS = ("T", "Tr", "Tru", "F", "Fa", "Fal", "Fals")
 
 
@@ -58,13 +63,6 @@ class RowFormat:
     def is_log(self) -> bool:
         return {"version", "request"} <= set(self.names)
 
-    @functools.cached_property
-    def record(self) -> re.Pattern[str]:
-        """The pattern of one row whose quotes are in order. It may span lines."""
-        separator = re.escape(self.separator)
-        cell = rf'(?: *{_QUOTED}|(?!")[^{separator}\r\n]*+)'
-        return re.compile(rf"{cell}(?:{separator}{cell})*+{_END}")
-
 
 _SERVER = RowFormat(",", LOG_COLUMNS)
 _Section = tuple[RowFormat, int, list[str]]  # with the number of its first line, and its lines
@@ -74,48 +72,39 @@ def is_appendable(header: Iterable[str]) -> bool:
     return {"label", "accept"} <= set(map(plain, header))
 
 
-def appended_rows(
-    path: Path,
-    lines: Iterable[str],
-    separator: str,
-    header: list[str],
-    first_line: int,
-    encoding: str | None,
-) -> tuple[list[str], Iterator[Row]]:
-    """Return the columns of all sections, and the rows of the `unchecked_lines` under them."""
+def appended_parts(
+    path: Path, encoding: str | None, separator: str, header: list[str], header_line: int
+) -> Iterator[Table]:
+    """Yield the rows of all sections, each with the columns of them all."""
     first = RowFormat(separator, tuple(header))
-    sections = _sections(path, "".join(lines), first, first_line)
-    header, names = list(header), list(first.names)
-    for form in (form for form, *_ in sections if form is not _SERVER):
-        for typed, name in zip(form.header, form.names, strict=True):
-            if name not in names:
-                header.append(typed)
-                names.append(name)
-
-    def rows() -> Iterator[Row]:
-        for form, start, own in sections:
-            places = [form.names.index(name) if name in form.names else None for name in names]
-            text = checked_lines(path, own, encoding)
-            for line, cells in read_rows(path, text, form.separator, list(form.header), start):
-                _check_separator(path, line, cells, form)
-                if form.names != names:
-                    cells = ["" if place is None else cells[place] for place in places]
-                yield line, cells
-
-    return header, rows()
+    sections = _sections(path, encoding, first, header_line)
+    others = (form for form, *_ in sections if form is not _SERVER)
+    added = {plain(h): h for form in others for h in form.header if plain(h) not in first.names}
+    header = [*header, *added.values()]
+    for form, line, lines in sections:
+        if _UNDECODED.search("".join(lines)):
+            raise not_text(path, encoding)
+        for part in separated_parts(path, lines, form.separator, list(form.header), line):
+            _check_separator(part)
+            own, empty = dict(zip(form.names, part.columns, strict=True)), [""] * len(part)
+            missing = Cells(pa.array(empty, STRING))
+            columns = part.columns + [missing] * len(added)
+            if form.names != first.names:
+                columns = [own.get(plain(name), missing) for name in header]
+            yield Table(path, header, columns, part.lines, separator)
 
 
 def last_form(path: Path) -> RowFormat:
     """Return the form that rows must have to continue a file of answers."""
-    lines = list(read_lines(path, None))
-    layout = Layout("label and accept, as predict writes them", is_appendable)
-    start, separator, header = find_header(path, lines[:TITLE_LINES], layout)
+    collections.deque(read_lines(path, None), 0)  # we add UTF-8, so the rest must be that too
+    layout = Layout("label and accept, as predict writes them", is_appendable, None)
+    line, separator, header = find_header(path, layout)
     first = RowFormat(separator, tuple(header))
     if first.is_log:
         raise InputError(
             f"{path} is the server's log, which only it adds to. Choose another --out."
         )
-    return _sections(path, "".join(lines[start + 1 :]), first, start + 2)[-1][0]
+    return _sections(path, None, first, line)[-1][0]
 
 
 def continuing_lines(
@@ -135,8 +124,11 @@ def continuing_lines(
     return csv_lines(map(cells, rows), form.separator)
 
 
-def _sections(path: Path, text: str, form: RowFormat, line: int) -> list[_Section]:
+def _sections(path: Path, encoding: str | None, form: RowFormat, above: int) -> list[_Section]:
     """Split the text below the first header wherever its form changes. Torn rows are left out."""
+    # A torn row may end in the middle of a character.
+    text = "".join(itertools.islice(read_lines(path, encoding, "surrogateescape"), above, None))
+    line = above + 1
     sections: list[_Section] = [(form, line, [])]
     needed, start, torn = {"label", "confidence", "accept"} & set(form.names), 0, []
     is_broken_off = False
@@ -166,7 +158,8 @@ def _sections(path: Path, text: str, form: RowFormat, line: int) -> list[_Sectio
 
 def _next_row(text: str, start: int, form: RowFormat) -> tuple[int, RowFormat | None]:
     """Return where the row at `start` ends, and its form, or None if it is torn."""
-    record = form.record.match(text, start)
+    record = row_pattern(form.separator).match(text, start)
+    record = None if record and record["open"] else record
     if form.is_log:
         if whole := _SERVER_ROW.match(text, start):
             is_own = form.separator == "," and set(form.names) == set(LOG_COLUMNS)
@@ -183,7 +176,7 @@ def _next_row(text: str, start: int, form: RowFormat) -> tuple[int, RowFormat | 
 
 def _is_whole(row: str, form: RowFormat) -> bool:
     """Say whether a row that begins like the server's is one that a person has saved anew."""
-    if form.separator != "," or _STAMP.search(re.sub(_QUOTED, "", row), 1):
+    if form.separator != "," or _STAMP.search(re.sub(QUOTED, "", row), 1):
         return False
     try:
         cells = next(csv.reader([row], skipinitialspace=True))
@@ -202,13 +195,15 @@ def _header(line: str, needed: set[str]) -> RowFormat | None:
     return None
 
 
-def _check_separator(path: Path, line: int, cells: list[str], form: RowFormat) -> None:
+def _check_separator(table: Table) -> None:
     """Refuse a whole row in one cell, which would pass for an input that has no answer."""
-    if not any(cells[1:]):
-        for other in SEPARATORS.replace(form.separator, ""):
-            if cells[0].count(other) >= 2:
-                raise InputError(
-                    f"{path}, line {line}: cells must be separated by {form.separator!r}, as in "
-                    f"the header, but this row has {other!r}. Put its own header above it, and "
-                    "add further answers with predict --out FILE --append."
-                )
+    first, *others = (cells.strings for cells in table.columns)
+    is_alone = ~np.any([pc.binary_length(cells).to_numpy() for cells in others], axis=0)
+    for other in SEPARATORS.replace(table.separator, ""):
+        if (is_row := is_alone & (pc.count_substring(first, other).to_numpy() >= 2)).any():
+            table.refuse(
+                is_row.argmax(),
+                f"cells must be separated by {table.separator!r}, as in the header, but this row "
+                f"has {other!r}. Put its own header above it, and add further answers with "
+                "predict --out FILE --append.",
+            )

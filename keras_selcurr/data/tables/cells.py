@@ -1,26 +1,82 @@
-"""Typed values, from rows of cells, data frames or JSON lines, as the Table of their CSV."""
+"""One column of a table as it was given: text, or values of the source's own types."""
 
 import datetime
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from keras_selcurr import limits
-from keras_selcurr.data.tables.lines import read_lines, too_long
-from keras_selcurr.data.tables.numbers import Columns, NumberReader, StoredNumber
-from keras_selcurr.data.tables.rows import Row, is_filled
-from keras_selcurr.data.tables.table import Layout, Table, place
-from keras_selcurr.errors import InputError
-from keras_selcurr.files import Spool
-from keras_selcurr.names import plain, spelling, well_formed
+from keras_selcurr.names import well_formed
 
-PART_CHARACTERS = 2**20
-_PART_CELLS = 20_000
+STRING = pa.large_string()
+
+
+class Cells:
+    """An Arrow array, or a list where the values may differ in type, as a workbook's do."""
+
+    def __init__(self, values: Any) -> None:
+        self.values = pa.chunked_array([values]) if isinstance(values, pa.Array) else values
+
+    @classmethod
+    def joined(cls, parts: Sequence["Cells"]) -> "Cells":
+        if isinstance(parts[0].values, list):
+            return cls([value for part in parts for value in part.values])
+        return cls(pa.chunked_array([chunk for part in parts for chunk in part.values.chunks]))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: Any) -> "Cells":
+        if isinstance(self.values, list):
+            return Cells([self.values[row] for row in rows])
+        return Cells(self.values.take(np.asarray(rows, int)))
+
+    @property
+    def type(self) -> Any:
+        return pa.null() if isinstance(self.values, list) else self.values.type
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """Each cell as a CSV would have it."""
+        values = self.values
+        if self.type == STRING:
+            return values.fill_null("").to_pylist()
+        if self.type == pa.float32():  # so that 0.1 does not become 0.10000000149
+            values = values.cast(STRING).cast(pa.float64())
+        return list(map(cell_text, values if isinstance(values, list) else values.to_pylist()))
+
+    @property
+    def strings(self) -> Any:
+        """The cells as Arrow's strings, to be parsed."""
+        if self.type == STRING or pa.types.is_timestamp(self.type):
+            return self.values.cast(STRING).fill_null("")
+        return pa.chunked_array([pa.array(map(well_formed, self.texts), STRING)])
+
+    def distinct(self) -> tuple[list[str], np.ndarray]:
+        """Return the different texts, and each cell's place among them."""
+        coded = self.strings.combine_chunks().dictionary_encode()
+        return coded.dictionary.to_pylist(), coded.indices.to_numpy()
+
+    def stored_numbers(self) -> np.ndarray | None:
+        """Return the column as floats, if its type is one of numbers."""
+        if is_numeric(self.type):
+            return self.values.cast(pa.float64(), safe=False).to_numpy()
+        return None
+
+    def are_stored_numbers(self) -> list[bool] | bool:
+        """Say which cells are stored as fractions, so that the point in their text is decimal."""
+        if isinstance(self.values, list):
+            return [isinstance(value, float | np.floating | Decimal) for value in self.values]
+        return bool(pa.types.is_decimal(self.type))
+
+
+def is_numeric(kind: Any) -> bool:
+    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind) or kind == pa.bool_())
 
 
 def cell_text(value: object) -> str:
@@ -34,127 +90,14 @@ def cell_text(value: object) -> str:
         return str(value).removesuffix(" 00:00:00")
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
-    if isinstance(value, list | dict):
-        return well_formed(json.dumps(value, ensure_ascii=False, default=cell_text))
-    text = str(value)
-    # Only with three decimals could it pass for a number with a thousands mark.
-    return StoredNumber(text) if isinstance(value, float | Decimal) and text[-4:-3] == "." else text
+    if isinstance(value, np.ndarray):
+        return cell_text(value.tolist())
+    if isinstance(value, set | frozenset):
+        return cell_text(sorted(value, key=str))
+    if isinstance(value, list | tuple | dict):
+        return well_formed(json.dumps(value, ensure_ascii=False, default=_in_json))
+    return str(value)
 
 
-def parts_of_rows(
-    path: Path, header: list[str], rows: Iterable[Row], layout: Layout, decimal_comma: bool = False
-) -> Iterator[Table]:
-    """Yield rows of cells, which are as wide as the header, as parts of a Table."""
-    worded, numeric = layout.columns(path, header)
-
-    def parts(rows: Iterable[Row]) -> Iterator[tuple[dict[str, list[str]], Columns, Sequence[int]]]:
-        for chunk in _chunks(path, rows, max(1, _PART_CELLS // len(header))):
-            lines, cells = zip(*chunk, strict=True)
-            columns = list(zip(*cells, strict=True))
-            texts = {header[i]: list(map(str, columns[i])) for i in worded}
-            yield texts, {header[i]: columns[i] for i in numeric}, lines
-
-    if not numeric:
-        yield from (Table(path, texts, {}, lines, header) for texts, _, lines in parts(rows))
-        return
-    with Spool(rows) as held:  # the last row may show how the numbers of the first are written
-        reader = NumberReader(path, layout, lambda: (p[1] for p in parts(held)), decimal_comma)
-        for texts, typed, lines in parts(held):
-            yield reader.table(texts, typed, lines, header)
-
-
-def _chunks(path: Path, rows: Iterable[Row], most: int) -> Iterator[list[Row]]:
-    chunk, characters = [], 0
-    for row in rows:
-        if (length := len("".join(row[1]))) > limits.LINE_CHARACTERS:
-            raise too_long(path)
-        chunk.append(row)
-        if (characters := characters + length) > PART_CHARACTERS or len(chunk) == most:
-            yield chunk
-            chunk, characters = [], 0
-    if chunk:
-        yield chunk
-
-
-def frame_table(source: str, frame: Any, layout: Layout) -> Table:
-    """Make of a data frame the Table that its CSV would give. Its index is ignored."""
-    header = layout.checked_header(source, frame.columns)
-    if not len(frame):
-        raise InputError(f"{source} has no rows.")
-    worded, numeric = layout.columns(source, header)
-    rows, typed = range(len(frame)), {header[i]: _frame_numbers(frame.iloc[:, i]) for i in numeric}
-    texts = {header[i]: _frame_cells(frame.iloc[:, i]) for i in worded}
-    return NumberReader(source, layout, lambda: [typed]).table(texts, typed, rows, header)
-
-
-def records_table(source: str, records: Sequence[Mapping[Any, Any]], layout: Layout) -> Table:
-    """Make a Table of rows that each have their values by name. None is an empty cell."""
-    named = [{plain(str(key).strip()): value for key, value in row.items()} for row in records]
-    keys = {plain(str(key).strip()): key for row in records for key in row}
-    header = layout.checked_header(source, keys.values())
-    for row, record in enumerate(named):
-        for name in keys.keys() - record.keys():
-            if layout.is_header({name}):
-                raise InputError(f"{place(source, row)} lacks {keys[name]}. For a gap, give null.")
-    cells = [[cell_text(record.get(name)) for record in named] for name in keys]
-    worded, numeric = layout.columns(source, header)
-    texts, typed = ({header[i]: cells[i] for i in places} for places in (worded, numeric))
-    reader = NumberReader(source, layout, lambda: [typed])
-    return reader.table(texts, typed, range(len(records)), header)
-
-
-def _frame_numbers(column: Any) -> Any:
-    if column.dtype.kind in "fiub":
-        return column.to_numpy(float, na_value=np.nan)
-    return [cell if _is_list(cell) else cell_text(cell) for cell in _frame_values(column)]
-
-
-def _is_list(cell: Any) -> bool:
-    return isinstance(cell, list | tuple) or len(getattr(cell, "shape", ())) > 0
-
-
-def _frame_cells(column: Any) -> list[str]:
-    return [
-        cell_text(cell) if isinstance(cell, str) else spelling(_listed(cell))
-        for cell in _frame_values(column)
-    ]
-
-
-def _listed(cell: Any) -> Any:
-    """Turn an array or a set into a list, whose text is whole and the same every time."""
-    if isinstance(cell, set | frozenset):
-        return sorted(cell, key=str)
-    return cell.tolist() if isinstance(cell, np.ndarray) else cell
-
-
-def _frame_values(column: Any) -> list[Any]:
-    cells = zip(column.tolist(), column.isna().tolist(), strict=True)
-    return ["" if missing else cell for cell, missing in cells]
-
-
-def json_parts(path: Path, layout: Layout) -> Iterator[Table]:
-    keys: dict[str, Any] = {}
-    for _, record in _records(path, layout):
-        keys |= dict.fromkeys(record)
-        if len(keys) > limits.COLUMNS:
-            raise InputError(f"A table may have {limits.COLUMNS:,} columns, but {path} has more.")
-    header = layout.checked_header(path, keys)
-    rows = ((line, [cell_text(r.get(key)) for key in keys]) for line, r in _records(path, layout))
-    return parts_of_rows(path, header, (row for row in rows if is_filled(row[1])), layout)
-
-
-def _records(path: Path, layout: Layout) -> Iterator[tuple[int, dict[str, Any]]]:
-    for line, text in enumerate(read_lines(path, layout.encoding), 1):
-        if not text.strip():
-            continue
-        try:
-            record = json.loads(text)
-            if not isinstance(record, dict):
-                raise ValueError(f"it begins {text.strip()[:40]!r}")
-        except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"{path}, line {line} must be one JSON object, such as "
-                f'{{"text": "Hello", "label": "greeting"}}: {getattr(error, "msg", error)}. pandas '
-                'writes such lines with to_json(orient="records", lines=True).'
-            ) from error
-        yield line, record
+def _in_json(value: object) -> object:
+    return value.item() if isinstance(value, np.number) else cell_text(value)

@@ -1,6 +1,5 @@
 """Text files by the line: read in the user's encoding, and written as safe CSV."""
 
-import codecs
 import contextlib
 import contextvars
 import csv
@@ -11,28 +10,15 @@ import types
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TextIO
 
 from keras_selcurr import limits
 from keras_selcurr.errors import InputError
 from keras_selcurr.files import UTF8
+from keras_selcurr.names import well_formed
 
 _COMMANDED = contextvars.ContextVar[str | None]("encoding", default=None)
-_MARKING, _UNDECODED = "keras_selcurr.mark", "\udcff"
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
-
-
-def _mark(error: UnicodeError) -> tuple[str, int]:
-    """Decode half a character as U+FFFD, and mark other bytes that the encoding does not have."""
-    assert isinstance(error, UnicodeDecodeError)
-    try:
-        return "\ufffd", codecs.lookup_error("surrogatepass")(error)[1]
-    except UnicodeError:
-        return _UNDECODED, error.end
-
-
-codecs.register_error(_MARKING, _mark)
 
 
 @contextlib.contextmanager
@@ -45,33 +31,25 @@ def reading_as(encoding: str) -> Iterator[None]:
         _COMMANDED.reset(token)
 
 
-def is_plain_utf8(path: Path, encoding: str | None) -> bool:
-    return _in_force(encoding) == UTF8 and path.suffix.lower() != ".gz"
+def read_lines(
+    path: Path, encoding: str | None = UTF8, errors: str = "surrogatepass"
+) -> Iterator[str]:
+    """Yield a file's lines with their endings. With no `encoding`, it is always UTF-8.
 
-
-def read_lines(path: Path, encoding: str | None = UTF8) -> Iterator[str]:
-    """Yield a file's lines with their endings. With no `encoding`, it is always UTF-8."""
-    return checked_lines(path, unchecked_lines(path, encoding), encoding)
-
-
-def checked_lines(path: Path, lines: Iterable[str], encoding: str | None) -> Iterator[str]:
-    """Pass on `unchecked_lines`, and refuse the file at the first that could not be decoded."""
-    for line in lines:
-        if _UNDECODED in line:
-            raise _not_text(path, encoding)
-        yield line
-
-
-def unchecked_lines(path: Path, encoding: str | None) -> Iterator[str]:
-    """Read lines with a mark for bytes that cannot be decoded, as a torn row may end in those."""
+    Half a character, as of an emoji that was cut in two, becomes U+FFFD.
+    """
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(
-            path, "rt", encoding=_in_force(encoding), errors=_MARKING, newline=""
-        ) as stream:
-            yield from _bounded_lines(path, stream)
+        with opener(path, "rt", encoding=_in_force(encoding), errors=errors, newline="") as stream:
+            while line := stream.readline(limits.LINE_CHARACTERS):
+                if len(line) == limits.LINE_CHARACTERS:
+                    raise too_long(path)
+                if not line.isascii():  # files that were joined keep their byte-order marks
+                    line = well_formed(line.removeprefix("\ufeff"), errors == "surrogateescape")
+                if line:
+                    yield line
     except UnicodeError as error:
-        raise _not_text(path, encoding) from error
+        raise not_text(path, encoding) from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise damaged(path, "gzip", error) from error
     except OSError as error:
@@ -91,7 +69,7 @@ def too_long(path: Path) -> InputError:
     )
 
 
-def _not_text(path: Path, encoding: str | None) -> InputError:
+def not_text(path: Path, encoding: str | None) -> InputError:
     name = _in_force(encoding)
     shown = "UTF-8" if name == UTF8 else name
     fix = f"Save it again as {shown}"
@@ -105,14 +83,6 @@ def _not_text(path: Path, encoding: str | None) -> InputError:
 
 def _in_force(encoding: str | None) -> str:
     return UTF8 if encoding is None else _COMMANDED.get() or encoding
-
-
-def _bounded_lines(path: Path, stream: TextIO) -> Iterator[str]:
-    while line := stream.readline(limits.LINE_CHARACTERS):
-        if len(line) == limits.LINE_CHARACTERS:
-            raise too_long(path)
-        if line := line.removeprefix("\ufeff"):  # files that were joined keep their marks
-            yield line
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:

@@ -1,15 +1,17 @@
-"""A table's columns as texts and numbers, and the column `truth` that people fill in."""
+"""A table's cells as they were given, and the column `truth` that people fill in."""
 
 import collections
 import re
-from collections.abc import Callable, Iterable, Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NoReturn
 
 import numpy as np
 
 from keras_selcurr import names
+from keras_selcurr.data.tables.cells import Cells
 from keras_selcurr.data.tables.lines import unescape
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.files import UTF8
@@ -17,6 +19,7 @@ from keras_selcurr.names import plain
 
 # What pandas calls a column with no header, such as the index that it saved.
 _UNNAMED = re.compile(r"Unnamed: \d+")
+TITLE_LINES, PART_CHARACTERS = 30, 2**20
 TRUTH = "truth"
 # Beside `label`, these tell `predict`'s output and the server's log from ordinary data.
 ANSWER_SIGNS = frozenset({"input", "confidence", "accept"})
@@ -24,27 +27,15 @@ ANSWER_SIGNS = frozenset({"input", "confidence", "accept"})
 
 @dataclass(frozen=True)
 class Layout:
-    """What a reader wants of a table. The functions see `plain` names.
+    """How a table's header is known, and the `encoding` of its file, as for `read_lines`.
 
-    Of the first lines, the one that `is_header` rates highest, and above 0, is the header; `needs`
-    describes it. `is_numeric` takes a name and the whole header. Columns that begin with one of
-    `class_prefixes` are numeric too. `advice` takes a column and a cell in it that is no number.
-    The `kept` columns are given as text even if they are numeric too. `encoding` is as for
-    `read_lines`. If `lenient`, a cell that is no number counts as infinite. With `lists`, a
-    numeric column may hold lists, whose items become the columns `name[0]`, `name[1]` and so on,
-    and words such as NA for its gaps. One that `may_be_words` is given as text if it has others.
+    Of the first lines, the one whose `plain` names `is_header` rates highest, and above 0, is the
+    header. `needs` describes it.
     """
 
     needs: str
     is_header: Callable[[set[str]], float]
-    is_numeric: Callable[[str, set[str]], bool] = lambda *_: False
-    class_prefixes: tuple[str, ...] = ()
-    advice: Callable[[str, str], str] = lambda *_: ""
     encoding: str | None = UTF8
-    kept: frozenset[str] = frozenset()
-    lenient: bool = False
-    lists: bool = False
-    may_be_words: Callable[[str], bool] = lambda _: False
 
     def checked_header(self, source: object, columns: Iterable[object]) -> list[str]:
         header = [names.well_formed(str(name)).strip() for name in columns]
@@ -53,53 +44,50 @@ class Layout:
             raise InputError(f"{source} needs {self.needs}, but has {present}.")
         return header
 
-    def columns(self, source: object, header: list[str]) -> tuple[list[int], list[int]]:
-        """Return the places of the text columns and of the numeric ones, but for unnamed ones."""
-        if twice := [name for name, k in collections.Counter(header).items() if name and k > 1]:
-            raise InputError(f"{source} has two columns {listed(twice)}. Keep one of them.")
-        named = {i: plain(n) for i, n in enumerate(header) if is_named(n)}
-        for prefix in self.class_prefixes:
-            names.check_class_count(source, sum(n.startswith(prefix) for n in named.values()))
-        present = set(named.values())
-        numeric = {
-            i
-            for i, name in named.items()
-            if name.startswith(self.class_prefixes) or self.is_numeric(name, present)
-        }
-        return [i for i in named if i not in numeric or named[i] in self.kept], sorted(numeric)
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
-    """Columns under their headers as typed, less outer spaces. An empty numeric cell is NaN.
+    """The `columns` under their headers in `order`, which are as typed, less outer spaces.
 
-    `lines` has each row's line in a file, or its position in a data frame. `order` has the whole
-    header, with any columns that have no name.
+    `lines` has each row's line in a file, or its position in a data frame. Only a CSV has a
+    `separator`.
     """
 
     source: Path | str
-    texts: dict[str, list[str]]
-    numbers: dict[str, np.ndarray]
-    lines: Sequence[int] | np.ndarray
-    order: Sequence[str] = ()
+    order: list[str]
+    columns: list[Cells]
+    lines: np.ndarray
+    separator: str = ""
 
     @classmethod
-    def joined(cls, parts: list["Table"]) -> "Table":
-        if len(parts) == 1:
-            return parts[0]
-        first = parts[0]
-        return cls(
-            first.source,
-            {name: [cell for part in parts for cell in part.texts[name]] for name in first.texts},
-            {name: np.concatenate([p.numbers[name] for p in parts]) for name in first.numbers},
-            np.concatenate([part.lines for part in parts]),
-            first.order,
-        )
+    def joined(cls, parts: Sequence["Table"]) -> "Table":
+        columns = list(map(Cells.joined, zip(*(part.columns for part in parts), strict=True)))
+        return replace(parts[0], columns=columns, lines=np.concatenate([p.lines for p in parts]))
+
+    def __len__(self) -> int:
+        return len(self.lines)
 
     def take(self, rows: np.ndarray) -> "Table":
-        texts = {name: [cells[row] for row in rows] for name, cells in self.texts.items()}
-        numbers = {name: values[rows] for name, values in self.numbers.items()}
-        return Table(self.source, texts, numbers, np.asarray(self.lines)[rows], self.order)
+        return replace(self, columns=[c.take(rows) for c in self.columns], lines=self.lines[rows])
+
+    def having(self, columns: Mapping[str, Cells]) -> "Table":
+        """Return the same rows with other columns."""
+        return replace(self, order=list(columns), columns=list(columns.values()))
+
+    def without(self, unwanted: Iterable[str]) -> "Table":
+        left_out = set(map(plain, unwanted))
+        kept = [place for place, header in enumerate(self.order) if plain(header) not in left_out]
+        order, columns = [self.order[at] for at in kept], [self.columns[at] for at in kept]
+        return replace(self, order=order, columns=columns)
+
+    @cached_property
+    def named(self) -> dict[str, list[Cells]]:
+        """The columns under each header, but for those that have no name."""
+        found = collections.defaultdict(list)
+        for header, cells in zip(self.order, self.columns, strict=True):
+            if is_named(header):
+                found[header].append(cells)
+        return dict(found)
 
     @property
     def folder(self) -> Path:
@@ -108,43 +96,49 @@ class Table:
 
     def header(self, name: str) -> str | None:
         """Return the header that is `name` in any spelling."""
-        found = [h for h in self.texts | self.numbers if plain(h) == plain(name)]
+        found = [header for header in self.named if plain(header) == plain(name)]
         if len(found) > 1:
             raise InputError(f"{self.source} has the columns {listed(found)}. Keep one of them.")
         return found[0] if found else None
 
+    def cells(self, header: str) -> Cells:
+        """Return the column under a header, which may stand twice only with the same cells."""
+        first, *others = self.named[header]
+        if any(other.texts != first.texts for other in others):
+            raise InputError(f"{self.source} has two columns {header}. Keep one of them.")
+        return first
+
+    def texts(self, name: str) -> list[str]:
+        """Return the column `name` in any spelling, or empty cells if there is none."""
+        header = self.header(name)
+        return self.cells(header).texts if header else [""] * len(self)
+
     def filled(self, name: str) -> list[str] | None:
         """Return a column without outer spaces, and refuse a row that has no value in it."""
-        header = self.header(name)
-        if header is None:
+        if (header := self.header(name)) is None:
             return None
-        cells = [cell.strip() for cell in self.texts[header]]
+        cells = [cell.strip() for cell in self.cells(header).texts]
         if "" in cells:
             self.refuse(cells.index(""), f"{header} is empty. Fill it in, or delete the row.")
         return cells
 
-    def class_columns(self, prefix: str, labels: Sequence[str]) -> tuple[list[str], np.ndarray]:
-        """Return the classes that headers such as `votes_cat` name, and those columns.
-
-        Each class is spelt as in `labels`.
-        """
-        headers = [header for header in self.numbers if plain(header).startswith(prefix)]
-        if not headers:
-            return [], np.empty((len(self.lines), 0))
-        typed = [header[len(prefix) :] for header in headers]
-        classes = names.name_classes(self.source, typed, sort=False)[0]
-        if len(classes) < len(headers):
-            raise InputError(
-                f"{self.source} has two columns for one class among {listed(headers)}."
-            )
-        spelt = set(labels)
-        for label, found in zip(labels, names.find_classes(labels, classes), strict=True):
-            if found >= 0 and classes[found] not in spelt:
-                classes[found] = label
-        return classes, np.column_stack([self.numbers[header] for header in headers])
+    def shown(self, rows: Sequence[int], most: int) -> dict[str, list[str]]:
+        """Return some rows of the first columns for people to read, each under its own name."""
+        shown: dict[str, list[str]] = {}
+        for place, (header, cells) in enumerate(zip(self.order[:most], self.columns, strict=False)):
+            if is_named(header):
+                name = f"{header} ({place + 1})" if header in shown else header
+                shown[name] = cells.take(rows).texts
+        return shown
 
     def place(self, row: int) -> str:
-        return place(self.source, self.lines[row])
+        return f"{self.source}, {self.unit} {self.lines[row]}"
+
+    @property
+    def unit(self) -> str:
+        is_file = isinstance(self.source, Path)
+        has_lines = is_file and Path(self.source).suffix.lower() not in (".xlsx", ".parquet")
+        return "line" if has_lines else "row"
 
     def refuse(self, row: int, problem: str) -> NoReturn:
         raise InputError(f"{self.place(row)}: {problem}")
@@ -152,15 +146,6 @@ class Table:
 
 def is_named(header: str) -> bool:
     return bool(header) and not _UNNAMED.fullmatch(header)
-
-
-def place(source: Path | str, line: int) -> str:
-    return f"{source}, {unit(source)} {line}"
-
-
-def unit(source: Path | str) -> str:
-    has_lines = isinstance(source, Path) and source.suffix.lower() not in (".xlsx", ".parquet")
-    return "line" if has_lines else "row"
 
 
 def is_answers(columns: Set[str]) -> bool:
@@ -174,8 +159,7 @@ def checked_labels(table: Table, column: str, classes: Sequence[str]) -> list[st
 
     A word such as NA means that, unless it is one of the `classes`.
     """
-    header = table.header(column)
-    cells = table.texts.get(header or "", [""] * len(table.lines))
+    cells = table.texts(column)
     typed = {cell: unescape(cell).strip() for cell in set(cells)}
     blank = [cell for cell, text in typed.items() if names.spelling(text).lower() in names.BLANKS]
     places = names.find_classes([typed[cell] for cell in blank], classes)

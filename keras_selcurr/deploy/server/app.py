@@ -118,18 +118,21 @@ class Service:
         question: PredictRequest = await read(lambda: PredictRequest.parse(body, model.reader))
         ticket.take(instances=len(question.instances) - 1)
 
-        def prepare() -> tuple[list[str | int], list[Any]]:
+        def prepare() -> tuple[list[Any], list[Any]]:
             inputs = question.inputs()
-            return logged_names(inputs), list(model.prepare(inputs))
+            return inputs, list(model.prepare(inputs))
 
-        names, items = await read(prepare)
+        inputs, items = await read(prepare)
         outputs = await self._batcher.run(model, items)
         self._metrics.count(outputs)
         if self._log:
             tag = request.headers.get("x-request-id", "")
-            self._log.add(version.number, tag, names, outputs)
+            self._log.add(version.number, tag, logged_names(inputs), outputs)
         headers = {"X-Model-Version": str(version.number)}
-        return Response(question.reply(outputs), headers=headers, media_type=_JSON)
+        # The page shows how the cells of a pasted row were read.
+        is_shown = "read" in request.query_params and model.reader.facts.features
+        more = {"read": [f"{value:.7g}" for value in inputs[0]]} if is_shown else {}
+        return Response(question.reply(outputs, **more), headers=headers, media_type=_JSON)
 
     async def _status(self, request: Request) -> Response:
         return _json(protocol.status(self._version(request).number))

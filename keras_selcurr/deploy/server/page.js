@@ -19,19 +19,14 @@ function cellsOf(line) {
   return [...(separator + line).matchAll(cell)].map(([, text]) => text.trim().replace(/^"(.*)"$/s, "$1"));
 }
 
-/** Read a cell as a number, or NaN. As in a table, true is 1 and a comma may mark decimals. */
-function numberOf(cell) {
-  const word = cell.toLowerCase().replace("−", "-").replace(",", ".");
-  if (word === "true" || word === "false") return Number(word === "true");
-  const [, digits, isShare] = word.match(/^([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?) ?(%?)$/) ?? [];
-  return Number(digits) / (isShare ? 100 : 1);
-}
+/** Whether a cell can be the value of a feature. The server reads it, as its column was learnt. */
+const isValue = (cell) => /^(true|false|[^\p{L}]*\d(e[+-]?\d+)?[^\p{L}]*)$/iu.test(cell);
 
 /** Find the one cell too many that is the row's label, or return -1. */
 function placeOfLabel(cells, classes) {
   const known = new Set(classes.map(plain));
-  const isClass = (cell) => known.has(plain(cell)) || known.has(String(numberOf(cell)));
-  const named = cells.findIndex((cell) => isClass(cell) && Number.isNaN(numberOf(cell)));
+  const isClass = (cell) => known.has(plain(cell)) || known.has(cell.replace(/[.,]0+$/, ""));
+  const named = cells.findIndex((cell) => isClass(cell) && !isValue(cell));
   if (named >= 0) return named;
   const [first, last] = [isClass(cells[0]), isClass(cells.at(-1)) || !cells.at(-1)];
   return first === last ? -1 : first ? 0 : cells.length - 1;
@@ -62,7 +57,7 @@ function pastedCells(text, about) {
     const [label] = cells.splice(place, 1);
     return { cells, note: label && `${label} was taken for the row's label, and left out.` };
   }
-  const label = cells.find((cell) => about.classes.includes(cell) && Number.isNaN(numberOf(cell)));
+  const label = cells.find((cell) => about.classes.includes(cell) && !isValue(cell));
   const given = cells.length - (label ? 1 : 0);
   if (!count || given === count) return { cells };
   const sizes = `The model reads ${count} values, but the row has ${given}${label ? " and a label" : ""}.`;
@@ -71,30 +66,12 @@ function pastedCells(text, about) {
     : `${sizes} Remove any label or other column, or paste the table's header above the row.`);
 }
 
-const isGap = (cell) => /^(n\/?a|#n\/a|nan|null|none|unknown|missing|[?.-]|)$/i.test(cell);
-const columnName = (about, place) => about.features?.[place] ?? `value ${place + 1}`;
+const columnName = (about, place) => about.features?.[place] ?? `feature ${place}`;
 
 function rowOf(text, about) {
   const { cells, note } = pastedCells(text, about);
-  // 1,234 and 1.234 do not show whether their mark is for thousands or for decimals.
-  const isEither = (cell) => /^[+-]?[1-9]\d{0,2}[.,]\d{3}$/.test(cell);
-  const hasDecimalComma = cells.some((cell) => /\d,\d/.test(cell) && !isEither(cell));
-  const numbers = cells.map((cell, place) => {
-    const name = columnName(about, place);
-    if (about.unread_features?.includes(place)) return 0;
-    if (about.takes_gaps && isGap(cell)) return null;
-    if (!cell) throw new Error(`The cell for ${name} is empty, and the model needs every value.`);
-    if (!Number.isFinite(numberOf(cell))) {
-      throw new Error(`The cell for ${name} must be a number, but is "${cell.slice(0, 40)}".`);
-    }
-    if (isEither(cell) && cell.includes(",") !== hasDecimalComma) {
-      throw new Error(`The cell for ${name} is ${cell}, where the mark may stand for thousands or ` +
-        `decimals. Write ${cell.replace(/[.,]/, "")} or ${cell}0.`);
-    }
-    return numberOf(cell);
-  });
-  showColumns(about, numbers);
-  return { request: { instances: [numbers] }, note };
+  const row = Object.fromEntries(cells.map((cell, place) => [columnName(about, place), cell]));
+  return { request: { instances: [row] }, note };
 }
 
 // A row of mixed columns
@@ -109,7 +86,7 @@ function showFields(inputs) {
     const label = Object.assign(document.createElement("label"), { className: kind, textContent: name });
     const field = label.appendChild(document.createElement(kind === "text" ? "textarea" : "input"));
     field.dataset.column = name;
-    field.placeholder = kind === "date" ? "2024-01-31" : kind;
+    field.placeholder = { date: "2024-01-31", time: "14:30" }[kind] ?? kind;
     if (categories) {
       const list = Object.assign(document.createElement("datalist"), { id: `categories-${place}` });
       list.append(...categories.slice(0, 200).map((category) => new Option(category)));
@@ -299,9 +276,10 @@ function ask(subject, question) {
   return attempt(async (signal) => {
     const about = await describe(signal);
     const { request, note } = await question(about);
-    const url = `v1/models/${encodeURIComponent(about.name)}/versions/${about.version}:predict`;
+    const url = `v1/models/${encodeURIComponent(about.name)}/versions/${about.version}:predict?read`;
     const reply = await call(url, { method: "POST", body: JSON.stringify(request), signal });
     signal.throwIfAborted();
+    showColumns(about, reply.read);
     showAnswer(reply.predictions[0], about, note);
   }, subject);
 }

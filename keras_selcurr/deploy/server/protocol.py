@@ -16,11 +16,12 @@ from keras_selcurr.arrays import Arrays
 from keras_selcurr.data.examples import Broken
 from keras_selcurr.data.pictures import picture_size, read_picture
 from keras_selcurr.data.readers.base import DEFAULT_SIGNATURE, Reader, SignatureInput
-from keras_selcurr.data.readers.mixed import MixedReader
+from keras_selcurr.data.readers.rows import RowReader
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.selection.answers import outputs_of
 from keras_selcurr.selection.tasks import Task
 
+_REQUEST = "The request"
 _MAPS = {"instances": "predictions", "inputs": "outputs"}
 # An escaped backslash and a whole pair are matched too, so that no part of one counts as a half.
 _SURROGATES = re.compile(
@@ -79,13 +80,13 @@ class PredictRequest:
     """A parsed request to predict.
 
     `form` is the key that held its `instances`, which are still as JSON gave them. They are for one
-    `tensor`, or else objects for the reader of mixed `columns`.
+    `tensor`, or else objects with the names of the columns that the `reader` has.
     """
 
     form: str
     tensor: SignatureInput
     instances: list[Any]
-    columns: MixedReader | None = None
+    reader: Reader
 
     @classmethod
     def parse(cls, body: bytes, reader: Reader) -> "PredictRequest":
@@ -100,9 +101,9 @@ class PredictRequest:
         if not isinstance(name, str) or (name or DEFAULT_SIGNATURE) not in known:
             raise InputError(f"There is no signature {name!r:.60}. Choose from {listed(known)}.")
         form, tensor = forms.pop(), known[name or DEFAULT_SIGNATURE][0]
-        values, columns = request[form], reader if isinstance(reader, MixedReader) else None
+        values = request[form]
         if form == "inputs":
-            values = _by_row(values) if columns else _named(values, tensor)
+            values = _by_row(values) if _names_columns(values, reader) else _named(values, tensor)
         if not isinstance(values, list) or not values:
             raise InputError(f'"{form}" must be a list with at least one instance.')
         if len(values) > limits.REQUEST_INSTANCES:
@@ -111,16 +112,15 @@ class PredictRequest:
                 f"A request may have {limits.REQUEST_INSTANCES:,} instances, got {len(values):,}. "
                 "Send them in several requests.",
             )
-        return cls(
-            form, tensor, values if columns else [_named(v, tensor) for v in values], columns
-        )
+        if not _names_columns(values[0], reader):
+            values = [_named(value, tensor) for value in values]
+        return cls(form, tensor, values, reader)
 
     def inputs(self) -> list[Any]:
         """Decode the instances to texts or arrays. A string never names a file."""
-        if self.columns:
-            return list(
-                self.columns.from_records("The request", self._each(self._row, self.instances))
-            )
+        reader = self.reader
+        if isinstance(reader, RowReader) and _names_columns(self.instances[0], reader):
+            return list(reader.from_records(_REQUEST, self._each(self._row, self.instances)))
         if self.tensor.name != "image_bytes":
             readers = {"string": _text, "uint8": self._pixels, "float32": self._vector}
             return self._each(readers[self.tensor.dtype], self.instances)
@@ -134,14 +134,14 @@ class PredictRequest:
             )
         return self._each(read_picture, inputs)
 
-    def reply(self, outputs: Arrays) -> bytes:
+    def reply(self, outputs: Arrays, **more: Any) -> bytes:
         """Write the reply. As in TensorFlow Serving, −∞ becomes -Infinity."""
         columns: Any = {name: values.tolist() for name, values in outputs.items()}
         if self.form == "instances":
             columns = [
                 dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
             ]
-        return to_json({_MAPS[self.form]: columns}, inf_nan_mode="constants")
+        return to_json({_MAPS[self.form]: columns, **more}, inf_nan_mode="constants")
 
     @staticmethod
     def _each(read: Any, values: list[Any]) -> list[Any]:
@@ -157,11 +157,15 @@ class PredictRequest:
 
     def _row(self, value: Any) -> dict[str, Any]:
         """Read an object with a table's own column names, or with those of the signature."""
-        assert self.columns is not None
-        names = {column.input: column.name for column in self.columns.columns}
+        assert isinstance(self.reader, RowReader)
+        columns = self.reader.record_columns
         if not isinstance(value, dict):
-            raise ValueError(f"it must be an object with the keys {listed(names.values())}")
-        own = set(names.values())
+            raise ValueError(
+                f"it must be an object with the keys {listed(c.name for c in columns)}"
+            )
+        names, own = {c.input: c.name for c in columns if c.input}, {c.name for c in columns}
+        if names.keys() <= value.keys() and not own <= value.keys():
+            own = set()  # one column's name may be another's in the signature
         return {key if key in own else names.get(key) or key: cell for key, cell in value.items()}
 
     def _pixels(self, value: Any) -> np.ndarray:
@@ -202,6 +206,16 @@ def _json(body: bytes) -> Any:
 
 def _shown(value: Any) -> str:
     return f"{to_json(value).decode():.40}"
+
+
+def _names_columns(value: Any, reader: Reader) -> bool:
+    """Say whether a value has cells under their columns' names. A vector may be a list instead."""
+    if not isinstance(reader, RowReader):
+        return False
+    if not reader.facts.features:
+        return True
+    tensor = reader.signatures[DEFAULT_SIGNATURE][0]
+    return isinstance(value, dict) and value.keys() != {tensor.name}
 
 
 def _by_row(columns: Any) -> Any:

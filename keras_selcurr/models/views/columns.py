@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from keras_selcurr.arrays import Tensor
-from keras_selcurr.data.cells import FIRST_CODE, GAP_CODE, number_count
+from keras_selcurr.data.columns.words import FIRST_CODE, GAP_CODE
+from keras_selcurr.data.readers.mixed import number_count
 from keras_selcurr.data.vectors import rescaling
 from keras_selcurr.runs.config.schema import CATEGORY
 from keras_selcurr.runs.facts import Column, Features

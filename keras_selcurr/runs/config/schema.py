@@ -20,7 +20,7 @@ from keras_selcurr.selection.selectors import AUTO, SELECTORS
 from keras_selcurr.selection.tasks import EACH, SINGLE_LABEL, TAGS, TASKS
 from keras_selcurr.tag_sets import SEPARATOR
 
-NUMBER, CATEGORY, TEXT, DATE = COLUMN_KINDS = "number", "category", "text", "date"
+NUMBER, CATEGORY, TEXT, DATE, TIME = COLUMN_KINDS = "number", "category", "text", "date", "time"
 # The keys under these settings are classes, and no settings.
 _BY_CLASS = ("class_risk", "max_miss", "mistake_cost")
 

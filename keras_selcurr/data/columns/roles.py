@@ -1,71 +1,64 @@
 """Which columns of a table are its inputs, and which its labels."""
 
 import math
-import shlex
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Sequence
 
-from keras_selcurr.data.tables.numbers import list_column
-from keras_selcurr.data.tables.table import Layout
+import numpy as np
+
+from keras_selcurr import names
+from keras_selcurr.data.columns.numbers import list_column
+from keras_selcurr.data.columns.reading import read_numbers
+from keras_selcurr.data.tables import Layout, Table
+from keras_selcurr.errors import InputError, listed
 from keras_selcurr.names import plain
 from keras_selcurr.runs.config.bodies import KINDS, Kind
-from keras_selcurr.runs.config.schema import NUMBER, DataSettings
+from keras_selcurr.runs.config.schema import DataSettings
 
 # scikit-learn's and Kaggle's name for the label. It serves where a table has no other.
 TARGET = "target"
-# The kind of each column that a model reads, by its name.
-Wanted = Mapping[str, str]
 
 
-def labelled_layout(settings: DataSettings, wanted: Wanted, is_new: bool) -> Layout:
-    """Return the layout of a table of labelled examples.
-
-    A model may have `wanted` columns. Of a table that `is_new`, any column that is read may turn
-    out to hold words.
-    """
+def labelled_layout(settings: DataSettings) -> Layout:
     prefix, inputs = plain(settings.votes_prefix), input_columns(settings)
-    labels = {plain(settings.label_column)} | (
-        {TARGET} if has_usual_name(settings, "label") else set()
-    )
-    is_wanted, is_read = holds_numbers(wanted), reads_column(settings)
-    kinds = {
-        plain(name): kind for kind, name in kind_columns(settings).items() if name != kind
-    } | settings.given_kinds
+    labels = {plain(settings.label_column), *([TARGET] * has_usual_name(settings, "label"))}
 
     def is_header(columns: set[str]) -> float:
-        if not (labels & columns or any(name.startswith(prefix) for name in columns)):
+        if not (count_classes(columns, prefix) or labels & columns):
             return 0
         # A title can hold the word "label" too, but the header has more cells.
         return math.inf if inputs & columns else len(columns - {""}) - 1
-
-    def is_numeric(name: str, columns: set[str]) -> bool:
-        if wanted:
-            return is_wanted(name, columns)
-        return is_read(name, columns) and kinds.get(name, NUMBER) == NUMBER
-
-    def may_be_words(name: str) -> bool:
-        return is_new and name not in kinds and not name.startswith(prefix)
-
-    def advice(column: str, cell: str) -> str:
-        if not may_be_words(plain(column)):
-            return ""
-        option = shlex.quote(f"{column}=category")
-        return f"Most of its cells are. Mend or empty this one, or add --column-kind {option}."
 
     needs = (
         f"{settings.label_column} or {settings.votes_prefix}CLASS, and {settings.image_column}, "
         f"{settings.text_column} or other columns to read (--label-column NAME, and --set "
         "data.text_column=NAME or data.image_column=NAME, name other columns)"
     )
-    return Layout(
-        needs,
-        is_header,
-        is_numeric,
-        (prefix,),
-        advice,
-        settings.encoding,
-        lists=True,
-        may_be_words=may_be_words,
-    )
+    return Layout(needs, is_header, settings.encoding)
+
+
+def count_classes(columns: set[str], prefix: str) -> int:
+    """Count headers such as `votes_cat`, and refuse too many before any row is read."""
+    count = sum(name.startswith(prefix) for name in columns)
+    names.check_class_count("the table", count)
+    return count
+
+
+def class_columns(table: Table, prefix: str, labels: Sequence[str]) -> tuple[list[str], np.ndarray]:
+    """Return the classes that headers such as `votes_cat` name, and those columns.
+
+    Each class is spelt as in `labels`.
+    """
+    headers = [header for header in table.named if plain(header).startswith(prefix)]
+    if not headers:
+        return [], np.empty((len(table), 0))
+    classes = names.name_classes(table.source, [h[len(prefix) :] for h in headers], sort=False)[0]
+    if len(classes) < len(headers):
+        raise InputError(f"{table.source} has two columns for one class among {listed(headers)}.")
+    spelt = set(labels)
+    for label, found in zip(labels, names.find_classes(labels, classes), strict=True):
+        if found >= 0 and classes[found] not in spelt:
+            classes[found] = label
+    return classes, np.column_stack(read_numbers(table, headers))
 
 
 def reads_column(settings: DataSettings) -> Callable[[str, set[str]], bool]:
@@ -88,17 +81,6 @@ def chosen_columns(settings: DataSettings) -> set[str] | None:
     """Return the columns that `--columns` names, or None if it leaves out none."""
     chosen = {plain(name.strip()) for name in settings.columns}
     return None if chosen <= {"all"} else chosen
-
-
-def holds_numbers(wanted: Wanted) -> Callable[[str, set[str]], bool]:
-    return holds_features(name for name, kind in wanted.items() if kind == NUMBER)
-
-
-def holds_features(features: Iterable[str]) -> Callable[[str, set[str]], bool]:
-    """Return a test of whether a column, among others, is one of the features or a list of them."""
-    wanted = set(map(plain, features))
-    lists = set(map(list_column, wanted))
-    return lambda name, columns: name in wanted or (name in lists and f"{name}[0]" not in columns)
 
 
 def reserved_columns(settings: DataSettings) -> set[str]:

@@ -1,0 +1,243 @@
+"""A table's cells as the values of a model's columns, by whatever route they come.
+
+A number's value is a float, and any other a string: a category's key, a text, or a time in UTC. A
+gap is NaN or the empty string.
+"""
+
+import collections
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from keras_selcurr import limits
+from keras_selcurr.data.columns.dates import Dates, iso_minutes, parse_dates
+from keras_selcurr.data.columns.numbers import (
+    DURATION,
+    FORMS,
+    GAP,
+    WORD,
+    Numbers,
+    list_column,
+    parse_lists,
+    parse_numbers,
+)
+from keras_selcurr.data.columns.words import category, is_gap
+from keras_selcurr.data.tables import Cells, Table
+from keras_selcurr.errors import InputError, listed
+from keras_selcurr.files import Spool
+from keras_selcurr.names import plain
+from keras_selcurr.progress import warn
+from keras_selcurr.runs.config.schema import CATEGORY, DATE, NUMBER, TEXT, TIME
+from keras_selcurr.runs.facts import Column
+
+# Hears of each cell that cannot be read, with its row.
+Refuse = Callable[[int, str], object]
+_PARSED: dict[str, type[Numbers] | type[Dates]] = {NUMBER: Numbers, DATE: Dates, TIME: Dates}
+_LARGEST = 3.4028235e38  # of float32
+
+
+def find_headers(present: Iterable[Any], names: Sequence[str]) -> dict[str, Any]:
+    """Find each name, or else its column of lists, as it is spelt or in its one other spelling."""
+    exact, loose = (
+        {str(header).strip(): header for header in present},
+        collections.defaultdict(list),
+    )
+    for text in exact.keys() - set(names):
+        loose[plain(text)].append(exact[text])
+
+    def found(name: str) -> Any:
+        alike = loose.get(plain(name), ())
+        return exact.get(name, alike[0] if len(alike) == 1 else None)
+
+    headers = {name: found(name) for name in names}
+    headers |= {n: found(list_column(n) or n) for n, own in headers.items() if own is None}
+    return {name: header for name, header in headers.items() if header is not None}
+
+
+class Parsed:
+    """The cells of a table under these `columns`, each parsed as far as it allows by itself.
+
+    The `advice` follows the refusal of a table that lacks one. Some `cells` may be parsed already.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        columns: Sequence[Column],
+        advice: str = "",
+        cells: Mapping[str, Numbers] | None = None,
+    ) -> None:
+        self.table, self.columns = table, list(columns)
+        self.headers = find_headers(table.named, [column.name for column in columns])
+        if lacking := [column.name for column in columns if column.name not in self.headers]:
+            raise InputError(
+                f"{table.source} lacks columns that the model reads: {listed(lacking)}.{advice}"
+            )
+        self.cells: dict[str, Any] = dict(cells or {})
+        for name in self.cells:
+            self._given(name)  # refuses a header that stands twice
+        lists = (self.headers[c.name] for c in columns if self._is_item(c.name))
+        for header, length in collections.Counter(lists).items():
+            own = (c.name for c in columns if self.headers[c.name] == header)
+            self.cells |= zip(own, items(parse_lists(table.cells(header)), length), strict=True)
+        numeric = [c.name for c in columns if c.kind == NUMBER and c.name not in self.cells]
+        self.cells |= zip(numeric, parse_numbers(list(map(self._given, numeric))), strict=True)
+        timed = (column.name for column in columns if column.kind in (DATE, TIME))
+        self.cells |= {name: parse_dates(self._given(name)) for name in timed}
+
+    def _given(self, name: str) -> Cells:
+        return self.table.cells(self.headers[name])
+
+    def _is_item(self, name: str) -> bool:
+        return plain(self.headers[name]) != plain(name)
+
+    def counts(self) -> np.ndarray:
+        """Count the cells of each form in each column."""
+        forms = (self.cells[c.name].forms if c.kind in _PARSED else () for c in self.columns)
+        return np.array([np.bincount(np.asarray(own, np.uint8), minlength=FORMS) for own in forms])
+
+    def values(self, columns: Sequence[Column], refuse: Refuse | None = None) -> list[np.ndarray]:
+        """Return each column's values. A cell that cannot be read is refused, and is then a gap."""
+        return [self._values(column, refuse or self.table.refuse) for column in columns]
+
+    def _values(self, column: Column, refuse: Refuse) -> np.ndarray:
+        name, header = column.name, self.headers[column.name]
+        if column.kind in (CATEGORY, TEXT):
+            texts, places = self._given(name).distinct()
+            if column.kind == CATEGORY:
+                return np.array([category(text, column) for text in texts], object)[places]
+            is_long = np.array([len(text) > limits.TEXT_CHARACTERS for text in texts])
+            for row in np.flatnonzero(is_long[places]).tolist():
+                refuse(row, f"{header} may have {limits.TEXT_CHARACTERS:,} characters.")
+            return np.array(["" if is_gap(text) else text for text in texts], object)[places]
+        values = self.read_as(column, refuse)
+        for row in np.flatnonzero(np.abs(values) > _LARGEST).tolist():
+            refuse(row, f"{name} must be finite and within ±{_LARGEST:.1e}, got {values[row]:g}.")
+        if column.kind == NUMBER:
+            return values
+        return iso_minutes(values if column.kind == DATE else values % 86_400)
+
+    def read_as(self, column: Column, refuse: Refuse) -> np.ndarray:
+        """Return a column's numbers, or its times as seconds."""
+        name, header, cells = column.name, self.headers[column.name], self.cells[column.name]
+        values = cells.read(column)
+        for row in np.flatnonzero(cells.refused(column)).tolist():
+            cell = self._given(name).take([row]).texts[0].strip()
+            problem = cells.problem(column, row, cell)
+            if self._is_item(name):
+                length = sum(own == header for own in self.headers.values())
+                problem = f"must be a flat list of {length:,} numbers, got {cell[:40]!r}."
+            refuse(row, f"{header} {problem}")
+            values[row] = np.nan
+        return values
+
+    def read(self) -> list[np.ndarray]:
+        """Return the values of a whole file or data frame."""
+        return self.values(settled(self.table, self.columns, self.counts()))
+
+
+def items(lists: list[np.ndarray | None], length: int) -> list[Numbers]:
+    """Turn lists into a column for each item. One of another length counts as a word."""
+    values, is_odd = np.full((length, len(lists)), np.nan), np.zeros(len(lists), bool)
+    for row, own in enumerate(lists):
+        is_odd[row] = own is None or len(own) not in (0, length)
+        if own is not None and len(own) == length:
+            values[:, row] = own
+    forms = np.where(is_odd, np.uint8(WORD), Numbers.stored(values).forms)
+    return list(map(Numbers, values, forms))
+
+
+def settled(table: Table, columns: Sequence[Column], counts: np.ndarray) -> list[Column]:
+    """Choose one reading of each column for a whole file, and say where it is not the stored one.
+
+    A column whose own cells leave that open follows the others of its kind. Against a stored
+    reading, those count only if they have themselves changed since training, and none agrees.
+    """
+    shown, changed = (collections.defaultdict[type, set[Any]](set) for _ in range(2))
+    for column, own in zip(columns, counts, strict=True):
+        if forms := _PARSED.get(column.kind):
+            shown[forms] |= forms.shown(own)
+            changed[forms] |= forms.shown(own) - forms.learnt(column)
+    found, notes = list(columns), collections.defaultdict(list)
+    for place, (column, own) in enumerate(zip(columns, counts, strict=True)):
+        if (forms := _PARSED.get(column.kind)) is None:
+            continue
+        if (
+            column.is_duration
+            and own.sum() > own[[GAP, WORD, DURATION]].sum()
+            and not own[DURATION]
+        ):
+            raise InputError(
+                f"The model learnt {column.name} as a duration, but {table.source} has bare "
+                "numbers there, in no known unit. Write them as 01:30:00."
+            )
+        learnt = forms.learnt(column)
+        others = (learnt & shown[forms] or changed[forms]) if learnt else shown[forms]
+        found[place] = new = forms.settled(column, own, others, table.separator)
+        if learnt and forms.learnt(new) and not learnt & forms.learnt(new):
+            notes[forms.described(new)].append(column.name)
+    for reading, names in notes.items():
+        warn(f"{table.source} is read {reading} in {listed(names)}, unlike the training data.")
+    return found
+
+
+def raw_rows(columns: Sequence[Column], values: list[np.ndarray]) -> np.ndarray:
+    """Put the values of mixed columns side by side as objects, with numbers rounded to float32."""
+    rows = np.empty((len(values[0]), len(columns)), object)
+    for place, (column, own) in enumerate(zip(columns, values, strict=True)):
+        rows[:, place] = own.astype(np.float32) + np.float32(0) if column.kind == NUMBER else own
+    return rows
+
+
+def read_numbers(table: Table, headers: Sequence[str]) -> list[np.ndarray]:
+    """Read columns of numbers that belong to no model, such as votes or probabilities."""
+    parsed = Parsed(table, [Column(name=header, kind=NUMBER) for header in headers])
+    return [
+        parsed.read_as(c, table.refuse) for c in settled(table, parsed.columns, parsed.counts())
+    ]
+
+
+def read_in_parts(
+    parts: Iterable[Table], columns_of: Callable[[Table], Sequence[Column]]
+) -> Iterator[tuple[Table, Callable[[Refuse], list[np.ndarray]]]]:
+    """Yield each part of a file with a function that gives its values, as `Parsed.values` does.
+
+    The parts wait on disk, as the last may show how the first is read.
+    """
+    columns, counts = list[Column](), 0
+
+    def parsed(table: Table) -> Parsed:
+        nonlocal columns, counts
+        own = Parsed(table, columns := columns or list(columns_of(table)))
+        counts = counts + own.counts()
+        return own
+
+    with Spool(map(parsed, parts), at_once=1) as held:
+        for place, own in enumerate(held):
+            columns = columns if place else settled(own.table, columns, np.asarray(counts))
+            yield own.table, functools.partial(own.values, columns)
+
+
+def read_records(
+    source: str, records: Sequence[Mapping[Any, Any]], columns: Sequence[Column]
+) -> tuple[Table, list[np.ndarray]]:
+    """Read rows that have their values by name, each as if it were alone: by the stored columns."""
+    names, cells = (
+        [column.name for column in columns],
+        collections.defaultdict[Any, list[Any]](list),
+    )
+    found = functools.cache(lambda keys: find_headers(keys, names))
+    for row, record in enumerate(records):
+        keys = found(tuple(record))
+        if lacking := [name for name in names if name not in keys]:
+            raise InputError(f"{source}, row {row} lacks {listed(lacking)}. For a gap, give null.")
+        for name, key in keys.items():
+            is_item = plain(str(key).strip()) != plain(name)
+            own = cells[list_column(name) if is_item else name]
+            own += [record[key]] * (len(own) == row)
+    if not records or any(len(own) < len(records) for own in cells.values()):
+        raise InputError(f"{source} must have rows, which all give their lists in one way.")
+    table = Table(source, list(cells), list(map(Cells, cells.values())), np.arange(len(records)))
+    return table, Parsed(table, columns).values(columns)
