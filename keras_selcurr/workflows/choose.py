@@ -33,7 +33,11 @@ _PICTURES_A_CORE = 6000
 _LEAST_EMBEDDING, _LIKE_SPREADS = 128, 4
 # A word or a mark is about so many tokens. The views read up to so many pieces and tokens.
 _TOKENS_A_WORD, _PIECES, _BEST_PIECES, _WORD_TOKENS = 1.2, 4, 8, 2048
-_SAMPLED_TEXTS, _LEAST_ENGLISH = 2000, 0.75
+_SAMPLED_TEXTS = 2000
+# The English vocabulary has 50 to 95% of the longer words in English texts, with names of dishes
+# at the low end, and up to 20% of those in twenty other languages.
+_LONG_WORD, _LEAST_KNOWN = 4, 0.4
+_SENTENCE_WORDS, _MOST_FOREIGN = 4, 0.25
 
 
 def is_open(config: Config) -> bool:
@@ -198,14 +202,20 @@ def _for_texts(config: Config, listing: Listing) -> Settings:
 
 
 def is_english(texts: list[str]) -> bool:
-    """Return whether most of the words are whole words of the English body's vocabulary."""
+    """Return whether the English body knows enough of the words, and few sentences are foreign."""
     from keras_selcurr.models.bodies.presets import loading, preset_file
 
     with loading("minilm") as preset:
         known = set(Path(preset_file(preset, "vocab.txt") or "").read_text("utf-8").split())
-    words = [word for text in texts for word in re.findall(r"[^\W\d_]+", str(text)[:500].lower())]
-    # It has single letters of other scripts too.
-    return sum(word.isascii() and word in known for word in words) >= _LEAST_ENGLISH * len(words)
+    counts = np.zeros((len(texts), 2))
+    for own, text in zip(counts, texts, strict=True):
+        words = re.findall(r"[^\W\d_]+", str(text)[:500].lower())
+        # The vocabulary has the short words of many languages, and letters of other scripts.
+        words = [word for word in words if len(word) >= _LONG_WORD or not word.isascii()]
+        own[:] = len(words), sum(word.isascii() and word in known for word in words)
+    sizes, hits = counts.T
+    foreign = sizes[(sizes >= _SENTENCE_WORDS) & (hits < _LEAST_KNOWN * sizes)].sum()
+    return bool(hits.sum() >= _LEAST_KNOWN * sizes.sum() and foreign <= _MOST_FOREIGN * sizes.sum())
 
 
 def _is_long(texts: Sequence[str]) -> bool:

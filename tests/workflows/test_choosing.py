@@ -135,6 +135,8 @@ def test_with_no_network_pictures_are_refused_with_a_step_that_works(tmp_path, m
     [
         ("Why was my card declined at the café? Ref AB-1234", True),
         ("Still Life with Apples and a Pot of Primroses", True),
+        ("Beef carpaccio\nChicken quesadilla\nTiramisu\nClam chowder\nFried calamari", True),
+        ("Why was my card declined yesterday?\nWarum wurde meine Karte gestern abgelehnt?", False),
         ("Warum wurde meine Karte im Laden abgelehnt?", False),
         ("¿Por qué se rechazó mi tarjeta en la tienda?", False),
         ("Pourquoi ma carte a-t-elle été refusée au magasin ?", False),
@@ -144,7 +146,7 @@ def test_with_no_network_pictures_are_refused_with_a_step_that_works(tmp_path, m
 )
 def test_the_language(text, english):
     hub_file("sentence-transformers/all-MiniLM-L6-v2", "vocab.txt")
-    assert choosing.is_english([text]) == english
+    assert choosing.is_english(text.splitlines()) == english
 
 
 def test_the_forecast_is_the_time_gone_and_the_work_left_at_the_speed_seen(capsys, monkeypatch):

@@ -194,6 +194,7 @@ def _any(typed: Any) -> Dates:
         each(name, lambda digits: float(digits.replace(",", ".") or 0))
         for name in ("hour", "minute", "second", "hours", "minutes")
     )
+    second = np.minimum(second, 59.999_999)  # so that no rounding carries it into the next minute
     half = each("half", {"a": 0, "p": 12, "": np.nan}.__getitem__)
     seconds = 3600 * np.where(np.isnan(half), hour, hour % 12 + half) + 60 * minute + second
     zones = each("sign", {"+": 1, "-": -1, "": np.nan}.__getitem__) * (60 * hours + minutes)

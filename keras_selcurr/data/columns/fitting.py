@@ -37,6 +37,8 @@ _INDEX_NAME = re.compile(r"(?i).*[\W_](idx|index)")  # of a row, or of body mass
 _WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]{1,2}|\S+")
 _VERSION = re.compile(r"([1-9]\d?)\.\d\d?\.\d\d")
 _SAMPLED, _LEAST_DATES, _FEW_VERSIONS = 500, 0.9, 7
+# Other years are parts of codes such as 1234-5, but for those that stand for always and never.
+_YEARS = [1, *range(1500, 2200), 2999, 9999]
 _FEW_ROWS, _FEW_CATEGORIES = 10, 20
 # So many different numbers, beside so few words or so small a share of them, are no categories.
 _MANY_NUMBERS, _FEW_WORDS, _STRAY_SHARE = 20, 3, 0.05
@@ -128,8 +130,8 @@ def holds_numbers(cells: Cells) -> bool:
 def _are_numbers(cells: Cells, parsed: Numbers) -> bool:
     """Return whether a column holds numbers, perhaps with a few slips among them."""
     is_word, is_number = parsed.forms == numbers.WORD, ~np.isnan(parsed.values)
-    if (parsed.forms == numbers.DURATION).any() and _time_kind(cells.distinct()[0]) == TIME:
-        return False
+    if (parsed.forms == numbers.DURATION).any():
+        return not (is_word.any() or _are_clocks(cells))
     if not is_word.any():
         return True
     spellings = len(cells.take(np.flatnonzero(is_word)).distinct()[0])
@@ -182,8 +184,10 @@ def _of_words(header: str, cells: Cells, kind: str | None, is_wanted: bool) -> s
     if different + gaps.any() < 2:
         return CONSTANT
     sample = [texts[place].strip() for place in filled[:: 1 + len(filled) // _SAMPLED]]
-    if kind := kind or _time_kind(sample):
-        return kind
+    if kind or _are_dates(sample):
+        return kind or DATE
+    if all(":" in cell for cell in sample) and _are_clocks(cells):
+        return TIME
     if all(map(is_picture, sample)):
         return PICTURES
     words, share = np.mean([len(_WORD.findall(cell)) for cell in sample]), different / len(filled)
@@ -195,23 +199,21 @@ def _of_words(header: str, cells: Cells, kind: str | None, is_wanted: bool) -> s
     return IDENTIFIER if is_id and not is_wanted else CATEGORY
 
 
-def _time_kind(cells: list[str]) -> str | None:
-    """Say whether nearly all cells are dates, or times of day."""
-    cells = [cell for cell in cells if not is_gap(cell)]
-    if sum(bool(re.search(r"\d\D+\d|\D\d{4}", c)) for c in cells) < _LEAST_DATES * len(cells):
-        return None
+def _are_dates(cells: list[str]) -> bool:
+    least = _LEAST_DATES * len(cells)
+    if sum(bool(re.search(r"\d\D+\d|\D\d{4}", cell)) for cell in cells) < least:
+        return False
     versions = [found[1] for cell in cells if (found := _VERSION.fullmatch(cell))]
-    if len(versions) >= _LEAST_DATES * len(cells) and len(set(versions)) <= _FEW_VERSIONS:
-        return None  # 3.10.12: the days of dates would vary more
+    if len(versions) >= least and len(set(versions)) <= _FEW_VERSIONS:
+        return False  # such as 3.10.12: the days of dates would vary more
     parsed = dates.parse_dates(Cells(cells))
-    is_date = (parsed.forms != dates.SERIAL) & ((parsed.years >= 1500) | (parsed.years == 1))
-    is_date &= (parsed.years < dates.USUAL_YEARS.stop) | (parsed.years % 1000 == 999)
-    # One length of time that no clock shows makes the others durations too.
-    has_duration = any(re.fullmatch(r"(2[4-9]|[3-9]\d|\d{3,}):\d\d:\d\d.*", c) for c in cells)
-    is_time = (parsed.forms == dates.CLOCK) & (not has_duration)
-    return (
-        DATE if is_date.mean() >= _LEAST_DATES else TIME if is_time.mean() >= _LEAST_DATES else None
-    )
+    is_usual = np.isin(parsed.years, _YEARS) & (parsed.forms != dates.SERIAL)
+    return bool(is_usual.sum() >= least)
+
+
+def _are_clocks(cells: Cells) -> bool:
+    """Return whether every cell is a time of day. Minutes and seconds look alike, up to 24:00."""
+    return bool(np.isin(dates.parse_dates(cells).forms, (dates.GAP, dates.CLOCK)).all())
 
 
 def fit(table: Table, kinds: Kinds) -> Parsed:

@@ -182,7 +182,7 @@ def _decorated(text: Any) -> Numbers:
             digits = pc.if_else(found, pc.replace_substring(digits, mark, ""), digits)
     values, forms = _plain(digits)
     for mark, found in grouped.items():
-        forms[found] = THOUSANDS[mark]
+        forms[found & (forms != WORD)] = THOUSANDS[mark]
     values[matches(text, r"^[^\d]*[-−(]")] *= -1
     values[is_share := np.array(pc.match_substring(text, "%"))] /= 100
     forms[is_share & (forms >= EITHER["."])] -= EITHER["."] - DECIMAL["."]  # 1.234% is no 1234%
