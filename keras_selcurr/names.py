@@ -34,6 +34,7 @@ _FALSE = """FALSE FALSCH FAUX FALSO FALS ONWAAR FALSKT FALSK USANN EPÄTOSI VÄ�
 _BOOLEANS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
 # As people and programs mark a cell that has no value.
 BLANKS = ("", "-", "?", "na", "n/a", "#n/a", "nan", "null", "<na>")
+_SPACE = re.compile(r"[\s-]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Python holds the bytes of a file name that is not UTF-8 as U+DC80 to U+DCFF.
 _SURROGATE_OF_NO_PATH = re.compile("[\ud800-\udc7f\udd00-\udfff]")
@@ -57,7 +58,7 @@ def boolean(word: str) -> bool | None:
 
 def plain(name: str) -> str:
     """Return one spelling, of the same length, for "Votes Cat", "votes-cat" and "votes_cat"."""
-    return re.sub(r"[\s-]", "_", name.lower())
+    return _SPACE.sub("_", name.lower())
 
 
 def spelling(label: object) -> str:

@@ -37,7 +37,7 @@ _SAMPLED_TEXTS = 2000
 # The English vocabulary has 50 to 95% of the longer words in English texts, with names of dishes
 # at the low end, and up to 20% of those in twenty other languages.
 _LONG_WORD, _LEAST_KNOWN = 4, 0.4
-_SENTENCE_WORDS, _MOST_FOREIGN = 4, 0.25
+_SENTENCE_WORDS, _MOST_FOREIGN = 4, 0.2
 
 
 def is_open(config: Config) -> bool:

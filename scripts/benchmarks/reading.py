@@ -3,6 +3,7 @@
 `train` is all that lies between the file and the values of its columns, with their kinds found and
 fitted. `predict` reads the file in parts by those columns. pandas is told each column's kind and
 format. The three take turns in one process, after a first round that is not counted.
+Any arguments are files of texts and labels, which are repeated to the same length.
 """
 
 import statistics
@@ -23,7 +24,7 @@ from keras_selcurr.progress import quietly
 from keras_selcurr.runs.config.schema import Config, DataSettings
 from keras_selcurr.runs.facts import Facts
 
-ROUNDS = 5
+ROWS, ROUNDS = 200_000, 5
 # The separator, the decimal mark, the format of times, and whether an amount has thousands marks.
 STYLES = {
     "plain": (",", ".", "%Y-%m-%d %H:%M:%S", False),
@@ -70,13 +71,13 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
-def measure(path: Path, style: str) -> str:
+def measure(path: Path, baseline: Callable[[], object]) -> str:
     train = partial(list_source, str(path), DataSettings())
     listing = train()
     reader = reader_of(Facts(kind=listing.kind, classes=listing.classes))
     entries = reader.measured(listing, Config(), "").entries
     works = {
-        "pandas": partial(by_pandas, path, style),
+        "pandas": baseline,
         "train": train,
         "predict": lambda: sum(1 for _ in entries(path, ReadOptions(DataSettings()))),
     }
@@ -90,12 +91,16 @@ def measure(path: Path, style: str) -> str:
     return ", ".join(parts)
 
 
-def main(count: int = 200_000) -> None:
+def main(count: int, texts: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder, quietly():
         for style in STYLES:
             write_table(path := Path(folder, "table.csv"), count, style)
-            print(f"{style}: {measure(path, style)}")
+            print(f"{style}: {measure(path, partial(by_pandas, path, style))}")
+        for file in texts:
+            frame = pd.read_csv(file).set_axis(["text", "label"], axis=1)
+            frame.iloc[np.arange(count) % len(frame)].to_csv(path, index=False)
+            print(f"{file}: {measure(path, partial(pd.read_csv, path, dtype=str))}")
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(ROWS, sys.argv[1:])

@@ -141,7 +141,7 @@ def with_cell(column, value):
     "frame, flags, message",
     [
         (with_cell("noise", "12 or so"), [], "line 5: noise must be a number"),
-        (with_cell("noise", "inf"), [], "line 5: noise must be a finite number"),
+        (with_cell("noise", "inf"), [], "line 5: noise must be finite"),
         (with_cell("signed", "last week"), [], "line 5: signed must be a date"),
         (FRAME, ["--columns", "nois"], "Did you mean noise?"),
         (FRAME, ["--columns", "label,noise"], "has a role of its own"),

@@ -48,7 +48,7 @@ YEAR_LAST = {False: ("%m %d %Y", "%m %d %y"), True: ("%d %m %Y", "%d %m %y")}  #
 HAS_DOTS = r"^\D*\d\d?\."
 _LANGUAGES = "en de fr es it pt nl sv da nb fi pl cs sk tr ru uk ro hu el id ca"
 _FILLERS = "st nd rd th of at er à de del às um uhr om kl г о в"
-_ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?)?$"
+_ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?Z?)?$"
 # A cell that has lost its format shows the days since 30 December 1899.
 _SERIAL, _SERIAL_OF_1970, _DAY = re.compile(r"[4-9]\d{4}(?:[.,]\d+)?"), 25_569, 86_400
 _LONGEST = 100
@@ -165,18 +165,17 @@ def parse_dates(cells: Cells) -> Dates:
 
 
 def _iso(text: Any) -> Dates | None:
-    """Parse cells that are all empty or ISO 8601 with no zone, which Arrow does at once."""
+    """Parse cells that are all empty or ISO 8601 with no offset, which Arrow does at once."""
     if not matches(text, f"{_ISO}|^$").all():
         return None
     try:
-        times = np.array(pc.if_else(pc.equal(text, ""), None, text).cast(pa.timestamp("us")))
+        local = pc.if_else(pc.equal(text, ""), None, pc.utf8_rtrim(text, "Z"))
+        times = np.array(local.cast(pa.timestamp("us")))
     except pa.ArrowInvalid:
         return None
-    days, count = times.astype("datetime64[D]"), len(text)
+    days, zones = times.astype("datetime64[D]"), np.where(pc.ends_with(text, "Z"), 0, np.nan)
     seconds, forms = (times - days) / np.timedelta64(1, "s"), np.uint8(GAP) * np.isnat(days)
-    return Dates(
-        forms, np.stack([days] * 2), np.zeros(count, bool), seconds, np.full(count, np.nan)
-    )
+    return Dates(forms, np.stack([days] * 2), np.zeros(len(text), bool), seconds, zones)
 
 
 def _any(typed: Any) -> Dates:

@@ -154,7 +154,7 @@ def _of_numbers(header: str, cells: Cells, parsed: Numbers, is_wanted: bool) -> 
 
 
 def _are_whole(parsed: Numbers) -> bool:
-    return not (parsed.values[np.isfinite(parsed.values)] % 1).any()
+    return not (np.floor(parsed.values) < parsed.values).any()
 
 
 def _different(cells: Cells, parsed: Numbers) -> int:

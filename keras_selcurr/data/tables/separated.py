@@ -81,10 +81,14 @@ def separated_parts(
 
 def _columns(table: Table, rows: list[str]) -> list[Any]:
     """Split rows into cells, without the spaces that follow a separator. Short rows are padded."""
-    separator, width, text = table.separator, len(table.order), "".join(rows)
-    if any(f"{mark} " in text for mark in (separator, "\n", "\r")) or text[0] == " ":
-        spaces = rf'([{separator}]|^) *("(?:[^"]|"")*")?'
-        rows = pc.replace_substring_regex(pa.array(rows), spaces, r"\1\2").to_pylist()
+    separator, width, text = table.separator, len(table.order), pa.array(rows, STRING)
+    quoted = '"(?:[^"]|"")*"'
+    cell = rf'(?:{quoted}|[^" {separator}][^{separator}]*)?'
+    if not pc.all(
+        pc.match_substring_regex(text, rf"^{cell}([{separator}]{cell})*[\r\n]*$")
+    ).as_py():
+        spaces = f"([{separator}]|^) *({quoted})?"
+        rows = pc.replace_substring_regex(text, spaces, r"\1\2").to_pylist()
     keys, uneven = list(map(str, range(width))), dict[int, int]()
 
     def note(row: Any) -> str:
