@@ -52,6 +52,11 @@ class Column(BaseModel):
 
     _upgraded = model_validator(mode="before")(upgraded_column)
 
+    @property
+    def is_fitted(self) -> bool:
+        """Whether a table has shown how its numbers or dates are written. An array's has not."""
+        return self.semicolons is not None
+
     def with_(self, **fields: Any) -> Self:
         return self.model_copy(update=fields)
 

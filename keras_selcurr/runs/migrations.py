@@ -138,7 +138,7 @@ def were_misread(columns: list[Any], cells: dict[str, list[str]], count: int) ->
 
     It turned the sign of GMT-0500, and took the month to be first after a weekday.
     """
-    old = {plain(c.name) for c in columns if c.kind == "date" and c.semicolons is None}
+    old = {plain(c.name) for c in columns if c.kind == "date" and not c.is_fitted}
     found = np.zeros(count, bool)
     for own in (own for header, own in cells.items() if plain(header) in old):
         found |= np.array([bool(_MISREAD_DATE.search(cell)) for cell in own], bool)

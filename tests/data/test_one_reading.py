@@ -161,6 +161,11 @@ def test_a_file_from_another_country_is_not_read_by_the_stored_marks(tmp_path):
     assert row.tolist() == ["2024-02-11T00:00", 8.5]
 
 
+def test_a_new_table_that_shows_no_marks_for_sure_is_refused(tmp_path):
+    with pytest.raises(InputError, match="line 2: amount is 8.500, where the point may mark"):
+        fitted(pd.DataFrame({"amount": ["8.500", "3.254"]}), tmp_path, sep=";")
+
+
 def test_a_column_that_shows_nothing_follows_one_that_has_changed(tmp_path):
     reader = fitted(table("%m/%d/%Y").assign(due=lambda f: f.day), tmp_path)
     frame = pd.DataFrame({"day": ["02/11/2024"], "amount": 1, "due": "25/11/2024"})

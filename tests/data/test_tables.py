@@ -29,7 +29,7 @@ def read(tmp_path, text):
         ("a;n\nx;45.000\ny;1.001,5\n", 45_000),
         ("a;n\nx;12\u00a0001,5\n", 12_001.5),
         ("a;n\nx;1'001.5\n", 1001.5),
-        ("a,n\nx,1.234\ny,5%\n", 1.234),
+        ("a;n\nx;1.234\ny;5%\n", 1.234),
         ("a;n\nx;1.234\ny;0.5\n", 1.234),
         ("a;n\nx;45.000\ny;0,5\n", 45_000),
         ('a,n\nx,"$8,500"\n', 8500),
@@ -60,9 +60,7 @@ def test_a_short_row_has_empty_cells(tmp_path):
     "text, message",
     [
         ('a,n\nx,"1,234"\n', "line 2: n is 1,234, where the comma may mark thousands"),
-        ("a;n\nx;5\ny;45.000\n", "line 3: n is 45.000, where the point may mark thousands"),
         ("a;n\nx;0.5\ny;45.000\nz;1.200,5\n", "line 3: n is 45.000, where the point may mark"),
-        ("a;n\nx;1_12\n", "line 2: n must be a number"),
         ("a;n\nx;1,23,4\n", "line 2: n must be a number"),
         ("title\n\na,n\nx,1\n\ny,many\n", "line 6: n must be a number, got 'many'"),
         ("a,n\nx,y,1\n", "line 2: 3 cells stand under 2 headers"),

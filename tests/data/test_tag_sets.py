@@ -84,3 +84,29 @@ def test_tags_past_the_limits_are_refused(monkeypatch):
     monkeypatch.setattr("keras_selcurr.limits.TAGS", 3)
     with pytest.raises(InputError, match="There may be 3 tags"):
         read((TEXTS, SETS))
+
+
+@pytest.mark.parametrize(
+    "cells, tags",
+    [
+        (["[1, 0]", "[1, 1]", "", "[0, 1]"], ["0", "0|1", "", "1"]),
+        (["[1.0, 0.0]", "[true, true]", "0|0", "0|1"], ["0", "0|1", "", "1"]),
+        (["fee", '{"choices": ["fee", "app"]}', "", "app"], ["fee", "app|fee", "", "app"]),
+        (["lost card", "new card", "lost pin", "new pin"],) * 2,
+    ],
+)
+def test_tags_as_other_programs_export_them(tmp_path, cells, tags):
+    assert read(saved(tmp_path, cells), tags=True) == tags
+
+
+@pytest.mark.parametrize(
+    "cells, message",
+    [
+        (["fee", "card#fee#app", "fee#card", "app"], "data.tag_separator=#"),
+        (["fee", "card fee", "card", "fee"], "look joined by ' '"),
+        (["fee", '{"tags": ["fee"]}', "card", "fee"], "JSON but no list of tags"),
+    ],
+)
+def test_tags_that_would_be_misread_are_refused(tmp_path, cells, message):
+    with pytest.raises(InputError, match=message):
+        read(saved(tmp_path, cells), tags=True)

@@ -103,10 +103,16 @@ def submit(page, text):
 
 def sent(page, text):
     """The instance that the page makes of a text, once it has its answer."""
-    with page.expect_request("**/*:predict") as request:
+    with page.expect_request("**/*:predict*") as request:
         submit(page, text)
     expect(page.locator("#answer.accepted, #answer.passed")).to_be_visible()
     return request.value.post_data_json["instances"][0]
+
+
+def read_as(page, text):
+    """The values that the page says the server made of a row."""
+    sent(page, text)
+    return list(map(float, page.locator("#values td + td").all_text_contents()))
 
 
 def expect_error(page, words):
@@ -129,19 +135,19 @@ def test_a_row_is_read_as_tables_and_people_write_it(page):
         "[-0.5  1.25\n 23. ]",
         "id,Size,label,noise,signal\n7,23,low,1.25,-0.5",
     ):
-        assert sent(page, text) == ROW, text
-    assert sent(page, "TRUE,false,1.234") == [1, 0, 1.234]
+        assert read_as(page, text) == ROW, text
+    assert read_as(page, "TRUE,false,1.234") == [1, 0, 1.234]
 
 
 def test_what_is_wrong_with_a_row_is_named(page):
     for text, words in (
-        ("-0.5\t\t23", "noise is empty"),
-        ("-0.5\t\t23\tlow", "noise is empty"),
-        ("\t1.25\t23", "signal is empty"),
-        ("-0.5,1.25,,low", "size is empty"),
+        ("-0.5\t\t23", "noise is missing"),
+        ("-0.5\t\t23\tlow", "noise is missing"),
+        ("\t1.25\t23", "signal is missing"),
+        ("-0.5,1.25,,low", "size is missing"),
         ("-0.5\t\t1.25\t23", "reads 3 values, but the row has 4"),
         ("-0.5,1.25,low", "has 2 and a label. Nothing is left for size"),
-        ("-0.5,<b>NA,23", 'noise must be a number, but is "<b>NA"'),
+        ("-0.5,<b>NA,23", "noise must be a number, got '<b>NA'"),
         ("1,234;5;6", "thousands or decimals"),
         ("1,2,3\n4,5,6", "one row at a time"),
         ("signal,noise\n1,2", "lacks the column size"),
@@ -152,7 +158,7 @@ def test_what_is_wrong_with_a_row_is_named(page):
 
 def test_a_label_that_is_a_number_is_left_out_only_where_that_is_plain(page, server):
     pretend(page, server, classes=["0", "1"])
-    assert sent(page, "-0.5,1.25,23,1.0") == ROW
+    assert read_as(page, "-0.5,1.25,23,1.0") == ROW
     expect(page.locator("#note")).to_contain_text("1.0 was taken for the row's label")
     submit(page, "0,1.25,23,1")
     expect_error(page, "paste the table's header")
@@ -246,7 +252,7 @@ def test_an_audit_of_pictures_on_a_phone(tab, tmp_path):
     folder = write_pictures(tmp_path / "pictures")
     shutil.copy(folder / "cat/0.png", folder / f"dog/{LONG}.png")
     audit_page(tab, folder, "--set", "data.image_size=120")
-    assert "Move its file to the folder of the right class" in tab.inner_text("body")
+    assert "move its file to the folder of the right class" in tab.inner_text("body")
     name = tab.locator("figure small").first
     size, colour = name.evaluate(
         "(e) => (({fontSize, color}) => [fontSize, color])(getComputedStyle(e))"
@@ -268,4 +274,4 @@ def test_an_audit_of_a_table_says_which_row_to_correct(tab, tmp_path):
     table.to_csv(tmp_path / "t.csv", index=False)
     audit_page(tab, tmp_path / "t.csv")
     shown = tab.inner_text("body")
-    assert "row 0 is line 2 of a spreadsheet" in shown and "row 30" in shown and fits_the_width(tab)
+    assert "t.csv, line 2\n" in shown and "t.csv, line 32\n" in shown and fits_the_width(tab)

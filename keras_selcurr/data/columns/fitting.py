@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -219,23 +220,21 @@ def _are_clocks(cells: Cells) -> bool:
 def fit(table: Table, kinds: Kinds) -> Parsed:
     """Parse the columns of these kinds, and give each the reading that it keeps from then on."""
     cells = {h: own for h, own in kinds.numeric.items() if own and kinds.read.get(h) == NUMBER}
-    parsed = Parsed(
-        table, [Column(name=name, kind=kind) for name, kind in kinds.read.items()], "", cells
-    )
+    known: dict[str, Any] = {"semicolons": table.separator == ";"}
+    new = [
+        Column(name=name, kind=kind, **({} if kind in (CATEGORY, TEXT) else known))
+        for name, kind in kinds.read.items()
+    ]
+    parsed = Parsed(table, new, cells=cells)
     columns, counts = [], parsed.counts()
-    for column, own in zip(settled(table, parsed.columns, counts), counts, strict=True):
+    for column, own in zip(settled(table, new, counts), counts, strict=True):
         if column.kind == CATEGORY:
             column = with_match(column, table.cells(parsed.headers[column.name]).distinct()[0])
         elif column.kind in (DATE, TIME):
-            column = (
-                parsed.cells[column.name].fitted(column).with_(semicolons=table.separator == ";")
-            )
+            column = parsed.cells[column.name].fitted(column)
         elif column.kind == NUMBER and not list_column(column.name):
             decimal = "." * bool(own[numbers.STORED]) if column.decimal is None else column.decimal
-            is_duration = bool(own[numbers.DURATION])
-            column = column.with_(
-                decimal=decimal, is_duration=is_duration, semicolons=table.separator == ";"
-            )
+            column = column.with_(decimal=decimal, is_duration=bool(own[numbers.DURATION]))
         columns.append(column)
     parsed.columns = columns
     return parsed

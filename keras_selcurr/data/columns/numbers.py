@@ -114,7 +114,7 @@ class Numbers(NamedTuple):
             usual = {";": {","}, ",": {"."}}.get(separator, set())
             is_alike = (separator == ";") == column.semicolons or usual <= stored or others
             if column.decimal is None:
-                decimal = usual or {"."}
+                decimal = (usual or {"."}) if column.is_fitted else usual | {"."}
             elif either <= stored | set(column.thousands):
                 return column if is_alike else column.with_(decimal="", thousands="")
             elif stored and not is_alike:

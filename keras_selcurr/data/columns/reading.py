@@ -84,6 +84,10 @@ class Parsed:
             self.cells |= zip(own, items(parse_lists(table.cells(header)), length), strict=True)
         numeric = [c.name for c in columns if c.kind == NUMBER and c.name not in self.cells]
         self.cells |= zip(numeric, parse_numbers(list(map(self._given, numeric))), strict=True)
+        for name in set(numeric) & {column.name for column in columns if not column.is_fitted}:
+            if (self.cells[name].forms == WORD).any():  # it takes 1_000, as Python does
+                texts = [text.replace("_", "") for text in self._given(name).texts]
+                [self.cells[name]] = parse_numbers([Cells(texts)])
         timed = (column.name for column in columns if column.kind in (DATE, TIME))
         self.cells |= {name: parse_dates(self._given(name)) for name in timed}
 

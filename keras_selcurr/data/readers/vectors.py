@@ -193,13 +193,15 @@ class VectorReader(RowReader):
         if refuse and not known.has_gaps and (gaps := np.isnan(values)).any():
             names = self._names
             rows, where = np.flatnonzero(gaps.any(axis=1)), np.array(names)[gaps.any(axis=0)]
+            fix = (
+                f" Rows with gaps: {len(rows):,}, in {listed(where)}. Fill them in, for example "
+                "with each column's median, or drop their rows."
+            )
             for row in rows.tolist():
                 refuse(
                     row,
                     f"{names[gaps[row].argmax()]} is missing, and a model that met no gap in "
-                    f"training needs every value. Rows with gaps: {len(rows):,}, in "
-                    f"{listed(where)}. Fill them in, for example with each column's median, or "
-                    "drop their rows.",
+                    f"training needs every value.{fix * (len(values) > 1)}",
                 )
         return values
 

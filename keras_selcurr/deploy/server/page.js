@@ -276,7 +276,8 @@ function ask(subject, question) {
   return attempt(async (signal) => {
     const about = await describe(signal);
     const { request, note } = await question(about);
-    const url = `v1/models/${encodeURIComponent(about.name)}/versions/${about.version}:predict?read`;
+    const url = `v1/models/${encodeURIComponent(about.name)}/versions/${about.version}:predict` +
+      (about.kind === "vector" ? "?read" : "");
     const reply = await call(url, { method: "POST", body: JSON.stringify(request), signal });
     signal.throwIfAborted();
     showColumns(about, reply.read);
