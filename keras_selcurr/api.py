@@ -298,7 +298,7 @@ def train(
         extra_data: One source or a list of them that only train, such as reviewed abstentions.
         validation_data: A source, all of which is the validation split.
         columns: The columns of a table to read, or "all".
-        column_kinds: "number", "category", "text" or "date" for some columns, by name.
+        column_kinds: "number", "category", "text", "date" or "time" for some columns, by name.
         tags: Whether each label is any number of tags, joined by |. Lists are tags without it.
         accept: For tags, automate an input's "whole" set, or give each of the sure "tags".
         max_miss: With `max_risk`, the share of each of some classes that may be accepted as

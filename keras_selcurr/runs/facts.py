@@ -25,7 +25,8 @@ class Column(BaseModel):
     zone of its own is in the `zone`, in minutes east of UTC. `semicolons` says whether the
     training file had those, since a later file that differs there may come from another country.
 
-    A category that is a number may `match` by its "value", so that 001 is 1, or only as "text".
+    A category that is a number may `match` by its "value", so that 001 is 1, or only as "text",
+    or by the "float" nearest to it.
     The known `categories` have the most frequent first, with `shares` of the training rows for each
     code. A number, and each part of a date, has a mean and a deviation, and a text a mean `length`.
     """

@@ -247,10 +247,22 @@ def test_numbers_that_differ_only_in_zeros_stay_two_categories(tmp_path):
     assert sorted(reader.columns[0].categories) == ["007", "3.1", "3.10", "7", "beta"]
 
 
-def test_a_duration_in_no_known_unit_is_refused(tmp_path):
-    reader = fitted(table().assign(amount=pd.to_timedelta(AMOUNTS * 60, "s")), tmp_path)
+def test_a_duration_is_seconds_and_a_file_must_show_its_unit(tmp_path):
+    frame = table().assign(amount=pd.to_timedelta(AMOUNTS // 1, "s").as_unit("s"))
+    frame.assign(label="a").to_parquet(tmp_path / "t.parquet")
+    assert list_source(str(tmp_path / "t.parquet"), DataSettings()).content[1, 1] == 150
+    reader = fitted(frame, tmp_path)
+    spellings = "1 days 01:00:30", "1 day, 1:00:30", "P1DT1H0M30S", "25:00:30", 90_030
+    rows = from_request(reader, [{"day": None, "amount": cell} for cell in spellings])
+    assert [row[1] for row in rows] == [90_030] * 5
     with pytest.raises(InputError, match="learnt amount as a duration"):
         from_file(reader, saved(tmp_path, ["2024-11-02"], 0.25))
+
+
+def test_one_column_does_not_stand_for_two_of_like_names(tmp_path):
+    reader = fitted(table().assign(AMOUNT=AMOUNTS[::-1]), tmp_path)
+    with pytest.raises(InputError, match="row 0 lacks amount, AMOUNT"):
+        from_request(reader, [{"day": None, "Amount": 1}])
 
 
 def test_a_header_may_stand_twice_unless_that_leaves_open_what_is_read(tmp_path):

@@ -37,9 +37,6 @@ def read(tmp_path, text):
         ('a,n\nx,"-$1,200.50"\n', -1200.5),
         ('a,n\nx,"12,34,567"\n', 1_234_567),
         ("a;n\nx;1.200,50 €\n", 1200.5),
-        ("a,n\nx,1 days 01:00:30\n", 90_030),
-        ("a,n\nx,P1DT1H0M30S\n", 90_030),
-        ("a,n\nx,25:00:30\n", 90_030),
         ("a,n\nx,１２\n", 12),
         ("a,n\nx,−1.5E-2\n", -0.015),
     ],
@@ -61,6 +58,7 @@ def test_a_short_row_has_empty_cells(tmp_path):
     [
         ('a,n\nx,"1,234"\n', "line 2: n is 1,234, where the comma may mark thousands"),
         ("a;n\nx;0.5\ny;45.000\nz;1.200,5\n", "line 3: n is 45.000, where the point may mark"),
+        ("a;n\nx;12:30:00\n", "line 2: n must be a number"),
         ("a;n\nx;1,23,4\n", "line 2: n must be a number"),
         ("title\n\na,n\nx,1\n\ny,many\n", "line 6: n must be a number, got 'many'"),
         ("a,n\nx,y,1\n", "line 2: 3 cells stand under 2 headers"),

@@ -110,10 +110,12 @@ def test_the_report_and_the_audit_show_the_whole_row_and_its_line(no_export):
     rows = found.example.astype(int)
     assert found.line.astype(int).tolist() == (2 * rows + 4).tolist()
     assert found[frame.columns].equals(frame.iloc[rows].reset_index(drop=True))
-    cli("train", "--data", "t.csv", "--out", "run")
+    cli("train", "--data", "t.csv", "--out", "run", "--set", "data.ignore_columns=account")
+    assert "555000111" not in Path("run/report.html").read_text("utf-8")
     gallery = json.loads(Path("run/gallery.json").read_text("utf-8"))
     name, shown = next(iter((gallery["mistakes"] | gallery["foreign"]).items()))
-    assert dict(shown["cells"]) == frame.iloc[int(name)].to_dict() | {"label": labels[int(name)]}
+    given = frame.assign(label=labels).drop(columns="account").iloc[int(name)]
+    assert dict(shown["cells"]) == given.to_dict()
     assert shown["place"] == f"t.csv, line {2 * int(name) + 4}"
     page = Path("a.html").read_text("utf-8")
     assert f"t.csv, line {2 * wrong + 4}<" in page and "<b>FR" not in page

@@ -130,14 +130,20 @@ def holds_numbers(cells: Cells) -> bool:
 
 def _are_numbers(cells: Cells, parsed: Numbers) -> bool:
     """Return whether a column holds numbers, perhaps with a few slips among them."""
-    is_word, is_number = parsed.forms == numbers.WORD, ~np.isnan(parsed.values)
-    if (parsed.forms == numbers.DURATION).any():
-        return not (is_word.any() or _are_clocks(cells))
+    counts = np.bincount(parsed.forms, minlength=numbers.FORMS)
+    if _are_durations(counts):
+        return not counts[numbers.WORD] and (cells.has_timedeltas or not _are_clocks(cells))
+    is_word = np.isin(parsed.forms, (numbers.WORD, numbers.DURATION))
+    is_number = ~is_word & (parsed.forms != numbers.GAP)
     if not is_word.any():
         return True
     spellings = len(cells.take(np.flatnonzero(is_word)).distinct()[0])
     are_slips = is_word.sum() < is_number.sum() * (1 if spellings <= _FEW_WORDS else _STRAY_SHARE)
     return bool(are_slips and len(np.unique(parsed.values[is_number])) > _MANY_NUMBERS)
+
+
+def _are_durations(counts: np.ndarray) -> bool:
+    return bool(2 * counts[numbers.DURATION] > counts.sum() - counts[numbers.GAP])
 
 
 def _of_numbers(header: str, cells: Cells, parsed: Numbers, is_wanted: bool) -> str:
@@ -234,7 +240,7 @@ def fit(table: Table, kinds: Kinds) -> Parsed:
             column = parsed.cells[column.name].fitted(column)
         elif column.kind == NUMBER and not list_column(column.name):
             decimal = "." * bool(own[numbers.STORED]) if column.decimal is None else column.decimal
-            column = column.with_(decimal=decimal, is_duration=bool(own[numbers.DURATION]))
+            column = column.with_(decimal=decimal, is_duration=_are_durations(own))
         columns.append(column)
     parsed.columns = columns
     return parsed
@@ -246,10 +252,8 @@ def announce(table: Table, kinds: Kinds, settings: DataSettings) -> None:
         headers = [list_column(h) or h for h, own in kinds.read.items() if own == kind]
         if headers:
             say(f"Columns of kind {kind}: {listed(dict.fromkeys(headers), _LISTED)}.")
-    ignored, reasons = (
-        {plain(name.strip()) for name in settings.ignore_columns},
-        dict(kinds.left_out),
-    )
+    ignored = {plain(name.strip()) for name in settings.ignore_columns}
+    reasons = dict(kinds.left_out)
     for place, header in enumerate(table.order):
         if not is_named(header):
             reasons[f"column {place + 1}"] = "no name"

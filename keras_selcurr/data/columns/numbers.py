@@ -63,11 +63,9 @@ class Numbers(NamedTuple):
 
     def refused(self, column: Column) -> np.ndarray:
         """Return which cells are no number, or none that the column reads in one way."""
-        decimal, is_refused = (
-            "." if column.decimal is None else column.decimal,
-            np.zeros(FORMS, bool),
-        )
-        is_refused[WORD] = True
+        decimal = "." if column.decimal is None else column.decimal
+        is_refused = np.zeros(FORMS, bool)
+        is_refused[WORD], is_refused[DURATION] = True, not column.is_duration
         for mark in _OTHER:
             is_refused[EITHER[mark]] = (mark in decimal) == (mark in column.thousands)
             is_refused[THOUSANDS[mark]] = column.decimal == mark
@@ -75,7 +73,7 @@ class Numbers(NamedTuple):
 
     def problem(self, column: Column, row: int, cell: str) -> str:
         form = self.forms[row]
-        if form == WORD:
+        if form in (WORD, DURATION):
             return f"must be a number, got {cell[:40]!r}."
         mark = "." if form in (EITHER["."], THOUSANDS["."]) else ","
         if form == EITHER[mark]:

@@ -40,15 +40,13 @@ _LARGEST = 3.4028235e38  # of float32
 
 def find_headers(present: Iterable[Any], names: Sequence[str]) -> dict[str, Any]:
     """Find each name, or else its column of lists, as it is spelt or in its one other spelling."""
-    exact, loose = (
-        {str(header).strip(): header for header in present},
-        collections.defaultdict(list),
-    )
+    exact, loose = {str(h).strip(): h for h in present}, collections.defaultdict(list)
     for text in exact.keys() - set(names):
         loose[plain(text)].append(exact[text])
+    twins = collections.Counter(map(plain, names))
 
     def found(name: str) -> Any:
-        alike = loose.get(plain(name), ())
+        alike = () if twins[plain(name)] > 1 else loose.get(plain(name), ())
         return exact.get(name, alike[0] if len(alike) == 1 else None)
 
     headers = {name: found(name) for name in names}
@@ -168,11 +166,7 @@ def settled(table: Table, columns: Sequence[Column], counts: np.ndarray) -> list
     for place, (column, own) in enumerate(zip(columns, counts, strict=True)):
         if (forms := _PARSED.get(column.kind)) is None:
             continue
-        if (
-            column.is_duration
-            and own.sum() > own[[GAP, WORD, DURATION]].sum()
-            and not own[DURATION]
-        ):
+        if column.is_duration and not own[DURATION] and own.sum() > own[GAP] + own[WORD]:
             raise InputError(
                 f"The model learnt {column.name} as a duration, but {table.source} has bare "
                 "numbers there, in no known unit. Write them as 01:30:00."
@@ -198,9 +192,8 @@ def raw_rows(columns: Sequence[Column], values: list[np.ndarray]) -> np.ndarray:
 def read_numbers(table: Table, headers: Sequence[str]) -> list[np.ndarray]:
     """Read columns of numbers that belong to no model, such as votes or probabilities."""
     parsed = Parsed(table, [Column(name=header, kind=NUMBER) for header in headers])
-    return [
-        parsed.read_as(c, table.refuse) for c in settled(table, parsed.columns, parsed.counts())
-    ]
+    columns = settled(table, parsed.columns, parsed.counts())
+    return [parsed.read_as(column, table.refuse) for column in columns]
 
 
 def read_in_parts(
@@ -228,10 +221,7 @@ def read_records(
     source: str, records: Sequence[Mapping[Any, Any]], columns: Sequence[Column]
 ) -> tuple[Table, list[np.ndarray]]:
     """Read rows that have their values by name, each as if it were alone: by the stored columns."""
-    names, cells = (
-        [column.name for column in columns],
-        collections.defaultdict[Any, list[Any]](list),
-    )
+    names, cells = [column.name for column in columns], dict[Any, list[Any]]()
     found = functools.cache(lambda keys: find_headers(keys, names))
     for row, record in enumerate(records):
         keys = found(tuple(record))
@@ -239,8 +229,8 @@ def read_records(
             raise InputError(f"{source}, row {row} lacks {listed(lacking)}. For a gap, give null.")
         for name, key in keys.items():
             is_item = plain(str(key).strip()) != plain(name)
-            own = cells[list_column(name) if is_item else name]
-            own += [record[key]] * (len(own) == row)
+            if len(own := cells.setdefault(list_column(name) if is_item else name, [])) == row:
+                own.append(record[key])
     if not records or any(len(own) < len(records) for own in cells.values()):
         raise InputError(f"{source} must have rows, which all give their lists in one way.")
     table = Table(source, list(cells), list(map(Cells, cells.values())), np.arange(len(records)))

@@ -1,5 +1,6 @@
 """Gaps and categories. The SavedModel applies the same patterns, so they suit RE2 and Python."""
 
+import contextlib
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -43,7 +44,8 @@ def category(cell: str, column: Column) -> str:
     if column.match in ("value", "float") and _NUMERIC.fullmatch(key):
         for pattern, replacement in BY_VALUE:
             key = re.sub(pattern, replacement, key)
-        if column.match == "float" and key.count(".") < 2 and "," not in key:
+    if column.match == "float":
+        with contextlib.suppress(ValueError):
             return f"{float(key):.17g}"
     return key
 

@@ -37,6 +37,9 @@ def list_source(source: Any, settings: DataSettings, purpose: Purpose | None = N
     if settings.tags and not are_tags(listing.labels):  # a folder's name, say, holds its tags
         tags, sets = name_tags(listing.source, listing.classes, settings.tag_separator)
         listing = dataclasses.replace(listing, classes=tags, labels=sets[listing.labels])
+    if listing.table:  # reports get passed on, so they must not show what the user keeps out
+        ignored = (name.strip() for name in settings.ignore_columns)
+        listing = dataclasses.replace(listing, table=listing.table.without(ignored))
     names.warn_of_lookalikes(listing.classes)
     return listing
 

@@ -62,6 +62,13 @@ class Cells:
         coded = self.strings.combine_chunks().dictionary_encode()
         return coded.dictionary.to_pylist(), coded.indices.to_numpy()
 
+    @property
+    def has_timedeltas(self) -> bool:
+        """Whether the cells are stored as lengths of time, which look like times of day as text."""
+        if isinstance(self.values, list):
+            return any(isinstance(value, datetime.timedelta) for value in self.values)
+        return bool(pa.types.is_duration(self.type))
+
     def stored_numbers(self) -> np.ndarray | None:
         """Return the column as floats, if its type is one of numbers."""
         if is_numeric(self.type):
