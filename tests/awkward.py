@@ -99,7 +99,8 @@ def words(random, count):
         ("11_2", "11_2", "11_2"),
         ('a "b", c', 'A  "b",\u00a0c\u200b', 'a "b", c'),
     ]
-    return Awkward("category", *map(list, zip(*(known[i] for i in random.integers(0, 10, count)))))
+    drawn = (known[place] for place in random.integers(0, len(known), count))
+    return Awkward("category", *map(list, zip(*drawn, strict=True)))
 
 
 MAKERS = {

@@ -71,7 +71,7 @@ column_kind_option = click.option(
     multiple=True,
     metavar="NAME=KIND",
     callback=lambda _context, _option, given: given or None,
-    help="Read a column as a number, category, text or date; repeatable.",
+    help="Read a column as a number, category, text, date or time; repeatable.",
 )
 effort_option = click.option(
     "--effort", help="quick, normal or best: what is left open is chosen for that."

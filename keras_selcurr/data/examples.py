@@ -215,13 +215,14 @@ class Examples:
             for table, row in self.origins[list(rows)]
         ]
 
-    def cells(self, rows: Sequence[int]) -> dict[str, list[str]]:
+    def cells(self, rows: Sequence[int], without: Sequence[str] = ()) -> dict[str, list[str]]:
         """Return the cells of these examples as they were given, by column."""
         sources, places = self.origins[list(rows)].T
         found: dict[str, np.ndarray] = {}
         for table in filter(None, dict.fromkeys(sources)):
             own = np.flatnonzero([source is table for source in sources])
-            for header, cells in table.shown(places[own], limits.MIXED_COLUMNS).items():
+            wanted = table.without(without) if without else table
+            for header, cells in wanted.shown(places[own], limits.MIXED_COLUMNS).items():
                 found.setdefault(header, np.full(len(rows), "", object))[own] = cells
         return {header: cells.tolist() for header, cells in found.items()}
 

@@ -95,7 +95,7 @@ def create_pool(
     files.write_arrays(folder / ARRAYS, arrays | own | examples.all_hashes.arrays())
     if record["source"] == IN_MEMORY:
         _store_inputs(folder, examples.inputs)
-        if given := examples.cells(range(len(examples))):
+        if given := examples.cells(range(len(examples)), reader.embedding_columns):
             (folder / GIVEN).write_text(json.dumps(given))
     text, settings = encoder.text_part, flatten(config.model_dump(mode="json", exclude_unset=True))
     return PoolRecord(

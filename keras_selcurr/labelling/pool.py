@@ -213,9 +213,8 @@ class Pool:
     def _differing(self, now: Examples) -> np.ndarray:
         differ = now.hashes != self.hashes.content
         rows = np.flatnonzero(differ).tolist()
-        differ[rows] = ~migrations.were_misread(
-            self.record.facts.columns, now.cells(rows), len(rows)
-        )
+        columns = self.record.facts.columns
+        differ[rows] = ~migrations.were_misread(columns, now.cells(rows), len(rows))
         return differ | (now.names != self.names)
 
     def training_examples(self, rows: np.ndarray, labels: np.ndarray) -> Examples:
@@ -256,12 +255,15 @@ class Pool:
     def cells(self, rows: Sequence[int]) -> dict[str, list[str]]:
         """Return what a person reads of some rows, by column: no label, and no guess at one."""
         hidden = {plain(n or "") for n in (self.record.guess_column, self.record.confidence_column)}
-        own = self.given_cells(rows) or self._values(rows)
+        own = self.given_cells(rows)
+        if not own or (self.record.source == IN_MEMORY and self.reader.embedding_columns):
+            own |= self._values(rows)
         return {header: cells for header, cells in own.items() if plain(header) not in hidden}
 
-    def given_cells(self, rows: Sequence[int]) -> dict[str, list[str]]:
+    def given_cells(self, rows: Sequence[int], without: Sequence[str] = ()) -> dict[str, list[str]]:
         """Return the rows of a table as they were given, but for labels and a picture's name."""
-        data, facts, cells = self.settings.data, self.record.facts, self.examples.cells(rows)
+        data, facts = self.settings.data, self.record.facts
+        cells = self.examples.cells(rows, without)
         label = TARGET if takes_target(data, set(map(plain, cells))) else data.label_column
         hidden = {plain(label), plain(data.image_column) if facts.kind == "image" else ""}
         hidden -= {plain(self.record.guess_column or "")}

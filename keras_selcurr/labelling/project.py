@@ -5,6 +5,7 @@ database's, so answers are taken while a model is solved.
 """
 
 import contextlib
+import itertools
 import math
 import os
 import threading
@@ -64,10 +65,11 @@ class Project:
         moved = record.updated(source=source or record.source)
         self.pool, self._lock = Pool(folder, moved), threading.Lock()
         self.standing = Standing(self.store, self.pool)
+        self._carried: tuple[object, list[str]] = None, []
         if moved != record:
             self.store.put("pool", moved.model_dump(mode="json"))
         if is_earlier:
-            self.results.adopt_labels(lambda: _as_csv(self.labels()))
+            self.results.adopt_labels(lambda: "".join(_lines(self.labels())))
             self.store.put("format", migrations.FORMAT)
 
     @classmethod
@@ -309,11 +311,17 @@ class Project:
 
     def _labels_table(self) -> str:
         own = self.labels()
-        return _as_csv(own | beside(own, self.pool.given_cells(range(len(self.pool)))))
+        # The page writes the table after every answer, so the pool's part is made only once.
+        if self._carried[0] is not self.pool.examples:
+            cells = self.pool.given_cells(range(len(self.pool)), self.pool.reader.embedding_columns)
+            self._carried = self.pool.examples, list(_lines(beside(own, cells))) if cells else []
+        if not (carried := self._carried[1]):
+            return "".join(_lines(own))
+        return "".join(f"{a[:-1]},{b}" for a, b in zip(_lines(own), carried, strict=True))
 
 
-def _as_csv(columns: dict[str, list[str]]) -> str:
-    return tables.to_csv(list(columns), zip(*columns.values(), strict=True))
+def _lines(columns: dict[str, list[str]]) -> Iterator[str]:
+    return tables.csv_lines(itertools.chain([columns], zip(*columns.values(), strict=True)))
 
 
 def project_config(flags: Mapping[str, Any], settings: Mapping[str, Any] | None) -> Config:

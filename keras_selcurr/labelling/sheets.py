@@ -21,6 +21,8 @@ from keras_selcurr.labelling.store import CHECK, OPEN, TEACH, Question
 from keras_selcurr.names import plain
 
 EXAMPLE, _KIND, _SUGGESTIONS = "example", "kind", "suggestions"
+_LINE = "line"
+_OWN = EXAMPLE, _LINE, TRUTH, _KIND, _SUGGESTIONS
 _SUGGESTED = 3
 _CLASSES_HEADER = re.compile(r'(?i)"?(class|label|name|category|tag)"? *[,;\t] *"?description"?')
 
@@ -32,9 +34,7 @@ def read_classes(given: Any, encoding: str | None) -> dict[str, str]:
     """
     pairs: Iterable[tuple[Any, Any]]
     if isinstance(given, os.PathLike | str):
-        pairs = _described(
-            [line for line in tables.read_lines(Path(given), encoding) if line.strip()]
-        )
+        pairs = _described(list(filter(str.strip, tables.read_lines(Path(given), encoding))))
     elif isinstance(given, Iterable):
         pairs = given.items() if isinstance(given, Mapping) else [(name, "") for name in given]
     else:
@@ -63,9 +63,8 @@ def _described(lines: list[str]) -> list[tuple[str, str]]:
     has_header = bool(lines and _CLASSES_HEADER.fullmatch(lines[0].strip()))
     for mark in "" if any("\t" in line for line in lines) else ",;":
         is_tight = any(re.search(rf"{mark}[^\s\d]", line) for line in lines)
-        if lines and (
-            mark in lines[0] if has_header else is_tight and all(mark in x for x in lines)
-        ):
+        is_table = mark in lines[0] if has_header else is_tight and all(mark in x for x in lines)
+        if is_table:
             rows = [split_line(line, mark) for line in lines[has_header:]]
             if has_header or len({name for name, *_ in rows}) == len(rows):
                 return [(name, f"{mark} ".join(rest)) for name, *rest in rows if name]
@@ -83,9 +82,9 @@ def question_columns(pool: Pool, questions: Sequence[Question]) -> dict[str, lis
     }
     rows, first = [q.row for q in questions], {EXAMPLE: own[EXAMPLE]}
     if pool.examples.place(0):
-        first["line"] = list(map(str, pool.examples.lines(rows)))
+        first[_LINE] = list(map(str, pool.examples.lines(rows)))
     cells = pool.cells([0, *rows])  # so that a table with no rows has its headers
-    return first | {name: column[1:] for name, column in beside(first | own, cells).items()} | own
+    return first | {name: column[1:] for name, column in beside(_OWN, cells).items()} | own
 
 
 def _suggestions(question: Question) -> str:
@@ -184,13 +183,22 @@ def _unsaved_work(file: Path, project: Project, encoding: str) -> str | None:
 def _columns_written_in(table: Table, project: Project) -> list[str]:
     """Name the columns that people added and filled, and those of ours that they typed in.
 
-    Inputs are not compared, as a spreadsheet writes numbers and dates anew.
+    The pool's cells count only where they were empty, as a spreadsheet writes numbers anew.
     """
     header = table.order
     plain_names = [plain(tables.unescape(name)) for name in header]
     ours, found = {plain(name.strip()) for name in question_columns(project.pool, [])}, []
     columns = [[tables.unescape(c).strip() for c in cells.texts] for cells in table.columns]
     examples = columns[plain_names.index(EXAMPLE)]
+
+    rows = {e: row for e in examples if (row := project.pool.row_of(e)) is not None}
+    given = beside(_OWN, project.pool.cells(list(rows.values())))
+    gaps = {
+        (plain(name), example)
+        for name, cells in given.items()
+        for example, cell in zip(rows, cells, strict=True)
+        if not cell.strip()
+    }
 
     def is_ours(place: int, example: str, cell: str) -> bool:
         if plain_names[place] == _KIND:
@@ -199,7 +207,8 @@ def _columns_written_in(table: Table, project: Project) -> list[str]:
             question = project.asked(example)
             return question is not None and cell == _suggestions(question)
         is_index = place == 0 and not is_named(header[0]) and cell.isdecimal()  # as pandas saves it
-        return plain_names[place] in ours or is_index
+        name = plain_names[place]
+        return is_index or (name in ours and (name, example) not in gaps)
 
     for place, cells in enumerate(columns):
         if not all(is_ours(place, *pair) for pair in zip(examples, cells, strict=True) if pair[1]):

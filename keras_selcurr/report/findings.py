@@ -1,6 +1,6 @@
 """What an audit found, as rows, sentences and the sections of a page."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from keras_selcurr.data.examples import Examples, beside
 from keras_selcurr.data.pictures import PREVIEW_SIDE, thumbnail
+from keras_selcurr.data.readers.base import Reader
 
 _SHOWN, _SHOWN_COPIES = 100, 6
 _OWN_COLUMNS = ["example", "label", "suggested", "doubt", "finding", "same_as", "split", "line"]
@@ -51,7 +52,7 @@ class Findings:
     copies: np.ndarray
     across: np.ndarray
     distances: np.ndarray
-    preview: Callable[[Examples, int], dict[str, Any]]
+    reader: Reader
 
     def rows(self) -> Iterator[dict[str, Any]]:
         """Yield the rows of the audit's table.
@@ -63,7 +64,7 @@ class Findings:
         firsts, has_splits = np.unique(self.copies, return_index=True)[1], any(e.declared)
         has_texts, lines = isinstance(e.inputs[0], str), e.lines(range(len(e)))
         has_lines, own = any(lines), [*_OWN_COLUMNS, *["text"] * has_texts]
-        given = e.cells(range(len(e)))
+        given = e.cells(range(len(e)), self.reader.embedding_columns)
         repeated = [e.label_names(self.classes), e.declared.tolist(), e.names.tolist()]
         repeated += [e.inputs[:].tolist()] if has_texts else []
         cells = beside(own, {h: column for h, column in given.items() if column not in repeated})
@@ -148,7 +149,7 @@ class Findings:
         }
         if self.suggested[row] != e.labels[row]:
             shown["suggested"] = self.classes[self.suggested[row]]
-        shown, example = shown | self.preview(e, row), e.inputs[row]
+        shown, example = shown | self.reader.shown(e, row), e.inputs[row]
         if self.has_pictures and max(example.shape[:2]) > PREVIEW_SIDE:
             del shown["png"]
             shown["jpeg"] = thumbnail(example, _ENLARGED_SIDE, "JPEG")

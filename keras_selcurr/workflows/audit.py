@@ -185,7 +185,7 @@ def _findings(
         copies,
         across,
         distances,
-        reader.shown,
+        reader,
     )
 
 

@@ -11,6 +11,7 @@ from keras_selcurr import limits
 from keras_selcurr.data.examples import Listing
 from keras_selcurr.data.job import Job
 from keras_selcurr.data.readers import reader_of
+from keras_selcurr.data.readers.vectors import LEAST_EMBEDDING
 from keras_selcurr.data.vectors import moments
 from keras_selcurr.environment import cores, may_have_gpu, start_tensorflow
 from keras_selcurr.errors import InputError
@@ -29,8 +30,8 @@ _LEAST_SIDE, _LEAST_GREY_SIDE = 24, 33
 _REDUCED_SIDE, _QUICK_SIDE, _QUICK_TOKENS = 168, 112, 32
 # At full size, about half an hour's work for a core.
 _PICTURES_A_CORE = 6000
-# Narrower vectors are a table's columns, and so are those whose spreads differ this many times.
-_LEAST_EMBEDDING, _LIKE_SPREADS = 128, 4
+# Vectors whose spreads differ this many times are a table's columns, and no embedding.
+_LIKE_SPREADS = 4
 # A word or a mark is about so many tokens. The views read up to so many pieces and tokens.
 _TOKENS_A_WORD, _PIECES, _BEST_PIECES, _WORD_TOKENS = 1.2, 4, 8, 2048
 _SAMPLED_TEXTS = 2000
@@ -115,7 +116,7 @@ def _suits_views(config: Config, listing: Listing) -> bool:
         return not config.body or bodies.is_preset(config.body)
     if config.body or listing.kind not in ("vector", "table"):
         return False
-    if listing.kind == "table" or (width := listing.content.values.shape[1]) < _LEAST_EMBEDDING:
+    if listing.kind == "table" or (width := listing.content.values.shape[1]) < LEAST_EMBEDDING:
         return True
     sample = listing.content.values[:: 1 + len(listing.labels) // _SAMPLED_TEXTS]
     low, high = np.quantile(moments(sample, width)[1], [0.1, 0.9])
@@ -223,7 +224,7 @@ def _is_long(texts: Sequence[str]) -> bool:
 
 
 def _for_vectors(config: Config, listing: Listing) -> Settings:
-    is_embedding = listing.kind == "vector" and listing.content.values.shape[1] >= _LEAST_EMBEDDING
+    is_embedding = listing.kind == "vector" and listing.content.values.shape[1] >= LEAST_EMBEDDING
     frozen = config.model.frozen
     suits = config.method != AUTO or (is_embedding if frozen is None else frozen)
     return {"body": "identity"} if suits else {}

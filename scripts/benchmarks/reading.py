@@ -76,7 +76,7 @@ def measure(path: Path, baseline: Callable[[], object]) -> str:
     listing = train()
     reader = reader_of(Facts(kind=listing.kind, classes=listing.classes))
     entries = reader.measured(listing, Config(), "").entries
-    works = {
+    works: dict[str, Callable[[], object]] = {
         "pandas": baseline,
         "train": train,
         "predict": lambda: sum(1 for _ in entries(path, ReadOptions(DataSettings()))),

@@ -1,4 +1,4 @@
-"""Awkward columns go through a run and its exports, and people are shown them as they typed them."""
+"""Awkward columns go through a run and its exports, and people are shown them as typed."""
 
 import contextlib
 import html
@@ -139,6 +139,23 @@ def test_questions_and_labels_have_the_pools_own_cells(in_memory):
     labels = read("p/labels.csv")
     assert list(labels)[:3] == ["example", "label", "source"]
     assert labels.iloc[:, 3:].equals(frame.rename(columns={"source": "input_source"}))
+
+
+def test_what_people_type_into_an_empty_column_of_the_pool_is_not_replaced():
+    begin(invoices()[0].assign(note=""))
+    ask = "label", "p", "--ask", 5, "--out", "q.csv"
+    cli(*ask)
+    cli(*ask)
+    read("q.csv").assign(note="ask Finance").to_csv("q.csv", index=False)
+    assert "has entries under note" in cli(*ask, status=2).stderr
+
+
+def test_an_embedding_is_shown_but_not_copied_for_every_row():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 128))).add_prefix("e")
+    project = begin(frame.assign(key=[f"k{row}" for row in range(300)]))
+    assert {"key", "e127"} <= set(project.ask(1))
+    project._project.write_labels()
+    assert list(read("p/labels.csv")) == ["example", "label", "source", "key"]
 
 
 def test_a_pool_whose_zones_a_release_misread_still_opens():

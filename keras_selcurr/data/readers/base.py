@@ -121,6 +121,11 @@ class Reader(ABC):
         """Return where each named column stands in a raw input, if that is a row."""
         return {}
 
+    @property
+    def embedding_columns(self) -> list[str]:
+        """The columns that are too many to copy for every row, and that no person reads."""
+        return []
+
     def texts(self, inputs: Any) -> Sequence[str]:
         """Return what a tokenizer reads of each raw input, or nothing if there is no text."""
         return ()

@@ -41,6 +41,7 @@ from keras_selcurr.runs.config.schema import NUMBER, Config, DataSettings
 from keras_selcurr.runs.facts import Column, Features
 
 _BATCH, _PREVIEWED, _PROBES = 512, 8, 64
+LEAST_EMBEDDING = 128  # narrower vectors are a table's columns
 _READ_VALUES = 2**18
 _CONSTANT = 4  # in standard deviations
 
@@ -89,6 +90,10 @@ class VectorReader(RowReader):
             if place not in unread:
                 places[list_column(name) or name].append(place)
         return places
+
+    @property
+    def embedding_columns(self) -> list[str]:
+        return list(self.places()) if self.known.count >= LEAST_EMBEDDING else []
 
     def preview(self, example: np.ndarray) -> dict[str, str]:
         """Show the features that lie furthest from their means."""
