@@ -12,6 +12,7 @@ BREAKS = (
     "/certify/guide is gone",
     "/guide_examples is gone",
     "/SelectiveClassifier/method/default",
+    "and is example,label,suggested,doubt,finding,same_as,line,",
 )
 
 

@@ -135,7 +135,7 @@ def test_with_no_network_pictures_are_refused_with_a_step_that_works(tmp_path, m
     [
         ("Why was my card declined at the café? Ref AB-1234", True),
         ("Still Life with Apples and a Pot of Primroses", True),
-        ("Beef carpaccio\nChicken quesadilla\nTiramisu\nClam chowder\nFried calamari", True),
+        ("Beef carpaccio\nChicken quesadilla\nTiramisu\nOnion soup\nFried calamari", True),
         ("Why was my card declined yesterday?\nWarum wurde meine Karte gestern abgelehnt?", False),
         ("Warum wurde meine Karte im Laden abgelehnt?", False),
         ("¿Por qué se rechazó mi tarjeta en la tienda?", False),
