@@ -60,9 +60,8 @@ def seems_joined(cells: Iterable[str]) -> tuple[str, str] | None:
     for separator in (SEPARATOR, *";,#/+& "):
         sets = {cell: set(split(cell, separator)) for cell in distinct}
         times = collections.Counter(part for parts in sets.values() for part in parts)
-        if (
-            separator not in f"{SEPARATOR};,#"
-        ):  # names hold these too, so the parts must stand alone
+        # Names hold the other marks too, so there the parts must also stand alone.
+        if separator not in f"{SEPARATOR};,#":
             times = collections.Counter({part: n for part, n in times.items() if part in sets})
         joined = [cell for cell, parts in sets.items() if len(parts) > 1]
         recurring = [cell for cell in joined if min(map(times.__getitem__, sets[cell])) > 1]

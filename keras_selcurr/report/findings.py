@@ -149,8 +149,8 @@ class Findings:
         }
         if self.suggested[row] != e.labels[row]:
             shown["suggested"] = self.classes[self.suggested[row]]
-        shown, example = shown | self.reader.shown(e, row), e.inputs[row]
+        example = e.inputs[row]
         if self.has_pictures and max(example.shape[:2]) > PREVIEW_SIDE:
-            del shown["png"]
-            shown["jpeg"] = thumbnail(example, _ENLARGED_SIDE, "JPEG")
-        return shown
+            place = {"place": found} if (found := e.place(row)) else {}
+            return shown | place | {"jpeg": thumbnail(example, _ENLARGED_SIDE, "JPEG")}
+        return shown | self.reader.shown(e, row)

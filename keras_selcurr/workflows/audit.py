@@ -204,8 +204,9 @@ def _copies_and_distances(
 
 
 def write_findings(findings: Findings, title: str, out: Output, report: Output | None) -> None:
-    cells = (row.values() for row in findings.rows())
-    out.write(tables.csv_lines(itertools.chain([next(findings.rows())], cells)))
+    first = next(rows := findings.rows())
+    cells = (row.values() for row in itertools.chain([first], rows))
+    out.write(tables.csv_lines(itertools.chain([first], cells)))
     if report:
         from keras_selcurr.report.pages import render  # Matplotlib is slow to import
 

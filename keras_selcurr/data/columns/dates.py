@@ -53,7 +53,7 @@ _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?Z?)?$"
 _SERIAL, _SERIAL_OF_1970, _DAY = re.compile(r"[4-9]\d{4}(?:[.,]\d+)?"), 25_569, 86_400
 _LONGEST = 100
 # A year outside these stands for never or for always. Without centuries, data ends about then.
-USUAL_YEARS, _LATEST_MIDDLE = range(1901, 2200), 2040
+_USUAL_YEARS, _LATEST_MIDDLE = range(1901, 2200), 2040
 # From 1901 to 2099, the calendar repeats after four years.
 _CYCLE = np.arange("1970-01-01", "1974-01-01", dtype="datetime64[D]")
 _MONTHS = _CYCLE.astype("datetime64[M]")
@@ -146,7 +146,7 @@ class Dates:
     def fitted(self, column: Column) -> Column:
         """Give a column the century that holds its years, and any zone that its times share."""
         years, first_year = self.years, column.first_year
-        full = years[~self.is_short & np.isin(years, USUAL_YEARS)]
+        full = years[~self.is_short & np.isin(years, _USUAL_YEARS)]
         if len(short := np.unique(years[self.is_short] % 100)) > len(full):
             begin = np.roll(short, -1)[np.diff(short, append=short[0] + 100).argmax()]
             span = ((short - begin) % 100).max()
@@ -216,10 +216,8 @@ def _days(typed: Any) -> Dates:
         for format in formats:
             if len(rows := np.flatnonzero(matches(text, format_pattern(format)))):
                 found = pd.to_datetime(text.take(rows).to_pylist(), format=format, errors="coerce")
-                days[np.ix_(np.array(orders), rows)], is_short[rows] = (
-                    found.to_numpy(),
-                    "%y" in format,
-                )
+                days[np.ix_(np.array(orders), rows)] = found.to_numpy()
+                is_short[rows] = "%y" in format
     (no_month, no_day), is_dotted = np.isnat(days), matches(typed, HAS_DOTS)
     forms = np.select(
         [no_month & no_day, no_month, no_day, days[0] == days[1], is_dotted],
@@ -243,14 +241,11 @@ def _days(typed: Any) -> Dates:
     return Dates(forms, days, is_short, seconds, zones)
 
 
+@functools.cache
 def format_pattern(format: str) -> str:
     """Return the pattern of a day in this format, with a group for each of its parts."""
-    short = r"(\d\d?)" if " " in format else r"(\d\d)"
-    return (
-        "^"
-        + re.sub("%.", lambda code: {"%Y": r"(\d{4})", "%y": r"(\d\d)"}.get(code[0], short), format)
-        + "$"
-    )
+    years, short = {"%Y": r"(\d{4})", "%y": r"(\d\d)"}, r"(\d\d?)" if " " in format else r"(\d\d)"
+    return "^" + re.sub("%.", lambda code: years.get(code[0], short), format) + "$"
 
 
 @functools.cache

@@ -25,6 +25,7 @@ from keras_selcurr.data.columns.numbers import (
 )
 from keras_selcurr.data.columns.words import category, is_gap
 from keras_selcurr.data.tables import Cells, Table
+from keras_selcurr.data.vectors import single
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.files import Spool
 from keras_selcurr.names import plain
@@ -54,6 +55,11 @@ def find_headers(present: Iterable[Any], names: Sequence[str]) -> dict[str, Any]
     return {name: header for name, header in headers.items() if header is not None}
 
 
+def _is_item(name: str, header: object) -> bool:
+    """Return whether a feature was found in a column of lists, and not under its own name."""
+    return plain(str(header).strip()) != plain(name)
+
+
 class Parsed:
     """The cells of a table under these `columns`, each parsed as far as it allows by itself.
 
@@ -76,7 +82,7 @@ class Parsed:
         self.cells: dict[str, Any] = dict(cells or {})
         for name in self.cells:
             self._given(name)  # refuses a header that stands twice
-        lists = (self.headers[c.name] for c in columns if self._is_item(c.name))
+        lists = (self.headers[c.name] for c in columns if _is_item(c.name, self.headers[c.name]))
         for header, length in collections.Counter(lists).items():
             own = (c.name for c in columns if self.headers[c.name] == header)
             self.cells |= zip(own, items(parse_lists(table.cells(header)), length), strict=True)
@@ -92,9 +98,6 @@ class Parsed:
     def _given(self, name: str) -> Cells:
         return self.table.cells(self.headers[name])
 
-    def _is_item(self, name: str) -> bool:
-        return plain(self.headers[name]) != plain(name)
-
     def counts(self) -> np.ndarray:
         """Count the cells of each form in each column."""
         forms = (self.cells[c.name].forms if c.kind in _PARSED else () for c in self.columns)
@@ -102,9 +105,9 @@ class Parsed:
 
     def values(self, columns: Sequence[Column], refuse: Refuse | None = None) -> list[np.ndarray]:
         """Return each column's values. A cell that cannot be read is refused, and is then a gap."""
-        return [self._values(column, refuse or self.table.refuse) for column in columns]
+        return [self.values_of(column, refuse or self.table.refuse) for column in columns]
 
-    def _values(self, column: Column, refuse: Refuse) -> np.ndarray:
+    def values_of(self, column: Column, refuse: Refuse) -> np.ndarray:
         name, header = column.name, self.headers[column.name]
         if column.kind in (CATEGORY, TEXT):
             texts, places = self._given(name).distinct()
@@ -128,7 +131,7 @@ class Parsed:
         for row in np.flatnonzero(cells.refused(column)).tolist():
             cell = self._given(name).take([row]).texts[0].strip()
             problem = cells.problem(column, row, cell)
-            if self._is_item(name):
+            if _is_item(name, header):
                 length = sum(own == header for own in self.headers.values())
                 problem = f"must be a flat list of {length:,} numbers, got {cell[:40]!r}."
             refuse(row, f"{header} {problem}")
@@ -185,7 +188,7 @@ def raw_rows(columns: Sequence[Column], values: list[np.ndarray]) -> np.ndarray:
     """Put the values of mixed columns side by side as objects, with numbers rounded to float32."""
     rows = np.empty((len(values[0]), len(columns)), object)
     for place, (column, own) in enumerate(zip(columns, values, strict=True)):
-        rows[:, place] = own.astype(np.float32) + np.float32(0) if column.kind == NUMBER else own
+        rows[:, place] = single(own) if column.kind == NUMBER else own
     return rows
 
 
@@ -222,15 +225,20 @@ def read_records(
 ) -> tuple[Table, list[np.ndarray]]:
     """Read rows that have their values by name, each as if it were alone: by the stored columns."""
     names, cells = [column.name for column in columns], dict[Any, list[Any]]()
-    found = functools.cache(lambda keys: find_headers(keys, names))
+
+    @functools.cache
+    def keys_of(present: tuple[Any, ...]) -> tuple[list[str], dict[Any, Any]]:
+        """Return the columns that a record lacks, and its key for each column or list."""
+        keys = find_headers(present, names)
+        by_header = {list_column(n) if _is_item(n, key) else n: key for n, key in keys.items()}
+        return [name for name in names if name not in keys], by_header
+
     for row, record in enumerate(records):
-        keys = found(tuple(record))
-        if lacking := [name for name in names if name not in keys]:
+        lacking, keys = keys_of(tuple(record))
+        if lacking:
             raise InputError(f"{source}, row {row} lacks {listed(lacking)}. For a gap, give null.")
-        for name, key in keys.items():
-            is_item = plain(str(key).strip()) != plain(name)
-            if len(own := cells.setdefault(list_column(name) if is_item else name, [])) == row:
-                own.append(record[key])
+        for header, key in keys.items():
+            cells.setdefault(header, []).append(record[key])
     if not records or any(len(own) < len(records) for own in cells.values()):
         raise InputError(f"{source} must have rows, which all give their lists in one way.")
     table = Table(source, list(cells), list(map(Cells, cells.values())), np.arange(len(records)))

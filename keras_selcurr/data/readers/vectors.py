@@ -162,9 +162,9 @@ class VectorReader(RowReader):
             return self.known.read_columns
         reserved = reserved_columns(how.settings)
         headers = [header for header in table.named if plain(header) not in reserved]
-        if len(number_columns(table, headers)) > self.known.count:
-            headers = [header for header in headers if plain(header) not in kept_names(how)]
-        return number_columns(table, headers)
+        if len(columns := number_columns(table, headers)) <= self.known.count:
+            return columns
+        return number_columns(table, [h for h in headers if plain(h) not in kept_names(how)])
 
     def layout(self, how: ReadOptions) -> Layout:
         if self.known.names:

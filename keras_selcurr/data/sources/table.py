@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from keras_selcurr import limits, names, tag_sets
 from keras_selcurr.data.columns import fitting
 from keras_selcurr.data.columns.fitting import Kinds
-from keras_selcurr.data.columns.numbers import list_column
+from keras_selcurr.data.columns.numbers import DURATION, WORD, list_column
 from keras_selcurr.data.columns.reading import Parsed, raw_rows
 from keras_selcurr.data.columns.roles import (
     TARGET,
@@ -115,13 +116,14 @@ def fitted_inputs(table: Table, kinds: Kinds) -> Inputs:
     """Fit the columns that are to be read, and take them."""
     parsed = fitting.fit(table, kinds)
 
-    def refuse(row: int, problem: str) -> None:
-        if " must be a number" in problem:
-            option = shlex.quote(f"{problem.partition(' must be a number')[0]}=category")
+    def refuse(column: Column, row: int, problem: str) -> None:
+        is_numeric = column.kind == NUMBER and column.name in table.named  # and no item of a list
+        if is_numeric and parsed.cells[column.name].forms[row] in (WORD, DURATION):
+            option = shlex.quote(f"{column.name}=category")
             problem += f" Mend or empty this cell, or add --column-kind {option}."
         table.refuse(row, problem)
 
-    return _inputs(parsed, parsed.values(parsed.columns, refuse))
+    return _inputs(parsed, [parsed.values_of(c, partial(refuse, c)) for c in parsed.columns])
 
 
 def _others(headers: list[str], settings: DataSettings, read: list[str]) -> list[str]:

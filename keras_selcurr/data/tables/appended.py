@@ -4,7 +4,6 @@ Such a file has sections that differ in their separator and their columns. `pred
 with a header. The server writes none, so its rows are known by their form.
 """
 
-import collections
 import csv
 import functools
 import io
@@ -77,7 +76,8 @@ def appended_parts(
 ) -> Iterator[Table]:
     """Yield the rows of all sections, each with the columns of them all."""
     first = RowFormat(separator, tuple(header))
-    sections = _sections(path, encoding, first, header_line)
+    # A torn row may end in the middle of a character.
+    sections = _sections(path, read_lines(path, encoding, "surrogateescape"), first, header_line)
     others = (form for form, *_ in sections if form is not _SERVER)
     added = {plain(h): h for form in others for h in form.header if plain(h) not in first.names}
     header = [*header, *added.values()]
@@ -96,7 +96,7 @@ def appended_parts(
 
 def last_form(path: Path) -> RowFormat:
     """Return the form that rows must have to continue a file of answers."""
-    collections.deque(read_lines(path, None), 0)  # we add UTF-8, so the rest must be that too
+    lines = list(read_lines(path, None))  # we add UTF-8, so the rest must be that too
     layout = Layout("label and accept, as predict writes them", is_appendable, None)
     line, separator, header = find_header(path, layout)
     first = RowFormat(separator, tuple(header))
@@ -104,7 +104,7 @@ def last_form(path: Path) -> RowFormat:
         raise InputError(
             f"{path} is the server's log, which only it adds to. Choose another --out."
         )
-    return _sections(path, None, first, line)[-1][0]
+    return _sections(path, lines, first, line)[-1][0]
 
 
 def continuing_lines(
@@ -124,11 +124,9 @@ def continuing_lines(
     return csv_lines(map(cells, rows), form.separator)
 
 
-def _sections(path: Path, encoding: str | None, form: RowFormat, above: int) -> list[_Section]:
+def _sections(path: Path, whole: Iterable[str], form: RowFormat, above: int) -> list[_Section]:
     """Split the text below the first header wherever its form changes. Torn rows are left out."""
-    # A torn row may end in the middle of a character.
-    text = "".join(itertools.islice(read_lines(path, encoding, "surrogateescape"), above, None))
-    line = above + 1
+    text, line = "".join(itertools.islice(whole, above, None)), above + 1
     sections: list[_Section] = [(form, line, [])]
     needed, start, torn = {"label", "confidence", "accept"} & set(form.names), 0, []
     is_broken_off = False

@@ -118,20 +118,21 @@ class Service:
         question: PredictRequest = await read(lambda: PredictRequest.parse(body, model.reader))
         ticket.take(instances=len(question.instances) - 1)
 
-        def prepare() -> tuple[list[Any], list[Any]]:
-            inputs = question.inputs()
-            return inputs, list(model.prepare(inputs))
+        # The page shows how the cells of a pasted row were read.
+        is_shown = "read" in request.query_params and model.reader.facts.features
 
-        inputs, items = await read(prepare)
+        def prepare() -> tuple[list[str | int], list[Any], dict[str, Any]]:
+            inputs = question.inputs()  # decoded pictures must not wait in the queue
+            more = {"read": [f"{value:.7g}" for value in inputs[0]]} if is_shown else {}
+            return logged_names(inputs), list(model.prepare(inputs)), more
+
+        names, items, more = await read(prepare)
         outputs = await self._batcher.run(model, items)
         self._metrics.count(outputs)
         if self._log:
             tag = request.headers.get("x-request-id", "")
-            self._log.add(version.number, tag, logged_names(inputs), outputs)
+            self._log.add(version.number, tag, names, outputs)
         headers = {"X-Model-Version": str(version.number)}
-        # The page shows how the cells of a pasted row were read.
-        is_shown = "read" in request.query_params and model.reader.facts.features
-        more = {"read": [f"{value:.7g}" for value in inputs[0]]} if is_shown else {}
         return Response(question.reply(outputs, **more), headers=headers, media_type=_JSON)
 
     async def _status(self, request: Request) -> Response:

@@ -5,6 +5,7 @@ import codecs
 import io
 import math
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,10 +19,10 @@ from keras_selcurr.data.pictures import picture_size, read_picture
 from keras_selcurr.data.readers.base import DEFAULT_SIGNATURE, Reader, SignatureInput
 from keras_selcurr.data.readers.rows import RowReader
 from keras_selcurr.errors import InputError, listed
+from keras_selcurr.runs.facts import Column
 from keras_selcurr.selection.answers import outputs_of
 from keras_selcurr.selection.tasks import Task
 
-_REQUEST = "The request"
 _MAPS = {"instances": "predictions", "inputs": "outputs"}
 # An escaped backslash and a whole pair are matched too, so that no part of one counts as a half.
 _SURROGATES = re.compile(
@@ -120,7 +121,8 @@ class PredictRequest:
         """Decode the instances to texts or arrays. A string never names a file."""
         reader = self.reader
         if isinstance(reader, RowReader) and _names_columns(self.instances[0], reader):
-            return list(reader.from_records(_REQUEST, self._each(self._row, self.instances)))
+            rows = self._each(_row_reader(reader.record_columns), self.instances)
+            return list(reader.from_records("The request", rows))
         if self.tensor.name != "image_bytes":
             readers = {"string": _text, "uint8": self._pixels, "float32": self._vector}
             return self._each(readers[self.tensor.dtype], self.instances)
@@ -154,19 +156,6 @@ class PredictRequest:
             except (ValueError, OverflowError) as error:
                 raise InputError(f"Instance {place} cannot be read: {error}.") from error
         return results
-
-    def _row(self, value: Any) -> dict[str, Any]:
-        """Read an object with a table's own column names, or with those of the signature."""
-        assert isinstance(self.reader, RowReader)
-        columns = self.reader.record_columns
-        if not isinstance(value, dict):
-            raise ValueError(
-                f"it must be an object with the keys {listed(c.name for c in columns)}"
-            )
-        names, own = {c.input: c.name for c in columns if c.input}, {c.name for c in columns}
-        if names.keys() <= value.keys() and not own <= value.keys():
-            own = set()  # one column's name may be another's in the signature
-        return {key if key in own else names.get(key) or key: cell for key, cell in value.items()}
 
     def _pixels(self, value: Any) -> np.ndarray:
         cells, channels = np.array(value, object), self.tensor.shape[-1]
@@ -216,6 +205,21 @@ def _names_columns(value: Any, reader: Reader) -> bool:
         return True
     tensor = reader.signatures[DEFAULT_SIGNATURE][0]
     return isinstance(value, dict) and value.keys() != {tensor.name}
+
+
+def _row_reader(columns: Sequence[Column]) -> Callable[[Any], dict[str, Any]]:
+    """Return a reader of objects with a table's own column names, or with the signature's."""
+    names, own = {c.input: c.name for c in columns if c.input}, {c.name for c in columns}
+
+    def row(value: Any) -> dict[str, Any]:
+        if not isinstance(value, dict):
+            keys = listed(column.name for column in columns)
+            raise ValueError(f"it must be an object with the keys {keys}")
+        # One column's name may be another's in the signature.
+        kept = set() if names.keys() <= value.keys() and not own <= value.keys() else own
+        return {key if key in kept else names.get(key) or key: cell for key, cell in value.items()}
+
+    return row
 
 
 def _by_row(columns: Any) -> Any:
