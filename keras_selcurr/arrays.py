@@ -113,6 +113,12 @@ def sharing(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return linked(2 * len(a), a, len(a) + b)[a]
 
 
+def unit(features: np.ndarray) -> np.ndarray:
+    """Scale each row to length 1, in float32."""
+    x = features.astype(np.float32, copy=False)
+    return x / np.sqrt(np.maximum(np.einsum("ij,ij->i", x, x), 1e-12))[:, None]
+
+
 def softmax(logits: Tensor, xp: Any = np) -> Tensor:
     """Return the softmax over the last axis. `xp` is NumPy or `keras.ops`."""
     odds = xp.exp(logits - xp.max(logits, axis=-1, keepdims=True))

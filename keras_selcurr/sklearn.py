@@ -32,8 +32,11 @@ from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.rules.goal_change import GoalChange
 from keras_selcurr.selection.rules.rule import DELTA
 from keras_selcurr.selection.selectors import AUTO, needs_labels
-from keras_selcurr.selection.tasks import LABEL_INDEX
-from keras_selcurr.tag_sets import array_tags, no_tags
+from keras_selcurr.selection.targets import (
+    Tags,
+)
+from keras_selcurr.selection.targets.classes import LABEL_INDEX
+from keras_selcurr.tag_sets import array_tags
 from keras_selcurr.workflows.estimator import around_estimator, from_plain_state, plain_state
 from keras_selcurr.workflows.finish import train_in_memory
 from keras_selcurr.workflows.prepare import Sources, held_out_share, prepare
@@ -157,10 +160,9 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
                 and accepts nothing until `calibrate` gives it a threshold.
         """
         config = self._config()
-        if config.data.tags or _are_tags(y):
-            raise no_tags(
-                "SelectiveClassifier", "Use keras_selcurr.train, or certify for your own model."
-            )
+        target = Tags() if _are_tags(y) else config.target
+        fix = "Use keras_selcurr.train, or certify for your own model."
+        target.require_one_class("SelectiveClassifier", fix)
         X, y, groups = self._checked(X, y, groups)
         with contextlib.nullcontext() if self.verbose else quietly():
             if self.estimator is not None:
@@ -291,7 +293,7 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
                 model.predictor.classes,
                 arrays["labels"],
                 arrays["logits"],
-                task=model.task,
+                decision=model.decision,
                 temperature=model.temperature,
             )
             state = state | {"model_": model, "_held_out": held_out.with_arrays(arrays)}

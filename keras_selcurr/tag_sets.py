@@ -33,14 +33,6 @@ _BRACKETS = ("[]", "()", "{}")
 _SAMPLED = 5000
 
 
-def are_tags(labels: np.ndarray) -> bool:
-    return labels.ndim == 2
-
-
-def no_tags(command: str, fix: str = "Give it one tag at a time, as yes and no.") -> InputError:
-    return InputError(f"{command} needs one class for each example, and cannot take tags. {fix}")
-
-
 def are_lists(cells: Iterable[str]) -> bool:
     """Return whether all filled cells are lists, as JSON, Python or NumPy write them.
 
@@ -199,54 +191,3 @@ def check_tags(source: object, tags: Sequence[str], examples: int) -> None:
             f"Answers join tags by {SEPARATOR}, so no tag may hold one, but {source} has the tag "
             f"{odd[0][:60]}. Rename it."
         )
-
-
-def placed(labels: np.ndarray, places: np.ndarray, count: int) -> np.ndarray:
-    """Renumber labels of either kind: class i becomes class `places[i]`, of so many."""
-    if not are_tags(labels):
-        return places[labels]
-    moved, (rows, tags) = np.zeros((len(labels), count), bool), np.nonzero(labels)
-    moved[rows, places[tags]] = True
-    return moved
-
-
-def label_names(labels: np.ndarray, classes: Sequence[str]) -> np.ndarray:
-    """Return each example's class, or its tags joined by the separator."""
-    known = np.array(classes, object)
-    if not are_tags(labels):
-        return known[labels]
-    return np.array([SEPARATOR.join(known[row]) for row in labels], object)
-
-
-def labels_named(written: Sequence[str], classes: Sequence[str], has_tags: bool) -> np.ndarray:
-    """Undo `label_names`."""
-    places = {name: place for place, name in enumerate(classes)}
-    if not has_tags:
-        return np.array([places[name] for name in written], int)
-    labels = np.zeros((len(written), len(classes)), bool)
-    for row, cell in zip(labels, written, strict=True):
-        row[[places[tag] for tag in cell.split(SEPARATOR) if tag]] = True
-    return labels
-
-
-def class_sizes(labels: np.ndarray, classes: int = 0) -> np.ndarray:
-    """Count the examples of each class, or those with each tag."""
-    return labels.sum(axis=0) if are_tags(labels) else np.bincount(labels, minlength=classes)
-
-
-def classes_in(labels: np.ndarray) -> np.ndarray:
-    return np.flatnonzero(class_sizes(labels))
-
-
-def tag_log_odds(tags: np.ndarray) -> np.ndarray:
-    """Return each tag's log-odds among these examples, finite even if none or all have it."""
-    sizes = tags.sum(axis=0)
-    return np.log((sizes + 0.5) / (len(tags) - sizes + 0.5))
-
-
-def strata(labels: np.ndarray) -> np.ndarray:
-    """Return one class for each example: its own, or its rarest tag, with one more for no tag."""
-    if not are_tags(labels):
-        return labels
-    order = np.argsort(labels.sum(axis=0), kind="stable")
-    return np.where(labels.any(axis=1), order[labels[:, order].argmax(axis=1)], len(order))

@@ -169,7 +169,7 @@ def _write_questions(project: "Project", questions: "list[Question]", out: Path)
     table = to_csv(list(columns), zip(*columns.values(), strict=True))
     files.write_text(files.followed(out), table)
     if questions:
-        answer = "its tags joined by |" if project.pool.task.has_tags else "a class"
+        answer = project.pool.target.how_to_answer
         say(f"Wrote {len(questions):,} questions to {out}. Fill in truth: {answer}, none, or skip.")
     else:
         say(f"No more answers are needed now, so {out} has no rows.")

@@ -65,7 +65,6 @@ def calibrate_command(
     """
     from keras_selcurr.data.score_files import read_predictions
     from keras_selcurr.report import decision, text
-    from keras_selcurr.report.promises import promises
     from keras_selcurr.runs.folder import RunFolder
     from keras_selcurr.selection.rules.goal_change import GoalChange
     from keras_selcurr.selection.rules.rule import typed_flags
@@ -80,7 +79,7 @@ def calibrate_command(
             selector = None if selector is None else selector_named(selector)
             given = read_predictions(predictions, bool(accept))
             goal = replace(change.applied(None, given.classes), accept=accept)
-            result = calibrate_given(given, goal, selector)
+            result, lines = calibrate_given(given, goal, selector)
         else:
             from keras_selcurr.workflows.calibrate import CalibrationSource, calibrate_run
 
@@ -93,18 +92,12 @@ def calibrate_command(
         raise
     if as_json:
         shared.echo_json(result.as_json())
-        return
-    verb = "Gives tags to" if result.accept == "tags" else "Accepts"
-    seen = (
-        f"{verb} {text.percent(result.coverage)} of {result.examples:,} calibration "
-        f"examples at {text.percent(result.selective_risk, 2)} error."
-    )
-    if run is not None:
+    elif run is None:
+        click.echo("\n".join(lines))
+    else:
         shared.echo_run(record := RunFolder(run).record())
-        click.echo("\n".join(decision.labelled("Details", [text.cut(record), seen])))
-        return
-    click.echo(seen)
-    click.echo("\n".join([*promises(result.rule), *result.instructions()]))
+        details = [text.cut(record), text.calibration(result, record.decision)]
+        click.echo("\n".join(decision.labelled("Details", details)))
 
 
 @click.command("evaluate")

@@ -184,7 +184,9 @@ def echo_finished(path: Path) -> None:
     echo_run(record := run.record())
     inputs = reader_of(run.facts()).hint
     steps = [f"predict {quoted(path)} {inputs}", f"export {quoted(path)} --out FOLDER --version 1"]
-    if not (record.certificate or record.costs) and (risk := suggested_risk(record)):
+    if not (record.certificate or record.decision.weighs_mistakes) and (
+        risk := suggested_risk(record)
+    ):
         steps.insert(0, f"calibrate {quoted(path)} --max-risk {risk:g}")
     commands = labelled("Next", [f"selcurr-keras {step}" for step in steps])
     click.echo("\n".join([*labelled("Report", [str(run.report_file)]), *commands]))

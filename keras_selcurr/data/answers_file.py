@@ -3,7 +3,6 @@
 import collections
 import math
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,31 +20,34 @@ from keras_selcurr.files import is_table
 from keras_selcurr.progress import say, warn
 from keras_selcurr.runs.config.schema import DATE
 from keras_selcurr.runs.facts import Column
+from keras_selcurr.selection.decisions import Decision
 from keras_selcurr.selection.monitoring import Stream
 from keras_selcurr.selection.ranking import ALL_BUT_FOREIGN
-from keras_selcurr.selection.tasks import Task, wrong_shares
-from keras_selcurr.tag_sets import NO_TAG, SEPARATOR, name_tags, placed
+from keras_selcurr.selection.targets import (
+    Target,
+)
+from keras_selcurr.tag_sets import SEPARATOR
 
 _LAYOUT = tables.Layout(
     "label and accept, as predict writes them",
     lambda columns: {"label", "accept"} <= columns,
 )
 _MARKS = {"yes": True, "1": True, "no": False, "0": False, "": False}
-_UNKNOWN, _EMPTY = -1, -2
 # A batch of another size rounds the same input's confidence differently, within these bounds.
-_RELATIVE, _ABSOLUTE = 1e-3, 1e-4
+_RELATIVE = 1e-3
+_ABSOLUTE = 1e-4
 
 
 @dataclass(frozen=True)
 class AnswersFile:
-    """The answers that count, oldest first, with each one's class index, confidence and line.
+    """The answers that count, oldest first, with each one's answer, confidence and line.
 
     `version` is the one whose answers these are, in a log. `times` are given, as typed, where the
     lines are not in time order.
     """
 
     stream: Stream
-    places: np.ndarray
+    answers: np.ndarray
     confidence: np.ndarray
     lines: np.ndarray
     unit: str
@@ -57,39 +59,34 @@ def read_answers(
     source: Any,
     classes: list[str],
     version: int | None = None,
-    task: Task | None = None,
+    decision: Decision | None = None,
     separator: str = SEPARATOR,
 ) -> AnswersFile:
     """Read a path or a data frame. Of a log, only the `version` counts, or else the last in use."""
     table = _table(source)
     header, labels = table.header("confidence"), table.texts("label")
     confidence = read_numbers(table, [header])[0] if header else np.full(len(labels), np.nan)
-    accepted, task = _marks(table, "accept"), task or Task()
-    if task.has_tags:
-        answers, is_odd = _tags(table, labels, classes, SEPARATOR)
-        is_blank = ~(accepted | answers.any(axis=1)) & np.isnan(confidence) & bool(header)
-        places = np.select([is_odd, is_blank], [_UNKNOWN, _EMPTY], 0)
-    else:
-        places = answers = _classes(labels, classes)
-    answered = places != _EMPTY  # a broken picture has no answer
-    if (lost := accepted & ~answered).any() or not answered.any():
+    accepted, decision = _marks(table, "accept"), decision or Decision()
+    target, typed = decision.target, _as_typed(labels)
+    answers, is_unknown = target.read(table.source, typed, classes, SEPARATOR)
+    is_empty = np.array([not cell for cell in typed], bool)  # a broken picture has no answer
+    if target.blank_is_answer:
+        is_empty &= ~accepted & np.isnan(confidence) & bool(header)
+    if (lost := accepted & is_empty).any() or is_empty.all():
         table.refuse(int(lost.argmax()), "label is empty. It must hold the model's answer.")
-    counted = counted_rows(table, np.flatnonzero(answered), confidence, version)
-    if len(unknown := counted.rows[places[counted.rows] == _UNKNOWN]):
+    counted = counted_rows(table, np.flatnonzero(~is_empty), confidence, version)
+    if len(unknown := counted.rows[is_unknown[counted.rows]]):
         problem = f"the model has no class {labels[unknown.min()][:60]!r}."
         table.refuse(unknown.min(), f"{problem} Give answers of this very model.")
     foreign = _marks(table, "foreign") | (confidence < ALL_BUT_FOREIGN)
-    if task.has_tags:
-        truth, wrong = _judged_tags(table, answers, classes, task, separator)
-    else:
-        truth = _truth(table, classes)
-        wrong = (truth == _UNKNOWN) | task.wrong(places, truth)
-    rows = without_retries(table, counted.rows, confidence, truth != _EMPTY)
-    named = np.array([*classes, "", ""], object)  # what is unknown or empty counts from the end
-    columns = named[places], accepted, foreign, truth != _EMPTY, wrong, named[truth]
+    truth, is_checked, has_unknown = _truth(table, classes, target, separator)
+    wrong = decision.errors(answers, truth, has_unknown)
+    truths = np.where(is_checked & ~has_unknown, target.written(truth, classes), "")
+    rows = without_retries(table, counted.rows, confidence, is_checked)
+    columns = target.written(answers, classes), accepted, foreign, is_checked, wrong, truths
     return AnswersFile(
         Stream(*(each[rows] for each in columns)),
-        places[rows],
+        answers[rows],
         confidence[rows],
         table.lines[rows],
         table.unit,
@@ -106,81 +103,43 @@ def _table(source: Any) -> tables.Table:
     raise InputError(f"The answers must be a data frame or a {tables.FORMS}, got {source!s:.80}.")
 
 
-def _read(cells: list[str], meaning: Callable[[list[str]], Any]) -> np.ndarray:
-    """Turn cells into whole numbers by `meaning`, which sees each distinct cell once."""
-    distinct = list(set(cells))
-    found = dict(
-        zip(distinct, meaning([tables.unescape(c).strip() for c in distinct]), strict=True)
-    )
-    return np.array([found[cell] for cell in cells], int)
-
-
-def _classes(cells: list[str], classes: list[str]) -> np.ndarray:
-    def meaning(cells: list[str]) -> np.ndarray:
-        is_filled = [bool(names.spelling(cell)) for cell in cells]
-        return np.where(is_filled, names.find_classes(cells, classes), _EMPTY)
-
-    return _read(cells, meaning)
-
-
-def _tags(
-    table: Table, cells: list[str], classes: list[str], separator: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return which of the model's tags each cell has, and whether it has any other."""
-    typed, found = name_tags(table.source, list(map(tables.unescape, cells)), separator, classes)
-    places = names.find_classes(typed, classes)
-    known = placed(found[:, places >= 0], places[places >= 0], len(classes))
-    return known, found[:, places < 0].sum(axis=1) > 0
-
-
-def _judged_tags(
-    table: Table, answers: np.ndarray, classes: list[str], task: Task, separator: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return 0 for each checked row and _EMPTY for the others, and how wrong each answer is."""
-    cells = checked_labels(table, TRUTH, classes)
-    truth, is_odd = _tags(table, cells, classes, separator)
-    if is_odd.any():
-        odd = listed(dict.fromkeys(cells[row][:40] for row in np.flatnonzero(is_odd)), 5)
-        if not truth.any():
-            raise InputError(
-                f"{table.source}: truth must hold the true tags of each checked row, joined by "
-                f"{separator}, or {NO_TAG}, but has only {odd}. The tags are {listed(classes)}."
-            )
-        warn(
-            f"The truth of {is_odd.sum():,} rows has a tag that the model lacks ({odd}). Mend any "
-            "that are misspelt."
-        )
-    wrong = wrong_shares(answers, truth) if task.each else is_odd | task.wrong(answers, truth)
-    return np.where([bool(cell) for cell in cells], 0, _EMPTY), wrong
-
-
-def _mark(cell: str) -> int:
-    mark = _MARKS.get(cell.lower(), names.boolean(cell))
-    return _UNKNOWN if mark is None else mark
+def _as_typed(cells: list[str]) -> list[str]:
+    """Undo our escaping for spreadsheets, and drop outer spaces."""
+    typed = {cell: tables.unescape(cell).strip() for cell in set(cells)}
+    return [typed[cell] for cell in cells]
 
 
 def _marks(table: tables.Table, name: str) -> np.ndarray:
-    cells = table.texts(name)
-    marks = _read(cells, lambda cells: [_mark(names.identity(cell)) for cell in cells])
-    if (marks < 0).any():
-        row = int(marks.argmin())
+    cells = _as_typed(table.texts(name))
+    keys = {cell: names.identity(cell) for cell in set(cells)}
+    marks = {cell: _MARKS.get(key.lower(), names.boolean(key)) for cell, key in keys.items()}
+    if None in marks.values():
+        row = next(row for row, cell in enumerate(cells) if marks[cell] is None)
         table.refuse(row, f"{name} must be true or false, got {cells[row][:40]!r}.")
-    return marks == 1
+    return np.array([marks[cell] for cell in cells], bool)
 
 
-def _truth(table: tables.Table, classes: list[str]) -> np.ndarray:
-    truth = _classes(cells := checked_labels(table, TRUTH, classes), classes)
-    if strange := dict.fromkeys(cells[row][:40] for row in np.flatnonzero(truth == _UNKNOWN)):
-        if (truth < 0).all():
+def _truth(
+    table: tables.Table, classes: list[str], target: Target, separator: str
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the true labels, which rows have one, and which name something the model lacks."""
+    cells = _as_typed(checked_labels(table, TRUTH, classes))
+    truth, has_unknown = target.read(table.source, cells, classes, separator)
+    is_checked = np.array([bool(cell) for cell in cells], bool)
+    has_unknown &= is_checked
+    if has_unknown.any():
+        strange = listed(dict.fromkeys(cells[row][:40] for row in np.flatnonzero(has_unknown)), 5)
+        if not target.indicators(truth, len(classes)).any():
             raise InputError(
-                f"{table.source}: truth must hold the true class of each checked row, but has only "
-                f"{listed(strange, 5)}. The classes are {listed(classes)}."
+                f"{table.source}: truth must hold the true {target.plural} of the checked rows, "
+                f"but has only {strange}.{target.blank_hint} The {target.plural} are "
+                f"{listed(classes)}."
             )
         warn(
-            f"The truth of {np.sum(truth == _UNKNOWN):,} rows is no class of the model "
-            f"({listed(strange, 5)}), so their answers count as wrong. Mend any that are misspelt."
+            f"The truth of {has_unknown.sum():,} rows is not among the model's {target.plural} "
+            f"({strange}), so their answers can count as wrong. Mend any that are misspelt."
         )
-    return truth
+    return truth, is_checked, has_unknown
 
 
 @dataclass(frozen=True)

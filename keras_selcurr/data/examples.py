@@ -14,7 +14,10 @@ from keras_selcurr.data.tables import Table
 from keras_selcurr.runs.config.bodies import Kind
 from keras_selcurr.runs.facts import Column
 from keras_selcurr.selection.roles import ExampleHashes, Roles, assign_roles
-from keras_selcurr.tag_sets import are_tags, label_names, placed
+from keras_selcurr.selection.targets import (
+    Target,
+    target_of,
+)
 
 Shape = tuple[int, int, int]
 
@@ -44,8 +47,23 @@ class Images:
     are_files: bool = False
 
 
+class Labelled:
+    """What can be told from an array of labels alone."""
+
+    labels: np.ndarray
+
+    @property
+    def target(self) -> Target:
+        return target_of(self.labels)
+
+    @property
+    def present_classes(self) -> np.ndarray:
+        """The classes that at least one example has."""
+        return np.flatnonzero(self.target.sizes(self.labels))
+
+
 @dataclass(frozen=True)
-class Listing:
+class Listing(Labelled):
     """A source's examples with their labels, before any picture is decoded.
 
     `content` is Images, a list of texts, Vectors or rows of objects, as `kind` says. A `table` has
@@ -125,7 +143,7 @@ class LazyRows:
 
 
 @dataclass(frozen=True)
-class Examples:
+class Examples(Labelled):
     """Labelled examples, whose inputs are read by index.
 
     `inputs` are uint8 images of one shape, strings, vectors or rows of objects. `hashes` identify
@@ -166,15 +184,15 @@ class Examples:
         If the first has votes, an example without any gets one, for its label.
         """
         arrays = ("labels", "names", "hashes", "group_hashes", "declared", "copies", "origins")
-        if are_tags(parts[0].labels):  # a later source may have brought more
-            parts = [
-                replace(p, labels=placed(p.labels, np.arange(classes), classes)) for p in parts
-            ]
+        same = np.arange(classes)  # a later source may have brought more classes
+        parts = [replace(p, labels=p.target.renumbered(p.labels, same, classes)) for p in parts]
         columns: Any = {name: np.concatenate([getattr(p, name) for p in parts]) for name in arrays}
         starts = np.cumsum([0, *(p.groups.max(initial=0) + 1 for p in parts[:-1])])
         groups = np.concatenate([p.groups + start for p, start in zip(parts, starts, strict=True)])
-        _, first, same = np.unique(columns["group_hashes"], return_index=True, return_inverse=True)
-        groups = np.where(columns["group_hashes"] != 0, groups[first][same], groups)
+        _, first, places = np.unique(
+            columns["group_hashes"], return_index=True, return_inverse=True
+        )
+        groups = np.where(columns["group_hashes"] != 0, groups[first][places], groups)
         votes = (
             None if parts[0].votes is None else np.concatenate([p._votes(classes) for p in parts])
         )
@@ -232,7 +250,7 @@ class Examples:
         return None if line is None else f"{table.source.name}, {table.unit} {line}"
 
     def label_names(self, classes: list[str]) -> list[str]:
-        return label_names(self.labels, classes).tolist()
+        return self.target.written(self.labels, classes).tolist()
 
     def fingerprint(self, classes: list[str]) -> str:
         digest = hashlib.sha256("\0".join(self.label_names(classes)).encode())

@@ -17,7 +17,6 @@ from keras_selcurr.errors import InputError, listed, nearest
 from keras_selcurr.progress import warn
 from keras_selcurr.runs.config.schema import DataSettings
 from keras_selcurr.runs.facts import Extra
-from keras_selcurr.tag_sets import class_sizes, classes_in, placed
 
 
 def list_extra(
@@ -30,7 +29,7 @@ def list_extra(
         own = replace(own, classes=listing.classes)
         listings.append(replace(listing, splits=None))
     names.check_class_count("the data with --extra-data", count := len(own.classes))
-    return replace(own, labels=placed(own.labels, np.arange(count), count)), listings
+    return replace(own, labels=own.target.renumbered(own.labels, np.arange(count), count)), listings
 
 
 def with_extra(
@@ -58,8 +57,8 @@ def with_extra(
             )
         parts.append(extra.take(~leaks))
     train = Examples.joined(parts, len(classes))
-    known = classes_in(np.concatenate([part.labels for part in vars(splits).values()]))
-    sizes, present = class_sizes(train.labels), classes_in(train.labels)
+    known = np.concatenate([part.present_classes for part in vars(splits).values()])
+    sizes, present = train.target.sizes(train.labels), train.present_classes
     new = {classes[label]: int(sizes[label]) for label in np.setdiff1d(present, known)}
     _warn_of_new_classes(new, [classes[label] for label in known])
     added = Extra(examples=len(train) - len(splits.train), new_classes=list(new))

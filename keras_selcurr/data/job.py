@@ -9,10 +9,12 @@ import numpy as np
 from keras_selcurr.arrays import sharing
 from keras_selcurr.data.examples import Splits
 from keras_selcurr.data.score_files import ExampleScores
-from keras_selcurr.runs.config.resolved import Resolved
+from keras_selcurr.runs.config.resolved import NetworkConfig, Resolved
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.selection.roles import ExampleHashes, Roles
-from keras_selcurr.selection.tasks import Task, task_named
+from keras_selcurr.selection.targets import (
+    Target,
+)
 
 
 @dataclass(frozen=True)
@@ -55,12 +57,24 @@ class Job:
         return self.data.splits
 
     @property
-    def steps(self) -> int:
-        return self.config.steps(len(self.splits.train))
+    def target(self) -> Target:
+        return self.config.target
+
+
+@dataclass(frozen=True)
+class NetworkJob(Job):
+    """A job whose method trains a network by gradient steps."""
+
+    config: NetworkConfig
+
+    @classmethod
+    def of(cls, job: Job) -> "NetworkJob":
+        assert isinstance(job.config, NetworkConfig)
+        return cls(job.config, job.data, job.given)
 
     @property
-    def task(self) -> Task:
-        return task_named(self.config.task_name)
+    def steps(self) -> int:
+        return self.config.steps(len(self.splits.train))
 
 
 @dataclass(frozen=True)

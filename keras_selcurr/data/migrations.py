@@ -9,7 +9,6 @@ from keras_selcurr.data import splitting
 from keras_selcurr.data.examples import Examples, Splits
 from keras_selcurr.runs.config.schema import DataSettings
 from keras_selcurr.runs.migrations import BY_POSITION, COPIES_APART
-from keras_selcurr.tag_sets import strata
 
 
 def split_as_stored(
@@ -37,7 +36,7 @@ def _declaring(examples: Examples, name: str, settings: DataSettings) -> Example
         return examples
     count = splitting.validation_count(len(rows), settings)
     count = ceil_share(len(rows), settings.test_share) if name == "test" else count
-    columns = strata(examples.labels[rows]), examples.groups[rows]
+    columns = examples.target.strata(examples.labels[rows]), examples.groups[rows]
     taken = rows[splitting.set_aside(*columns, count, settings.split_seed)]
     is_taken = np.isin(np.arange(len(examples)), taken)
     return replace(examples, declared=np.where(is_taken, name, examples.declared))

@@ -18,7 +18,10 @@ from keras_selcurr.names import identity
 from keras_selcurr.runs.predictions_file import checked_predictions
 from keras_selcurr.selection.predictions import ANSWERS_ALONE, Predictions
 from keras_selcurr.selection.roles import NO_SAMPLE
-from keras_selcurr.selection.tasks import TAGS
+from keras_selcurr.selection.targets import (
+    TAGS,
+    Tags,
+)
 
 _ALONE = {"prediction", "confidence"}
 
@@ -143,7 +146,7 @@ def _prediction_arrays(path: Path, has_tags: bool) -> dict[str, np.ndarray]:
         if (places := names.find_classes(named, classes)).min(initial=0) < 0:
             tag = named[places.argmin()]
             raise InputError(f"{path} has the tag {tag}, and no column {prefixes[name]}{tag}.")
-        arrays["labels"] = tag_sets.placed(labels, places, len(classes))
+        arrays["labels"] = Tags().renumbered(labels, places, len(classes))
     return arrays
 
 

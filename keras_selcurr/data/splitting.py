@@ -8,10 +8,9 @@ import numpy as np
 
 from keras_selcurr.arrays import ceil_share, rank_in_class
 from keras_selcurr.data.examples import Examples, Splits
-from keras_selcurr.errors import InputError, listed
+from keras_selcurr.errors import InputError
 from keras_selcurr.runs.config.schema import DataSettings
 from keras_selcurr.selection.roles import AS_ROW, FOR_COPIES, UNDRAWN
-from keras_selcurr.tag_sets import are_tags, class_sizes, strata
 
 TEST, VALIDATION, TRAIN = range(3)
 # With fewer distinct inputs, a split of whole sets of copies would measure next to nothing.
@@ -42,7 +41,7 @@ def split(
     test_count = ceil_share(len(train), settings.test_share) if lacks_test else 0
     if lacks_test or lacks_validation:
         count = validation_count(len(train) - test_count, settings) if lacks_validation else 0
-        columns = strata(train.labels), train.groups, train.copies
+        columns = train.target.strata(train.labels), train.groups, train.copies
         hashes = train.hashes if by_content else None
         places, draws = hold_out(*columns, test_count, count, settings.split_seed, hashes)
         if lacks_test:
@@ -94,7 +93,9 @@ def hold_out(
 
 def cut_validation(examples: Examples, settings: DataSettings) -> tuple[Examples, Examples]:
     count = validation_count(len(examples), settings)
-    taken = set_aside(strata(examples.labels), examples.groups, count, settings.split_seed)
+    taken = set_aside(
+        examples.target.strata(examples.labels), examples.groups, count, settings.split_seed
+    )
     return examples.take(~taken), examples.take(taken)
 
 
@@ -168,24 +169,4 @@ def _check_class_sizes(train: Examples, classes: list[str], least: int) -> None:
         raise InputError(
             "The data has no training split. Add train/, x_train or rows marked train."
         )
-    sizes = class_sizes(train.labels, len(classes))
-    if are_tags(train.labels):  # a rare tag is no obstacle, as its examples have others to teach
-        if np.count_nonzero(sizes) < 2:
-            found = listed(classes[place] for place in np.flatnonzero(sizes)) or "none"
-            raise InputError(
-                f"A model of tags needs at least 2, but the training data has {found}. Check what "
-                "joins them (data.tag_separator). For one tag, train two classes."
-            )
-        return
-    if np.count_nonzero(sizes) < 2:
-        raise InputError(
-            f"A classifier needs at least 2 classes, but the training data has only "
-            f"{classes[sizes.argmax()]}. Add examples of another class."
-        )
-    if small := [
-        f"{classes[i]} ({sizes[i]})" for i in np.flatnonzero((sizes > 0) & (sizes < least))
-    ]:
-        raise InputError(
-            f"A class needs {least} examples to be split, and these are too small: "
-            f"{listed(small, 20)}. Add examples, merge the classes, or leave them out."
-        )
+    train.target.check_splittable(train.labels, classes, least)

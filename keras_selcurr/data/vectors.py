@@ -8,6 +8,8 @@ import numpy as np
 
 from keras_selcurr import limits
 from keras_selcurr.errors import InputError
+from keras_selcurr.privacy import MIN_ROWS, distinct_rows, first_of_each
+from keras_selcurr.runs.config.bodies import needs_no_training
 
 _LARGEST = float(np.finfo(np.float32).max)
 _CHUNK_VALUES = 2**22
@@ -98,6 +100,38 @@ def moments(rows: Any, width: int) -> tuple[np.ndarray, np.ndarray]:
     counts, first = np.maximum(total(np.isfinite), 1), np.nan_to_num(rows[0].astype(float))
     means = first + total(lambda x: x - first) / counts
     return means, np.sqrt(total(lambda x: (x - means) ** 2) / counts)
+
+
+def column_statistics(rows: Any, copies: np.ndarray, body: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return the means and the deviations by which a model standardises its columns.
+
+    Where one row makes up much of a column's variance, its value could be worked out from them.
+    Such a column is first clipped to its fifth smallest and largest values, except for a body that
+    learns from scratch, which standardises as the papers do.
+    """
+    width = len(rows[0])
+    means, deviations = moments(rows, width)
+    if not needs_no_training(body):
+        return means, deviations
+    numbers, step = distinct_rows(copies), max(1, _CHUNK_VALUES // width)
+    times, starts = np.bincount(numbers)[numbers], range(0, len(rows), step)
+    largest, filled = np.zeros(width), np.zeros(width)
+    for start in starts:
+        squares = (rows[start : start + step] - means).astype(float) ** 2
+        own = times[start : start + step, None]
+        largest = np.fmax(largest, np.fmax.reduce(own * squares))
+        filled += np.sum(np.isfinite(squares) / own, axis=0)
+    is_exposed = (MIN_ROWS * largest > len(rows) * deviations**2) | (filled.round() < MIN_ROWS)
+    exposed, distinct = np.flatnonzero(is_exposed & (filled > 0)), first_of_each(numbers)
+    columns = np.concatenate([rows[s : s + step][:, exposed] for s in starts]).astype(float)
+    for place, values in zip(exposed, columns[distinct].T, strict=True):
+        values = np.sort(values[np.isfinite(values)])
+        if len(values) >= 2 * MIN_ROWS:
+            values = values.clip(values[MIN_ROWS - 1], values[-MIN_ROWS])
+        is_enough = len(values) >= MIN_ROWS
+        means[place] = values.mean() if is_enough else 0
+        deviations[place] = values.std() if is_enough and np.ptp(values) else 1
+    return means, deviations
 
 
 def rescaling(deviations: Sequence[float]) -> np.ndarray:

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from keras_selcurr.errors import InputError
-from keras_selcurr.selection.answers import Answers, answers_in
+from keras_selcurr.selection.answers import Answers
+from keras_selcurr.selection.decisions import Decision
 from keras_selcurr.selection.gate import NEAR
 from keras_selcurr.selection.rules.rule import Rule
-from keras_selcurr.selection.tasks import Task
-from keras_selcurr.tag_sets import labels_named
 
 # Runtimes add in different orders. A wrong conversion is off by far more.
 ROUNDING = 0.01
@@ -23,7 +22,7 @@ def check_answers(
     classes: list[str],
     rule: Rule | None = None,
     at_gate: np.ndarray | bool = False,
-    task: Task | None = None,
+    decision: Decision | None = None,
 ) -> None:
     """Refuse an export that answers differently, unless rounding explains it.
 
@@ -31,16 +30,18 @@ def check_answers(
     the `rule`, and the gate, for the rows that are `at_gate`. The score jumps at a tie and at the
     gate, so there the decision need only follow from the export's own score.
     """
-    task = task or Task()
+    decision = decision or Decision()
+    target = decision.target
     probabilities, confidence = expected["probabilities"], expected["confidence"]
-    labels = labels_named(got.label.tolist(), classes, task.has_tags)
-    same_label = (labels == answers_in(expected)).reshape(len(labels), -1).all(axis=1)
-    if task.has_tags or task.table:  # then the answer must follow from the export's probabilities
+    labels = target.parsed(got.label.tolist(), classes)
+    same_label = (labels == expected[target.output]).reshape(len(labels), -1).all(axis=1)
+    if not decision.gives_likeliest_class:  # it must follow from the export's probabilities
         thresholds = (rule or Rule(0.0)).thresholds(classes).astype(np.float32)
-        own = answers_in(task.decided(task.logits(got.probabilities), got.confidence, thresholds))
+        outputs = decision.outputs(target.logits(got.probabilities), got.confidence, thresholds)
+        own = outputs[target.output]
         at_tie = ~same_label & (labels == own).reshape(len(labels), -1).all(axis=1)
     else:
-        own_probability = task.chance(probabilities, labels)
+        own_probability = target.chance(probabilities, labels)
         at_tie = ~same_label & (own_probability >= (1 - ROUNDING) * probabilities.max(axis=1))
     jumps = at_tie | at_gate
 

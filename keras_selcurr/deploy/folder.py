@@ -38,7 +38,8 @@ def described(about: ExportRecord) -> dict[str, Any]:
     """Return the content of selcurr.json, which words its `promises` for tags, misses or costs."""
     content = {key: value for key, value in about.as_json().items() if key != "promises"}
     has_misses = about.certificate and about.certificate.max_misses
-    lines = promises(about.rule) if about.accept or about.costs or has_misses else []
+    is_usual = about.decision.gives_likeliest_class and not has_misses
+    lines = [] if is_usual else promises(about.rule, about.decision)
     return content | ({"promises": lines} if lines else {})
 
 
@@ -68,7 +69,7 @@ def can_recut(folder: Path, model: ModelRecord) -> bool:
     """Return whether the SavedModel reads its cut from assets, and can rank as the model does."""
     listing = folder / EXTRA / _SELECTORS
     has_selector = listing.exists() and model.selector in files.read_json(listing)
-    return has_selector and read_about(folder).deciding == model.deciding
+    return has_selector and read_about(folder).decision == model.decision
 
 
 def recut(old: Path, new: Path, model: ModelRecord) -> None:

@@ -16,8 +16,8 @@ from keras_selcurr.errors import InputError, out_of_memory
 from keras_selcurr.models.network import Network
 from keras_selcurr.selection.model import SelectiveModel
 
-# The operations whose weights int8 rounds, by name: the body's, and a solved head's centres.
-# That head's coefficients cancel one another, and rounding them would ruin it.
+# The operations whose weights int8 rounds, by name: the body's, and a kernel's centres.
+# The kernel's coefficients cancel one another, and rounding them would ruin it.
 ROUNDED = r"^(?!.*/resizing)(.*[/;])?(body|cosines)(_\d+)?/"
 
 

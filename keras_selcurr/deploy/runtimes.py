@@ -25,7 +25,6 @@ from keras_selcurr.runs.config.bodies import KINDS
 from keras_selcurr.runs.damage import reading
 from keras_selcurr.runs.records import ExportRecord
 from keras_selcurr.selection.answers import Answers, with_labels
-from keras_selcurr.tag_sets import label_names, labels_named
 
 _BATCHES_AT_ONCE = 16
 # All models share these threads, as each new thread would keep memory of its own.
@@ -94,10 +93,10 @@ class Runtime(ABC):
         refuse_broken(refused, advice or "")
 
     def _answers(self, items: list[Any]) -> Answers:
-        outputs, task = self.run(items), self.about.deciding
-        if task.has_tags or task.table:
-            labels = labels_named(outputs["label"].tolist(), self.about.classes, task.has_tags)
-            outputs["probability"] = task.chance(outputs["probabilities"], labels)
+        outputs, decision = self.run(items), self.about.decision
+        if not decision.gives_likeliest_class:
+            labels = decision.target.parsed(outputs["label"].tolist(), self.about.classes)
+            outputs["probability"] = decision.target.chance(outputs["probabilities"], labels)
         return Answers(**outputs)
 
 
@@ -134,7 +133,7 @@ class PortableRuntime(Runtime):
         return (items[a:b] for a, b in zip([0, *ends], [*ends, len(items)], strict=True))
 
     def _names_of(self, answers: np.ndarray) -> np.ndarray:
-        return label_names(answers, self.about.classes).astype(str)
+        return self.about.decision.target.written(answers, self.about.classes).astype(str)
 
     def _run(self, items: list[Any]) -> Arrays:
         batch = np.full((len(items), *items[-1].shape), -1).astype(self.reader.dtype)

@@ -20,7 +20,7 @@ from keras_selcurr.tag_sets import SEPARATOR
 
 def write(model: SelectiveModel[Network], folder: Path) -> None:
     network, about = model.predictor, model.predictor.export_record(model.record())
-    probe = model.task.for_selectors(network.head.outputs(tf.zeros([1, network.encoder.width])))
+    probe = model.target.for_selectors(network.head.outputs(tf.zeros([1, network.encoder.width])))
     selectors = [name for name, each in model.selectors.items() if each.suits(probe)]
     with tempfile.TemporaryDirectory() as assets:
         write_assets(Path(assets), selectors, about)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keras_selcurr.data.sources.pool import NO_LABEL
-from keras_selcurr.labelling.learner import Assessment, Labels, Learner, likeliest
+from keras_selcurr.labelling.learner import CHECK_SELECTOR, Assessment, Labels, Learner, likeliest
 from keras_selcurr.labelling.plan import (
     Room,
     best_plan,
@@ -19,7 +19,8 @@ from keras_selcurr.labelling.plan import (
 from keras_selcurr.labelling.standing import Planned, Standing
 from keras_selcurr.labelling.store import CHECK, OPEN, TEACH, Question
 from keras_selcurr.runs.projects import NONE_OF_THESE, Attempt, Plan
-from keras_selcurr.tag_sets import labels_named
+from keras_selcurr.selection.predictor import HeadOutputs
+from keras_selcurr.selection.selectors import SELECTORS
 
 # So many questions are kept ready. The plan is made again after so many answers, or this share.
 _QUEUED, _LEAST_STEP, _STEP_SHARE = 40, 10, 0.04
@@ -116,11 +117,9 @@ def _known(
     rows = np.random.default_rng(0).permutation(rows)  # files come sorted by class
     found = dict(zip(rows.tolist(), pool.given_names(rows), strict=True))
     found |= {q.row: q.label for q in answers if q.label and (q.attempt or not pool.aside[q.row])}
-    if pool.task.has_tags:
-        classes, written = own, ["" if tags == NONE_OF_THESE else tags for tags in found.values()]
-    else:
-        classes, written = list(dict.fromkeys([*own, *found.values()])), list(found.values())
-    labels = labels_named(written, classes, pool.task.has_tags)
+    written = [pool.no_class if name == NONE_OF_THESE else name for name in found.values()]
+    classes = [*own, NONE_OF_THESE] if NONE_OF_THESE in written else own
+    labels = pool.target.parsed(written, classes)
     return Labels(np.array(list(found), int), labels, len(classes)), classes
 
 
@@ -150,8 +149,9 @@ def _draw_checks(
     start = attempts[-1].end if attempts else 0
     drawn = pool.order[start:][: math.ceil(plan.checks / plan.asked)]
     learnt = learner.with_names(known.plus(*learner.self_taught(now)))
-    logits, signals = learner.fit(learnt, len(known.rows)).predict(pool.features[drawn])
-    asked = np.sort(np.argsort(-signals[:, 0], kind="stable")[: plan.checks])
+    logits = learner.fit(learnt, len(known.rows)).scores(pool.features[drawn])
+    confidence = SELECTORS[CHECK_SELECTOR]().score(pool.target.for_selectors(HeadOutputs(logits)))
+    asked = np.sort(np.argsort(-confidence, kind="stable")[: plan.checks])
     attempt = Attempt(
         number=len(attempts) + 1,
         delta=delta,

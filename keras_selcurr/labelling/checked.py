@@ -1,45 +1,30 @@
 """An attempt's model once its checks are answered: its certificate, its run and its labels."""
 
-import itertools
 import time
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from keras_selcurr import files
 from keras_selcurr.arrays import Arrays
 from keras_selcurr.data.examples import Examples, Splits
 from keras_selcurr.data.job import Job, SplitInputs
 from keras_selcurr.data.readers import reader_of
-from keras_selcurr.labelling.learner import Labels, Learner, likeliest
-from keras_selcurr.models.network import Network
-from keras_selcurr.models.solving.heads import SolvedHead
-from keras_selcurr.models.solving.ridge import chunks
-from keras_selcurr.models.solving.solution import linear_approximation
-from keras_selcurr.models.views.blend import Blended
+from keras_selcurr.labelling.learner import CHECK_SELECTOR, Labels, Learner, likeliest
+from keras_selcurr.models.blend.problem import chunks
 from keras_selcurr.progress import Progress
 from keras_selcurr.runs.config.load import IN_MEMORY
 from keras_selcurr.runs.facts import Extra
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.runs.projects import NONE_OF_THESE, Attempt, Outcome
-from keras_selcurr.selection.answers import answers_in
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.predictor import HeadOutputs
 from keras_selcurr.selection.roles import Roles
 from keras_selcurr.selection.rules.rule import Goal
-from keras_selcurr.selection.tasks import HAS_TAG
-from keras_selcurr.tag_sets import SEPARATOR, labels_named
-from keras_selcurr.workflows.finish import untested
+from keras_selcurr.tag_sets import SEPARATOR
+from keras_selcurr.workflows.finish import fit_without_threshold
 from keras_selcurr.workflows.prepare import dataset
 from keras_selcurr.workflows.publish import publish_first
 from keras_selcurr.workflows.thresholds import Result, first_rule, predicted
-
-if TYPE_CHECKING:
-    from keras_selcurr.models.encoder import BodyEncoder
-
-# It is fixed, as the checks are chosen by it, and chosen examples are no guide to another.
-_SELECTOR = "softmax"
 
 
 class CheckedModel:
@@ -53,19 +38,24 @@ class CheckedModel:
     ) -> None:
         self._pool, self._attempt, self._learnt = learner.pool, attempt, learnt
         pool, began = learner.pool, time.perf_counter()
-        self._solved = learner.fit(learnt, attempt.people)
-        self._seconds = time.perf_counter() - began
+        self._blend = learner.fit(learnt, attempt.people)
+        seconds = time.perf_counter() - began
         drawn = pool.order[attempt.start : attempt.end]
         self._job = job = self._job_on(drawn)
-        network, self._out_of_fold = self._network(pool.encoder(job.config, reader_of(job.facts)))
+        encoder = pool.encoder(job.config, reader_of(job.facts))
+        from keras_selcurr.training.fitters import FitResult  # it needs TensorFlow
+
         features = SplitInputs(pool.features[learnt.rows], pool.features[drawn])
+        self._fitted = fitted = FitResult.of_blend(job, encoder, self._blend, features, seconds)
         roles = self._roles(drawn)
-        model, batches = untested(job, network, self._out_of_fold, features, roles)
+        model, batches = fit_without_threshold(
+            job, fitted.network, fitted.out_of_fold, features, roles
+        )
         checked = _with_answers(
             predicted(model, job.splits.validation, roles, batches), drawn, answers
         )
         goal = Goal(None, job.config.max_risk, attempt.delta, dict.fromkeys(attempt.shut, 0))
-        model, refusal = first_rule(model, checked, _SELECTOR, goal)
+        model, refusal = first_rule(model, checked, CHECK_SELECTOR, goal)
         self.result = Result(model, checked, refusal=refusal)
         validation = replace(job.splits.validation, labels=checked.labels)
         data = dataset(job.facts, replace(job.splits, validation=validation), 0, tunes=False)
@@ -80,18 +70,16 @@ class CheckedModel:
 
     def publish(self, run: RunFolder) -> None:
         """Write an ordinary run. With no certificate, raise NotCertifiedError after that."""
+        from keras_selcurr.workflows.fit import store_fit  # it needs TensorFlow
+
         with run.locked():
             run.check_writable(replace=True)
             target = run.begin(self._job.config, self._job.facts)
-            cost = {"scoring_seconds": 0.0, "fitting_seconds": self._seconds}
-            files.write_text(target.cost_file, files.to_json(cost))
-            files.write_arrays(target.out_of_fold_file, self._out_of_fold.arrays())
-            files.write_text(target.solved_file, files.to_json(self._solved.chosen))
-            self.result.model.predictor.save(target)
+            store_fit(target, self._fitted)
             publish_first(target, self._job, self.result)
 
     def pool_answers(self) -> Arrays:
-        """Return each row's `likeliest` classes, any tags, and whether it is `accepted`.
+        """Return each row's `likeliest` classes, its answer, and whether it is `accepted`.
 
         A row that the model learnt under a guessed label is predicted as if it had not been there,
         and so are its copies outside the part that is set aside.
@@ -103,22 +91,24 @@ class CheckedModel:
                 inputs = pool.examples.take(rows).inputs
                 for batch in model.predictor.outputs(inputs, "", pool.features[rows]):
                     answer = model.answer(batch)
-                    top, own = likeliest(np.asarray(batch.logits)), answers_in(answer)
+                    top, own = likeliest(np.asarray(batch.logits)), answer[pool.target.output]
                     parts.append((top, np.asarray(answer["accept"]), np.asarray(own)))
                 progress.advance(len(rows))
         top, accepted, answers = map(np.concatenate, zip(*parts, strict=True))
         own = self._learnt.rows
         is_guessed = (np.arange(len(own)) >= self._attempt.people) & (own < len(pool))
-        copies, kept = pool.hashes.copies, self._solved.kept
-        places = {int(copies[own[at]]): place for place, at in enumerate(kept) if is_guessed[at]}
-        rows = np.flatnonzero(np.isin(copies, copies[own[is_guessed]]) & ~pool.aside)
-        at = np.array([places.get(key, -1) for key in copies[rows].tolist()], int)
-        logits = self._solved.logits[at]
+        copies, guessed = pool.hashes.copies, np.flatnonzero(is_guessed)
+        rows = np.flatnonzero(np.isin(copies, copies[own[guessed]]) & ~pool.aside)
+        places = {int(copies[own[at]]): place for place, at in enumerate(guessed)}
+        logits = self._blend.out_of_fold(guessed)[[places[key] for key in copies[rows].tolist()]]
         fair = replace(model, gate=None).answer(HeadOutputs(logits))
-        top[rows], accepted[rows] = likeliest(logits), fair["accept"] & (at >= 0)
-        answers[rows] = answers_in(fair)
-        tags = {HAS_TAG: answers} if model.task.has_tags else {}
-        return {"likeliest": top.astype(np.int16), "accepted": accepted, **tags}
+        top[rows], accepted[rows] = likeliest(logits), fair["accept"]
+        answers[rows] = fair[pool.target.output]
+        return {
+            "likeliest": top.astype(np.int16),
+            "accepted": accepted,
+            pool.target.output: answers,
+        }
 
     def _job_on(self, drawn: np.ndarray) -> Job:
         pool, attempt, learnt = self._pool, self._attempt, self._learnt
@@ -131,10 +121,10 @@ class CheckedModel:
         settings = {
             "data.source": IN_MEMORY,
             "delta": attempt.delta,
-            "selector": _SELECTOR,
+            "selector": CHECK_SELECTOR,
             "class_risk": dict.fromkeys(attempt.shut, 0),
         }
-        config = pool.config(len(train), len(attempt.classes)).updated(settings)
+        config = pool.config.updated(settings)
         return Job(config, dataset(facts, Splits(train, unknown, _none(unknown)), 0, tunes=False))
 
     def _roles(self, drawn: np.ndarray) -> Roles:
@@ -145,22 +135,6 @@ class CheckedModel:
         certify = np.where(self._pool.stock[drawn], roles.certify, distinct)
         return replace(roles, certify=certify & is_new, drawn=roles.drawn & is_new)
 
-    def _network(self, encoder: "BodyEncoder") -> tuple[Network, Predictions]:
-        """Put the solved heads on the encoder's body. Return the out-of-fold predictions too."""
-        from keras_selcurr.models.heads import BlendHeads, assign_solved
-
-        job, solved, labels = self._job, self._solved, self._learnt.labels
-        head = SolvedHead(solved, solved.selection_problem(labels, job.task).solve(), labels)
-        heads = None
-        if isinstance(solved, Blended):
-            heads = BlendHeads(job.config.objective, len(job.facts.classes), fitted=solved)
-        network = Network.untrained(job.config, encoder.encoding, encoder.body, heads)
-        dense = self._pool.dense(self._learnt.rows)
-        assign_solved(network.heads, head, linear_approximation(dense, solved.kept, solved.logits))
-        out_of_fold = head.out_of_fold(job.facts.classes, job.task, self._attempt.people)
-        names = job.splits.train.names[out_of_fold.training_rows].astype(str)
-        return network, replace(out_of_fold, names=names)
-
 
 def _none(like: Examples) -> Examples:
     return like.take(np.zeros(len(like), bool))
@@ -168,14 +142,11 @@ def _none(like: Examples) -> Examples:
 
 def _with_answers(p: Predictions, drawn: np.ndarray, answers: dict[int, str | None]) -> Predictions:
     """Label the drawn rows. One with no answer among the classes gets the model's second choice."""
-    typed, known = [answers.get(row) for row in drawn.tolist()], set(p.classes)
-    if p.task.has_tags:
-        typed = ["" if tags == NONE_OF_THESE else tags for tags in typed]
-        is_known = [tags is not None and {*tags.split(SEPARATOR)} <= known | {""} for tags in typed]
-        least_sure = np.abs(p.logits).argmin(axis=1)
-        labels = p.predicted ^ (least_sure[:, None] == np.arange(len(known)))
-    else:
-        is_known, labels = [name in known for name in typed], likeliest(p.logits)[:, 1]
-    written = [name or "" for name in itertools.compress(typed, is_known)]
-    labels[is_known] = labels_named(written, p.classes, p.task.has_tags)
+    typed = [answers.get(row) for row in drawn.tolist()]
+    if p.target.blank_is_answer:
+        typed = ["" if answer == NONE_OF_THESE else answer for answer in typed]
+    is_answered = np.array([answer is not None for answer in typed])
+    given, is_unknown = p.target.read("", [answer or "" for answer in typed], p.classes, SEPARATOR)
+    labels, is_known = p.target.second_choice(p.logits), is_answered & ~is_unknown
+    labels[is_known] = given[is_known]
     return replace(p, labels=labels, unasked=~np.isin(drawn, list(answers)))

@@ -5,7 +5,7 @@ All of it is NumPy on stored features, and none of it reads the part that is set
 
 import contextlib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,33 +14,47 @@ from scipy.sparse import csr_array
 from scipy.special import logit
 
 from keras_selcurr import files
-from keras_selcurr.arrays import group_folds
+from keras_selcurr.arrays import group_folds, unit
 from keras_selcurr.errors import InputError
 from keras_selcurr.labelling.pool import Pool
-from keras_selcurr.models.solving.heads import Solved
-from keras_selcurr.models.solving.ridge import Problem, chunks, unit
-from keras_selcurr.models.solving.solution import Solution, is_predictable, solve
-from keras_selcurr.models.views.blend import FeatureParts, fit_blend
-from keras_selcurr.models.views.guesses import GuessCells
+from keras_selcurr.models.blend.fitting import Blend, fit_blend
+from keras_selcurr.models.blend.problem import Problem, chunks
+from keras_selcurr.models.blend.view import GuessCells, Layout
 from keras_selcurr.progress import quietly
-from keras_selcurr.tag_sets import are_tags
+from keras_selcurr.selection.targets import (
+    target_of,
+)
 
-# Questions are chosen among so many inputs, by a model of no more than so many labels.
-_CANDIDATES, _MOST_LABELS = 16_000, 4000
-# A question teaches about so many neighbours, and probabilities spread to the nearest few.
-_COVERED, _LINKED = 64, 6
-_KERNEL_WIDTH, _SPREAD, _SPREADING_STEPS = 1.5, 0.7, 10
+# It is fixed, as the checks are chosen by it, and chosen examples are no guide to another.
+CHECK_SELECTOR = "softmax"
+# Questions are chosen among a sample of the inputs, by a model of the latest labels.
+_CANDIDATES = 16_000
+_MOST_LABELS = 4000
+# A question teaches about its nearest neighbours, and probabilities spread to the nearest few.
+_COVERED = 64
+_LINKED = 6
+_KERNEL_WIDTH = 1.5
+_SPREAD = 0.7
+_SPREADING_STEPS = 10
 # Spreading must lower the Brier score of held-out answers by this share.
-_LEAST_GAIN, _FOLDS = 0.05, 4
-_SUREST_SHARE, _MOST_GUESSED = 0.8, 5000
-_LEAST_FOR_VIEWS, _KEYS = 30, 9
+_LEAST_GAIN = 0.05
+_FOLDS = 4
+# A model teaches itself this share of the candidates, up to a limit.
+_SUREST_SHARE = 0.8
+_MOST_GUESSED = 5000
+# With fewer labels, only a kernel on the dense features is fitted.
+_LEAST_FOR_VIEWS = 30
+_NUMBER_KEYS = 9
 # The share that can be accepted is taken to grow by this factor, and to be at least this.
-_GROWTH, _LEAST_REACH = 1.15, 0.1
-_LEAST_SLOPE, _MOST_SLOPE, _MOST_RANDOM = 0.05, 1.0, 0.3
+_GROWTH = 1.15
+_LEAST_REACH = 0.1
+_LEAST_SLOPE = 0.05
+_MOST_SLOPE = 1.0
+_MOST_RANDOM = 0.3
 
 
 class Labels(NamedTuple):
-    """Rows of a pool's features with their labels, oldest first, among so many `classes`."""
+    """Rows of a pool's features with their labels, oldest first, and the number of `classes`."""
 
     rows: np.ndarray
     labels: np.ndarray
@@ -51,11 +65,8 @@ class Labels(NamedTuple):
 
     def plus(self, rows: np.ndarray, labels: np.ndarray) -> "Labels":
         """Add rows with one class or tag each."""
-        if are_tags(self.labels):
-            labels = labels[:, None] == np.arange(self.classes)
-        return Labels(
-            np.append(self.rows, rows), np.concatenate([self.labels, labels]), self.classes
-        )
+        labels = target_of(self.labels).with_classes(self.labels, labels)
+        return Labels(np.append(self.rows, rows), labels, self.classes)
 
 
 @dataclass(frozen=True)
@@ -82,14 +93,14 @@ class Learner:
         kept = np.argsort(firsts)[:_CANDIDATES]
         self.candidates, self.counts = rest[firsts[kept]], sizes[kept]
 
-    def fit(self, learnt: Labels, people: int) -> Solved:
-        """Fit the model that a run would ship. The first so many labels are from `people`.
+    def fit(self, learnt: Labels, people: int) -> Blend:
+        """Fit the model that a run would ship.
 
-        Where it reads guesses, only those say how far to trust each view.
+        Only the first labels, whose number is `people`, weigh and calibrate its views. The others
+        are the model's own guesses, on which it would seem surer than it is.
         """
-        parts = self.pool.parts
-        trusted = people if parts and parts.guess else None
-        return self._fit(self.pool.features[learnt.rows], learnt, parts, trusted)
+        problem = self._problem(self.pool.features[learnt.rows], learnt)
+        return self._fit(replace(problem, trusted=people), self.pool.layout)
 
     def with_names(self, known: Labels) -> Labels:
         """Add each class's name as an example, if the model reads texts."""
@@ -112,9 +123,9 @@ class Learner:
 
     def sureness(self, probabilities: np.ndarray, judge: np.ndarray | None = None) -> np.ndarray:
         """Return the chance that each answer is right, by its own probabilities or a `judge`'s."""
-        task = self.pool.task
-        answers = task.answers(task.logits(probabilities))
-        return task.chance(probabilities if judge is None else judge, answers)
+        target = self.pool.target
+        answers = target.answers(target.logits(probabilities))
+        return target.chance(probabilities if judge is None else judge, answers)
 
     def choose(self, now: Assessment | None, taken: np.ndarray, count: int) -> list[int]:
         """Choose candidates, by their places, one by one: each covers most of the doubt left.
@@ -150,9 +161,9 @@ class Learner:
 
         Beyond that, more doubt would draw all questions to inputs that stay with people anyway.
         """
-        mistakes = np.sort(1 - (right := self.sureness(probabilities)))
+        mistakes = np.sort(1 - self.sureness(probabilities))
         within = np.mean(np.cumsum(mistakes) <= self._max_risk * np.arange(1, len(mistakes) + 1))
-        doubts = np.sqrt(1 - (right if self.pool.task.has_tags else _margins(probabilities)))
+        doubts = np.sqrt(1 - self.pool.target.margins(probabilities))
         return np.minimum(doubts, np.quantile(doubts, np.clip(_GROWTH * within, _LEAST_REACH, 1)))
 
     def among(self, rows: np.ndarray) -> np.ndarray:
@@ -169,59 +180,40 @@ class Learner:
             probabilities = self._spread(probabilities, now.known)
         elif self.pool.guesses is None:
             free = free[:0]
-        surest = free[np.argsort(-_margins(probabilities[free]), kind="stable")]
+        surest = free[np.argsort(-self.pool.target.margins(probabilities[free]), kind="stable")]
         places = np.sort(surest[: int(_SUREST_SHARE * len(free))])[:_MOST_GUESSED]
         return self.candidates[places], probabilities[places].argmax(axis=1)
 
-    @property
-    def _has_unread_guesses(self) -> bool:
-        return self.pool.guesses is not None and self.pool.parts is None
+    def _problem(self, features: np.ndarray, known: Labels) -> Problem:
+        pool = self.pool
+        related = pool.related[known.rows], pool.copies[known.rows]
+        return Problem(
+            features, known.labels, known.classes, *related, pool.target, seed=self._seed
+        )
 
-    def _fit(
-        self,
-        features: np.ndarray,
-        known: Labels,
-        parts: FeatureParts | None,
-        trusted: int | None = None,
-    ) -> Solved:
-        settings = self.pool.config(len(known.rows), known.classes).objective
-        related, weights = self.pool.related[known.rows], np.ones(known.classes)
-
-        def solver(problem: Problem) -> Solution:
-            return solve(problem, settings, self._seed)
-
-        problem = Problem.of(features, known.labels, related, weights)
-        if problem.has_tags:  # only a blend gives their scores an offset
-            parts = parts or FeatureParts(features.shape[1], None, 0, 0)
+    def _fit(self, problem: Problem, layout: Layout | None) -> Blend:
         with quietly(warns=False):
-            return (
-                fit_blend(problem, parts, solver, self._seed, trusted) if parts else solver(problem)
-            )
+            return fit_blend(problem, layout, self.pool.config.objective)
 
     def _probabilities(self, known: Labels, has_views: bool = True) -> np.ndarray | None:
         """Fit a model, with any guesses as a view, and predict the candidates out of fold."""
-        learnt, pool, parts = self.with_names(known), self.pool, self.pool.parts
+        learnt, pool, layout = self.with_names(known), self.pool, self.pool.layout
         if len(np.unique(learnt.labels)) < 2:
             return None
-        groups = Problem.of(
-            learnt.rows, learnt.labels, pool.related[learnt.rows], np.ones(known.classes)
-        )
-        rows = np.append(learnt.rows, self.candidates)
-        if not (has_views and is_predictable(groups).sum() >= _LEAST_FOR_VIEWS):
-            features, parts = self.pool.dense(rows), None
-        elif self._has_unread_guesses and pool.guesses is not None:
-            features = np.column_stack([pool.features[rows], pool.guesses[rows]])
+        rows, count = np.append(learnt.rows, self.candidates), len(learnt.rows)
+        features, problem = pool.features[rows], self._problem(learnt.rows, learnt)
+        if not (has_views and problem.is_predictable.sum() >= _LEAST_FOR_VIEWS):
+            features, layout = features[:, : layout.dense_width], Layout(layout.dense_width)
+        elif pool.guesses is not None and not pool.config.objective.reads_input:
+            # The shipped model will not read the guesses, but they can still steer the questions.
+            features = np.column_stack([features, pool.guesses[rows]])
             guess = GuessCells(0, 1, np.arange(len(pool.record.facts.classes)))
-            parts = FeatureParts(pool.features.shape[1], None, 2, 0, guess)
-        else:
-            features = pool.features[rows]
-        model = self._fit(features[: len(learnt.rows)], learnt, parts)
-        logits = model.predict(features[len(learnt.rows) :])[0]
-        _, places, own = np.intersect1d(
-            self.candidates, learnt.rows[model.kept], return_indices=True
-        )
-        logits[places] = model.logits[own]
-        return pool.task.probabilities(logits)
+            layout = Layout(layout.body_width, cell_count=2, guess=guess)
+        model = self._fit(replace(problem, features=features[:count]), layout)
+        logits, judged = model.scores(features[count:]), model.problem.judged
+        _, places, own = np.intersect1d(self.candidates, learnt.rows[judged], return_indices=True)
+        logits[places] = model.judged_logits[own]
+        return pool.target.probabilities(logits)
 
     def _gain_of_spreading(self, known: Labels) -> float:
         """Hold answers out in turn, and see whether their neighbours help to predict them.
@@ -229,11 +221,11 @@ class Learner:
         A model that reads guesses is left alone, as its neighbours have other guesses. So is one
         of tags, whose neighbours seldom have the very same set.
         """
-        if self.pool.task.has_tags:
+        if self.pool.target.blank_is_answer:
             return 0
         places = {row: place for place, row in enumerate(self.candidates.tolist())}
         at = np.array([places.get(row, -1) for row in known.rows.tolist()])
-        if (self.pool.parts and self.pool.parts.guess) or np.sum(at >= 0) < _LEAST_FOR_VIEWS:
+        if self.pool.layout.guess or np.sum(at >= 0) < _LEAST_FOR_VIEWS:
             return 0
         folds = group_folds(self.pool.related[known.rows], _FOLDS, np.random.default_rng(0))
         brier, errors = np.zeros(2), np.zeros(2)
@@ -294,9 +286,4 @@ class Learner:
 
 def likeliest(scores: np.ndarray) -> np.ndarray:
     """Return each row's likeliest classes, as many as there are number keys."""
-    return np.argsort(-scores, axis=1, kind="stable")[:, :_KEYS]
-
-
-def _margins(probabilities: np.ndarray) -> np.ndarray:
-    second, first = np.partition(probabilities, -2, axis=1)[:, -2:].T
-    return np.clip(first - second, 0, 1)
+    return np.argsort(-scores, axis=1, kind="stable")[:, :_NUMBER_KEYS]

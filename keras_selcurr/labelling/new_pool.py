@@ -33,9 +33,12 @@ from keras_selcurr.runs.config.load import IN_MEMORY
 from keras_selcurr.runs.config.schema import Config, flatten
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.selection.rules.procedure import examples_needed
-from keras_selcurr.tag_sets import check_tags
+from keras_selcurr.selection.targets import (
+    Classes,
+    Tags,
+)
 from keras_selcurr.workflows.choose import chosen, suits_pretrained, with_revisions
-from keras_selcurr.workflows.prepare import with_tags
+from keras_selcurr.workflows.prepare import with_target
 
 # So many inputs are set aside for each answer of a budget, within these shares of the pool.
 _ASIDE_AN_ANSWER, _ASIDE_SHARES, _MOST_ASIDE = 2, (0.4, 0.6), 20_000
@@ -54,10 +57,8 @@ def create_pool(
             f"A pool may have {limits.POOL:,} inputs, but {listing.source} has {count:,}. Label a "
             "random part of it, and give the rest to predict."
         )
-    if listing.sets is not None:
-        config = with_tags(config)
-    if config.data.tags:
-        check_tags("the classes", listing.classes, count)
+    config = with_target(config, Classes() if listing.sets is None else Tags())
+    config.target.check_classes("the classes", listing.classes, count)
     config = _with_body(config, listing)
     reader = reader_of(Facts(kind=listing.kind, classes=listing.classes))
     reader.check_supported()
@@ -68,7 +69,7 @@ def create_pool(
     arrays = _set_aside(examples, config, budget)
     rest = examples.take(~arrays["aside"])
     reader = reader.standardised(rest, body)
-    filled = with_revisions(resolved(config, reader.facts, len(rest), len(listing.classes)))
+    filled = with_revisions(resolved(config, reader.facts))
     say(
         f"Pool: {len(examples):,} {reader.describe()}, of which {arrays['aside'].sum():,} are set "
         "aside for checks."
@@ -112,9 +113,9 @@ def _with_body(config: Config, listing: Listing) -> Config:
     if listing.kind == "image" and not (config.body or suits_pretrained(config, listing)):
         config = config.updated({"body": "identity"}, only_set=True)
     config = chosen(config, listing)
-    if not config.objective.traits.is_solved or config.augmentation.is_on:
+    if not config.is_blend or config.augmentation.is_on:
         raise InputError(
-            "label solves heads on a frozen body's features, so it takes no body that must be "
+            "label fits a blend on a frozen body's features, so it takes no body that must be "
             "trained, no augmentation and no setting of training by steps. Leave those out."
         )
     return config

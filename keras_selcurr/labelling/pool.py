@@ -21,22 +21,23 @@ from keras_selcurr.data.sources.pool import NO_LABEL, list_pool
 from keras_selcurr.data.tables import Cells, Table
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError, listed
-from keras_selcurr.models.views.blend import FeatureParts
-from keras_selcurr.models.views.columns import ColumnSpace
-from keras_selcurr.models.views.guesses import GuessCells
+from keras_selcurr.models.blend.columns import ColumnSpace
+from keras_selcurr.models.blend.view import GuessCells, Layout
 from keras_selcurr.names import plain
 from keras_selcurr.progress import quietly, warn
 from keras_selcurr.runs import migrations
 from keras_selcurr.runs.config import bodies, recipes
 from keras_selcurr.runs.config.load import IN_MEMORY, validate
-from keras_selcurr.runs.config.resolved import Resolved
+from keras_selcurr.runs.config.resolved import BlendConfig, Resolved
 from keras_selcurr.runs.config.schema import NUMBER, TEXT, Config
 from keras_selcurr.runs.damage import reading
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.runs.projects import NONE_OF_THESE
 from keras_selcurr.selection.records import Record
 from keras_selcurr.selection.roles import ExampleHashes, Roles
-from keras_selcurr.selection.tasks import Task, task_named
+from keras_selcurr.selection.targets import (
+    Target,
+)
 
 if TYPE_CHECKING:
     from keras_selcurr.models.encoder import BodyEncoder
@@ -105,6 +106,12 @@ class Pool:
         return np.append(own, own.max() + 1 + np.arange(len(self.features) - len(self)))
 
     @cached_property
+    def copies(self) -> np.ndarray:
+        """A hash for each row of the features, which near copies share."""
+        of_names = np.arange(len(self.features) - len(self), dtype=np.uint64)
+        return np.append(self.hashes.copies, of_names)
+
+    @cached_property
     def stock(self) -> np.ndarray:
         return stock_inputs(self.hashes.copies)
 
@@ -114,34 +121,40 @@ class Pool:
         return validate(Config, self.record.settings)
 
     @cached_property
-    def task(self) -> Task:
-        return task_named(self.settings.task_name)
+    def target(self) -> Target:
+        return self.settings.target
+
+    @property
+    def no_class(self) -> str:
+        """The label for "None of these": an empty one if the target has that, or else a class."""
+        return "" if self.target.blank_is_answer else NONE_OF_THESE
 
     def given_names(self, rows: np.ndarray) -> np.ndarray:
         """Return the labels that these rows came with, as a project's answers are spelt."""
         known = self.record.facts.classes if self.record.sets is None else self.record.sets
         return np.array([name or NONE_OF_THESE for name in known], object)[self.given[rows]]
 
-    def config(self, examples: int, classes: int) -> Resolved:
-        """Return the settings of a model of so many examples."""
-        return resolved(self.settings, self.record.facts, examples, classes)
+    @cached_property
+    def config(self) -> BlendConfig:
+        """The settings of the project's model."""
+        return resolved(self.settings, self.record.facts)
 
     @cached_property
-    def parts(self) -> FeatureParts | None:
-        """What the features hold, if the model is a blend."""
+    def layout(self) -> Layout:
+        """The parts of the features."""
         facts, record = self.record.facts, self.record
-        if not self.config(len(self), 2).objective.traits.has_views:
-            return None
+        if not self.config.objective.reads_input:
+            return Layout(self.features.shape[1])
         space, cells = None, 0
         if facts.features:
             space, cells = ColumnSpace.of_features(facts.features), facts.features.count
         elif cells := sum(map(number_count, facts.columns)):
             space = ColumnSpace.of_columns(facts.columns)
-        return FeatureParts(record.body_width, space, cells, record.tokens, self._guess_cells())
+        return Layout(record.body_width, space, cells, record.tokens, self._guess_cells())
 
     def dense(self, rows: np.ndarray) -> np.ndarray:
         """Return the features by which rows are compared, without any cells and tokens."""
-        return self.features[rows, : self.parts.dense if self.parts else None]
+        return self.features[rows, : self.layout.dense_width]
 
     def _guess_cells(self) -> GuessCells | None:
         columns, record = self.record.facts.columns, self.record
@@ -290,8 +303,11 @@ def _written(cell: Any) -> str:
     return "" if np.isnan(cell) else np.format_float_positional(np.float32(cell), trim="-")
 
 
-def resolved(config: Config, facts: Facts, examples: int, classes: int) -> Resolved:
-    return recipes.apply_recipe(config, facts.kind, examples, classes, facts.image_shape)
+def resolved(config: Config, facts: Facts) -> BlendConfig:
+    """Resolve a project's settings, which for a blend do not depend on the number of examples."""
+    blend = recipes.resolve(config, facts.summary(examples=0))
+    assert isinstance(blend, BlendConfig)
+    return blend
 
 
 def read_once(reader: Reader, listing: Listing, skip_broken: bool) -> tuple[Examples, np.ndarray]:

@@ -37,8 +37,7 @@ from keras_selcurr.runs.config.load import IN_MEMORY, layer, load_config, source
 from keras_selcurr.runs.config.schema import Config, flatten
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.runs.projects import NONE_OF_THESE, Attempt
-from keras_selcurr.selection.tasks import EACH
-from keras_selcurr.tag_sets import as_cell, check_tags, find_tags
+from keras_selcurr.tag_sets import as_cell, find_tags
 
 # A tenth of train's, as the pool's own odd inputs are ordinary ones, and the checks cover them.
 _GATE_SHARE = 0.002
@@ -143,8 +142,9 @@ class Project:
     def add_class(self, name: str) -> str:
         """Add a class unless there is one of that name, and return how it is spelt."""
         names.check_class_names("the project", [name])
-        if self.pool.task.has_tags:
-            check_tags("the project", [*self.standing.terms.classes, name], len(self.pool))
+        self.pool.target.check_classes(
+            "the project", [*self.standing.terms.classes, name], len(self.pool)
+        )
         with self.store.transaction():
             classes = self.standing.terms.classes
             if (place := names.find_classes([name], [*classes, NONE_OF_THESE])[0]) >= 0:
@@ -333,7 +333,7 @@ def project_config(flags: Mapping[str, Any], settings: Mapping[str, Any] | None)
         raise InputError(
             "A project certifies one overall error rate. Give max_risk, and no class risk."
         )
-    if config.max_miss or config.goal.costs or config.accept == EACH:
+    if config.max_miss or config.goal.decision(config.target).has_own_score:
         raise InputError(
             "A project checks only its surest answers, and whole sets of tags. For misses, costs "
             "or --accept tags, finish it, and give its run a random sample with calibrate --data."

@@ -12,8 +12,9 @@ from keras_selcurr.labelling.pool import Pool
 from keras_selcurr.labelling.store import CHECK, OPEN, Store
 from keras_selcurr.runs.projects import NONE_OF_THESE, Attempt, LabelCounts, Phase, Plan, Status
 from keras_selcurr.selection.records import Record
-from keras_selcurr.selection.tasks import HAS_TAG
-from keras_selcurr.tag_sets import label_names
+from keras_selcurr.selection.targets import (
+    TAGS,
+)
 
 PERSON, MODEL = "person", "model"
 # An attempt leaves this share of the inputs that are set aside to later ones, if it can.
@@ -141,7 +142,7 @@ class Standing:
                 budget=terms.budget,
                 answers=self.store.answered(),
                 classes=terms.classes,
-                tags=pool.task.has_tags,
+                tags=pool.target.name == TAGS,
                 plan=self._plan_to_come(phase),
                 history=self.store.get("history", []),
                 attempts=self.attempts,
@@ -156,7 +157,7 @@ class Standing:
                 had_labels=bool((pool.given >= 0).any() and (pool.given[pool.order] < 0).all()),
                 stock=float(pool.stock.mean()),
                 has_groups=bool(pool.roles.grouped.any()),
-                reads=[name for name in guessing if name and pool.parts and pool.parts.guess],
+                reads=[name for name in guessing if name and pool.layout.guess],
             )
 
     def _plan_to_come(self, phase: Phase) -> Plan | None:
@@ -180,13 +181,12 @@ class Standing:
         if best := self.best:
             answers = self.model_answers(best)
             rows = answers["accepted"]
-            own = answers[HAS_TAG] if HAS_TAG in answers else answers["likeliest"][:, 0]
-            labels[rows] = label_names(own[rows], best.classes)
+            own = answers.get(pool.target.output, answers["likeliest"][:, 0])
+            labels[rows] = pool.target.written(own[rows], best.classes)
             sources[rows] = MODEL
         rows = pool.given != NO_LABEL
         labels[rows], sources[rows] = pool.given_names(rows), PERSON
         if given := self.store.labels():
             labels[list(given)], sources[list(given)] = list(given.values()), PERSON
-        if pool.task.has_tags:
-            labels[labels == NONE_OF_THESE] = ""
+        labels[labels == NONE_OF_THESE] = pool.no_class
         return labels, sources

@@ -17,7 +17,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_selcurr import files, forecast
+from keras_selcurr import files
 from keras_selcurr.arrays import Tensor
 from keras_selcurr.environment import cores
 from keras_selcurr.models.encodings import JOIN, TEXT_BODY, Encoding, in_turn
@@ -32,12 +32,14 @@ from keras_selcurr.runs.config.resolved import Resolved
 
 # Raise these when a body's pooling, preprocessing or rounding changes, so that no stale features
 # are read.
-_VERSION, _INT8_VERSION = 1, 1
+_VERSION = 1
+_INT8_VERSION = 1
 _JOINED_ROWS = 4096
-# int8 repays its preparation from so many examples, and then takes about this share of the time.
-_LEAST_FOR_INT8, _INT8_PACE = 1000, 0.55
-# On so many examples, its squared error may be this share of the features' variance.
-_PROBES, _MOST_ERROR = 16, 0.05
+# With fewer examples than this, int8 does not repay its preparation.
+_LEAST_FOR_INT8 = 1000
+# int8 is tried on a few examples, where its squared error may be this share of the variance.
+_PROBES = 16
+_MOST_ERROR = 0.05
 
 
 @dataclass
@@ -56,6 +58,17 @@ class BodyEncoder:
     frozen_as: str | None = None
     has_gate: bool = False
     int8_layers: Calls | None = None
+
+    @classmethod
+    def of(cls, config: Resolved, encoding: Encoding, body: keras.Model) -> "BodyEncoder":
+        return cls(
+            body,
+            encoding,
+            flips=config.inference.flips and bool(config.augmentation.flip),
+            folding=config.speed.tuned_layers,
+            frozen_as=config.body if config.model.frozen else None,
+            has_gate=bool(config.gate.share),
+        )
 
     @cached_property
     def run(self) -> Any:
@@ -105,10 +118,6 @@ class BodyEncoder:
         return self.body.output.shape[-1]
 
     @property
-    def pace(self) -> float:
-        return _INT8_PACE if self.int8_layers else 1
-
-    @property
     def is_cached(self) -> bool:
         """Whether its features are worth keeping across runs."""
         return self.frozen_as is not None and self.frozen_as not in bodies.BUILT_IN
@@ -125,7 +134,7 @@ class BodyEncoder:
         """Return the body's features, given those of its `text_part`."""
         join = self.body.get_layer(JOIN)
         features = np.empty((len(prepared), self.width), np.float32)
-        for rows, _ in in_turn(np.arange(len(prepared)), _JOINED_ROWS):
+        for rows in in_turn(np.arange(len(prepared)), _JOINED_ROWS):
             features[rows] = join([prepared[rows], of_texts[rows]], training=False)
         return features
 
@@ -144,7 +153,7 @@ class BodyEncoder:
 
     def keys(self, prepared: Any) -> Iterator[bytes]:
         """Yield each input's key in the cache, from the very pixels or tokens that are read."""
-        for rows, _ in in_turn(np.arange(len(prepared)), self.encoding.reader.batch_size):
+        for rows in in_turn(np.arange(len(prepared)), self.encoding.reader.batch_size):
             for one in prepared[rows][:, None]:
                 yield hashlib.sha256(self.encoding.trimmed(one).tobytes()).digest()[:16]
 
@@ -166,14 +175,14 @@ class BodyEncoder:
         plan, last = self.encoding.batches(prepared, rows, self.body), None
         with without_tf32(), ThreadPoolExecutor(at_once := free.qsize()) as pool:
             while True:
-                for chosen, passes in itertools.islice(plan, 2 * at_once - len(waiting)):
+                for chosen in itertools.islice(plan, 2 * at_once - len(waiting)):
                     batch = self.encoding.trimmed(prepared[chosen])
-                    waiting.append((chosen, pool.submit(run, batch), passes))
+                    waiting.append((chosen, pool.submit(run, batch)))
                 if not waiting:
                     return
-                chosen, running, passes = waiting.popleft()
+                chosen, running = waiting.popleft()
                 features, now = running.result(), time.perf_counter()
-                yield EncodedBatch(chosen, features, passes, now - (last or now))
+                yield EncodedBatch(chosen, features, now - (last or now))
                 last = now
 
     def encode(self, prepared: Any, stage: str) -> np.ndarray:
@@ -194,7 +203,7 @@ class BodyEncoder:
         if not self.has_gate:
             return None
         parts = []
-        for rows, _ in in_turn(np.arange(len(inputs)), self.encoding.reader.batch_size):
+        for rows in in_turn(np.arange(len(inputs)), self.encoding.reader.batch_size):
             if (part := self.encoding.statistics(self.encoding.measured(inputs[rows]), np)) is None:
                 return None
             parts.append(part)
@@ -204,8 +213,7 @@ class BodyEncoder:
 def pretrained_encoder(config: Resolved, encoding: Encoding) -> BodyEncoder:
     """Build an encoder of the config's body as it is before training."""
     keras.utils.set_random_seed(config.seed)
-    body = build_body(encoding, config)
-    return BodyEncoder(body, encoding, folding=config.speed.tuned_layers, frozen_as=config.body)
+    return BodyEncoder.of(config, encoding, build_body(encoding, config))
 
 
 def _digest(weight: keras.Variable) -> bytes:
@@ -245,8 +253,7 @@ def _in_int8(encoder: BodyEncoder, prepared: Any) -> BodyEncoder | None:
     if (rounded := encoder.in_int8()) is None:
         return None
     probes = [prepared[np.linspace(0, len(prepared) - 1, _PROBES, dtype=int)]]
-    with forecast.following(None):
-        exact, near = completed([Pass(encoder, probes), Pass(rounded, probes)], "Trying int8")
+    exact, near = completed([Pass(encoder, probes), Pass(rounded, probes)], "Trying int8")
     error = np.mean((exact.features - near.features) ** 2)
     if error <= _MOST_ERROR * exact.features.var(axis=0, ddof=1).mean():
         return rounded

@@ -22,11 +22,12 @@ from keras_selcurr.data.readers.image import ImageReader
 from keras_selcurr.data.readers.text import TOKENIZER_FILE
 from keras_selcurr.data.readers.vectors import VectorReader
 from keras_selcurr.errors import InputError
+from keras_selcurr.models.blend.columns import LARGEST, ColumnSpace, is_finite
+from keras_selcurr.models.blend.stock import as_layers
+from keras_selcurr.models.blend.view import Layout
 from keras_selcurr.models.bodies.built_in import own_features
 from keras_selcurr.models.pieces import MeanOfPieces, Pieces
 from keras_selcurr.models.placement import on_gpu
-from keras_selcurr.models.views.columns import LARGEST, ColumnSpace, is_finite
-from keras_selcurr.models.views.stock import as_layers
 from keras_selcurr.runs import migrations
 from keras_selcurr.runs.config import bodies
 from keras_selcurr.runs.config.bodies import KINDS
@@ -38,9 +39,12 @@ from keras_selcurr.selection.answers import refusing_unreadable
 
 Answer = Callable[..., dict[str, Tensor]]
 # The two models inside a body that joins the features of a text to others.
-TEXT_BODY, JOIN = "text", "join"
-# A CPU is quickest with batches that stay in its cache. A GPU takes so many times as much.
-_BATCH_PIXELS, _BATCH_TOKENS, _ON_GPU = 2**17, 1024, 4
+TEXT_BODY = "text"
+JOIN = "join"
+# A CPU is quickest with batches that stay in its cache. A GPU gets larger ones, by a factor.
+_BATCH_PIXELS = 2**17
+_BATCH_TOKENS = 1024
+_ON_GPU = 4
 _MEASURED_ROWS = 32
 
 
@@ -84,10 +88,8 @@ class Encoding(ABC):
         """Return what the body reads for these raw inputs. Both are taken by index."""
         return raw
 
-    def batches(
-        self, prepared: Any, rows: np.ndarray, body: keras.Model
-    ) -> Iterator[tuple[np.ndarray, float]]:
-        """Yield the rows in batches for inference, each with its work in average examples."""
+    def batches(self, prepared: Any, rows: np.ndarray, body: keras.Model) -> Iterator[np.ndarray]:
+        """Yield the rows in batches for inference."""
         return in_turn(rows, self.reader.batch_size)
 
     def trimmed(self, batch: Any) -> Any:
@@ -103,7 +105,7 @@ class Encoding(ABC):
         return own_features(body, x, settings.l2)
 
     def for_views(self, x: Tensor, body: str, settings: ResolvedModel) -> Tensor:
-        """Return the features of a blend, as `FeatureParts` lists them."""
+        """Return the features of a blend, in the order of its Layout."""
         width = self.cell_count + (settings.tokens if self.text else 0)
 
         def others(row: Tensor) -> list[Tensor]:
@@ -113,6 +115,13 @@ class Encoding(ABC):
         if self.text:
             return self.beside_text(x, body, settings, others)
         return layers.Concatenate()([*self.smooth_features(x), x])
+
+    def layout(self, config: Resolved, width: int) -> Layout:
+        """Return the parts of a blend's features, which are `width` wide in all."""
+        if not config.objective.reads_input:
+            return Layout(width)
+        rest = Layout(0, self.space, self.cell_count, config.model.tokens if self.text else 0)
+        return replace(rest, body_width=width - rest.tokens.stop)
 
     def beside_text(
         self,
@@ -189,17 +198,15 @@ def encoding_of(facts: Facts) -> Encoding:
     return pkgutil.resolve_name(KINDS[facts.kind].encoding)(reader_of(facts))
 
 
-def in_turn(rows: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, float]]:
+def in_turn(rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
     for start in range(0, len(rows), size):
-        yield rows[start : start + size], min(size, len(rows) - start)
+        yield rows[start : start + size]
 
 
 class ImageEncoding(Encoding):
     reader: ImageReader
 
-    def batches(
-        self, prepared: Any, rows: np.ndarray, body: keras.Model
-    ) -> Iterator[tuple[np.ndarray, float]]:
+    def batches(self, prepared: Any, rows: np.ndarray, body: keras.Model) -> Iterator[np.ndarray]:
         """Size the batches by the pictures as the body sees them, since it may enlarge them."""
         sides = [layer.height for layer in body.layers if type(layer).__name__ == "Resizing"]
         side = max(*self.reader.shape, *sides)
@@ -269,8 +276,8 @@ class TextEncoding(Encoding):
         from keras_selcurr.models.bodies.tokenizer import Tokenizer  # KerasHub takes seconds
 
         tokenizer = Tokenizer.of_body(config.at_revision(config.body), config.tokens)
-        if config.objective.traits.has_views:
-            tokenizer = tokenizer.for_words(train[:])
+        if config.objective.reads_input:
+            tokenizer = tokenizer.for_words(train[:], migrations.min_rows(config.data.migrated))
         return replace(self, tokenizer=tokenizer, body_tokens=config.model.body_tokens)
 
     def save(self, run: RunFolder) -> None:
@@ -294,16 +301,14 @@ class TextEncoding(Encoding):
     def prepared(self, raw: Any) -> Any:
         return self.tokenizer.encode(raw)
 
-    def batches(
-        self, prepared: Any, rows: np.ndarray, body: keras.Model
-    ) -> Iterator[tuple[np.ndarray, float]]:
+    def batches(self, prepared: Any, rows: np.ndarray, body: keras.Model) -> Iterator[np.ndarray]:
         """Batch texts of like length, in random order so that the first few show the speed."""
         lengths = np.maximum(1, (prepared >= 0).sum(axis=1)[rows])
         order, size = np.argsort(lengths, kind="stable"), _BATCH_TOKENS * _ON_GPU ** on_gpu()
         ends = np.flatnonzero(np.diff(np.cumsum(lengths[order]) // size)) + 1
-        parts, usual = np.split(order, ends) if len(rows) else [], lengths.sum() / max(1, len(rows))
+        parts = np.split(order, ends) if len(rows) else []
         for place in np.random.default_rng(0).permutation(len(parts)):
-            yield rows[parts[place]], lengths[parts[place]].sum() / usual
+            yield rows[parts[place]]
 
     def trimmed(self, batch: Any) -> Any:
         return batch[:, : max(1, (batch >= 0).sum(axis=1).max())]

@@ -17,8 +17,8 @@ from keras_selcurr.data.readers.base import DEFAULT_SIGNATURE
 from keras_selcurr.data.readers.mixed import BETWEEN_TEXTS, MixedReader, text_order
 from keras_selcurr.data.readers.text import TOKENIZER_FILE
 from keras_selcurr.models import graph_cells
+from keras_selcurr.models.blend.columns import ColumnSpace
 from keras_selcurr.models.encodings import Answer, Encoding, TextEncoding, refusing_infinite
-from keras_selcurr.models.views.columns import ColumnSpace
 from keras_selcurr.runs.config.resolved import Resolved, ResolvedModel
 from keras_selcurr.runs.folder import RunFolder
 
@@ -68,9 +68,7 @@ class MixedEncoding(Encoding):
         tokens = self.text.prepared(self.reader.texts(rows))
         return np.concatenate([numbers, tokens], axis=1, dtype=np.float32)
 
-    def batches(
-        self, prepared: Any, rows: np.ndarray, body: keras.Model
-    ) -> Iterator[tuple[np.ndarray, float]]:
+    def batches(self, prepared: Any, rows: np.ndarray, body: keras.Model) -> Iterator[np.ndarray]:
         if self.text:
             return self.text.batches(self.tokens(prepared), rows, body)
         return super().batches(prepared, rows, body)

@@ -4,10 +4,14 @@ TensorFlow is imported only once the weights are needed, so `calibrate` can do w
 """
 
 import functools
+import json
+import zipfile
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
+
+import numpy as np
 
 from keras_selcurr import files
 from keras_selcurr.arrays import Tensor
@@ -16,7 +20,7 @@ from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError, out_of_memory
 from keras_selcurr.files import is_table
 from keras_selcurr.runs.config.bodies import is_custom
-from keras_selcurr.runs.config.resolved import Resolved
+from keras_selcurr.runs.config.resolved import NetworkConfig, Resolved
 from keras_selcurr.runs.config.schema import TABLE_SETTINGS
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.runs.folder import RunFolder
@@ -30,10 +34,13 @@ if TYPE_CHECKING:
 
     from keras_selcurr.models.encoder import BodyEncoder
     from keras_selcurr.models.encodings import Encoding
-    from keras_selcurr.models.heads import Heads, KerasHead
+    from keras_selcurr.models.heads import KerasHead
 
-# Large batches are quicker, but dropout's passes hold each feature and logit a hundred times.
-_LEAST_BATCH, _MOST_BATCH, _BATCH_VALUES = 128, 512, 2**19
+# Large batches are quicker, but dropout's passes hold each feature and logit a hundred times, and
+# Keras holds the output of every layer until a call ends.
+_BATCH_RANGE = (128, 512)
+_BATCH_VALUES = 2**19
+_LAYER_VALUES = 2**25
 
 
 class Network(Predictor):
@@ -48,10 +55,9 @@ class Network(Predictor):
     @classmethod
     def untrained(
         cls,
-        config: Resolved,
+        config: NetworkConfig,
         encoding: "Encoding",
         body: "keras.Model | None" = None,
-        heads: "Heads | None" = None,
     ) -> Self:
         """Build a network whose weights follow from `config.seed`. Any `body` is used as it is."""
         import keras
@@ -62,9 +68,26 @@ class Network(Predictor):
         if body is None:
             body = build_body(encoding, config)
         facts = encoding.reader.facts
-        heads = heads or heads_for(config, facts)
+        heads = heads_for(config, facts)
         classifier = build_classifier(encoding, body, heads, config.model)
         return cls(config, facts, lambda: (classifier, encoding))
+
+    @classmethod
+    def with_heads(
+        cls, config: Resolved, encoder: "BodyEncoder", apply: Callable[[Tensor], Tensor]
+    ) -> Self:
+        """Put fitted layers on an encoder's frozen body. `apply` turns features into logits."""
+        import keras
+
+        from keras_selcurr.models.heads import join
+
+        features = keras.Input((encoder.width,), name="features")
+        heads = keras.Model(features, {"prediction": apply(features)}, name="heads")
+        encoder.body.trainable = False
+        classifier = join(encoder.encoding, encoder.body, heads)
+        network = cls(config, encoder.encoding.reader.facts, lambda: (classifier, encoder.encoding))
+        network.encoder = encoder  # which has traced the body already
+        return network
 
     @classmethod
     def stored(cls, run: RunFolder, trusted_body: str | None = None) -> Self:
@@ -98,25 +121,23 @@ class Network(Predictor):
 
     @cached_property
     def encoder(self) -> "BodyEncoder":
-        body, config = self.body, self.config
+        body = self.body
         from keras_selcurr.models.encoder import BodyEncoder
 
-        return BodyEncoder(
-            body,
-            self.encoding,
-            flips=config.inference.flips and bool(config.augmentation.flip),
-            folding=config.speed.tuned_layers,
-            frozen_as=config.body if config.model.frozen else None,
-            has_gate=bool(config.gate.share),
-        )
+        return BodyEncoder.of(self.config, self.encoding, body)
 
     @cached_property
     def head(self) -> "KerasHead":
-        fitting = min(_MOST_BATCH, _BATCH_VALUES // (self.encoder.width + len(self.classes)))
-        size = max(_LEAST_BATCH, self.encoding.reader.batch_size, fitting)
-        from keras_selcurr.models.heads import KerasHead, heads_for
+        width, heads = self.encoder.width, self.heads
+        from keras_selcurr.models.heads import KerasHead, blend_outputs, heads_for, values_per_row
 
-        return KerasHead(heads_for(self.config, self.facts), self.heads, size)
+        if isinstance(self.config, NetworkConfig):
+            outputs = heads_for(self.config, self.facts).outputs(heads)
+        else:
+            outputs = blend_outputs(heads, self.encoding.layout(self.config, width).dense_width)
+        size = np.clip(_BATCH_VALUES // (width + len(self.classes)), *_BATCH_RANGE)
+        size = max(size, self.encoding.reader.batch_size)
+        return KerasHead(outputs, int(np.clip(_LAYER_VALUES // values_per_row(heads), 16, size)))
 
     def traced_outputs(self, prepared: Tensor, features: Tensor, has_gate: bool) -> HeadOutputs:
         """Return the head's outputs inside an export's graph."""
@@ -128,7 +149,7 @@ class Network(Predictor):
     def export_record(self, model: ModelRecord) -> ExportRecord:
         """Add to a model's record what the client of an export must know about this network."""
         from keras_selcurr.models.bodies.presets import origin
-        from keras_selcurr.models.heads import held_examples
+        from keras_selcurr.models.migrations import held_examples
 
         config, (like,) = self.config, self.encoder.run.input_signature
         columns = {
@@ -182,8 +203,7 @@ def _load(run: RunFolder, imports_body: bool) -> tuple["keras.Model", "Encoding"
     encoding = encoding_of(facts)
     try:
         if imports_body:
-            classifier = Network.untrained(config, encoding).classifier
-            classifier.load_weights(run.model_file)
+            classifier = _on_imported_body(run, encoding)
         else:
             classifier = keras.saving.load_model(run.model_file, compile=False, safe_mode=True)
     except Exception as error:
@@ -195,3 +215,18 @@ def _load(run: RunFolder, imports_body: bool) -> tuple["keras.Model", "Encoding"
         )
         raise InputError(f"{run.model_file} cannot be loaded: {cause}{trust}") from error
     return classifier, encoding.restored(run, classifier.get_layer("body"))
+
+
+def _on_imported_body(run: RunFolder, encoding: "Encoding") -> "keras.Model":
+    """Load a run's model, but build its body from the user's code, which may have custom layers."""
+    import keras
+
+    from keras_selcurr.models.heads import build_body, join
+
+    with zipfile.ZipFile(run.model_file) as archive:
+        layers = json.loads(archive.read("config.json"))["config"]["layers"]
+    stored = next(layer for layer in layers if layer["name"] == "heads")
+    heads = keras.saving.deserialize_keras_object(stored, safe_mode=True)
+    classifier = join(encoding, build_body(encoding, run.config()), heads)
+    classifier.load_weights(run.model_file)
+    return classifier

@@ -9,7 +9,6 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from keras_selcurr import forecast
 from keras_selcurr.data.cache import FeatureCache
 from keras_selcurr.errors import InputError
 from keras_selcurr.models.encodings import in_turn
@@ -26,24 +25,21 @@ _TEAM = contextvars.ContextVar[tuple[int, Gather]]("team", default=(0, lambda ow
 class EncodedBatch:
     """The features of some rows, and the time that they took.
 
-    `passes` is its work in average examples. The first has 0 `seconds`, as it also warms up.
+    The first batch has 0 `seconds`, as it also warms up.
     """
 
     rows: np.ndarray
     features: np.ndarray
-    passes: float
     seconds: float
 
 
 class Body(Protocol):
-    """What a pass needs of an encoder. Its `pace` is its time against that of float32."""
+    """What a pass needs of an encoder."""
 
     @property
     def identity(self) -> str: ...
     @property
     def width(self) -> int: ...
-    @property
-    def pace(self) -> float: ...
 
     def keys(self, prepared: Any) -> Iterator[bytes]: ...
 
@@ -75,8 +71,6 @@ def on_any_worker(fact: bool) -> bool:
 
 def completed(passes: list["Pass"], stage: str) -> list[Encoded]:
     """Make the passes under one progress bar, and return the features of all their sets."""
-    for each in passes:
-        forecast.skip(len(each.keys) - each.encoder.pace * len(each.own))
     with Progress(stage, sum(len(each.own) for each in passes)) as progress:
         for each in passes:
             each.compute(progress)
@@ -120,7 +114,6 @@ class Pass:
                 own = self.own[(start <= self.own) & (self.own < start + len(part))]
                 for batch in self.encoder.batches(part, own - start):
                     self._keep(batch.rows + start, batch.features, batch.seconds / len(batch.rows))
-                    forecast.observe(self.encoder.pace * batch.passes, batch.seconds)
                     progress.advance(len(batch.rows))
         finally:
             self.cache.write()
@@ -128,7 +121,7 @@ class Pass:
     def collected(self) -> list[Encoded]:
         """Exchange rows with the other workers, and return the features of each set."""
         needed = np.flatnonzero(self.needed & (self.workers > 1))
-        for rows, _ in in_turn(needed, max(1, _SENT_VALUES // self.encoder.width)):
+        for rows in in_turn(needed, max(1, _SENT_VALUES // self.encoder.width)):
             own = rows[self.owners[rows] == self.rank]
             sent = np.column_stack([self.features[own], self.seconds[own].astype(np.float32)])
             for rank, content in enumerate(self.gather(sent.tobytes())):

@@ -2,30 +2,23 @@
 
 from collections.abc import Sequence
 
-from scipy.special import betainc
-
 from keras_selcurr.arrays import ceil_share
 from keras_selcurr.errors import listed
 from keras_selcurr.report import text
-from keras_selcurr.report.promises import BOUNDED, promises
+from keras_selcurr.report.promises import promises
 from keras_selcurr.report.text import percent, span
 from keras_selcurr.runs.records import RunRecord
+from keras_selcurr.selection.decisions import Decision
 from keras_selcurr.selection.predictions import Predictions
-from keras_selcurr.selection.records import Metrics, Promise, Target
+from keras_selcurr.selection.records import Metrics, Promise, RiskOption
 from keras_selcurr.selection.rules.certificate import describe_projection, describe_repeated
 from keras_selcurr.selection.rules.procedure import examples_needed
 from keras_selcurr.selection.rules.rule import Goal, Rule
-from keras_selcurr.selection.tasks import EACH
 
-_CHANCE = 0.05
 _ABOVE = "That is above the promise, beyond chance: it does not hold for inputs like these."
 
 
-def target_header(about: RunRecord) -> str:
-    return "True tags found" if about.accept == EACH else "Share automated"
-
-
-def target_share(target: Target) -> float | None:
+def target_share(target: RiskOption) -> float | None:
     return target.coverage if target.found is None else target.found
 
 
@@ -33,7 +26,7 @@ def target_rows(about: RunRecord) -> list[tuple[str, str, bool]]:
     """Return each target, its share automated, and whether it is the run's own."""
     own = about.certificate.max_risk if about.certificate else None
 
-    def share(target: Target) -> str:
+    def share(target: RiskOption) -> str:
         if target.coverage is not None:
             return percent(target_share(target))
         return "too few examples" if target.too_few_examples else "not certified"
@@ -45,7 +38,7 @@ def target_rows(about: RunRecord) -> list[tuple[str, str, bool]]:
 
 
 def target_lines(about: RunRecord) -> list[str]:
-    rows = [("Error target", target_header(about), False), *target_rows(about)]
+    rows = [("Error target", about.decision.share_header, False), *target_rows(about)]
     lines = [
         f"{risk:>12}  {share:>16}{'  <- this run' if own else ''}" for risk, share, own in rows
     ]
@@ -76,45 +69,18 @@ def suggested_risk(about: RunRecord) -> float | None:
 
 
 def outcome(about: RunRecord, figures: Metrics | None) -> list[str]:
-    """Say what the answers cost, what becomes of the tags, and what abstaining gains."""
-    lines = []
-    if figures and figures.cost is not None and about.costs:
-        lines.append(text.cost(figures, about.costs))
-    if figures and figures.per_tag:
-        lines.append(text.tags(figures))
-    return (
-        lines if about.accept == EACH or about.costs else [*filter(None, [gain(figures)]), *lines]
-    )
-
-
-def gain(figures: Metrics | None) -> str | None:
-    """Say how many mistakes abstaining prevents."""
-    if not figures or not figures.accepted:
-        return None
-    accepted, missed = figures.accepted, figures.accepted_errors or 0
-    passed = figures.examples - accepted
-    caught = figures.errors - missed
-    if not passed:
-        return "Abstaining buys nothing here: every example is accepted."
-    if not caught:
-        return f"Abstaining buys nothing here: it passes on {passed:,}, and prevents no mistake."
-    # Whether mistakes fall among those passed on more than their share. This is the binomial
-    # approximation to Fisher's one-sided test, and slightly more cautious.
-    if betainc(caught, missed + 1, passed / figures.examples) > _CHANCE:
-        return (
-            f"Abstaining buys little here: it passes on {passed:,} and prevents {caught:,} of "
-            f"{caught + missed:,} mistakes, which chance could do."
-        )
-    some = f"{caught:,} of the model's {caught + missed:,} mistakes" if missed else "every mistake"
-    return f"Passing the other {passed:,} to a person prevents {some}."
+    """Say what abstaining gains, and whatever else the target has measured."""
+    if figures is None:
+        return []
+    return about.decision.describe_gain(figures) + about.decision.target.describe_figures(figures)
 
 
 def promised(about: RunRecord) -> list[str]:
     if about.certificate:
-        return promises(about.rule)
+        return promises(about.rule, about.decision)
     if about.threshold is None:
         return ["None. The model accepts nothing until calibrate gives it a threshold."]
-    if aim := promises(about.rule):
+    if aim := promises(about.rule, about.decision):
         return [
             *aim,
             "The cost is measured, and not certified. For a limit on errors, add --max-risk.",
@@ -128,7 +94,7 @@ def tested(about: RunRecord, figures: Metrics | None) -> list[str]:
     """State the test's intervals, which measure the model and may reach past a promise."""
     if not figures or not figures.selective_risk_interval:
         return []
-    accepted = "of inputs with a tag given" if about.accept == EACH else "accepted"
+    accepted = about.decision.accepted_inputs
     low, high = errors = figures.selective_risk_interval
     lines = [
         f"The 95% intervals are {span(figures.coverage_interval)} {accepted}, and "
@@ -150,9 +116,9 @@ def tested(about: RunRecord, figures: Metrics | None) -> list[str]:
     return lines
 
 
-def broken(promise: Promise, figures: Metrics) -> list[str]:
+def broken(promise: Promise, decision: Decision, figures: Metrics) -> list[str]:
     """State each part of a promise that the figures exceed beyond chance."""
-    parts = [(promise.max_risk, figures.selective_risk_interval, BOUNDED[promise.accept])]
+    parts = [(promise.max_risk, figures.selective_risk_interval, decision.mistakes)]
     for name, risk in promise.class_risks.items():
         seen = figures.per_predicted_class[name].selective_risk_interval
         parts.append((risk, seen, f"the inputs accepted as {name} are wrong"))
@@ -176,7 +142,7 @@ def alarm(reasons: Sequence[str]) -> list[str]:
 
 def cautions(about: RunRecord, figures: Metrics | None, worst: str | None) -> list[str]:
     # Where costs or misses are named, the user has said which mistakes matter.
-    worst = None if about.costs or (figures and figures.misses) else worst
+    worst = None if about.decision.weighs_mistakes or (figures and figures.misses) else worst
     weak = text.weak_spot(figures, worst) if figures and worst is not None else None
     repeated = describe_repeated(about.repeated_input) if about.repeated_input else None
     return list(filter(None, [weak, repeated, text.unmeasured(about)]))
@@ -190,7 +156,7 @@ def summary(about: RunRecord, figures: Metrics | None, worst: str | None, noun: 
     """Return the lines of a run's summary that follow the table of targets."""
     gated = [text.gate(about, figures)] if figures and figures.foreign_share else []
     return [
-        text.answer(figures, noun, about.accept),
+        text.answer(about, figures, noun),
         *outcome(about, figures),
         "",
         *labelled("Promise", promised(about)),
@@ -203,18 +169,10 @@ def shortfalls(rule: Rule, held_out: Predictions, goal: Goal) -> list[str]:
     """Say where a new rule gives less than its goal: in coverage, or by shutting out a class."""
     if goal.coverage:
         p = held_out.sample()
-        is_reached = rule.accepts(p).sum() >= ceil_share(len(p), goal.coverage)
-        if not is_reached and p.task.each:
-            share = rule.accepts(p).mean()
-            return [
-                f"Only {share:.1%} of these examples have a likely tag, so no more can get one."
-            ]
-        if is_reached or not p.foreign.any():
+        accepted = rule.accepts(p)
+        if accepted.sum() >= ceil_share(len(p), goal.coverage):
             return []
-        return [
-            f"The gate refuses {p.foreign.mean():.1%} of these examples as foreign, so the "
-            f"coverage stays below {100 * goal.coverage:g}%. A coverage of 1 accepts those too."
-        ]
+        return p.decision.describe_shortfall(accepted.mean(), goal.coverage, p.foreign.mean())
     goal, p = goal.among(held_out.classes), held_out.take(held_out.roles.certify)
 
     def described(name: str, risk: float) -> str:

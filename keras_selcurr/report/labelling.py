@@ -2,10 +2,8 @@
 
 from keras_selcurr.errors import listed
 from keras_selcurr.report.decision import labelled
-from keras_selcurr.report.promises import BOUNDED
 from keras_selcurr.report.text import percent
 from keras_selcurr.runs.projects import Plan, Status
-from keras_selcurr.selection.tasks import WHOLE
 
 # A smaller share is as good as none, and a smaller gain is not worth naming.
 _LITTLE, _POINT = 0.05, 0.005
@@ -66,7 +64,7 @@ def promise(status: Status) -> list[str]:
     like = "the pool's unlabelled ones" if status.had_labels else "the pool's"
     lines = [
         f"With {100 * (1 - status.delta):g}% confidence over all attempts, at most "
-        f"{100 * status.max_risk:g}% of {BOUNDED[WHOLE if status.tags else None]}"
+        f"{100 * status.max_risk:g}% of {status.target.mistakes}"
         + (", when each group counts the same." if status.has_groups else "."),
         f"That covers new inputs like {like}, and the part that was set aside.",
         f"The model accepts about {percent(outcome.coverage, 0)} of such inputs.",

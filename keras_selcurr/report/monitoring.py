@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 from keras_selcurr.data.answers_file import AnswersFile
 from keras_selcurr.report.text import percent
+from keras_selcurr.selection.decisions import Decision
 from keras_selcurr.selection.monitoring import Alarm
 from keras_selcurr.selection.records import Counts, Record
-from keras_selcurr.selection.tasks import EACH
-from keras_selcurr.tag_sets import NO_TAG
+from keras_selcurr.selection.targets import (
+    Target,
+)
 
 _RECALIBRATE = (
     "Label a random sample of all recent inputs, accepted or not, and give it to calibrate RUN "
@@ -45,7 +47,7 @@ class MonitorCounts(Record):
     risk: float | None = None
 
 
-def summary(reasons: Sequence[str], figures: MonitorCounts) -> list[str]:
+def summary(reasons: Sequence[str], figures: MonitorCounts, decision: Decision) -> list[str]:
     rows, expected, checked = figures.rows, figures.expected, figures.checked
     whose = "" if figures.version is None else f" of version {figures.version}"
     seen = f"Of {rows:,} answers{whose}, {_shares(figures, rows)}."
@@ -55,9 +57,8 @@ def summary(reasons: Sequence[str], figures: MonitorCounts) -> list[str]:
     misses = [_misses(name, counts) for name, counts in figures.misses.items()]
     if not checked:
         return [*lines, seen, *misses]
-    errors = f"{figures.errors:,} are wrong ({percent(figures.errors / checked, 2)})"
-    if figures.accept == EACH:
-        errors = f"{percent(figures.risk, 2)} of an input's given tags are wrong"
+    total = figures.errors if figures.risk is None else figures.risk * checked
+    errors = decision.describe_errors(total, checked)
     promise = f" The promise is {100 * risk:g}%." if (risk := figures.max_risk) else ""
     risks = f"Of {checked:,} accepted answers that were checked, {errors}.{promise}"
     return [*lines, seen, risks, *misses]
@@ -83,7 +84,7 @@ def _shares(counts: Counts | MonitorCounts, total: int) -> str:
     return f"{accepted} were accepted and {foreign} were foreign"
 
 
-def reason(alarm: Alarm, figures: MonitorCounts, file: AnswersFile) -> str:
+def reason(alarm: Alarm, figures: MonitorCounts, file: AnswersFile, decision: Decision) -> str:
     test, events, count = alarm.test, alarm.events, alarm.count
     where = f"From {file.unit} {file.lines[alarm.since]:,} to {file.lines[alarm.row]:,}"
     if file.times:
@@ -99,15 +100,8 @@ def reason(alarm: Alarm, figures: MonitorCounts, file: AnswersFile) -> str:
         bound = f"the promised {100 * test.limit:g}%"
         if not figures.max_risk:
             bound = f"the {percent(test.limit)} that calibration left plausible"
-        if figures.accept == EACH:
-            return (
-                f"The risk is above {bound}. {where}, {percent(alarm.rate)} of an input's given "
-                f"tags were wrong, in {count:,} checked answers."
-            )
-        return (
-            f"The risk{whose} is above {bound}. {where}, {events:,} of {count:,} checked answers "
-            f"were wrong ({percent(events / count)})."
-        )
+        errors = decision.describe_errors((alarm.rate or 0) * count, count)
+        return f"The risk{whose} is above {bound}. {where}, of {count:,} checked answers, {errors}."
     key = "foreign" if test.kind == "more-foreign" else "accepted"
     verb, events = (
         ("fallen", count - events) if test.kind == "fewer-accepted" else ("risen", events)
@@ -120,7 +114,9 @@ def reason(alarm: Alarm, figures: MonitorCounts, file: AnswersFile) -> str:
     )
 
 
-def advice(alarms: Sequence[Alarm], figures: MonitorCounts, shares_tested: bool) -> list[str]:
+def advice(
+    alarms: Sequence[Alarm], figures: MonitorCounts, shares_tested: bool, target: Target
+) -> list[str]:
     kinds, lines = {alarm.test.kind for alarm in alarms}, []
     if kinds & {"risk", "miss"}:
         lines.append("Have people check the accepted answers until the model is calibrated again.")
@@ -142,9 +138,8 @@ def advice(alarms: Sequence[Alarm], figures: MonitorCounts, shares_tested: bool)
     elif not shares_tested:
         lines.append("Every row is accepted and checked, so the accepted share was not tested.")
     if not figures.checked:
-        truths = f"tags, or {NO_TAG}," if figures.accept else "classes"
         lines.append(
             "The error is unknown. To watch it, check a random sample of the accepted rows, and "
-            f"put their true {truths} in a column named truth."
+            f"put their true {target.plural} in a column named truth.{target.blank_hint}"
         )
     return lines

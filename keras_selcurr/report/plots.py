@@ -13,7 +13,6 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from keras_selcurr.report.views import View
 from keras_selcurr.runs.folder import History
-from keras_selcurr.selection.tasks import EACH
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#555555")
@@ -51,9 +50,8 @@ def _risk_axes(size: tuple[float, float]) -> Any:
 
 def risk_coverage(view: View, every_selector: bool = False) -> str:
     axes, figures = _risk_axes((5.2, 3.8)), view.figures
-    others, by_tag = itertools.cycle(_COLOURS[1:]), view.about.accept == EACH
-    if by_tag:
-        axes.set(xlabel="Share of true tags found", ylabel="Wrong among an input's given tags")
+    others, decision = itertools.cycle(_COLOURS[1:]), view.about.decision
+    axes.set(xlabel=decision.axis_titles[0], ylabel=decision.axis_titles[1])
     for line in view.selectors:
         if line.name == view.about.selector:
             label = line.name if every_selector else "each threshold"
@@ -61,7 +59,7 @@ def risk_coverage(view: View, every_selector: bool = False) -> str:
         elif every_selector:
             axes.plot(line.coverage, line.risk, label=line.name, color=next(others), lw=1.1)
     if figures and figures.accepted:
-        point = figures.found if by_tag else figures.coverage, figures.selective_risk
+        point = decision.share(figures), figures.selective_risk
         axes.plot(*point, "ko", markersize=8, zorder=4, clip_on=False, label="this threshold")
     if certificate := view.about.certificate:
         axes.axhline(certificate.max_risk, color="black", linestyle=":", label="the promise")

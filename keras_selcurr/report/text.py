@@ -4,82 +4,46 @@ import shlex
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import expit
 from tabulate import tabulate
 
 from keras_selcurr.errors import listed
 from keras_selcurr.report.promises import promises
-from keras_selcurr.runs.config.bodies import KINDS, is_dinov2
+from keras_selcurr.runs.config.bodies import is_dinov2
 from keras_selcurr.runs.config.resolved import Resolved, ResolvedModel
+from keras_selcurr.runs.config.views import VIEWS
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.runs.records import ExportRecord, RunRecord
-from keras_selcurr.selection.metrics import interval
-from keras_selcurr.selection.ranking import ACCEPT_ALL, ALL_BUT_FOREIGN
+from keras_selcurr.selection.decisions import Decision
+from keras_selcurr.selection.ranking import ACCEPT_ALL
+from keras_selcurr.selection.rates import interval, percent, span
 from keras_selcurr.selection.records import (
-    Costed,
-    Costs,
+    CalibrationResult,
     ForeignRates,
     Metrics,
     Misses,
     Rates,
     TagCounts,
 )
-from keras_selcurr.selection.tasks import EACH
-
-VIEWS = {
-    "body": "what a text means",
-    "words": "its very words",
-    "trees": "rules on the columns",
-    "smooth": "rows that are alike",
-    "guess": "the guess that comes with a row",
-}
-_NO_THRESHOLDS = {
-    ACCEPT_ALL: "none (accepts everything)",
-    ALL_BUT_FOREIGN: "none (accepts all that is not foreign)",
-}
 
 
-def percent(rate: float | None, digits: int = 1) -> str:
-    return "–" if rate is None else f"{rate:.{digits}%}"
+def view_description(name: str) -> str:
+    return VIEWS[name].description if name in VIEWS else ""
 
 
-def span(interval: Sequence[float] | None, digits: int = 1) -> str:
-    return "–" if interval is None else " to ".join(percent(end, digits) for end in interval)
-
-
-def answer(figures: Metrics | None, noun: str = "test examples", accept: str | None = None) -> str:
+def answer(about: RunRecord, figures: Metrics | None, noun: str) -> str:
     if figures is None:
         return "There are no test examples, so nothing has been measured."
     examples, error = f"{figures.examples:,} {noun}", percent(1 - figures.accuracy, 2)
     if figures.coverage is None:
         return f"No threshold is set. With no abstention, {error} of {examples} are wrong."
-    if accept == EACH:
-        if not figures.accepted:
-            return f"Gives no tag to any of {examples}."
-        return (
-            f"Finds {percent(figures.found)} of the true tags of {examples}, and "
-            f"{percent(figures.selective_risk, 2)} of an input's given tags are wrong."
-        )
-    if not figures.accepted:
-        return f"Accepts none of {examples}; with no abstention, {error} would be wrong."
+    return about.decision.describe_result(figures, examples)
+
+
+def calibration(result: CalibrationResult, decision: Decision) -> str:
     return (
-        f"Accepts {percent(figures.coverage)} of {examples} at "
-        f"{percent(figures.selective_risk, 2)} error, against {error} with no abstention."
+        f"{decision.verb} {percent(result.coverage)} of {result.examples:,} calibration examples "
+        f"at {percent(result.selective_risk, 2)} error."
     )
-
-
-def cost(figures: Costed, costs: Costs) -> str:
-    assert figures.cost_interval
-    low, high = figures.cost_interval
-    return (
-        f"An input costs {_amount(figures.cost)} on average (95% interval {_amount(low)} to "
-        f"{_amount(high)}), against {_amount(costs.review)} for reviewing everything and "
-        f"{_amount(figures.cost_automating_all)} for automating everything."
-    )
-
-
-def _amount(cost: float | None) -> str:
-    return f"{cost:,.0f}" if cost and cost >= 100 else f"{cost:.3g}"
 
 
 def misses(name: str, counts: Misses) -> str:
@@ -90,19 +54,6 @@ def misses(name: str, counts: Misses) -> str:
         f"class: {percent(counts.missed / counts.examples)}, with an interval of "
         f"{span(counts.interval)}."
     )
-
-
-def tags(figures: Metrics) -> str:
-    """Say what becomes of the true tags, and how good the tags are with no abstention."""
-    line = (
-        f"With no abstention, micro-F1 is {percent(figures.micro_f1)} and macro-F1 "
-        f"{percent(figures.macro_f1)}."
-    )
-    if figures.unsure_found is not None:
-        return f"Another {percent(figures.unsure_found)} of the true tags are marked unsure. {line}"
-    if figures.found is not None:
-        return f"The accepted answers hold {percent(figures.found)} of the true tags. {line}"
-    return line
 
 
 def tag_rows(figures: Metrics) -> list[list[str]]:
@@ -143,7 +94,9 @@ def int8_cost(about: ExportRecord) -> str:
     change = f"int8 {'gains' if lost < 0 else 'costs'} {abs(lost):.1f} points of coverage"
     goal = "risk" if about.certificate else "target coverage"
     lines = [tabulate(rows, header, colalign=("left", "right", "right"))]
-    return "\n".join([*lines, f"At the same {goal}, {change}.", *promises(about.rule)])
+    return "\n".join(
+        [*lines, f"At the same {goal}, {change}.", *promises(about.rule, about.decision)]
+    )
 
 
 def gate(about: RunRecord, figures: Metrics) -> str:
@@ -184,15 +137,9 @@ def weak_spot(figures: Metrics, name: str) -> str:
 
 
 def cut(about: RunRecord) -> str:
-    threshold = about.threshold
-    if threshold is not None and about.accept == EACH:
-        return f"A tag is given from a probability of {expit(threshold):.6g}."
-    if threshold is not None and about.costs:
-        return f"Answers are ranked by what they save against a review, threshold {threshold:.6g}."
-    if threshold is None:
+    if about.threshold is None:
         return f"Selector {about.selector}."
-    shown = _NO_THRESHOLDS.get(threshold, f"{threshold:.6g}")
-    return f"Selector {about.selector}, threshold {shown}."
+    return about.decision.describe_threshold(about.threshold, about.selector)
 
 
 def unmeasured(about: RunRecord) -> str | None:
@@ -268,14 +215,8 @@ def describe_plan(config: Resolved, facts: Facts, inputs: str, devices: Sequence
     if facts.extra:
         sizes = sizes.replace(" train", f" train ({facts.extra.examples:,} of them extra)")
     changes = [name for name, value in config.augmentation if value]
-    count = f"{len(facts.classes):,}"
-    labelled = f"with {count} tags" if config.data.tags else f"in {count} classes"
-    steps = config.steps(facts.examples["train"])
-    epochs = "1 epoch" if config.epochs == 1 else f"{config.epochs} epochs"
-    length = f"{steps:,} steps" if steps == config.training.max_steps else epochs
-    learning = f"{length} of batch {config.batch_size}"
-    if config.objective.traits.is_solved:
-        learning = f"selection head for {length}"
+    labelled = config.target.counted(len(facts.classes))
+    learning = config.describe_fit(facts.examples["train"])
     body = f"{config.body} (frozen)" if config.model.frozen else config.body
     if facts.image_shape and is_dinov2(config.body):
         body += f" at {max(*facts.image_shape, config.model.min_side or 0)} pixels"
@@ -289,7 +230,7 @@ def describe_plan(config: Resolved, facts: Facts, inputs: str, devices: Sequence
 def describe_reading(
     model: ResolvedModel, lengths: np.ndarray, has_words: bool, unknown: int
 ) -> str:
-    """Say how much is read of texts with these lengths in tokens, so many of them `unknown`."""
+    """Say how much is read of texts with these lengths in tokens, of which `unknown` counts some."""
     total = max(1, lengths.sum())
 
     def unread(tokens: int) -> str:
@@ -303,25 +244,3 @@ def describe_reading(
     if has_words and model.tokens > model.body_tokens:
         line += f" The words view reads {model.tokens:,}, and {unread(model.tokens)}."
     return f"{line} The tokenizer does not know {unknown / total:.2%} of the tokens."
-
-
-def held_examples(config: Resolved, facts: Facts) -> str | None:
-    """Say what the owner of a solved head or a blend must know before passing the model on."""
-    if not (count := min(total := facts.examples.get("train", 0), config.held_rows(total))):
-        return None
-    has_text, has_views = KINDS[facts.kind].form == "text", config.objective.traits.has_views
-    has_cells = facts.kind in ("vector", "table", "text-table")
-    extent = "can be read back" if has_cells and not has_text else "can partly be reconstructed"
-    more = [
-        what
-        for what, is_held in (
-            ("which words and pairs of words occur in each class", has_text),
-            ("the categories, and the trees' thresholds between values", has_cells),
-        )
-        if is_held and has_views
-    ]
-    views = f" Its views also hold {', and '.join(more)}." if more else ""
-    return (
-        f"The model holds the features and labels of {count:,} training examples, from which those "
-        f"{extent}.{views} For a model that holds none, use --method plain --frozen."
-    )

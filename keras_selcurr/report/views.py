@@ -1,7 +1,6 @@
 """The figures and previews behind a report."""
 
 import dataclasses
-import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,11 +12,9 @@ from keras_selcurr.data.examples import Examples
 from keras_selcurr.runs.folder import History, RunFolder
 from keras_selcurr.runs.records import RunRecord
 from keras_selcurr.selection import metrics as stats
-from keras_selcurr.selection.answers import answers_in
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.ranking import Curve
 from keras_selcurr.selection.records import Metrics
-from keras_selcurr.selection.tasks import wrong_shares
 
 SHOWN, FOREIGN_SHOWN = 20, 8
 COVERAGES = np.linspace(0.05, 1, 191)
@@ -54,34 +51,9 @@ class View:
 
 def surest_mistakes(predictions: Predictions) -> list[int]:
     p = predictions
-    scores, wrong = p.confidence, np.flatnonzero(p.wrong)
-    if p.task.each:  # a missing tag is no mistake, and the surest wrong one counts
-        scores = np.where(p.labels | p.foreign[:, None], -np.inf, p.logits).max(axis=1)
-        wrong = np.flatnonzero(scores >= 0)
+    scores = p.decision.mistake_scores(p.logits, p.confidence, p.labels)
+    wrong = np.flatnonzero(~np.isnan(scores))
     return wrong[np.argsort(-scores[wrong], kind="stable")[:SHOWN]].tolist()
-
-
-def _caption(classes: list[str], label: Any, answer: Any = None) -> dict[str, str]:
-    """Name an example's class and any wrong answer, or its tags and how an answer's differ."""
-    if not np.ndim(label):
-        return {"label": classes[label]} | ({} if answer is None else {"answer": classes[answer]})
-    sets = {"label": label} | (
-        {} if answer is None else {"wrong": answer > label, "lacks": label > answer}
-    )
-    named = {key: ", ".join(itertools.compress(classes, tags)) for key, tags in sets.items()}
-    return named | {"label": named["label"] or "no tag"}
-
-
-def _found_line(p: Predictions) -> SelectorLine:
-    """Trace the risk of sure tags against the share of true tags found, as the threshold falls."""
-    scores = np.minimum(p.logits, p.confidence[:, None])
-    likely, points = scores[scores >= 0], [(0.0, 0.0)]
-    for threshold in np.quantile(likely, 1 - COVERAGES[::4]) if len(likely) else ():
-        given = scores >= threshold
-        risk = wrong_shares(given, p.labels)[given.any(axis=1)].mean()
-        points.append((np.sum(given & p.labels) / max(1, p.labels.sum()), risk))
-    found, risks = np.array(points[1:] or points).T
-    return SelectorLine("", found, risks, float(risks.mean()), float(risks[-1]))
 
 
 def first_foreign(predictions: Predictions) -> list[int]:
@@ -104,18 +76,18 @@ def predictions_view(
     if predictions is None or figures is None:
         return View(title, about)
     p, accepted = predictions, about.rule.accepts(predictions)
-    is_selected = about.selector in p.scores and not p.task.has_own_score
+    is_selected = about.selector in p.scores and not p.decision.has_own_score
     scores = p.scores if is_selected else {about.selector: p.confidence}
     curves = {name: Curve.of(score, p.wrong) for name, score in scores.items()}
     at, answers, chance = np.array([figures.coverage or 1]), p.predicted, p.chance
     if about.threshold is not None:
-        answers = answers_in(stats.decisions(p, about.rule))
+        answers = stats.decisions(p, about.rule)[p.target.output]
         accepted &= stats.mistakes(p, about.rule) > 0
 
     def shown(rows: list[int], answered: bool) -> list[dict[str, str]]:
         return [
             {"name": name, **previews[name]}
-            | _caption(p.classes, p.labels[row], answers[row] if answered else None)
+            | p.target.caption(p.classes, p.labels[row], answers[row] if answered else None)
             for row in rows
             if previews and p.names is not None and (name := str(p.names[row])) in previews
         ]
@@ -125,8 +97,9 @@ def predictions_view(
         SelectorLine(name, COVERAGES, curve.risk_at(COVERAGES), curve.aurc, curve.risk_at(at)[0])
         for name, curve in curves.items()
     ]
-    if p.task.each:
-        lines = [dataclasses.replace(_found_line(p), name=about.selector)]
+    if (own := p.decision.risk_curve(p.logits, p.confidence, p.labels, COVERAGES)) is not None:
+        shares, risks = own
+        lines = [SelectorLine(about.selector, shares, risks, float(risks.mean()), float(risks[-1]))]
     return View(
         title,
         about,
@@ -170,8 +143,8 @@ def collect_gallery(
     rows = {
         r for s in predictions.scores.values() for r in surest_mistakes(predictions.ranked_by(s))
     }
-    if predictions.task.has_own_score:
-        rows.update(surest_mistakes(predictions.under(predictions.task)))
+    if predictions.decision.has_own_score:
+        rows.update(surest_mistakes(predictions.under(predictions.decision)))
     gallery: dict[str, Any] = {
         key: {tested.names[row]: preview(tested, row) for row in shown}
         for key, shown in (("mistakes", sorted(rows)), ("foreign", first_foreign(predictions)))

@@ -10,6 +10,7 @@ from keras_selcurr import files
 from keras_selcurr.errors import InputError, NotCertifiedError
 from keras_selcurr.progress import warn
 from keras_selcurr.runs.config.presets import METHODS
+from keras_selcurr.runs.config.schema import Config
 from keras_selcurr.runs.damage import reading
 from keras_selcurr.runs.folder import History, RunFolder
 from keras_selcurr.runs.records import RunRecord
@@ -91,7 +92,7 @@ def _trial(path: Path, warnings: list[str]) -> Trial | None:
     if record.test is None or record.threshold is None:
         warnings.append(f"{path} has no threshold or no test results, and is left out.")
         return None
-    settings = run.config().flat()
+    settings = Config().flat() | run.config().flat()  # methods differ in the settings they have
     if settings["selector"] != "auto":
         settings["selector"] = record.selector  # calibrate may have changed it
     facts = run.facts()

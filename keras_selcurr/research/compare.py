@@ -15,7 +15,7 @@ from keras_selcurr.report.views import COVERAGES
 from keras_selcurr.research.arms import Trial, find, group, restated
 from keras_selcurr.research.differences import on_examples, paired_difference, spread
 from keras_selcurr.research.original_files import read_original_results
-from keras_selcurr.runs.config.presets import OBJECTIVES
+from keras_selcurr.runs.config.objectives import OBJECTIVES
 from keras_selcurr.selection.ranking import Curve
 
 Row = dict[str, Any]

@@ -17,7 +17,8 @@ from keras_selcurr.models.network import Network
 from keras_selcurr.progress import say, warn
 from keras_selcurr.research.original_files import OriginalCheckpoint, read_original
 from keras_selcurr.runs.config.load import load_config
-from keras_selcurr.runs.config.recipes import apply_recipe
+from keras_selcurr.runs.config.recipes import DataSummary, resolve
+from keras_selcurr.runs.config.resolved import NetworkConfig
 from keras_selcurr.runs.config.schema import Config, DataSettings
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.runs.folder import RunFolder
@@ -57,9 +58,9 @@ def import_original(request: Request, run: RunFolder, overwrite: bool) -> None:
     run.check_writable(replace=overwrite)
     checkpoint = read_original(request.checkpoint)
     shape = (checkpoint.side, checkpoint.side, 3)
-    config = apply_recipe(
-        _config(request, checkpoint), "image", _TRAINING_EXAMPLES, checkpoint.classes, shape
-    )
+    summary = DataSummary("image", _TRAINING_EXAMPLES, checkpoint.classes, shape)
+    config = resolve(_config(request, checkpoint), summary)
+    assert isinstance(config, NetworkConfig)
     source = config.data.source
     splits, found = _splits(source, config.data, shape) if source else (None, None)
     classes, order = _classes(request, checkpoint, found)
@@ -84,7 +85,7 @@ def import_original(request: Request, run: RunFolder, overwrite: bool) -> None:
             publish(run, Result(_as_in_the_original(network, config)), provenance(run, network))
 
 
-def _as_in_the_original(network: Predictor, config: Config) -> SelectiveModel[Predictor]:
+def _as_in_the_original(network: Predictor, config: NetworkConfig) -> SelectiveModel[Predictor]:
     if config.method == "plain":
         warn("A baseline has no threshold, so it accepts everything until calibrate --data.")
         return SelectiveModel(network, "softmax", Rule(ACCEPT_ALL))

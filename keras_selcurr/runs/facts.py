@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
 
 from keras_selcurr.runs.config.bodies import KINDS
+from keras_selcurr.runs.config.recipes import DataSummary
 from keras_selcurr.runs.migrations import FORMAT, upgraded_column
 
 
@@ -124,6 +125,16 @@ class Facts(BaseModel):
     @property
     def read_columns(self) -> list[Column]:
         return self.features.read_columns if self.features else self.columns
+
+    def summary(self, examples: int) -> DataSummary:
+        """Return what the settings depend on, for this number of training examples."""
+        return DataSummary(self.kind, examples, len(self.classes), self.image_shape)
+
+    def standardised_like(self, other: Self) -> Self:
+        """Take the columns' categories and statistics from other facts of the same data."""
+        if (self.kind, bool(self.features)) != (other.kind, bool(other.features)):
+            return self
+        return self.model_copy(update={"features": other.features, "columns": other.columns})
 
     def stored(self) -> dict[str, Any]:
         """Return the content of run.json. Stages are found by it, so it has no unused key."""

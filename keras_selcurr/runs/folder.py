@@ -15,8 +15,7 @@ from keras_selcurr.progress import warn
 from keras_selcurr.runs import damage, migrations
 from keras_selcurr.runs.changes import COMMIT, WHOLE, apply_commit, exclusive, is_vacant
 from keras_selcurr.runs.config.load import read_stored, to_yaml
-from keras_selcurr.runs.config.resolved import Resolved
-from keras_selcurr.runs.config.schema import Config
+from keras_selcurr.runs.config.resolved import BlendConfig, Resolved
 from keras_selcurr.runs.damage import reading
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.runs.predictions_file import checked_predictions
@@ -134,7 +133,7 @@ class RunFolder:
             finally:
                 self._complete_changes()
 
-    def begin(self, config: Config, facts: Facts) -> "RunFolder":
+    def begin(self, config: Resolved, facts: Facts) -> "RunFolder":
         """Start afresh, under the lock, and return where to write.
 
         An earlier run stays whole until the new one has finished, and for good if only the earlier
@@ -243,9 +242,6 @@ class RunFolder:
     def config(self) -> Resolved:
         try:
             config = read_stored(self.config_file)
-            # The first part of a config is a config too, with defaults for the rest.
-            if "speed" not in config.model_fields_set:
-                raise InputError("It ends before its last section, speed.")
         except InputError as error:
             raise InputError(
                 f"{self.config_file} is missing or damaged: {error}\nRestore it from a copy, or "
@@ -272,10 +268,17 @@ class RunFolder:
 
     def views(self) -> dict[str, float]:
         """Return the weight of each view, if the model is a blend."""
+        return dict(self._chosen().get("views", {}))
+
+    def holds_examples(self) -> bool:
+        """Return whether the model is a release's blend, whose centres are training examples."""
+        return migrations.has_rows_as_centres(self._chosen())
+
+    def _chosen(self) -> dict[str, Any]:
         if not self.solved_file.exists():
             return {}
         with reading(self.solved_file, DISPENSABLE):
-            return dict(files.read_json(self.solved_file).get("views", {}))
+            return dict(files.read_json(self.solved_file))
 
     def seconds(self) -> float | None:
         """Return the time that training took, or None for a run that was trained elsewhere."""
@@ -318,7 +321,7 @@ class RunFolder:
 
     def out_of_fold(self) -> Predictions | None:
         """Read the out-of-fold predictions of training examples, if the method gives any."""
-        if not self.config().objective.traits.has_out_of_fold:
+        if not isinstance(self.config(), BlendConfig):
             return None
         with reading(self.out_of_fold_file, self.retrain):
             return checked_predictions(
@@ -345,7 +348,7 @@ class RunFolder:
         rows = [history[0], *(row.values() for row in history)]
         files.write_lines(self.history_file, (",".join(map(str, row)) + "\n" for row in rows))
 
-    def write_settings(self, config: Config, facts: Facts) -> None:
+    def write_settings(self, config: Resolved, facts: Facts) -> None:
         files.write_text(self.facts_file, files.to_json(facts.stored()))
         files.write_text(self.config_file, to_yaml(config))
 

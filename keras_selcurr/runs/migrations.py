@@ -20,6 +20,7 @@ from keras_selcurr.arrays import Arrays
 from keras_selcurr.errors import InputError
 from keras_selcurr.names import find_classes, plain
 from keras_selcurr.old_pickles import OldObject
+from keras_selcurr.privacy import MIN_ROWS
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.roles import NO_HASHES, ExampleHashes, Roles, one_of_each
 
@@ -41,7 +42,10 @@ def is_earlier(format: Any, what: str) -> bool:
 # Configs, under dotted keys
 
 # The notes in `data.migrated`.
-COPIES_APART, BY_POSITION, EVERY_NUMBER = "copies-apart", "drawn-by-position", "every-number-read"
+COPIES_APART = "copies-apart"
+BY_POSITION = "drawn-by-position"
+EVERY_NUMBER = "every-number-read"
+RARE_VALUES = "rare-values-kept"
 _BY_SPLIT_VERSION = {1: [COPIES_APART], 2: [BY_POSITION]}
 
 
@@ -52,12 +56,27 @@ def upgraded_config(stored: Json) -> Json:
     lacking = {"data.split_version": 1, "data.skip_identifiers": False, "objective.votes": False}
     lacking |= {} if "gate" in stored else {"gate.share": 0}
     lacking["data.prefer_truth"] = stored.get("data.label_column", "label") == "label"
-    return _with_notes(lacking | stored) | {"format": FORMAT}
+    upgraded = _with_notes(lacking | stored) | {"format": FORMAT}
+    if stored.get("objective.kind") in ("solved", "blend"):
+        upgraded = _without_selection_head(upgraded)
+    return upgraded
+
+
+def _without_selection_head(settings: Json) -> Json:
+    """Drop the settings by which ac11558 gave a blend a selection head, and trained it by steps.
+
+    The run's record still names its own selector, which its stored network still has.
+    """
+    by_steps = ("epochs", "batch_size", "training.", "curriculum.step", "curriculum.mask")
+    kept = {key: value for key, value in settings.items() if not key.startswith(by_steps)}
+    return kept | ({"selector": "auto"} if kept.get("selector") in ("head", "mc-dropout") else {})
 
 
 def upgraded_pool(pool: Json) -> Json:
     """Migrate the record of a project's pool, which has only the settings that were given."""
-    return pool | {"settings": _with_notes(pool["settings"])}
+    settings = _without_selection_head(_with_notes(pool["settings"]))
+    notes = [*settings.get("data.migrated", []), RARE_VALUES]
+    return pool | {"settings": settings | {"data.migrated": notes}}
 
 
 def _with_notes(stored: Json) -> Json:
@@ -70,6 +89,14 @@ def _with_notes(stored: Json) -> Json:
 def reads_every_number(notes: tuple[str, ...]) -> bool:
     """Return whether a table of numbers alone is read with its identifiers and constants."""
     return EVERY_NUMBER in notes
+
+
+def min_rows(notes: tuple[str, ...]) -> int:
+    """Return how many distinct texts must have a character for a tokenizer to learn it.
+
+    A release's project has stored its pool's tokens, so its tokenizer must stay as it was.
+    """
+    return 1 if RARE_VALUES in notes else MIN_ROWS
 
 
 def kept_on_resume(format: int, stored: Json) -> Json:
@@ -201,6 +228,11 @@ def upgraded_record(stored: Json) -> Json:
     if expected and promise and promise.get("unit") == "group":  # 39711f9
         expected = {"independent": promise["examples"], **expected}
     return record | {"expected": expected}
+
+
+def has_rows_as_centres(chosen: Json) -> bool:
+    """Return whether a release wrote this solved.json, as only it gave each kernel a scale."""
+    return any(key.endswith("scale") for key in chosen)
 
 
 def described_input(signature: Any) -> Json:

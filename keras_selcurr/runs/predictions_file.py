@@ -12,6 +12,7 @@ from keras_selcurr.arrays import Arrays
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.progress import warn
 from keras_selcurr.runs import migrations
+from keras_selcurr.selection.decisions import Decision, decision_for
 from keras_selcurr.selection.predictions import (
     ANSWERS_ALONE,
     MASK_ARRAYS,
@@ -20,9 +21,14 @@ from keras_selcurr.selection.predictions import (
 )
 from keras_selcurr.selection.records import Costs
 from keras_selcurr.selection.roles import ExampleHashes
-from keras_selcurr.selection.tasks import SINGLE_LABEL, TAGS, TASKS, Task, task_named
-
-_NEARLY = 0.005  # how far rounding, to two decimals or to float16, can move a probability
+from keras_selcurr.selection.targets import (
+    SINGLE_LABEL,
+    TAGS,
+    TARGETS,
+    Classes,
+    Tags,
+    target_named,
+)
 
 
 def checked_predictions(
@@ -75,15 +81,12 @@ class _Checker:
         count, width = shape
         values = self.finite(name, self.arrays[name])
         classes = self.classes(width)
-        task = self.task(classes, values)
-        if task.has_tags:
+        decision = self.decision(classes, values)
+        target = decision.target
+        if isinstance(target, Tags):
             labels = self.mask("labels", self.arrays["labels"])
-        elif self.arrays["labels"].shape == shape:
-            labels = self.one_hot(self.arrays["labels"])
         else:
-            labels = self.labels(self.column("labels", count), classes)
-        if isinstance(self.source, Path) and not (self.is_ours or task.has_tags):
-            names.warn_of_unused(self.source, classes, labels)
+            labels = self.class_labels(classes, shape)
         confidence = None
         if "confidence" in self.arrays:
             confidence = self.finite("confidence", self.column("confidence", count))
@@ -93,14 +96,15 @@ class _Checker:
             if values.min() >= 0 and np.allclose(values.sum(axis=1), 1, atol=1e-3):
                 warn(f"The logits in {self.source} look like probabilities. If so, name them that.")
             return Predictions.from_logits(
-                classes, labels, values, confidence, task, temperature=temperature, given=given
+                classes, labels, values, confidence, decision, temperature=temperature, given=given
             )
-        self.check_probabilities(values, task.has_tags)
-        logits = task.logits(probabilities := values.clip(0, 1, dtype=np.float64))
+        if problem := target.improbable(values):
+            self.refuse(*problem)
+        logits = target.logits(probabilities := values.clip(0, 1, dtype=np.float64))
         if confidence is None:
-            confidence = task.chance(probabilities, task.answers(logits))
+            confidence = target.chance(probabilities, decision.answers(logits))
         return Predictions(
-            classes, labels, logits, probabilities, confidence, temperature, task, given
+            classes, labels, logits, probabilities, confidence, temperature, decision, given
         )
 
     def answers_alone(self) -> Predictions:
@@ -122,28 +126,37 @@ class _Checker:
         given = frozenset({ANSWERS_ALONE, "confidence"})
         return Predictions(classes, labels, is_answer, is_answer, confidence, given=given)
 
-    def task(self, classes: list[str], values: np.ndarray) -> Task:
-        """Return the task that the file names.
+    def decision(self, classes: list[str], values: np.ndarray) -> Decision:
+        """Return the target and the decision that the file names.
 
         Without one, anyone's rows of labels are tags, unless they and the outputs suit one class.
         """
         labels, shape = self.arrays["labels"], values.shape
-        has_tags = labels.shape == shape
+        has_rows = labels.shape == shape
         if not (self.is_ours or "task" in self.arrays):
-            is_one = has_tags and ((labels == 1).sum(axis=1) == 1).all()
-            is_one &= "logits" in self.arrays or np.allclose(values.sum(axis=1), 1, atol=0.05)
-            return task_named(TAGS if has_tags and not is_one else SINGLE_LABEL)
-        if (name := str(self.arrays.get("task", SINGLE_LABEL))) not in TASKS:
-            self.refuse(f"its task must be one of {listed(TASKS)}, got {name:.40}.")
-        if (task := task_named(name)).has_tags and not has_tags:
+            is_one_hot = has_rows and ((labels == 1).sum(axis=1) == 1).all()
+            is_one_hot &= "logits" in self.arrays or np.allclose(values.sum(axis=1), 1, atol=0.05)
+            return Decision(Tags() if has_rows and not is_one_hot else Classes())
+        if (name := str(self.arrays.get("task", SINGLE_LABEL))) not in TARGETS:
+            self.refuse(f"its task must be one of {listed(TARGETS)}, got {name:.40}.")
+        if name == TAGS and not has_rows:
             self.refuse(f"labels must have the shape {shape}, with a column for each tag.")
         costs, accept = (str(self.arrays.get(key, "")) for key in ("costs", "accept"))
         try:
-            return task.deciding(
-                classes, Costs.model_validate_json(costs) if costs else None, accept
-            )
+            prices = Costs.model_validate_json(costs) if costs else None
         except ValidationError:
             self.refuse(f"its costs cannot be read, got {costs:.80}.")
+        return decision_for(target_named(name), classes, prices, accept)
+
+    def class_labels(self, classes: list[str], shape: tuple[int, ...]) -> np.ndarray:
+        """Read one class for each example, from names, indices or one-hot rows."""
+        if self.arrays["labels"].shape == shape:
+            labels = self.one_hot(self.arrays["labels"])
+        else:
+            labels = self.labels(self.column("labels", shape[0]), classes)
+        if isinstance(self.source, Path) and not self.is_ours:
+            names.warn_of_unused(self.source, classes, labels)
+        return labels
 
     def one_hot(self, rows: np.ndarray) -> np.ndarray:
         if (bad := self.mask("labels", rows).sum(axis=1) != 1).any():
@@ -178,30 +191,6 @@ class _Checker:
             rows = np.asarray(bad.reshape(len(bad), -1).any(axis=1))
             self.refuse(f"{name} must be true or false, got {values[bad][0]}.", rows)
         return values.astype(bool)
-
-    def check_probabilities(self, values: np.ndarray, has_tags: bool) -> None:
-        is_outside = (values.min(axis=1) < -1e-6) | (values.max(axis=1) > 1 + _NEARLY)
-        if has_tags:
-            if is_outside.any():
-                self.refuse("the probability of each tag must lie from 0 to 1.", is_outside)
-            return
-        excess, width = values.sum(axis=1) - 1, values.shape[1]
-        bad = abs(excess) > min(0.05, _NEARLY * width) + 1e-6
-        for decimals in (1, 2, 3, 4) if bad.any() else ():
-            if np.allclose(values, values.round(decimals), rtol=0, atol=1e-6):
-                # Each value has lost at most half a unit, and only one above 0 can have gained it.
-                half = 0.5 / 10**decimals + 1e-6
-                bad &= (excess < -half * width) | (excess > half * (values > 0).sum(axis=1))
-                break
-        bad |= is_outside
-        if bad.any():
-            row = values[bad.argmax()]
-            self.refuse(
-                f"probabilities must lie from 0 to 1 and sum to 1, got {row.min():g} to "
-                f"{row.max():g} with sum {row.sum():g}. If they are logits, name them logits "
-                "(logit_CLASS in a CSV); if they are percentages, divide them by 100.",
-                bad,
-            )
 
     def classes(self, width: int) -> list[str]:
         if "classes" not in self.arrays:

@@ -3,6 +3,11 @@
 from typing import Literal
 
 from keras_selcurr.selection.records import Record
+from keras_selcurr.selection.targets import (
+    Classes,
+    Tags,
+    Target,
+)
 
 # `ready` has all its checks answered, `certified` goes on with the open inputs, and `spent` has
 # no certificate and no room for another attempt.
@@ -104,3 +109,7 @@ class Status(Record):
     stock: float
     # The columns of guesses that the model reads.
     reads: list[str]
+
+    @property
+    def target(self) -> Target:
+        return Tags() if self.tags else Classes()

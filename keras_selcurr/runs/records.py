@@ -5,7 +5,7 @@ from typing import Any
 from keras_selcurr.runs.facts import Column, Extra, Facts, Features
 from keras_selcurr.runs.migrations import FORMAT
 from keras_selcurr.selection.model import ModelRecord
-from keras_selcurr.selection.records import Counts, Metrics, Record, RepeatedInput, Target
+from keras_selcurr.selection.records import Counts, Metrics, Record, RepeatedInput, RiskOption
 
 
 class Provenance(Record):
@@ -41,7 +41,7 @@ class RunRecord(Provenance, ModelRecord):
     validation: Metrics | None = None
     test: Metrics | None = None
     data: DataRecord | None = None
-    targets: list[Target] = []
+    targets: list[RiskOption] = []
     repeated_input: RepeatedInput | None = None
 
     @property

@@ -1,20 +1,21 @@
 """The outputs of a shipped model. The exports, the server and the tables all follow this file."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import InitVar, dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from keras_selcurr.arrays import Arrays, Tensor
+from keras_selcurr.selection.decisions import Decision
+from keras_selcurr.selection.decisions.sure_tags import UNSURE, UNSURE_TAG
 from keras_selcurr.selection.ranking import FOREIGN
-from keras_selcurr.selection.tasks import HAS_TAG, LABEL_INDEX, UNSURE_TAG, Task
+from keras_selcurr.selection.targets.classes import LABEL_INDEX
+from keras_selcurr.selection.targets.tags import HAS_TAG
 
 if TYPE_CHECKING:
     import pandas as pd
-
-UNSURE = "unsure"
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Answers:
             for name, values in (("label", labels), ("probability", probabilities)):
                 cells = np.where(known[:, rank], values[:, rank].astype(object), np.array(None))
                 columns.setdefault(name + ending, cells)
-        names = table_columns(top, UNSURE in columns)
+        names = table_columns(top, [UNSURE] if UNSURE in columns else [])
         return zip(*(columns[name].tolist() for name in names), strict=True)
 
     def ranked(self, classes: list[str], top: int) -> tuple[np.ndarray, np.ndarray]:
@@ -109,18 +110,13 @@ LOG_COLUMNS = ("time", "version", "request", "input", *ONE_VALUE)
 _AS_TEXT = {LABEL_INDEX: "label", HAS_TAG: "label", UNSURE_TAG: UNSURE}
 
 
-def outputs_of(task: Task) -> list[Output]:
-    return [*OUTPUTS, Output(UNSURE, "string")] if task.each else OUTPUTS
+def outputs_of(decision: Decision) -> list[Output]:
+    return [*OUTPUTS, *(Output(name, "string") for name in decision.more_outputs)]
 
 
-def answers_in(outputs: Mapping[str, Tensor]) -> Tensor:
-    """Return the output that holds the answers: each one's class index, or its tags."""
-    return outputs[HAS_TAG if HAS_TAG in outputs else LABEL_INDEX]
-
-
-def table_columns(top: int | None, has_unsure: bool = False) -> list[str]:
+def table_columns(top: int | None, more_outputs: Sequence[str] = ()) -> list[str]:
     """Return the columns that `predict` writes after `input`, with `--top` or without."""
-    always = ["label", *[UNSURE] * has_unsure, "confidence", "accept"]
+    always = ["label", *more_outputs, "confidence", "accept"]
     if not top:
         return always
     ranks = (f"{name}_{k}" for k in range(2, top + 1) for name in ("label", "probability"))

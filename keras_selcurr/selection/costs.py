@@ -1,80 +1,18 @@
-"""What a review and each mistake cost, and the answers that cost least."""
+"""Read what a review and each mistake cost, as users give them."""
 
 import numbers
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from keras_selcurr import names
-from keras_selcurr.arrays import Tensor
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.selection.records import Costs
 
 # Among mistake costs, the key of every mistake that has no other.
 ANY = "*"
-# Float32 still holds the ratio of any cost to the smallest chance of a mistake.
-_LEAST, _MOST, _LEAST_CHANCE = 1e-12, 1e12, 1e-24
-
-
-@dataclass(frozen=True)
-class CostTable:
-    """The costs for a model's classes. Methods that take `xp` also run inside the exports."""
-
-    costs: Costs
-    classes: Sequence[str]
-
-    @cached_property
-    def _named(self) -> list[tuple[int, int, float]]:
-        """The true class, the answer and the cost of each named mistake."""
-        return [(*pair_named(key, self.classes), cost) for key, cost in self.costs.pairs.items()]
-
-    @cached_property
-    def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
-        """The true class of each named mistake, and what it adds to the cost of each answer."""
-        more = np.zeros((len(self._named), len(self.classes)))
-        for row, (_, answer, cost) in zip(more, self._named, strict=True):
-            row[answer] = cost - self.costs.mistake
-        return np.array([truth for truth, _, _ in self._named], np.int32), more
-
-    @property
-    def highest(self) -> float:
-        """The most that a mistake can cost."""
-        has_others = len(self.costs.pairs) < len(self.classes) * (len(self.classes) - 1)
-        return max([*self.costs.pairs.values(), self.costs.mistake * has_others])
-
-    def expected(self, probabilities: Tensor, xp: Any) -> Tensor:
-        """Return what each answer is expected to cost, as `[inputs, classes]`."""
-        (truths, more), usual = self._pairs, self.costs.mistake * (1 - probabilities)
-        if not len(truths):
-            return usual
-        return usual + xp.matmul(xp.take(probabilities, truths, axis=1), more.astype(np.float32))
-
-    def answers(self, probabilities: Tensor, xp: Any) -> Tensor:
-        return xp.argmax(-self.expected(probabilities, xp), axis=-1)
-
-    def saving(self, probabilities: Tensor, xp: Any) -> Tensor:
-        """Return what the cheapest answer saves against a review, for each expected mistake.
-
-        Where mistakes are limited too, those answers should go first that save most for the error
-        that they add. Below 0, a review is cheaper by so much. The scale is logarithmic.
-        """
-        expected = self.expected(probabilities, xp)
-        answers = xp.expand_dims(xp.argmax(-expected, axis=-1), 1)
-        is_answer = xp.equal(answers, np.arange(len(self.classes), dtype=np.int32))
-        wrong = xp.sum(xp.where(is_answer, 0.0, probabilities), axis=-1) + _LEAST_CHANCE
-        saved = self.costs.review - xp.min(expected, axis=-1)
-        gain, loss = xp.maximum(saved, 0.0) / wrong, xp.maximum(-saved, 0.0)
-        return xp.log1p(gain) - xp.log1p(loss)
-
-    def incurred(self, answers: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """Return what each answer costs if no one checks it."""
-        costs = np.where(answers == labels, 0.0, self.costs.mistake)
-        for truth, answer, cost in self._named:
-            costs[(labels == truth) & (answers == answer)] = cost
-        return costs
+# Within this range, float32 still holds the ratio of a cost to the smallest chance of a mistake.
+_MIN_COST = 1e-12
+_MAX_COST = 1e12
 
 
 def pair_named(key: str, classes: Sequence[str]) -> tuple[int, int]:
@@ -116,8 +54,10 @@ def checked_mistakes(given: Any, option: str) -> dict[str, float]:
 
 def checked_cost(typed: Any, option: str) -> float:
     cost: Any = names.typed_rate(typed) if isinstance(typed, str) and "%" not in typed else typed
-    if not (isinstance(cost, numbers.Real) and (cost == 0 or _LEAST <= float(cost) <= _MOST)):
-        rule = f"must be a number from 0 to {_MOST:g}, such as 2.5"
+    if not (
+        isinstance(cost, numbers.Real) and (cost == 0 or _MIN_COST <= float(cost) <= _MAX_COST)
+    ):
+        rule = f"must be a number from 0 to {_MAX_COST:g}, such as 2.5"
         raise InputError(f"{option} {rule}, got {typed!r:.40}.".lstrip())
     return float(cost)
 

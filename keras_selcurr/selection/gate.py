@@ -8,11 +8,17 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from keras_selcurr.arrays import Tensor, group_folds, rank_in_class
+from keras_selcurr.privacy import MIN_ROWS, first_of_each, merged_classes
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.predictor import HeadOutputs
 from keras_selcurr.selection.ranking import FOREIGN, Curve
 
-_DIRECTIONS, _SHRINKAGE, _SAMPLE, _FOLDS = 64, 0.9, 2000, 5
+# The covariance keeps this many main directions, is shrunk by this share towards a sphere, and is
+# estimated on a sample.
+_DIRECTIONS = 64
+_SHRINKAGE = 0.9
+_SAMPLE = 2000
+_FOLDS = 5
 _LEAST_SQUARE = 1e-4  # the root of a smaller one would magnify float32's rounding
 # Below any selector's score.
 NEAR = -1000.0
@@ -20,9 +26,12 @@ NEAR = -1000.0
 _STATISTIC_PART = 0.1
 # As many inputs again lie near the gate, but no more than this share.
 _MOST_NEAR = 0.02
-_LEAST_EXAMPLES, _MARGIN = 10, 1e-4
-
-_GATE_EXAMPLES, _LEAST_PER_CLASS = 4000, 20
+_MARGIN = 1e-4
+# With fewer held-out examples, the gate goes by the statistics alone.
+_MIN_HELD_OUT = 10
+# A network's gate learns from a sample of the training examples, with some of every class.
+_SAMPLED_EXAMPLES = 4000
+_SAMPLED_PER_CLASS = 20
 
 
 class Tradeoff(NamedTuple):
@@ -42,6 +51,19 @@ FOR_BLENDED_TEXTS = Tradeoff(top_weights=(0, 0.5, 1))
 FOR_BLENDED_COLUMNS = Tradeoff(cost=0.02)
 
 
+class GateExamples(NamedTuple):
+    """The training examples of a gate. Copies of one input have the same number in `distinct`.
+
+    With `hides_rows`, copies count once, and no direction is kept that mostly describes one row.
+    A frozen body needs that, as anyone can compute its features and so recognise an input by them.
+    """
+
+    features: np.ndarray
+    labels: np.ndarray
+    distinct: np.ndarray
+    hides_rows: bool = False
+
+
 @dataclass(frozen=True)
 class Distance:
     """The distance to the nearest class, by Mahalanobis++ (Müller and Hein 2025).
@@ -57,23 +79,31 @@ class Distance:
     offsets: np.ndarray
 
     @classmethod
-    def fit(cls, features: np.ndarray, labels: np.ndarray) -> Self:
-        return cls._of(_unit(features, np), labels, np.arange(len(labels)))
+    def fit(cls, examples: GateExamples) -> Self:
+        return cls._of(_unit(examples.features, np), examples, np.arange(len(examples.labels)))
 
     @classmethod
-    def _of(cls, u: np.ndarray, labels: np.ndarray, rows: np.ndarray) -> Self:
+    def _of(cls, u: np.ndarray, examples: GateExamples, rows: np.ndarray) -> Self:
+        """Fit on some rows of the unit features. Each mean is that of five distinct rows or more."""
         # Slow to import, and only fitting needs them.
         from scipy.sparse import csr_array
         from sklearn.utils.extmath import randomized_svd
 
-        _, places, sizes = np.unique(labels[rows], return_inverse=True, return_counts=True)
+        if len(firsts := rows[first_of_each(examples.distinct[rows])]) < MIN_ROWS:
+            nothing = np.zeros((u.shape[1], 1), np.float32)
+            return cls(nothing, nothing, np.zeros(1, np.float32))
+        rows = firsts if examples.hides_rows else rows
+        places = merged_classes(u[rows], examples.labels[rows], examples.distinct[rows])
+        sizes = np.bincount(places)
         shares = (1 / sizes[places]).astype(np.float32)
         means = csr_array((shares, (places, rows)), (len(sizes), len(u))) @ u
         some = np.random.default_rng(0).permutation(len(rows))[:_SAMPLE]
         rest = (u[rows[some]] - means[places[some]]) / np.float32(np.sqrt(len(some)))
-        _, deviations, axes = randomized_svd(
+        loadings, deviations, axes = randomized_svd(
             rest, _DIRECTIONS, n_iter=1, power_iteration_normalizer="none", random_state=0
         )
+        if examples.hides_rows:
+            deviations = deviations * (MIN_ROWS * np.max(loadings**2, axis=0) <= 1)
         own, sphere = (1 - _SHRINKAGE) * deviations**2, _SHRINKAGE * np.sum(rest**2) / u.shape[1]
         basis = (axes.T * np.sqrt(own / (own + sphere + 1e-12))).astype(np.float32)
         centres = means - means @ basis @ basis.T
@@ -88,14 +118,12 @@ class Distance:
         return xp.sqrt(xp.maximum(own + nearest, _LEAST_SQUARE))
 
     @classmethod
-    def out_of_fold(
-        cls, features: np.ndarray, labels: np.ndarray, groups: np.ndarray
-    ) -> np.ndarray:
+    def out_of_fold(cls, examples: GateExamples, groups: np.ndarray) -> np.ndarray:
         """Return each example's distance as if its group had not been there, given two groups."""
         folds = group_folds(groups, _FOLDS, np.random.default_rng(0))
-        u, distances = _unit(features, np), np.zeros(len(labels), np.float32)
+        u, distances = _unit(examples.features, np), np.zeros(len(groups), np.float32)
         for fold in np.unique(folds) if folds.any() else ():
-            others = cls._of(u, labels, np.flatnonzero(folds != fold))
+            others = cls._of(u, examples, np.flatnonzero(folds != fold))
             distances[folds == fold] = others._from(u[folds == fold], np)
         return distances
 
@@ -195,7 +223,7 @@ def fit_gate(
         [_limit(np.asarray(column), _STATISTIC_PART * share) for column in columns], np.float32
     )
     gate = Gate(share, distance, np.zeros(3), limits + _MARGIN)
-    if len(ranked) < _LEAST_EXAMPLES:
+    if len(ranked) < _MIN_HELD_OUT:
         return gate
     signals = np.column_stack([distances, -top_logit(held_out)]).astype(float)
     shares = (
@@ -248,13 +276,8 @@ def _limit(values: np.ndarray, share: float) -> float:
     return float(values.max() - values.std() * math.log((len(values) + 1) * share))
 
 
-def gate_examples(examples: int, classes: int) -> int:
-    """Return how many training examples the gate of a trained head learns from."""
-    return min(examples, max(_GATE_EXAMPLES, _LEAST_PER_CLASS * classes))
-
-
 def gate_sample(labels: np.ndarray, classes: int) -> np.ndarray:
     """Draw the training examples for a gate at random, but with some of every class."""
     order = np.random.default_rng(0).permutation(len(labels))
-    first = np.argsort(rank_in_class(labels[order]) >= _LEAST_PER_CLASS, kind="stable")
-    return np.sort(order[first[: gate_examples(len(labels), classes)]])
+    first = np.argsort(rank_in_class(labels[order]) >= _SAMPLED_PER_CLASS, kind="stable")
+    return np.sort(order[first[: max(_SAMPLED_EXAMPLES, _SAMPLED_PER_CLASS * classes)]])

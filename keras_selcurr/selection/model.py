@@ -9,6 +9,7 @@ import numpy as np
 
 from keras_selcurr.arrays import Arrays, Tensor, concatenated
 from keras_selcurr.selection.answers import Answers
+from keras_selcurr.selection.decisions import Decision, decision_for
 from keras_selcurr.selection.gate import Gate, behind_gate, gated, is_foreign
 from keras_selcurr.selection.metrics import evaluate, expectation, fit_temperature
 from keras_selcurr.selection.predictions import Predictions
@@ -24,7 +25,7 @@ from keras_selcurr.selection.selectors import (
     fitted_values,
     restore_selectors,
 )
-from keras_selcurr.selection.tasks import SINGLE_LABEL, Task, task_named
+from keras_selcurr.selection.targets import SINGLE_LABEL, Target, target_named
 
 _Predictor = TypeVar("_Predictor", bound=Predictor, covariant=True)
 
@@ -53,9 +54,8 @@ class ModelRecord(Record):
     accept: str | None = None
 
     @property
-    def deciding(self) -> Task:
-        """The task, as it decides under the rule."""
-        return task_named(self.task).deciding(self.classes, self.costs, self.accept)
+    def decision(self) -> Decision:
+        return decision_for(target_named(self.task), self.classes, self.costs, self.accept)
 
     @property
     def rule(self) -> Rule:
@@ -82,7 +82,11 @@ class SelectiveModel(Generic[_Predictor]):
     )
     gate: Gate | None = None
     expected: Counts | None = None
-    task: Task = Task()
+    decision: Decision = Decision()
+
+    @property
+    def target(self) -> Target:
+        return self.decision.target
 
     @staticmethod
     def restore(
@@ -99,7 +103,7 @@ class SelectiveModel(Generic[_Predictor]):
             restore_selectors(dict(record)),
             gate,
             record.expected,
-            record.deciding,
+            record.decision,
         )
 
     def record(self) -> ModelRecord:
@@ -112,15 +116,17 @@ class SelectiveModel(Generic[_Predictor]):
             temperature=self.temperature,
             **fitted_values(self.selectors),
         )
-        return record if self.task.name == SINGLE_LABEL else record.updated(task=self.task.name)
+        name = self.target.name
+        return record if name == SINGLE_LABEL else record.updated(task=name)
 
     def tuned(self, outputs: HeadOutputs, labels: np.ndarray, scale: bool = True) -> Self:
         """Fit the selectors and, with `scale`, the temperature, on examples that never certify."""
-        task = self.task
-        temperature = fit_temperature(outputs.logits, labels, task) if scale else self.temperature
+        temperature = self.temperature
+        if scale:
+            temperature = fit_temperature(outputs.logits, labels, self.target)
         outputs = outputs.tempered(temperature)
-        wrong = task.wrong(task.answers(outputs.logits), labels)
-        selectors = fit_selectors(task.for_selectors(outputs), wrong)
+        wrong = self.target.wrong(self.decision.answers(outputs.logits), labels)
+        selectors = fit_selectors(self.target.for_selectors(outputs), wrong)
         return replace(self, temperature=temperature, selectors=selectors)
 
     def selecting(self, selector: str, held_out: Predictions) -> Self:
@@ -129,11 +135,11 @@ class SelectiveModel(Generic[_Predictor]):
 
     def aiming(self, goal: Goal) -> Self:
         """Answer and rank as the goal needs: by its costs, or by its way to accept tags."""
-        return replace(self, task=goal.deciding(self.task, self.predictor.classes))
+        return replace(self, decision=goal.decision(self.target, self.predictor.classes))
 
     def ranked(self, predictions: Predictions) -> Predictions:
         """Return predictions with the answers and the confidence that this model gives."""
-        return replace(predictions, task=self.task).by(self.selector)
+        return replace(predictions, decision=self.decision).by(self.selector)
 
     def calibrated(self, held_out: Predictions, goal: Goal) -> Self:
         """Set the rule that meets the goal on these examples."""
@@ -153,24 +159,25 @@ class SelectiveModel(Generic[_Predictor]):
 
         An export that can be cut anew brings its own `score`, and `thresholds` for each class.
         """
-        outputs, xp, task = outputs.tempered(self.temperature), outputs.xp, self.task
-        if task.has_own_score:
-            confidence = task.own_score(outputs.logits, xp)
+        outputs, xp, decision = outputs.tempered(self.temperature), outputs.xp, self.decision
+        if decision.has_own_score:
+            confidence = decision.own_score(outputs.logits, xp)
         else:
-            confidence = (score or self.selectors[self.selector].score)(task.for_selectors(outputs))
+            score = score or self.selectors[self.selector].score
+            confidence = score(self.target.for_selectors(outputs))
         foreign = xp.zeros_like(confidence, "bool")
         if self.gate:
             foreign = is_foreign(outlying := self.gate.outlier_score(outputs), xp)
-            if task.has_own_score:  # it says what an answer is worth, also near the gate
+            if decision.has_own_score:  # it says what an answer is worth, also near the gate
                 confidence = xp.where(foreign, FOREIGN, confidence)
             else:
                 confidence = gated(confidence, outlying, xp)
         if thresholds is None:
             thresholds = self.rule.thresholds(self.predictor.classes).astype(confidence.dtype.name)
-        answers = task.decided(outputs.logits, confidence, thresholds, xp)
+        answers = decision.outputs(outputs.logits, confidence, thresholds, xp)
         accept = answers.pop("accept")
         return answers | {
-            "probabilities": task.probabilities(outputs.logits, xp),
+            "probabilities": self.target.probabilities(outputs.logits, xp),
             "confidence": confidence,
             "accept": accept,
             "foreign": foreign,
@@ -187,7 +194,7 @@ class SelectiveModel(Generic[_Predictor]):
             self.predictor.classes,
             labels,
             logits,
-            task=self.task,
+            decision=self.decision,
             temperature=self.temperature,
             scores=scores,
         )
@@ -197,8 +204,8 @@ class SelectiveModel(Generic[_Predictor]):
         """Return the same examples in the same roles, with an export's outputs for them."""
         return replace(
             like,
-            task=self.task,
-            logits=self.task.logits(answers.probabilities),
+            decision=self.decision,
+            logits=self.target.logits(answers.probabilities),
             probabilities=answers.probabilities,
             scores={self.selector: answers.confidence},
             refused=answers.foreign if self.gate else None,
@@ -212,7 +219,7 @@ class SelectiveModel(Generic[_Predictor]):
         return evaluate(self.ranked(unspent), self.rule)
 
     def _scores(self, outputs: HeadOutputs) -> dict[str, Tensor]:
-        read = self.task.for_selectors(outputs)
+        read = self.target.for_selectors(outputs)
         scores = {
             name: each.score(read) for name, each in self.selectors.items() if each.suits(read)
         }

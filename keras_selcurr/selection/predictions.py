@@ -9,10 +9,11 @@ import numpy as np
 
 from keras_selcurr.arrays import Arrays
 from keras_selcurr.errors import InputError, listed
+from keras_selcurr.selection.decisions import Decision
 from keras_selcurr.selection.ranking import ACCEPT_ALL, ALL_BUT_FOREIGN, FOREIGN
 from keras_selcurr.selection.roles import HASH_ARRAYS, NO_HASHES, ExampleHashes, Roles
 from keras_selcurr.selection.selectors import AUTO, best_selector
-from keras_selcurr.selection.tasks import EACH, SINGLE_LABEL, Task
+from keras_selcurr.selection.targets import SINGLE_LABEL, Target
 
 # The selector of predictions that come with a confidence of their own.
 GIVEN = "confidence"
@@ -49,7 +50,7 @@ class Predictions:
     probabilities: np.ndarray
     confidence: np.ndarray
     temperature: float = 1.0
-    task: Task = Task()
+    decision: Decision = Decision()
     given: frozenset[str] = frozenset()
     selector: str = GIVEN
     scores: Arrays = field(default_factory=dict)
@@ -81,14 +82,14 @@ class Predictions:
         labels: np.ndarray,
         logits: np.ndarray,
         confidence: np.ndarray | None = None,
-        task: Task | None = None,
+        decision: Decision | None = None,
         **rest: Any,
     ) -> "Predictions":
-        task = task or Task()
-        probabilities = task.probabilities(logits.astype(np.float64))
+        decision = decision or Decision()
+        probabilities = decision.target.probabilities(logits.astype(np.float64))
         if confidence is None:
-            confidence = task.chance(probabilities, task.answers(logits))
-        return cls(classes, labels, logits, probabilities, confidence, task=task, **rest)
+            confidence = decision.target.chance(probabilities, decision.answers(logits))
+        return cls(classes, labels, logits, probabilities, confidence, decision=decision, **rest)
 
     def arrays(self) -> dict[str, Any]:
         """Return the arrays of a predictions file."""
@@ -104,9 +105,8 @@ class Predictions:
             **{name: values for name, values in optional.items() if values is not None},
             **(self.hashes.arrays() if self.hashes.content.any() else {}),
             **vars(self.roles),
-            **({} if self.task.name == SINGLE_LABEL else {"task": self.task.name}),
-            **({"costs": costs.model_dump_json()} if (costs := self.task.costs) else {}),
-            **({"accept": EACH} if self.task.each else {}),
+            **({} if self.target.name == SINGLE_LABEL else {"task": self.target.name}),
+            **self.decision.stored(),
         }
 
     def with_arrays(self, arrays: Arrays) -> Self:
@@ -123,19 +123,23 @@ class Predictions:
     def __len__(self) -> int:
         return len(self.labels)
 
+    @property
+    def target(self) -> Target:
+        return self.decision.target
+
     @cached_property
     def predicted(self) -> np.ndarray:
-        return self.task.answers(self.logits)
+        return self.decision.answers(self.logits)
 
     @cached_property
     def wrong(self) -> np.ndarray:
-        return self.task.wrong(self.predicted, self.labels)
+        return self.target.wrong(self.predicted, self.labels)
 
     @property
     def chance(self) -> np.ndarray | None:
         """The probability of each answer. A confidence from 0 to 1 can stand for it."""
         if ANSWERS_ALONE not in self.given:
-            return self.task.chance(self.probabilities, self.predicted)
+            return self.target.chance(self.probabilities, self.predicted)
         return self.confidence if 0 <= self.confidence.min() <= self.confidence.max() <= 1 else None
 
     @property
@@ -146,20 +150,20 @@ class Predictions:
     @property
     def loosest(self) -> float:
         """The lowest threshold that still refuses whatever the model's gate does."""
-        if self.task.each:
-            return 0
-        return ACCEPT_ALL if self.refused is None else ALL_BUT_FOREIGN
+        return max(
+            self.decision.least_threshold, ACCEPT_ALL if self.refused is None else ALL_BUT_FOREIGN
+        )
 
     @property
     def floor(self) -> float:
         """The lowest threshold to certify, which refuses what is unchecked or not worth giving."""
-        least = 0 if self.task.has_own_score else self.loosest
+        least = 0 if self.decision.has_own_score else self.loosest
         if self.unasked is None or not self.unasked.any():
             return least
         return max(least, float(np.nextafter(self.confidence[self.unasked].max(), np.inf)))
 
     def by(self, selector: str) -> Self:
-        """Rank by a selector's score, unless the task has its own.
+        """Rank by a selector's score, unless the decision has its own.
 
         `auto` chooses the selector on the `tune` rows.
         """
@@ -171,14 +175,16 @@ class Predictions:
                 f"These predictions have no {selector} score. Choose from auto, "
                 f"{listed(self.scores)}."
             )
-        return replace(self, confidence=self.scores[selector], selector=selector).under(self.task)
+        return replace(self, confidence=self.scores[selector], selector=selector).under(
+            self.decision
+        )
 
-    def under(self, task: Task) -> Self:
-        """Answer as the task does, and rank by any score of its own."""
-        if not task.has_own_score:
-            return self if task is self.task else replace(self, task=task)
-        score = task.own_score(self.logits.astype(np.float64)).astype(self.logits.dtype)
-        return replace(self, task=task, confidence=np.where(self.foreign, FOREIGN, score))
+    def under(self, decision: Decision) -> Self:
+        """Answer as the decision does, and rank by any score of its own."""
+        if not decision.has_own_score:
+            return self if decision is self.decision else replace(self, decision=decision)
+        score = decision.own_score(self.logits.astype(np.float64)).astype(self.logits.dtype)
+        return replace(self, decision=decision, confidence=np.where(self.foreign, FOREIGN, score))
 
     def ranked_by(self, confidence: np.ndarray) -> Self:
         return replace(self, confidence=confidence)

@@ -48,7 +48,7 @@ class Costs(Record):
 class Counts(Record):
     """What a rule did with some examples.
 
-    Where they come in groups, they are worth as much as so many `independent` examples.
+    Where they come in groups, `independent` is their effective sample size.
     """
 
     examples: int
@@ -122,10 +122,10 @@ class Metrics(Rates, Costed):
     """Everything that is reported about a set of predictions. docs/glossary.md has the terms.
 
     `source` names data that calibrated a run, and `foreign` comes from `evaluate --foreign`.
-    So many more inputs were drawn but `unasked`, and count only in the coverage.
-    Of tags, `found` is the share of the true
-    ones that are given with no check, and `unsure_found` the share that is left to a person. The
-    F1 scores are with no abstention. Predictions with no probabilities lack `nll` and `brier`.
+    `unasked` counts inputs that were drawn but not checked, which count only in the coverage.
+    Of tags, `found` is the share of the true ones that are given with no check, and `unsure_found`
+    the share that is left to a person. The F1 scores are with no abstention. Predictions with no
+    probabilities lack `nll` and `brier`.
     """
 
     accuracy: float
@@ -162,12 +162,12 @@ class Cut(Record):
 
 
 class Projection(Cut):
-    """What so many more held-out `examples` would certify, at the error rates seen."""
+    """What this number of further held-out `examples` would certify, at the error rates seen."""
 
     examples: int
 
 
-class Target(Cut):
+class RiskOption(Cut):
     """What `calibrate` would certify at one error target.
 
     Where each sure tag is given, `found` is the share of true tags among the held-out examples.
@@ -180,9 +180,25 @@ class Target(Cut):
 
 
 class RepeatedInput(Record):
-    """An input with so many `copies` among the held-out `examples`, so many of them `wrong`."""
+    """A frequent input: its `copies` among the held-out `examples`, and how many are `wrong`."""
 
     example: str
     copies: int
     wrong: int
     examples: int
+
+
+class CalibrationResult(Costed):
+    """What `calibrate` reports. For a predictions file, the selectors' fitted values follow."""
+
+    threshold: float | None
+    class_thresholds: dict[str, float | None]
+    coverage: float | None
+    selective_risk: float | None
+    certificate: Promise | None
+    selector: str
+    examples: int
+    costs: Costs | None = None
+    accept: str | None = None
+    misses: dict[str, Misses] = {}
+    found: float | None = None

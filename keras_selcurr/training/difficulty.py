@@ -1,6 +1,7 @@
 """How hard each training example is, by a reference model, transfer or votes."""
 
 import dataclasses
+import time
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,20 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from keras_selcurr import forecast
 from keras_selcurr.arrays import Arrays, ceil_share, softmax
-from keras_selcurr.data.job import Job, SplitInputs
+from keras_selcurr.data.job import NetworkJob, SplitInputs
 from keras_selcurr.data.score_files import ExampleScores
 from keras_selcurr.errors import diverged
+from keras_selcurr.models.blend.fitting import fit_blend
+from keras_selcurr.models.blend.problem import Problem
 from keras_selcurr.models.encoder import BodyEncoder, frozen_features, pretrained_encoder
 from keras_selcurr.models.encodings import encoding_of
 from keras_selcurr.models.network import Network
 from keras_selcurr.models.passes import Encoded
-from keras_selcurr.models.solving.ridge import Problem
-from keras_selcurr.models.solving.solution import solve
 from keras_selcurr.runs import migrations
 from keras_selcurr.runs.changes import Store
 from keras_selcurr.runs.config.bodies import is_dinov2
+from keras_selcurr.runs.config.objectives import RankedSettings
 from keras_selcurr.runs.config.presets import BY_REFERENCE, HUMAN, METHODS, MODEL
 from keras_selcurr.training.confidence import human_confidence
 from keras_selcurr.training.fit import fit, new_network
@@ -35,11 +36,11 @@ _LANDMARKS = 1000
 class Scorer:
     """Computes the scores that a config needs. Making one fetches any weights."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: NetworkJob) -> None:
         config = job.config
         self.job, self.given, self.kind = job, job.given, config.scored_by
-        transfer = config.difficulty.transfer_body if self.kind == "transfer" else None
-        teacher = config.objective.teacher if config.objective.distillation else None
+        transfer = config.bodies.get("transfer")
+        teacher = config.bodies.get("teacher")
         self._transfer = _frozen_encoder(job, transfer) if transfer else None
         self._teacher = _frozen_encoder(job, teacher) if teacher else None
 
@@ -63,11 +64,13 @@ class Scorer:
             )
             difficulty = stages[-1]["scores"]
         elif self.kind == "out-of-fold":
-            classes = np.ones(len(job.facts.classes))
-            problem = Problem(stages[0]["features"], train.labels, job.data.related, classes)
-            solution = solve(problem, job.config.objective, job.config.seed)
-            stages.append({"seconds": np.array(solution.seconds)})
-            difficulty = 1 - solution.confidence
+            began, classes = time.perf_counter(), len(job.facts.classes)
+            related = job.data.related, train.copies
+            problem = Problem(
+                stages[0]["features"], train.labels, classes, *related, seed=job.config.seed
+            )
+            difficulty = 1 - fit_blend(problem).suspects["confidence"]
+            stages.append({"seconds": np.array(time.perf_counter() - began)})
         elif self._transfer:
             encoded = _encoded(job, self._transfer)
             stages.append({"seconds": np.array(encoded.seconds)})
@@ -84,35 +87,35 @@ class Scorer:
         elif difficulty is None and confidence is not None:
             difficulty = 1 - confidence
         seconds, targets = sum(float(stage["seconds"]) for stage in stages), None
-        if self._teacher:
+        if self._teacher and isinstance(objective := job.config.objective, RankedSettings):
             encoded = _encoded(job, self._teacher)
-            targets = _teacher_targets(encoded.features, job.config.objective.distilled_features)
+            targets = _teacher_targets(encoded.features, objective.distilled_features)
             seconds += encoded.seconds
         return ExampleScores(difficulty, confidence, seconds, targets)
 
 
-def _frozen_encoder(job: Job, body: str) -> BodyEncoder:
+def _frozen_encoder(job: NetworkJob, body: str) -> BodyEncoder:
     side = max(job.config.model.min_side or 0, 224 if is_dinov2(body) else 128)
     model = {"model.pretrained": True, "model.frozen": True, "model.min_side": side}
+    model["inference.flips"] = False
     other = job.config.updated({"body": body} | model)
     encoding = encoding_of(job.facts).fetched(other)
     return pretrained_encoder(other, encoding)
 
 
-def _encoded(job: Job, encoder: BodyEncoder) -> Encoded:
+def _encoded(job: NetworkJob, encoder: BodyEncoder) -> Encoded:
     prepared = encoder.encoding.prepared(job.splits.train.inputs)
-    with forecast.following(None):  # this body's speed is not that of the run's
-        return frozen_features(encoder, [prepared], "Computing features")[0]
+    return frozen_features(encoder, [prepared], "Computing features")[0]
 
 
 def _teacher_targets(features: np.ndarray, count: int) -> np.ndarray:
-    """Return so many principal components of a teacher's features, with a mean square of 1."""
+    """Return `count` principal components of a teacher's features, with a mean square of 1."""
     main = project(features, count)
     main = np.pad(main, ((0, 0), (0, count - main.shape[1])))
     return (main / (np.sqrt(np.mean(main**2)) or 1)).astype(np.float32)
 
 
-def reference_job(job: Job) -> Job:
+def reference_job(job: NetworkJob) -> NetworkJob:
     """Return the job with the same body and recipe, but plain and with fewer steps."""
     config = job.config
     plain: dict[str, Any] = {
@@ -129,7 +132,7 @@ def reference_job(job: Job) -> Job:
     return dataclasses.replace(job, config=config.updated(METHODS["plain"] | plain))
 
 
-def reference_key(job: Job) -> Any:
+def reference_key(job: NetworkJob) -> Any:
     """Return all that the reference model's outputs depend on, so not the method or coverage."""
     config = reference_job(job).config
     settings = config.model_dump(mode="json", include=set(_DEPENDS_ON))
@@ -138,7 +141,7 @@ def reference_key(job: Job) -> Any:
     return migrations.stage_inputs(settings, rest, job.facts.stored())
 
 
-def reference_outputs(job: Job, like: Network, inputs: SplitInputs, store: Store) -> Arrays:
+def reference_outputs(job: NetworkJob, like: Network, inputs: SplitInputs, store: Store) -> Arrays:
     """Train the reference model, and return its `features` and each label's `confidence`.
 
     It reads its inputs as `like` does, and shares its body if that is frozen.

@@ -11,8 +11,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_selcurr import forecast
-from keras_selcurr.data.job import Job, SplitInputs
+from keras_selcurr.data.job import NetworkJob, SplitInputs
 from keras_selcurr.data.score_files import ExampleScores
 from keras_selcurr.environment import on_stop
 from keras_selcurr.models.encoder import pretrained_encoder
@@ -33,12 +32,14 @@ from keras_selcurr.training.feeds import (
     build_curriculum,
     easy_examples,
 )
-from keras_selcurr.training.monitor import STEP_PASSES, Checkpoint, TrainingCallback
+from keras_selcurr.training.monitor import Checkpoint, TrainingCallback
 from keras_selcurr.training.objectives.base import build_objective
 from keras_selcurr.training.optimizers import WeightAverage, build_optimizer
 
 
-def new_network(job: Job, encoding: Encoding, frozen_body: keras.Model | None = None) -> Network:
+def new_network(
+    job: NetworkJob, encoding: Encoding, frozen_body: keras.Model | None = None
+) -> Network:
     """Build an untrained network on the devices that will train it. This fetches any weights."""
     if job.config.model.frozen and frozen_body is None:
         frozen_body = pretrained_encoder(job.config, encoding).body
@@ -53,7 +54,7 @@ def speed_of(network: Network) -> devices.SpeedChoices:
 
 
 def fit(
-    job: Job,
+    job: NetworkJob,
     network: Network,
     inputs: SplitInputs,
     scores: ExampleScores,
@@ -95,7 +96,6 @@ def fit(
         state = [*trainer.variables, *optimizer.variables, *losses.state, *average.sums]
         checkpoint = Checkpoint(checkpoint_file, state)
         position = checkpoint.restore()
-    forecast.skip(position.step * STEP_PASSES * config.batch_size)
     with (
         devices.applied(speed_of(network), network.classifier),
         own_noise(trainer),
@@ -122,7 +122,9 @@ def fit(
     return position.history
 
 
-def _batches(job: Job, x: Any, difficulty: np.ndarray | None) -> tuple[Batches, np.ndarray | None]:
+def _batches(
+    job: NetworkJob, x: Any, difficulty: np.ndarray | None
+) -> tuple[Batches, np.ndarray | None]:
     """Return the curriculum and, where g is taught, which examples are easy."""
     config, labels, steps = job.config, job.splits.train.labels, job.steps
     uniform = Batches(x, labels, batch_size=config.batch_size, seed=config.seed)
@@ -135,7 +137,7 @@ def _batches(job: Job, x: Any, difficulty: np.ndarray | None) -> tuple[Batches, 
             f"The run ends after {steps:,} steps with only {reached:.1%} of the training data in "
             "play. Train for longer, or lower curriculum.step_length or curriculum.mask_epochs."
         )
-    if difficulty is None or not config.objective.teaching:
+    if difficulty is None or not config.is_taught:
         return batches, None
     within = labels if config.curriculum.balanced else None
     return batches, easy_examples(difficulty, within, config.coverage, config.seed)

@@ -41,11 +41,12 @@ class AugmentedPictures:
         return batch
 
 
-def training_inputs(job: Job, encoder: BodyEncoder) -> SplitInputs:
+def training_inputs(job: Job, encoder: BodyEncoder, quick: bool = False) -> SplitInputs:
     """Prepare the splits' inputs or, for a frozen body, compute their features.
 
-    A frozen body encodes the test split now too, so that the forecast knows all its work.
-    Validation and test always go through the function that is shipped.
+    A frozen body encodes the test split now too, so that one progress bar shows all its work. If
+    `quick`, training examples may be encoded in int8. Validation and test always go through the
+    function that is shipped.
     """
     config, splits, prepared = job.config, job.splits, encoder.encoding.prepared
     train, validation = prepared(splits.train.inputs), prepared(splits.validation.inputs)
@@ -54,7 +55,6 @@ def training_inputs(job: Job, encoder: BodyEncoder) -> SplitInputs:
     if config.augmentation.is_on:
         train = AugmentedPictures(splits.train, config.augmentation)
     later = [prepared(splits.test.inputs)] if len(splits.test) and encoder.is_cached else []
-    quick = config.objective.traits.is_solved and config.speed.precision == "auto"
     with workers.sharing():
         encoded = frozen_features(encoder, [train, validation, *later], "Computing features", quick)
     test = encoded[2].features if later else None

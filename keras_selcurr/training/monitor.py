@@ -12,7 +12,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_selcurr import files, forecast
+from keras_selcurr import files
 from keras_selcurr.errors import Stopped, diverged
 from keras_selcurr.progress import Progress
 from keras_selcurr.runs.changes import REDO
@@ -20,7 +20,6 @@ from keras_selcurr.runs.damage import reading
 from keras_selcurr.runs.folder import History
 from keras_selcurr.training.curricula import Batches
 
-STEP_PASSES = 3  # the gradient costs twice what the outputs do
 _SAVE_SECONDS = 300
 _SAVE_TIME_SHARE = 0.05
 
@@ -98,7 +97,6 @@ class TrainingCallback(keras.callbacks.Callback):
         if self._traced:
             self._own["timed_steps"] += 1
             self._own["timed_seconds"] += seconds
-        forecast.observe(STEP_PASSES * self.batches.batch_size, seconds if self._traced else 0)
         self._traced = True
         self._own["in_play"] += self.batches.share_in_play(position.step)
         # Keras's means begin again when a resumed epoch does, so sums are carried over.

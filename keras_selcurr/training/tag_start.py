@@ -8,20 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from keras_selcurr.data.job import Job
+from keras_selcurr.data.job import NetworkJob
+from keras_selcurr.models.blend.problem import Problem
+from keras_selcurr.models.blend.weighing import fit_weights
 from keras_selcurr.models.network import Network
-from keras_selcurr.models.solving.heads import Blend
 from keras_selcurr.models.speed.layers import TrimPadding
 from keras_selcurr.progress import Progress
 from keras_selcurr.runs.config.bodies import is_preset
-from keras_selcurr.tag_sets import tag_log_odds
+from keras_selcurr.selection.targets import (
+    Tags,
+)
 
-_EXAMPLES, _BATCH = 4000, 32
+_EXAMPLES = 4000
+_BATCH = 32
 # The ridge's penalties, in units of the features' whole variance.
 _PENALTIES = (0.1, 0.3, 1, 3, 10)
 
 
-def start_head(job: Job, network: Network, inputs: Any) -> None:
+def start_head(job: NetworkJob, network: Network, inputs: Any) -> None:
     """Set the head's weights from the training `inputs`, which a frozen body has encoded already.
 
     Above a body that is not pretrained, only each tag's offset is set, to its frequency.
@@ -29,7 +33,7 @@ def start_head(job: Job, network: Network, inputs: Any) -> None:
     config, tags = job.config, job.splits.train.labels
     layer = network.heads.get_layer("prediction")
     if not (config.model.frozen or (is_preset(config.body) and config.model.pretrained)):
-        layer.bias.assign(tag_log_odds(tags))
+        layer.bias.assign(job.target.prior_logits(tags.sum(axis=0), len(tags)))
         return
     rows = np.sort(np.random.default_rng(config.seed).permutation(len(tags))[:_EXAMPLES])
     features = inputs[rows] if config.model.frozen else _features(network, inputs, rows)
@@ -60,6 +64,9 @@ def linear_head(features: np.ndarray, tags: np.ndarray) -> tuple[np.ndarray, np.
         return tags - residuals / np.maximum(1 - u**2 @ kept - 1 / len(tags), 1e-6)[:, None]
 
     penalty = min(_PENALTIES, key=lambda each: np.sum((left_out(each) - tags) ** 2))
-    blend = Blend.fit([], [], [left_out(penalty)], tags)
+    rows = np.arange(len(tags))
+    problem = Problem(features, tags, tags.shape[1], rows, rows, Tags())
+    weights = fit_weights({"ridge": left_out(penalty)[problem.judged]}, problem)
+    scale = weights.of_models["ridge"]
     kernel = (axes.T * (sizes / (sizes**2 + penalty * unit))) @ projected
-    return blend.weights[0] * kernel, blend.weights[0] * (shares - centre @ kernel) + blend.offsets
+    return scale * kernel, scale * (shares - centre @ kernel) + weights.offsets

@@ -1,6 +1,7 @@
 """Wrong labels, duplicates and outliers among all examples of a source."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, cast
 
@@ -8,7 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from keras_selcurr import limits
-from keras_selcurr.arrays import sharing
+from keras_selcurr.arrays import Arrays, sharing, unit
 from keras_selcurr.data import tables
 from keras_selcurr.data.copies import copy_hashes
 from keras_selcurr.data.examples import Examples, Listing
@@ -20,24 +21,25 @@ from keras_selcurr.data.readers.mixed import MixedReader
 from keras_selcurr.data.sources import list_beside, list_source
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError
-from keras_selcurr.models.solving.doubt import SUPPOSED_WRONG, neighbour_distances
-from keras_selcurr.models.solving.ridge import Problem
-from keras_selcurr.models.solving.solution import Solution, solve
-from keras_selcurr.models.views.columns import ColumnSpace
+from keras_selcurr.models.blend.columns import ColumnSpace
+from keras_selcurr.models.blend.fitting import fit_blend
+from keras_selcurr.models.blend.problem import Problem
 from keras_selcurr.progress import Progress, say
 from keras_selcurr.report.findings import Findings
 from keras_selcurr.runs.config import bodies, recipes
 from keras_selcurr.runs.config.bodies import KINDS
+from keras_selcurr.runs.config.objectives import SolvedSettings
 from keras_selcurr.runs.config.presets import METHODS
 from keras_selcurr.runs.config.resolved import Resolved
 from keras_selcurr.runs.config.schema import Config
 from keras_selcurr.runs.config.unread import reads
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.selection.predictions import Predictions
-from keras_selcurr.tag_sets import are_tags, no_tags
+from keras_selcurr.selection.targets.classes import SUPPOSED_WRONG
 from keras_selcurr.workflows.choose import chosen, suits_pretrained
 
 _NEIGHBOURS = 5
+_BLOCK_VALUES = 2**24
 # In interquartile ranges above the upper quartile of the distances to the neighbours.
 _FAR = 2.5
 # These are listed among the doubtful labels, even where their own label is plain.
@@ -64,8 +66,8 @@ def audit(config: Config, data: Any, test_data: Any = None) -> Findings:
     reader.check_supported()
     parts = [reader.read(listing, config.data.skip_broken) for listing in listings]
     examples = Examples.joined([replace(part, votes=None) for part in parts], len(classes))
-    reader, sizes = reader.standardised(examples, body), (len(examples), len(classes))
-    filled = recipes.apply_recipe(config, own.kind, *sizes, reader.facts.image_shape)
+    reader = reader.standardised(examples, body)
+    filled = recipes.resolve(config, reader.facts.summary(len(examples)))
     say(
         f"Data: {len(examples):,} {reader.describe()} in {len(classes):,} classes, compared by "
         f"{'their own values' if is_raw else f'the features of {body}'}."
@@ -77,23 +79,23 @@ def audit(config: Config, data: Any, test_data: Any = None) -> Findings:
         features = reader.own_features(examples.inputs)
     else:
         features = _encoded(filled, reader, examples)
-    return _findings(filled, reader, examples, features)
+    return _findings(config, reader, examples, features)
 
 
 def training_doubts(job: Job, out_of_fold: Predictions | None) -> tuple[np.ndarray, ...] | None:
     """Return training rows with their doubts and suggested classes, if that is quick."""
-    if job.task.has_tags:
-        return None
     reader, train, related = reader_of(job.facts), job.splits.train, job.data.related
     rows, doubt, suggested = (
         getattr(out_of_fold, name, None) for name in ("training_rows", "doubt", "suggested")
     )
     if rows is None or doubt is None or suggested is None:
-        if len(train) > _MOST_IN_PASSING or not reader.has_own_features:
+        if out_of_fold or len(train) > _MOST_IN_PASSING or not reader.has_own_features:
             return None
         features, classes = reader.own_features(train.inputs), len(job.facts.classes)
-        solution = _solved(job.config, features, train.labels, related, classes)
-        rows, doubt, suggested = np.arange(len(train)), solution.doubt, solution.suggested
+        problem = Problem(features, train.labels, classes, related, train.copies, job.target)
+        if not (found := _suspects(replace(problem, seed=job.config.seed))):
+            return None
+        rows, doubt, suggested = np.arange(len(train)), found["doubt"], found["suggested"]
     judged = ~_is_alone(train.labels, related)[rows]
     return rows[judged], doubt[judged], suggested[judged]
 
@@ -108,8 +110,7 @@ def _listings(config: Config, data: Any, test_data: Any) -> list[Listing]:
     if data is None:
         raise InputError("There is no data to audit. Give --data SOURCE.")
     listings = [list_source(data, config.data)]
-    if are_tags(listings[0].labels):
-        raise no_tags("audit")
+    listings[0].target.require_one_class("audit")
     if test_data is not None:
         own, test = listings[0], list_beside(test_data, config.data, listings[0], "split")
         names = [f"test-data:{name}" for name in test.names]
@@ -139,21 +140,18 @@ def _encoded(config: Resolved, reader: Reader, examples: Examples) -> np.ndarray
     return frozen_features(encoder, parts, "Computing features", quick)[0].features
 
 
-def _solved(
-    config: Resolved, features: np.ndarray, labels: np.ndarray, related: np.ndarray, classes: int
-) -> Solution:
-    problem = Problem(features, labels, related, np.ones(classes))
+def _suspects(problem: Problem, settings: SolvedSettings | None = None) -> Arrays:
+    """Judge each label by the default model, fitted without that example."""
     # On a busy machine, threads that wait for each other make a small problem ten times slower.
     with threadpool_limits(1 if len(problem) <= _MOST_IN_PASSING else None):
-        return solve(problem, config.objective, config.seed)
+        return fit_blend(problem, settings=settings).suspects
 
 
-def _findings(
-    config: Resolved, reader: Reader, examples: Examples, features: np.ndarray
-) -> Findings:
+def _findings(config: Config, reader: Reader, examples: Examples, features: np.ndarray) -> Findings:
     copies, distances = _copies_and_distances(reader, examples, features)
     related, classes = sharing(examples.groups, copies), reader.facts.classes
-    solution = _solved(config, features, examples.labels, related, len(classes))
+    problem = Problem(features, examples.labels, len(classes), related, copies, seed=config.seed)
+    suspects = _suspects(problem, config.objective)
 
     def varies(values: np.ndarray) -> np.ndarray:
         return np.isin(
@@ -163,8 +161,8 @@ def _findings(
     is_copy, known = np.bincount(copies)[copies] > 1, distances[np.isfinite(distances)]
     low, high = np.quantile(known, [0.25, 0.75]) if len(known) else (0, 0)
     is_alone = _is_alone(examples.labels, related)
-    own_doubt = np.where(is_alone, SUPPOSED_WRONG, solution.doubt)
-    suggested = np.where(is_alone, examples.labels, solution.suggested)
+    own_doubt = np.where(is_alone, SUPPOSED_WRONG, suspects["doubt"])
+    suggested = np.where(is_alone, examples.labels, suspects["suggested"])
     found = {
         "conflicting-duplicate": varies(examples.labels),
         "cannot-be-judged": is_alone,
@@ -199,8 +197,30 @@ def _copies_and_distances(
         examples.all_hashes.normalised, return_index=True, return_inverse=True
     )
     with Progress("Comparing", len(firsts)) as progress:
-        apart = neighbour_distances(features[firsts], _NEIGHBOURS, progress.advance)
+        apart = _neighbour_distances(features[firsts], _NEIGHBOURS, progress.advance)
     return np.unique(found, return_inverse=True)[1], apart.mean(axis=1)[exact]
+
+
+def _neighbour_distances(
+    features: np.ndarray, count: int, advance: Callable[[int], None]
+) -> np.ndarray:
+    """Return each example's distances to its nearest others, as `[examples, count]`.
+
+    The nearest comes first. Where there are too few others, the distance is infinite.
+    """
+    x, count = unit(features), min(count, len(features))
+    cosines = np.empty((len(x), count), np.float32)
+    step = max(1, _BLOCK_VALUES // len(x))
+    for start in range(0, len(x), step):
+        own = slice(start, start + step)
+        block = x[own] @ x.T
+        places = np.arange(len(block))
+        block[places, start + places] = -np.inf
+        for k in range(count):  # for so few, this is quicker than a partition
+            best = block.argmax(axis=1)
+            cosines[own, k], block[places, best] = block[places, best], -np.inf
+        advance(len(block))
+    return np.sqrt(np.maximum(2 - 2 * cosines, 0))
 
 
 def write_findings(findings: Findings, title: str, out: Output, report: Output | None) -> None:

@@ -12,16 +12,16 @@ from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.selection.metrics import evaluate
 from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.selection.predictions import Predictions
-from keras_selcurr.selection.records import Metrics
+from keras_selcurr.selection.records import CalibrationResult, Metrics
 from keras_selcurr.selection.rules.goal_change import GoalChange
-from keras_selcurr.selection.rules.rule import NO_SELECTOR, Goal, Rule, checked_way
+from keras_selcurr.selection.rules.rule import Goal, Rule, checked_way
 from keras_selcurr.selection.selectors import AUTO, selector_named
 from keras_selcurr.workflows.new_data import name_of, new_sample, read_unseen, stored_sample
 from keras_selcurr.workflows.publish import publish
 from keras_selcurr.workflows.thresholds import (
-    CalibrationResult,
     Result,
     calibrated,
+    calibration_result,
     predicted,
     selector_for,
 )
@@ -62,9 +62,7 @@ def calibrate_run(
         is_asked = change or selector or has_other_data or accept
         goal = change.applied(earlier if is_asked else None, record.classes)
         goal = replace(goal, accept=checked_way(accept) or model.rule.accept)
-        is_other = selector not in (None, model.selector)
-        if model.aiming(goal).task.has_own_score and is_other:
-            raise InputError(NO_SELECTOR)
+        model.aiming(goal).decision.check_selector(selector not in (None, model.selector))
         last = None if has_other_data else record.calibration
         source = name_of(data.source) if is_new else last.source if last else None
         selector = _selector(run, selector or model.selector, validation, source)
@@ -93,7 +91,7 @@ def calibrate_run(
         figures = evaluate(model.ranked(held_out.sample()), model.rule)
         result = Result(model, validation, test, held_out if source else None)
         publish(run, result, record.provenance, figures.updated(source=source) if source else None)
-    return CalibrationResult.of(selector, model.rule, figures)
+    return calibration_result(selector, model.rule, figures)
 
 
 def _selector(run: RunFolder, wanted: str, validation: Predictions | None, source: object) -> str:

@@ -13,16 +13,18 @@ from keras_selcurr.data.sources.arrays import label_vector
 from keras_selcurr.errors import InputError, check_rate
 from keras_selcurr.names import find_classes, spelling
 from keras_selcurr.progress import quietly, warn
+from keras_selcurr.report import text
 from keras_selcurr.report.promises import promises
 from keras_selcurr.runs.predictions_file import checked_predictions
+from keras_selcurr.selection.decisions import Decision
+from keras_selcurr.selection.decisions.sure_tags import EACH
 from keras_selcurr.selection.metrics import evaluate
 from keras_selcurr.selection.predictions import ANSWERS_ALONE, Predictions
 from keras_selcurr.selection.predictor import HeadOutputs
 from keras_selcurr.selection.ranking import as_float32, centred, tied_within_rounding
-from keras_selcurr.selection.records import Metrics
+from keras_selcurr.selection.records import CalibrationResult, Metrics
 from keras_selcurr.selection.rules.rule import (
     DELTA,
-    NO_SELECTOR,
     Goal,
     Rule,
     checked_way,
@@ -36,9 +38,14 @@ from keras_selcurr.selection.selectors import (
     needs_labels,
     restore_selectors,
 )
-from keras_selcurr.selection.tasks import EACH, TAGS
-from keras_selcurr.tag_sets import array_tags, placed
-from keras_selcurr.workflows.thresholds import CalibrationResult, rule_for
+from keras_selcurr.selection.targets import (
+    TAGS,
+    Classes,
+    Tags,
+    Target,
+)
+from keras_selcurr.tag_sets import array_tags
+from keras_selcurr.workflows.thresholds import calibration_result, rule_for
 
 _NOTICEABLE = 0.01
 
@@ -79,7 +86,7 @@ class Certificate:
         if self.tags == EACH:
             return values.astype(np.float64) >= self.threshold
         if self.thresholds is None:
-            return _surest(values, self.tags is not None) >= self.threshold
+            return _surest(values, Tags() if self.tags else Classes()) >= self.threshold
         if values.shape[-1:] != (len(self.thresholds),):
             raise InputError(
                 f"probabilities must have {len(self.thresholds)} columns, got shape {values.shape}."
@@ -132,9 +139,8 @@ def certify(
         p = _predictions("certify", probabilities, labels, classes, bool(accept) or tags)
         class_risk, max_miss = (_by_name(limits, p.classes) for limits in (class_risk, max_miss))
         goal = require_goal(parse_goal(None, max_risk, delta, class_risk, False, max_miss=max_miss))
-        rule, figures = portable_rule(
-            p, replace(goal, accept=checked_way(accept)), is_computed=False
-        )
+        goal = replace(goal, accept=checked_way(accept))
+        rule, figures = portable_rule(p, goal, is_computed=False)
     assert rule.threshold is not None and figures.coverage and figures.selective_risk is not None
     return Certificate(
         float(expit(rule.threshold)) if rule.accept == EACH else rule.threshold,
@@ -145,7 +151,7 @@ def certify(
         len(p),
         tuple(rule.thresholds(p.classes).tolist()) if rule.class_thresholds else None,
         rule.accept,
-        tuple(promises(rule)),
+        tuple(promises(rule, goal.decision(p.target, p.classes))),
     )
 
 
@@ -159,9 +165,9 @@ def _by_name(limits: Any, classes: list[str]) -> Any:
     return {name(k): v for k, v in limits.items()} if isinstance(limits, Mapping) else limits
 
 
-def _surest(probabilities: np.ndarray, has_tags: bool) -> np.ndarray:
-    """Return the probability of each row's likeliest class or set of tags."""
-    if has_tags:
+def _surest(probabilities: np.ndarray, target: Target) -> np.ndarray:
+    """Return the probability of each row's likeliest answer, as the owner will compute it."""
+    if isinstance(target, Tags):
         return np.maximum(probabilities, 1 - probabilities).prod(axis=-1, dtype=np.float64)
     return probabilities.max(axis=-1)
 
@@ -211,10 +217,10 @@ def _of_tags(
                 f"{source}: nothing says which column the tag {unknown} has. Give classes, with "
                 "the tag of each column."
             )
-    labels = placed(labels, places, len(numbered))
+    labels = Tags().renumbered(labels, places, len(numbered))
     arrays = {"probabilities": values, "labels": labels, "classes": np.array(columns)}
     arrays["task"] = np.array(TAGS)
-    return checked_predictions(source, arrays).ranked_by(_surest(values, has_tags=True))
+    return checked_predictions(source, arrays).ranked_by(_surest(values, Tags()))
 
 
 def _numbers(name: str, values: Any) -> np.ndarray:
@@ -225,31 +231,40 @@ def _numbers(name: str, values: Any) -> np.ndarray:
         raise InputError(f"{name} must be rows of numbers, all of one length: {error}") from error
 
 
-def calibrate_given(p: Predictions, goal: Goal, selector: str | None) -> CalibrationResult:
-    """Find the threshold for anyone's predictions. With no selector, their own confidence ranks."""
+def calibrate_given(
+    p: Predictions, goal: Goal, selector: str | None
+) -> tuple[CalibrationResult, list[str]]:
+    """Find the threshold for anyone's predictions, and say in sentences how to apply it.
+
+    With no selector, their own confidence ranks the answers.
+    """
     is_computed, fitted = not p.given & {"confidence", "probabilities"}, {}
-    goal = replace(goal, accept=goal.accept or (EACH if p.task.each else None))
+    goal = replace(goal, accept=goal.accept or p.decision.accept)
+    decision = goal.decision(p.target, p.classes)
     if ANSWERS_ALONE in p.given and (selector or goal.costs):
         raise InputError(
             f"{'Costs need' if goal.costs else 'A selector needs'} each class's probability, and "
             "these predictions have only a confidence. Add a column p_CLASS for each class."
         )
-    if selector and (goal.costs or goal.accept == EACH):
-        raise InputError(NO_SELECTOR)
-    if p.task.has_own_score:  # its confidence is no selector's
-        p = p.under(p.task.deciding(p.classes, None, None))
-        selector = selector or (None if goal.costs or goal.accept == EACH else "softmax")
+    decision.check_selector(selector is not None)
+    if p.decision.has_own_score:  # the file's confidence is no selector's
+        p = p.under(Decision(p.target))
+        selector = selector or (None if decision.has_own_score else "softmax")
     if selector is not None:
         selectors = restore_selectors({})
         if needs_labels(selector):
             p = replace(p, roles=p.roles.with_tuning(p.hashes))
             tune = p.take(p.roles.tune)
-            selectors = fit_selectors(p.task.for_selectors(HeadOutputs(tune.logits)), tune.wrong)
+            selectors = fit_selectors(p.target.for_selectors(HeadOutputs(tune.logits)), tune.wrong)
         fitted = fitted_values(selectors)
         # Whoever computes such a score has no gate.
         p = replace(p, scores=p.scores | _plain_scores(p, selectors), refused=None).by(selector)
         is_computed = p.selector != "softmax" or "probabilities" not in p.given
-    return CalibrationResult.of(p.selector, *portable_rule(p, goal, is_computed), **fitted)
+    rule, figures = portable_rule(p, goal, is_computed)
+    result = calibration_result(p.selector, rule, figures, **fitted)
+    misses = [text.misses(name, counts) for name, counts in result.misses.items()]
+    measured = text.calibration(result, decision)
+    return result, [measured, *promises(rule, decision), *misses, *decision.instructions(result)]
 
 
 def portable_rule(predictions: Predictions, goal: Goal, is_computed: bool) -> tuple[Rule, Metrics]:
@@ -257,8 +272,8 @@ def portable_rule(predictions: Predictions, goal: Goal, is_computed: bool) -> tu
 
     With `is_computed`, the owner computes the scores too, so those within rounding are tied.
     """
-    predictions = predictions.under(goal.deciding(predictions.task, predictions.classes))
-    if predictions.task.has_own_score:
+    predictions = predictions.under(goal.decision(predictions.target, predictions.classes))
+    if predictions.decision.has_own_score:
         return (rule := rule_for(predictions, goal)), evaluate(predictions, rule)
     exact = predictions.confidence
     rounded = as_float32(exact)
@@ -280,12 +295,13 @@ def portable_rule(predictions: Predictions, goal: Goal, is_computed: bool) -> tu
 
 
 def _plain_scores(predictions: Predictions, selectors: Mapping[str, Selector]) -> Arrays:
-    task, probabilities = predictions.task, predictions.probabilities
-    outputs = task.for_selectors(HeadOutputs(predictions.logits.astype(np.float64)))
+    """Score as the owner would from probabilities, where the selectors read those directly."""
+    given = HeadOutputs(predictions.logits.astype(np.float64))
+    outputs = predictions.target.for_selectors(given)
     return {
-        name: selector.score(outputs)
-        if task.has_tags
-        else selector.plain_score(outputs, probabilities)
+        name: selector.plain_score(outputs, predictions.probabilities)
+        if outputs is given
+        else selector.score(outputs)
         for name, selector in selectors.items()
         if selector.suits(outputs)
     }

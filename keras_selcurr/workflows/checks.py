@@ -18,10 +18,10 @@ from keras_selcurr.runs.config import bodies
 from keras_selcurr.runs.config.presets import HUMAN
 from keras_selcurr.runs.config.resolved import Resolved
 from keras_selcurr.runs.config.schema import CATEGORY, NUMBER, TEXT, Config, DataSettings
+from keras_selcurr.runs.config.unread import is_scored_by
 from keras_selcurr.selection.roles import NO_SAMPLE
 from keras_selcurr.selection.rules.misses import too_few_members
 from keras_selcurr.selection.rules.procedure import errors_allowed, examples_needed
-from keras_selcurr.tag_sets import NO_TAG, are_tags, class_sizes, classes_in
 
 if TYPE_CHECKING:
     from keras_selcurr.models.encodings import TextEncoding
@@ -33,11 +33,8 @@ _MEASURED_TEXTS, _MANY_UNKNOWN = 1000, 0.02
 
 
 def check_bodies(config: Resolved) -> None:
-    bodies.check_name(config.body)
-    if config.objective.distillation and config.objective.teacher:
-        bodies.check_name(config.objective.teacher)
-    if config.scored_by == "transfer" and config.difficulty.transfer_body:
-        bodies.check_name(config.difficulty.transfer_body)
+    for body in filter(None, config.bodies.values()):
+        bodies.check_name(body)
 
 
 def given_scores(config: Config, splits: Splits, classes: list[str]) -> ExampleScores:
@@ -56,23 +53,17 @@ def check_splits(splits: Splits, classes: list[str], config: Config, certifying:
     goal = config.goal.among(classes)
     if goal.max_misses and (short := too_few_members(goal, splits.validation.labels, classes)):
         raise InputError(short)
-    for name, held_out in (("validation", splits.validation), ("test", splits.test)):
-        if not config.data.tags and (unlearnt := _lacking(splits.train, held_out)).size:
-            raise InputError(
-                f"The {name} split has classes that training lacks: "
-                f"{listed(classes[i] for i in unlearnt)}. Add training examples, or remove these."
-            )
 
 
 def _lacking(examples: Examples, others: Examples) -> np.ndarray:
     """Return the classes or tags that the `others` have, and the examples do not."""
-    return np.setdiff1d(classes_in(others.labels), classes_in(examples.labels))
+    return np.setdiff1d(others.present_classes, examples.present_classes)
 
 
 def check_sample(held_out: Examples, source: object) -> None:
     """Refuse to set a threshold by rows that people chose to check."""
     if held_out.picked:
-        hint = f" For no tag, write {NO_TAG}." if are_tags(held_out.labels) else ""
+        hint = held_out.target.blank_hint
         raise InputError(
             f"Only some rows of {source} have been checked.{hint} Rows that people choose are no "
             "random sample, so they cannot certify or calibrate, though --extra-data can learn "
@@ -92,11 +83,8 @@ def warn_of_splits(splits: Splits, classes: list[str], settings: DataSettings) -
     warn_of_picked(splits.test if splits.test.picked else splits.validation)
     _announce_copies(splits)
     for name, held_out in (("validation", splits.validation), ("test", splits.test)):
-        if settings.tags and (unlearnt := _lacking(splits.train, held_out)).size:
-            warn(
-                f"The {name} split has tags that training lacks, which the model will miss: "
-                f"{listed(classes[i] for i in unlearnt)}."
-            )
+        if (unlearnt := _lacking(splits.train, held_out)).size:
+            warn(held_out.target.report_unlearnt(name, [classes[i] for i in unlearnt]))
         if len(held_out) and (absent := _lacking(held_out, splits.train)).size:
             warn(
                 f"The {name} split has no example of {listed(classes[i] for i in absent)}, so its "
@@ -137,7 +125,7 @@ def warn_of_leaks(reader: Reader, train: Examples) -> None:
     kinds, places = reader.column_kinds(DataSettings()), reader.places()
     if len(rows) < _LEAST_LEAK_ROWS or not places:
         return
-    cells, labels, found = train.inputs[rows], train.labels[rows], []
+    cells, labels, found = train.inputs[rows], train.target.strata(train.labels)[rows], []
     shares = np.bincount(labels) / len(rows)
     for name, (place, *more) in places.items():
         if more or kinds[name] == TEXT:
@@ -167,7 +155,7 @@ def announce_unread(job: Job, encoding: "TextEncoding | None") -> None:
     inputs, model = job.splits.train.inputs, job.config.model
     texts = reader_of(job.facts).texts(inputs[:: 1 + len(inputs) // _MEASURED_TEXTS])
     lengths, unknown = encoding.tokenizer.coverage(texts)
-    has_words = job.config.objective.traits.has_views
+    has_words = job.config.objective.reads_input
     say(describe_reading(model, lengths, has_words, unknown.total()))
     affected = sum(any(word in unknown for word in text.split()) for text in texts)
     if affected > _MANY_UNKNOWN * len(texts):
@@ -197,7 +185,7 @@ def announce_risks(job: Job) -> None:
             "data, or allow a higher risk."
         )
     classes = job.facts.classes
-    have = dict(zip(classes, class_sizes(labels, len(classes)).tolist(), strict=True))
+    have = dict(zip(classes, job.target.sizes(labels, len(classes)).tolist(), strict=True))
     for name, need in goal.members_needed.items():
         limit = goal.max_misses[name]
         missed = errors_allowed(have[name], limit, goal.miss_delta)
@@ -215,7 +203,8 @@ def announce_risks(job: Job) -> None:
 
 
 def _check_votes(splits: Splits, config: Config) -> None:
-    needed = HUMAN in (config.smoothing.kind, config.scored_by)
+    is_scored = is_scored_by(config.flat(), HUMAN) and not config.difficulty.file
+    needed = config.smoothing.kind == HUMAN or is_scored
     votes = splits.train.votes
     if needed and (votes is None or not votes.any(axis=1).all()):
         raise InputError(
@@ -231,7 +220,7 @@ def _check_certifiable(have: int, config: Config) -> None:
     need = examples_needed(config.max_risk, delta := config.goal.risk_delta)
     if have < need:
         least = np.ceil(1000 * (1 - delta ** (1 / max(have, 1)))) / 1000
-        part = "" if config.objective.traits.has_out_of_fold else "less those that tune the model, "
+        part = "" if config.is_blend else "less those that tune the model, "
         raise InputError(
             f"A risk of {100 * config.max_risk:g}% takes at least {need:,} certifying examples "
             f"even with no error, and validation has {have:,} ({part}one of each "

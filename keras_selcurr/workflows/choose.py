@@ -20,30 +20,37 @@ from keras_selcurr.runs.config.cluster import cluster
 from keras_selcurr.runs.config.load import validate
 from keras_selcurr.runs.config.presets import METHODS
 from keras_selcurr.runs.config.recipes import DINOV2_SIDE
-from keras_selcurr.runs.config.resolved import Resolved
+from keras_selcurr.runs.config.resolved import NetworkConfig, Resolved
 from keras_selcurr.runs.config.schema import TEXT, Config
 from keras_selcurr.runs.config.unread import Settings, check_read
 from keras_selcurr.selection.selectors import AUTO
 
 # Smaller pictures are icons, and small grey ones digits or scans: unlike what DINOv2 has seen.
-_LEAST_SIDE, _LEAST_GREY_SIDE = 24, 33
-_REDUCED_SIDE, _QUICK_SIDE, _QUICK_TOKENS = 168, 112, 32
-# At full size, about half an hour's work for a core.
-_PICTURES_A_CORE = 6000
-# Vectors whose spreads differ this many times are a table's columns, and no embedding.
+_MIN_SIDE = 24
+_MIN_GREY_SIDE = 33
+# At full size, this is about half an hour's work for a core. More pictures get a smaller side.
+_PICTURES_PER_CORE = 6000
+_REDUCED_SIDE = 168
+_QUICK_SIDE = 112
+_QUICK_TOKENS = 32
+# Vectors whose spreads differ by this factor are a table's columns, and no embedding.
 _LIKE_SPREADS = 4
-# A word or a mark is about so many tokens. The views read up to so many pieces and tokens.
-_TOKENS_A_WORD, _PIECES, _BEST_PIECES, _WORD_TOKENS = 1.2, 4, 8, 2048
+_TOKENS_PER_WORD = 1.2  # measured on English text
+_MAX_PIECES = {"quick": 1, "normal": 4, "best": 8}
+_MAX_WORDS_VIEW_TOKENS = 2048
 _SAMPLED_TEXTS = 2000
 # The English vocabulary has 50 to 95% of the longer words in English texts, with names of dishes
 # at the low end, and up to 20% of those in twenty other languages.
-_LONG_WORD, _LEAST_KNOWN = 4, 0.4
-_SENTENCE_WORDS, _MOST_FOREIGN = 4, 0.2
+_LONG_WORD = 4
+_MIN_KNOWN_SHARE = 0.4
+_SENTENCE_WORDS = 4
+_MAX_FOREIGN_SHARE = 0.2
 
 
 def is_open(config: Config) -> bool:
-    traits = config.objective.traits
-    return config.method == AUTO or traits.has_views or (traits.is_solved and not config.body)
+    """Return whether the data has to be seen before the method or the body is settled."""
+    reads_input = config.objective_type.reads_input
+    return config.method == AUTO or reads_input or (config.is_blend and not config.body)
 
 
 def chosen(config: Config, listing: Listing) -> Config:
@@ -83,14 +90,15 @@ def advice(asked: Config, job: Job) -> str:
         is_long = len(texts) > 0 and _is_long(texts)
         if not config.model.frozen:
             hints.append("Quicker: --frozen.")
-        elif config.effort != "quick" and (kind == "image" or is_long):
+        elif asked.effort != "quick" and (kind == "image" or is_long):
             hints.append("Quicker: --effort quick.")
-        if config.effort != "best" and config.body != "minilm-multilingual":
+        if asked.effort != "best" and config.body != "minilm-multilingual":
             hints.append("Better, and slower: --effort best.")
     elif bodies.is_preset(config.body):
         if not config.model.frozen:
             hints.append("Quicker: --frozen.")
     elif kind == "image" and bodies.reads(config.body) == ("image",):
+        assert isinstance(config, NetworkConfig)
         if config.epochs > 1:
             hints.append(f"Quicker: --epochs {config.epochs // 2}.")
         is_photograph = _suits_dinov2([job.facts.image_shape or (0, 0, 0)])
@@ -107,7 +115,7 @@ def _method(config: Config, body: str | None, listing: Listing) -> str:
             return "blend"
         if is_ready:
             return "solved"
-    return "plain" if is_ready or config.data.tags else "ranked"
+    return "plain" if is_ready or config.target.network_loss else "ranked"
 
 
 def _suits_views(config: Config, listing: Listing) -> bool:
@@ -135,11 +143,13 @@ def _lengths(config: Config, texts: list[str], is_given: bool) -> Settings:
     """Choose how much of a text the body and the words view read, unless the user has cut it."""
     if is_given:
         return {}
-    counts = [len(re.findall(r"[a-zA-Z]+|\d+|\S", text[: 8 * _WORD_TOKENS])) for text in texts]
-    usual, longest = _TOKENS_A_WORD * np.quantile(counts, [0.95, 0.99])
+    counts = [
+        len(re.findall(r"[a-zA-Z]+|\d+|\S", text[: 8 * _MAX_WORDS_VIEW_TOKENS])) for text in texts
+    ]
+    usual, longest = _TOKENS_PER_WORD * np.quantile(counts, [0.95, 0.99])
     length = config.model.max_tokens
-    most = {"quick": 1, "normal": _PIECES, "best": _BEST_PIECES}[config.effort]
-    tokens = min(_WORD_TOKENS, 2 ** math.ceil(math.log2(max(length, longest))))
+    most = _MAX_PIECES[config.effort]
+    tokens = min(_MAX_WORDS_VIEW_TOKENS, 2 ** math.ceil(math.log2(max(length, longest))))
     return {
         "model.pieces": min(most, max(1, math.ceil(usual / (length - 2)))),
         "model.text_tokens": tokens if tokens > length or config.effort == "quick" else None,
@@ -176,7 +186,7 @@ def suits_pretrained(config: Config, pictures: Listing) -> bool:
 def _suits_dinov2(shapes: list[tuple[int, int, int]]) -> bool:
     is_grey = all(shape[2] == 1 for shape in shapes)
     side = np.median([max(shape[:2]) for shape in shapes])
-    return bool(side >= (_LEAST_GREY_SIDE if is_grey else _LEAST_SIDE))
+    return bool(side >= (_MIN_GREY_SIDE if is_grey else _MIN_SIDE))
 
 
 def _pictures_in_time() -> float:
@@ -192,7 +202,7 @@ def _pictures_in_time() -> float:
 
         if on_gpu():
             return np.inf
-    return _PICTURES_A_CORE * cores()
+    return _PICTURES_PER_CORE * cores()
 
 
 def _for_texts(config: Config, listing: Listing) -> Settings:
@@ -215,8 +225,10 @@ def is_english(texts: list[str]) -> bool:
         words = [word for word in words if len(word) >= _LONG_WORD or not word.isascii()]
         own[:] = len(words), sum(word.isascii() and word in known for word in words)
     sizes, hits = counts.T
-    foreign = sizes[(sizes >= _SENTENCE_WORDS) & (hits < _LEAST_KNOWN * sizes)].sum()
-    return bool(hits.sum() >= _LEAST_KNOWN * sizes.sum() and foreign <= _MOST_FOREIGN * sizes.sum())
+    foreign = sizes[(sizes >= _SENTENCE_WORDS) & (hits < _MIN_KNOWN_SHARE * sizes)].sum()
+    return bool(
+        hits.sum() >= _MIN_KNOWN_SHARE * sizes.sum() and foreign <= _MAX_FOREIGN_SHARE * sizes.sum()
+    )
 
 
 def _is_long(texts: Sequence[str]) -> bool:

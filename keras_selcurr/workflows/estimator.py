@@ -19,12 +19,12 @@ from keras_selcurr.models.estimator import EstimatorHead
 from keras_selcurr.models.network import Network
 from keras_selcurr.runs.config.schema import Config
 from keras_selcurr.runs.folder import RunFolder
+from keras_selcurr.selection.decisions import Decision
 from keras_selcurr.selection.gate import Gate
 from keras_selcurr.selection.model import ModelRecord, SelectiveModel
 from keras_selcurr.selection.predictor import Predictor
 from keras_selcurr.selection.roles import FOR_COPIES, assign_roles
 from keras_selcurr.selection.selectors import needs_labels
-from keras_selcurr.selection.tasks import task_named
 from keras_selcurr.workflows.thresholds import Result, first_rule, tuned
 
 
@@ -52,7 +52,7 @@ def around_estimator(
     roles = assign_roles(own, members[held], hashes.take(~held), seed, tunes, draws[held])
     head, rows = EstimatorHead(estimator), np.flatnonzero(held)
     outputs, labels = [head.outputs(_safe_indexing(x, rows))], head.places(y[held])
-    model = SelectiveModel(Predictor(head, head.classes), task=task_named(config.task))
+    model = SelectiveModel(Predictor(head, head.classes), decision=Decision(config.target))
     model = tuned(model, outputs, labels, roles.tune, scale=False)
     validation = replace(model.predictions(outputs, labels), names=rows, hashes=own, roles=roles)
     model, refusal = first_rule(model, validation, config.selector, config.goal)

@@ -28,11 +28,9 @@ from keras_selcurr.runs.records import RunRecord
 from keras_selcurr.selection.metrics import coverage_drifted, evaluate, interval
 from keras_selcurr.selection.predictions import GIVEN, Predictions
 from keras_selcurr.selection.records import ForeignRates, Metrics
+from keras_selcurr.selection.risk_options import risk_options, with_coverage
 from keras_selcurr.selection.roles import one_of_each
 from keras_selcurr.selection.rules.rule import Goal, Rule
-from keras_selcurr.selection.targets import targets, with_coverage
-from keras_selcurr.selection.tasks import TAGS
-from keras_selcurr.tag_sets import labels_named
 from keras_selcurr.workflows.checks import warn_of_picked
 from keras_selcurr.workflows.new_data import name_of, picked_to_train, read_new_data
 from keras_selcurr.workflows.thresholds import predicted, rule_for
@@ -54,7 +52,11 @@ class Evaluation:
             order = np.random.default_rng(0).permutation(len(groups))
             independent = one_of_each(groups, np.ones(len(groups), bool), order)
             judged = evaluate(predictions.take(independent), about.rule)
-        return cls(about, figures, broken(about.certificate, judged) if about.certificate else [])
+        return cls(
+            about,
+            figures,
+            broken(about.certificate, about.decision, judged) if about.certificate else [],
+        )
 
     def as_json(self) -> dict[str, Any]:
         about = self.about.as_json()
@@ -73,9 +75,9 @@ def evaluate_file(
         classes=predictions.classes,
         selector=GIVEN,
         calibration=None,
-        targets=targets(predictions, goal, rule),
+        targets=risk_options(predictions, goal, rule),
         **rule.stored(),
-        **({"task": TAGS} if predictions.task.has_tags else {}),
+        task=predictions.target.name,
     )
     result = Evaluation.of(about, predictions)
     if page:
@@ -122,7 +124,7 @@ def evaluate_run(
 
 def _foreign(run: RunFolder, about: RunRecord, inputs: Sequence[Any]) -> ForeignRates:
     answers = Location(run.path, run).load().answer(inputs)
-    places = labels_named(answers.label.tolist(), about.classes, about.deciding.has_tags)
+    places = about.decision.target.parsed(answers.label.tolist(), about.classes)
     accepted = int(about.rule.passes(answers.confidence, places, about.classes).sum())
     return ForeignRates(
         examples=len(inputs),

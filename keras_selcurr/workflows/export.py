@@ -25,8 +25,7 @@ from keras_selcurr.deploy.location import Location
 from keras_selcurr.deploy.runtimes import RUNTIMES
 from keras_selcurr.errors import InputError, suggestion
 from keras_selcurr.models.network import Network, load_selective
-from keras_selcurr.progress import say
-from keras_selcurr.report.text import held_examples
+from keras_selcurr.progress import say, warn
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.workflows.int8 import write_int8
@@ -55,8 +54,11 @@ def export_run(
         raise InputError(f"{flag} needs --format {' or '.join(MODEL_FILES)}, got {format}.")
     target = _target(run.saved_model, out, version)
     require(format, *_NEEDS.get(format, ()))
-    if run.solved_file.exists() and (notice := held_examples(run.config(), run.facts())):
-        say(f"Note: {notice}")
+    if run.holds_examples():
+        warn(
+            "This model was trained by an earlier version, and its training examples can be read "
+            "back from it. Train it again before you give it to anyone who may not see the data."
+        )
     if format == SAVED_MODEL:
         _copy_saved_model(run, target.resolve())
         return target
@@ -143,5 +145,7 @@ def convert(model: SelectiveModel[Network], folder: Path, format: str, inputs: A
     if gate := model.gate:
         tempered = (outputs.tempered(model.temperature) for outputs in batches)
         at_gate = np.concatenate([gate.at_boundary(outputs, ROUNDING) for outputs in tempered])
-    check_answers(format, got, expected, model.predictor.classes, model.rule, at_gate, model.task)
+    check_answers(
+        format, got, expected, model.predictor.classes, model.rule, at_gate, model.decision
+    )
     say(f"The export answers {len(inputs)} trial inputs as the run does.")

@@ -9,13 +9,16 @@ import numpy as np
 from keras_selcurr.data.job import Job, SplitInputs
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import diverged
+from keras_selcurr.privacy import blurred, distinct_rows, first_of_each
 from keras_selcurr.runs.changes import Store
 from keras_selcurr.runs.config.bodies import KINDS
+from keras_selcurr.selection.decisions import Decision
 from keras_selcurr.selection.gate import (
     FOR_BLENDED_COLUMNS,
     FOR_BLENDED_TEXTS,
     Distance,
     Gate,
+    GateExamples,
     fit_gate,
     gate_sample,
     loosened,
@@ -25,7 +28,6 @@ from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.predictor import HeadOutputs, Predictor, joined
 from keras_selcurr.selection.roles import Roles
 from keras_selcurr.selection.selectors import AUTO, best_selector
-from keras_selcurr.tag_sets import strata
 from keras_selcurr.workflows.thresholds import Result, first_rule, predicted, selector_for, tuned
 
 _STAGES = {"validation": "Validating", "test": "Testing"}
@@ -36,9 +38,8 @@ def train_in_memory(job: Job) -> Result:
     start_tensorflow()
     from keras_selcurr.training.fitters import fitter_for
 
-    fitter = fitter_for(job)
-    fitted = fitter.fit(Store())
-    return finish(job, fitter.network, fitted.out_of_fold, fitted.features)
+    fitted = fitter_for(job).fit(Store())
+    return finish(job, fitted.network, fitted.out_of_fold, fitted.features)
 
 
 def finish(
@@ -53,7 +54,7 @@ def finish(
     """
     known = features or SplitInputs(None)
     held_out, roles = job.splits.validation, job.data.validation_roles
-    model, batches = untested(job, predictor, out_of_fold, known, roles)
+    model, batches = fit_without_threshold(job, predictor, out_of_fold, known, roles)
     validation = predicted(model, held_out, roles, batches)
     selector = selector_for(job.config.selector, validation, out_of_fold)
     model, refusal = first_rule(model, validation, selector, job.config.goal)
@@ -65,7 +66,7 @@ def finish(
     return Result(model, validation, tested, refusal=refusal)
 
 
-def untested(
+def fit_without_threshold(
     job: Job,
     predictor: Predictor,
     out_of_fold: Predictions | None,
@@ -77,7 +78,7 @@ def untested(
     Of validation's labels, it reads only those of the `tune` rows.
     """
     batches = list(_outputs(job, predictor, known, "validation"))
-    model = SelectiveModel(predictor, task=job.task)
+    model = SelectiveModel(predictor, decision=Decision(job.target))
     if out_of_fold:
         model = model.tuned(HeadOutputs(out_of_fold.logits), out_of_fold.labels, scale=False)
     model = tuned(model, batches, job.splits.validation.labels, roles.tune)
@@ -113,15 +114,19 @@ def _gate(
         assert judged is not None
         rows = np.append(judged, np.setdiff1d(np.arange(job.facts.sampled, len(train)), judged))
     else:
-        rows = gate_sample(strata(train.labels), len(job.facts.classes))
-    inputs, labels = train.take(rows).inputs, strata(train.labels)[rows]
+        rows = gate_sample(job.target.strata(train.labels), len(job.facts.classes))
+    inputs, labels = train.take(rows).inputs, job.target.strata(train.labels)[rows]
     known = encoder.features(inputs, "Fitting the gate") if features is None else features[rows]
     known = known[:, : validation[0].features.shape[-1]]  # the part that the head passes on
-    distance, statistics = Distance.fit(known, labels), encoder.statistics(inputs)
+    distinct = distinct_rows(train.copies)[rows]
+    examples = GateExamples(known, labels, distinct, hides_rows=bool(out_of_fold))
+    distance, statistics = Distance.fit(examples), encoder.statistics(inputs)
     if out_of_fold:
         own = None if statistics is None else statistics[: len(out_of_fold)]
         held_out, ranked = HeadOutputs(out_of_fold.logits, statistics=own), out_of_fold.by(AUTO)
-        distances = Distance.out_of_fold(known, labels, job.data.related[rows])[: len(out_of_fold)]
+        distances = Distance.out_of_fold(examples, job.data.related[rows])[: len(out_of_fold)]
+        if statistics is not None:  # a limit would otherwise be the statistic of one extreme row
+            statistics = blurred(statistics[first_of_each(distinct)])
     else:
         tune = joined(validation, roles.tune)
         ranked = model.predictions([tune], job.splits.validation.labels[roles.tune])
@@ -130,7 +135,7 @@ def _gate(
     blended = FOR_BLENDED_TEXTS if KINDS[job.facts.kind].form == "text" else FOR_BLENDED_COLUMNS
     share, tradeoff = (
         job.config.gate.share,
-        blended if job.config.objective.traits.has_views else None,
+        blended if job.config.objective.reads_input else None,
     )
     gate = fit_gate(share, distance, statistics, held_out, distances, ranked, tradeoff)
     certifying = joined(validation, roles.certify).tempered(model.temperature)

@@ -6,38 +6,41 @@ import tempfile
 from pathlib import Path
 
 from keras_selcurr import files
-from keras_selcurr.data.job import Job, SplitInputs
+from keras_selcurr.data.job import Job
 from keras_selcurr.data.score_files import write_difficulty
 from keras_selcurr.errors import InputError
 from keras_selcurr.progress import say
 from keras_selcurr.runs.changes import Store
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.training import workers
-from keras_selcurr.training.fitters import Fitter
+from keras_selcurr.training.fitters import FitResult, Fitter
 from keras_selcurr.workflows.resume import fit_key
 
 _CHECKPOINT = "checkpoint.npz"
 
 
-def fit_into(run: RunFolder, fitter: Fitter, shared: Store | None) -> SplitInputs | None:
-    """Write the difficulty, the history, the cost, what a solved head adds and, last, the model.
-
-    Returns the features of a frozen body.
-    """
+def fit_into(run: RunFolder, fitter: Fitter, shared: Store | None) -> FitResult:
+    """Fit the model, and store it with the difficulty and the history."""
     workers.copy_stages(run.stages)
     fitted = fitter.fit(shared or Store(run.stages), run.stages / _CHECKPOINT, run.write_history)
     if fitted.scores.difficulty is not None:
         train = fitter.job.splits.train
         labels = train.label_names(fitter.job.facts.classes)
         write_difficulty(run.difficulty_file, train.names.tolist(), labels, fitted.scores)
-    run.write_history(fitted.history)
+    if fitted.history:
+        run.write_history(fitted.history)
+    store_fit(run, fitted)
+    return fitted
+
+
+def store_fit(run: RunFolder, fitted: FitResult) -> None:
+    """Write the cost, what a blend adds and, last, the model."""
     cost = {"scoring_seconds": fitted.scores.seconds, "fitting_seconds": fitted.seconds}
     files.write_text(run.cost_file, files.to_json(cost))
     if fitted.out_of_fold:
         files.write_arrays(run.out_of_fold_file, fitted.out_of_fold.arrays())
         files.write_text(run.solved_file, files.to_json(fitted.chosen))
-    fitter.network.save(run)
-    return fitted.features
+    fitted.network.save(run)
 
 
 def assist(fitter: Fitter) -> None:

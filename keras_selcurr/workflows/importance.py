@@ -8,7 +8,6 @@ from keras_selcurr import limits
 from keras_selcurr.data.job import Job
 from keras_selcurr.data.readers import reader_of
 from keras_selcurr.progress import quietly
-from keras_selcurr.selection.answers import answers_in
 from keras_selcurr.workflows.thresholds import Result
 
 _ROWS_IN_ALL, _MOST_ROWS, _LEAST_ROWS = 8000, 1000, 32
@@ -34,10 +33,13 @@ def column_importances(job: Job, result: Result) -> list[dict[str, Any]]:
     with quietly():
         answers = result.model.predict(variants.reshape(-1, rows.shape[1]))
     labels = np.concatenate([sample.labels] * len(variants))
-    likelihood = job.task.chance(answers["probabilities"], labels)
+    likelihood = job.target.chance(answers["probabilities"], labels)
     errors, losses = (
         values.reshape(len(variants), -1).mean(axis=1, dtype=float)
-        for values in (job.task.wrong(answers_in(answers), labels), -np.log(likelihood + 1e-7))
+        for values in (
+            job.target.wrong(answers[job.target.output], labels),
+            -np.log(likelihood + 1e-7),
+        )
     )
     rises = [
         {"name": name, "error": error - errors[0], "loss": loss - losses[0]}

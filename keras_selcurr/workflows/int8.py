@@ -71,7 +71,7 @@ def write_int8(
     expected = vars(answers) | decisions(scored, model.rule)
     got = RUNTIMES[format](folder).answer(held_out.inputs[:_TRIED])
     tried = {name: values[:_TRIED] for name, values in expected.items()}
-    check_answers(format, got, tried, scored.classes, model.rule, task=model.task)
+    check_answers(format, got, tried, scored.classes, model.rule, decision=model.decision)
     write_about(about_file(folder), read_about(folder).updated(int8_cost=cost))
 
 

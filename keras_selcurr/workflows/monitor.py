@@ -42,7 +42,7 @@ def monitor(model: Path, answers: Any) -> MonitorResult:
     about = _record(place)
     promise, expected = about.certificate, about.expected
     separator = place.settings().tag_separator
-    file = read_answers(answers, about.classes, place.version, about.deciding, separator)
+    file = read_answers(answers, about.classes, place.version, about.decision, separator)
     stream = file.stream
     _warn_of_other_cut(file, about.rule, about.classes)
     checked = stream.accepted & stream.checked
@@ -65,12 +65,14 @@ def monitor(model: Path, answers: Any) -> MonitorResult:
     if promise and promise.max_misses:
         figures = figures.updated(misses=_misses(stream, promise, expected))
     found = alarms(stream, promise, expected, figures.delta, shares)
-    reasons = [text.reason(alarm, figures, file) for alarm in found]
+    reasons = [text.reason(alarm, figures, file, about.decision) for alarm in found]
     places = [
         {"kind": a.test.kind, "class": a.test.label, "line": int(file.lines[a.row])} for a in found
     ]
-    advice = text.advice(found, figures, shares)
-    return MonitorResult(reasons, places, advice, figures, text.summary(reasons, figures) + advice)
+    advice = text.advice(found, figures, shares, about.decision.target)
+    return MonitorResult(
+        reasons, places, advice, figures, text.summary(reasons, figures, about.decision) + advice
+    )
 
 
 def _misses(stream: Stream, promise: Promise, expected: Counts | None) -> dict[str, MissCounts]:
@@ -93,7 +95,7 @@ def _record(place: Location) -> ModelRecord:
 
 
 def _warn_of_other_cut(file: AnswersFile, rule: Rule, classes: list[str]) -> None:
-    now = rule.passes(file.confidence, file.places, classes)
+    now = rule.passes(file.confidence, file.answers, classes)
     differ = np.sum((now != file.stream.accepted) & ~np.isnan(file.confidence))
     if differ > _ROUNDED * len(now):
         warn(

@@ -42,19 +42,17 @@ def predict_files(
     # Mistakes in the inputs show before the model is loaded, wherever its files describe them.
     load = functools.cache(place.load)
     facts = place.facts() or load().reader.facts
-    task = place.task()
-    if top and task.has_tags:
-        raise InputError(
-            "--top ranks the classes of which one is right, and cannot take tags. Leave it out. "
-            "Run.predict and the server give every tag's probability."
-        )
+    decision = place.decision()
+    if top:
+        fix = "Leave it out. Run.predict and the server give every tag's probability."
+        decision.target.require_one_class("--top", fix)
     if top and top > len(facts.classes):
         say(f"The model has {len(facts.classes)} classes, so --top {top} gives that many.")
         top = len(facts.classes)
     how = ReadOptions(
         place.settings(), tuple({plain(k.strip()): k for k in keep}.values()), skip_broken
     )
-    own, skipped = ["input", *table_columns(top, task.each)], _Skipped()
+    own, skipped = ["input", *table_columns(top, decision.more_outputs)], _Skipped()
     header, nothing = own + _kept_headers(how.keep, own), dict.fromkeys(own[1:]) | {"accept": False}
     with Spool(_entries(facts, how, paths)) as entries:
         answers = _answers(load(), entries, top, skip_broken)

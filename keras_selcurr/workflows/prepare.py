@@ -32,14 +32,17 @@ from keras_selcurr.runs.facts import Facts
 from keras_selcurr.selection.roles import tuning_count
 from keras_selcurr.selection.rules.procedure import examples_needed
 from keras_selcurr.selection.rules.rule import Goal
-from keras_selcurr.tag_sets import are_tags, class_sizes, no_tags
+from keras_selcurr.selection.targets import (
+    Target,
+)
 from keras_selcurr.workflows import checks
 from keras_selcurr.workflows.choose import chosen, is_open, with_revisions
 
 _MOST_LOADED = 8  # texts and vectors are held in memory
 Datasets = dict[tuple[Hashable, ...], Dataset]
 # Certifying examples for each that would do with no error: most models make a few.
-_ROOM, _CLASS_ROOM = 6, 3
+_ROOM = 6
+_CLASS_ROOM = 3
 # Trees lose little with fewer rows, and a table's error is often close to the target.
 _ROOM_FOR_COLUMNS = 50
 _MOST_SHARE = 0.5
@@ -96,10 +99,10 @@ def prepare(
         return listings()[0]
 
     is_read = any(settings == config.data for settings, *_ in loaded)
-    if not is_read and are_tags(listing().labels):
+    if not is_read:
         if given.one_label_for:
-            raise no_tags(given.one_label_for)
-        config = with_tags(config)
+            listing().target.require_one_class(given.one_label_for)
+        config = with_target(config, listing().target)
     if is_open(config):
         config = chosen(config, listing())
     if config.max_risk and _held_out_source(given, config.data, "validation") is None:
@@ -107,16 +110,16 @@ def prepare(
         config = sized(
             config,
             listing(),
-            config.needs_tuning_rows,
+            not config.is_blend,
             cuts_test,
             resumed.settings if resumed else None,
         )
     key = (
         config.data,
         config.body,
-        recipes.is_frozen(config),
+        config.is_frozen,
         config.model.min_side,
-        config.needs_tuning_rows,
+        not config.is_blend,
     )
     if key not in loaded:
         if len(loaded) >= _MOST_LOADED:
@@ -127,13 +130,13 @@ def prepare(
     filled = _checked(config, data, certifying, resumed)
     if resumed and resumed.is_fitted:
         return Job(filled, data)
-    scores = checks.given_scores(filled, data.splits, data.facts.classes)
+    scores = checks.given_scores(config, data.splits, data.facts.classes)
     return Job(with_revisions(filled), data, scores)
 
 
-def with_tags(config: Config) -> Config:
-    """Return the config for data that has turned out to have tags, or refuse it."""
-    return validate(Config, config.given() | {"data.tags": True})
+def with_target(config: Config, found: Target) -> Config:
+    """Return the config for the target that the labels have shown, or refuse that target."""
+    return validate(Config, config.given() | found.settings) if found.settings else config
 
 
 def dataset(facts: Facts, splits: Splits, split_seed: int, tunes: bool = True) -> Dataset:
@@ -151,11 +154,10 @@ def _checked(
 ) -> Resolved:
     facts, splits = data.facts, data.splits
     checks.check_splits(splits, facts.classes, config, certifying)
-    sizes = len(splits.train), len(facts.classes)
-    config = recipes.apply_recipe(config, facts.kind, *sizes, facts.image_shape)
+    resolved = recipes.resolve(config, facts.summary(len(splits.train)))
     if not (resumed and resumed.is_fitted):  # what only the fit needed may be gone by then
-        checks.check_bodies(config)
-    return config
+        checks.check_bodies(resolved)
+    return resolved
 
 
 def _load(
@@ -165,7 +167,7 @@ def _load(
     sources: Sources,
     resumed: ResumeState | None,
 ) -> Dataset:
-    settings, seed, tunes = config.data, config.data.split_seed, config.needs_tuning_rows
+    settings, seed, tunes = config.data, config.data.split_seed, not config.is_blend
     reader = reader_of(Facts(kind=listing.kind, classes=listing.classes))
     reader.check_supported()
     body = recipes.choose_body(config, listing.kind)
@@ -203,8 +205,9 @@ def _load(
             splits, list(map(read, extras)), listing.classes, reader.similarity
         )
     reader = reader.standardised(splits.train, body)
-    if not settings.tags:
-        checks.warn_of_leaks(reader, splits.train)
+    if resumed:  # it goes on with the categories and statistics that it has stored
+        reader = reader_of(reader.facts.standardised_like(resumed.facts))
+    checks.warn_of_leaks(reader, splits.train)
     return dataset(reader.facts.model_copy(update={"extra": extra}), splits, seed, tunes)
 
 
@@ -253,7 +256,7 @@ def sized(
         return config
     left = 1 - data.test_share * (cuts_test and "test" not in splits)
     units = len({listing.groups[row] for row in rows.tolist()}) if listing.groups else len(rows)
-    shares = class_sizes(listing.labels[rows], len(listing.classes)) / len(rows)
+    shares = listing.target.sizes(listing.labels[rows], len(listing.classes)) / len(rows)
     room = _ROOM_FOR_COLUMNS if recipes.blends_columns(config, listing.kind) else _ROOM
     share = held_out_share(
         goal, dict(zip(listing.classes, shares, strict=True)), units * left, tunes, room
@@ -272,7 +275,7 @@ def sized(
 def held_out_share(
     goal: Goal, class_shares: dict[str, float], units: float, tunes: bool, room: int = _ROOM
 ) -> float:
-    """Return the share of so many examples or groups to hold out, with any that must tune."""
+    """Return the share of `units` examples or groups to hold out, with any that must tune."""
     assert goal.max_risk is not None
     wanted = [room * examples_needed(goal.max_risk, goal.risk_delta)]
     by_class = [(n, examples_needed(r, goal.class_delta)) for n, r in goal.tested_risks.items()]

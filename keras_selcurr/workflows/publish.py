@@ -23,10 +23,10 @@ from keras_selcurr.runs.migrations import FORMAT
 from keras_selcurr.runs.records import DataRecord, Provenance, RunRecord
 from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.selection.predictions import Predictions
-from keras_selcurr.selection.records import Metrics, Target
+from keras_selcurr.selection.records import Metrics, RiskOption
+from keras_selcurr.selection.risk_options import risk_options, with_coverage
 from keras_selcurr.selection.rules.certificate import repeated_input
 from keras_selcurr.selection.rules.rule import Goal
-from keras_selcurr.selection.targets import targets, with_coverage
 from keras_selcurr.workflows.audit import training_doubts
 from keras_selcurr.workflows.importance import column_importances
 from keras_selcurr.workflows.thresholds import Result
@@ -82,11 +82,11 @@ def publish(
         staged.write_record(record, model.gate)
 
 
-def _targets(result: Result, goal: Goal, test: Predictions | None) -> list[Target]:
+def _targets(result: Result, goal: Goal, test: Predictions | None) -> list[RiskOption]:
     if (held_out := result.calibration or result.validation) is None:
         return []
     held_out = result.model.ranked(held_out)
-    return with_coverage(targets(held_out, goal, result.model.rule), test or held_out.sample())
+    return with_coverage(risk_options(held_out, goal, result.model.rule), test or held_out.sample())
 
 
 def _can_recut(run: RunFolder, model: SelectiveModel[Network]) -> bool:

@@ -8,7 +8,8 @@ from keras_selcurr.errors import InputError
 from keras_selcurr.runs import migrations
 from keras_selcurr.runs.config.cluster import cluster
 from keras_selcurr.runs.config.load import beneath
-from keras_selcurr.runs.config.schema import Config
+from keras_selcurr.runs.config.objectives import OBJECTIVES
+from keras_selcurr.runs.config.schema import Config, SharedSettings
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.runs.folder import RunFolder
 
@@ -40,16 +41,18 @@ def resumable(run: RunFolder, job: Job, asked: Config) -> Job:
     return job
 
 
-def fit_key(config: Config) -> str:
+def fit_key(config: SharedSettings) -> str:
     """Return a key that is the same for configs which train the same weights."""
     follows = {"name", "method", "selector", "max_risk", "class_risk", "delta", "inference", "gate"}
     follows |= {"max_miss", "review_cost", "mistake_cost", "accept"}
-    if not config.objective.traits.aims_at_coverage and config.curriculum.kind != "coverage":
+    flat = config.flat()
+    is_paced_by_coverage = flat.get("curriculum.kind") == "coverage"
+    if not (OBJECTIVES[flat["objective.kind"]].aims_at_coverage or is_paced_by_coverage):
         follows.add("coverage")
-    return f"{config.model_dump_json(exclude=follows)} {config.is_blended}"
+    return config.model_dump_json(exclude=follows)
 
 
-def agree(job: Job, fitting: bool = True) -> bool:
+def check_workers_match(job: Job, fitting: bool = True) -> bool:
     """Check that all workers have one job, and return the chief's `fitting`."""
     if cluster().workers == 1:
         return fitting
@@ -68,7 +71,7 @@ def agree(job: Job, fitting: bool = True) -> bool:
     return chief["fitting"]
 
 
-def _identity(config: Config, facts: Facts) -> dict[str, Any]:
+def _identity(config: SharedSettings, facts: Facts) -> dict[str, Any]:
     return {"settings": config.flat(), "data": facts.fingerprints, "sizes": facts.examples}
 
 

@@ -23,7 +23,7 @@ def score(config: Config, out: Output) -> int:
         check_read(config.flat(), given)
     # Any curriculum makes the pipeline score; an easy-first one suits every trained objective.
     scored: dict[str, str | None] = {"curriculum.kind": "easy-first", "difficulty.file": None}
-    scored = {} if config.objective.traits.has_out_of_fold else scored
+    scored = {} if config.is_blend else scored
     job = prepare(config.updated(scored), Sources(one_label_for="score"))
     start_tensorflow()
     from keras_selcurr.training.fitters import fitter_for

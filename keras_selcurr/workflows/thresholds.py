@@ -2,31 +2,22 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from keras_selcurr.data.examples import Examples
 from keras_selcurr.errors import NotCertifiedError
 from keras_selcurr.progress import warn
-from keras_selcurr.report import text
 from keras_selcurr.report.decision import shortfalls
 from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.predictor import HeadOutputs, joined
-from keras_selcurr.selection.records import (
-    Costed,
-    Costs,
-    Metrics,
-    Misses,
-    Promise,
-)
+from keras_selcurr.selection.records import CalibrationResult, Metrics
 from keras_selcurr.selection.roles import Roles
 from keras_selcurr.selection.rules import fit_rule
 from keras_selcurr.selection.rules.rule import Goal, Rule
 from keras_selcurr.selection.selectors import AUTO
-from keras_selcurr.selection.tasks import EACH
 
 # The figures that a calibration reports where its goal has them.
 _OF_THE_GOAL = ("misses", "cost", "cost_interval", "cost_automating_all", "found")
@@ -87,7 +78,7 @@ def first_rule(
         return calibrated(model, validation, goal), None
     except NotCertifiedError as error:
         model = model.aiming(goal)
-        return replace(model, rule=Rule(costs=model.task.costs, accept=goal.accept)), str(error)
+        return replace(model, rule=Rule(costs=model.decision.costs, accept=goal.accept)), str(error)
 
 
 def predicted(
@@ -104,63 +95,18 @@ def predicted(
     return replace(p, names=names, hashes=examples.all_hashes, roles=roles or p.roles)
 
 
-class CalibrationResult(Costed):
-    """What `calibrate` reports. For a predictions file, the selectors' fitted values follow."""
-
-    threshold: float | None
-    class_thresholds: dict[str, float | None]
-    coverage: float | None
-    selective_risk: float | None
-    certificate: Promise | None
-    selector: str
-    examples: int
-    costs: Costs | None = None
-    accept: str | None = None
-    misses: dict[str, Misses] = {}
-    found: float | None = None
-
-    @classmethod
-    def of(cls, selector: str, rule: Rule, figures: Metrics, **fitted: Any) -> Self:
-        more = {name: value for name in ("costs", "accept") if (value := getattr(rule, name))}
-        more |= {k: v for k, v in figures if k in figures.model_fields_set and k in _OF_THE_GOAL}
-        return cls(
-            threshold=rule.threshold,
-            class_thresholds=rule.class_thresholds,
-            coverage=figures.coverage,
-            selective_risk=figures.selective_risk,
-            certificate=rule.certificate,
-            selector=selector,
-            examples=figures.examples,
-            **more,
-            **fitted,
-        )
-
-    @property
-    def rule(self) -> Rule:
-        return Rule(
-            self.threshold, None, self.certificate, self.class_thresholds, self.costs, self.accept
-        )
-
-    def instructions(self) -> list[str]:
-        """Tell the owner of a predictions file what the rule did, and how to apply it."""
-        lines = [text.misses(name, counts) for name, counts in self.misses.items()]
-        if self.accept == EACH:
-            least = float(expit(self.threshold))
-            found = f"That finds {text.percent(self.found)} of the true tags."
-            return [found, f"Give each tag whose probability is at least {least!r}."]
-        score = self.selector
-        if self.costs:
-            lines.append(text.cost(self, self.costs))
-            lines.append(
-                "Answer with the class of least expected cost. If that is x less than a review, "
-                "its saving is log(1 + x / its chance of being wrong), or else -log(1 - x)."
-            )
-            score = "the saving"
-        elif self.selector == "pnorm":
-            score += f" with p = {dict(self)['pnorm_power']}"
-        lines.append(f"Accept where {score} is at least {self.threshold!r}.")
-        return lines + [
-            f"For the answer {name}, the threshold is {threshold!r}."
-            for name, threshold in self.class_thresholds.items()
-            if threshold is not None
-        ]
+def calibration_result(
+    selector: str, rule: Rule, figures: Metrics, **fitted: Any
+) -> CalibrationResult:
+    """Report a new rule with its figures. `fitted` has any values that the selectors fitted."""
+    of_goal = {k: v for k, v in figures if k in figures.model_fields_set and k in _OF_THE_GOAL}
+    of_rule = {key: value for key, value in rule.stored().items() if key != "target_coverage"}
+    return CalibrationResult(
+        coverage=figures.coverage,
+        selective_risk=figures.selective_risk,
+        selector=selector,
+        examples=figures.examples,
+        **of_rule,
+        **of_goal,
+        **fitted,
+    )

@@ -3,13 +3,12 @@
 TensorFlow is imported only once there is work for it, so that a slip is answered at once.
 """
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from keras_selcurr import files, forecast
+from keras_selcurr import files
 from keras_selcurr.data.job import Job
 from keras_selcurr.data.readers import reader_of
 from keras_selcurr.environment import start_tensorflow
@@ -17,7 +16,7 @@ from keras_selcurr.errors import InputError, NotCertifiedError
 from keras_selcurr.models.network import Network
 from keras_selcurr.names import plain
 from keras_selcurr.progress import say
-from keras_selcurr.report.text import describe_plan, held_examples
+from keras_selcurr.report.text import describe_plan
 from keras_selcurr.runs.changes import Store
 from keras_selcurr.runs.config.cluster import cluster
 from keras_selcurr.runs.config.load import load_config
@@ -29,7 +28,7 @@ from keras_selcurr.workflows.choose import advice
 from keras_selcurr.workflows.finish import finish
 from keras_selcurr.workflows.prepare import Datasets, ResumeState, Sources, prepare
 from keras_selcurr.workflows.publish import publish_first
-from keras_selcurr.workflows.resume import agree, as_begun, resumable
+from keras_selcurr.workflows.resume import as_begun, check_workers_match, resumable
 from keras_selcurr.workflows.together import among_workers
 
 
@@ -71,7 +70,7 @@ def start_training(
             from keras_selcurr.training.fitters import fitter_for
             from keras_selcurr.workflows.fit import assist
 
-            if agree(job := prepare(config, sources)):
+            if check_workers_match(job := prepare(config, sources)):
                 assist(fitter_for(job))
     return run
 
@@ -85,7 +84,7 @@ def train_run(
     sweep: SweepPart | None = None,
 ) -> None:
     """Train into a run folder. Each stage stores its result, and is skipped if that is there."""
-    began, begun = time.monotonic(), run.to_resume() if resume else None
+    begun = run.to_resume() if resume else None
     is_fitted, known = begun is not None and begun.model_file.exists(), None
     if begun:
         config = as_begun(begun, config)
@@ -94,7 +93,7 @@ def train_run(
     if begun:
         job = resumable(begun, job, config)
         if begun.metrics_file.exists():
-            agree(job, fitting=False)
+            check_workers_match(job, fitting=False)
             _confirm_finished(run)
             return
     start_tensorflow()
@@ -108,22 +107,22 @@ def train_run(
         keras.backend.clear_session()
         run.check_writable(replace=True)  # before the lock's file is put there
     # Whatever else can be refused is tried here, before a folder is made.
-    fitter = fitter_for(job) if agree(job, fitting=not (is_fitted or twin)) else None
+    fitter = fitter_for(job) if check_workers_match(job, fitting=not (is_fitted or twin)) else None
     with run.locked():
         run.check_writable(replace=resume or overwrite)
         target = begun or run.begin(job.config, job.facts)
         _announce(job)
-        features = None
+        network = features = None
         if fitter:
-            announce_unread(job, fitter.network.encoding.text)
-            with forecast.following(fitter.forecast(began, advice(config, job))):
-                features = fit_into(target, fitter, sweep.store if sweep else None)
-                forecast.announce()
+            announce_unread(job, fitter.encoding.text)
+            if hints := advice(config, job):
+                say(hints)
+            fitted = fit_into(target, fitter, sweep.store if sweep else None)
+            # A stored network is used, so that a resumed run and `calibrate` get the very same one.
+            network, features = None if fitter.needs_reload else fitted.network, fitted.features
+            del fitter, fitted
         elif twin:
             copy_fit(twin, target)
-        # The stored network is used, so that a resumed run and `calibrate` get the very same one.
-        network = fitter.network if fitter and not fitter.needs_reload else None
-        del fitter
         files.remove(target.stages)
         network = network or Network.stored(target, job.config.body)
         result = finish(job, network, target.out_of_fold(), features)
@@ -138,8 +137,6 @@ def _announce(job: Job) -> None:
     say(describe_plan(job.config, job.facts, reader_of(job.facts).describe(), devices()))
     if job.config.max_risk:
         announce_risks(job)
-    if notice := held_examples(job.config, job.facts):
-        say(f"Note: {notice}")
 
 
 def _confirm_finished(run: RunFolder) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from common import contestants
 from common.rounds import race, show
 
+from keras_selcurr.runs.config.resolved import NetworkConfig
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.selection.ranking import Curve
 
@@ -26,7 +27,7 @@ if __name__ == "__main__":
     seconds = race({path: partial(contestants.ours, timed[path], 768) for path in runs}, ROUNDS)
     for path, run in runs.items():
         config, test = run.config(), run.predictions("test")
-        assert test is not None
+        assert test is not None and isinstance(config, NetworkConfig)
         (risk,) = Curve.of(test.confidence, test.wrong).risk_at(np.array([0.8]))
         print(f"{config.body}, {config.epochs} epochs: {risk:.2%} test error at 80% coverage")
         seconds[path] *= run.history()[-1]["step"] * config.batch_size

@@ -16,8 +16,8 @@ from cleanlab.rank import get_label_quality_scores
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
+from keras_selcurr.arrays import unit
 from keras_selcurr.data.sources import list_source
-from keras_selcurr.models.solving.ridge import unit
 from keras_selcurr.runs.config.load import load_config
 from keras_selcurr.workflows import audit as auditing
 
@@ -43,9 +43,9 @@ def main(source: str, label_column: str = "label") -> None:
         random, labels = np.random.default_rng(draw), clean.labels.copy()
         changed = random.permutation(count)[: round(NOISE * count)]
         labels[changed] = (labels[changed] + random.integers(1, classes, len(changed))) % classes
-        with mock.patch.object(auditing, "solve", wraps=auditing.solve) as solve:
+        with mock.patch.object(auditing, "fit_blend", wraps=auditing.fit_blend) as fit:
             found = auditing.audit(config, dataclasses.replace(clean, labels=labels))
-        orders = {"audit": found.order} | cleanlabs(solve.call_args.args[0].features, labels)
+        orders = {"audit": found.order} | cleanlabs(fit.call_args.args[0].features, labels)
         hits = {name: np.isin(o[: len(changed)], changed).sum() for name, o in orders.items()}
         ours, best = hits.pop("audit"), max(hits, key=hits.__getitem__)
         mended = np.mean(found.suggested[changed] == clean.labels[changed])

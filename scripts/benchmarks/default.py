@@ -31,7 +31,6 @@ from onnx import helper, numpy_helper
 from PIL import Image
 
 ADDED_EVERY, OURS = 20, ("-m", "keras_selcurr")
-_UNITS = {"seconds": 1, "minutes": 60, "hours": 3600}
 
 
 def timed(*arguments: object) -> tuple[float, subprocess.CompletedProcess[str]]:
@@ -40,14 +39,12 @@ def timed(*arguments: object) -> tuple[float, subprocess.CompletedProcess[str]]:
     return time.perf_counter() - began, done
 
 
-def ours(settings: dict[str, Any], run: Path) -> tuple[float, float, float]:
-    """Its seconds, its test error, and the seconds that it forecast."""
+def ours(settings: dict[str, Any], run: Path) -> tuple[float, float]:
+    """Return the seconds and the test error of the plain command."""
     options = [word for pair in settings.items() for word in ("--set", "{}={}".format(*pair))]
-    seconds, done = timed(*OURS, "train", *options, "--out", run)
-    said = re.search(r"Time: about (\S+) (\w+)", done.stderr)
-    assert said
+    seconds, _ = timed(*OURS, "train", *options, "--out", run)
     accuracy = json.loads((run / "metrics.json").read_text())["test"]["accuracy"]
-    return seconds, 1 - accuracy, float(said[1]) * _UNITS[said[2]]
+    return seconds, 1 - accuracy
 
 
 def with_more(source: Path, folder: Path) -> Path:
@@ -92,6 +89,7 @@ def pass_on(settings: dict[str, Any], ports: list[int], rank: int | None) -> np.
 
     own_process()
     start_tensorflow()
+    from keras_selcurr.models.encoder import pretrained_encoder
     from keras_selcurr.models.speed.lowering import Block, parts_of
     from keras_selcurr.training import workers
     from keras_selcurr.training.fitters import fitter_for
@@ -99,9 +97,9 @@ def pass_on(settings: dict[str, Any], ports: list[int], rank: int | None) -> np.
 
     with among_workers():
         job = prepare(load_config(settings=settings))
-        encoder = fitter_for(job).network.encoder
+        encoder = pretrained_encoder(job.config, fitter_for(job).encoding)
         workers.exchange("ready")
-        began, inputs = time.perf_counter(), training_inputs(job, encoder)
+        began, inputs = time.perf_counter(), training_inputs(job, encoder, quick=True)
         seconds = time.perf_counter() - began
     blocks = {k: part for k, part in parts_of(encoder.body).items() if isinstance(part, Block)}
     layer, operations = next(iter(blocks)), []
@@ -164,7 +162,6 @@ def commands(settings: dict[str, Any], label: str, rounds: int) -> None:
         if turn != "Bare script":
             base = "Bare script" if turn == "First run" else "First run"
             show(f"  over those of: {base}", own[turn] / own[base])
-            show("  its forecast over them", np.array(figures)[:, 2] / own[turn])
 
 
 def the_pass(settings: dict[str, Any], rounds: int) -> None:

@@ -20,7 +20,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from keras_selcurr.data.job import Job
 from keras_selcurr.progress import quietly
 from keras_selcurr.runs.config.load import parse_assignments
-from keras_selcurr.selection.costs import CostTable
+from keras_selcurr.selection.decisions.cheapest import Cheapest
 from keras_selcurr.workflows.finish import train_in_memory
 from keras_selcurr.workflows.thresholds import Result
 
@@ -56,9 +56,9 @@ def of_tags(job: Job, result: Result) -> Figures:
 
 
 def of_costs(job: Job, result: Result) -> Figures:
-    measured, costs = result.model.measure(result.test), result.model.task.costs
-    assert measured and costs
-    table, (train, test) = CostTable(costs, job.facts.classes), frames(job)
+    measured, table = result.model.measure(result.test), result.model.decision
+    assert measured and isinstance(table, Cheapest)
+    train, test = frames(job)
     both = pd.concat([train, test])
     both = both.astype(dict.fromkeys(both.select_dtypes(exclude="number").columns, "category"))
     figures = {"cost": measured.cost, "automating all": measured.cost_automating_all}
@@ -69,8 +69,8 @@ def of_costs(job: Job, result: Result) -> Figures:
         trees.fit(both[: len(train)], job.splits.train.labels)
         expected = table.expected(trees.predict_proba(both[len(train) :]), np)
         unchecked = table.incurred(expected.argmin(axis=1), job.splits.test.labels)
-        is_cheaper = expected.min(axis=1) <= costs.review
-        figures[f"trees, {method}"] = np.where(is_cheaper, unchecked, costs.review).mean()
+        is_cheaper = expected.min(axis=1) <= table.costs.review
+        figures[f"trees, {method}"] = np.where(is_cheaper, unchecked, table.costs.review).mean()
     return figures
 
 
@@ -85,7 +85,7 @@ def main(source: str, assignments: tuple[str, ...], splits: int) -> None:
         job = job_of(given | parse_assignments(assignments))
         with quietly():
             result = train_in_memory(job)
-        figures.append((of_tags if job.task.has_tags else of_costs)(job, result))
+        figures.append((of_costs if job.config.goal.costs else of_tags)(job, result))
     table = pd.DataFrame(figures)
     print(pd.concat([table, table.agg(["mean"])]).round(4).to_string())
 

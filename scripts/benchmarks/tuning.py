@@ -26,7 +26,7 @@ def outcome(p: Predictions, tune: np.ndarray, certify: np.ndarray) -> tuple[floa
     """The share accepted and the ECE."""
     logits = p.logits * p.temperature
     if len(tune):
-        logits = logits / fit_temperature(logits[tune], p.labels[tune], p.task)
+        logits = logits / fit_temperature(logits[tune], p.labels[tune], p.target)
         selectors = fit_selectors(HeadOutputs(logits[tune]), p.wrong[tune])
         own = HeadOutputs(logits[tune])
         scores = {name: each.score(own) for name, each in selectors.items() if each.suits(own)}

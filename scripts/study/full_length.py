@@ -27,8 +27,8 @@ from keras_selcurr.data.splitting import set_aside
 from keras_selcurr.models.encodings import encoding_of
 from keras_selcurr.models.heads import build_body, build_classifier, heads_for
 from keras_selcurr.runs.config.load import load_config, parse_assignments
-from keras_selcurr.runs.config.recipes import apply_recipe
-from keras_selcurr.runs.config.resolved import Resolved
+from keras_selcurr.runs.config.recipes import resolve
+from keras_selcurr.runs.config.resolved import NetworkConfig
 from keras_selcurr.runs.config.schema import DataSettings
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.training.curricula import Batches
@@ -80,13 +80,14 @@ class Study:
     deadline: float
     settings: dict[str, Any]
 
-    def config(self, method: str, seed: int) -> Resolved:
+    def config(self, method: str, seed: int) -> NetworkConfig:
         flags = {"method": method, "seed": seed, "selector": "auto"}
-        sizes = len(self.splits["train"][1]), len(self.facts.classes)
         config = load_config(RECIPE, flags, self.settings)
-        return apply_recipe(config, "image", *sizes, self.facts.image_shape)
+        resolved = resolve(config, self.facts.summary(len(self.splits["train"][1])))
+        assert isinstance(resolved, NetworkConfig)
+        return resolved
 
-    def trained(self, config: Resolved, name: str, difficulty: Any = None) -> keras.Model:
+    def trained(self, config: NetworkConfig, name: str, difficulty: Any = None) -> keras.Model:
         """From its checkpoint on. At least one epoch is trained before time runs out."""
         keras.utils.set_random_seed(config.seed)
         encoding, (x, y) = encoding_of(self.facts), self.splits["train"]

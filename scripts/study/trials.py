@@ -12,6 +12,7 @@ import click
 
 from keras_selcurr.research.sweep import load_sweep
 from keras_selcurr.runs.changes import Store
+from keras_selcurr.runs.config.resolved import NetworkConfig
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.selection.metrics import evaluate
 from keras_selcurr.selection.rules import fit_rule
@@ -38,13 +39,13 @@ def by_selector(run: RunFolder, selector: str) -> Row:
 
 def figures(run: RunFolder, earlier: list[Row]) -> Row:
     config, record, history = run.config(), run.record(), run.history()
-    assert (test := record.test) and record.speed
+    assert (test := record.test) and record.speed and isinstance(config, NetworkConfig)
     arm, lowest = config.name or config.method, min(row["val_loss"] for row in history)
     yardsticks = {r["seed"]: r["lowest_loss"] for r in earlier if r["arm"] == "selectivenet"}
     target = lowest if arm == "selectivenet" else float(yardsticks.get(str(config.seed), 0))
-    selective = config.objective.traits.aims_at_coverage
+    selective = config.objective.aims_at_coverage
     # Only runs with SelectiveNet's own loss can be held against its lowest.
-    same = config.objective.kind == "selective" and not config.objective.teaching
+    same = config.objective.kind == "selective" and not config.is_taught
     reached = (row["step"] for row in history if same and row["val_loss"] <= target)
     return {
         "arm": arm,

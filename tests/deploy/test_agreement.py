@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from keras_selcurr.models.solving.ridge import Problem
+from keras_selcurr.models.solving.solution import solve
 from sklearn.metrics import roc_auc_score
 
 import keras_selcurr
 from keras_selcurr.deploy.location import Location
 from keras_selcurr.models.heads import KernelLayers
-from keras_selcurr.models.solving.ridge import Problem
-from keras_selcurr.models.solving.solution import solve
 from keras_selcurr.runs.config.resolved import ResolvedObjective
 from tests.deploy.test_server import serving
 
@@ -71,9 +71,9 @@ def test_a_table_of_numbers_is_served_alike_alone_and_in_a_batch(tmp_path):
 def test_litert_sends_a_gap_down_the_trees_as_the_run_does(tmp_path, monkeypatch):
     """The label is whether a cell is empty, so the trees part a gap from all numbers."""
     small = {"learning_rate": 0.5, "max_depth": 2}
-    monkeypatch.setattr("keras_selcurr.models.views.trees.SETTINGS", [small])
-    monkeypatch.setattr("keras_selcurr.models.views.trees._MOST_ROUNDS", 20)
-    monkeypatch.setattr("keras_selcurr.models.views.blend._is_better", lambda *_: True)
+    monkeypatch.setattr("keras_selcurr.models.blend.trees.SETTINGS", [small])
+    monkeypatch.setattr("keras_selcurr.models.blend.trees._MOST_ROUNDS", 20)
+    monkeypatch.setattr("keras_selcurr.models.blend.blend._is_better", lambda *_: True)
     random = np.random.default_rng(0)
     x, is_gap = random.normal(size=(300, 2)).astype(np.float32), random.random(300) < 0.3
     x[is_gap, 0] = np.nan

@@ -12,7 +12,7 @@ from PIL import Image
 from keras_selcurr import InputError, LabellingProject
 from keras_selcurr.data.sources.pool import list_pool
 from keras_selcurr.labelling.checked import CheckedModel
-from keras_selcurr.models.views.guesses import GuessCells, fit_guesses
+from keras_selcurr.models.blend.guesses import GuessCells, fit_guesses
 from keras_selcurr.runs.config.schema import DataSettings
 from tests.helpers import cli, cli_json, digit_images, python, without_tensorflow, write_pictures
 from tests.labelling.pools import CLASSES, aside_in, begin, blobs, work
@@ -177,7 +177,7 @@ def test_texts_begin_from_the_names_of_the_classes(tmp_path):
 @pytest.mark.slow
 def test_a_mixed_table_learns_how_far_to_trust_its_guesses(tmp_path, monkeypatch):
     """Nothing else tells the classes, and only the confident guesses are any good."""
-    monkeypatch.setattr("keras_selcurr.models.views.trees._FOLD_SECONDS", 0)  # they are slow
+    monkeypatch.setattr("keras_selcurr.models.blend.trees._FOLD_SECONDS", 0)  # they are slow
 
     def rows(count, seed):
         random, frame = np.random.default_rng(seed), customers(count, seed).drop(columns="label")

@@ -3,19 +3,19 @@
 import keras
 import numpy as np
 import pytest
+from keras_selcurr.models.blend.blend import FeatureParts, fit_blend
+from keras_selcurr.models.solving.ridge import Problem
+from keras_selcurr.models.solving.solution import solve
+from keras_selcurr.models.views import trees, words
 from scipy.special import softmax
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 
 from keras_selcurr import SelcurrError
+from keras_selcurr.models.blend.columns import ColumnSpace
+from keras_selcurr.models.blend.stock import as_layers
 from keras_selcurr.models.pieces import MeanOfPieces, Pieces
-from keras_selcurr.models.solving.ridge import Problem
-from keras_selcurr.models.solving.solution import solve
-from keras_selcurr.models.views import trees, words
-from keras_selcurr.models.views.blend import FeatureParts, fit_blend
-from keras_selcurr.models.views.columns import ColumnSpace
-from keras_selcurr.models.views.stock import as_layers
 from keras_selcurr.runs.config.resolved import ResolvedObjective
 from keras_selcurr.runs.facts import Column
 

@@ -30,14 +30,18 @@ from keras_selcurr.data.readers.base import (
 )
 from keras_selcurr.data.readers.rows import RowReader
 from keras_selcurr.data.readers.text import ODD_TEXTS, TextReader, normalised_text
-from keras_selcurr.data.vectors import moments
+from keras_selcurr.data.vectors import column_statistics
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.files import is_table
+from keras_selcurr.privacy import MIN_ROWS, distinct_rows, first_of_each
 from keras_selcurr.runs.config.schema import CATEGORY, DATE, NUMBER, TEXT, TIME, Config
 from keras_selcurr.runs.facts import Column
 
 BETWEEN_TEXTS = ". "
-_BATCH, _CHUNK, _PROBES, _PROBED_CHARACTERS = 512, 4096, 64, 200
+_BATCH = 512
+_CHUNK = 4096
+_PROBES = 64
+_PROBED_CHARACTERS = 200
 _DAYS_OF_ISO = -719_162, 2_932_896  # the years 1 to 9999
 
 
@@ -118,9 +122,10 @@ class MixedReader(RowReader):
     def standardised(self, train: Examples, body: str) -> Self:
         """Learn the categories, and the statistics of each column.
 
-        A category of one row counts as unknown, so that a model learns what to make of those.
+        A category of fewer than five distinct rows counts as unknown. So the model does not store
+        it, and learns what to make of unknown ones.
         """
-        columns = []
+        columns, distinct = [], first_of_each(distinct_rows(train.copies))
         for column, values in zip(self.columns, train.inputs[:].T, strict=True):
             learnt: dict[str, Any]
             if column.kind == TEXT:
@@ -128,12 +133,14 @@ class MixedReader(RowReader):
             elif column.kind == CATEGORY:
                 counts = collections.Counter(values)
                 gaps, ranked = counts.pop("", 0), sorted(counts, key=lambda c: (-counts[c], c))
-                known = [category for category in ranked if counts[category] > 1]
-                sizes = [gaps, len(ranked) - len(known), *map(counts.__getitem__, known)]
+                rows = collections.Counter(values[distinct])
+                known = [category for category in ranked if rows[category] >= MIN_ROWS]
+                sizes = [counts[category] for category in known]
+                sizes = [gaps, counts.total() - sum(sizes), *sizes]
                 learnt = {"categories": known, "shares": (np.array(sizes) / len(train)).tolist()}
             else:
                 numbers = _numbers(column, values)
-                means, deviations = moments(numbers, numbers.shape[1])
+                means, deviations = column_statistics(numbers, train.copies, body)
                 learnt = {"means": means.tolist(), "deviations": deviations.tolist()}
             columns.append(column.with_(**learnt))
         return self._with_facts(columns=columns)

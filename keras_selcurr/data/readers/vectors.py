@@ -33,7 +33,13 @@ from keras_selcurr.data.readers.base import (
 )
 from keras_selcurr.data.readers.rows import BATCH, RowReader
 from keras_selcurr.data.tables import Layout, Table
-from keras_selcurr.data.vectors import Vectors, array_vectors, moments, rescaling, single
+from keras_selcurr.data.vectors import (
+    Vectors,
+    array_vectors,
+    column_statistics,
+    rescaling,
+    single,
+)
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.files import is_table
 from keras_selcurr.names import plain
@@ -74,7 +80,7 @@ class VectorReader(RowReader):
         return unread_examples(listing).holding(values, hashes)
 
     def standardised(self, train: Examples, body: str) -> Self:
-        means, deviations = moments(train.inputs, self.known.count)
+        means, deviations = column_statistics(train.inputs, train.copies, body)
         statistics = {"means": means.tolist(), "deviations": deviations.tolist()}
         return self._with_facts(features=self.known.model_copy(update=statistics))
 

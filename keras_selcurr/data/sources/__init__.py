@@ -24,7 +24,8 @@ from keras_selcurr.runs.config.bodies import Kind
 from keras_selcurr.runs.config.load import IN_MEMORY
 from keras_selcurr.runs.config.schema import TEXT, DataSettings
 from keras_selcurr.runs.facts import Facts
-from keras_selcurr.tag_sets import are_tags, classes_in, name_tags, placed
+from keras_selcurr.selection.targets import Tags, Target
+from keras_selcurr.tag_sets import name_tags
 
 _FORMS = f"digits, tfds:NAME, a folder of pictures or documents, an .npz, or a {tables.FORMS}"
 
@@ -34,7 +35,7 @@ def list_source(source: Any, settings: DataSettings, purpose: Purpose | None = N
         return source
     lister = _list if isinstance(source, str) else list_memory
     listing = lister(source, settings, purpose or Purpose())
-    if settings.tags and not are_tags(listing.labels):  # a folder's name, say, holds its tags
+    if settings.tags and listing.target != Tags():  # a folder's name, say, holds its tags
         tags, sets = name_tags(listing.source, listing.classes, settings.tag_separator)
         listing = dataclasses.replace(listing, classes=tags, labels=sets[listing.labels])
     if listing.table:  # reports get passed on, so they must not show what the user keeps out
@@ -74,7 +75,7 @@ def list_matching(
 ) -> Listing:
     """List another source for a model whose input and classes are settled."""
     purpose = Purpose(use, facts.kind, facts.read_columns, facts.classes)
-    listing = _matched(data, settings, purpose, bool(settings.tags))
+    listing = _matched(data, settings, purpose, settings.target)
     if unknown := listing.classes[len(facts.classes) :]:
         raise InputError(
             f"{listing.source} has classes that the training data lacks: {listed(unknown)}. "
@@ -86,11 +87,11 @@ def list_matching(
 def list_beside(data: Any, settings: DataSettings, first: Listing, use: Use) -> Listing:
     """List another source of the same kind, with any new classes after those of `first`."""
     purpose = Purpose(use, first.kind, first.columns, first.classes)
-    return _matched(data, settings, purpose, are_tags(first.labels))
+    return _matched(data, settings, purpose, first.target)
 
 
-def _matched(data: Any, settings: DataSettings, purpose: Purpose, has_tags: bool) -> Listing:
-    settings = settings.model_copy(update={"columns": (), "column_kinds": (), "tags": has_tags})
+def _matched(data: Any, settings: DataSettings, purpose: Purpose, target: Target) -> Listing:
+    settings = settings.for_target(target).model_copy(update={"columns": (), "column_kinds": ()})
     if purpose.kind == TEXT and purpose.columns:  # the one column that was found to hold texts
         settings = settings.model_copy(update={"text_column": purpose.columns[0].name})
         purpose = dataclasses.replace(purpose, columns=())
@@ -98,7 +99,7 @@ def _matched(data: Any, settings: DataSettings, purpose: Purpose, has_tags: bool
     source = listing.source
     if listing.kind != kind:
         raise InputError(f"The model reads {kind}s, but {source} holds {listing.kind}s.")
-    used = dict.fromkeys(listing.classes[label] for label in classes_in(listing.labels))
+    used = dict.fromkeys(listing.classes[label] for label in listing.present_classes)
     known = classes
     numbered = any(names.identity(name).isdigit() for name in classes)
     are_arrays = isinstance(data, tuple | list) or source.lower().endswith(".npz")
@@ -112,13 +113,13 @@ def _matched(data: Any, settings: DataSettings, purpose: Purpose, has_tags: bool
         if name in used and place >= 0 and names.identity(name) != names.identity(known[place])
     ]:
         warn(f"{source} spells classes in another way. Taking {listed(respelt)}.")
-    new = np.intersect1d(np.flatnonzero(places < 0), classes_in(listing.labels))
+    new = np.intersect1d(np.flatnonzero(places < 0), listing.present_classes)
     places[new] = len(classes) + np.arange(len(new))
     classes, votes = classes + [listing.classes[place] for place in new], None
     if listing.votes is not None:
         votes = np.zeros((len(listing.labels), len(classes)))
         votes[:, places[places >= 0]] = listing.votes[:, places >= 0]
-    labels = placed(listing.labels, places, len(classes))
+    labels = listing.target.renumbered(listing.labels, places, len(classes))
     return dataclasses.replace(listing, classes=classes, labels=labels, votes=votes)
 
 

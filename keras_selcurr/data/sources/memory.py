@@ -22,7 +22,9 @@ from keras_selcurr.errors import InputError
 from keras_selcurr.names import plain
 from keras_selcurr.runs.config.bodies import Kind
 from keras_selcurr.runs.config.schema import DataSettings
-from keras_selcurr.tag_sets import are_tags, label_names
+from keras_selcurr.selection.targets import (
+    target_of,
+)
 
 _FRAME, _NO_COLUMN = "The data frame", "\0"
 _Listing = TypeVar("_Listing", bound=Listing)
@@ -41,12 +43,14 @@ def list_memory(data: Any, settings: DataSettings, purpose: Purpose) -> Listing:
         raise InputError(f"x must be an array, a list or a data frame, got a {type(x).__name__}.")
     count = len(x) if isinstance(x, list | tuple) else (*x.shape, 0)[0]
     classes, labels = array_labels("y", y, count, settings)
-    settings = settings.model_copy(update={"tags": are_tags(labels)})
+    settings = settings.for_target(target := target_of(labels))
     if hasattr(x, "iloc") and x.ndim == 2:
         own = [
             name for name in x.columns if plain(str(name).strip()) == plain(settings.label_column)
         ]
-        frame = x.drop(columns=own).assign(**{settings.label_column: label_names(labels, classes)})
+        frame = x.drop(columns=own).assign(
+            **{settings.label_column: target.written(labels, classes)}
+        )
         # Its labels are given beside it, so no column of it is a review of them.
         listing = list_memory(frame, settings, replace(purpose, may_be_reviewed=False))
         if listing.votes is not None:

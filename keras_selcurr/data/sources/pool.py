@@ -34,7 +34,7 @@ from keras_selcurr.names import plain
 from keras_selcurr.progress import warn
 from keras_selcurr.runs.config.schema import CATEGORY, NUMBER, TEXT, DataSettings
 from keras_selcurr.runs.facts import Column
-from keras_selcurr.tag_sets import NO_TAG, are_lists, are_tags, find_tags, label_names, no_tags
+from keras_selcurr.tag_sets import NO_TAG, are_lists, find_tags
 
 NO_LABEL = -1
 
@@ -65,8 +65,9 @@ def list_pool(
     """
     if confidence and not guess:
         raise InputError("--confidence-column is that of a guess, so it needs --guess-column.")
-    if guess and settings.tags:
-        raise no_tags("--guess-column", "To read guessed tags as a column, use --columns.")
+    if guess:
+        fix = "To read guessed tags as a column, use --columns."
+        settings.target.require_one_class("--guess-column", fix)
     of_table = functools.partial(_of_table, settings, classes, guess, confidence, columns)
     path = Path(source) if isinstance(source, str) else None
     if hasattr(source, "iloc") and source.ndim == 2:
@@ -85,8 +86,8 @@ def list_pool(
         unknown = np.full(count, NO_LABEL)
         return PoolListing(str(path or "x"), kind, content, row_names(count), classes, unknown)
     own = list_source(source, settings)
-    typed = [name or NO_TAG for name in label_names(own.labels, own.classes)]
-    settings = settings.model_copy(update={"tags": are_tags(own.labels)})
+    typed = [name or NO_TAG for name in own.target.written(own.labels, own.classes)]
+    settings = settings.for_target(own.target)
     given = _given(own.source, typed, classes, settings)
     return PoolListing(**vars(replace(own, splits=None, votes=None)) | given)
 

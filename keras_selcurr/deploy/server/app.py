@@ -142,13 +142,17 @@ class Service:
         version = self._version(request)
         model = version.model
         return _json(
-            protocol.metadata(self._name, version.number, model.reader, model.about.deciding)
+            protocol.metadata(self._name, version.number, model.reader, model.about.decision)
         )
 
     async def _about(self, _: Request) -> Response:
         version = self._latest.version
         about = version.model.about
-        own = {"name": self._name, "version": version.number, "promises": promises(about.rule)}
+        own = {
+            "name": self._name,
+            "version": version.number,
+            "promises": promises(about.rule, about.decision),
+        }
         return _json(about.as_json() | own | {"kind": version.model.reader.on_page})
 
     async def _health(self, _: Request) -> Response:

@@ -21,7 +21,7 @@ from keras_selcurr.data.readers.rows import RowReader
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.runs.facts import Column
 from keras_selcurr.selection.answers import outputs_of
-from keras_selcurr.selection.tasks import Task
+from keras_selcurr.selection.decisions import Decision
 
 _MAPS = {"instances": "predictions", "inputs": "outputs"}
 # An escaped backslash and a whole pair are matched too, so that no part of one counts as a half.
@@ -46,10 +46,10 @@ def status(version: int) -> dict[str, Any]:
     }
 
 
-def metadata(name: str, version: int, reader: Reader, task: Task) -> dict[str, Any]:
+def metadata(name: str, version: int, reader: Reader, decision: Decision) -> dict[str, Any]:
     classes = (len(reader.facts.classes),)
     outputs = {
-        o.name: _info(o.name, o.dtype, classes if o.per_class else ()) for o in outputs_of(task)
+        o.name: _info(o.name, o.dtype, classes if o.per_class else ()) for o in outputs_of(decision)
     }
     each = {
         signature: {

@@ -58,11 +58,12 @@ class Tokenizer(tf.Module):
         files.write_text(folder / "tokenizer.json", self._as_given)
         self.pieces.save_assets(str(folder))
 
-    def for_words(self, texts: Sequence[str]) -> Self:
+    def for_words(self, texts: Sequence[str], min_rows: int) -> Self:
         """Return a tokenizer for the words view, which knows the texts' frequent characters.
 
         BERT's vocabulary has no emoji, but it has places that were never used. Characters that it
-        lacks get two of them each, for the start of a word and for its inside.
+        lacks get two of them each, for the start of a word and for its inside, if at least
+        `min_rows` distinct texts have them.
         """
         if (size := self.pieces.vocabulary_size()) > limits.VOCABULARY:
             raise InputError(
@@ -76,10 +77,16 @@ class Tokenizer(tf.Module):
         normal = self._normalised(tf.constant(["".join(set(text)) for text in unusual])).numpy()
         counts = collections.Counter(c for text in normal for c in sorted(set(text.decode())))
         known = {*map(chr, range(128)), *vocabulary}
+        distinct = collections.Counter(
+            c
+            for text in dict(zip(unusual, normal, strict=True)).values()
+            for c in set(text.decode())
+        )
         new = [c for c, count in counts.most_common() if count > 1 and c not in known]
         pieces = [form for c in new for form in (c, self.pieces.suffix_indicator + c)]
         free = [place for place, word in enumerate(vocabulary) if word.startswith("[unused")]
-        if not (changes := dict(zip(free, (p for p in pieces if p not in known), strict=False))):
+        placed = zip(free, (piece for piece in pieces if piece not in known), strict=False)
+        if not (changes := {at: piece for at, piece in placed if distinct[piece[-1]] >= min_rows}):
             return self
         self.pieces.set_vocabulary([changes.get(i, word) for i, word in enumerate(vocabulary)])
         return self

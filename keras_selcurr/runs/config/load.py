@@ -16,11 +16,13 @@ from keras_selcurr.names import plain, typed_rate
 from keras_selcurr.runs import migrations
 from keras_selcurr.runs.config.bodies import is_custom, is_named
 from keras_selcurr.runs.config.presets import METHODS
-from keras_selcurr.runs.config.resolved import Resolved
-from keras_selcurr.runs.config.schema import Config, dotted, nest
+from keras_selcurr.runs.config.resolved import Resolved, typed
+from keras_selcurr.runs.config.schema import Config, SharedSettings, dotted, nest
 from keras_selcurr.runs.config.unread import Settings, check_read
 from keras_selcurr.selection.selectors import AUTO
-from keras_selcurr.selection.tasks import TAGS
+from keras_selcurr.selection.targets import (
+    TAGS,
+)
 
 _Kind = TypeVar("_Kind", bound=Config)
 # What a config holds in place of a data frame or arrays.
@@ -149,18 +151,18 @@ def layer(settings: Mapping[str, Any], folder: Path = Path(), once: bool = False
     known, pairs = KEYS, list(dotted(dict(settings)))
     if once and is_stored(dict(pairs)):
         known, pairs = [*KEYS, *_STORED_KEYS], list(migrations.upgraded_config(dict(pairs)).items())
-    for typed, value in pairs:
-        if value is None and plain(typed) in _SECTIONS:
+    for as_typed, value in pairs:
+        if value is None and plain(as_typed) in _SECTIONS:
             continue
         value = os.fspath(value) if isinstance(value, os.PathLike) else value
-        key = plain(typed.strip())
+        key = plain(as_typed.strip())
         if key == "difficulty" and is_table(value):
             key = "difficulty.file"
         key = _SHORT_KEYS.get(key, key)
         if key not in known:
             same_name = [other for other in KEYS if _last(other) == _last(key)]
             hint = f"Did you mean {' or '.join(same_name)}?" if same_name else suggestion(key, KEYS)
-            raise InputError(f"There is no setting {typed}. {hint}")
+            raise InputError(f"There is no setting {as_typed}. {hint}")
         value = _anchored(key, _as_meant(key, value), folder)
         if once and key in flat and flat[key] != value:
             raise InputError(f"{key} is set twice, to {flat[key]} and to {value}. Keep one.")
@@ -224,23 +226,36 @@ def validate(kind: type[_Kind], flat: Settings, flags: Iterable[str] = ()) -> _K
     try:
         return kind.model_validate(nest(flat))
     except ValidationError as error:
-        problem = error.errors()[0]
+        raise _refusal(error, flags) from None
+
+
+def _refusal(error: ValidationError, flags: Iterable[str] = ()) -> InputError:
+    problem = error.errors()[0]
     key = ".".join(str(part) for part in problem["loc"][:2])
     name = f"--{key.replace('_', '-')}" if key in flags and "." not in key else key
     if problem["type"] == "value_error":
-        raise InputError(f"{name} {str(problem['ctx']['error']).strip()}".strip())
+        return InputError(f"{name} {str(problem['ctx']['error']).strip()}".strip())
     rule = problem["msg"].replace("Input should", "must")
-    raise InputError(f"{name} {rule}, got {problem['input']!r:.80}.")
+    return InputError(f"{name} {rule}, got {problem['input']!r:.80}.")
 
 
 def read_stored(file: Path) -> Resolved:
     """Read a run's config. A body that it names is not cleared for import by this."""
-    return validate(Resolved, read_layer(file))
+    stored = read_layer(file)
+    # The first part of a config is a config too, with defaults for the rest.
+    if not any(key.startswith("speed.") for key in stored):
+        raise InputError("It ends before its last section, speed.")
+    flat = validate(Config, stored).flat()
+    try:
+        return typed(flat)
+    except ValidationError as error:
+        raise _refusal(error) from None
 
 
-def to_yaml(config: Config) -> str:
+def to_yaml(config: SharedSettings) -> str:
     usual, own = Config().flat(), config.flat()
     settings = nest({k: v for k, v in own.items() if k not in _RARE_KEYS or v != usual[k]})
+    settings["speed"] = settings.pop("speed")  # it marks the end of a whole file
     return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
 
 

@@ -1,9 +1,9 @@
-"""The tables of methods, each a named set of choices, and of their objectives."""
+"""The table of methods, each of which is a named set of choices."""
 
-from dataclasses import dataclass
 from typing import Any
 
-MODEL, HUMAN = "model-confidence", "human-confidence"
+MODEL = "model-confidence"
+HUMAN = "human-confidence"
 # The kinds of difficulty that need a reference model.
 BY_REFERENCE = ("mcd", "out-of-fold", MODEL)
 # The curricula that let the data in by a pacing.
@@ -44,68 +44,4 @@ METHODS: dict[str, dict[str, Any]] = {
     "blend": _method("blend"),
     "ranked": _method("ranked"),
     "distilled": _method("ranked") | {"objective.distillation": 8},
-}
-
-
-_HEADS, _LOSSES = "keras_selcurr.models.heads", "keras_selcurr.training.objectives"
-
-
-@dataclass(frozen=True)
-class Traits:
-    """What must be known of an objective without importing Keras.
-
-    `objective` and `heads` name classes as `module:class`. Heads with no objective are solved and
-    not trained. `has_head` means a selection head. `warmup` is the default of `objective.warmup`.
-    Heads with `has_views` read the prepared input too, beside the body's features.
-    """
-
-    objective: str | None
-    heads: str = f"{_HEADS}:Heads"
-    has_head: bool = True
-    takes_smoothing: bool = True
-    can_be_taught: bool = False
-    can_distil: bool = False
-    aims_at_coverage: bool = False
-    warmup: float | None = None
-    has_views: bool = False
-
-    @property
-    def is_solved(self) -> bool:
-        return self.objective is None
-
-    @property
-    def has_out_of_fold(self) -> bool:
-        """Whether fitting gives out-of-fold predictions, so that no validation row has to tune."""
-        return self.is_solved
-
-
-OBJECTIVES = {
-    "cross-entropy": Traits(f"{_LOSSES}.cross_entropy:CrossEntropy", has_head=False),
-    "selective": Traits(
-        f"{_LOSSES}.selective:Selective",
-        f"{_HEADS}:SelectiveHeads",
-        can_be_taught=True,
-        aims_at_coverage=True,
-    ),
-    "ranked": Traits(
-        f"{_LOSSES}.ranked:Ranked",
-        f"{_HEADS}:RankedHeads",
-        can_be_taught=True,
-        aims_at_coverage=True,
-        can_distil=True,
-    ),
-    "solved": Traits(None, f"{_HEADS}:KernelHeads", takes_smoothing=False),
-    "blend": Traits(None, f"{_HEADS}:BlendHeads", takes_smoothing=False, has_views=True),
-    "gamblers": Traits(
-        f"{_LOSSES}.abstaining:Gamblers",
-        f"{_HEADS}:AbstainingHeads",
-        takes_smoothing=False,
-        warmup=1 / 3,
-    ),
-    "self-adaptive": Traits(
-        f"{_LOSSES}.abstaining:SelfAdaptive",
-        f"{_HEADS}:AbstainingHeads",
-        takes_smoothing=False,
-        warmup=0.5,
-    ),
 }

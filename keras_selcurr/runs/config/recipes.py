@@ -1,15 +1,16 @@
-"""Defaults that depend on the body and the data."""
+"""Resolve the settings: fill in the defaults that depend on the body and the data."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from keras_selcurr.errors import InputError
 from keras_selcurr.runs.config import bodies
 from keras_selcurr.runs.config.bodies import KINDS, Form, Kind
-from keras_selcurr.runs.config.resolved import Resolved, total_steps
-from keras_selcurr.runs.config.schema import Config, DataSettings, nest
+from keras_selcurr.runs.config.objectives import GamblersSettings
+from keras_selcurr.runs.config.resolved import NetworkConfig, Resolved, total_steps, typed
+from keras_selcurr.runs.config.schema import Config, DataSettings
 
 
 @dataclass(frozen=True)
@@ -79,8 +80,6 @@ _RECIPES = {
     ),
 }
 _CUSTOM = Recipe("adamw", 1e-3, 64, 10, 900, weight_decay=0.01, dropout=0)
-# Of a solved head, only the selection head g learns by steps.
-_SOLVED = Recipe("sgd", 0.2, 256, 10, 300, warmup=0, dropout=0)
 _FROZEN = Recipe("adamw", 2e-3, 64, 10, 800, weight_decay=0.05)
 # At the rate that suits a convolutional body, a vision transformer forgets what it knew.
 _DINOV2 = Recipe("adamw", 3e-5, 32, 3, 200, warmup=0.1, weight_decay=0.05, shift=0.1, flip=True)
@@ -88,22 +87,20 @@ _FINE_TUNING = {
     "image": Recipe("adamw", 5e-4, 64, 5, 200, weight_decay=0.05, shift=0.1, flip=True),
     "text": Recipe("adamw", 3e-5, 32, 3, 200, "linear", warmup=0.1, weight_decay=0.01),
 }
-_MOST_EPOCHS = 60
-# Beside trees, a larger kernel gains too little for its time.
-_MOST_EXACT, _LANDMARKS = 6000, 2000
+_MAX_EPOCHS = 60
 DINOV2_SIDE = 224
 _LONGEST_SIDE = {False: 64, True: 224}  # by whether the body is pretrained
 
 
 def choose_body(config: Config, kind: Kind) -> str:
     body = config.body or (
-        KINDS[kind].frozen_body if is_frozen(config) else KINDS[kind].default_body
+        KINDS[kind].frozen_body if config.is_frozen else KINDS[kind].default_body
     )
     check_kind(body, bodies.reads(body), kind)
-    if config.objective.traits.has_views:
+    if config.objective_type.reads_input:
         _check_views(body, kind)
-    if is_frozen(config) and body in bodies.BUILT_IN and not bodies.needs_no_training(body):
-        what = "model.frozen" if config.model.frozen else "A solved head"
+    if config.is_frozen and body in bodies.BUILT_IN and not bodies.needs_no_training(body):
+        what = "model.frozen" if config.model.frozen else "A blend"
         raise InputError(
             f"{what} needs a pretrained body, got {body}. Try {KINDS[kind].frozen_body}."
         )
@@ -121,11 +118,7 @@ def _check_views(body: str, kind: Kind) -> None:
 
 def blends_columns(config: Config, kind: Kind) -> bool:
     """Return whether the model is a blend of views of columns, with no text among them."""
-    return config.objective.traits.has_views and KINDS[kind].form == "vector"
-
-
-def is_frozen(config: Config) -> bool:
-    return bool(config.model.frozen) or config.objective.traits.is_solved
+    return config.objective_type.reads_input and KINDS[kind].form == "vector"
 
 
 def _pretrained_for(kind: Kind) -> str:
@@ -167,36 +160,65 @@ def choose_image_shape(
     return max(least, round(height * scale)), max(least, round(width * scale)), channels
 
 
-def apply_recipe(
-    config: Config, kind: Kind, examples: int, classes: int, shape: tuple[int, ...] | None
-) -> Resolved:
-    """Fill in every setting that the user left open."""
-    body = choose_body(config, kind)
-    is_solved = config.objective.traits.is_solved
-    recipe = _SOLVED if is_solved else _recipe(body, kind, is_frozen(config))
-    batch_size = config.batch_size or max(2, min(recipe.batch_size, examples))
-    per_epoch = math.ceil(examples / batch_size)
-    enough = min(_MOST_EPOCHS, math.ceil(recipe.min_steps / per_epoch))
-    epochs = config.epochs or max(recipe.epochs, enough)
-    steps = total_steps(examples, epochs, batch_size, config.training.max_steps)
-    pacing = config.curriculum
-    has_trees = blends_columns(config, kind)
-    shift = round(recipe.shift * min(shape[:2])) if shape and recipe.whole_pixels else recipe.shift
+class DataSummary(NamedTuple):
+    """What the settings depend on: the kind of input, the training examples, and the classes."""
+
+    kind: Kind
+    examples: int
+    classes: int
+    image_shape: tuple[int, ...] | None = None
+
+
+def resolve(config: Config, data: DataSummary) -> Resolved:
+    """Fill in every setting that the user left open, and return the method's own type of them."""
+    body, shape = choose_body(config, data.kind), data.image_shape
     defaults: dict[str, Any] = {
         "body": body,
-        "epochs": epochs,
-        "batch_size": batch_size,
         "data.image_size": shape and shape[:2],
         "data.channels": shape and shape[2],
         "model.min_side": _min_side(config, body) if shape else None,
-        "model.frozen": is_frozen(config),
-        "model.middle_layer": is_solved and KINDS[kind].form == "text",
+        "model.frozen": config.is_frozen,
+        "model.middle_layer": config.is_blend and KINDS[data.kind].form == "text",
+    }
+    defaults |= _BLEND_DEFAULTS if config.is_blend else _network_defaults(config, body, data)
+    given = config.flat()
+    resolved = typed(given | {key: value for key, value in defaults.items() if given[key] is None})
+    if isinstance(resolved, NetworkConfig):
+        _check_network(resolved, data)
+    takes_augmentation = data.kind == "image" and (config.is_blend or not config.is_frozen)
+    if resolved.augmentation.is_on and not takes_augmentation:
+        raise InputError(
+            "Augmentation needs images, and either the default model or a body that is not frozen. "
+            "Set augmentation.rotation and augmentation.shift to 0, and augmentation.flip to false."
+        )
+    return resolved
+
+
+_BLEND_DEFAULTS = {
+    "model.dropout": 0,
+    "model.l2": 0,
+    "augmentation.rotation": 0,
+    "augmentation.shift": 0,
+    "augmentation.flip": False,
+}
+
+
+def _network_defaults(config: Config, body: str, data: DataSummary) -> dict[str, Any]:
+    kind, examples, shape = data.kind, data.examples, data.image_shape
+    recipe = _recipe(body, kind, config.is_frozen)
+    batch_size = config.batch_size or max(2, min(recipe.batch_size, examples))
+    per_epoch = math.ceil(examples / batch_size)
+    enough = min(_MAX_EPOCHS, math.ceil(recipe.min_steps / per_epoch))
+    epochs = config.epochs or max(recipe.epochs, enough)
+    steps = total_steps(examples, epochs, batch_size, config.training.max_steps)
+    pacing = config.curriculum
+    shift = round(recipe.shift * min(shape[:2])) if shape and recipe.whole_pixels else recipe.shift
+    return {
+        "epochs": epochs,
+        "batch_size": batch_size,
         "model.dropout": recipe.dropout,
         "model.l2": recipe.l2,
         "objective.teacher": KINDS[kind].frozen_body if config.objective.distillation else None,
-        "objective.landmarks": _LANDMARKS if has_trees and examples > _MOST_EXACT else None,
-        "objective.votes": is_solved,
-        "objective.warmup": config.objective.traits.warmup,
         "difficulty.transfer_body": KINDS[kind].transfer_body,
         "curriculum.step_length": default_step_length(
             round(steps * (1 - pacing.delay)), pacing.start, pacing.growth
@@ -213,18 +235,13 @@ def apply_recipe(
         # Grey pictures are more often digits, documents or scans than photographs.
         "augmentation.flip": recipe.flip and shape is not None and shape[2] == 3,
     }
-    given = config.flat()
-    chosen = {key: value for key, value in defaults.items() if given[key] is None}
-    filled = Resolved.model_validate(nest(given | chosen))
-    _check(filled, kind, classes)
-    return filled
 
 
 def _min_side(config: Config, body: str) -> int:
     if bodies.is_dinov2(body):
         return DINOV2_SIDE // 2 if config.data.image_size else DINOV2_SIDE
     # ImageNet bodies shrink their input 32 times; frozen, they cannot adapt to a small one.
-    return 128 if is_frozen(config) else 64
+    return 128 if config.is_frozen else 64
 
 
 def _recipe(body: str, kind: Kind, frozen: bool) -> Recipe:
@@ -238,29 +255,24 @@ def _recipe(body: str, kind: Kind, frozen: bool) -> Recipe:
     return by_preset.get(bodies.preset_of(body)) or _FINE_TUNING[KINDS[kind].form]
 
 
-def _check(config: Resolved, kind: Kind, classes: int) -> None:
+def _check_network(config: NetworkConfig, data: DataSummary) -> None:
+    kind, classes, teacher = data.kind, data.classes, config.bodies.get("teacher")
     if (transfer := config.difficulty.transfer_body) in bodies.BUILT_IN:
         raise InputError(
             f"difficulty.transfer_body must be pretrained, got {transfer}. {_pretrained_for(kind)}"
         )
-    if config.objective.distillation and not bodies.is_preset(config.objective.teacher or ""):
+    if teacher is not None and not bodies.is_preset(teacher):
         fix = (
             "" if KINDS[kind].transfer_body else f"There is none for {kind}s: use --method ranked."
         )
         raise InputError(
-            f"Distilling needs a pretrained teacher, got {config.objective.teacher}. "
+            f"Distilling needs a pretrained teacher, got {teacher}. "
             + (fix or f"Try objective.teacher={KINDS[kind].frozen_body}.")
         )
-    if config.objective.kind == "gamblers" and (config.objective.reward or 0) > classes:
+    if isinstance(config.objective, GamblersSettings) and (config.objective.reward or 0) > classes:
         raise InputError(
             f"objective.reward must be at most the number of classes, {classes}, "
             f"got {config.objective.reward:g}."
-        )
-    on_features = config.model.frozen and not config.objective.traits.is_solved
-    if config.augmentation.is_on and (kind != "image" or on_features):
-        raise InputError(
-            "Augmentation needs images and a body that is not frozen, or a solved head. Set "
-            "augmentation.rotation and augmentation.shift to 0, and augmentation.flip to false."
         )
 
 

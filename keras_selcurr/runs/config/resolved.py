@@ -1,23 +1,30 @@
-"""Settings in which a recipe has filled in all that the user left open."""
+"""A run's settings with nothing left open, as one type for a blend and one for a network."""
 
 import math
-from typing import Annotated, Literal
+from abc import abstractmethod
+from typing import Annotated, Any, Literal, Self, cast
 
-from pydantic import Field
+from pydantic import Field, SerializeAsAny
 
-from keras_selcurr.runs.config.schema import (
-    BelowOne,
-    Config,
-    Count,
-    CurriculumSettings,
-    ModelSettings,
+from keras_selcurr.runs.config import bodies
+from keras_selcurr.runs.config.fields import BatchSize, BelowOne, Count, Effort, Weight
+from keras_selcurr.runs.config.objectives import (
+    OBJECTIVES,
+    LossSettings,
     ObjectiveSettings,
-    TrainingSettings,
-    Weight,
+    RankedSettings,
+    SelectiveSettings,
+    SolvedSettings,
 )
-
-# The exact kernel of so many examples takes 1 GB.
-_MOST_EXACT, _LANDMARKS = 16_000, 6000
+from keras_selcurr.runs.config.schema import (
+    CurriculumSettings,
+    DifficultySettings,
+    ModelSettings,
+    SharedSettings,
+    SmoothingSettings,
+    TrainingSettings,
+    nest,
+)
 
 
 class ResolvedModel(ModelSettings):
@@ -25,13 +32,6 @@ class ResolvedModel(ModelSettings):
     middle_layer: bool = False
     dropout: BelowOne
     l2: Weight
-
-
-class ResolvedObjective(ObjectiveSettings):
-    def centres(self, examples: int) -> int:
-        """Return how many of so many training examples a solved head holds."""
-        usual = examples if examples <= _MOST_EXACT else _LANDMARKS
-        return min(examples, self.landmarks or usual)
 
 
 class ResolvedCurriculum(CurriculumSettings):
@@ -48,28 +48,96 @@ class ResolvedTraining(TrainingSettings):
     weight_decay: Weight
 
 
-class Resolved(Config):
-    """What a run trains with and stores. A setting is None only where it does not apply."""
+class Resolved(SharedSettings):
+    """What a run is fitted with, and stores. A setting is None only where it does not apply."""
 
     body: str
-    epochs: Count
-    batch_size: Annotated[int, Field(ge=2)]
     model: ResolvedModel
-    objective: ResolvedObjective
+    objective: ObjectiveSettings
+
+    @property
+    def tokens(self) -> int:
+        """The length to which the tokenizer cuts a text."""
+        return self.model.tokens if self.objective.reads_input else self.model.body_tokens
+
+    @property
+    def pretrained_bodies(self) -> dict[str, str]:
+        """The presets that the run loads, by their role in it."""
+        return {role: body for role, body in self.bodies.items() if bodies.is_preset(body)}
+
+    @property
+    def bodies(self) -> dict[str, str]:
+        return {"body": self.body}
+
+    @abstractmethod
+    def describe_fit(self, examples: int) -> str:
+        """Say how the model will be fitted on this number of examples."""
+
+    def updated(self, changes: dict[str, Any]) -> Self:
+        return cast(Self, typed(self.flat() | changes))
+
+
+class BlendConfig(Resolved):
+    effort: Effort = "normal"
+    objective: SerializeAsAny[SolvedSettings]
+
+    def describe_fit(self, examples: int) -> str:
+        if self.objective.reads_input:
+            return "a blend of the views that help out of fold"
+        return "a kernel ridge regression on its features"
+
+
+class NetworkConfig(Resolved):
+    epochs: Count
+    batch_size: BatchSize
+    objective: SerializeAsAny[LossSettings]
+    smoothing: SmoothingSettings = SmoothingSettings()
+    difficulty: DifficultySettings = DifficultySettings()
     curriculum: ResolvedCurriculum
     training: ResolvedTraining
 
-    def solved_rows(self, examples: int) -> int:
-        """Count the rows that a solved head learns from, with any augmented copies."""
-        return examples * (1 + self.augmentation.is_on)
+    @property
+    def is_taught(self) -> bool:
+        """Whether the selection head is taught to accept the easy examples."""
+        return isinstance(self.objective, SelectiveSettings) and self.objective.teaching > 0
 
-    def held_rows(self, examples: int) -> int:
-        """Return how many rows of training features the model holds. Only a solved head has any."""
-        is_solved = self.objective.traits.is_solved
-        return self.objective.centres(self.solved_rows(examples)) if is_solved else 0
+    @property
+    def scored_by(self) -> str | None:
+        """The kind of difficulty that the run has to compute, if any."""
+        is_used = self.curriculum.kind != "none" or self.is_taught
+        return self.difficulty.kind if is_used and not self.difficulty.file else None
+
+    @property
+    def bodies(self) -> dict[str, str]:
+        found = super().bodies
+        if isinstance(self.objective, RankedSettings) and self.objective.distillation:
+            found["teacher"] = self.objective.teacher or ""
+        if self.scored_by == "transfer" and self.difficulty.transfer_body:
+            found["transfer"] = self.difficulty.transfer_body
+        return found
 
     def steps(self, examples: int) -> int:
         return total_steps(examples, self.epochs, self.batch_size, self.training.max_steps)
+
+    def describe_fit(self, examples: int) -> str:
+        length = "1 epoch" if self.epochs == 1 else f"{self.epochs} epochs"
+        if (steps := self.steps(examples)) == self.training.max_steps:
+            length = f"{steps:,} steps"
+        return f"{length} of batch {self.batch_size}"
+
+
+def config_type(kind: str) -> type[BlendConfig] | type[NetworkConfig]:
+    """Return the type of the settings of a run whose objective is of this kind."""
+    return BlendConfig if issubclass(OBJECTIVES[kind], SolvedSettings) else NetworkConfig
+
+
+def typed(flat: dict[str, Any]) -> Resolved:
+    """Make a run's settings from dotted keys. Those that its method does not have are dropped."""
+    sections = nest({key: value for key, value in flat.items() if value is not None})
+    given = sections["objective"]
+    objective, config = OBJECTIVES[given["kind"]], config_type(given["kind"])
+    sections["objective"] = objective(**{k: given[k] for k in given if k in objective.model_fields})
+    return config(**{key: sections[key] for key in sections if key in config.model_fields})
 
 
 def total_steps(examples: int, epochs: int, batch_size: int, most: int | None) -> int:

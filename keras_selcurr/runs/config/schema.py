@@ -1,53 +1,60 @@
 """Every setting, with its type and range. None means: chosen to suit the body and the data."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from keras_selcurr import limits
-from keras_selcurr.errors import check_rate, suggestion
+from keras_selcurr.errors import InputError
 from keras_selcurr.files import UTF8, checked_encoding
 from keras_selcurr.names import plain
 from keras_selcurr.runs.config import bodies
-from keras_selcurr.runs.config.presets import METHODS, OBJECTIVES, PACED, Traits
+from keras_selcurr.runs.config.fields import (
+    BatchSize,
+    BelowOne,
+    Count,
+    Effort,
+    Rate,
+    Section,
+    Seed,
+    Share,
+    Side,
+    Unit,
+    Weight,
+    one_of,
+)
+from keras_selcurr.runs.config.objectives import (
+    OBJECTIVES,
+    AnyObjective,
+    ObjectiveSettings,
+    SolvedSettings,
+)
+from keras_selcurr.runs.config.presets import METHODS, PACED
 from keras_selcurr.runs.migrations import FORMAT
 from keras_selcurr.selection.costs import checked_cost, checked_mistakes
-from keras_selcurr.selection.rules.rule import DELTA, NO_SELECTOR, Goal, checked_risks, parse_goal
+from keras_selcurr.selection.rules.rule import DELTA, Goal, checked_risks, parse_goal
 from keras_selcurr.selection.selectors import AUTO, SELECTORS
-from keras_selcurr.selection.tasks import EACH, SINGLE_LABEL, TAGS, TASKS
+from keras_selcurr.selection.targets import (
+    SINGLE_LABEL,
+    TARGETS,
+    Classes,
+    Tags,
+    Target,
+    target_named,
+)
 from keras_selcurr.tag_sets import SEPARATOR
 
-NUMBER, CATEGORY, TEXT, DATE, TIME = COLUMN_KINDS = "number", "category", "text", "date", "time"
+NUMBER = "number"
+CATEGORY = "category"
+TEXT = "text"
+DATE = "date"
+TIME = "time"
+COLUMN_KINDS = NUMBER, CATEGORY, TEXT, DATE, TIME
 # The keys under these settings are classes, and no settings.
 _BY_CLASS = ("class_risk", "max_miss", "mistake_cost")
-
-
-def _one_of(known: Callable[[], Iterable[str]], noun: str) -> AfterValidator:
-    def check(name: str) -> str:
-        if name not in known():
-            raise ValueError(f"must name {noun}, got {name}. {suggestion(name, known())}")
-        return name
-
-    return AfterValidator(check)
-
-
-Share = Annotated[float, AfterValidator(lambda value: check_rate(value, one_allowed=True))]
-Rate = Annotated[float, AfterValidator(lambda value: check_rate(value))]
-Unit = Annotated[float, Field(ge=0, le=1)]
-BelowOne = Annotated[float, Field(ge=0, lt=1)]
-Weight = Annotated[float, Field(ge=0)]
-Count = Annotated[int, Field(ge=1)]
-Seed = Annotated[int, Field(ge=0, lt=2**31)]
-Side = Annotated[int, Field(ge=1, le=limits.IMAGE_SIDE)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
-    )
 
 
 class DataSettings(Section):
@@ -97,6 +104,15 @@ class DataSettings(Section):
         return pairs
 
     @property
+    def target(self) -> Target:
+        """The kind of label that sources are read for."""
+        return Tags() if self.tags else Classes()
+
+    def for_target(self, target: Target) -> Self:
+        """Return the settings with which another source is read for the same kind of label."""
+        return self.model_copy(update={"tags": "data.tags" in target.settings})
+
+    @property
     def given_kinds(self) -> dict[str, str]:
         """The kinds that `column_kinds` gives, by each column's plain name."""
         pairs = (pair.rpartition("=") for pair in self.column_kinds)
@@ -136,35 +152,6 @@ class ModelSettings(Section):
     def tokens(self) -> int:
         """How many tokens of a text the words view reads."""
         return max(self.body_tokens, self.text_tokens or 0)
-
-
-class ObjectiveSettings(Section):
-    kind: Annotated[str, _one_of(OBJECTIVES.keys, "an objective")] = "ranked"
-    form: Literal["paper", "original"] = "paper"
-    penalty: Weight = 32
-    alpha: Unit = 0.5
-    entropy: Weight = 0
-    teaching: Weight = 0
-    ranking: Weight = 2
-    distillation: Weight = 0
-    teacher: str | None = None
-    reward: Annotated[float, Field(gt=1)] | None = None
-    momentum: Unit = 0.9
-    warmup: BelowOne | None = None
-    class_weights: Literal["none", "balanced"] = "none"
-    votes: bool | None = None
-    width: Annotated[float, Field(gt=0)] | None = None
-    ridge: Annotated[float, Field(gt=0)] | None = None
-    landmarks: Annotated[int, Field(ge=2, le=limits.LANDMARKS)] | None = None
-
-    @property
-    def traits(self) -> Traits:
-        return OBJECTIVES[self.kind]
-
-    @property
-    def distilled_features(self) -> int:
-        """How many principal components of the teacher's features the auxiliary head learns."""
-        return 64 if self.distillation else 0
 
 
 class SmoothingSettings(Section):
@@ -244,15 +231,16 @@ class SpeedSettings(Section):
     xla: bool = False
 
 
-class Config(Section):
+class SharedSettings(Section):
+    """The settings that every method reads."""
+
     format: int = FORMAT
     name: Annotated[str, Field(min_length=1, max_length=100)] | None = None
-    method: Annotated[str, _one_of(lambda: [AUTO, *METHODS], "a method")] = AUTO
-    task: Annotated[str, _one_of(TASKS.keys, "a task")] = SINGLE_LABEL
-    effort: Literal["quick", "normal", "best"] = "normal"
+    method: Annotated[str, one_of(lambda: [AUTO, *METHODS], "a method")] = AUTO
+    task: Annotated[str, one_of(TARGETS.keys, "a task")] = SINGLE_LABEL
     body: str | None = None
     coverage: Share = 0.8
-    selector: Annotated[str, _one_of(lambda: [AUTO, *SELECTORS], "a selector")] = AUTO
+    selector: Annotated[str, one_of(lambda: [AUTO, *SELECTORS], "a selector")] = AUTO
     max_risk: Rate | None = None
     class_risk: dict[str, float] = {}
     max_miss: dict[str, float] = {}
@@ -260,16 +248,9 @@ class Config(Section):
     mistake_cost: dict[str, float] = {}
     accept: Literal["whole", "tags"] | None = None
     delta: Rate = DELTA
-    epochs: Count | None = None
-    batch_size: Annotated[int, Field(ge=2)] | None = None
     seed: Seed = 0
     data: DataSettings = DataSettings()
     model: ModelSettings = ModelSettings()
-    objective: ObjectiveSettings = ObjectiveSettings()
-    smoothing: SmoothingSettings = SmoothingSettings()
-    difficulty: DifficultySettings = DifficultySettings()
-    curriculum: CurriculumSettings = CurriculumSettings()
-    training: TrainingSettings = TrainingSettings()
     augmentation: AugmentationSettings = AugmentationSettings()
     inference: InferenceSettings = InferenceSettings()
     gate: GateSettings = GateSettings()
@@ -310,104 +291,6 @@ class Config(Section):
     def _mistakes(cls, costs: Any) -> Any:
         return checked_mistakes(costs, "")
 
-    @model_validator(mode="after")
-    def _suits_goal(self) -> Self:
-        goal = self.goal
-        if self.selector not in (AUTO, "softmax") and (goal.costs or goal.accept == EACH):
-            raise ValueError(NO_SELECTOR)
-        if self.data.tags:
-            goal.check_for_tags()
-            self._check_for_tags()
-        return self
-
-    def _check_for_tags(self) -> None:
-        kind = self.objective.kind if self.method != AUTO else "solved"
-        unsuited = {
-            f"The method {self.method}": kind not in ("solved", "blend", "cross-entropy"),
-            "Label smoothing": self.smoothing.kind != "none",
-            "A curriculum": self.curriculum.kind != "none" and self.method != AUTO,
-            "objective.class_weights": self.objective.class_weights != "none",
-            "objective.entropy": self.objective.entropy,
-            "The selector mc-dropout": self.selector == "mc-dropout",
-            f"The task {self.task}": self.task not in (SINGLE_LABEL, TAGS),
-            "A head that is solved on your own body": self.method != AUTO
-            and self.objective.traits.is_solved
-            and bodies.is_custom(self.body),
-        }
-        if what := next((what for what, applies in unsuited.items() if applies), None):
-            raise ValueError(
-                f"{what} cannot take tags. Leave it out: the default, --fine-tune and the methods "
-                "blend, solved and plain can."
-            )
-
-    @model_validator(mode="after")
-    def _compatible(self) -> Self:
-        traits = self.objective.traits
-        if self.selector == "head" and not traits.has_head:
-            raise ValueError(
-                f"The selector head needs a selection head, and {self.method} trains none. "
-                "Use --selector auto, or --method selectivenet."
-            )
-        if self.smoothing.kind != "none" and not traits.takes_smoothing:
-            raise ValueError(
-                f"The {self.objective.kind} objective takes no smoothing, got "
-                f"{self.smoothing.kind}. Set smoothing.kind=none, or use --method ls."
-            )
-        if self.objective.teaching and not traits.can_be_taught:
-            raise ValueError(
-                f"objective.teaching needs the selective objective, got {self.objective.kind}. "
-                "Use --method selectivenet."
-            )
-        if self.objective.distillation and not traits.can_distil:
-            raise ValueError(
-                f"objective.distillation needs the ranked objective, got {self.objective.kind}. "
-                "Use --method distilled."
-            )
-        if self.curriculum.delay and self.curriculum.kind not in PACED:
-            raise ValueError(
-                "curriculum.delay needs the coverage or the easy-first curriculum, got "
-                f"{self.curriculum.kind}. Use --method curriculum."
-            )
-        if traits.is_solved and (self.model.frozen is False or not self.model.pretrained):
-            raise ValueError(
-                "A solved head needs a frozen, pretrained body. To train the body, choose another "
-                "--method, or leave it out."
-            )
-        if traits.is_solved and (self.curriculum.kind != "none" or self.difficulty.file):
-            raise ValueError(
-                "A solved head sees all examples at once, so it takes no curriculum and no "
-                "difficulty.file. For those on cached features, use --method curriculum --frozen."
-            )
-        if self.model.frozen and not self.model.pretrained:
-            raise ValueError("model.frozen needs model.pretrained: random weights must be trained.")
-        return self
-
-    @property
-    def scored_by(self) -> str | None:
-        """The kind of difficulty that the run has to compute, if any."""
-        used = self.curriculum.kind != "none" or self.objective.teaching
-        return self.difficulty.kind if used and not self.difficulty.file else None
-
-    @property
-    def tokens(self) -> int:
-        """The length to which the tokenizer cuts a text."""
-        return self.model.tokens if self.objective.traits.has_views else self.model.body_tokens
-
-    @property
-    def needs_tuning_rows(self) -> bool:
-        """Whether some of validation must tune the model, as it has no out-of-fold predictions."""
-        return not self.objective.traits.has_out_of_fold
-
-    @property
-    def pretrained_bodies(self) -> dict[str, str]:
-        """The presets that the run loads, by their role in it."""
-        roles = {
-            "body": self.body,
-            "teacher": self.objective.teacher if self.objective.distillation else None,
-            "transfer": self.difficulty.transfer_body if self.scored_by == "transfer" else None,
-        }
-        return {role: body for role, body in roles.items() if body and bodies.is_preset(body)}
-
     def at_revision(self, body: str) -> str:
         """Return the name by which to load a body: `hf://NAME@COMMIT` if `revisions` has it."""
         prefix = f"{bodies.preset_of(body)}@"
@@ -428,31 +311,110 @@ class Config(Section):
         return replace(goal or Goal(self.coverage), accept=self.accept)
 
     @property
-    def is_blended(self) -> bool:
-        """Whether a solved head's scores pass through a blend, even one of a single view.
-
-        That gives them an offset, which tags need, and makes small probabilities true, for costs.
-        """
-        traits, has_costs = self.objective.traits, self.review_cost is not None
-        is_needed = bool(self.data.tags) or (has_costs and not bodies.is_custom(self.body))
-        return traits.has_views or (traits.is_solved and is_needed)
-
-    @property
-    def task_name(self) -> str:
-        return TAGS if self.data.tags else self.task
+    def target(self) -> Target:
+        return self.data.target if self.data.tags else target_named(self.task)
 
     def flat(self) -> dict[str, Any]:
         """Return the settings under dotted keys, as `--set` takes them."""
         return flatten(self.model_dump(mode="json"))
 
+
+class Config(SharedSettings):
+    """What a user has asked for. Any method's settings may be in it, until it is resolved."""
+
+    effort: Effort = "normal"
+    epochs: Count | None = None
+    batch_size: BatchSize | None = None
+    objective: AnyObjective = AnyObjective()
+    smoothing: SmoothingSettings = SmoothingSettings()
+    difficulty: DifficultySettings = DifficultySettings()
+    curriculum: CurriculumSettings = CurriculumSettings()
+    training: TrainingSettings = TrainingSettings()
+
+    @property
+    def objective_type(self) -> type[ObjectiveSettings]:
+        return OBJECTIVES[self.objective.kind]
+
+    @property
+    def is_blend(self) -> bool:
+        """Whether the method fits a blend, and does not train a network."""
+        return issubclass(self.objective_type, SolvedSettings)
+
+    @property
+    def is_frozen(self) -> bool:
+        return bool(self.model.frozen) or self.is_blend
+
     def given(self) -> dict[str, Any]:
-        """Return the same without the settings that were left open."""
+        """Return the settings under dotted keys, without those that were left open."""
         own = flatten(self.model_dump(mode="json", exclude_unset=True))
         return {key: value for key, value in own.items() if value is not None}
 
     def updated(self, changes: dict[str, Any], only_set: bool = False) -> Self:
         """Return the config with some changes. With `only_set`, what was left open stays so."""
         return self.model_validate(nest((self.given() if only_set else self.flat()) | changes))
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        try:
+            decision = self.goal.decision(self.target)
+            decision.check_selector(self.selector not in (AUTO, "softmax"))
+            self._check_target()
+        except InputError as error:
+            raise ValueError(str(error)) from None
+        self._check_method()
+        return self
+
+    def _check_target(self) -> None:
+        is_named = self.method != AUTO
+        takes_any_target = self.is_blend or self.objective.kind == "cross-entropy"
+        needs_one_class = {
+            f"The method {self.method}": is_named and not takes_any_target,
+            "Label smoothing": self.smoothing.kind != "none",
+            "A curriculum": is_named and self.curriculum.kind != "none",
+            "objective.class_weights": self.objective.class_weights != "none",
+            "objective.entropy": self.objective.entropy,
+            "The selector mc-dropout": self.selector == "mc-dropout",
+            f"The task {self.task}": self.task not in (SINGLE_LABEL, self.target.name),
+        }
+        fix = "Leave it out: the default, --fine-tune and the methods blend, solved and plain can."
+        for what in filter(needs_one_class.get, needs_one_class):
+            self.target.require_one_class(what, fix)
+
+    def _check_method(self) -> None:
+        own = self.objective_type
+        if self.selector in own.lacks_selectors:
+            raise ValueError(
+                f"The selector {self.selector} needs a head that {self.method} does not train. "
+                "Use --selector auto, or --method selectivenet."
+            )
+        if self.smoothing.kind != "none" and not own.takes_smoothing:
+            raise ValueError(
+                f"The {self.objective.kind} objective takes no smoothing, got "
+                f"{self.smoothing.kind}. Set smoothing.kind=none, or use --method ls."
+            )
+        for key, method in (("teaching", "selectivenet"), ("distillation", "distilled")):
+            if getattr(self.objective, key) and key not in own.model_fields:
+                raise ValueError(
+                    f"The {self.objective.kind} objective does not read objective.{key}. Use "
+                    f"--method {method}."
+                )
+        if self.curriculum.delay and self.curriculum.kind not in PACED:
+            raise ValueError(
+                "curriculum.delay needs the coverage or the easy-first curriculum, got "
+                f"{self.curriculum.kind}. Use --method curriculum."
+            )
+        if self.is_blend and (self.model.frozen is False or not self.model.pretrained):
+            raise ValueError(
+                "A blend needs a frozen, pretrained body. To train the body, choose another "
+                "--method, or leave it out."
+            )
+        if self.is_blend and (self.curriculum.kind != "none" or self.difficulty.file):
+            raise ValueError(
+                "A blend sees all examples at once, so it takes no curriculum and no "
+                "difficulty.file. For those on cached features, use --method curriculum --frozen."
+            )
+        if self.model.frozen and not self.model.pretrained:
+            raise ValueError("model.frozen needs model.pretrained: random weights must be trained.")
 
 
 def dotted(settings: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

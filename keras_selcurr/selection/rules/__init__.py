@@ -7,11 +7,11 @@ import numpy as np
 
 from keras_selcurr.arrays import ceil_share
 from keras_selcurr.errors import InputError
+from keras_selcurr.selection.decisions.cheapest import Cheapest
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.ranking import ACCEPT_ALL, Curve
 from keras_selcurr.selection.rules.certificate import certified_rule
 from keras_selcurr.selection.rules.rule import Goal, Rule
-from keras_selcurr.selection.tasks import EACH, WHOLE
 
 # In standard errors. The best of many thresholds always looks somewhat cheaper than it is.
 _CLEARLY = 2
@@ -25,8 +25,8 @@ def coverage_rule(held_out: Predictions, goal: Goal) -> Rule | None:
     if goal.coverage is None:
         return None
     threshold = coverage_threshold(held_out.sample().confidence, goal.coverage)
-    takes_all = goal.coverage == 1 and not held_out.task.each
-    return Rule(threshold if takes_all else max(threshold, held_out.loosest), goal.coverage)
+    loosest = held_out.decision.least_threshold if goal.coverage == 1 else held_out.loosest
+    return Rule(max(threshold, loosest), goal.coverage)
 
 
 def coverage_threshold(confidence: np.ndarray, coverage: float) -> float:
@@ -39,16 +39,16 @@ def cheapest_rule(held_out: Predictions, goal: Goal) -> Rule | None:
 
     Where the held-out labels show another threshold to be clearly cheaper, that is taken.
     """
-    if not (table := held_out.task.table):
+    if not isinstance(decision := held_out.decision, Cheapest):
         return None
     if not len(p := held_out.take(held_out.roles.drawn & ~held_out.foreign)):
         return Rule(0.0)
-    extra = table.incurred(p.predicted, p.labels) - table.costs.review
+    extra = decision.incurred(p.predicted, p.labels) - decision.costs.review
     curve, squares = Curve.of(p.confidence, extra), Curve.of(p.confidence, extra**2).errors
     now, costs = np.sum(curve.scores >= 0), np.append(0, curve.errors)
     # The spread of what changes, with room for one mistake that the sample happens to lack.
     squares = np.append(0, squares)
-    spread = np.sqrt(np.abs(squares - squares[now]) + table.highest**2)
+    spread = np.sqrt(np.abs(squares - squares[now]) + decision.highest**2)
     best = int(costs.argmin())
     if costs[now] - costs[best] <= _CLEARLY * spread[best]:
         return Rule(0.0)
@@ -64,8 +64,8 @@ RULES: list[Callable[[Predictions, Goal], Rule | None]] = [
 
 
 def fit_rule(held_out: Predictions, goal: Goal) -> Rule:
-    """Fit the rule on predictions whose task decides as the goal needs."""
-    goal, task = goal.among(held_out.classes), held_out.task
+    """Fit the rule on predictions whose decision is the one that the goal needs."""
+    goal, decision = goal.among(held_out.classes), held_out.decision
     is_partial = held_out.unasked is not None and held_out.unasked.any()
     if is_partial and (goal.max_misses or goal.costs):
         raise InputError(
@@ -73,5 +73,4 @@ def fit_rule(held_out: Predictions, goal: Goal) -> Rule:
             "all. Give --data with a random sample of labelled inputs."
         )
     rule = next(rule for fit in RULES if (rule := fit(held_out, goal)))
-    accept = (EACH if task.each else WHOLE) if task.has_tags else None
-    return replace(rule, costs=task.costs, accept=accept)
+    return replace(rule, costs=decision.costs, accept=decision.accept)

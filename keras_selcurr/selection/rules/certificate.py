@@ -22,7 +22,6 @@ from keras_selcurr.selection.rules.procedure import (
     loosest_places,
 )
 from keras_selcurr.selection.rules.rule import Goal, Rule
-from keras_selcurr.selection.tasks import EACH, WHOLE
 
 # A forecast tries these factors on the number of examples, on no more than so many thresholds.
 _FACTORS, _FORECAST_THRESHOLDS = 1.1 ** np.arange(1, 120), 400
@@ -83,7 +82,7 @@ class ThresholdCounts:
         is_open: np.ndarray,
         delta: float,
     ) -> Self:
-        steps = p.task.steps(p.logits, p.confidence, p.labels)
+        steps = p.decision.steps(p.logits, p.confidence, p.labels)
         kept = is_open[steps.rows] & (steps.scores >= p.floor)
         rows, scores, *changes = (values[kept] for values in steps)
         scores, cells = np.unique(-scores, return_inverse=True)
@@ -99,10 +98,7 @@ class ThresholdCounts:
         curve = Curve(-scores, *counts[0].sum(axis=0))
         checked = samples[-1] if p.unasked is None else samples[-1] & ~p.unasked
         starts: Sequence[float] = STARTS if p.unasked is None else PLANNED_STARTS
-        if p.task.each and curve.accepted[-1]:  # there they are shares of the tags, not of inputs
-            tags = tally(samples[0][rows])[0]
-            inputs = curve.accepted[np.searchsorted(tags, tags[-1] * np.array(starts))]
-            starts = (inputs / curve.accepted[-1]).tolist()
+        starts = p.decision.input_shares(starts, tally(samples[0][rows]).sum(0), curve.accepted)
         sizes = int(samples[0].sum()), int(checked.sum())
         return cls(p, goal, curve, counts, *sizes, delta, starts)
 
@@ -139,10 +135,7 @@ class ThresholdCounts:
     def advice(self, max_risk: float) -> str:
         """Say what would work, where `max_risk` cannot be certified."""
         if not len(self.curve.scores):
-            if self.held_out.task.has_own_score:
-                cause = "cheaper to review" if self.goal.costs else "without a likely tag"
-                return f"All are foreign, or {cause}."
-            return "All are foreign, or of classes that are never automated."
+            return f"All are foreign, or {self.held_out.decision.never_accepted}."
         advice = []
         larger = (float(f"{max_risk * 1.05**step:.2g}") for step in range(1, 600))
         for risk in dict.fromkeys(risk for risk in larger if max_risk < risk < 1):
@@ -206,8 +199,8 @@ class ThresholdCounts:
             promise = promise.updated(class_risks=goal.class_risks)
         if goal.max_misses:
             promise = promise.updated(max_misses=goal.max_misses)
-        if p.task.has_tags:
-            promise = promise.updated(accept=EACH if p.task.each else WHOLE)
+        if p.decision.accept:
+            promise = promise.updated(accept=p.decision.accept)
         return Rule(min(opened) if usual is None else usual, None, promise, by_class)
 
 

@@ -13,6 +13,8 @@ from keras_selcurr import names
 from keras_selcurr.errors import InputError, check_rate, suggestion
 from keras_selcurr.names import typed_rate
 from keras_selcurr.selection.costs import ANY, checked_mistakes, costs_among, parse_costs
+from keras_selcurr.selection.decisions import Decision, decision_for
+from keras_selcurr.selection.decisions.sure_tags import EACH
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.records import Costs, Promise
 from keras_selcurr.selection.rules.procedure import (
@@ -21,15 +23,13 @@ from keras_selcurr.selection.rules.procedure import (
     class_delta,
     examples_needed,
 )
-from keras_selcurr.selection.tasks import WAYS, Task
-from keras_selcurr.tag_sets import are_tags
+from keras_selcurr.selection.targets import Target, target_of
+from keras_selcurr.selection.targets.tags import WHOLE
 
 ClassRisks = dict[str, float]
 DELTA = 0.05
-NO_SELECTOR = (
-    "Costs and --accept tags rank the answers by a score of their own, so they take no selector. "
-    "Leave it out."
-)
+# The values of --accept.
+WAYS = WHOLE, EACH
 
 
 @dataclass(frozen=True)
@@ -79,18 +79,16 @@ class Goal:
             costs=self.costs and costs_among(self.costs, classes),
         )
 
-    def deciding(self, task: Task, classes: Sequence[str]) -> Task:
-        """Return the task as it decides for this goal, or refuse a goal that does not suit it."""
-        if task.has_tags:
-            self.check_for_tags()
-        return task.deciding(classes, self.among(classes).costs, self.accept)
+    def decision(self, target: Target, classes: Sequence[str] | None = None) -> Decision:
+        """Return the decision that serves this goal, or refuse a goal that the target cannot have.
 
-    def check_for_tags(self) -> None:
+        Without `classes`, the result only tells what kind of decision it will be.
+        """
         if self.class_risks or self.max_misses or self.costs:
-            raise InputError(
-                "--class-risk, --max-miss and costs are about one class for each input, so they "
-                "cannot take tags. Give --max-risk or --coverage alone."
-            )
+            fix = "Give --max-risk or --coverage alone."
+            target.require_one_class("A goal with --class-risk, --max-miss or costs", fix)
+        costs = self.costs if classes is None else self.among(classes).costs
+        return decision_for(target, classes or (), costs, self.accept)
 
 
 @dataclass(frozen=True)
@@ -132,7 +130,7 @@ class Rule:
     def passes(self, scores: np.ndarray, answers: np.ndarray, classes: Sequence[str]) -> np.ndarray:
         """Return which scores are accepted, compared in their own precision as a client would."""
         thresholds = self.thresholds(classes).astype(scores.dtype)
-        return scores >= thresholds[0 if are_tags(answers) else answers]
+        return scores >= target_of(answers).thresholds_for(answers, thresholds)
 
 
 def parse_goal(

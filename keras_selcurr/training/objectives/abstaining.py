@@ -59,6 +59,10 @@ class AbstentionLoss(BatchLoss):
 
 
 class Abstaining(Objective):
+    @property
+    def plain_share(self) -> float:
+        return self.settings.warmup
+
     def metrics(self) -> dict[str, list[keras.metrics.Metric]]:
         coverage = share_metric("coverage", lambda _, z: ops.softmax(z)[:, -1] <= 0.5)
         return {"prediction": [self.accuracy(), coverage]}

@@ -12,11 +12,10 @@ from keras import ops
 
 from keras_selcurr.arrays import Tensor
 from keras_selcurr.data.score_files import ExampleScores
-from keras_selcurr.runs.config.resolved import Resolved, ResolvedObjective
+from keras_selcurr.runs.config.resolved import NetworkConfig
 
 # In place of an example's index, and of whether it is easy, for held-out examples.
 NOT_TRAINING = UNKNOWN = -1
-_FOR_TAGS = "keras_selcurr.training.objectives.cross_entropy:TagEntropy"
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class TargetData:
 class Objective(ABC):
     """The losses and targets by which a method's heads are trained. `delay` is the curriculum's."""
 
-    settings: ResolvedObjective
+    settings: Any  # of the type that the objective has in `runs/config/objectives.py`
     classes: int
     coverage: float
     delay: float = 0
@@ -59,7 +58,7 @@ class Objective(ABC):
     @property
     def plain_share(self) -> float:
         """The share of the steps that are not yet `warm`."""
-        return self.settings.warmup or 0
+        return 0
 
     @abstractmethod
     def losses(self, smoothing: np.ndarray, examples: int) -> Losses:
@@ -76,11 +75,8 @@ class Objective(ABC):
         return share_metric("accuracy", right)
 
 
-def build_objective(config: Resolved, classes: int) -> Objective:
-    assert config.objective.traits.objective, "solved heads have no loss"
-    kind = pkgutil.resolve_name(
-        _FOR_TAGS if config.data.tags else config.objective.traits.objective
-    )
+def build_objective(config: NetworkConfig, classes: int) -> Objective:
+    kind = pkgutil.resolve_name(config.target.network_loss or config.objective.loss)
     return kind(config.objective, classes, config.coverage, config.curriculum.delay)
 
 

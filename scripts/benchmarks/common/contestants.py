@@ -14,7 +14,7 @@ import numpy as np
 from common.rounds import Report
 
 if TYPE_CHECKING:  # importing keras_selcurr would choose the kernels for stock Keras too
-    from keras_selcurr.data.job import Job
+    from keras_selcurr.data.job import NetworkJob
     from keras_selcurr.models.network import Network
 
 ENDLESS = 10_000
@@ -33,8 +33,9 @@ def start_ours() -> None:
     start_tensorflow()
 
 
-def image_job(settings: dict[str, Any], examples: int) -> "Job":
+def image_job(settings: dict[str, Any], examples: int) -> "NetworkJob":
     """Random 32×32 colour images in ten classes."""
+    from keras_selcurr.data.job import NetworkJob
     from keras_selcurr.runs.config.load import load_config
     from keras_selcurr.workflows.prepare import prepare
 
@@ -46,17 +47,17 @@ def image_job(settings: dict[str, Any], examples: int) -> "Job":
         os.environ["SELCURR_CACHE"] = folder
         np.savez(f"{folder}/x.npz", **arrays)
         flags = {"data": f"{folder}/x.npz", "method": "curriculum", "epochs": ENDLESS}
-        return prepare(load_config(None, flags, settings))
+        return NetworkJob.of(prepare(load_config(None, flags, settings)))
 
 
-def untrained(job: "Job") -> "Network":
+def untrained(job: "NetworkJob") -> "Network":
     from keras_selcurr.models.encodings import encoding_of
     from keras_selcurr.models.network import Network
 
     return Network.untrained(job.config, encoding_of(job.facts))
 
 
-def our_fit(job: "Job", x: Any, report: Report) -> None:
+def our_fit(job: "NetworkJob", x: Any, report: Report) -> None:
     """Seconds an example, in each epoch."""
     from keras_selcurr.data.job import SplitInputs
     from keras_selcurr.data.score_files import ExampleScores
@@ -77,7 +78,7 @@ def our_fit(job: "Job", x: Any, report: Report) -> None:
     )
 
 
-def stock_fit(job: "Job", x: np.ndarray, report: Report) -> None:
+def stock_fit(job: "NetworkJob", x: np.ndarray, report: Report) -> None:
     """With Keras's own layers and optimizer, and no strategy, curriculum or augmentation."""
     import keras
 

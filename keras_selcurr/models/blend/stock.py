@@ -16,7 +16,7 @@ def as_layers(function: Callable[[Tensor, Any], Tensor], x: keras.KerasTensor) -
 
 
 class _Operations:
-    """`keras.ops`, but that a NumPy table which is indexed or multiplied becomes a layer's weights.
+    """`keras.ops`, in which `take` and `matmul` turn a NumPy table into a layer's weights.
 
     Those are float32, which holds an index exactly up to 2²⁴.
     """
@@ -45,7 +45,12 @@ class _Operations:
         return found if values.ndim > 1 else ops.squeeze(found, -1)
 
     def matmul(self, x: Tensor, matrix: np.ndarray) -> Tensor:
-        layer = layers.Dense(matrix.shape[1], use_bias=False, kernel_initializer="zeros")
-        y = layer(x)
-        layer.set_weights([matrix])
-        return y
+        return product(x, matrix)
+
+
+def product(x: keras.KerasTensor, matrix: np.ndarray, name: str | None = None) -> keras.KerasTensor:
+    """Multiply by a fixed matrix, which becomes the kernel of a Dense layer."""
+    layer = layers.Dense(matrix.shape[1], use_bias=False, kernel_initializer="zeros", name=name)
+    y = layer(x)
+    layer.set_weights([matrix])
+    return y

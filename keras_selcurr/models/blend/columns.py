@@ -14,8 +14,9 @@ from keras_selcurr.runs.config.schema import CATEGORY
 from keras_selcurr.runs.facts import Column, Features
 
 LARGEST = float(np.finfo(np.float32).max)
-# A column has an indicator for so many of its codes, and all columns together for about so many.
-_MOST_LEVELS, _MOST_INDICATORS = 48, 2048
+# The most indicators for one column's categories, and about the most for all columns together.
+_MAX_LEVELS = 48
+_MAX_INDICATORS = 2048
 _FARTHEST = 1e6  # in standard deviations
 
 
@@ -65,7 +66,7 @@ class ColumnSpace:
         is_code = np.repeat([column.kind == CATEGORY for column in columns], counts)
         numbers, categories = np.flatnonzero(~is_code), np.flatnonzero(is_code)
         shares = [column.shares for column in columns if column.kind == CATEGORY]
-        most = FIRST_CODE + np.clip(_MOST_INDICATORS // max(1, len(shares)), 2, _MOST_LEVELS)
+        most = FIRST_CODE + np.clip(_MAX_INDICATORS // max(1, len(shares)), 2, _MAX_LEVELS)
         shown = [own[:most] for own in shares]
         means = [mean for column in columns for mean in column.means]
         scales = rescaling([each for column in columns for each in column.deviations])

@@ -1,0 +1,175 @@
+"""Fit a blend: every view that suits the features, and then weights for those that help."""
+
+import pkgutil
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from keras_selcurr.arrays import Arrays, Tensor, concatenated
+from keras_selcurr.errors import InputError
+from keras_selcurr.models.blend.problem import Problem, chunks
+from keras_selcurr.models.blend.view import Layout, View
+from keras_selcurr.models.blend.weighing import (
+    Weights,
+    choose_models,
+    fit_ridge_weights,
+    influence,
+    logarithm,
+)
+from keras_selcurr.progress import warn
+from keras_selcurr.runs.config.objectives import SolvedSettings
+from keras_selcurr.runs.config.views import VIEWS
+from keras_selcurr.selection.decisions import Decision
+from keras_selcurr.selection.model import SelectiveModel
+from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.predictor import HeadOutputs, Predictor
+from keras_selcurr.selection.roles import Roles
+
+# Where nothing can be predicted out of fold, a ridge's scores from 0 to 1 become these logits.
+_UNCALIBRATED_RANGE = 10.0
+
+
+@dataclass(frozen=True)
+class Member:
+    """A fitted view with the columns that it reads, and whether its logarithm is blended."""
+
+    view: View
+    columns: slice
+    takes_logarithm: bool = False
+
+    def transformed(self, scores: Tensor, xp: Any = np) -> Tensor:
+        return logarithm(scores, xp) if self.takes_logarithm else scores
+
+
+@dataclass(frozen=True)
+class Blend:
+    """A fitted model, whose logits are the weighted sum of its members' and an offset.
+
+    `judged_logits` are out of fold, for the rows `problem.judged`. `chosen` has what the run
+    records: each view's settings, and under "views" its share of the logits, or 0 if it was
+    dropped. A blend can also serve as the head of a Predictor.
+    """
+
+    problem: Problem
+    members: dict[str, Member]
+    weights: Weights
+    judged_logits: np.ndarray
+    chosen: dict[str, Any]
+
+    batch_size = None
+
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        """Return the logits for new rows of features."""
+        return self.weights.combine(
+            {
+                name: member.transformed(member.view.scores(features[:, member.columns]))
+                for name, member in self.members.items()
+            }
+        )
+
+    def outputs(self, features: np.ndarray) -> HeadOutputs:
+        return HeadOutputs(self.scores(features), features)
+
+    def layers(self, features: Tensor) -> Tensor:
+        """Apply the blend to a Keras tensor of features, as stock layers."""
+        from keras import layers, ops
+
+        weighted = []
+        for name, member in self.members.items():
+            logits = member.transformed(member.view.layers(features[:, member.columns]), ops)
+            weighted.append(layers.Rescaling(self.weights.of_models[name])(logits))
+        add_offsets = layers.Rescaling(1.0, self.weights.offsets.tolist(), name="prediction")
+        return add_offsets(sum(weighted[1:], weighted[0]))
+
+    def out_of_fold(self, rows: np.ndarray) -> np.ndarray:
+        """Return the logits for training rows, from views that have not seen their groups."""
+        judged = self.problem.judged
+        is_judged = np.isin(rows, judged)
+        logits = np.empty((len(rows), self.problem.classes), np.float32)
+        logits[is_judged] = self.judged_logits[np.searchsorted(judged, rows[is_judged])]
+        if len(others := rows[~is_judged]):
+            logits[~is_judged] = self.weights.combine(
+                {n: m.transformed(m.view.out_of_fold(others)) for n, m in self.members.items()}
+            )
+        return logits
+
+    @cached_property
+    def suspects(self) -> Arrays:
+        """The target's judgement of every training label, as `Target.suspects` describes it."""
+        problem = self.problem
+        order = np.argsort(problem.groups, kind="stable")  # so that few groups are left out twice
+        found = concatenated(
+            problem.target.suspects(self.out_of_fold(rows), problem.labels[rows])
+            for rows in chunks(order, len(problem.judged) + 2048)
+        )
+        return {name: values[np.argsort(order)] for name, values in found.items()}
+
+    def predictions(self, classes: list[str], names: np.ndarray, sampled: int) -> Predictions:
+        """Return out-of-fold predictions, on which selectors and a gate can be tuned.
+
+        They are of the first `sampled` examples, as any later ones are no random sample of inputs.
+        """
+        problem = self.problem
+        rows = problem.judged[problem.judged < sampled]
+        rows = rows if len(rows) else np.arange(min(len(names), len(problem.judged)))
+        outputs, labels = HeadOutputs(self.out_of_fold(rows)), problem.labels[rows]
+        model = SelectiveModel(Predictor(self, classes), decision=Decision(problem.target))
+        suspects = problem.target.suspects(outputs.logits, labels)
+        return replace(
+            model.tuned(outputs, labels, scale=False).predictions([outputs], labels),
+            roles=Roles.from_arrays({"tune": np.ones(len(rows), bool)}, len(rows)),
+            names=names[rows].astype(str),
+            training_rows=rows,
+            doubt=suspects.get("doubt"),
+            suggested=suspects.get("suggested"),
+        )
+
+
+def fit_blend(
+    problem: Problem, layout: Layout | None = None, settings: SolvedSettings | None = None
+) -> Blend:
+    """Fit the default model. Without a `layout`, all the features are taken for a body's."""
+    layout = layout or Layout(problem.features.shape[1])
+    if not np.isfinite(problem.features[:, : layout.dense_width].sum(dtype=float)):
+        raise InputError("The body gives features that are NaN or infinite. Choose another --body.")
+    members, logits = _fit_views(problem, layout, settings or SolvedSettings())
+    if problem.is_predictable.any():
+        calibrated = [name for name, member in members.items() if member.view.is_calibrated]
+        weights = choose_models(logits, problem, calibrated)
+    else:
+        warn(
+            "No class has two training examples in different groups, so nothing can be chosen out "
+            "of fold, and the probabilities are not calibrated."
+        )
+        name = next(name for name, member in members.items() if member.view.gives_probabilities)
+        offsets = np.full(problem.classes, -_UNCALIBRATED_RANGE / 2, np.float32)
+        weights = Weights({name: _UNCALIBRATED_RANGE}, offsets, np.empty(0))
+    shares = influence(weights, logits)
+    chosen = {
+        f"{name}_{key}": value
+        for name, member in members.items()
+        for key, value in (member.view.chosen | {"logarithm": member.takes_logarithm}).items()
+    }
+    chosen["views"] = {name: round(shares.get(name, 0.0), 3) for name in members}
+    kept = {name: members[name] for name in weights.of_models}
+    return Blend(problem, kept, weights, weights.combine(logits), chosen)
+
+
+def _fit_views(
+    problem: Problem, layout: Layout, settings: SolvedSettings
+) -> tuple[dict[str, Member], Arrays]:
+    """Fit each view that applies. Return them with their out-of-fold logits for the judged rows."""
+    members, logits, views = {}, {}, dict[str, View]()
+    for name, entry in VIEWS.items():
+        view: View = pkgutil.resolve_name(entry.estimator)(layout, settings, dict(views))
+        if (columns := view.columns(problem)) is None:
+            continue
+        view.fit(replace(problem, features=problem.features[:, columns]))
+        scores = view.out_of_fold(problem.judged)
+        may_take_logarithm = view.gives_probabilities and problem.is_predictable.any()
+        takes_logarithm = bool(may_take_logarithm and fit_ridge_weights(scores, problem)[1])
+        views[name], members[name] = view, Member(view, columns, takes_logarithm)
+        logits[name] = members[name].transformed(scores)
+    return members, logits
