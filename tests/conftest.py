@@ -122,7 +122,7 @@ def saved_models_are_loaded_once():
 @pytest.fixture(scope="module")
 def few_trees():
     """Blends boost for few rounds, as they would on a large table."""
-    with mock.patch("keras_selcurr.models.blend.trees._MOST_ROUNDS", 40):
+    with mock.patch("keras_selcurr.models.blend.trees.MAX_ROUNDS", 40):
         yield
 
 

@@ -15,9 +15,10 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from keras_selcurr.cli import main
+from keras_selcurr.models.blend.problem import Problem
 from keras_selcurr.models.encodings import encoding_of
 from keras_selcurr.runs.config.load import load_config
-from keras_selcurr.runs.config.recipes import apply_recipe
+from keras_selcurr.runs.config.recipes import DataSummary, resolve
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.runs.records import RunRecord
 from keras_selcurr.selection.predictions import Predictions
@@ -85,7 +86,7 @@ def job_for(source, settings=None, **flags):
 def resolved(settings=None, examples=100, **flags):
     """The settings as a run on small images would have them."""
     config = load_config(None, {"method": "curriculum"} | flags, settings)
-    return apply_recipe(config, "image", examples, 10, (32, 32, 3))
+    return resolve(config, DataSummary("image", examples, 10, (32, 32, 3)))
 
 
 def image_encoding(shape):
@@ -148,3 +149,9 @@ def certified_threshold(scores, wrong, risk, delta=0.05):
     """None where nothing is certified. It spends no time on advice."""
     rule = ThresholdCounts.of(ranked(scores, wrong), Goal(delta=delta)).certified(risk)
     return rule and rule.threshold
+
+
+def problem_of(x, labels, **fields):
+    """A blend's problem in which, unless `fields` say otherwise, every row stands alone."""
+    rows = {"groups": np.arange(len(x)), "copies": np.arange(len(x))}
+    return Problem(np.float32(x), labels, int(labels.max()) + 1, **rows | fields)

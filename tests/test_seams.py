@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 import keras_selcurr
 from keras_selcurr.deploy import FORMATS
-from keras_selcurr.runs.config.presets import OBJECTIVES, Traits
+from keras_selcurr.runs.config.objectives import OBJECTIVES, CrossEntropySettings
 from keras_selcurr.selection import rules
 from keras_selcurr.selection.rules.rule import Rule
 from keras_selcurr.selection.selectors import SELECTORS, Selector
@@ -59,6 +59,10 @@ class Hinge(Objective):
         return Losses({"prediction": hinge}, {"prediction": [self.accuracy()]})
 
 
+class HingeSettings(CrossEntropySettings):
+    loss = "tests.test_seams:Hinge"
+
+
 def write_answers(model, folder):
     folder.mkdir()
     (folder / "about.json").write_text(json.dumps(model.record().as_json()))
@@ -69,7 +73,7 @@ def write_answers(model, folder):
 def rows(monkeypatch):
     monkeypatch.setitem(SELECTORS, "lead", Lead)
     monkeypatch.setattr(rules, "RULES", [median_rule, *rules.RULES])
-    monkeypatch.setitem(OBJECTIVES, "hinge", Traits("tests.test_seams:Hinge", has_head=False))
+    monkeypatch.setitem(OBJECTIVES, "hinge", HingeSettings)
     monkeypatch.setitem(FORMATS, "answers", "tests.test_seams:write_answers")
 
 

@@ -10,13 +10,14 @@ import numpy as np
 
 from keras_selcurr import files, limits, names
 from keras_selcurr.arrays import sharing
+from keras_selcurr.data.columns.kinds import kind_of
 from keras_selcurr.data.columns.roles import TARGET, takes_target
 from keras_selcurr.data.columns.words import FIRST_CODE
 from keras_selcurr.data.examples import Examples, Listing, unread_examples
 from keras_selcurr.data.pictures import file_stamp, read_picture
 from keras_selcurr.data.readers import reader_of
 from keras_selcurr.data.readers.base import Reader
-from keras_selcurr.data.readers.mixed import number_count, text_order
+from keras_selcurr.data.readers.mixed import text_order
 from keras_selcurr.data.sources.pool import NO_LABEL, list_pool
 from keras_selcurr.data.tables import Cells, Table
 from keras_selcurr.environment import start_tensorflow
@@ -29,7 +30,7 @@ from keras_selcurr.runs import migrations
 from keras_selcurr.runs.config import bodies, recipes
 from keras_selcurr.runs.config.load import IN_MEMORY, validate
 from keras_selcurr.runs.config.resolved import BlendConfig, Resolved
-from keras_selcurr.runs.config.schema import NUMBER, TEXT, Config
+from keras_selcurr.runs.config.schema import TEXT, Config
 from keras_selcurr.runs.damage import reading
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.runs.projects import NONE_OF_THESE
@@ -148,7 +149,7 @@ class Pool:
         space, cells = None, 0
         if facts.features:
             space, cells = ColumnSpace.of_features(facts.features), facts.features.count
-        elif cells := sum(map(number_count, facts.columns)):
+        elif cells := sum(kind_of(column).width for column in facts.columns):
             space = ColumnSpace.of_columns(facts.columns)
         return Layout(record.body_width, space, cells, record.tokens, self._guess_cells())
 
@@ -158,7 +159,7 @@ class Pool:
 
     def _guess_cells(self) -> GuessCells | None:
         columns, record = self.record.facts.columns, self.record
-        starts = np.cumsum([0, *map(number_count, columns)]).tolist()
+        starts = np.cumsum([0, *(kind_of(column).width for column in columns)]).tolist()
         found = {plain(c.name): (c, start) for c, start in zip(columns, starts, strict=False)}
         if (guess := found.get(plain(record.guess_column or ""))) is None:
             return None
@@ -345,7 +346,7 @@ def name_inputs(reader: Reader, descriptions: list[str]) -> np.ndarray:
     columns = reader.facts.columns
     if reader.facts.kind != "text-table":
         return np.array(descriptions if reader.facts.kind == TEXT else [], object)
-    empty = [np.nan if column.kind == NUMBER else "" for column in columns]
+    empty = [kind_of(column).gap for column in columns]
     rows = np.array([empty] * len(descriptions), object)
     rows[:, text_order(columns)[0]] = descriptions
     return rows

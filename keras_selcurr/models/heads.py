@@ -11,6 +11,7 @@ from keras import layers, ops
 
 from keras_selcurr.arrays import Tensor
 from keras_selcurr.errors import InputError
+from keras_selcurr.models.blend.view import Layout
 from keras_selcurr.models.bodies.built_in import l2_penalty
 from keras_selcurr.models.encodings import Encoding
 from keras_selcurr.models.migrations import released_blend_outputs
@@ -18,6 +19,8 @@ from keras_selcurr.models.precision import FULL_PRECISION_OPS, without_tf32
 from keras_selcurr.runs.config.resolved import NetworkConfig, Resolved, ResolvedModel
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.selection.predictor import HeadOutputs
+from keras_selcurr.selection.selectors import Softmax
+from keras_selcurr.selection.targets import Target
 
 
 @dataclass(frozen=True)
@@ -120,12 +123,20 @@ def heads_for(config: NetworkConfig, facts: Facts) -> Heads:
     return pkgutil.resolve_name(config.objective.heads)(config.objective, len(facts.classes))
 
 
-def blend_outputs(heads: keras.Model, dense_width: int) -> Callable[[Tensor], HeadOutputs]:
-    """Return the function from features to a blend's outputs. A gate reads the dense features."""
+def blend_outputs(
+    heads: keras.Model, layout: Layout, target: Target
+) -> Callable[[Tensor], HeadOutputs]:
+    """Return the function from features to a blend's outputs. A gate reads the dense features.
+
+    Where the blend has no selection head, the selector `head` gets the answer's own log-odds.
+    """
 
     def outputs(features: Tensor) -> HeadOutputs:
-        logits = heads(features, training=False)["prediction"]
-        return HeadOutputs(logits, features[:, :dense_width], xp=ops)
+        given = heads(features, training=False)
+        found = HeadOutputs(given["prediction"], features[:, : layout.dense_width], xp=ops)
+        if "selection" in given:
+            return replace(found, select=lambda _: given["selection"][:, 0])
+        return replace(found, select=lambda _: Softmax().score(target.for_selectors(found)))
 
     return released_blend_outputs(heads) or outputs
 

@@ -11,12 +11,12 @@ import numpy as np
 import tensorflow as tf
 
 from keras_selcurr.arrays import Tensor
+from keras_selcurr.data.columns import graph
 from keras_selcurr.data.columns.dates import DATE_PARTS
 from keras_selcurr.data.columns.words import FIRST_CODE, GAP_CODE, UNKNOWN_CODE
 from keras_selcurr.data.readers.base import DEFAULT_SIGNATURE
 from keras_selcurr.data.readers.mixed import BETWEEN_TEXTS, MixedReader, text_order
 from keras_selcurr.data.readers.text import TOKENIZER_FILE
-from keras_selcurr.models import graph_cells
 from keras_selcurr.models.blend.columns import ColumnSpace
 from keras_selcurr.models.encodings import Answer, Encoding, TextEncoding, refusing_infinite
 from keras_selcurr.runs.config.resolved import Resolved, ResolvedModel
@@ -109,21 +109,20 @@ class MixedEncoding(Encoding):
         tokens = self.text and self.text.tokenizer.traced
 
         def from_columns(*raw: Tensor) -> dict[str, Tensor]:
-            own = enumerate(zip(columns, raw, strict=True))
-            parts = [graph_cells.numbers(c, cells, self._codes, place) for place, (c, cells) in own]
+            parts = [
+                kind.in_graph(cells) for kind, cells in zip(self.reader.kinds, raw, strict=True)
+            ]
             if tokens:
-                texts = [graph_cells.text(raw[place]) for place in text_order(columns)]
+                texts = [graph.text(raw[place]) for place in text_order(columns)]
                 parts.append(tf.cast(tokens(tf.strings.join(texts, BETWEEN_TEXTS)), tf.float32))
             return guarded(tf.concat(parts, axis=1))
 
         return {DEFAULT_SIGNATURE: from_columns}
 
-    @cached_property
-    def _codes(self) -> Any:
-        return graph_cells.code_table(self.reader.columns)
-
     def assets(self) -> dict[str, Any]:
-        return {"codes": self._codes} | (self.text.assets() if self.text else {})
+        return {
+            "columns": [own for kind in self.reader.kinds if (own := kind.assets()) is not None]
+        } | (self.text.assets() if self.text else {})
 
     def about(self) -> dict[str, Any]:
         return {"inputs": [column.described() for column in self.reader.columns]}

@@ -74,15 +74,15 @@ class Network(Predictor):
 
     @classmethod
     def with_heads(
-        cls, config: Resolved, encoder: "BodyEncoder", apply: Callable[[Tensor], Tensor]
+        cls, config: Resolved, encoder: "BodyEncoder", apply: Callable[[Tensor], dict[str, Tensor]]
     ) -> Self:
-        """Put fitted layers on an encoder's frozen body. `apply` turns features into logits."""
+        """Put fitted layers on an encoder's frozen body. `apply` makes outputs of features."""
         import keras
 
         from keras_selcurr.models.heads import join
 
         features = keras.Input((encoder.width,), name="features")
-        heads = keras.Model(features, {"prediction": apply(features)}, name="heads")
+        heads = keras.Model(features, apply(features), name="heads")
         encoder.body.trainable = False
         classifier = join(encoder.encoding, encoder.body, heads)
         network = cls(config, encoder.encoding.reader.facts, lambda: (classifier, encoder.encoding))
@@ -134,7 +134,9 @@ class Network(Predictor):
         if isinstance(self.config, NetworkConfig):
             outputs = heads_for(self.config, self.facts).outputs(heads)
         else:
-            outputs = blend_outputs(heads, self.encoding.layout(self.config, width).dense_width)
+            outputs = blend_outputs(
+                heads, self.encoding.layout(self.config, width), self.config.target
+            )
         size = np.clip(_BATCH_VALUES // (width + len(self.classes)), *_BATCH_RANGE)
         size = max(size, self.encoding.reader.batch_size)
         return KerasHead(outputs, int(np.clip(_LAYER_VALUES // values_per_row(heads), 16, size)))

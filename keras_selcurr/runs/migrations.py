@@ -58,23 +58,23 @@ def upgraded_config(stored: Json) -> Json:
     lacking["data.prefer_truth"] = stored.get("data.label_column", "label") == "label"
     upgraded = _with_notes(lacking | stored) | {"format": FORMAT}
     if stored.get("objective.kind") in ("solved", "blend"):
-        upgraded = _without_selection_head(upgraded)
+        upgraded = _without_steps(upgraded)
     return upgraded
 
 
-def _without_selection_head(settings: Json) -> Json:
-    """Drop the settings by which ac11558 gave a blend a selection head, and trained it by steps.
+def _without_steps(settings: Json) -> Json:
+    """Drop the settings by which ac11558 trained a blend's heads by steps, or used the auxiliary one.
 
     The run's record still names its own selector, which its stored network still has.
     """
     by_steps = ("epochs", "batch_size", "training.", "curriculum.step", "curriculum.mask")
     kept = {key: value for key, value in settings.items() if not key.startswith(by_steps)}
-    return kept | ({"selector": "auto"} if kept.get("selector") in ("head", "mc-dropout") else {})
+    return kept | ({"selector": "auto"} if kept.get("selector") == "mc-dropout" else {})
 
 
 def upgraded_pool(pool: Json) -> Json:
     """Migrate the record of a project's pool, which has only the settings that were given."""
-    settings = _without_selection_head(_with_notes(pool["settings"]))
+    settings = _without_steps(_with_notes(pool["settings"]))
     notes = [*settings.get("data.migrated", []), RARE_VALUES]
     return pool | {"settings": settings | {"data.migrated": notes}}
 

@@ -24,12 +24,13 @@ def steps(body: str, examples: int, report: Report, precision: str = "auto") -> 
 
 
 def wide_steps(report: Report) -> None:
+    from keras_selcurr.data.job import NetworkJob
     from keras_selcurr.runs.config.load import load_config
     from keras_selcurr.workflows.prepare import Sources, prepare
 
     data = np.random.default_rng(0).random((8000, 4096), np.float32), np.arange(8000) % 10
     flags = {"method": "curriculum", "epochs": contestants.ENDLESS}
-    job = prepare(load_config(None, flags), Sources(data))
+    job = NetworkJob.of(prepare(load_config(None, flags), Sources(data)))
     contestants.our_fit(job, job.splits.train.inputs, report)
 
 

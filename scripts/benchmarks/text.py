@@ -13,18 +13,19 @@ from common import contestants
 from common.rounds import Report, race, show
 
 if TYPE_CHECKING:
-    from keras_selcurr.data.job import Job
+    from keras_selcurr.data.job import NetworkJob
 
 ROUNDS, EXAMPLES, TOKENS = 5, 256, 30
 
 
-def text_job(table: str, fixed: bool) -> tuple["Job", np.ndarray]:
+def text_job(table: str, fixed: bool) -> tuple["NetworkJob", np.ndarray]:
+    from keras_selcurr.data.job import NetworkJob
     from keras_selcurr.models.encodings import encoding_of
     from keras_selcurr.runs.config.load import load_config
     from keras_selcurr.workflows.prepare import prepare
 
     settings = {"method": "plain", "epochs": contestants.ENDLESS, "model.max_tokens": TOKENS}
-    job = prepare(load_config(None, {"data": table}, settings))
+    job = NetworkJob.of(prepare(load_config(None, {"data": table}, settings)))
     train = job.splits.train
     train = train.take(np.random.default_rng(0).permutation(len(train))[:EXAMPLES])
     tokens = encoding_of(job.facts).fetched(job.config).prepared(train.inputs)

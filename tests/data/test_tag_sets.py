@@ -9,7 +9,7 @@ import pytest
 from keras_selcurr import InputError
 from keras_selcurr.data.sources import list_source
 from keras_selcurr.runs.config.schema import DataSettings
-from keras_selcurr.tag_sets import label_names
+from keras_selcurr.selection.targets import Tags
 
 SETS = [["it's", "lost card"], [], ["fee"], ["fee", "lost card", "é"]]
 JOINED, TEXTS = list(map("|".join, SETS)), ["one", "two", "three", "four"]
@@ -17,7 +17,7 @@ JOINED, TEXTS = list(map("|".join, SETS)), ["one", "two", "three", "four"]
 
 def read(source, **settings):
     listing = list_source(source, DataSettings(**settings))
-    return label_names(listing.labels, listing.classes).tolist()
+    return Tags().written(listing.labels, listing.classes).tolist()
 
 
 def saved(folder, cells, name="t.csv", **options):

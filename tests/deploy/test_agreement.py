@@ -1,17 +1,17 @@
 """A model of a table gives one confidence for a row, in any runtime and beside any other rows."""
 
+import keras
 import numpy as np
 import pandas as pd
 import pytest
-from keras_selcurr.models.solving.ridge import Problem
-from keras_selcurr.models.solving.solution import solve
 from sklearn.metrics import roc_auc_score
 
 import keras_selcurr
 from keras_selcurr.deploy.location import Location
-from keras_selcurr.models.heads import KernelLayers
-from keras_selcurr.runs.config.resolved import ResolvedObjective
+from keras_selcurr.models.blend.fitting import fit_blend
+from keras_selcurr.runs.config.objectives import SolvedSettings
 from tests.deploy.test_server import serving
+from tests.helpers import problem_of
 
 
 def noisy(random):
@@ -37,19 +37,19 @@ def test_a_kernels_layers_give_the_logits_of_float64(table, landmarks):
     labels = (x[:, 0] + noise * random.normal(size=len(x)) > 0.3).astype(int)
     features = np.column_stack([x, np.full(len(x), x.shape[1] ** 0.5)]).astype(np.float32)
     rows, new = np.split(random.permutation(len(x)), [1200])
-    problem = Problem(features[rows], labels[rows], rows, np.ones(2))
-    solution = solve(problem, ResolvedObjective(landmarks=landmarks), 0)
-    layers = KernelLayers(len(solution.centres), 2)
-    logits = layers.scores(features[new])[0]
-    layers.near(layers.scores(features[:1])[1], logits[:1])
-    layers.assign(solution)
+    problem = problem_of(features[rows], labels[rows])
+    blend = fit_blend(problem, settings=SolvedSettings(landmarks=landmarks))
+    member, given = blend.members["body"], keras.Input(features.shape[1:])
 
-    directions = features[new] / np.linalg.norm(features[new].astype(float), axis=1)[:, None]
-    exact = np.exp(solution.gamma * (directions @ solution.centres.T - 1)) @ solution.coefficients
-    logits, cosines = layers.scores(features[new])
+    def logits(scores):
+        return blend.weights.combine({"body": member.transformed(scores)})
+
+    view, directions = member.view, features[new] / np.linalg.norm(features[new].astype(float), axis=1)[:, None]
+    exact = logits(np.exp(view.gamma * (directions @ view.centres.T - 1)) @ view.coefficients)
     # The least precise way in which a runtime may add the terms is one after another.
-    terms = np.asarray(layers.layers[1](cosines))[:, :, None] * layers.layers[2].kernel.numpy()
-    for got in (logits, np.cumsum(terms, axis=1, dtype=np.float32)[:, -1]):
+    kernel = np.exp(np.float32(view.gamma) * (np.float32(directions) @ view.centres.T - 1))
+    in_turn = np.cumsum(kernel[:, :, None] * view.coefficients, axis=1, dtype=np.float32)[:, -1]
+    for got in (keras.Model(given, blend.layers(given))(features[new])["prediction"], logits(in_turn)):
         np.testing.assert_allclose(got, exact, rtol=0, atol=2e-4)
     best = roc_auc_score(labels[new], x[new, 0])
     assert roc_auc_score(labels[new], exact[:, 1] - exact[:, 0]) > best - 0.03
@@ -72,8 +72,8 @@ def test_litert_sends_a_gap_down_the_trees_as_the_run_does(tmp_path, monkeypatch
     """The label is whether a cell is empty, so the trees part a gap from all numbers."""
     small = {"learning_rate": 0.5, "max_depth": 2}
     monkeypatch.setattr("keras_selcurr.models.blend.trees.SETTINGS", [small])
-    monkeypatch.setattr("keras_selcurr.models.blend.trees._MOST_ROUNDS", 20)
-    monkeypatch.setattr("keras_selcurr.models.blend.blend._is_better", lambda *_: True)
+    monkeypatch.setattr("keras_selcurr.models.blend.trees.MAX_ROUNDS", 20)
+    monkeypatch.setattr("keras_selcurr.models.blend.weighing.is_beyond_chance", lambda *_: True)
     random = np.random.default_rng(0)
     x, is_gap = random.normal(size=(300, 2)).astype(np.float32), random.random(300) < 0.3
     x[is_gap, 0] = np.nan

@@ -6,13 +6,13 @@ import pytest
 from keras_selcurr import InputError
 from keras_selcurr.models.network import Network
 from keras_selcurr.runs.config.load import load_config
-from keras_selcurr.runs.config.recipes import apply_recipe
+from keras_selcurr.runs.config.recipes import DataSummary, resolve
 from tests.helpers import hub_file, image_encoding, python
 from tests.text_preset import write_preset
 
 
 def classifier(body, shape=(32, 32, 3), **flags):
-    config = apply_recipe(load_config(None, {"body": body, **flags}), "image", 100, 10, shape)
+    config = resolve(load_config(None, {"body": body, **flags}), DataSummary("image", 100, 10, shape))
     return Network.untrained(config, image_encoding(shape)).classifier
 
 

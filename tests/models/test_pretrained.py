@@ -16,7 +16,7 @@ from keras_selcurr.models.encoder import pretrained_encoder
 from keras_selcurr.models.encodings import encoding_of
 from keras_selcurr.runs.config.bodies import preset_of
 from keras_selcurr.runs.config.load import load_config
-from keras_selcurr.runs.config.recipes import apply_recipe, choose_image_shape
+from keras_selcurr.runs.config.recipes import DataSummary, choose_image_shape, resolve
 from keras_selcurr.runs.facts import Facts
 from tests.helpers import image_encoding
 from tests.models import reference
@@ -32,11 +32,11 @@ def large(*arguments):
 def encoder(body, picture=None):
     config = load_config(None, {"body": body, "method": "solved"})
     if picture is None:
-        config = apply_recipe(config, "text", 9, 2, None)
+        config = resolve(config, DataSummary("text", 9, 2, None))
         encoding = encoding_of(Facts(kind="text", classes=["a", "b"]))
         return pretrained_encoder(config, encoding.fetched(config))
     shape = choose_image_shape(config.data, body, [picture.shape])
-    return pretrained_encoder(apply_recipe(config, "image", 9, 2, shape), image_encoding(shape))
+    return pretrained_encoder(resolve(config, DataSummary("image", 9, 2, shape)), image_encoding(shape))
 
 
 def cosine(a, b):

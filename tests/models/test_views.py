@@ -3,9 +3,6 @@
 import keras
 import numpy as np
 import pytest
-from keras_selcurr.models.blend.blend import FeatureParts, fit_blend
-from keras_selcurr.models.solving.ridge import Problem
-from keras_selcurr.models.solving.solution import solve
 from keras_selcurr.models.views import trees, words
 from scipy.special import softmax
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -14,23 +11,25 @@ from sklearn.linear_model import Ridge
 
 from keras_selcurr import SelcurrError
 from keras_selcurr.models.blend.columns import ColumnSpace
-from keras_selcurr.models.blend.stock import as_layers
+from keras_selcurr.models.blend.view import Layout
 from keras_selcurr.models.pieces import MeanOfPieces, Pieces
-from keras_selcurr.runs.config.resolved import ResolvedObjective
+from keras_selcurr.privacy import bin_edges
 from keras_selcurr.runs.facts import Column
+from tests.helpers import problem_of
 
 NUMBER = Column(name="x", kind="number", means=[0], deviations=[1])
 
 
-def problem_of(x, labels):
-    return Problem(x, labels, np.arange(len(x)), np.ones(labels.max() + 1))
+@pytest.fixture(autouse=True)
+def shallow_trees(monkeypatch):
+    monkeypatch.setattr(trees, "SETTINGS", [trees.SETTINGS[0] | {"learning_rate": 0.4}])
+    monkeypatch.setattr(trees, "MAX_ROUNDS", 20)
 
 
-def grown(problem, space):
-    plan = trees.plan_trees(len(problem), space, problem.classes)
-    plan = plan._replace(settings=[plan.settings[0] | {"max_iter": 12}])
-    folds = np.arange(len(problem)) % 5
-    return trees.fit_trees(problem, space, plan, folds, 0, lambda _: None), plan.settings[0], folds
+def grown(problem, columns):
+    view = trees.TreesView(Layout(space=ColumnSpace.of_columns(columns)), None)
+    view.fit(problem)
+    return view
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -40,16 +39,33 @@ def test_a_forest_answers_as_scikit_learn_does(classes):
     x[:, 2] = np.float32(1) + random.integers(0, 3, 400) * np.finfo(np.float32).eps  # neighbours
     labels = ((x[:, 0] > 0) + (x[:, 2] > 1).astype(int)) % classes
     x[(random.random(400) < 0.5) & (labels == 0), 1] = np.nan
-    fitted, settings, folds = grown(problem_of(x, labels), ColumnSpace.of_columns([NUMBER] * 3))
+    problem = problem_of(x, labels)
+    view, held = grown(problem, [NUMBER] * 3), problem.folds == 0
+    bins = np.column_stack([np.searchsorted(bin_edges(own, 255), own) for own in x.T]) + 0 * x
+    (settings,) = trees.plan_trees(problem, view.layout.space)
     model = HistGradientBoostingClassifier(
-        early_stopping=True, random_state=0, **trees._COMMON, **settings
-    ).fit(x[folds != 0], labels[folds != 0], X_val=x[folds == 0], y_val=labels[folds == 0])
-    x[:20, 0] = np.nan  # where training had no gap
-    logits = fitted.logits(fitted.forests[0][0], x)
-    np.testing.assert_allclose(softmax(logits, 1), model.predict_proba(x), atol=1e-5)
+        early_stopping=True, random_state=0, **trees.COMMON_SETTINGS, **settings
+    ).fit(bins[~held], labels[~held], X_val=bins[held], y_val=labels[held])
+    x[:20, 0] = bins[:20, 0] = np.nan  # where training had no gap
+    problem.features[:] = x
+    logits = view.out_of_fold(np.flatnonzero(held))
+    np.testing.assert_allclose(softmax(logits, 1), model.predict_proba(bins[held]), atol=1e-5)
     cells = keras.Input((3,))
-    in_keras = keras.Model(cells, as_layers(fitted.forests[0][0], as_layers(fitted.inputs, cells)))
-    np.testing.assert_allclose(in_keras(x), logits, atol=1e-5)
+    np.testing.assert_allclose(keras.Model(cells, view.layers(cells))(x), view.scores(x), atol=1e-5)
+
+
+def test_a_row_and_its_copies_get_no_leaf_of_their_own(monkeypatch):
+    monkeypatch.setattr(trees, "SETTINGS", [{"learning_rate": 0.5, "min_samples_leaf": 5}])
+    x = np.random.default_rng(0).normal(size=(340, 2))
+    x[300:], labels = x[300], np.append(x[:300, 0] > 3, [1] * 40).astype(int)
+    labels[:3], rows = 1, np.minimum(np.arange(340), 300)
+    view = grown(problem_of(x, labels, groups=rows, copies=rows), [NUMBER] * 2)
+    forest, inputs = view._forest, view._inputs(np.float32(x[:301]), np)
+    nodes = np.tile(forest.roots, (301, 1))
+    for _ in range(forest.depth):
+        is_above = np.take_along_axis(inputs, forest.inputs[nodes], 1) > forest.thresholds[nodes]
+        nodes = forest.children[2 * nodes + is_above]
+    assert forest.depth > 2 and np.unique(nodes, return_counts=True)[1].min() >= 5
 
 
 def with_gaps_the_other_way(nodes):
@@ -65,7 +81,7 @@ def test_trees_whose_nodes_have_changed_their_meaning_are_refused(change, monkey
     x[x < -1] = np.nan
     monkeypatch.setattr(trees, "tree_nodes", lambda m: [map(change, each) for each in read(m)])
     with pytest.raises(SelcurrError, match="Install an earlier scikit-learn"):
-        grown(problem_of(x, labels), ColumnSpace.of_columns([NUMBER]))
+        grown(problem_of(x, labels), [NUMBER])
 
 
 @pytest.mark.parametrize("informative", [True, False])
@@ -75,52 +91,26 @@ def test_many_categories_are_learnt_without_leaking_out_of_fold(informative):
     labels = random.integers(0, 2, 302)[codes] if informative else random.integers(0, 2, 3000)
     column = Column(name="c", kind="category", shares=(np.bincount(codes) / 3000).tolist())
     x = codes[:, None].astype(np.float32)
-    fitted, _, folds = grown(problem_of(x, labels), ColumnSpace.of_columns([column]))
-    right = [
-        fitted.logits(forest, x[folds == fold]).argmax(1) == labels[folds == fold]
-        for fold, forest in enumerate(fitted.forests[0])
-    ]
+    right = grown(problem_of(x, labels), [column]).out_of_fold(np.arange(3000)).argmax(1) == labels
     assert np.mean(right) == pytest.approx(1 if informative else 0.5, abs=0.03)
 
 
 def test_the_words_view_is_a_ridge_on_tf_idf(monkeypatch):
     monkeypatch.setattr(words, "_TOLERANCE", 1e-5)
     random = np.random.default_rng(0)
-    tokens = random.integers(0, 12, (200, 9)).astype(np.float32)
+    tokens = random.integers(0, 6, (200, 9)).astype(np.float32)
     tokens[np.arange(9) >= random.integers(2, 10, (200, 1))] = -1
-    labels, folds = (tokens == 3).any(axis=1) + 2 * (tokens[:, 0] > 8), np.arange(200) % 5
-    fit = words.fit_words(problem_of(tokens, labels), folds, lambda _: None)
+    problem = problem_of(tokens, (tokens == 3).any(axis=1) + 2 * (tokens[:, 0] > 3))
+    view, folds = words.WordsView(Layout(token_count=9), None), problem.folds
+    view.fit(problem)
     texts = [" ".join(f"t{token:.0f}" for token in row if token >= 0) for row in tokens]
     x = TfidfVectorizer(binary=True, ngram_range=(1, 2)).fit_transform(texts).toarray()
-    y = np.eye(4)[labels] - fit.shares
-    each = np.array(
-        [
-            Ridge(fit.ridge, fit_intercept=False).fit(x[folds != k], y[folds != k]).predict(x)
-            for k in range(5)
-        ]
-    )
-    np.testing.assert_allclose(fit.out_of_fold / fit.scale, each[folds, np.arange(200)], atol=1e-3)
-    np.testing.assert_allclose(fit.words.logits(tokens) / fit.scale, each.mean(axis=0), atol=1e-3)
-
-
-def blend_of(useful, seed):
-    random = np.random.default_rng(seed)
-    labels = random.integers(0, 3, 300)
-    body, tokens = random.normal(size=(300, 8)), random.integers(0, 30, (300, 6))
-    if useful == "body":
-        body[:, :3] += 3 * np.eye(3)[labels]
-    else:
-        tokens[:, 2] = np.where(random.random(300) < 0.9, 40 + labels, 39)
-    problem = problem_of(np.column_stack([body, tokens]).astype(np.float32), labels)
-    parts = FeatureParts(8, None, 0, 6)
-    return fit_blend(problem, parts, lambda own: solve(own, ResolvedObjective(), 0), 0)
-
-
-@pytest.mark.parametrize("useful", ["body", "words"])
-def test_a_view_of_noise_is_dropped_but_for_chance(useful):
-    blends = [blend_of(useful, seed) for seed in range(10)]
-    assert min(blend.weights[useful] for blend in blends) > 0.8
-    assert sum([view.name for view in blend.views] == [useful] for blend in blends) >= 8
+    y = np.eye(4)[problem.labels]
+    ridge, shares = Ridge(view.chosen["ridge"], fit_intercept=False), y.mean(axis=0)
+    each = [ridge.fit(x[folds != k], y[folds != k] - shares).predict(x) for k in range(5)]
+    each, rows = np.array(each) + shares, np.arange(200)
+    np.testing.assert_allclose(view.out_of_fold(rows), each[folds, rows], atol=1e-3)
+    np.testing.assert_allclose(view.scores(tokens), each.mean(axis=0), atol=1e-3)
 
 
 def test_pieces_have_their_own_ends_and_do_not_depend_on_the_batch():

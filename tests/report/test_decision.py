@@ -6,6 +6,7 @@ from keras_selcurr.report import decision, plots
 from keras_selcurr.report.pages import run_page
 from keras_selcurr.report.views import predictions_view
 from keras_selcurr.runs.records import RunRecord
+from keras_selcurr.selection.decisions import Decision
 from keras_selcurr.selection.metrics import evaluate, worst_class
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.records import Promise
@@ -32,13 +33,13 @@ def outcome(accepted, missed, passed, caught):
     ],
 )
 def test_what_abstaining_buys(counts, sentence):
-    assert sentence in decision.gain(evaluate(outcome(*counts), Rule(0.8)))
+    assert sentence in Decision().describe_gain(evaluate(outcome(*counts), Rule(0.8)))[0]
 
 
 @pytest.mark.parametrize("caught", range(5, 18))
 def test_a_gain_is_claimed_where_fishers_test_finds_one(caught):
     chance = fisher_exact([[caught, 60 - caught], [30, 270]], alternative="greater").pvalue
-    said = decision.gain(evaluate(outcome(300, 30, 60, caught), Rule(0.8)))
+    (said,) = Decision().describe_gain(evaluate(outcome(300, 30, 60, caught), Rule(0.8)))
     assert said.startswith("Passing") == (chance <= 0.05)
 
 

@@ -98,6 +98,6 @@ def test_one_hot_labels_in_a_predictions_file_are_classes(tmp_path, name):
     outputs = {name: np.log(probabilities) if name == "logits" else probabilities}
     np.savez(file, labels=np.eye(3)[labels], **outputs)
     assert read_predictions(file).labels.tolist() == labels.tolist()
-    assert read_predictions(file, has_tags=True).task.has_tags
+    assert read_predictions(file, has_tags=True).target.name == "tags"
     np.savez(file, labels=random.random((50, 3)) < 0.5, **outputs)
-    assert read_predictions(file).task.has_tags
+    assert read_predictions(file).target.name == "tags"

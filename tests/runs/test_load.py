@@ -3,7 +3,7 @@ import pytest
 from keras_selcurr import InputError
 from keras_selcurr.runs.config.load import load_config, parse_assignments, read_stored, to_yaml
 from keras_selcurr.runs.config.presets import METHODS
-from keras_selcurr.runs.config.recipes import apply_recipe, choose_image_shape
+from keras_selcurr.runs.config.recipes import DataSummary, choose_image_shape, resolve
 from keras_selcurr.runs.config.schema import Config
 
 
@@ -39,9 +39,9 @@ def test_paths_are_relative_to_the_file(written, tmp_path):
 def test_a_resolved_config_reads_back(written, method):
     config = load_config(None, {"method": method, "data": "digits"})
     kind, shape = ("text", None) if method == "blend" else ("image", (8, 8, 1))
-    config = apply_recipe(config, kind, 1000, 10, shape)
+    config = resolve(config, DataSummary(kind, 1000, 10, shape))
     assert read_stored(written(to_yaml(config))) == config
-    assert apply_recipe(config, kind, 1000, 10, shape) == config
+    assert resolve(config, DataSummary(kind, 1000, 10, shape)) == config
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_the_image_shape_suits_data_and_body(body, shapes, expected):
 
 def test_vgg16_defaults_to_the_original_recipe():
     flags = {"method": "selectivenet-original", "body": "vgg16"}
-    config = apply_recipe(load_config(None, flags), "image", 50_000, 10, (32, 32, 3))
+    config = resolve(load_config(None, flags), DataSummary("image", 50_000, 10, (32, 32, 3)))
     assert (config.epochs, config.batch_size, config.model.l2) == (300, 128, 5e-4)
     assert config.augmentation.model_dump() == {"rotation": 15, "shift": 0.1, "flip": True}
     assert (config.model.head, config.selector, config.training.weight_decay) == (

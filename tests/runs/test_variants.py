@@ -5,7 +5,7 @@ import pytest
 from keras_selcurr import InputError
 from keras_selcurr.research.sweep import load_sweep
 from keras_selcurr.runs.config.load import load_config, to_yaml
-from keras_selcurr.runs.config.recipes import apply_recipe
+from keras_selcurr.runs.config.recipes import DataSummary, resolve
 from tests.helpers import ROOT
 
 CLEAN = "method: plain\nbody: cnn\ncoverage: 0.7\nepochs: 10\ntraining:\n  learning_rate: 0.01\n"
@@ -81,6 +81,6 @@ def test_a_files_own_choice_outlives_its_method(tmp_path):
 
 def test_pacing_and_mask_follow_the_real_length():
     def resolved(**settings):
-        return apply_recipe(load_config(None, None, settings), "image", 1149, 10, (8, 8, 1))
+        return resolve(load_config(None, None, settings), DataSummary("image", 1149, 10, (8, 8, 1)))
 
     assert resolved(**{"training.max_steps": 5 * 18}).curriculum == resolved(epochs=5).curriculum

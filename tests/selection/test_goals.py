@@ -8,15 +8,16 @@ import pytest
 from scipy.special import expit, logit
 
 from keras_selcurr import InputError, NotCertifiedError, certify
-from keras_selcurr.selection.costs import CostTable
-from keras_selcurr.selection.metrics import evaluate, interval, mean_interval
+from keras_selcurr.selection.decisions import Cheapest, Decision, SureTags
+from keras_selcurr.selection.metrics import evaluate
 from keras_selcurr.selection.monitoring import Stream, alarms
 from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.rates import interval, mean_interval
 from keras_selcurr.selection.records import Counts, Promise
 from keras_selcurr.selection.rules import fit_rule
 from keras_selcurr.selection.rules.certificate import ThresholdCounts
 from keras_selcurr.selection.rules.rule import Goal, Rule, parse_flags, parse_goal
-from keras_selcurr.selection.tasks import Tags, Task, wrong_shares
+from keras_selcurr.selection.targets import Tags
 
 DRAWS, DELTA, WORLD = 2000, 0.05, 30_000
 
@@ -40,7 +41,7 @@ def screened(count, seed=0, classes=2):
 
 
 def aimed(p, goal):
-    return p.under(goal.deciding(p.task, p.classes))
+    return p.under(goal.decision(p.target, p.classes))
 
 
 def rules_of(world, goal, count):
@@ -56,13 +57,13 @@ def rules_of(world, goal, count):
 def test_a_promise_for_dependent_tags_is_broken_in_at_most_delta(accept, risk):
     logits, tags = tagged(WORLD)
     goal = Goal(None, risk, accept=accept)
-    world = aimed(Predictions.from_logits(list("abcde"), tags, logits, task=Tags()), goal)
+    world = aimed(Predictions.from_logits(list("abcde"), tags, logits, decision=Decision(Tags())), goal)
 
     def true_risk(threshold):
         if accept == "whole":
             return world.wrong[world.confidence >= threshold].mean()
         given = logits >= threshold
-        return wrong_shares(given, tags)[given.any(axis=1)].mean()
+        return SureTags(Tags()).errors(given, tags)[given.any(axis=1)].mean()
 
     thresholds = np.array([rule.threshold for rule in rules_of(world, goal, 700)])
     grid = np.linspace(thresholds.min(), thresholds.max(), 150)
@@ -118,11 +119,11 @@ def test_an_answer_that_is_never_given_to_the_class_keeps_its_threshold():
 
 def test_the_judged_tag_is_wrong_as_often_as_the_share_says_at_every_threshold():
     logits, tags = tagged(WORLD)
-    steps = Tags(each=True).steps(logits, logits.max(axis=1), tags)
+    steps = SureTags(Tags()).steps(logits, logits.max(axis=1), tags)
     for threshold in (0, 1, 3):
         given, passed = logits >= threshold, steps.scores >= threshold
         assert steps.counted[passed].sum() == given.any(axis=1).sum()
-        assert steps.bad[passed].sum() == pytest.approx(wrong_shares(given, tags).sum(), abs=70)
+        assert steps.bad[passed].sum() == pytest.approx(SureTags(Tags()).errors(given, tags).sum(), abs=70)
 
 
 def calibrated_world(count):
@@ -201,7 +202,7 @@ def test_a_goal_that_makes_no_sense_is_refused(flags, message):
 
 def test_many_classes_need_no_matrix_of_all_their_pairs():
     costs = parse_goal(None, None, None, review_cost=1, mistake_cost={"7:3": 9}).costs
-    task = Task(table=CostTable(costs, list(map(str, range(25_000)))))
+    task = Cheapest(prices=costs, classes=list(map(str, range(25_000))))
     logits = np.full((1, 25_000), -30.0)
     logits[0, [3, 7]] = 1, 0
     assert task.answers(logits).tolist() == [7]
@@ -253,7 +254,7 @@ def test_certify_takes_tags_in_any_form(accept):
         assert 0.05 < ((new >= 0) != truth).any(axis=1)[decided].mean() < 0.1
     else:
         assert (decided == (new >= logit(made.threshold))).all()
-        assert 0.05 < wrong_shares(decided, truth)[decided.any(axis=1)].mean() < 0.1
+        assert 0.05 < SureTags(Tags()).errors(decided, truth)[decided.any(axis=1)].mean() < 0.1
     lists = [list(itertools.compress("edcba", row)) for row in tags]
     for labels in (lists, list(map("|".join, lists)), pd.DataFrame(tags, columns=list("edcba"))):
         assert certify(expit(logits), labels, 0.1, classes=list("edcba"), accept=accept) == made

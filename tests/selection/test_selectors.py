@@ -9,7 +9,7 @@ from keras_selcurr.selection.metrics import fit_temperature
 from keras_selcurr.selection.predictor import HeadOutputs
 from keras_selcurr.selection.roles import NO_HASHES, ExampleHashes, assign_roles
 from keras_selcurr.selection.selectors import Entropy, Margin, PNorm, Softmax
-from keras_selcurr.selection.tasks import Task
+from keras_selcurr.selection.targets import Classes
 
 LOGITS = np.random.default_rng(0).normal(0, 2, (50, 5)).astype(np.float32)
 FROM_LOGITS = {"softmax": Softmax(), "entropy": Entropy(), "margin": Margin(), "pnorm": PNorm(3)}
@@ -57,13 +57,13 @@ def test_the_temperature_recovers_a_known_one():
     random = np.random.default_rng(0)
     logits = random.normal(0, 2, (20_000, 4))
     labels = (logits + random.gumbel(size=logits.shape)).argmax(1)
-    temperature = fit_temperature(2.5 * logits, labels, Task())
+    temperature = fit_temperature(2.5 * logits, labels, Classes())
     assert temperature == pytest.approx(2.5, rel=0.03)
     before, after = (
         log_loss(labels, special.softmax(2.5 * logits / t, axis=1)) for t in (1, temperature)
     )
     assert after < before
-    assert fit_temperature(logits, logits.argmax(1), Task()) == 1
+    assert fit_temperature(logits, logits.argmax(1), Classes()) == 1
 
 
 def test_validation_is_divided_by_group_and_one_of_each_certifies():

@@ -6,7 +6,7 @@ import tensorflow as tf
 import keras_selcurr
 from keras_selcurr.models.speed.muon import ConvolutionMuon
 from keras_selcurr.runs.config.load import load_config
-from keras_selcurr.runs.config.recipes import apply_recipe
+from keras_selcurr.runs.config.recipes import DataSummary, resolve
 from keras_selcurr.runs.config.schema import AugmentationSettings, TrainingSettings
 from keras_selcurr.training.confidence import class_smoothing
 from keras_selcurr.training.curricula import Batches
@@ -57,13 +57,13 @@ def test_the_entropy_term_is_added_to_the_whole_loss(settings):
 @pytest.mark.parametrize("steps", [12, 40])
 def test_a_run_that_is_cut_short_still_reaches_all_its_data(method, steps):
     config = load_config(None, {"method": method}, {"training.max_steps": steps})
-    config, y = apply_recipe(config, "image", 1149, 10, (8, 8, 1)), np.arange(1149)
+    config, y = resolve(config, DataSummary("image", 1149, 10, (8, 8, 1))), np.arange(1149)
     batches = feed_of(config, y, y, steps).batches
     assert batches.share_in_play(0) < 1 == batches.share_in_play(steps // 2)
 
 
 def test_the_original_schedule():
-    config = apply_recipe(load_config(None, {"body": "vgg16"}), "image", 50_000, 10, (32, 32, 3))
+    config = resolve(load_config(None, {"body": "vgg16"}), DataSummary("image", 50_000, 10, (32, 32, 3)))
     schedule = LearningRate(config.training, 300 * 391, 391)
     steps = [0, 25 * 391 - 1, 25 * 391, 299 * 391]
     expected = [

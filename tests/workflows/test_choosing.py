@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from keras_selcurr import InputError, forecast
+from keras_selcurr import InputError
 from keras_selcurr.data.examples import Listing
 from keras_selcurr.runs.config.load import load_config
-from keras_selcurr.runs.config.recipes import apply_recipe
+from keras_selcurr.runs.config.recipes import DataSummary, resolve
 from keras_selcurr.workflows import choose as choosing
 from tests.helpers import cli, hub_file, job_for, write_pictures
 
@@ -33,7 +33,7 @@ def plan(monkeypatch):
         config = load_config(None, {"method": "auto"}, settings)
         if choosing.is_open(config):
             config = choosing.chosen(config, Listing("", kind, content, [], [], np.empty(count)))
-        return apply_recipe(config, kind, count, 3, data if kind == "image" else None)
+        return resolve(config, DataSummary(kind, count, 3, data if kind == "image" else None))
 
     return resolved
 
@@ -149,15 +149,3 @@ def test_the_language(text, english):
     assert choosing.is_english(text.splitlines()) == english
 
 
-def test_the_forecast_is_the_time_gone_and_the_work_left_at_the_speed_seen(capsys, monkeypatch):
-    monkeypatch.setattr(forecast, "time", SimpleNamespace(monotonic=lambda: 60))
-    with forecast.following(forecast.Forecast(0, 1230, 120, "Quicker: X.")):
-        forecast.skip(600)
-        for seconds in (0, 1, 1, 50):  # the first warms up, and the last comes too late
-            forecast.observe(10, seconds)
-        forecast.announce()
-    assert capsys.readouterr().err == "Time: about 4 minutes for the whole run. Quicker: X.\n"
-    for solved, expected in ((True, "70 seconds"), (False, "100 seconds")):
-        with forecast.following(forecast.Forecast(0, 0, 10, solving=30)):
-            forecast.announce(solved)
-        assert expected in capsys.readouterr().err

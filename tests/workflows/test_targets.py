@@ -8,8 +8,8 @@ import pytest
 import keras_selcurr
 from keras_selcurr.report.decision import more_labels
 from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.risk_options import risk_options, with_coverage
 from keras_selcurr.selection.rules.rule import Goal, Rule
-from keras_selcurr.selection.targets import targets, with_coverage
 from tests.helpers import cli, cli_json, ranked, record_of
 
 
@@ -67,12 +67,12 @@ def drawn(examples, error, seed=0):
     "error, first, last", [(0, 0.001, 0.001), (0.03, 0.01, 0.05), (0.4, 0.01, 0.3)]
 )
 def test_the_rows_suit_the_model(error, first, last):
-    rows = targets(drawn(4000, error), Goal(0.8), Rule())
+    rows = risk_options(drawn(4000, error), Goal(0.8), Rule())
     assert (rows[0].max_risk, rows[-1].max_risk) == (first, last)
 
 
 def test_no_test_label_is_read():
-    rows, inputs = targets(drawn(4000, 0.05), Goal(0.8), Rule()), drawn(500, 0.05, seed=1)
+    rows, inputs = risk_options(drawn(4000, 0.05), Goal(0.8), Rule()), drawn(500, 0.05, seed=1)
     assert with_coverage(rows, inputs) == with_coverage(rows, drawn(500, 0.5, seed=1))
     assert 0 < with_coverage(rows, inputs)[2].coverage < 1
 
@@ -82,13 +82,13 @@ def test_where_examples_are_the_limit_the_summary_says_what_more_would_buy():
     few, many = (
         ranked(-np.arange(n, dtype=float) / n, np.arange(n) >= 0.8 * n) for n in (200, 4000)
     )
-    rows = with_coverage(targets(few, Goal(0.8), Rule()), many)
+    rows = with_coverage(risk_options(few, Goal(0.8), Rule()), many)
     about = record_of(few, targets=rows)
     risk, more, share = re.search(
         r"At (\d)%, about (\d+) more held-out labels would automate (\d+)%", more_labels(about)
     ).groups()
     assert (risk, share) == ("1", "80") and 299 / 0.8 <= 200 + int(more) < 1.15 * 299 / 0.8
-    assert not any(row.more for row in targets(many, Goal(0.8), Rule()) if row.threshold)
+    assert not any(row.more for row in risk_options(many, Goal(0.8), Rule()) if row.threshold)
 
 
 def test_a_predictions_file_has_its_targets_too(tmp_path):

@@ -228,7 +228,7 @@ def fit(table: Table, kinds: Kinds) -> Parsed:
     cells = {h: own for h, own in kinds.numeric.items() if own and kinds.read.get(h) == NUMBER}
     known: dict[str, Any] = {"semicolons": table.separator == ";"}
     new = [
-        Column(name=name, kind=kind, **({} if kind in (CATEGORY, TEXT) else known))
+        Column(name=name, kind=kind, **(known if kind in (NUMBER, DATE, TIME) else {}))
         for name, kind in kinds.read.items()
     ]
     parsed = Parsed(table, new, cells=cells)

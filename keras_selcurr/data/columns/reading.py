@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_selcurr import limits
-from keras_selcurr.data.columns.dates import Dates, iso_minutes, parse_dates
+from keras_selcurr.data.columns.dates import Dates, parse_dates
+from keras_selcurr.data.columns.kinds import ColumnKind, kind_of
 from keras_selcurr.data.columns.numbers import (
     DURATION,
     FORMS,
@@ -23,19 +23,16 @@ from keras_selcurr.data.columns.numbers import (
     parse_lists,
     parse_numbers,
 )
-from keras_selcurr.data.columns.words import category, is_gap
 from keras_selcurr.data.tables import Cells, Table
-from keras_selcurr.data.vectors import single
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.files import Spool
 from keras_selcurr.names import plain
 from keras_selcurr.progress import warn
-from keras_selcurr.runs.config.schema import CATEGORY, DATE, NUMBER, TEXT, TIME
+from keras_selcurr.runs.config.schema import NUMBER
 from keras_selcurr.runs.facts import Column
 
 # Hears of each cell that cannot be read, with its row.
 Refuse = Callable[[int, str], object]
-_PARSED: dict[str, type[Numbers] | type[Dates]] = {NUMBER: Numbers, DATE: Dates, TIME: Dates}
 _LARGEST = 3.4028235e38  # of float32
 
 
@@ -92,7 +89,7 @@ class Parsed:
             if (self.cells[name].forms == WORD).any():  # it takes 1_000, as Python does
                 texts = [text.replace("_", "") for text in self._given(name).texts]
                 [self.cells[name]] = parse_numbers([Cells(texts)])
-        timed = (column.name for column in columns if column.kind in (DATE, TIME))
+        timed = (column.name for column in columns if kind_of(column).parser is Dates)
         self.cells |= {name: parse_dates(self._given(name)) for name in timed}
 
     def _given(self, name: str) -> Cells:
@@ -100,7 +97,7 @@ class Parsed:
 
     def counts(self) -> np.ndarray:
         """Count the cells of each form in each column."""
-        forms = (self.cells[c.name].forms if c.kind in _PARSED else () for c in self.columns)
+        forms = (self.cells[c.name].forms if c.name in self.cells else () for c in self.columns)
         return np.array([np.bincount(np.asarray(own, np.uint8), minlength=FORMS) for own in forms])
 
     def values(self, columns: Sequence[Column], refuse: Refuse | None = None) -> list[np.ndarray]:
@@ -108,21 +105,26 @@ class Parsed:
         return [self.values_of(column, refuse or self.table.refuse) for column in columns]
 
     def values_of(self, column: Column, refuse: Refuse) -> np.ndarray:
-        name, header = column.name, self.headers[column.name]
-        if column.kind in (CATEGORY, TEXT):
-            texts, places = self._given(name).distinct()
-            if column.kind == CATEGORY:
-                return np.array([category(text, column) for text in texts], object)[places]
-            is_long = np.array([len(text) > limits.TEXT_CHARACTERS for text in texts])
-            for row in np.flatnonzero(is_long[places]).tolist():
-                refuse(row, f"{header} may have {limits.TEXT_CHARACTERS:,} characters.")
-            return np.array(["" if is_gap(text) else text for text in texts], object)[places]
+        name, kind = column.name, kind_of(column)
+        if kind.parser is None:
+            return self._read_each(kind, refuse)
         values = self.read_as(column, refuse)
         for row in np.flatnonzero(np.abs(values) > _LARGEST).tolist():
             refuse(row, f"{name} must be finite and within ±{_LARGEST:.1e}, got {values[row]:g}.")
-        if column.kind == NUMBER:
-            return values
-        return iso_minutes(values if column.kind == DATE else values % 86_400)
+        return kind.values(values)
+
+    def _read_each(self, kind: ColumnKind, refuse: Refuse) -> np.ndarray:
+        """Read each distinct cell of a column by itself."""
+        texts, places = self._given(kind.column.name).distinct()
+        values, problems = np.full(len(texts), kind.gap, object), {}
+        for place, text in enumerate(texts):
+            try:
+                values[place] = kind.value(text)
+            except ValueError as error:
+                problems[place] = f"{self.headers[kind.column.name]} {error}"
+        for row in np.flatnonzero(np.isin(places, list(problems))).tolist():
+            refuse(row, problems[places[row]])
+        return values[places]
 
     def read_as(self, column: Column, refuse: Refuse) -> np.ndarray:
         """Return a column's numbers, or its times as seconds."""
@@ -162,12 +164,12 @@ def settled(table: Table, columns: Sequence[Column], counts: np.ndarray) -> list
     """
     shown, changed = (collections.defaultdict[type, set[Any]](set) for _ in range(2))
     for column, own in zip(columns, counts, strict=True):
-        if forms := _PARSED.get(column.kind):
+        if forms := kind_of(column).parser:
             shown[forms] |= forms.shown(own)
             changed[forms] |= forms.shown(own) - forms.learnt(column)
     found, notes = list(columns), collections.defaultdict(list)
     for place, (column, own) in enumerate(zip(columns, counts, strict=True)):
-        if (forms := _PARSED.get(column.kind)) is None:
+        if (forms := kind_of(column).parser) is None:
             continue
         if column.is_duration and not own[DURATION] and own.sum() > own[GAP] + own[WORD]:
             raise InputError(
@@ -188,7 +190,7 @@ def raw_rows(columns: Sequence[Column], values: list[np.ndarray]) -> np.ndarray:
     """Put the values of mixed columns side by side as objects, with numbers rounded to float32."""
     rows = np.empty((len(values[0]), len(columns)), object)
     for place, (column, own) in enumerate(zip(columns, values, strict=True)):
-        rows[:, place] = single(own) if column.kind == NUMBER else own
+        rows[:, place] = kind_of(column).raw(own)
     return rows
 
 

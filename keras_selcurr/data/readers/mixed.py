@@ -1,11 +1,9 @@
 """Rows of mixed columns: numbers, categories, dates and texts, with gaps anywhere."""
 
-import collections
 import itertools
 import keyword
 import re
 import shlex
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -15,9 +13,8 @@ from typing import Any, Self
 import numpy as np
 
 from keras_selcurr import limits
-from keras_selcurr.data.columns.dates import DATE_PARTS, date_numbers, iso_minutes
+from keras_selcurr.data.columns.kinds import ColumnKind, kind_of
 from keras_selcurr.data.columns.reading import Refuse, raw_rows
-from keras_selcurr.data.columns.words import UNKNOWN_CODE, category_codes
 from keras_selcurr.data.copies import Similarity, text_similarity, vector_similarity
 from keras_selcurr.data.examples import Examples, LazyRows, Listing, content_hash, unread_examples
 from keras_selcurr.data.readers.base import (
@@ -30,11 +27,9 @@ from keras_selcurr.data.readers.base import (
 )
 from keras_selcurr.data.readers.rows import RowReader
 from keras_selcurr.data.readers.text import ODD_TEXTS, TextReader, normalised_text
-from keras_selcurr.data.vectors import column_statistics
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.files import is_table
-from keras_selcurr.privacy import MIN_ROWS, distinct_rows, first_of_each
-from keras_selcurr.runs.config.schema import CATEGORY, DATE, NUMBER, TEXT, TIME, Config
+from keras_selcurr.runs.config.schema import CATEGORY, TEXT, Config
 from keras_selcurr.runs.facts import Column
 
 BETWEEN_TEXTS = ". "
@@ -42,7 +37,6 @@ _BATCH = 512
 _CHUNK = 4096
 _PROBES = 64
 _PROBED_CHARACTERS = 200
-_DAYS_OF_ISO = -719_162, 2_932_896  # the years 1 to 9999
 
 
 class MixedReader(RowReader):
@@ -55,6 +49,10 @@ class MixedReader(RowReader):
     @property
     def columns(self) -> list[Column]:
         return self.facts.columns
+
+    @cached_property
+    def kinds(self) -> list[ColumnKind]:
+        return list(map(kind_of, self.columns))
 
     @cached_property
     def text(self) -> TextReader | None:
@@ -72,7 +70,7 @@ class MixedReader(RowReader):
     @cached_property
     def width(self) -> int:
         """How many numbers a prepared row has before its tokens."""
-        return sum(map(number_count, self.columns))
+        return sum(kind.width for kind in self.kinds)
 
     @staticmethod
     def normalised(raw: np.ndarray) -> bytes:
@@ -103,12 +101,8 @@ class MixedReader(RowReader):
         """Take rows for copies if their texts are, and all else agrees as far as rounding goes."""
         rows, everything = inputs[:], np.arange(len(inputs))
         parts = [np.zeros(len(rows), np.float32)]
-        for column, values in zip(self.columns, rows.T, strict=True):
-            if column.kind == NUMBER:
-                parts.append(values.astype(np.float32))
-            elif column.kind != TEXT:  # as two numbers, which differ widely between any two words
-                hashes = np.array([zlib.crc32(value.encode()) for value in values])
-                parts += [half.astype(np.float32) for half in np.divmod(hashes, 2**16)]
+        for kind, values in zip(self.kinds, rows.T, strict=True):
+            parts += kind.compared(values)
         others = vector_similarity(LazyRows(np.column_stack(parts), everything))
         if not self.text:
             return others
@@ -120,29 +114,9 @@ class MixedReader(RowReader):
         return Similarity(texts.sketches, are_alike, texts.order)
 
     def standardised(self, train: Examples, body: str) -> Self:
-        """Learn the categories, and the statistics of each column.
-
-        A category of fewer than five distinct rows counts as unknown. So the model does not store
-        it, and learns what to make of unknown ones.
-        """
-        columns, distinct = [], first_of_each(distinct_rows(train.copies))
-        for column, values in zip(self.columns, train.inputs[:].T, strict=True):
-            learnt: dict[str, Any]
-            if column.kind == TEXT:
-                learnt = {"length": float(np.mean(list(map(len, values))))}
-            elif column.kind == CATEGORY:
-                counts = collections.Counter(values)
-                gaps, ranked = counts.pop("", 0), sorted(counts, key=lambda c: (-counts[c], c))
-                rows = collections.Counter(values[distinct])
-                known = [category for category in ranked if rows[category] >= MIN_ROWS]
-                sizes = [counts[category] for category in known]
-                sizes = [gaps, counts.total() - sum(sizes), *sizes]
-                learnt = {"categories": known, "shares": (np.array(sizes) / len(train)).tolist()}
-            else:
-                numbers = _numbers(column, values)
-                means, deviations = column_statistics(numbers, train.copies, body)
-                learnt = {"means": means.tolist(), "deviations": deviations.tolist()}
-            columns.append(column.with_(**learnt))
+        """Learn the categories, and the statistics of each column."""
+        own = zip(self.kinds, train.inputs[:].T, strict=True)
+        columns = [k.column.with_(**k.learnt(values, train.copies, body)) for k, values in own]
         return self._with_facts(columns=columns)
 
     def describe(self) -> str:
@@ -162,17 +136,8 @@ class MixedReader(RowReader):
 
     def numbers(self, inputs: Any) -> np.ndarray:
         """Return the part of prepared rows that stands before their tokens."""
-        parts = [np.empty((len(inputs), 0), np.float32)]
-        for column, codes, values in zip(self.columns, self._codes, inputs[:].T, strict=True):
-            if column.kind == CATEGORY:
-                parts.append(np.array([codes.get(v, UNKNOWN_CODE) for v in values], np.float32))
-            elif column.kind != TEXT:
-                parts.append(_numbers(column, values).astype(np.float32))
-        return np.column_stack(parts)
-
-    @cached_property
-    def _codes(self) -> list[dict[str, int]]:
-        return list(map(category_codes, self.columns))
+        own = zip(self.kinds, inputs[:].T, strict=True)
+        return np.column_stack([kind.numbers(values).astype(np.float32) for kind, values in own])
 
     def entries(self, path: Path, how: ReadOptions) -> Iterator[Entry]:
         if not is_table(path):
@@ -190,18 +155,11 @@ class MixedReader(RowReader):
 
     @property
     def signatures(self) -> dict[str, list[SignatureInput]]:
-        types = ("float32" if column.kind == NUMBER else "string" for column in self.columns)
-        names = (column.input for column in self.columns)
-        return {DEFAULT_SIGNATURE: list(map(SignatureInput, names, types))}
+        return {DEFAULT_SIGNATURE: [SignatureInput(k.column.input, k.dtype) for k in self.kinds]}
 
     def signature_arguments(self, batch: list[Any]) -> list[Any]:
-        """Mark times as UTC, since the signature reads one with no zone in its column's."""
-        arguments = np.stack(batch).T.tolist()
-        for column, cells in zip(self.columns, arguments, strict=True):
-            if column.kind in (DATE, TIME):
-                start = len("1970-01-01T") * (column.kind == TIME)
-                cells[:] = [cell and f"{cell[start:]}Z" for cell in cells]
-        return arguments
+        own = zip(self.kinds, np.stack(batch).T.tolist(), strict=True)
+        return [kind.arguments(values) for kind, values in own]
 
     def register_operations(self) -> None:
         if self.text:
@@ -223,38 +181,17 @@ class MixedReader(RowReader):
         return prepare
 
     def blank(self) -> np.ndarray:
-        return np.array([np.nan if c.kind == NUMBER else "" for c in self.columns], object)
+        return np.array([kind.gap for kind in self.kinds], object)
 
     def probes(self, previews: Sequence[dict[str, str]]) -> Any:
         """Return random rows, from usual ones to some far outside the data, with gaps."""
         random, rows = np.random.default_rng(0), np.tile(self.blank(), (_PROBES, 1))
         texts = [*(each["text"] for each in previews), *ODD_TEXTS]
-        for place, column in enumerate(self.columns):
-            if column.kind in (TEXT, CATEGORY):
-                words = texts if column.kind == TEXT else [*column.categories[:20], "never seen"]
-                values = random.choice(np.array(words, object), _PROBES)
-            else:
-                spreads = np.geomspace(0.1, 4, _PROBES) * column.deviations[0]
-                values = (column.means[0] + random.normal(size=_PROBES) * spreads).astype("float32")
-            if column.kind == DATE:
-                values = iso_minutes(86_400 * values.astype(float).clip(*_DAYS_OF_ISO))
-            elif column.kind == TIME:
-                values = iso_minutes(60 * (values.astype(int) % 1440))
+        for place, kind in enumerate(self.kinds):
+            values = kind.probes(texts, _PROBES, random)
             filled = random.random(_PROBES) > 0.1
             rows[filled, place] = values[filled].tolist()
         return rows
-
-
-def number_count(column: Column) -> int:
-    """Return how many of a prepared row's numbers stand for a column. Tokens follow them all."""
-    return {TEXT: 0, DATE: len(DATE_PARTS)}.get(column.kind, 1)
-
-
-def _numbers(column: Column, values: np.ndarray) -> np.ndarray:
-    """Return a number as it is, all the parts of a date, or the last of them for a time."""
-    if column.kind == NUMBER:
-        return values[:, None]
-    return date_numbers(values)[:, -number_count(column) :]
 
 
 def text_order(columns: Sequence[Column]) -> list[int]:

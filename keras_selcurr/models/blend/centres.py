@@ -2,9 +2,10 @@
 
 A centre is the mean of a row's nearest neighbours, with two kinds of noise. Most of it follows the
 neighbours' own spread, so that the centres describe the data as well as the rows would. The rest
-points in any direction, so that no linear algebra on many centres can solve for a row. Labels only
-decide which neighbourhoods are used, and never who is in one. If they did, a centre would carry
-its rows' class, and predictions that leave a row out would still know its label.
+points in any direction, so that no linear algebra on many centres can solve for a row.
+
+Labels never decide who is in a neighbourhood. If they did, a centre would carry its rows' class,
+and predictions that leave a row out would still know its label.
 """
 
 import hashlib
@@ -15,13 +16,14 @@ from keras_selcurr.arrays import rank_in_class, unit
 from keras_selcurr.models.blend.problem import Problem, chunks
 from keras_selcurr.privacy import MIN_ROWS, first_of_each
 
-_NEIGHBOURS = 12
+_NEIGHBOURS = 8
 # Both kinds of noise, as shares of the neighbours' distance from their mean.
-_NOISE_ALONG_DATA = 0.4
+_NOISE_ALONG_DATA = 0.3
 _NOISE_ANYWHERE = 0.1
 # A centre is dropped if one row is nearer to it than this share of the fifth nearest's distance.
 _MIN_DISTANCE_RATIO = 0.5
 _MAX_SAMPLE = 16_000
+_DENSITY_SAMPLE = 3000
 _CHUNK_CENTRES = 256
 
 
@@ -30,7 +32,7 @@ def make_centres(problem: Problem, count: int) -> np.ndarray:
     random = _secret_generator(problem)
     x = _distinct_directions(problem, random)
     if len(x) >= MIN_ROWS:
-        anchors = np.arange(count) % len(x)
+        anchors = np.resize(_sparsest_first(x, random), count)
         made = [_near(x[some], x, random) for some in chunks(anchors, _CHUNK_CENTRES)]
         if len(centres := np.concatenate(made)) >= min(count, MIN_ROWS):
             return centres
@@ -44,12 +46,27 @@ def _secret_generator(problem: Problem) -> np.random.Generator:
 
 
 def _distinct_directions(problem: Problem, random: np.random.Generator) -> np.ndarray:
-    """Sample distinct rows from each class in turn, so that the first few have every class."""
+    """Sample distinct rows from each class in turn, so that rare classes are among them."""
     rows = random.permutation(first_of_each(problem.copies))
     rows = rows[np.argsort(rank_in_class(problem.strata[rows]), kind="stable")[:_MAX_SAMPLE]]
     x = unit(problem.features[rows])
     # Rows can differ only in what this view does not read.
     return x[first_of_each(x.view(f"V{x.itemsize * x.shape[1]}").ravel())]
+
+
+def _sparsest_first(x: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Shuffle the rows so that those with distant neighbours tend to come first.
+
+    Where rows are dense, a few centres describe them all.
+    """
+    others = x[random.permutation(len(x))[:_DENSITY_SAMPLE]]
+    distances = np.concatenate(
+        [
+            np.partition(1 - x[rows] @ others.T, 2, axis=1)[:, 2]
+            for rows in chunks(np.arange(len(x)))
+        ]
+    )
+    return np.argsort(random.exponential(size=len(x)) / np.maximum(distances, 1e-6) ** 2)
 
 
 def _near(anchors: np.ndarray, x: np.ndarray, random: np.random.Generator) -> np.ndarray:

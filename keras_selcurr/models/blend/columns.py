@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from keras_selcurr.arrays import Tensor
+from keras_selcurr.data.columns.kinds import kind_of
 from keras_selcurr.data.columns.words import FIRST_CODE, GAP_CODE
-from keras_selcurr.data.readers.mixed import number_count
 from keras_selcurr.data.vectors import rescaling
 from keras_selcurr.runs.config.schema import CATEGORY
 from keras_selcurr.runs.facts import Column, Features
@@ -62,7 +62,7 @@ class ColumnSpace:
 
     @classmethod
     def of_columns(cls, columns: Sequence[Column]) -> Self:
-        counts = [number_count(column) for column in columns]
+        counts = [kind_of(column).width for column in columns]
         is_code = np.repeat([column.kind == CATEGORY for column in columns], counts)
         numbers, categories = np.flatnonzero(~is_code), np.flatnonzero(is_code)
         shares = [column.shares for column in columns if column.kind == CATEGORY]

@@ -10,13 +10,14 @@ import numpy as np
 from keras_selcurr.arrays import Arrays, Tensor, concatenated
 from keras_selcurr.errors import InputError
 from keras_selcurr.models.blend.problem import Problem, chunks
+from keras_selcurr.models.blend.selection_head import SelectionHead, fit_selection_head, signals
 from keras_selcurr.models.blend.view import Layout, View
 from keras_selcurr.models.blend.weighing import (
     Weights,
     choose_models,
-    fit_ridge_weights,
     influence,
     logarithm,
+    prefers_logarithm,
 )
 from keras_selcurr.progress import warn
 from keras_selcurr.runs.config.objectives import SolvedSettings
@@ -49,16 +50,17 @@ class Blend:
 
     `judged_logits` are out of fold, for the rows `problem.judged`. `chosen` has what the run
     records: each view's settings, and under "views" its share of the logits, or 0 if it was
-    dropped. A blend can also serve as the head of a Predictor.
+    dropped.
     """
 
     problem: Problem
     members: dict[str, Member]
     weights: Weights
     judged_logits: np.ndarray
+    selection_head: SelectionHead | None
     chosen: dict[str, Any]
 
-    batch_size = None
+    batch_size = None  # as a Predictor's head, it takes any number of rows
 
     def scores(self, features: np.ndarray) -> np.ndarray:
         """Return the logits for new rows of features."""
@@ -72,16 +74,24 @@ class Blend:
     def outputs(self, features: np.ndarray) -> HeadOutputs:
         return HeadOutputs(self.scores(features), features)
 
-    def layers(self, features: Tensor) -> Tensor:
-        """Apply the blend to a Keras tensor of features, as stock layers."""
+    def layers(self, features: Tensor) -> dict[str, Tensor]:
+        """Apply the blend to a Keras tensor of features, as stock layers, and name its outputs."""
         from keras import layers, ops
 
-        weighted = []
+        from keras_selcurr.models.blend.stock import as_layers
+
+        of_views, weighted = [], []
         for name, member in self.members.items():
-            logits = member.transformed(member.view.layers(features[:, member.columns]), ops)
-            weighted.append(layers.Rescaling(self.weights.of_models[name])(logits))
+            of_views.append(
+                member.transformed(member.view.layers(features[:, member.columns]), ops)
+            )
+            weighted.append(layers.Rescaling(self.weights.of_models[name])(of_views[-1]))
         add_offsets = layers.Rescaling(1.0, self.weights.offsets.tolist(), name="prediction")
-        return add_offsets(sum(weighted[1:], weighted[0]))
+        outputs = {"prediction": add_offsets(sum(weighted[1:], weighted[0]))}
+        if self.selection_head:
+            read = signals(self.problem.target, outputs["prediction"], of_views, ops)
+            outputs["selection"] = as_layers(self.selection_head, read)
+        return outputs
 
     def out_of_fold(self, rows: np.ndarray) -> np.ndarray:
         """Return the logits for training rows, from views that have not seen their groups."""
@@ -112,9 +122,12 @@ class Blend:
         They are of the first `sampled` examples, as any later ones are no random sample of inputs.
         """
         problem = self.problem
-        rows = problem.judged[problem.judged < sampled]
-        rows = rows if len(rows) else np.arange(min(len(names), len(problem.judged)))
-        outputs, labels = HeadOutputs(self.out_of_fold(rows)), problem.labels[rows]
+        is_used = problem.judged < sampled
+        is_used = is_used if is_used.any() else problem.judged < len(names)
+        rows, head = problem.judged[is_used], self.selection_head
+        select = head and (lambda _: head.out_of_fold[is_used])
+        outputs = HeadOutputs(self.judged_logits[is_used], select=select)
+        labels = problem.labels[rows]
         model = SelectiveModel(Predictor(self, classes), decision=Decision(problem.target))
         suspects = problem.target.suspects(outputs.logits, labels)
         return replace(
@@ -153,8 +166,11 @@ def fit_blend(
         for key, value in (member.view.chosen | {"logarithm": member.takes_logarithm}).items()
     }
     chosen["views"] = {name: round(shares.get(name, 0.0), 3) for name in members}
-    kept = {name: members[name] for name in weights.of_models}
-    return Blend(problem, kept, weights, weights.combine(logits), chosen)
+    kept, blended = {name: members[name] for name in weights.of_models}, weights.combine(logits)
+    target, labels = problem.target, problem.labels[problem.judged]
+    read = signals(target, blended, (logits[name] for name in kept), np)
+    head = fit_selection_head(read, ~target.wrong(target.answers(blended), labels), problem)
+    return Blend(problem, kept, weights, blended, head, chosen | {"selection_head": bool(head)})
 
 
 def _fit_views(
@@ -169,7 +185,7 @@ def _fit_views(
         view.fit(replace(problem, features=problem.features[:, columns]))
         scores = view.out_of_fold(problem.judged)
         may_take_logarithm = view.gives_probabilities and problem.is_predictable.any()
-        takes_logarithm = bool(may_take_logarithm and fit_ridge_weights(scores, problem)[1])
+        takes_logarithm = bool(may_take_logarithm and prefers_logarithm(scores, problem))
         views[name], members[name] = view, Member(view, columns, takes_logarithm)
         logits[name] = members[name].transformed(scores)
     return members, logits

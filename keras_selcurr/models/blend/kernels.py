@@ -14,7 +14,7 @@ from keras_selcurr.models.blend.problem import Problem
 from keras_selcurr.models.blend.ridge import Ridge, exact_out_of_fold, kernel
 from keras_selcurr.models.blend.trees import TreesView
 from keras_selcurr.models.blend.view import View
-from keras_selcurr.models.blend.weighing import fit_ridge_weights
+from keras_selcurr.models.blend.weighing import scaled_loss
 from keras_selcurr.progress import Progress
 from keras_selcurr.runs.config.objectives import SolvedSettings
 
@@ -24,6 +24,8 @@ _PENALTIES = (0.006, 0.025, 0.1, 0.4, 1.6, 6.4, 25)
 _START = _WIDTHS.index(1), _PENALTIES.index(0.1)
 _SEARCHED_ROWS = 2000
 _SEARCHED_ROWS_PER_CLASS = 20
+# With more rows, the penalty that suited the sample may be too small, and is chosen again.
+_RAISED_ABOVE_ROWS = 16_000
 _MIN_GAIN = 0.005  # a smaller share of the loss is as likely to be noise
 _MIN_SPREAD = 1e-4  # float32 cosines tell nothing finer apart
 _MIN_CENTRES = 64
@@ -32,13 +34,15 @@ _MIN_CENTRES = 64
 # its own way. The kernel multiplies a cosine's rounding error by gamma, and where centres lie close
 # together, large coefficients cancel and leave few correct digits. So both are limited.
 _MAX_GAMMA = 128.0
-_MAX_SCORE_ERROR = 2e-5
+_MAX_SCORE_ERROR = 1e-5
+# In many dimensions few coefficients cancel, and damping them would cost accuracy.
+_MAX_SCORE_ERROR_IN_MANY_DIMENSIONS = 2e-4
 _DAMPINGS = (0, 1e-3, 1e-2, 0.1, 1, 10, 100, 1e3, 1e4)
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 class KernelSettings(NamedTuple):
-    """A kernel and a penalty, with the summed out-of-fold loss that they gave."""
+    """A kernel and a penalty, with the out-of-fold loss that they gave."""
 
     width: float
     gamma: float
@@ -62,7 +66,7 @@ class KernelView(View):
             self._ridge = Ridge(problem, centres, chosen.gamma, progress.advance)
         self.centres, self.gamma = centres, chosen.gamma
         penalty = chosen.penalty
-        if not self.settings.ridge and len(problem) > _SEARCHED_ROWS * 8:
+        if not self.settings.ridge and len(problem) > _RAISED_ABOVE_ROWS:
             penalty = self._raised(penalty, problem)
         coefficients = self._steady_solution(penalty)
         order = _summing_order(coefficients)
@@ -103,7 +107,7 @@ class KernelView(View):
         sample, best, lowest = problem.take(rows), penalty, math.inf
         for tried in penalty * 4.0 ** np.arange(9):
             self._steady_solution(tried)
-            loss = _loss(self.out_of_fold(rows), sample)
+            loss = scaled_loss(self.out_of_fold(rows[sample.judged]), sample)
             if loss > (1 + _MIN_GAIN / 5) * lowest:
                 break
             if loss < (1 - _MIN_GAIN / 5) * lowest:
@@ -116,12 +120,14 @@ class KernelView(View):
         squared_kernel = kernel(measured, self.centres, 2 * self.gamma)
         # A term errs through its cosine, its exponential and its addition. The last was measured.
         term_error = 2.0**-24 * (self.gamma + 1 + len(self.centres) ** 0.5 / 16)
+        is_flat = _has_few_dimensions(measured)
+        limit = _MAX_SCORE_ERROR if is_flat else _MAX_SCORE_ERROR_IN_MANY_DIMENSIONS
         for damping in _DAMPINGS:
             try:
                 coefficients = self._ridge.solve(penalty, damping * penalty)
             except np.linalg.LinAlgError:
                 continue
-            if term_error * np.max(squared_kernel @ coefficients**2) ** 0.5 <= _MAX_SCORE_ERROR:
+            if term_error * np.max(squared_kernel @ coefficients**2) ** 0.5 <= limit:
                 self.chosen["damping"] = damping
                 return coefficients
         raise InputError(
@@ -133,7 +139,7 @@ class KernelView(View):
 class BodyView(KernelView):
     """A kernel on the features of a pretrained body, or on embeddings."""
 
-    max_centres = 4000
+    max_centres = 6000
     layer_name = "cosines"
 
     def columns(self, problem: Problem) -> slice | None:
@@ -180,7 +186,7 @@ def choose_settings(sample: Problem, given: SolvedSettings) -> KernelSettings:
     @functools.cache
     def tried(width: float, penalty: float) -> KernelSettings:
         try:
-            loss = _loss(exact_out_of_fold(sample, width / spread, penalty), sample)
+            loss = scaled_loss(exact_out_of_fold(sample, width / spread, penalty)[sample.judged], sample)
         except np.linalg.LinAlgError:
             loss = math.inf
         return KernelSettings(width, width / spread, penalty, loss)
@@ -200,11 +206,6 @@ def choose_settings(sample: Problem, given: SolvedSettings) -> KernelSettings:
     return at(best)
 
 
-def _loss(scores: np.ndarray, problem: Problem) -> float:
-    """Return the summed loss of out-of-fold scores for all rows, once they are calibrated."""
-    return float(fit_ridge_weights(scores[problem.judged], problem)[0].losses.sum())
-
-
 def _searched_rows(problem: Problem) -> np.ndarray:
     """Sample the rows to search on. Of very many classes, it takes some with several rows each."""
     random, sizes = np.random.default_rng(problem.seed), np.bincount(problem.strata)
@@ -212,6 +213,13 @@ def _searched_rows(problem: Problem) -> np.ndarray:
     has_room = np.cumsum(np.minimum(sizes[classes], _SEARCHED_ROWS_PER_CLASS)) <= _SEARCHED_ROWS
     rows = np.flatnonzero(np.isin(problem.strata, classes[has_room]))
     return random.permutation(rows)[:_SEARCHED_ROWS]
+
+
+def _has_few_dimensions(x: np.ndarray) -> bool:
+    """Return whether one principal component for every four rows holds 99% of their variance."""
+    centred = x - x.mean(axis=0, dtype=float)
+    variances = np.linalg.eigvalsh(centred @ centred.T)[::-1]
+    return bool(variances[: len(x) // 4].sum() >= 0.99 * variances.sum())
 
 
 def _summing_order(coefficients: np.ndarray) -> np.ndarray:

@@ -12,9 +12,10 @@ from keras_selcurr.models.blend.columns import asinh
 from keras_selcurr.models.blend.problem import Problem
 
 # Below this, a ridge's score is mostly noise, so its logarithm is not taken.
-SMALL_SCORE = 0.1
-# A model stays if it lowers the loss by at least this many standard errors.
-_MIN_STANDARD_ERRORS = 2
+SMALL_SCORE = 0.05
+# A model stays if it lowers the loss by this many standard errors. A small gain grows with the square
+# of the model's weight, so this asks for a weight 2.4 standard errors above 0: a 1% test.
+_MIN_STANDARD_ERRORS = 1.2
 # Beside a calibrated model, which comes with few labels, the others start from this weight, and it
 # takes some dozens of examples to move a weight or an offset.
 _BESIDE_CALIBRATED = 0.1
@@ -45,16 +46,11 @@ def fit_weights(
 ) -> Weights:
     """Find the weights, of at least 0, and the offsets with the lowest cross-entropy.
 
-    `logits` has each model's out-of-fold logits for the problem's judged rows. As in Platt
-    scaling, the labels are smoothed by 1 / (examples + 2), so that a few examples with no error
-    among them do not claim certainty.
+    `logits` has each model's out-of-fold logits for the problem's judged rows.
     """
     rows, count = problem.judged, len(logits)
     stacked = np.array(list(logits.values()), np.float32)
-    uniform = problem.target.probabilities(np.zeros((1, problem.classes), np.float32))
-    wanted = problem.indicators(rows)
-    wanted += (uniform - wanted) / (len(rows) + 2) * (1 / uniform.sum())
-    weights = problem.weights[rows]
+    wanted, weights = _smoothed_labels(problem), problem.weights[rows]
     # The search is quicker on logits of a like size.
     scales = np.ones(count) if calibrated else 1 / np.maximum(stacked.std(axis=(1, 2)), 1e-3)
     start = np.full(count, 1 / count)
@@ -85,10 +81,39 @@ def fit_weights(
     return Weights(of_models, best[count:].astype(np.float32), weights * losses_at(best)[0])
 
 
-def fit_ridge_weights(scores: np.ndarray, problem: Problem) -> tuple[Weights, bool]:
-    """Calibrate a ridge's scores alone, and say whether that is best done on their logarithm."""
+def scaled_loss(scores: np.ndarray, problem: Problem) -> float:
+    """Return the loss of one model's out-of-fold scores for the judged rows, at their best scale.
+
+    Settings are chosen by this. An offset for each class would hide the harm of too strong a
+    penalty, which shrinks small classes most.
+    """
+    rows = problem.judged
+    wanted, weights = _smoothed_labels(problem), problem.weights[rows]
+
+    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+        scale, offset = np.float32([10 * point[0], point[1]])
+        losses, gradients = problem.target.cross_entropy(scale * centred + offset, wanted)
+        slopes = 10 * np.einsum("ij,ij->i", gradients, centred), gradients.sum(axis=1)
+        return float(weights @ losses.astype(float)) / len(rows), slopes @ weights / len(rows)
+
+    centred, bounds = scores - np.float32(0.5), [(0.1, 10), (None, None)]
+    return float(minimize(objective, [1, 0], jac=True, bounds=bounds, tol=1e-5).fun)
+
+
+def _smoothed_labels(problem: Problem) -> np.ndarray:
+    """Return the judged rows' labels as probabilities, smoothed by 1 / (examples + 2).
+
+    As in Platt scaling, a few examples with no error among them then do not claim certainty.
+    """
+    uniform = problem.target.probabilities(np.zeros((1, problem.classes), np.float32))
+    wanted = problem.indicators(problem.judged)
+    return wanted + (uniform - wanted) / ((len(wanted) + 2) * uniform.sum())
+
+
+def prefers_logarithm(scores: np.ndarray, problem: Problem) -> bool:
+    """Return whether a ridge's out-of-fold scores, alone, give a lower loss as logarithms."""
     plain, logged = (fit_weights({"": x}, problem) for x in (scores, logarithm(scores, np)))
-    return (logged, True) if logged.losses.sum() < plain.losses.sum() else (plain, False)
+    return bool(logged.losses.sum() < plain.losses.sum())
 
 
 def choose_models(

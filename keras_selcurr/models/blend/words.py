@@ -14,7 +14,7 @@ from keras_selcurr.environment import cores
 from keras_selcurr.models.blend.columns import whole
 from keras_selcurr.models.blend.problem import FOLDS, Problem, chunks
 from keras_selcurr.models.blend.view import View
-from keras_selcurr.models.blend.weighing import fit_ridge_weights
+from keras_selcurr.models.blend.weighing import scaled_loss
 from keras_selcurr.privacy import MIN_ROWS, first_of_each
 from keras_selcurr.progress import Progress, say
 
@@ -103,7 +103,7 @@ class WordsView(View):
 
         def loss(weights: np.ndarray) -> float:
             scores = x[held[judge.judged]] @ weights + self._shares
-            return fit_ridge_weights(scores, judge)[0].losses.sum()
+            return scaled_loss(scores, judge)
 
         with ThreadPoolExecutor(min(cores(), FOLDS)) as pool:
             tried = list(pool.map(lambda penalty: solved(first, penalty), _PENALTIES))

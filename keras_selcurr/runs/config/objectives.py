@@ -32,7 +32,7 @@ class SolvedSettings(ObjectiveSettings):
     ridge: Annotated[float, Field(gt=0)] | None = None
     landmarks: Annotated[int, Field(ge=2, le=limits.LANDMARKS)] | None = None
 
-    lacks_selectors = ("head", "mc-dropout")
+    lacks_selectors = ("mc-dropout",)
 
 
 class BlendSettings(SolvedSettings):

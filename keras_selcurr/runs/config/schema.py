@@ -52,7 +52,15 @@ CATEGORY = "category"
 TEXT = "text"
 DATE = "date"
 TIME = "time"
-COLUMN_KINDS = NUMBER, CATEGORY, TEXT, DATE, TIME
+_KINDS = "keras_selcurr.data.columns.kinds"
+# Each kind of column, with its class as `module:class`.
+COLUMN_KINDS = {
+    NUMBER: f"{_KINDS}:Number",
+    CATEGORY: f"{_KINDS}:Category",
+    TEXT: f"{_KINDS}:Text",
+    DATE: f"{_KINDS}:Date",
+    TIME: f"{_KINDS}:Time",
+}
 # The keys under these settings are classes, and no settings.
 _BY_CLASS = ("class_risk", "max_miss", "mistake_cost")
 

@@ -15,6 +15,7 @@ class ViewEntry(NamedTuple):
 # They are fitted in this order.
 VIEWS = {
     "body": ViewEntry(f"{_BLEND}.kernels:BodyView", "what an input means"),
+    "means": ViewEntry(f"{_BLEND}.means:MeansView", "how near each class's mean is"),
     "trees": ViewEntry(f"{_BLEND}.trees:TreesView", "rules on the columns"),
     "smooth": ViewEntry(f"{_BLEND}.kernels:SmoothView", "rows that are alike"),
     "guess": ViewEntry(f"{_BLEND}.guesses:GuessView", "the guess that comes with a row"),

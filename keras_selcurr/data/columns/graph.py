@@ -11,7 +11,6 @@ import tensorflow as tf
 from keras_selcurr.arrays import Tensor
 from keras_selcurr.data.columns import dates, words
 from keras_selcurr.names import INVISIBLE
-from keras_selcurr.runs.config.schema import CATEGORY, DATE, NUMBER, TEXT
 from keras_selcurr.runs.facts import Column
 
 # As `names.identity` makes 2 of 2.0.
@@ -20,44 +19,46 @@ _WHOLE = r"^(-?(?:0|[1-9]\d{0,14}))(?:\.0+(?:e[+-]00)?|,00?)$", r"\1"
 _MARKED_DAY = r"^\t(\d+) (\d+) (\d+)$"
 
 
-def numbers(column: Column, cells: Tensor, codes: Any, place: int) -> Tensor:
-    """Return a column's part of the prepared rows. What cannot be read gives infinity."""
-    if column.kind in (NUMBER, TEXT):
-        return cells[:, None] if column.kind == NUMBER else tf.zeros((tf.shape(cells)[0], 0))
+def codes(column: Column, cells: Tensor, table: Any) -> Tensor:
+    """Look up the code of each category in the column's `code_table`."""
     folded = _folded(cells)
-    if column.kind == CATEGORY:
-        keys = _rewritten(folded, [_WHOLE, *(words.BY_VALUE if column.match != "text" else ())])
-        found = codes.lookup(f"{place}:" + tf.where(_is_gap(folded), "", keys))
-        return tf.cast(found, tf.float32)[:, None]
-    minutes, has_time = _minutes(folded, column)
-    rest = tf.strings.regex_replace(folded, dates.TIME, " ", replace_global=False)
-    if column.kind == DATE:
-        days, is_read = _days(rest, column)
-        parts = dates.date_parts(days + minutes // 1440, minutes % 1440, tf.gather)
-    else:
-        parts, is_read = [minutes % 1440], has_time & (rest == " ")
-    otherwise = tf.where(_is_gap(folded), math.nan, math.inf)[:, None]
-    return tf.where(is_read[:, None], tf.cast(tf.stack(parts, axis=1), tf.float32), otherwise)
+    keys = _rewritten(folded, [_WHOLE, *(words.BY_VALUE if column.match != "text" else ())])
+    return tf.cast(table.lookup(tf.where(_is_gap(folded), "", keys)), tf.float32)[:, None]
+
+
+def code_table(known: dict[str, int]) -> Any:
+    """Make a table of categories, each also as macOS spells it, as no operation composes accents."""
+    spelt = {unicodedata.normalize("NFD", key): code for key, code in known.items()} | known
+    with tf.init_scope():
+        source = tf.lookup.KeyValueTensorInitializer(list(spelt), list(spelt.values()))
+        return tf.lookup.StaticHashTable(source, words.UNKNOWN_CODE)
+
+
+def date_numbers(column: Column, cells: Tensor) -> Tensor:
+    minutes, _ = _minutes(folded := _folded(cells), column)
+    days, is_read = _days(_without_time(folded), column)
+    parts = dates.date_parts(days + minutes // 1440, minutes % 1440, tf.gather)
+    return _where_read(is_read, parts, folded)
+
+
+def time_numbers(column: Column, cells: Tensor) -> Tensor:
+    minutes, has_time = _minutes(folded := _folded(cells), column)
+    return _where_read(has_time & (_without_time(folded) == " "), [minutes % 1440], folded)
 
 
 def text(cells: Tensor) -> Tensor:
+    """Return the cells, with the empty string for each way to write a gap."""
     return tf.where(_is_gap(_folded(cells)), "", cells)
 
 
-def code_table(columns: Sequence[Column]) -> Any:
-    """Make one table of all categories, each under its column's place.
+def _without_time(folded: Tensor) -> Tensor:
+    return tf.strings.regex_replace(folded, dates.TIME, " ", replace_global=False)
 
-    TensorFlow cannot compose accents, so a category also stands there as macOS spells it.
-    """
-    codes = {
-        f"{place}:{spelt}": code
-        for place, column in enumerate(columns)
-        for key, code in words.category_codes(column).items()
-        for spelt in (unicodedata.normalize("NFD", key), key)
-    }
-    with tf.init_scope():
-        source = tf.lookup.KeyValueTensorInitializer(list(codes), list(codes.values()))
-        return tf.lookup.StaticHashTable(source, words.UNKNOWN_CODE)
+
+def _where_read(is_read: Tensor, parts: Sequence[Tensor], folded: Tensor) -> Tensor:
+    """Stack the parts of the cells that were read. A gap gives NaN, and any other cell infinity."""
+    otherwise = tf.where(_is_gap(folded), math.nan, math.inf)[:, None]
+    return tf.where(is_read[:, None], tf.cast(tf.stack(parts, axis=1), tf.float32), otherwise)
 
 
 def _rewritten(strings: Tensor, steps: Iterable[tuple[str, str]]) -> Tensor:
