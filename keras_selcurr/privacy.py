@@ -14,10 +14,10 @@ _FREQUENT = 10
 
 
 def distinct_rows(copies: np.ndarray) -> np.ndarray:
-    """Number the rows so that the copies of one input share a number.
+    """Number a table's rows so that the copies of one input share a number.
 
-    `copies` has the same value for exact and near copies. In data with few possible inputs, such
-    as a table of three yes-or-no columns, different cases coincide, so there every row counts.
+    `copies` has the same value for exact and near copies. In a table with few possible rows, such
+    as one of three yes-or-no columns, different cases coincide, so there every row counts.
     """
     _, numbers, sizes = np.unique(copies, return_inverse=True, return_counts=True)
     has_few_inputs = np.mean(sizes[numbers] >= _FREQUENT) > 0.5
@@ -64,14 +64,14 @@ def blurred(values: np.ndarray) -> np.ndarray:
     return np.repeat(np.add.reduceat(ordered, starts) / sizes[:, None], sizes, axis=0)
 
 
-def merged_classes(features: np.ndarray, labels: np.ndarray, distinct: np.ndarray) -> np.ndarray:
+def merged_classes(features: np.ndarray, labels: np.ndarray, copies: np.ndarray) -> np.ndarray:
     """Merge each class of under `MIN_ROWS` distinct rows with its nearest, until none is left.
 
     The result numbers the merged classes from 0. With too few rows in all, it is one small class.
     """
-    parts = np.unique(labels, return_inverse=True)[1]
+    parts, inputs = (np.unique(values, return_inverse=True)[1] for values in (labels, copies))
     while count := parts.max():
-        sizes = np.bincount(np.unique(np.column_stack([parts, distinct]), axis=0)[:, 0])
+        sizes = np.bincount(np.unique(np.column_stack([parts, inputs]), axis=0)[:, 0])
         if not len(small := np.flatnonzero(sizes < MIN_ROWS)):
             break
         means = np.zeros((count + 1, features.shape[1]), np.float32)

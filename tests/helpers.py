@@ -14,6 +14,7 @@ from click.testing import CliRunner
 from PIL import Image
 from sklearn.datasets import load_digits
 
+from keras_selcurr.runs.config.views import VIEWS
 from keras_selcurr.cli import main
 from keras_selcurr.models.blend.problem import Problem
 from keras_selcurr.models.encodings import encoding_of
@@ -155,3 +156,9 @@ def problem_of(x, labels, **fields):
     """A blend's problem in which, unless `fields` say otherwise, every row stands alone."""
     rows = {"groups": np.arange(len(x)), "copies": np.arange(len(x))}
     return Problem(np.float32(x), labels, int(labels.max()) + 1, **rows | fields)
+
+
+def only_views(monkeypatch, *names):
+    """Let a blend try only these views."""
+    for name in VIEWS.keys() - names:
+        monkeypatch.delitem(VIEWS, name)

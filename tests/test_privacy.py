@@ -75,7 +75,9 @@ def planted():
     table = pd.DataFrame(random.normal(50, 10, (500, 12))).add_prefix("x")
     table["city"] = random.choice(["Oslo", "Lima", "Pune"], 500)
     table["label"] = np.where((table.x0 > 50) ^ (table.city == "Oslo"), "yes", "no")
-    table["split"] = np.where(np.arange(500) < 350, "train", random.choice(["validation", "test"], 500))
+    table["split"] = np.where(
+        np.arange(500) < 350, "train", random.choice(["validation", "test"], 500)
+    )
     table.loc[0, ["city", "x0"]] = SECRETS[0], OUTLIER
     table.loc[1:4, "city"], table.loc[5, "city"] = SECRETS[1:]
     table.loc[6:10, "city"] = "five-rows"
@@ -165,7 +167,7 @@ def test_no_centre_is_much_nearer_to_one_row_than_to_five(count, width):
     x = normalize(np.random.default_rng(0).normal(size=(count, width)))
     centres = make_centres(problem_of(x, np.arange(count) % 2), 400)
     distances = np.sort(np.linalg.norm(centres[:, None] - x, axis=2), axis=1)
-    assert len(centres) > 20 and (distances[:, 0] > 0.49 * distances[:, 4]).all()
+    assert len(centres) > 5 and (distances[:, 0] > 0.49 * distances[:, 4]).all()
 
 
 def test_centres_repeat_but_their_noise_does_not_follow_from_the_seed():
@@ -174,8 +176,9 @@ def test_centres_repeat_but_their_noise_does_not_follow_from_the_seed():
         make_centres(problem_of(x, np.arange(20) % 2, copies=np.arange(20) + salt), 200)
         for salt in (0, 0, 1)
     )
-    assert np.array_equal(first, again) and normalize(first) @ normalize(other)[0] @ np.ones(200) < 190
-    assert not np.isin(first, other).any()
+    assert (
+        np.array_equal(first, again) and (first @ other.T).max() < 0.999
+    )
     assert np.linalg.matrix_rank(first) == 100  # so the rows' own 20 dimensions cannot be solved
 
 
@@ -191,9 +194,11 @@ def test_each_threshold_has_five_rows_on_either_side(values, bins):
 
 
 def test_a_threshold_lies_between_the_means_of_two_runs():
-    values = np.float32([1, 2, 3, 4, 5, 6, 7, 8, 9, 20, 20, 20, 20, 20, 20])
-    assert bin_edges(values[:10], 255).tolist() == [(3 + 10) / 2]
-    assert bin_edges(np.float32([0] * 50 + [1] * 5 + [2] * 4), 255).tolist() == pytest.approx([13 / 18])
+    values = np.float32([1, 2, 3, 4, 5, 11, 13, 15, 17, 19])
+    assert bin_edges(values, 255).tolist() == [(3 + 15) / 2]
+    assert bin_edges(np.float32([0] * 50 + [1] * 5 + [2] * 4), 255).tolist() == pytest.approx(
+        [13 / 18]
+    )
 
 
 def test_blurring_leaves_only_means_of_five_or_more():

@@ -52,7 +52,7 @@ FOR_BLENDED_COLUMNS = Tradeoff(cost=0.02)
 
 
 class GateExamples(NamedTuple):
-    """The training examples of a gate. Copies of one input have the same number in `distinct`.
+    """The training examples of a gate. `copies` is the same for copies of one input.
 
     With `hides_rows`, copies count once, and no direction is kept that mostly describes one row.
     A frozen body needs that, as anyone can compute its features and so recognise an input by them.
@@ -60,7 +60,7 @@ class GateExamples(NamedTuple):
 
     features: np.ndarray
     labels: np.ndarray
-    distinct: np.ndarray
+    copies: np.ndarray
     hides_rows: bool = False
 
 
@@ -89,11 +89,11 @@ class Distance:
         from scipy.sparse import csr_array
         from sklearn.utils.extmath import randomized_svd
 
-        if len(firsts := rows[first_of_each(examples.distinct[rows])]) < MIN_ROWS:
+        if len(firsts := rows[first_of_each(examples.copies[rows])]) < MIN_ROWS:
             nothing = np.zeros((u.shape[1], 1), np.float32)
             return cls(nothing, nothing, np.zeros(1, np.float32))
         rows = firsts if examples.hides_rows else rows
-        places = merged_classes(u[rows], examples.labels[rows], examples.distinct[rows])
+        places = merged_classes(u[rows], examples.labels[rows], examples.copies[rows])
         sizes = np.bincount(places)
         shares = (1 / sizes[places]).astype(np.float32)
         means = csr_array((shares, (places, rows)), (len(sizes), len(u))) @ u

@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from keras_selcurr.models.blend.doubt import judge_labels
 from keras_selcurr import limits
 from keras_selcurr.arrays import Arrays, sharing, unit
 from keras_selcurr.data import tables
@@ -144,13 +145,14 @@ def _suspects(problem: Problem, settings: SolvedSettings | None = None) -> Array
     """Judge each label by the default model, fitted without that example."""
     # On a busy machine, threads that wait for each other make a small problem ten times slower.
     with threadpool_limits(1 if len(problem) <= _MOST_IN_PASSING else None):
-        return fit_blend(problem, settings=settings).suspects
+        return judge_labels(fit_blend(problem, settings=settings))
 
 
 def _findings(config: Config, reader: Reader, examples: Examples, features: np.ndarray) -> Findings:
-    copies, distances = _copies_and_distances(reader, examples, features)
+    hashes = copy_hashes(examples.inputs, examples.hashes, reader.similarity)
+    copies, distances = np.unique(hashes, return_inverse=True)[1], _distances(examples, features)
     related, classes = sharing(examples.groups, copies), reader.facts.classes
-    problem = Problem(features, examples.labels, len(classes), related, copies, seed=config.seed)
+    problem = Problem(features, examples.labels, len(classes), related, hashes, seed=config.seed)
     suspects = _suspects(problem, config.objective)
 
     def varies(values: np.ndarray) -> np.ndarray:
@@ -187,18 +189,15 @@ def _findings(config: Config, reader: Reader, examples: Examples, features: np.n
     )
 
 
-def _copies_and_distances(
-    reader: Reader, examples: Examples, features: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Number the sets of near copies, and measure each example's distance from the rest."""
-    found = copy_hashes(examples.inputs, examples.hashes, reader.similarity)
+def _distances(examples: Examples, features: np.ndarray) -> np.ndarray:
+    """Measure each example's mean distance from its nearest others."""
     # Of exact copies only the first is compared, so that they do not fill all the places.
     _, firsts, exact = np.unique(
         examples.all_hashes.normalised, return_index=True, return_inverse=True
     )
     with Progress("Comparing", len(firsts)) as progress:
         apart = _neighbour_distances(features[firsts], _NEIGHBOURS, progress.advance)
-    return np.unique(found, return_inverse=True)[1], apart.mean(axis=1)[exact]
+    return apart.mean(axis=1)[exact]
 
 
 def _neighbour_distances(

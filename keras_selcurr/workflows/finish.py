@@ -118,15 +118,15 @@ def _gate(
     inputs, labels = train.take(rows).inputs, job.target.strata(train.labels)[rows]
     known = encoder.features(inputs, "Fitting the gate") if features is None else features[rows]
     known = known[:, : validation[0].features.shape[-1]]  # the part that the head passes on
-    distinct = distinct_rows(train.copies)[rows]
-    examples = GateExamples(known, labels, distinct, hides_rows=bool(out_of_fold))
+    copies = train.copies[rows]
+    examples = GateExamples(known, labels, copies, hides_rows=bool(out_of_fold))
     distance, statistics = Distance.fit(examples), encoder.statistics(inputs)
     if out_of_fold:
         own = None if statistics is None else statistics[: len(out_of_fold)]
         held_out, ranked = HeadOutputs(out_of_fold.logits, statistics=own), out_of_fold.by(AUTO)
         distances = Distance.out_of_fold(examples, job.data.related[rows])[: len(out_of_fold)]
         if statistics is not None:  # a limit would otherwise be the statistic of one extreme row
-            statistics = blurred(statistics[first_of_each(distinct)])
+            statistics = blurred(statistics[first_of_each(copies)])
     else:
         tune = joined(validation, roles.tune)
         ranked = model.predictions([tune], job.splits.validation.labels[roles.tune])

@@ -243,7 +243,7 @@ def test_the_kinds_of_ordinary_columns(tmp_path, name, cells, kind):
 
 
 def test_numbers_that_differ_only_in_zeros_stay_two_categories(tmp_path):
-    reader = fitted(pd.DataFrame({"python": ["3.1", "3.10", "007", "7", "beta"] * 9}), tmp_path)
+    reader = fitted(pd.DataFrame({"python": ["3.1", "3.10", "007", "7", "beta"] * 20}), tmp_path)
     assert sorted(reader.columns[0].categories) == ["007", "3.1", "3.10", "7", "beta"]
 
 

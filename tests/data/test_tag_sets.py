@@ -17,7 +17,7 @@ JOINED, TEXTS = list(map("|".join, SETS)), ["one", "two", "three", "four"]
 
 def read(source, **settings):
     listing = list_source(source, DataSettings(**settings))
-    return Tags().written(listing.labels, listing.classes).tolist()
+    return listing.target.written(listing.labels, listing.classes).tolist()
 
 
 def saved(folder, cells, name="t.csv", **options):

@@ -7,6 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import keras_selcurr
+from tests.helpers import only_views
 from keras_selcurr.deploy.location import Location
 from keras_selcurr.models.blend.fitting import fit_blend
 from keras_selcurr.runs.config.objectives import SolvedSettings
@@ -32,7 +33,8 @@ def many_alike_columns(random):
 
 @pytest.mark.parametrize("landmarks", [None, 500])
 @pytest.mark.parametrize("table", [noisy, near_copies, sharp, many_alike_columns])
-def test_a_kernels_layers_give_the_logits_of_float64(table, landmarks):
+def test_a_kernels_layers_give_the_logits_of_float64(table, landmarks, monkeypatch):
+    only_views(monkeypatch, "body")
     x, noise = table(random := np.random.default_rng(0))
     labels = (x[:, 0] + noise * random.normal(size=len(x)) > 0.3).astype(int)
     features = np.column_stack([x, np.full(len(x), x.shape[1] ** 0.5)]).astype(np.float32)
@@ -44,12 +46,18 @@ def test_a_kernels_layers_give_the_logits_of_float64(table, landmarks):
     def logits(scores):
         return blend.weights.combine({"body": member.transformed(scores)})
 
-    view, directions = member.view, features[new] / np.linalg.norm(features[new].astype(float), axis=1)[:, None]
+    view, directions = (
+        member.view,
+        features[new] / np.linalg.norm(features[new].astype(float), axis=1)[:, None],
+    )
     exact = logits(np.exp(view.gamma * (directions @ view.centres.T - 1)) @ view.coefficients)
     # The least precise way in which a runtime may add the terms is one after another.
     kernel = np.exp(np.float32(view.gamma) * (np.float32(directions) @ view.centres.T - 1))
     in_turn = np.cumsum(kernel[:, :, None] * view.coefficients, axis=1, dtype=np.float32)[:, -1]
-    for got in (keras.Model(given, blend.layers(given))(features[new])["prediction"], logits(in_turn)):
+    for got in (
+        keras.Model(given, blend.layers(given))(features[new])["prediction"],
+        logits(in_turn),
+    ):
         np.testing.assert_allclose(got, exact, rtol=0, atol=2e-4)
     best = roc_auc_score(labels[new], x[new, 0])
     assert roc_auc_score(labels[new], exact[:, 1] - exact[:, 0]) > best - 0.03

@@ -9,10 +9,12 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from keras_selcurr.models.blend.view import GuessCells, Layout
+from tests.helpers import problem_of
 from keras_selcurr import InputError, LabellingProject
 from keras_selcurr.data.sources.pool import list_pool
 from keras_selcurr.labelling.checked import CheckedModel
-from keras_selcurr.models.blend.guesses import GuessCells, fit_guesses
+from keras_selcurr.models.blend.guesses import GuessView
 from keras_selcurr.runs.config.schema import DataSettings
 from tests.helpers import cli, cli_json, digit_images, python, without_tensorflow, write_pictures
 from tests.labelling.pools import CLASSES, aside_in, begin, blobs, work
@@ -209,7 +211,9 @@ def test_the_trust_follows_the_confidence_on_any_scale():
 
     def trust(confidence):
         cells = np.column_stack([guess, confidence]).astype(np.float32)
-        return fit_guesses(cells, where, labels, 4)(cells, np).sum(axis=1)
+        view = GuessView(Layout(guess=where), None)
+        view.fit(problem_of(cells, labels))
+        return view.scores(cells).sum(axis=1)
 
     right = 1 / (1 + 3 * np.exp(-trust(sure)))
     assert np.abs(right - sure).mean() < 0.04

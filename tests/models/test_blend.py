@@ -8,6 +8,7 @@ import pytest
 from scipy.special import expit, softmax
 from sklearn.metrics import log_loss, roc_auc_score
 
+from tests.helpers import only_views
 from keras_selcurr.models.blend import problem as problems
 from keras_selcurr.models.blend.fitting import fit_blend
 from keras_selcurr.models.blend.selection_head import fit_selection_head
@@ -41,7 +42,7 @@ def noisy_logits(count, strengths, seed=0):
 
 
 def test_the_weights_have_the_lowest_cross_entropy():
-    logits, problem = noisy_logits(900, (1.5, 1.5, 0))
+    logits, problem = noisy_logits(4000, (1.5, 1.5, 0))
     weights = fit_weights(logits, problem)
 
     def entropy(point):
@@ -88,7 +89,8 @@ def blend_of(useful, seed):
 
 
 @pytest.mark.parametrize("useful", ["body", "words"])
-def test_a_view_of_noise_is_dropped_but_for_chance(useful):
+def test_a_view_of_noise_is_dropped_but_for_chance(useful, monkeypatch):
+    only_views(monkeypatch, "body", "words")
     blends = [blend_of(useful, seed) for seed in range(10)]
     assert min(blend.chosen["views"][useful] for blend in blends) > 0.8
     assert sum(list(blend.members) == [useful] for blend in blends) >= 9
@@ -103,6 +105,7 @@ def test_the_layers_give_the_blends_own_logits(useful):
 
 
 def test_rows_beyond_the_judged_sample_get_the_same_predictions_out_of_fold(monkeypatch):
+    only_views(monkeypatch, "body")
     monkeypatch.setattr(problems, "_MAX_JUDGED_ROWS", 100)
     blend = blend_of("body", 0)
     member, rows = blend.members["body"], np.arange(300)
@@ -119,11 +122,12 @@ def test_labels_that_a_model_gave_itself_do_not_make_it_too_sure():
     clean = (x[:, 0] > 0).astype(int)
     noisy = clean ^ (random.random(4000) < 0.2)
     problem = problem_of(x[:2000], np.append(noisy[:300], clean[300:2000]))
-    sureness = [
-        softmax(fit_blend(replace(problem, trusted=trusted)).scores(x[2000:]), axis=1).max(axis=1)
-        for trusted in (300, None)
-    ]
-    assert sureness[0].mean() == pytest.approx(0.78, abs=0.05) and sureness[1].mean() > 0.88
+
+    def overconfidence(trusted):
+        p = softmax(fit_blend(replace(problem, trusted=trusted)).scores(x[2000:]), axis=1)
+        return p.max(axis=1).mean() - np.mean(p.argmax(axis=1) == noisy[2000:])
+
+    assert abs(overconfidence(300)) < 0.07 and overconfidence(None) > 0.1
 
 
 def selection_head_on(count, hidden):

@@ -12,7 +12,9 @@ from tests.text_preset import write_preset
 
 
 def classifier(body, shape=(32, 32, 3), **flags):
-    config = resolve(load_config(None, {"body": body, **flags}), DataSummary("image", 100, 10, shape))
+    config = resolve(
+        load_config(None, {"body": body, **flags}), DataSummary("image", 100, 10, shape)
+    )
     return Network.untrained(config, image_encoding(shape)).classifier
 
 

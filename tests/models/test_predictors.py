@@ -40,7 +40,9 @@ def test_any_predictor_gets_a_gate_and_a_certificate():
             return inputs[:]
 
     result = finish(
-        job, Predictor(head, job.facts.classes, Rows()), head.predictions(job.facts.classes, train.names, len(train))
+        job,
+        Predictor(head, job.facts.classes, Rows()),
+        head.predictions(job.facts.classes, train.names, len(train)),
     )
     measured = result.model.measure(result.test)
     assert result.model.rule.certificate.max_risk == 0.1

@@ -36,7 +36,9 @@ def encoder(body, picture=None):
         encoding = encoding_of(Facts(kind="text", classes=["a", "b"]))
         return pretrained_encoder(config, encoding.fetched(config))
     shape = choose_image_shape(config.data, body, [picture.shape])
-    return pretrained_encoder(resolve(config, DataSummary("image", 9, 2, shape)), image_encoding(shape))
+    return pretrained_encoder(
+        resolve(config, DataSummary("image", 9, 2, shape)), image_encoding(shape)
+    )
 
 
 def cosine(a, b):

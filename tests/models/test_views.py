@@ -3,7 +3,7 @@
 import keras
 import numpy as np
 import pytest
-from keras_selcurr.models.views import trees, words
+from keras_selcurr.models.blend import trees, words
 from scipy.special import softmax
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer

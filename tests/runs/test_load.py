@@ -41,7 +41,8 @@ def test_a_resolved_config_reads_back(written, method):
     kind, shape = ("text", None) if method == "blend" else ("image", (8, 8, 1))
     config = resolve(config, DataSummary(kind, 1000, 10, shape))
     assert read_stored(written(to_yaml(config))) == config
-    assert resolve(config, DataSummary(kind, 1000, 10, shape)) == config
+    again = load_config(written(to_yaml(config)))
+    assert resolve(again, DataSummary(kind, 1000, 10, shape)) == config
 
 
 @pytest.mark.parametrize(
@@ -53,7 +54,7 @@ def test_a_resolved_config_reads_back(written, method):
         ("coverage: 80", "coverage must be above 0 and at most 1, got 80. For 80%, write 0.8"),
         ("coverage: .nan", "coverage must be a finite number"),
         ("epochs: 0", "epochs must be greater than or equal to 1, got 0"),
-        ("method: plain\nselector: head", "needs a selection head"),
+        ("method: plain\nselector: head", "needs a head that plain does not have"),
         ("smoothing: {alpha: 0.5, gamma: 0.6}", "alpha \\+ gamma below 1"),
         ("seed: 1\nseed: 2", "line 2: seed is set twice"),
         ("- a", "key: value"),

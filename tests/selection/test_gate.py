@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+from keras_selcurr.selection.gate import GateExamples
 from keras_selcurr.selection.gate import NEAR, Distance, fit_gate, gated, is_foreign, loosened
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.predictor import HeadOutputs
@@ -25,6 +26,10 @@ def gate_from(random, count, share, distance):
     return fit_gate(share, distance, None, outputs(x), distance(x), ranked)
 
 
+def examples(x, y):
+    return GateExamples(x, y, np.arange(len(y)))
+
+
 def refused(gate, x):
     return is_foreign(gate.outlier_score(outputs(x)), np).mean()
 
@@ -38,20 +43,20 @@ def test_the_distance_is_that_of_mahalanobis_under_a_shrunk_covariance():
     sphere = 0.9 * np.trace(covariance) / 20
     precision = np.linalg.inv(0.1 * covariance / sphere + np.eye(20))
     expected = cdist(v, means, "mahalanobis", VI=precision).min(axis=1)
-    np.testing.assert_allclose(Distance.fit(x, y)(new), expected, rtol=1e-3)
+    np.testing.assert_allclose(Distance.fit(examples(x, y))(new), expected, rtol=1e-3)
 
 
 def test_out_of_fold_a_group_does_not_see_its_own_copies():
     x, y = draw(np.random.default_rng(0), 12)
     x, y, groups = x.repeat(10, axis=0), y.repeat(10), np.arange(12).repeat(10)
-    apart, leaky = (Distance.out_of_fold(x, y, g).mean() for g in (groups, np.arange(120)))
+    apart, leaky = (Distance.out_of_fold(examples(x, y), g).mean() for g in (groups, np.arange(120)))
     assert apart > 1.3 * leaky
 
 
 @pytest.mark.parametrize("count, share", [(12, 0.02), (100, 0.02), (1000, 0.02), (300, 0.1)])
 def test_it_refuses_its_share_of_ordinary_inputs_and_most_foreign_ones(count, share):
     random = np.random.default_rng(0)
-    distance, new = Distance.fit(*draw(random, 1000)), draw(random, 4000)[0]
+    distance, new = Distance.fit(examples(*draw(random, 1000))), draw(random, 4000)[0]
     gates = [gate_from(random, count, share, distance) for _ in range(60)]
     assert share / 3 < np.mean([refused(gate, new) for gate in gates]) < 1.25 * share
     foreign = (MEANS[3] + random.normal(0, 0.5, (200, 20))).astype(np.float32)
@@ -60,7 +65,7 @@ def test_it_refuses_its_share_of_ordinary_inputs_and_most_foreign_ones(count, sh
 
 def test_it_is_loosened_where_validation_is_stranger_and_never_tightened():
     random = np.random.default_rng(0)
-    gate = gate_from(random, 1000, 0.02, Distance.fit(*draw(random, 1000)))
+    gate = gate_from(random, 1000, 0.02, Distance.fit(examples(*draw(random, 1000))))
     wider, narrower = draw(random, 999, 0.6)[0], draw(random, 999, 0.4)[0]
     assert refused(gate, wider) > 0.04
     assert refused(loosened(gate, gate.outlier_score(outputs(wider))), wider) == 20 / 999

@@ -57,7 +57,9 @@ def rules_of(world, goal, count):
 def test_a_promise_for_dependent_tags_is_broken_in_at_most_delta(accept, risk):
     logits, tags = tagged(WORLD)
     goal = Goal(None, risk, accept=accept)
-    world = aimed(Predictions.from_logits(list("abcde"), tags, logits, decision=Decision(Tags())), goal)
+    world = aimed(
+        Predictions.from_logits(list("abcde"), tags, logits, decision=Decision(Tags())), goal
+    )
 
     def true_risk(threshold):
         if accept == "whole":
@@ -123,7 +125,9 @@ def test_the_judged_tag_is_wrong_as_often_as_the_share_says_at_every_threshold()
     for threshold in (0, 1, 3):
         given, passed = logits >= threshold, steps.scores >= threshold
         assert steps.counted[passed].sum() == given.any(axis=1).sum()
-        assert steps.bad[passed].sum() == pytest.approx(SureTags(Tags()).errors(given, tags).sum(), abs=70)
+        assert steps.bad[passed].sum() == pytest.approx(
+            SureTags(Tags()).errors(given, tags).sum(), abs=70
+        )
 
 
 def calibrated_world(count):

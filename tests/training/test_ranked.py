@@ -81,7 +81,7 @@ def test_a_student_learns_its_teachers_features(tmp_path):
 
 
 def test_distilling_needs_its_objective_and_a_teacher():
-    with pytest.raises(InputError, match="needs the ranked objective"):
+    with pytest.raises(InputError, match="does not read objective.distillation"):
         resolved({"objective.distillation": 1}, method="plain")
     with pytest.raises(InputError, match="needs a pretrained teacher, got cnn"):
         resolved({"objective.teacher": "cnn"}, method="distilled")

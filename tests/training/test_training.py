@@ -63,7 +63,9 @@ def test_a_run_that_is_cut_short_still_reaches_all_its_data(method, steps):
 
 
 def test_the_original_schedule():
-    config = resolve(load_config(None, {"body": "vgg16"}), DataSummary("image", 50_000, 10, (32, 32, 3)))
+    config = resolve(
+        load_config(None, {"body": "vgg16"}), DataSummary("image", 50_000, 10, (32, 32, 3))
+    )
     schedule = LearningRate(config.training, 300 * 391, 391)
     steps = [0, 25 * 391 - 1, 25 * 391, 299 * 391]
     expected = [

@@ -87,7 +87,7 @@ def test_the_size_goes_by_effort_data_and_hardware(plan, monkeypatch):
 @pytest.mark.parametrize(
     "settings, message",
     [
-        ({"body": "cnn"}, "A solved head needs a pretrained body, got cnn. Try dinov2"),
+        ({"body": "cnn"}, "A blend needs a pretrained body, got cnn. Try dinov2"),
         ({"model.frozen": False}, "needs a frozen, pretrained body"),
         ({"curriculum": "coverage"}, "takes no curriculum"),
         ({"smoothing": "uniform"}, "takes no smoothing"),
@@ -147,5 +147,3 @@ def test_with_no_network_pictures_are_refused_with_a_step_that_works(tmp_path, m
 def test_the_language(text, english):
     hub_file("sentence-transformers/all-MiniLM-L6-v2", "vocab.txt")
     assert choosing.is_english(text.splitlines()) == english
-
-

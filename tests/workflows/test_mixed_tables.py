@@ -61,7 +61,7 @@ def test_the_promise_holds_on_fresh_rows(case):
     texts = {"Title": "text"} if "Title" in fresh else {}
     assert run.metrics["columns"] == KINDS | texts
     views = run.metrics["views"]
-    assert views.keys() == {"trees", "smooth", *(["body", "words"] if texts else [])}
+    assert views.keys() == {"trees", "smooth", *(["body", "means", "words"] if texts else [])}
     assert sum(views.values()) == pytest.approx(1, abs=0.01)
     assert run.metrics["certificate"]["examples"] == run.metrics["data"]["examples"]["validation"]
 

@@ -11,6 +11,7 @@ import pytest
 from scipy.special import softmax
 
 import keras_selcurr
+import yaml
 from keras_selcurr.data.cache import FeatureCache, cache_folder
 from keras_selcurr.models.encoder import BodyEncoder
 from keras_selcurr.runs.folder import RunFolder
@@ -42,17 +43,15 @@ def texts(tmp_path_factory):
     return flags, RunFolder(folder / "run"), log
 
 
-@pytest.mark.slow
-def test_it_says_its_plan_and_its_time_and_what_the_model_holds(texts, tmp_path):
+def test_the_plan_and_the_config_have_nothing_of_a_network(texts):
     _, run, log = texts
-    count = run.facts().examples["train"]
-    assert re.search(
-        rf"Plan: method blend, .*\(frozen\).*\nRisk.*\nNote: .* {count} training ex", log
-    )
-    assert len(re.findall(r"Time: about \d+ \w+ for the whole run", log)) == 1
-    assert f"{count} training examples" in cli("export", run.path, "--out", tmp_path / "e").stderr
-    about = json.loads((tmp_path / "e/assets.extra/selcurr.json").read_text())
-    assert about["training_examples_held"] == count
+    assert re.search(r"Plan: method blend, .*\(frozen\), a blend of views", log)
+    assert "epoch" not in log and not run.history_file.exists()
+    stored = yaml.safe_load(run.config_file.read_text())
+    assert not stored.keys() & {"epochs", "batch_size", "training", "curriculum", "smoothing"}
+    assert stored["objective"].keys() == {"kind", "class_weights", "votes", "width", "ridge", "landmarks"}
+    about = json.loads((run.saved_model / "assets.extra/selcurr.json").read_text())
+    assert "training_examples_held" not in about
 
 
 def test_validation_tunes_nothing_and_the_usual_files_are_there(texts):
@@ -60,7 +59,6 @@ def test_validation_tunes_nothing_and_the_usual_files_are_there(texts):
     assert run.record().as_json()["test"]["accuracy"] > 0.9
     assert not run.predictions("validation").roles.tune.any()
     assert run.record().as_json()["selector"] == run.out_of_fold().by("auto").selector
-    assert len(run.history()) == run.config().epochs and "val_loss" in run.history()[0]
     scores, out_of_fold = pd.read_csv(run.difficulty_file), run.out_of_fold()
     own = out_of_fold.probabilities[np.arange(len(scores)), out_of_fold.labels]
     np.testing.assert_allclose(scores.difficulty, 1 - own, atol=1e-5)
@@ -68,7 +66,7 @@ def test_validation_tunes_nothing_and_the_usual_files_are_there(texts):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("selector", ["head", "mc-dropout"])
+@pytest.mark.parametrize("selector", ["head", "margin"])
 def test_the_export_gives_the_stored_scores(texts, tmp_path, selector):
     run = keras_selcurr.load(shutil.copytree(texts[1].path, tmp_path / "run"))
     run.calibrate(selector=selector, coverage=0.7)
@@ -108,12 +106,9 @@ def test_the_stored_heads_are_stock_layers_with_the_solved_weights(tmp_path, enc
     model, validation = keras.saving.load_model(run.model_file), run.predictions("validation")
     assert all(type(layer).__module__.startswith("keras.") for layer in model.layers[-1].layers)
     x = digit_images()[0][validation.names.astype(int), ..., None]
-    outputs = np.array(model(x)["selective"])
-    np.testing.assert_allclose(softmax(outputs[:, :-1], 1), validation.probabilities, atol=1e-3)
-    # The history was computed in NumPy, before there were any layers.
-    g, right, history = outputs[:, -1], ~validation.wrong, run.history()
-    assert len(history) == run.config().epochs and right.mean() > 0.85
-    assert history[-1]["val_loss"] == pytest.approx(np.mean(np.logaddexp(0, g) - right * g), 1e-2)
+    outputs = model(x)
+    assert outputs.keys() <= {"prediction", "selection"} and validation.wrong.mean() < 0.15
+    np.testing.assert_allclose(softmax(outputs["prediction"], 1), validation.probabilities, atol=1e-3)
     assert len(run.out_of_fold()) == len(pd.read_csv(run.difficulty_file)) == 256
 
 
@@ -184,5 +179,5 @@ def test_the_plain_command_learns_from_votes_unless_told_not_to(tmp_path, no_exp
     assert "learns from the shares of votes" in log
     assert "votes" not in cli("train", tmp_path / "c.yaml", "--out", tmp_path / "old").stderr
     new, old = (RunFolder(tmp_path / name) for name in ("new", "old"))
-    assert json.loads(new.solved_file.read_text())["votes"] is True
+    assert json.loads(new.solved_file.read_text())["body_votes"] is True
     assert new.record().test.nll < old.record().test.nll

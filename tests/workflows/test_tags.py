@@ -134,7 +134,7 @@ def test_monitor_reads_edited_truths_and_extra_data_learns_them(folder, fresh, t
     assert found["risk"] == pytest.approx(np.mean(shares_wrong(answers[::2], fresh.label[::2])))
     drifted = answers.assign(truth=typed.str.replace("PILOT", "rare"))
     assert (
-        "given tags were wrong" in keras_selcurr.load(folder / "run").monitor(drifted)["reasons"][0]
+        "given tags are wrong" in keras_selcurr.load(folder / "run").monitor(drifted)["reasons"][0]
     )
     new = people(60, 2).assign(label="new|late")
     run = keras_selcurr.train(

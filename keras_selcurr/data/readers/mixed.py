@@ -12,6 +12,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from keras_selcurr.progress import say
+from keras_selcurr.data.columns.words import UNKNOWN_CODE
+from keras_selcurr.privacy import MIN_ROWS
 from keras_selcurr import limits
 from keras_selcurr.data.columns.kinds import ColumnKind, kind_of
 from keras_selcurr.data.columns.reading import Refuse, raw_rows
@@ -117,6 +120,12 @@ class MixedReader(RowReader):
         """Learn the categories, and the statistics of each column."""
         own = zip(self.kinds, train.inputs[:].T, strict=True)
         columns = [k.column.with_(**k.learnt(values, train.copies, body)) for k, values in own]
+        unknown = {c.name: c.shares[UNKNOWN_CODE] for c in columns if c.kind == CATEGORY}
+        if rare := [f"{share:.1%} of {name}" for name, share in unknown.items() if share]:
+            say(
+                f"Categories that fewer than {MIN_ROWS} distinct rows have are not stored, and "
+                f"count as unknown: {listed(rare, 20)}."
+            )
         return self._with_facts(columns=columns)
 
     def describe(self) -> str:

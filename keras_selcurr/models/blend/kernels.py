@@ -186,7 +186,9 @@ def choose_settings(sample: Problem, given: SolvedSettings) -> KernelSettings:
     @functools.cache
     def tried(width: float, penalty: float) -> KernelSettings:
         try:
-            loss = scaled_loss(exact_out_of_fold(sample, width / spread, penalty)[sample.judged], sample)
+            loss = scaled_loss(
+                exact_out_of_fold(sample, width / spread, penalty)[sample.judged], sample
+            )
         except np.linalg.LinAlgError:
             loss = math.inf
         return KernelSettings(width, width / spread, penalty, loss)

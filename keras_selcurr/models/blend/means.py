@@ -27,7 +27,7 @@ class MeansView(View):
 
     def fit(self, problem: Problem) -> None:
         self._problem = problem
-        rows = np.random.default_rng(problem.seed).permutation(first_of_each(problem.distinct))
+        rows = np.random.default_rng(problem.seed).permutation(first_of_each(problem.copies))
         rows = rows[:_MAX_ROWS]
         x, has = unit(problem.features[rows]), problem.indicators(rows)
         self._by_fold = [

@@ -82,7 +82,7 @@ class Problem:
 
     @cached_property
     def distinct(self) -> np.ndarray:
-        """A number for each distinct row, which its copies share."""
+        """A number for each distinct row of a table, which its copies share."""
         return privacy.distinct_rows(self.copies)
 
     @cached_property

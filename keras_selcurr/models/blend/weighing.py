@@ -42,15 +42,16 @@ def logarithm(scores: Tensor, xp: Any) -> Tensor:
 
 
 def fit_weights(
-    logits: Mapping[str, np.ndarray], problem: Problem, calibrated: Collection[str] = ()
+    logits: Mapping[str, np.ndarray], problem: Problem, calibrated: Collection[str] = (), trust: Any = 1
 ) -> Weights:
     """Find the weights, of at least 0, and the offsets with the lowest cross-entropy.
 
-    `logits` has each model's out-of-fold logits for the problem's judged rows.
+    `logits` has each model's out-of-fold logits for the problem's judged rows, and `trust` may
+    give each of those a weight. `calibrated` names any models whose logits need no scaling.
     """
     rows, count = problem.judged, len(logits)
     stacked = np.array(list(logits.values()), np.float32)
-    wanted, weights = _smoothed_labels(problem), problem.weights[rows]
+    wanted, weights = _smoothed_labels(problem), np.float32(trust) * problem.weights[rows]
     # The search is quicker on logits of a like size.
     scales = np.ones(count) if calibrated else 1 / np.maximum(stacked.std(axis=(1, 2)), 1e-3)
     start = np.full(count, 1 / count)

@@ -137,7 +137,7 @@ def _tf_idf(problem: Problem) -> tuple[csr_array, np.ndarray, np.ndarray]:
         ones = np.ones(ends[-1], np.float32)
         parts.append(csr_array((ones, found[found > 0], ends), (len(some), _SLOTS)))
     present = csr_array(vstack(parts))
-    distinct = first_of_each(problem.distinct)
+    distinct = first_of_each(problem.copies)
     texts = np.bincount(present[distinct].indices, minlength=_SLOTS)
     most = min(np.clip(_TABLE_VALUES // problem.classes, *_TERMS_RANGE), np.sum(texts >= MIN_ROWS))
     kept = np.argsort(-texts, kind="stable")[:most]

@@ -25,7 +25,7 @@ class ObjectiveSettings(Section):
 
 
 class SolvedSettings(ObjectiveSettings):
-    """A blend whose only view is the kernel on the body's features."""
+    """A blend whose views read only the body's features."""
 
     votes: bool = True
     width: Annotated[float, Field(gt=0)] | None = None

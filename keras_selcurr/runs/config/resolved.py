@@ -82,9 +82,8 @@ class BlendConfig(Resolved):
     objective: SerializeAsAny[SolvedSettings]
 
     def describe_fit(self, examples: int) -> str:
-        if self.objective.reads_input:
-            return "a blend of the views that help out of fold"
-        return "a kernel ridge regression on its features"
+        read = "the input and its features" if self.objective.reads_input else "its features"
+        return f"a blend of views of {read}, weighted out of fold"
 
 
 class NetworkConfig(Resolved):

@@ -392,7 +392,7 @@ class Config(SharedSettings):
         own = self.objective_type
         if self.selector in own.lacks_selectors:
             raise ValueError(
-                f"The selector {self.selector} needs a head that {self.method} does not train. "
+                f"The selector {self.selector} needs a head that {self.method} does not have. "
                 "Use --selector auto, or --method selectivenet."
             )
         if self.smoothing.kind != "none" and not own.takes_smoothing:
