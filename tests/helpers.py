@@ -14,12 +14,12 @@ from click.testing import CliRunner
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from keras_selcurr.runs.config.views import VIEWS
 from keras_selcurr.cli import main
 from keras_selcurr.models.blend.problem import Problem
 from keras_selcurr.models.encodings import encoding_of
 from keras_selcurr.runs.config.load import load_config
 from keras_selcurr.runs.config.recipes import DataSummary, resolve
+from keras_selcurr.runs.config.views import VIEWS
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.runs.records import RunRecord
 from keras_selcurr.selection.predictions import Predictions

@@ -176,9 +176,7 @@ def test_centres_repeat_but_their_noise_does_not_follow_from_the_seed():
         make_centres(problem_of(x, np.arange(20) % 2, copies=np.arange(20) + salt), 200)
         for salt in (0, 0, 1)
     )
-    assert (
-        np.array_equal(first, again) and (first @ other.T).max() < 0.999
-    )
+    assert np.array_equal(first, again) and (first @ other.T).max() < 0.999
     assert np.linalg.matrix_rank(first) == 100  # so the rows' own 20 dimensions cannot be solved
 
 

@@ -8,7 +8,6 @@ from typing import Any, cast
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from keras_selcurr.models.blend.doubt import judge_labels
 from keras_selcurr import limits
 from keras_selcurr.arrays import Arrays, sharing, unit
 from keras_selcurr.data import tables
@@ -23,6 +22,7 @@ from keras_selcurr.data.sources import list_beside, list_source
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError
 from keras_selcurr.models.blend.columns import ColumnSpace
+from keras_selcurr.models.blend.doubt import judge_labels
 from keras_selcurr.models.blend.fitting import fit_blend
 from keras_selcurr.models.blend.problem import Problem
 from keras_selcurr.progress import Progress, say

@@ -9,7 +9,7 @@ import numpy as np
 from keras_selcurr.data.job import Job, SplitInputs
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import diverged
-from keras_selcurr.privacy import blurred, distinct_rows, first_of_each
+from keras_selcurr.privacy import blurred, first_of_each
 from keras_selcurr.runs.changes import Store
 from keras_selcurr.runs.config.bodies import KINDS
 from keras_selcurr.selection.decisions import Decision

@@ -9,7 +9,6 @@ import pytest
 from keras_selcurr import InputError
 from keras_selcurr.data.sources import list_source
 from keras_selcurr.runs.config.schema import DataSettings
-from keras_selcurr.selection.targets import Tags
 
 SETS = [["it's", "lost card"], [], ["fee"], ["fee", "lost card", "é"]]
 JOINED, TEXTS = list(map("|".join, SETS)), ["one", "two", "three", "four"]

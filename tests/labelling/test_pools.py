@@ -9,14 +9,21 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from keras_selcurr.models.blend.view import GuessCells, Layout
-from tests.helpers import problem_of
 from keras_selcurr import InputError, LabellingProject
 from keras_selcurr.data.sources.pool import list_pool
 from keras_selcurr.labelling.checked import CheckedModel
 from keras_selcurr.models.blend.guesses import GuessView
+from keras_selcurr.models.blend.view import GuessCells, Layout
 from keras_selcurr.runs.config.schema import DataSettings
-from tests.helpers import cli, cli_json, digit_images, python, without_tensorflow, write_pictures
+from tests.helpers import (
+    cli,
+    cli_json,
+    digit_images,
+    problem_of,
+    python,
+    without_tensorflow,
+    write_pictures,
+)
 from tests.labelling.pools import CLASSES, aside_in, begin, blobs, work
 from tests.mixed import customers
 from tests.text_preset import WORDS, write_preset

@@ -8,13 +8,12 @@ import pytest
 from scipy.special import expit, softmax
 from sklearn.metrics import log_loss, roc_auc_score
 
-from tests.helpers import only_views
 from keras_selcurr.models.blend import problem as problems
 from keras_selcurr.models.blend.fitting import fit_blend
 from keras_selcurr.models.blend.selection_head import fit_selection_head
 from keras_selcurr.models.blend.view import Layout
 from keras_selcurr.models.blend.weighing import choose_models, fit_weights, is_beyond_chance
-from tests.helpers import problem_of, python
+from tests.helpers import only_views, problem_of, python
 
 WITHOUT_TENSORFLOW = """
 import sys; sys.modules.update(tensorflow=None, keras=None)

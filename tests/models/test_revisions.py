@@ -8,8 +8,8 @@ import keras_hub
 import pandas as pd
 import pytest
 
-from keras_selcurr.data.job import NetworkJob
 from keras_selcurr import InputError
+from keras_selcurr.data.job import NetworkJob
 from keras_selcurr.models.bodies.presets import origin
 from keras_selcurr.models.encodings import encoding_of
 from keras_selcurr.runs.config import bodies
@@ -72,7 +72,10 @@ def test_a_runs_config_loads_its_revision_again_and_its_export_names_it(cache, p
     assert network.export_record(SelectiveModel(network).record()).pretrained == {"body": own}
 
     newest = prepare(load_config(file, None, {"revisions": []}))
-    assert newest.config.revisions == (AT_NEW,) and len({str(reference_key(NetworkJob.of(each))) for each in (newest, job)}) == 2
+    assert (
+        newest.config.revisions == (AT_NEW,)
+        and len({str(reference_key(NetworkJob.of(each))) for each in (newest, job)}) == 2
+    )
     assert prepare(load_config(file, {"body": str(tmp_path)})).config.revisions == ()
 
 

@@ -10,11 +10,10 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import normalize
 
-from tests.helpers import only_views
 from keras_selcurr.models.blend import kernels, ridge
 from keras_selcurr.models.blend.fitting import fit_blend
 from keras_selcurr.runs.config.objectives import SolvedSettings
-from tests.helpers import problem_of
+from tests.helpers import only_views, problem_of
 
 GAMMA, PENALTY = 2.0, 0.3
 

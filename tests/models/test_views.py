@@ -3,13 +3,13 @@
 import keras
 import numpy as np
 import pytest
-from keras_selcurr.models.blend import trees, words
 from scipy.special import softmax
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 
 from keras_selcurr import SelcurrError
+from keras_selcurr.models.blend import trees, words
 from keras_selcurr.models.blend.columns import ColumnSpace
 from keras_selcurr.models.blend.view import Layout
 from keras_selcurr.models.pieces import MeanOfPieces, Pieces

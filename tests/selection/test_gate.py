@@ -2,8 +2,15 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from keras_selcurr.selection.gate import GateExamples
-from keras_selcurr.selection.gate import NEAR, Distance, fit_gate, gated, is_foreign, loosened
+from keras_selcurr.selection.gate import (
+    NEAR,
+    Distance,
+    GateExamples,
+    fit_gate,
+    gated,
+    is_foreign,
+    loosened,
+)
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.predictor import HeadOutputs
 from keras_selcurr.selection.ranking import FOREIGN
@@ -49,7 +56,9 @@ def test_the_distance_is_that_of_mahalanobis_under_a_shrunk_covariance():
 def test_out_of_fold_a_group_does_not_see_its_own_copies():
     x, y = draw(np.random.default_rng(0), 12)
     x, y, groups = x.repeat(10, axis=0), y.repeat(10), np.arange(12).repeat(10)
-    apart, leaky = (Distance.out_of_fold(examples(x, y), g).mean() for g in (groups, np.arange(120)))
+    apart, leaky = (
+        Distance.out_of_fold(examples(x, y), g).mean() for g in (groups, np.arange(120))
+    )
     assert apart > 1.3 * leaky
 
 

@@ -48,7 +48,7 @@ def run(tmp_path_factory):
 @pytest.mark.parametrize("frame", [FRAME, TEXTS], ids=["vectors", "texts"])
 def test_a_frame_is_its_csv(tmp_path, frame):
     frame.to_csv(tmp_path / "t.csv", index=False)
-    assert in_memory(frame).facts == job_for(tmp_path / "t.csv").facts
+    assert in_memory(frame).facts == job_for(tmp_path / "t.csv", method="auto").facts
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,10 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from scipy.special import softmax
 
 import keras_selcurr
-import yaml
 from keras_selcurr.data.cache import FeatureCache, cache_folder
 from keras_selcurr.models.encoder import BodyEncoder
 from keras_selcurr.runs.folder import RunFolder
@@ -49,7 +49,14 @@ def test_the_plan_and_the_config_have_nothing_of_a_network(texts):
     assert "epoch" not in log and not run.history_file.exists()
     stored = yaml.safe_load(run.config_file.read_text())
     assert not stored.keys() & {"epochs", "batch_size", "training", "curriculum", "smoothing"}
-    assert stored["objective"].keys() == {"kind", "class_weights", "votes", "width", "ridge", "landmarks"}
+    assert stored["objective"].keys() == {
+        "kind",
+        "class_weights",
+        "votes",
+        "width",
+        "ridge",
+        "landmarks",
+    }
     about = json.loads((run.saved_model / "assets.extra/selcurr.json").read_text())
     assert "training_examples_held" not in about
 
@@ -108,7 +115,9 @@ def test_the_stored_heads_are_stock_layers_with_the_solved_weights(tmp_path, enc
     x = digit_images()[0][validation.names.astype(int), ..., None]
     outputs = model(x)
     assert outputs.keys() <= {"prediction", "selection"} and validation.wrong.mean() < 0.15
-    np.testing.assert_allclose(softmax(outputs["prediction"], 1), validation.probabilities, atol=1e-3)
+    np.testing.assert_allclose(
+        softmax(outputs["prediction"], 1), validation.probabilities, atol=1e-3
+    )
     assert len(run.out_of_fold()) == len(pd.read_csv(run.difficulty_file)) == 256
 
 

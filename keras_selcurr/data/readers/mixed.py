@@ -12,12 +12,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from keras_selcurr.progress import say
-from keras_selcurr.data.columns.words import UNKNOWN_CODE
-from keras_selcurr.privacy import MIN_ROWS
 from keras_selcurr import limits
 from keras_selcurr.data.columns.kinds import ColumnKind, kind_of
 from keras_selcurr.data.columns.reading import Refuse, raw_rows
+from keras_selcurr.data.columns.words import UNKNOWN_CODE
 from keras_selcurr.data.copies import Similarity, text_similarity, vector_similarity
 from keras_selcurr.data.examples import Examples, LazyRows, Listing, content_hash, unread_examples
 from keras_selcurr.data.readers.base import (
@@ -32,6 +30,8 @@ from keras_selcurr.data.readers.rows import RowReader
 from keras_selcurr.data.readers.text import ODD_TEXTS, TextReader, normalised_text
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.files import is_table
+from keras_selcurr.privacy import MIN_ROWS
+from keras_selcurr.progress import say
 from keras_selcurr.runs.config.schema import CATEGORY, TEXT, Config
 from keras_selcurr.runs.facts import Column
 

@@ -42,7 +42,10 @@ def logarithm(scores: Tensor, xp: Any) -> Tensor:
 
 
 def fit_weights(
-    logits: Mapping[str, np.ndarray], problem: Problem, calibrated: Collection[str] = (), trust: Any = 1
+    logits: Mapping[str, np.ndarray],
+    problem: Problem,
+    calibrated: Collection[str] = (),
+    trust: Any = 1,
 ) -> Weights:
     """Find the weights, of at least 0, and the offsets with the lowest cross-entropy.
 
