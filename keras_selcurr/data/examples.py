@@ -184,8 +184,6 @@ class Examples(Labelled):
         If the first has votes, an example without any gets one, for its label.
         """
         arrays = ("labels", "names", "hashes", "group_hashes", "declared", "copies", "origins")
-        same = np.arange(classes)  # a later source may have brought more classes
-        parts = [replace(p, labels=p.target.renumbered(p.labels, same, classes)) for p in parts]
         columns: Any = {name: np.concatenate([getattr(p, name) for p in parts]) for name in arrays}
         starts = np.cumsum([0, *(p.groups.max(initial=0) + 1 for p in parts[:-1])])
         groups = np.concatenate([p.groups + start for p, start in zip(parts, starts, strict=True)])

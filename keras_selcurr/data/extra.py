@@ -55,7 +55,9 @@ def with_extra(
                 f"The data has groups, and extra source {number} names none, so it may hold "
                 "groups of validation or test. Add their column, which predict --keep copies."
             )
-        parts.append(extra.take(~leaks))
+        # A later source may have brought more classes.
+        labels = extra.target.renumbered(extra.labels, np.arange(len(classes)), len(classes))
+        parts.append(replace(extra, labels=labels).take(~leaks))
     train = Examples.joined(parts, len(classes))
     known = np.concatenate([part.present_classes for part in vars(splits).values()])
     sizes, present = train.target.sizes(train.labels), train.present_classes

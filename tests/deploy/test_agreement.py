@@ -7,6 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import keras_selcurr
+from tests.helpers import only_views
 from keras_selcurr.deploy.location import Location
 from keras_selcurr.models.blend.fitting import fit_blend
 from keras_selcurr.runs.config.objectives import SolvedSettings
@@ -80,7 +81,7 @@ def test_litert_sends_a_gap_down_the_trees_as_the_run_does(tmp_path, monkeypatch
     small = {"learning_rate": 0.5, "max_depth": 2}
     monkeypatch.setattr("keras_selcurr.models.blend.trees.SETTINGS", [small])
     monkeypatch.setattr("keras_selcurr.models.blend.trees.MAX_ROUNDS", 20)
-    monkeypatch.setattr("keras_selcurr.models.blend.weighing.is_beyond_chance", lambda *_: True)
+    only_views(monkeypatch, "trees")
     random = np.random.default_rng(0)
     x, is_gap = random.normal(size=(300, 2)).astype(np.float32), random.random(300) < 0.3
     x[is_gap, 0] = np.nan

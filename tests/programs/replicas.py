@@ -14,7 +14,7 @@ tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU"
 import keras
 
 import keras_selcurr
-from keras_selcurr.data.job import SplitInputs
+from keras_selcurr.data.job import NetworkJob, SplitInputs
 from keras_selcurr.data.score_files import ExampleScores
 from keras_selcurr.models.encodings import encoding_of
 from keras_selcurr.runs.config.load import load_config
@@ -48,7 +48,7 @@ for method, own in (
     ("sat", muon | {"objective.warmup": 0}),
     ("ranked", {"batch_size": 575}),  # so that examples come round again
 ):
-    job = prepare(load_config(None, {"method": method}, common | own))
+    job = NetworkJob.of(prepare(load_config(None, {"method": method}, common | own)))
     difficulty = np.random.default_rng(0).random(len(job.splits.train))
     inputs = SplitInputs(job.splits.train.inputs, job.splits.validation.inputs)
     network = new_network(job, encoding_of(job.facts))

@@ -11,6 +11,7 @@ from tests.released import cases, surface
 BREAKS = (
     "/certify/guide is gone",
     "/guide_examples is gone",
+    "/training_examples_held is gone",
     "/SelectiveClassifier/method/default",
     "and is example,label,suggested,doubt,finding,same_as,line,",
 )
