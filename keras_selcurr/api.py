@@ -459,7 +459,7 @@ class LabellingProject:
         return self._project.standing.status().model_dump(mode="json")
 
     def ask(self, count: int = 50) -> "pd.DataFrame":
-        """Return up to so many questions, or none when no more answers are needed.
+        """Return up to `count` questions, or none when no more answers are needed.
 
         The frame has each `example`, its input and an empty `truth`. A question that stays
         unanswered comes again once no others are left.

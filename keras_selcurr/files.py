@@ -276,7 +276,7 @@ def check_size(name: object, size: int) -> None:
 class Spool(Generic[_Item]):
     """A sequence that is kept in a nameless file, so that memory does not grow with it.
 
-    It can be gone through many times, even at once. So many items are held `at_once`.
+    Several iterators can read it at the same time. Each holds `at_once` items in memory.
     """
 
     def __init__(self, items: Iterable[_Item], at_once: int = 256) -> None:

@@ -132,7 +132,13 @@ def extended(tmp_path_factory):
         manual,
         re.S,
     )
-    assert [example[2] for example in examples] == ["TASKS", "BUILT_IN", "KINDS"]
+    assert [example[2] for example in examples] == [
+        "VIEWS",
+        "TARGETS",
+        "COLUMN_KINDS",
+        "BUILT_IN",
+        "KINDS",
+    ]
     for file, code, table, home, row in examples:
         (package / file).write_text(code)
         before, start, after = (package / home).read_text().partition(f"\n{table} = {{")
@@ -148,6 +154,14 @@ def extended(tmp_path_factory):
     pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "label": rings}).to_csv(
         folder / "rings.csv", index=False
     )
+    many = random.normal(size=(500, 30))
+    sums = pd.DataFrame(many).add_prefix("x").assign(label=many.sum(axis=1) > 0)
+    sums.to_csv(folder / "sums.csv", index=False)
+    clients = [".".join(map(str, parts)) for parts in random.integers(256, size=(500, 4))]
+    visits = pd.DataFrame({"client": clients, "size": x[:500, 0].round(2)})
+    visits["label"] = np.where([int(c.split(".")[2]) < 128 for c in clients], "inside", "outside")
+    visits.loc[::25, "client"] = ""
+    visits.to_csv(folder / "visits.csv", index=False)
     shares = {"gc": [0.1, 0.4, 0.4, 0.1], "at": [0.4, 0.1, 0.1, 0.4]}
     rows = [("".join(random.choice(list("ACGT"), 40, p=shares[c])), c) for c in [*shares] * 150]
     pd.DataFrame(rows, columns=["dna", "label"]).to_csv(folder / "dna.csv", index=False)
@@ -160,7 +174,7 @@ def printed(folder, name):
     return json.loads((folder / f"{name}.json").read_text())
 
 
-def test_the_manuals_task_decides_what_is_wrong_everywhere(extended):
+def test_the_manuals_target_decides_what_is_wrong_everywhere(extended):
     metrics, test = (
         printed(extended, "grades/metrics"),
         np.load(extended / "grades/predictions/test.npz"),
@@ -169,7 +183,7 @@ def test_the_manuals_task_decides_what_is_wrong_everywhere(extended):
         abs(test["logits"].argmax(1) - test["labels"]),
         test["confidence"] >= metrics["threshold"],
     )
-    assert np.mean(off[accepted] > 0) > 0.25  # so 10% could not be certified for the usual task
+    assert np.mean(off[accepted] > 0) > 0.25  # so 10% could not be certified for the usual target
     assert metrics["certificate"]["max_risk"] == 0.1 and accepted.mean() > 0.9
     assert metrics["test"]["accepted_errors"] == np.sum(off[accepted] > 1)
     assert metrics["test"]["accuracy"] == np.mean(off <= 1)
@@ -184,7 +198,30 @@ def test_the_manuals_task_decides_what_is_wrong_everywhere(extended):
         assert not printed(extended, name)["alarm"]
 
 
-def test_the_manuals_encoder_gets_a_solved_head_a_gate_and_every_format(extended):
+def test_the_manuals_view_is_weighed_reported_and_exported(extended):
+    metrics = printed(extended, "sums/metrics")
+    assert metrics["views"]["linear"] > 0 and metrics["test"]["accuracy"] > 0.88
+    assert "a weighted sum of the columns" in (extended / "sums/report.html").read_text()
+    own, exported = (
+        pd.DataFrame(printed(extended, f"predict {name}")["predictions"])
+        for name in ("sums", "sums-onnx")
+    )
+    np.testing.assert_allclose(exported.confidence, own.confidence, atol=1e-3)
+
+
+def test_the_manuals_kind_of_column_is_read_alike_by_every_route(extended):
+    metrics = printed(extended, "visits/metrics")
+    assert metrics["columns"]["client"] == "address" and metrics["test"]["accuracy"] > 0.9
+    own, exported = (
+        pd.DataFrame(printed(extended, f"predict {name}")["predictions"])
+        for name in ("visits", "visits-onnx")
+    )
+    np.testing.assert_allclose(exported.confidence, own.confidence, atol=1e-3)
+    np.testing.assert_allclose(printed(extended, "signature"), own.confidence, atol=1e-3)
+    assert "must be an address" in (extended / "refusal.txt").read_text()
+
+
+def test_the_manuals_encoder_gets_a_blend_a_gate_and_every_format(extended):
     metrics = printed(extended, "rings/metrics")
     assert (metrics["method"], metrics["body"], metrics["gate"]) == (
         "solved",

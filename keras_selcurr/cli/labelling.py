@@ -105,7 +105,7 @@ def label_command(
         project.finish()
     if ask and out:
         questions = project.ask(ask)
-        check_out()  # someone may have saved the file while the model was solved
+        check_out()  # someone may have saved the file while the model was fitted
         _write_questions(project, questions, out)
     if serves:
         from keras_selcurr.labelling.server import serve_page

@@ -34,8 +34,10 @@ _SLOT = re.compile(r"[0-9a-f]{16}(\.lock)?")
 _TABLE = """CREATE TABLE IF NOT EXISTS vectors
     (input BLOB PRIMARY KEY, vector BLOB, seconds REAL, checksum INTEGER)"""
 _QUERY = "SELECT CAST(vector AS BLOB), seconds, checksum FROM vectors WHERE input = ?"
-# After a write the cache rests so many times as long, so that writing takes 3% of a pass.
-_WAIT_SECONDS, _REST, _LONGEST_REST_SECONDS = 60, 30, 3
+_LOCK_TIMEOUT_SECONDS = 60
+# The pause after a write, as a multiple of its time. Writing then takes 3% of a pass.
+_PAUSE_FACTOR = 30
+_MAX_PAUSE_SECONDS = 3
 # SQLite's message about a damaged schema quotes it, and so may not be UTF-8.
 _FAILURES = (OSError, sqlite3.Error, UnicodeDecodeError)
 
@@ -209,7 +211,10 @@ class FeatureCache:
             with self._database() as database:
                 database.executemany("REPLACE INTO vectors VALUES (?, ?, ?, ?)", self._waiting)
         ended = time.monotonic()
-        self._waiting, self._due = [], ended + min(_REST * (ended - began), _LONGEST_REST_SECONDS)
+        self._waiting, self._due = (
+            [],
+            ended + min(_PAUSE_FACTOR * (ended - began), _MAX_PAUSE_SECONDS),
+        )
 
     @contextlib.contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
@@ -224,7 +229,9 @@ class FeatureCache:
         try:
             if self._works:
                 files.make_private(self._file.parent)
-            database = sqlite3.connect(self._file if self._works else ":memory:", _WAIT_SECONDS)
+            database = sqlite3.connect(
+                self._file if self._works else ":memory:", _LOCK_TIMEOUT_SECONDS
+            )
             database.execute(_TABLE)
         except _FAILURES as error:
             self._give_up(error)

@@ -25,22 +25,29 @@ from keras_selcurr.data.examples import Examples, LazyRows, StackedRows, content
 from keras_selcurr.data.pictures import as_picture
 from keras_selcurr.selection.roles import ExampleHashes
 
-# Two inputs are tested if they are neighbours in one of the sorts, and agree on so many bytes.
-_BYTES, _SORTS, _AGREEING = 32, 16, 19
-_CHUNK_VALUES, _KEPT_PICTURES = 2**22, 2048
-_COMPARED_CHARACTERS, _SAME_WORDS, _LEAST_SKETCHED = 4000, 0.95, 12
+# Two inputs are compared if their sketches are neighbours in a sort and agree on enough bytes.
+_SKETCH_BYTES = 32
+_SORTS = 16
+_MIN_AGREEING_BYTES = 19
+_CHUNK_VALUES = 2**22
+_CACHED_PICTURES = 2048
+_COMPARED_CHARACTERS = 4000
+_MIN_SHARED_WORDS = 0.95  # as a share of the words
+_MIN_SKETCHED_WORDS = 12
 # Chinese and Japanese have no spaces, so there each character counts. So do a number's sign and
 # its marks, a smiley, and any other character that turns out to be no punctuation.
 _UNSPACED = "\u3040-\u30ff\u4e00-\u9fff"
 _WORD = re.compile(
     rf"(?:(?<!\w)-)?\d+(?:[.,:]\d+)*%?|[^\W{_UNSPACED}]+#?|[:;]-?[()]|[{_UNSPACED}]|(\S)"
 )
-# How far two pictures may differ, in standard deviations of their pixels: overall, and anywhere.
-COMPARED_SIDE, _SAME_PICTURE, _SAME_PIXEL = 32, 0.1, 0.6
+COMPARED_SIDE = 32  # in pixels
+_MAX_PICTURE_DIFFERENCE = 0.1  # overall, in standard deviations of the pixels
+_MAX_PIXEL_DIFFERENCE = 0.6  # at any one place, likewise
 _SAME_FEATURE = 0.005  # in standard deviations
-# That limit shrinks until a row has no more neighbours than this by mere chance.
-_CHANCE_NEIGHBOURS, _SAMPLED_ROWS = 0.05, 2000
-# A sketch's cells are so many times as wide as near copies may differ.
+# That limit shrinks until a row has no more neighbours than this by chance.
+_CHANCE_NEIGHBOURS = 0.05
+_SAMPLED_ROWS = 2000
+# The width of a sketch's cells, as a multiple of how far near copies may differ.
 _CELL = 6
 
 
@@ -85,10 +92,10 @@ def _sets(similarity: Similarity) -> np.ndarray:
     sets, tried = np.arange(len(sketches)), set[tuple[int, int]]()
     first = sets if similarity.order is None else similarity.order
     for _ in range(_SORTS):
-        keys = np.ascontiguousarray(sketches[:, random.choice(_BYTES, 8, replace=False)])
+        keys = np.ascontiguousarray(sketches[:, random.choice(_SKETCH_BYTES, 8, replace=False)])
         order = first[np.argsort(keys.view("<u8").ravel()[first], kind="stable")]
         ranked, a, b = sketches[order], order[:-1], order[1:]
-        is_close = np.count_nonzero(ranked[:-1] == ranked[1:], axis=1) >= _AGREEING
+        is_close = np.count_nonzero(ranked[:-1] == ranked[1:], axis=1) >= _MIN_AGREEING_BYTES
         close = np.sort(np.column_stack([a, b])[is_close & (sets[a] != sets[b])], axis=1)
         new = set(map(tuple, close.tolist())) - tried
         tried |= new
@@ -101,19 +108,24 @@ def text_similarity(inputs: LazyRows) -> Similarity:
     """Take texts for copies if 19 words in 20 agree, whatever the case and punctuation."""
     words = [np.array([zlib.crc32(w.encode()) for w in _words(t)], np.uint32) for t in inputs[:]]
     known, counts = np.unique(np.concatenate(words), return_counts=True)
-    factors, terms = np.random.default_rng(0).integers(2**63, size=(2, _BYTES, 1), dtype=np.uint64)
-    sketches = np.empty((len(inputs), _BYTES), np.uint8)
+    factors, terms = np.random.default_rng(0).integers(
+        2**63, size=(2, _SKETCH_BYTES, 1), dtype=np.uint64
+    )
+    sketches = np.empty((len(inputs), _SKETCH_BYTES), np.uint8)
     for row, own in enumerate(map(np.unique, words)):
         # MinHash of the rarer half, as the words of a template say little about which text it is.
         rare = own[np.argsort(counts[np.searchsorted(known, own)], kind="stable")]
-        rare = rare[: max(_LEAST_SKETCHED, len(own) // 2)]
+        rare = rare[: max(_MIN_SKETCHED_WORDS, len(own) // 2)]
         sketches[row] = (rare * (factors | 1) + terms).min(axis=1) >> 32
 
     def are_alike(a: int, b: int) -> bool:
         x, y = words[a].tolist(), words[b].tolist()
-        if len(set(x) ^ set(y)) > (1 - _SAME_WORDS) * (len(x) + len(y)) + 1e-9:
+        if len(set(x) ^ set(y)) > (1 - _MIN_SHARED_WORDS) * (len(x) + len(y)) + 1e-9:
             return False
-        return x == y or difflib.SequenceMatcher(None, x, y, autojunk=False).ratio() >= _SAME_WORDS
+        return (
+            x == y
+            or difflib.SequenceMatcher(None, x, y, autojunk=False).ratio() >= _MIN_SHARED_WORDS
+        )
 
     return Similarity(sketches, are_alike, np.argsort([zlib.crc32(own.data) for own in words]))
 
@@ -132,19 +144,22 @@ def _words(text: str) -> list[str]:
 def picture_similarity(inputs: LazyRows) -> Similarity:
     """Compare pictures at a small size, whatever their brightness and contrast."""
 
-    @functools.lru_cache(_KEPT_PICTURES)
+    @functools.lru_cache(_CACHED_PICTURES)
     def standardised(row: int) -> np.ndarray:
         values = shrunk(inputs[row]).ravel()
         return (values - values.mean()) / (values.std() + 1)
 
     def are_alike(a: int, b: int) -> bool:
         difference = standardised(a) - standardised(b)
-        return bool(np.abs(difference).max() < _SAME_PIXEL and difference.std() < _SAME_PICTURE)
+        return bool(
+            np.abs(difference).max() < _MAX_PIXEL_DIFFERENCE
+            and difference.std() < _MAX_PICTURE_DIFFERENCE
+        )
 
     def chunk(rows: slice) -> np.ndarray:
         return np.stack([standardised(row) for row in range(len(inputs))[rows]])
 
-    return Similarity(_projected(chunk, len(inputs), _SAME_PICTURE), are_alike)
+    return Similarity(_projected(chunk, len(inputs), _MAX_PICTURE_DIFFERENCE), are_alike)
 
 
 def shrunk(picture: np.ndarray) -> np.ndarray:
@@ -188,8 +203,8 @@ def _projected(chunk: Callable[[slice], np.ndarray], count: int, limit: float) -
     Each byte is the cell in which a row falls along one random direction.
     """
     width, random = chunk(slice(1)).shape[1], np.random.default_rng(0)
-    directions = random.normal(size=(width, _BYTES)) / (math.sqrt(width) * _CELL * limit)
-    offsets, step = random.random(_BYTES), max(1, _CHUNK_VALUES // max(width, _BYTES))
+    directions = random.normal(size=(width, _SKETCH_BYTES)) / (math.sqrt(width) * _CELL * limit)
+    offsets, step = random.random(_SKETCH_BYTES), max(1, _CHUNK_VALUES // max(width, _SKETCH_BYTES))
     cells = (chunk(slice(row, row + step)) @ directions + offsets for row in range(0, count, step))
     return np.concatenate([np.mod(part, 256).astype(np.uint8) for part in cells])
 

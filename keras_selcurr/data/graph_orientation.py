@@ -9,7 +9,8 @@ import tensorflow as tf
 
 from keras_selcurr.arrays import Tensor
 
-_HEX_EXIF, _XMP = b"Raw profile type exif\0", b"XML:com.adobe.xmp\0"
+_HEX_EXIF = b"Raw profile type exif\0"
+_XMP = b"XML:com.adobe.xmp\0"
 # How each segment of a JPEG, or chunk of a PNG, with such data begins.
 _EXIF_STARTS = b"Exif\0\0", b"eXIf", b"tEXtexif\0"
 _HEX_EXIF_STARTS = b"tEXt" + _HEX_EXIF, b"iTXt" + _HEX_EXIF + b"\0\0\0\0"

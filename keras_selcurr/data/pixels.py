@@ -15,7 +15,8 @@ from keras_selcurr.progress import warn
 # Fractions below this were scaled to about 1, and would be rounded to a few shades of black.
 _SCALED = 8
 _DARK = 32
-_HALF, _ONE = np.float32(0.5), np.float32(1)
+_HALF = np.float32(0.5)
+_ONE = np.float32(1)
 
 
 def check_image_shape(shape: tuple[int, ...], name: str) -> Shape:

@@ -14,7 +14,7 @@ from keras_selcurr.selection.roles import AS_ROW, FOR_COPIES, UNDRAWN
 
 TEST, VALIDATION, TRAIN = range(3)
 # With fewer distinct inputs, a split of whole sets of copies would measure next to nothing.
-_LEAST_DISTINCT = 30
+_MIN_DISTINCT = 30
 
 
 def split(
@@ -79,7 +79,7 @@ def hold_out(
     drawn = _draw(labels, groups, [test, validation], seed, offsets, by_group)
     _, firsts, sets = np.unique(copies[order], return_index=True, return_inverse=True)
     leaders = order[firsts][sets][np.argsort(order)]
-    if len(np.unique(groups)) < len(groups) or len(firsts) < _LEAST_DISTINCT:
+    if len(np.unique(groups)) < len(groups) or len(firsts) < _MIN_DISTINCT:
         leaders = rows
     # A class with few distinct inputs must still be learnt, and no split may be left empty.
     is_learnt = np.isin(labels, labels[(drawn[leaders] == TRAIN) & (drawn != VALIDATION)])

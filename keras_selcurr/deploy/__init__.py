@@ -12,7 +12,8 @@ if TYPE_CHECKING:  # `--help` reads the table, and need not wait for SciPy
     from keras_selcurr.selection.model import SelectiveModel
 
 SAVED_MODEL = "saved-model"  # the one that every run keeps ready
-ONNX, LITERT = "onnx", "litert"
+ONNX = "onnx"
+LITERT = "litert"
 # Each names a `module:function` that takes a SelectiveModel, and a new folder to write it in.
 FORMATS = {
     SAVED_MODEL: "keras_selcurr.deploy.saved_model:write",
@@ -21,7 +22,8 @@ FORMATS = {
 }
 # The formats that run without TensorFlow. Their functions also take `int8`.
 MODEL_FILES = {ONNX: "model.onnx", LITERT: "model.tflite"}
-ABOUT_FILE, EXTRA = "selcurr.json", "assets.extra"
+ABOUT_FILE = "selcurr.json"
+EXTRA = "assets.extra"
 
 
 def about_file(folder: Path) -> Path:

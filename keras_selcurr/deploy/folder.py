@@ -19,8 +19,10 @@ from keras_selcurr.runs.records import ExportRecord
 from keras_selcurr.selection.model import ModelRecord
 
 EXPORT_AGAIN = "export the run again."
-CUT, ABOUT = "cut.txt", "about.txt"
-_ASSETS, _SELECTORS = "assets", "selectors.json"
+CUT = "cut.txt"
+ABOUT = "about.txt"
+_ASSETS = "assets"
+_SELECTORS = "selectors.json"
 
 
 def read_about(folder: Path) -> ExportRecord:

@@ -28,8 +28,9 @@ from keras_selcurr.selection.model import SelectiveModel
 
 # tf2onnx writes up to opset 18. All that we use means the same in the later one with Attention.
 _OPSET = 18
-_OURS, _PLACEHOLDER = "selcurr", "PyFuncStateless"
-_LEAST_WEIGHTS = 1024
+_OURS = "selcurr"
+_PLACEHOLDER = "PyFuncStateless"
+_MIN_WEIGHTS = 1024
 
 
 def write(model: SelectiveModel[Network], folder: Path, int8: bool = False) -> None:
@@ -121,5 +122,5 @@ def _shrink(node: onnx.NodeProto, constants: dict[str, Any], builder: Builder) -
     if axis is None or node.input[1] not in constants:
         return
     weights = numpy_helper.to_array(constants[node.input[1]])
-    if weights.dtype == np.float32 and weights.ndim > 1 and weights.size >= _LEAST_WEIGHTS:
+    if weights.dtype == np.float32 and weights.ndim > 1 and weights.size >= _MIN_WEIGHTS:
         node.input[1] = builder.stored_in_bytes(weights, axis)

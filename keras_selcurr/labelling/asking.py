@@ -22,8 +22,10 @@ from keras_selcurr.runs.projects import NONE_OF_THESE, Attempt, Plan
 from keras_selcurr.selection.predictor import HeadOutputs
 from keras_selcurr.selection.selectors import SELECTORS
 
-# So many questions are kept ready. The plan is made again after so many answers, or this share.
-_QUEUED, _LEAST_STEP, _STEP_SHARE = 40, 10, 0.04
+_QUEUED_QUESTIONS = 40
+# The plan is made again once the answers have grown by this number and by this share.
+_REPLAN_ANSWERS = 10
+_REPLAN_SHARE = 0.04
 
 
 class Checks(NamedTuple):
@@ -45,7 +47,7 @@ def needs_plan(standing: Standing, wanted: int) -> bool:
         return True
     waiting, out = standing.store.unanswered(TEACH)
     return (
-        abs(answers - planned.answers) >= max(_LEAST_STEP, _STEP_SHARE * answers)
+        abs(answers - planned.answers) >= max(_REPLAN_ANSWERS, _REPLAN_SHARE * answers)
         or waiting < min(wanted, planned.until - answers - out)
         or not (out or (waiting and answers < planned.until))
     )
@@ -67,7 +69,7 @@ def plan_anew(standing: Standing, learner: Learner, wanted: int) -> None:
     if not (is_hurried and now):
         room = replace(room, teachable=int(np.sum(~learner.among(taken))))
     plan = _plan(learner, now, room, len(known.rows) + out, len(terms.classes))
-    places = learner.choose(now, taken, min(plan.teaching, max(wanted, _QUEUED)))
+    places = learner.choose(now, taken, min(plan.teaching, max(wanted, _QUEUED_QUESTIONS)))
     checks = None
     if now and not (places or out):
         checks = _draw_checks(standing, learner, known, now, plan, room.delta, classes)
@@ -92,14 +94,14 @@ def plan_anew(standing: Standing, learner: Learner, wanted: int) -> None:
 
 
 def queue_open(standing: Standing, wanted: int) -> None:
-    """Keep so many of the inputs that the certified model leaves open ready to be asked."""
+    """Queue at least `wanted` questions about inputs that the certified model leaves open."""
     store = standing.store
     with store.transaction():
         store.reopen()
         if (best := standing.best) and store.unanswered(OPEN)[0] < wanted:
             is_open = standing.labels()[1] == OPEN
             is_open[store.rows_given_out()] = False
-            rows = np.flatnonzero(is_open)[: max(wanted, _QUEUED)]
+            rows = np.flatnonzero(is_open)[: max(wanted, _QUEUED_QUESTIONS)]
             _add(
                 standing, OPEN, rows, standing.model_answers(best)["likeliest"][rows], best.classes
             )
@@ -126,7 +128,7 @@ def _known(
 def _plan(learner: Learner, now: Assessment | None, room: Room, labels: int, classes: int) -> Plan:
     least = least_teaching(classes)
     if now is None or (room.most_teaching and len(now.known.rows) < least / 2):
-        return first_plan(room, max(least - labels, _QUEUED))
+        return first_plan(room, max(least - labels, _QUEUED_QUESTIONS))
     right = learner.sureness(now.probabilities[:, :classes])  # none of these is never accepted
     doubts = doubt_quantiles(1 - right, learner.counts, now.gain, labels)
     return best_plan(room, doubts, max(1, labels), now.slope, max(0, least - labels))

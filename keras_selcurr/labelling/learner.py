@@ -29,7 +29,7 @@ from keras_selcurr.selection.targets import (
 CHECK_SELECTOR = "softmax"
 # Questions are chosen among a sample of the inputs, by a model of the latest labels.
 _CANDIDATES = 16_000
-_MOST_LABELS = 4000
+_MAX_LABELS = 4000
 # A question teaches about its nearest neighbours, and probabilities spread to the nearest few.
 _COVERED = 64
 _LINKED = 6
@@ -37,20 +37,20 @@ _KERNEL_WIDTH = 1.5
 _SPREAD = 0.7
 _SPREADING_STEPS = 10
 # Spreading must lower the Brier score of held-out answers by this share.
-_LEAST_GAIN = 0.05
+_MIN_GAIN = 0.05
 _FOLDS = 4
 # A model teaches itself this share of the candidates, up to a limit.
 _SUREST_SHARE = 0.8
-_MOST_GUESSED = 5000
+_MAX_GUESSED = 5000
 # With fewer labels, only a kernel on the dense features is fitted.
-_LEAST_FOR_VIEWS = 30
+_MIN_FOR_VIEWS = 30
 _NUMBER_KEYS = 9
 # The share that can be accepted is taken to grow by this factor, and to be at least this.
 _GROWTH = 1.15
-_LEAST_REACH = 0.1
-_LEAST_SLOPE = 0.05
-_MOST_SLOPE = 1.0
-_MOST_RANDOM = 0.3
+_MIN_REACH = 0.1
+_MIN_SLOPE = 0.05
+_MAX_SLOPE = 1.0
+_MAX_RANDOM = 0.3
 
 
 class Labels(NamedTuple):
@@ -109,16 +109,16 @@ class Learner:
 
     def assess(self, known: Labels) -> Assessment | None:
         """Fit a model, and judge how it is learning. Return None until it has two classes."""
-        known = known.take(slice(-_MOST_LABELS, None))
+        known = known.take(slice(-_MAX_LABELS, None))
         if (probabilities := self._probabilities(known)) is None:
             return None
-        if len(known.rows) < _LEAST_FOR_VIEWS:
-            return Assessment(known, probabilities, _MOST_SLOPE, 0)
-        earlier, slope = self._probabilities(known.take(slice(len(known.rows) // 2))), _MOST_SLOPE
+        if len(known.rows) < _MIN_FOR_VIEWS:
+            return Assessment(known, probabilities, _MAX_SLOPE, 0)
+        earlier, slope = self._probabilities(known.take(slice(len(known.rows) // 2))), _MAX_SLOPE
         if earlier is not None:  # both models' mistakes, as the later one expects them
             right = [self.sureness(p, probabilities).mean() for p in (earlier, probabilities)]
             slope = float(np.diff(logit(np.clip(right, 1e-4, 1 - 1e-4)))[0]) / math.log(2)
-        slope = min(max(slope, _LEAST_SLOPE), _MOST_SLOPE)
+        slope = min(max(slope, _MIN_SLOPE), _MAX_SLOPE)
         return Assessment(known, probabilities, slope, self._gain_of_spreading(known))
 
     def sureness(self, probabilities: np.ndarray, judge: np.ndarray | None = None) -> np.ndarray:
@@ -142,10 +142,10 @@ class Learner:
         doubt = self._doubts(now.probabilities) if now else np.ones(len(x))
         doubt = (doubt * self.counts).astype(np.float32)[neighbours]
         nearest, likeness = np.full(len(x), -1, np.float32), np.exp(gamma * (cosines - 1))
-        for rows in chunks(taken[-_MOST_LABELS:]):
+        for rows in chunks(taken[-_MAX_LABELS:]):
             nearest = np.maximum(nearest, (x @ unit(self.pool.dense(rows)).T).max(axis=1))
         is_free, chosen = ~self.among(taken), []
-        at_random = _MOST_RANDOM * (_MOST_SLOPE - now.slope) if now else 0
+        at_random = _MAX_RANDOM * (_MAX_SLOPE - now.slope) if now else 0
         for turn in range(min(count, is_free.sum())):
             if int((turn + 1) * at_random) > int(turn * at_random):
                 best = int(is_free.argmax())  # the candidates stand in random order
@@ -164,7 +164,7 @@ class Learner:
         mistakes = np.sort(1 - self.sureness(probabilities))
         within = np.mean(np.cumsum(mistakes) <= self._max_risk * np.arange(1, len(mistakes) + 1))
         doubts = np.sqrt(1 - self.pool.target.margins(probabilities))
-        return np.minimum(doubts, np.quantile(doubts, np.clip(_GROWTH * within, _LEAST_REACH, 1)))
+        return np.minimum(doubts, np.quantile(doubts, np.clip(_GROWTH * within, _MIN_REACH, 1)))
 
     def among(self, rows: np.ndarray) -> np.ndarray:
         """Return which candidates are among these rows, or are copies of them."""
@@ -181,7 +181,7 @@ class Learner:
         elif self.pool.guesses is None:
             free = free[:0]
         surest = free[np.argsort(-self.pool.target.margins(probabilities[free]), kind="stable")]
-        places = np.sort(surest[: int(_SUREST_SHARE * len(free))])[:_MOST_GUESSED]
+        places = np.sort(surest[: int(_SUREST_SHARE * len(free))])[:_MAX_GUESSED]
         return self.candidates[places], probabilities[places].argmax(axis=1)
 
     def _problem(self, features: np.ndarray, known: Labels) -> Problem:
@@ -202,7 +202,7 @@ class Learner:
             return None
         rows, count = np.append(learnt.rows, self.candidates), len(learnt.rows)
         features, problem = pool.features[rows], self._problem(learnt.rows, learnt)
-        if not (has_views and problem.is_predictable.sum() >= _LEAST_FOR_VIEWS):
+        if not (has_views and problem.is_predictable.sum() >= _MIN_FOR_VIEWS):
             features, layout = features[:, : layout.dense_width], Layout(layout.dense_width)
         elif pool.guesses is not None and not pool.config.objective.reads_input:
             # The shipped model will not read the guesses, but they can still steer the questions.
@@ -225,7 +225,7 @@ class Learner:
             return 0
         places = {row: place for place, row in enumerate(self.candidates.tolist())}
         at = np.array([places.get(row, -1) for row in known.rows.tolist()])
-        if self.pool.layout.guess or np.sum(at >= 0) < _LEAST_FOR_VIEWS:
+        if self.pool.layout.guess or np.sum(at >= 0) < _MIN_FOR_VIEWS:
             return 0
         folds = group_folds(self.pool.related[known.rows], _FOLDS, np.random.default_rng(0))
         brier, errors = np.zeros(2), np.zeros(2)
@@ -238,7 +238,7 @@ class Learner:
             brier += np.sum((both - truth) ** 2, axis=(1, 2))
             errors += np.sum(both.argmax(axis=2) != known.labels[held], axis=1)
         plain, spread = logit((errors + 0.5) / (np.sum(at >= 0) + 1))
-        return max(float(plain - spread), 0) if brier[1] < (1 - _LEAST_GAIN) * brier[0] else 0
+        return max(float(plain - spread), 0) if brier[1] < (1 - _MIN_GAIN) * brier[0] else 0
 
     def _spread(self, probabilities: np.ndarray, known: Labels) -> np.ndarray:
         """Mix each candidate's probabilities with its neighbours', and hold the known labels."""

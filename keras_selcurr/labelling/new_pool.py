@@ -40,8 +40,10 @@ from keras_selcurr.selection.targets import (
 from keras_selcurr.workflows.choose import chosen, suits_pretrained, with_revisions
 from keras_selcurr.workflows.prepare import with_target
 
-# So many inputs are set aside for each answer of a budget, within these shares of the pool.
-_ASIDE_AN_ANSWER, _ASIDE_SHARES, _MOST_ASIDE = 2, (0.4, 0.6), 20_000
+# Inputs are set aside for checks in proportion to the budget, within two shares of the pool.
+_ASIDE_PER_ANSWER = 2
+_ASIDE_SHARES = (0.4, 0.6)
+_MAX_ASIDE = 20_000
 _CHUNK = 4096
 
 
@@ -128,8 +130,8 @@ def _set_aside(examples: Examples, config: Config, budget: int | None) -> dict[s
     free = examples.labels == NO_LABEL
 
     def size(inputs: int) -> int:
-        share = np.clip(_ASIDE_AN_ANSWER * (budget or 0) / max(1, inputs), *_ASIDE_SHARES)
-        return min(_MOST_ASIDE, int(share * inputs))
+        share = np.clip(_ASIDE_PER_ANSWER * (budget or 0) / max(1, inputs), *_ASIDE_SHARES)
+        return min(_MAX_ASIDE, int(share * inputs))
 
     if size(free.sum()) < needed <= size(len(examples)):
         say("Few inputs lack a label, so the checks are drawn from all, and are answered anew.")

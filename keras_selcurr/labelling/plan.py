@@ -18,18 +18,22 @@ from keras_selcurr.selection.rules.procedure import examples_needed
 # The coverages that are tried, and the shares of the surest inputs that checks may be asked about.
 _COVERAGES = np.linspace(0.02, 1, 50)
 _ASKED = _COVERAGES[4::3]
-# The model's probabilities may be off by so much, in log-odds, with these chances.
-_SHIFTS, _CHANCES = np.array([-0.8, -0.45, -0.1, 0.25, 0.6]), np.array([1, 2, 3, 2, 1]) / 9
+# How far off the model's probabilities may be, in log-odds, and the chance of each shift.
+_SHIFTS = np.array([-0.8, -0.45, -0.1, 0.25, 0.6])
+_CHANCES = np.array([1, 2, 3, 2, 1]) / 9
 # Asking about too few inputs costs far more than asking about too many.
 _SPARE = 0.06
 # The deciding test has about this part of δ in hand.
 _LEVEL = 0.6
-# Teaching and checks each get at least this part of a budget, in case the forecast is wrong.
-_LEAST_TEACHING, _LEAST_CHECKS = 1 / 3, 1 / 4
-# With no budget, an answer must automate one more input among the pool's, or among so many.
-_MOST_WORTH = 10_000
-_MORE, _UNSEEN = 100, 1
-# So many times the fewest checks leave room for a mistake or two.
+# Teaching and checks each get a minimum share of a budget, in case the forecast is wrong.
+_MIN_TEACHING_SHARE = 1 / 3
+_MIN_CHECK_SHARE = 1 / 4
+# With no budget, each answer must automate one more input of the pool, whose size is capped here.
+_MAX_WORTH = 10_000
+# The plan also says what this number of further answers would buy.
+_EXTRA_ANSWERS = 100
+_UNSEEN_MISTAKES = 1  # Confident mistakes that the labels so far may have missed.
+# This multiple of the minimum number of checks leaves room for a mistake or two.
 _ROOMY = 2
 _TEACHING = np.array([0, 25, 50, 100, 150, 200, 300, 400, 600, 800, 1200, 1600, 2400, 3200])
 
@@ -61,9 +65,14 @@ def check_budget(budget: int | None, max_risk: float, delta: float, classes: int
 
 @dataclass(frozen=True)
 class Room:
-    """What an attempt may use: `left` of its `budget`, and so many inputs to check and teach.
+    """What an attempt may use.
 
-    Of the checks, the share `distinct` are no copies. The whole `pool` has so many inputs.
+    Attributes:
+        left: The answers that remain of the `budget`.
+        checkable: The number of inputs that may be checked.
+        distinct: The share of those that are not copies.
+        pool: The number of inputs in the whole pool.
+        teachable: The number of inputs that may teach.
     """
 
     max_risk: float
@@ -89,7 +98,7 @@ class Room:
     def most_teaching(self) -> int:
         if self.left is None or self.budget is None:
             return self.teachable
-        kept = min(self.checkable, max(self.needed, int(_LEAST_CHECKS * self.budget)))
+        kept = min(self.checkable, max(self.needed, int(_MIN_CHECK_SHARE * self.budget)))
         return max(0, min(self.teachable, self.left - kept))
 
 
@@ -104,8 +113,8 @@ def first_plan(room: Room, lacking: int) -> Plan:
 def best_plan(room: Room, doubts: np.ndarray, labels: int, slope: float, lacking: int) -> Plan:
     """Find the plan that automates most within the budget, or that is most worth its answers.
 
-    `doubts` are quantiles of the chance of a mistake, rising, one for each coverage. They come
-    from so many `labels`, whose last doubling lowered the log-odds by `slope` · log 2. What is
+    `doubts` are quantiles of the chance of a mistake, rising, one for each coverage. `labels`
+    is the number so far. Their last doubling lowered the log-odds by `slope` · log 2. What is
     still to be gained is taken to shrink with the square root of their number.
     At least `lacking` more are taught, if there is room.
     """
@@ -116,22 +125,22 @@ def best_plan(room: Room, doubts: np.ndarray, labels: int, slope: float, lacking
         return each.max(axis=1), _ASKED[each.argmax(axis=1)]
 
     most, top = room.most_teaching, room.checkable
-    lacking = max(lacking, int(_LEAST_TEACHING * (room.budget or 0)) - labels)
+    lacking = max(lacking, int(_MIN_TEACHING_SHARE * (room.budget or 0)) - labels)
     teaching = np.unique(np.clip(_TEACHING, min(lacking, most), most))
     if room.left is None:
         counts = np.unique(np.minimum(room.needed * 1.4 ** np.arange(2, 12), top).astype(int))
         teaching, checks = (each.ravel() for each in np.meshgrid(teaching, counts))
-        price = 1 / min(room.pool, _MOST_WORTH)
+        price = 1 / min(room.pool, _MAX_WORTH)
     else:
         checks, price = np.minimum(room.left - teaching, top), 0
     coverage, asked = forecast(teaching, checks)
     best = int(np.argmax(coverage - price * (teaching + checks)))
     t, c = int(teaching[best]), int(checks[best])
     now = c if room.left is None else min(room.left, top)
-    more = np.array([0, _MORE // 2, _MORE])
+    more = np.array([0, _EXTRA_ANSWERS // 2, _EXTRA_ANSWERS])
     others = forecast(
         np.append(0, np.minimum(t + more, room.teachable)),
-        np.append(now, np.minimum(c + _MORE - more, top)),
+        np.append(now, np.minimum(c + _EXTRA_ANSWERS - more, top)),
     )[0]
     return Plan(
         teaching=t,
@@ -146,11 +155,14 @@ def best_plan(room: Room, doubts: np.ndarray, labels: int, slope: float, lacking
 def doubt_quantiles(doubts: np.ndarray, counts: np.ndarray, gain: float, labels: int) -> np.ndarray:
     """Return the quantiles of inputs' chances of a mistake, less `gain` in log-odds.
 
-    So many `labels` cannot rule out a few sure answers being wrong, so those are added.
+    A limited number of `labels` cannot rule out a few confident mistakes, so those are added.
     """
     middles = _COVERAGES - _COVERAGES[0] / 2
     found = np.quantile(doubts, middles, weights=counts, method="inverted_cdf")
-    seen, unseen = expit(logit(np.clip(found, 1e-4, 1 - 1e-4)) - gain), _UNSEEN / (labels + 50)
+    seen, unseen = (
+        expit(logit(np.clip(found, 1e-4, 1 - 1e-4)) - gain),
+        _UNSEEN_MISTAKES / (labels + 50),
+    )
     return seen + (1 - seen) * unseen
 
 

@@ -43,11 +43,17 @@ from keras_selcurr.selection.targets import (
 if TYPE_CHECKING:
     from keras_selcurr.models.encoder import BodyEncoder
 
-ARRAYS, FEATURES, NUMBERS, CELLS = "pool.npz", "features.npy", "inputs.npy", "inputs.json"
+ARRAYS = "pool.npz"
+FEATURES = "features.npy"
+NUMBERS = "inputs.npy"
+CELLS = "inputs.json"
 GIVEN = "given.json"
 _RESTORE = "restore it from a copy. The answers are in answers.sqlite."
 _PROBES = 4
-_LEAST_STOCK, _STOCK_SHARE, _MOST_STOCK = 20, 0.01, 0.3
+# A stock input, such as an automatic reply, has at least this number and share of copies.
+_MIN_STOCK_COPIES = 20
+_MIN_STOCK_SHARE = 0.01
+_MAX_STOCK_SHARE = 0.3  # If they make up more of the pool than this, none counts as stock.
 
 
 class PoolRecord(Record):
@@ -326,8 +332,8 @@ def stock_inputs(copies: np.ndarray) -> np.ndarray:
     of the pool, it has more likely been multiplied by accident, and none count.
     """
     _, sets, sizes = np.unique(copies, return_inverse=True, return_counts=True)
-    is_frequent = sizes[sets] >= max(_LEAST_STOCK, _STOCK_SHARE * len(copies))
-    return is_frequent & (is_frequent.mean() <= _MOST_STOCK)
+    is_frequent = sizes[sets] >= max(_MIN_STOCK_COPIES, _MIN_STOCK_SHARE * len(copies))
+    return is_frequent & (is_frequent.mean() <= _MAX_STOCK_SHARE)
 
 
 def body_encoder(config: Resolved, reader: Reader, rest: Examples) -> "BodyEncoder":

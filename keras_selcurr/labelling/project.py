@@ -1,7 +1,7 @@
 """What can be done with a labelling project: begin it, ask, answer, and finish.
 
 Several processes may work on one project. Slow work holds the folder's lock, and never the
-database's, so answers are taken while a model is solved.
+database's, so answers are taken while a model is fitted.
 """
 
 import contextlib
@@ -168,7 +168,7 @@ class Project:
     # Questions.
 
     def ask(self, count: int) -> list[Question]:
-        """Send out up to so many questions. None are left when no more answers are needed."""
+        """Send out up to `count` questions. None are left when no more answers are needed."""
         self.pool.verify()
         if (budget := self.standing.terms.budget) and self.standing.phase == "certified":
             count = min(count, max(0, budget - self.store.answered()))
@@ -186,7 +186,7 @@ class Project:
             return self.store.hand_out(kind, count, holder, seconds) if kind else []
 
     def advance(self, wanted: int) -> None:
-        """Do the slow work, if there is any, after which so many questions can be handed out."""
+        """Do the slow work, if there is any, so that `wanted` questions can be handed out."""
         with self._working():
             if self.standing.phase == "certified":
                 queue_open(self.standing, wanted)

@@ -16,7 +16,8 @@ from keras_selcurr.progress import warn
 from keras_selcurr.runs.changes import is_vacant
 from keras_selcurr.runs.folder import RunFolder
 
-LABELS, RUN = "labels.csv", "run"
+LABELS = "labels.csv"
+RUN = "run"
 
 
 class Results:

@@ -25,12 +25,17 @@ from keras_selcurr.report import labelling as sentences
 from keras_selcurr.runs.projects import NONE_OF_THESE
 from keras_selcurr.workflows.serve import bound, run_server
 
-_HOST, _PORT = "127.0.0.1", 8502
-# A page holds so many questions, so that the next is always at hand, for so long after it asks.
-_HELD, _HELD_SECONDS = 3, 90
-_READY, _IDLE_SECONDS = 15, 5
-_PAST, _PICTURE_SIDE = 50, 1024
-_SAMPLED, _SHORT_TEXT = 50, 250
+_HOST = "127.0.0.1"
+_PORT = 8502
+# A page holds a few questions for a limited time, so that the next is always at hand.
+_HELD_QUESTIONS = 3
+_HELD_SECONDS = 90
+_READY_QUESTIONS = 15
+_IDLE_SECONDS = 5
+_PAST_ANSWERS_SHOWN = 50
+_PICTURE_SIDE = 1024
+_SAMPLED_INPUTS = 50
+_SHORT_TEXT_CHARACTERS = 250
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "img-src 'self' data:; connect-src 'self'; frame-ancestors 'none'; form-action 'none'",
@@ -71,7 +76,7 @@ class Worker:
                 project.pool.verify()
                 if is_finishing:
                     project.finish()
-                project.advance(_READY)
+                project.advance(_READY_QUESTIONS)
                 if project.standing.best and written != (labels := project.store.labels()):
                     project.write_labels()
                     written = labels
@@ -91,10 +96,12 @@ class Worker:
 class Service:
     def __init__(self, project: Project) -> None:
         self._project, self._worker, pool = project, Worker(project), project.pool
-        first, *others = pool.cells(range(0, len(pool), 1 + len(pool) // _SAMPLED)).values() or [[]]
+        first, *others = pool.cells(
+            range(0, len(pool), 1 + len(pool) // _SAMPLED_INPUTS)
+        ).values() or [[]]
         lengths = sorted(map(len, first))
         is_text = lengths and not others and pool.record.facts.kind != "image"
-        self._is_tall = not is_text or lengths[len(lengths) * 9 // 10] > _SHORT_TEXT
+        self._is_tall = not is_text or lengths[len(lengths) * 9 // 10] > _SHORT_TEXT_CHARACTERS
 
     def app(self) -> Starlette:
         actions: dict[str, Callable[[Message], Any]] = {
@@ -119,7 +126,7 @@ class Service:
         project, worker = self._project, self._worker
         is_finishing = worker.is_finishing  # before the status, which is new once this is false
         questions, status = (
-            project.hand_out(_HELD, sent.holder, _HELD_SECONDS),
+            project.hand_out(_HELD_QUESTIONS, sent.holder, _HELD_SECONDS),
             project.standing.status(),
         )
         worker.wake()
@@ -168,14 +175,16 @@ class Service:
         return self._state(sent)
 
     def _past(self, sent: Message) -> list[dict[str, Any]]:
-        return list(map(self._shown, self._project.store.answers(_PAST, sent.skipping)[::-1]))
+        return list(
+            map(self._shown, self._project.store.answers(_PAST_ANSWERS_SHOWN, sent.skipping)[::-1])
+        )
 
     def _check(self, sent: Message) -> dict[str, Any]:
         self._project.go_on(check=True)
         return self._state(sent)
 
     def _again(self, sent: Message) -> dict[str, Any]:
-        """Begin another attempt, with so many `more` answers if there is a budget."""
+        """Begin another attempt, and raise any budget by `more` answers."""
         status = self._project.standing.status()
         self._project.go_on(status.budget and status.answers + sent.more, again=True)
         return self._state(sent)

@@ -20,7 +20,9 @@ from keras_selcurr.labelling.project import Project
 from keras_selcurr.labelling.store import CHECK, OPEN, TEACH, Question
 from keras_selcurr.names import plain
 
-EXAMPLE, _KIND, _SUGGESTIONS = "example", "kind", "suggestions"
+EXAMPLE = "example"
+_KIND = "kind"
+_SUGGESTIONS = "suggestions"
 _LINE = "line"
 _OWN = EXAMPLE, _LINE, TRUTH, _KIND, _SUGGESTIONS
 _SUGGESTED = 3

@@ -16,7 +16,8 @@ from keras_selcurr.selection.targets import (
     TAGS,
 )
 
-PERSON, MODEL = "person", "model"
+PERSON = "person"
+MODEL = "model"
 # An attempt leaves this share of the inputs that are set aside to later ones, if it can.
 _SPARED = 0.25
 
@@ -43,7 +44,7 @@ class Terms(Record):
 
 
 class Planned(Record):
-    """The `plan` for an `attempt`, as it was made under some `terms` after so many `answers`.
+    """The `plan` for an `attempt`, with the `terms` and the number of `answers` when it was made.
 
     Its teaching ends at `until` answers.
     """

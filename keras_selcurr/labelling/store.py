@@ -17,7 +17,9 @@ from keras_selcurr.errors import InputError
 
 FILE = "answers.sqlite"
 # Why a question is asked: to teach, to certify, or because the model leaves its input open.
-TEACH, CHECK, OPEN = "teach", "check", "open"
+TEACH = "teach"
+CHECK = "check"
+OPEN = "open"
 _SCHEMA = """
 CREATE TABLE records (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE arrays (name TEXT PRIMARY KEY, value BLOB NOT NULL);
@@ -126,7 +128,7 @@ class Store:
         ]
 
     def answers(self, newest: int = -1, skipping: int = 0) -> list[Question]:
-        """Return the answered questions, or the `newest` so many, with the oldest first."""
+        """Return the answered questions, oldest first. `newest` limits them to the latest few."""
         order = "ORDER BY answered DESC, id DESC LIMIT ? OFFSET ?"
         return self._questions(f"answered NOT NULL {order}", newest, skipping)[::-1]
 
@@ -180,7 +182,7 @@ class Store:
         self._run("UPDATE questions SET kind = ? WHERE answered IS NULL AND kind = ?", OPEN, TEACH)
 
     def hand_out(self, kind: str, count: int, holder: str | None, seconds: float) -> list[Question]:
-        """Give a page its questions for so long, or with no `holder` send some out for good.
+        """Lend a page its questions for `seconds`, or with no `holder` send some out for good.
 
         Those that were sent out before are given again only when no others are left.
         """

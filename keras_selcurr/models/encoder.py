@@ -36,10 +36,10 @@ _VERSION = 1
 _INT8_VERSION = 1
 _JOINED_ROWS = 4096
 # With fewer examples than this, int8 does not repay its preparation.
-_LEAST_FOR_INT8 = 1000
+_MIN_FOR_INT8 = 1000
 # int8 is tried on a few examples, where its squared error may be this share of the variance.
 _PROBES = 16
-_MOST_ERROR = 0.05
+_MAX_ERROR = 0.05
 
 
 @dataclass
@@ -248,14 +248,14 @@ def frozen_features(
 
 def _in_int8(encoder: BodyEncoder, prepared: Any) -> BodyEncoder | None:
     """Return the encoder in int8, where that pays and is close enough."""
-    if len(prepared) < _LEAST_FOR_INT8 or on_any_worker(on_gpu()):
+    if len(prepared) < _MIN_FOR_INT8 or on_any_worker(on_gpu()):
         return None
     if (rounded := encoder.in_int8()) is None:
         return None
     probes = [prepared[np.linspace(0, len(prepared) - 1, _PROBES, dtype=int)]]
     exact, near = completed([Pass(encoder, probes), Pass(rounded, probes)], "Trying int8")
     error = np.mean((exact.features - near.features) ** 2)
-    if error <= _MOST_ERROR * exact.features.var(axis=0, ddof=1).mean():
+    if error <= _MAX_ERROR * exact.features.var(axis=0, ddof=1).mean():
         return rounded
     say("In int8 the body's features would be too far off, so it stays in float32.")
     return None

@@ -10,7 +10,8 @@ from sklearn.utils import get_tags
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.selection.predictor import HeadOutputs
 
-_SMALLEST, _LEAST_LEAD = np.finfo(np.float64).tiny, 1e-6
+_MIN_PROBABILITY = np.finfo(np.float64).tiny
+_MIN_LEAD = 1e-6  # of the estimator's own answer over the other logits
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class EstimatorHead:
     def outputs(self, inputs: Any) -> HeadOutputs:
         if hasattr(self.estimator, "predict_proba"):
             probabilities = np.asarray(self.estimator.predict_proba(inputs), np.float64)
-            logits = np.log(np.maximum(probabilities, _SMALLEST))
+            logits = np.log(np.maximum(probabilities, _MIN_PROBABILITY))
         else:
             logits = np.array(self.estimator.decision_function(inputs), np.float64)
             logits = (
@@ -55,7 +56,7 @@ class EstimatorHead:
         # An estimator may have a cut or costs of its own. Its answer stands, with the least lead.
         own = self.places(np.asarray(self.estimator.predict(inputs)).ravel())
         rows = np.flatnonzero(logits.argmax(axis=1) != own)
-        logits[rows, own[rows]] = logits[rows].max(axis=1) + _LEAST_LEAD
+        logits[rows, own[rows]] = logits[rows].max(axis=1) + _MIN_LEAD
         return HeadOutputs(logits)
 
 

@@ -10,7 +10,8 @@ from keras_selcurr.data.examples import Examples, beside
 from keras_selcurr.data.pictures import PREVIEW_SIDE, thumbnail
 from keras_selcurr.data.readers.base import Reader
 
-_SHOWN, _SHOWN_COPIES = 100, 6
+_SHOWN_FINDINGS = 100
+_SHOWN_COPIES = 6
 _OWN_COLUMNS = ["example", "label", "suggested", "doubt", "finding", "same_as", "split", "line"]
 # Enough detail to judge a label, once the picture is enlarged.
 _ENLARGED_SIDE = 320
@@ -129,7 +130,7 @@ class Findings:
             keys = list(dict.fromkeys(self.copies[rows].tolist())) if are_sets else rows
             sets = (
                 np.flatnonzero(self.copies == key)[:_SHOWN_COPIES] if are_sets else [key]
-                for key in keys[:_SHOWN]
+                for key in keys[:_SHOWN_FINDINGS]
             )
             if keys:
                 yield {

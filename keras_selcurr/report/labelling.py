@@ -5,8 +5,8 @@ from keras_selcurr.report.decision import labelled
 from keras_selcurr.report.text import percent
 from keras_selcurr.runs.projects import Plan, Status
 
-# A smaller share is as good as none, and a smaller gain is not worth naming.
-_LITTLE, _POINT = 0.05, 0.005
+_MIN_USEFUL_COVERAGE = 0.05
+_MIN_NAMED_GAIN = 0.005  # A smaller gain is "under a point".
 
 
 def progress(status: Status) -> str:
@@ -35,7 +35,7 @@ def outlook(status: Status) -> list[str]:
         return []
     if plan is None or plan.coverage is None:
         return ["It is too early to say how much could be automated."]
-    if plan.coverage < _LITTLE:
+    if plan.coverage < _MIN_USEFUL_COVERAGE:
         fix = "a larger budget" if status.budget else "clearer classes"
         return [
             f"As things stand, next to nothing could be automated at {target}. It may take {fix} "
@@ -51,7 +51,11 @@ def outlook(status: Status) -> list[str]:
 def _hundred_more(plan: Plan, status: Status) -> str:
     gain = (plan.coverage_after or 0) - (plan.coverage or 0)
     points = round(100 * gain)
-    buys = f"about {points} point{'s' if points > 1 else ''}" if gain > _POINT else "under a point"
+    buys = (
+        f"about {points} point{'s' if points > 1 else ''}"
+        if gain > _MIN_NAMED_GAIN
+        else "under a point"
+    )
     line = f"Another hundred answers would add {buys}"
     if status.budget is None and not plan.teaching:
         return f"{line}, so more are not worth it."

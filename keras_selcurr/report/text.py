@@ -230,7 +230,7 @@ def describe_plan(config: Resolved, facts: Facts, inputs: str, devices: Sequence
 def describe_reading(
     model: ResolvedModel, lengths: np.ndarray, has_words: bool, unknown: int
 ) -> str:
-    """Say how much is read of texts with these lengths in tokens, of which `unknown` counts some."""
+    """Say how much of the texts is read. Both `lengths` and `unknown` count tokens."""
     total = max(1, lengths.sum())
 
     def unread(tokens: int) -> str:

@@ -16,7 +16,8 @@ from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.ranking import Curve
 from keras_selcurr.selection.records import Metrics
 
-SHOWN, FOREIGN_SHOWN = 20, 8
+SHOWN = 20
+FOREIGN_SHOWN = 8
 COVERAGES = np.linspace(0.05, 1, 191)
 
 

@@ -21,8 +21,9 @@ from keras_selcurr.selection.selectors import AUTO
 from keras_selcurr.workflows.thresholds import rule_for, selector_for
 
 _NOT_AN_ARM = ("name", "method", "seed", "coverage")
-# The second is no setting, but tells runs apart whose data has changed under one name.
-_EXTRA, _TRAINING = "data.extra_sources", "data.training"
+_EXTRA = "data.extra_sources"
+# This is no setting, but tells runs apart whose data has changed under one name.
+_TRAINING = "data.training"
 
 
 @dataclass(frozen=True)

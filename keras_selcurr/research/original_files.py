@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 Weights = list[np.ndarray]
 _LAYERS = 33
-_MOST_VALUES = 3 * 3 * 512 * 512
+_MAX_VALUES = 3 * 3 * 512 * 512
 _SIDE_BY_FLATTENED_WIDTH = {512: 32, 2048: 64}
 # In the file's order, which is by depth in the graph.
 _HEADS = ("selection_hidden", "selection_norm", "prediction", "selection", "auxiliary")
@@ -102,7 +102,7 @@ def _layers(path: Path, file: h5py.Group) -> list[Weights]:
     for array in (array for layer in layers for array in layer):
         # HDF5 can point at other files, and can declare more values than it stores.
         elsewhere = array.external or array.is_virtual or array.file != file.file
-        if elsewhere or not array.ndim or array.size > _MOST_VALUES:
+        if elsewhere or not array.ndim or array.size > _MAX_VALUES:
             raise _other_architecture(path, f"{array.name} is none of its weights")
     return [[np.asarray(array, np.float32) for array in layer] for layer in layers]
 

@@ -17,7 +17,8 @@ from keras_selcurr.runs.damage import reading
 COMMIT = ".commit"
 # In a commit, it says that the folder's other files of ours go too.
 WHOLE = ".whole"
-_LOCK, _REPLACED = ".lock", ".replaced"
+_LOCK = ".lock"
+_REPLACED = ".replaced"
 REDO = "delete it, and the same command computes it again."
 
 

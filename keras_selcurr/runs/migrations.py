@@ -63,7 +63,7 @@ def upgraded_config(stored: Json) -> Json:
 
 
 def _without_steps(settings: Json) -> Json:
-    """Drop the settings by which ac11558 trained a blend's heads by steps, or used the auxiliary one.
+    """Drop ac11558's settings for training a blend's heads, and for using its auxiliary head.
 
     The run's record still names its own selector, which its stored network still has.
     """

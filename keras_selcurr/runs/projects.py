@@ -18,7 +18,7 @@ NONE_OF_THESE = "none of these"
 
 
 class Plan(Record):
-    """So many more `teaching` answers, and then `checks` on the surest share, `asked`, of inputs.
+    """The numbers of `teaching` answers and `checks` to come, and the share of inputs `asked`.
 
     That may automate the share `coverage`. With the checks now it would be `coverage_now`, and
     with a hundred answers more than planned, `coverage_after`. They are None if it is too early.
@@ -35,8 +35,8 @@ class Plan(Record):
 class Outcome(Record):
     """What an attempt's checks showed. `reason` says why nothing was certified.
 
-    `coverage` is the share accepted among the inputs drawn. Of the checks, so many were
-    `accepted`, and so many of those were `wrong`.
+    `coverage` is the share accepted among the inputs drawn. `accepted` counts the checks that the
+    model accepted, and `wrong` the mistakes among those.
     """
 
     reason: str | None = None

@@ -1,1 +1,1 @@
-"""The selective model: its target, decision, selectors, gate, rules and metrics. It prints nothing."""
+"""The selective model: its target, decision, selectors, gate, rules and metrics."""

@@ -19,13 +19,13 @@ _DIRECTIONS = 64
 _SHRINKAGE = 0.9
 _SAMPLE = 2000
 _FOLDS = 5
-_LEAST_SQUARE = 1e-4  # the root of a smaller one would magnify float32's rounding
+_MIN_SQUARE = 1e-4  # the root of a smaller one would magnify float32's rounding
 # Below any selector's score.
 NEAR = -1000.0
 # Each statistic of the raw input may refuse this part of the gate's share.
 _STATISTIC_PART = 0.1
 # As many inputs again lie near the gate, but no more than this share.
-_MOST_NEAR = 0.02
+_MAX_NEAR = 0.02
 _MARGIN = 1e-4
 # With fewer held-out examples, the gate goes by the statistics alone.
 _MIN_HELD_OUT = 10
@@ -84,7 +84,7 @@ class Distance:
 
     @classmethod
     def _of(cls, u: np.ndarray, examples: GateExamples, rows: np.ndarray) -> Self:
-        """Fit on some rows of the unit features. Each mean is that of five distinct rows or more."""
+        """Fit on some rows of the unit features. Each mean covers five distinct rows or more."""
         # Slow to import, and only fitting needs them.
         from scipy.sparse import csr_array
         from sklearn.utils.extmath import randomized_svd
@@ -115,7 +115,7 @@ class Distance:
     def _from(self, u: Tensor, xp: Any) -> Tensor:
         own = xp.sum(u * u, axis=-1) - xp.sum(xp.square(xp.matmul(u, self.basis)), axis=-1)
         nearest = xp.min(xp.matmul(u, -2 * self.centres) + self.offsets, axis=-1)
-        return xp.sqrt(xp.maximum(own + nearest, _LEAST_SQUARE))
+        return xp.sqrt(xp.maximum(own + nearest, _MIN_SQUARE))
 
     @classmethod
     def out_of_fold(cls, examples: GateExamples, groups: np.ndarray) -> np.ndarray:
@@ -228,7 +228,7 @@ def fit_gate(
     signals = np.column_stack([distances, -top_logit(held_out)]).astype(float)
     shares = (
         share * (1 - _STATISTIC_PART * len(limits)),
-        share + min(share, _MOST_NEAR),
+        share + min(share, _MAX_NEAR),
     )
     top_weights, most_cost = tradeoff or Tradeoff()
     gates = [replace(gate, weights=_weights(signals, top, *shares)) for top in top_weights]

@@ -17,12 +17,12 @@ from keras_selcurr.selection.records import Counts, Promise
 
 # The rates that are bet on, as odds ratios to the limit.
 _ODDS = (1.25, 1.5, 2, 3, 5, 10, 30)
-# The stake that is left falls as 1/√rows, once the rows would have held so many events.
+# The stake that is left falls as 1/√rows, once the rows would have held this number of events.
 _EVENTS = 20
 # A share must move by this much, and beyond what calibration leaves uncertain.
 _TOLERANCE = 0.01
 # Like inputs come in bursts, so a share is judged on no fewer rows, or on all since the first.
-_LEAST_STRETCH = 200
+_MIN_STRETCH = 200
 
 
 @dataclass(frozen=True)
@@ -187,7 +187,7 @@ def _shares(stream: Stream, expected: Counts, delta: float) -> Iterator[RateTest
         ("more-foreign", stream.foreign, expected.foreign),
     ):
         limit = _highest_rate(count, total, expected, level) + _TOLERANCE
-        yield RateTest(kind, rows, events, limit, level, _LEAST_STRETCH)
+        yield RateTest(kind, rows, events, limit, level, _MIN_STRETCH)
 
 
 def _highest_rate(count: int, total: int, expected: Counts, level: float) -> float:

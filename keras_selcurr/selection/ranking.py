@@ -7,8 +7,9 @@ import numpy as np
 
 # Finite, since JSON has no infinity.
 ACCEPT_ALL = float(np.finfo(np.float32).min)
-# The confidence of a foreign input, and a threshold that refuses those alone.
-FOREIGN, ALL_BUT_FOREIGN = ACCEPT_ALL, ACCEPT_ALL / 2
+# The confidence of a foreign input.
+FOREIGN = ACCEPT_ALL
+ALL_BUT_FOREIGN = ACCEPT_ALL / 2  # A threshold that refuses only those.
 _FLOAT32 = np.finfo(np.float32)
 # Two float32 softmaxes of the same logits differ by a few units in the last place.
 _ROUNDING = 4 * float(_FLOAT32.eps)
@@ -59,7 +60,7 @@ class Curve:
         return float(np.trapezoid(right / right[-1], wrong / wrong[-1]))
 
     def reaching(self, accepted: int | np.ndarray) -> np.ndarray:
-        """Return the first point that accepts at least so many examples."""
+        """Return the first point that accepts at least this number of examples."""
         return np.searchsorted(self.accepted, accepted)
 
     def risk_at(self, coverages: np.ndarray) -> np.ndarray:

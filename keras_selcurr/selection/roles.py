@@ -12,12 +12,15 @@ import numpy as np
 
 from keras_selcurr.arrays import Arrays
 
-# Tuning takes a tenth of the held-out examples, within these. docs/results.md has the reason.
-_LEAST_TUNING, _MOST_TUNING = 50, 500
+# Tuning takes a tenth of the held-out examples, within limits. docs/results.md has the reason.
+_MIN_TUNING = 50
+_MAX_TUNING = 500
 # With fewer distinct new inputs than this, copies may tune too.
 _FEW = 30
 # How a held-out row was drawn: not at all, as a row, or also for its set of copies.
-UNDRAWN, AS_ROW, FOR_COPIES = 0, 1, 2
+UNDRAWN = 0
+AS_ROW = 1
+FOR_COPIES = 2
 
 NO_SAMPLE = (
     "A certificate needs a random sample of new inputs: draw it before anyone looks at the "
@@ -146,8 +149,8 @@ class Roles:
 
 
 def tuning_count(units: int) -> int:
-    """Return how many of so many held-out examples, or groups, tune a model that needs it."""
-    return min(max(math.ceil(units / 10), _LEAST_TUNING), _MOST_TUNING, math.ceil(units / 3))
+    """Return how many of the held-out `units`, examples or groups, are used for tuning."""
+    return min(max(math.ceil(units / 10), _MIN_TUNING), _MAX_TUNING, math.ceil(units / 3))
 
 
 def assign_roles(

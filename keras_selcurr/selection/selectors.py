@@ -14,7 +14,8 @@ from keras_selcurr.selection.predictor import HeadOutputs
 from keras_selcurr.selection.ranking import Curve
 
 _POWERS = range(1, 11)
-_PASSES, _DROP_RATE = 100, 0.5
+_DROPOUT_PASSES = 100
+_DROP_RATE = 0.5
 AUTO = "auto"
 
 
@@ -143,7 +144,10 @@ class McDropout(Selector):
         features, xp = outputs.features, outputs.xp
         # The masks are fixed, so an input's score does not depend on the call or on its batch.
         # RandomState, unlike Generator, promises the same stream in every version of NumPy.
-        kept = np.random.RandomState(0).random_sample((_PASSES, features.shape[-1])) >= _DROP_RATE
+        kept = (
+            np.random.RandomState(0).random_sample((_DROPOUT_PASSES, features.shape[-1]))
+            >= _DROP_RATE
+        )
         masks = (kept / (1 - _DROP_RATE)).astype(np.float32)
         passes = softmax(outputs.classify(features[:, None, :] * masks), xp)
         return -xp.mean(xp.var(passes, axis=1), axis=-1)

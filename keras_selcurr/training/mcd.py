@@ -20,10 +20,10 @@ from keras_selcurr.progress import Progress
 Estimate = tuple[np.ndarray, np.ndarray]  # a centre and a covariance
 
 _EXAMPLES_A_DIMENSION = 5
-_MOST_FOR_PCA = 20_000
-_MOST_FOR_MCD = 5_000
+_MAX_FOR_PCA = 20_000
+_MAX_FOR_MCD = 5_000
 # Past 500 points, scikit-learn goes from 30 random starts to 500.
-_MOST_FOR_SEARCH = 500
+_MAX_FOR_SEARCH = 500
 _CONCENTRATION_STEPS = 30
 _TYPICAL = 0.975
 _JITTER = 1e-3
@@ -31,7 +31,7 @@ _JITTER = 1e-3
 
 def project(features: np.ndarray, dimensions: int) -> np.ndarray:
     """Return the main components, without those that dead or duplicate units leave empty."""
-    sample = features[:: 1 + len(features) // _MOST_FOR_PCA].astype(np.float64)
+    sample = features[:: 1 + len(features) // _MAX_FOR_PCA].astype(np.float64)
     if not np.ptp(sample, axis=0).any():
         return np.zeros((len(features), 1))
     pca = PCA(min(dimensions, *sample.shape), svd_solver="covariance_eigh").fit(sample)
@@ -75,7 +75,7 @@ def mcd_difficulty(
     difficulty = np.empty(len(points))
     with Progress("Fitting MCD", len(members)) as progress:
         for rows in members:
-            distinct = random.permutation(np.unique(points[rows], axis=0))[:_MOST_FOR_MCD]
+            distinct = random.permutation(np.unique(points[rows], axis=0))[:_MAX_FOR_MCD]
             enough = len(distinct) >= max(10, 3 * width)
             estimate = _robust_fit(distinct, random) if enough else pooled
             difficulty[rows] = _distances(points[rows], estimate)
@@ -94,7 +94,7 @@ def _robust_fit(points: np.ndarray, random: np.random.Generator) -> Estimate:
     # A unit can be dead within one class; the jitter keeps its covariance invertible.
     points = points + random.normal(0, _JITTER, points.shape)
     count, width = points.shape
-    first = points[: max(_MOST_FOR_SEARCH, _EXAMPLES_A_DIMENSION * width)]
+    first = points[: max(_MAX_FOR_SEARCH, _EXAMPLES_A_DIMENSION * width)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about determinants, from trials that it then discards
         start = MinCovDet(random_state=int(random.integers(2**31))).fit(first)

@@ -44,10 +44,10 @@ _BLOCK_VALUES = 2**24
 # In interquartile ranges above the upper quartile of the distances to the neighbours.
 _FAR = 2.5
 # These are listed among the doubtful labels, even where their own label is plain.
-_LEAST_DOUBT = {"conflicting-duplicate": 0.5, "outlier": 0.25}
+_MIN_DOUBT = {"conflicting-duplicate": 0.5, "outlier": 0.25}
 _ACROSS_SPLITS = 0.25
 # For a run's report, which must not keep anyone waiting.
-_MOST_IN_PASSING = 4000
+_MAX_IN_PASSING = 4000
 _SOLVED = METHODS["solved"] | {"method": "solved"}
 
 
@@ -90,7 +90,7 @@ def training_doubts(job: Job, out_of_fold: Predictions | None) -> tuple[np.ndarr
         getattr(out_of_fold, name, None) for name in ("training_rows", "doubt", "suggested")
     )
     if rows is None or doubt is None or suggested is None:
-        if out_of_fold or len(train) > _MOST_IN_PASSING or not reader.has_own_features:
+        if out_of_fold or len(train) > _MAX_IN_PASSING or not reader.has_own_features:
             return None
         features, classes = reader.own_features(train.inputs), len(job.facts.classes)
         problem = Problem(features, train.labels, classes, related, train.copies, job.target)
@@ -144,7 +144,7 @@ def _encoded(config: Resolved, reader: Reader, examples: Examples) -> np.ndarray
 def _suspects(problem: Problem, settings: SolvedSettings | None = None) -> Arrays:
     """Judge each label by the default model, fitted without that example."""
     # On a busy machine, threads that wait for each other make a small problem ten times slower.
-    with threadpool_limits(1 if len(problem) <= _MOST_IN_PASSING else None):
+    with threadpool_limits(1 if len(problem) <= _MAX_IN_PASSING else None):
         return judge_labels(fit_blend(problem, settings=settings))
 
 
@@ -172,7 +172,7 @@ def _findings(config: Config, reader: Reader, examples: Examples, features: np.n
         "outlier": np.isfinite(distances) & (distances > high + _FAR * (high - low)),
         "duplicate": is_copy,
     }
-    floors = [found[name] * least for name, least in _LEAST_DOUBT.items()]
+    floors = [found[name] * least for name, least in _MIN_DOUBT.items()]
     across = varies(examples.declared)
     doubt = np.max([own_doubt, *floors, across * _ACROSS_SPLITS], axis=0)
     return Findings(

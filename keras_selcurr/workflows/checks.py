@@ -28,8 +28,12 @@ if TYPE_CHECKING:
 
 _FEW_ERRORS = 2
 # A column leaks if, sorted by it, the label changes at most this share as often as by chance.
-_LEAK_SHARE, _LEAK_ROWS, _LEAST_LEAK_ROWS, _LEAST_CHANGES = 0.03, 5000, 30, 12
-_MEASURED_TEXTS, _MANY_UNKNOWN = 1000, 0.02
+_LEAK_SHARE = 0.03
+_MAX_LEAK_ROWS = 5000
+_MIN_LEAK_ROWS = 30
+_MIN_EXPECTED_CHANGES = 12
+_MEASURED_TEXTS = 1000
+_MAX_UNKNOWN_SHARE = 0.02
 
 
 def check_bodies(config: Resolved) -> None:
@@ -121,9 +125,9 @@ def _announce_copies(splits: Splits) -> None:
 def warn_of_leaks(reader: Reader, train: Examples) -> None:
     """Warn of columns that each give the label away: rows that are alike in one share a label."""
     random = np.random.default_rng(0)
-    rows = random.permutation(np.unique(train.copies, return_index=True)[1])[:_LEAK_ROWS]
+    rows = random.permutation(np.unique(train.copies, return_index=True)[1])[:_MAX_LEAK_ROWS]
     kinds, places = reader.column_kinds(DataSettings()), reader.places()
-    if len(rows) < _LEAST_LEAK_ROWS or not places:
+    if len(rows) < _MIN_LEAK_ROWS or not places:
         return
     cells, labels, found = train.inputs[rows], train.target.strata(train.labels)[rows], []
     shares = np.bincount(labels) / len(rows)
@@ -137,7 +141,7 @@ def warn_of_leaks(reader: Reader, train: Examples) -> None:
             changes = changes[values[order][1:] == values[order][:-1]]
         needed = 0 if kinds[name] == CATEGORY else np.count_nonzero(shares) - 1
         by_chance = (1 - np.sum(shares**2)) * len(changes)
-        is_judged = len(changes) > len(rows) / 2 and by_chance >= _LEAST_CHANGES
+        is_judged = len(changes) > len(rows) / 2 and by_chance >= _MIN_EXPECTED_CHANGES
         if is_judged and changes.sum() - needed <= _LEAK_SHARE * by_chance:
             found.append(name)
     if found:
@@ -158,7 +162,7 @@ def announce_unread(job: Job, encoding: "TextEncoding | None") -> None:
     has_words = job.config.objective.reads_input
     say(describe_reading(model, lengths, has_words, unknown.total()))
     affected = sum(any(word in unknown for word in text.split()) for text in texts)
-    if affected > _MANY_UNKNOWN * len(texts):
+    if affected > _MAX_UNKNOWN_SHARE * len(texts):
         examples = listed((word[:20] for word, _ in unknown.most_common()), 5)
         fix = "" if has_words else " The default blend adds frequent symbols to BERT's tokenizers."
         warn(

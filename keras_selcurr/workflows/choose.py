@@ -11,7 +11,7 @@ from keras_selcurr import limits
 from keras_selcurr.data.examples import Listing
 from keras_selcurr.data.job import Job
 from keras_selcurr.data.readers import reader_of
-from keras_selcurr.data.readers.vectors import LEAST_EMBEDDING
+from keras_selcurr.data.readers.vectors import MIN_EMBEDDING
 from keras_selcurr.data.vectors import moments
 from keras_selcurr.environment import cores, may_have_gpu, start_tensorflow
 from keras_selcurr.errors import InputError
@@ -124,7 +124,7 @@ def _suits_views(config: Config, listing: Listing) -> bool:
         return not config.body or bodies.is_preset(config.body)
     if config.body or listing.kind not in ("vector", "table"):
         return False
-    if listing.kind == "table" or (width := listing.content.values.shape[1]) < LEAST_EMBEDDING:
+    if listing.kind == "table" or (width := listing.content.values.shape[1]) < MIN_EMBEDDING:
         return True
     sample = listing.content.values[:: 1 + len(listing.labels) // _SAMPLED_TEXTS]
     low, high = np.quantile(moments(sample, width)[1], [0.1, 0.9])
@@ -236,7 +236,7 @@ def _is_long(texts: Sequence[str]) -> bool:
 
 
 def _for_vectors(config: Config, listing: Listing) -> Settings:
-    is_embedding = listing.kind == "vector" and listing.content.values.shape[1] >= LEAST_EMBEDDING
+    is_embedding = listing.kind == "vector" and listing.content.values.shape[1] >= MIN_EMBEDDING
     frozen = config.model.frozen
     suits = config.method != AUTO or (is_embedding if frozen is None else frozen)
     return {"body": "identity"} if suits else {}

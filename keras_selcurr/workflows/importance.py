@@ -10,7 +10,10 @@ from keras_selcurr.data.readers import reader_of
 from keras_selcurr.progress import quietly
 from keras_selcurr.workflows.thresholds import Result
 
-_ROWS_IN_ALL, _MOST_ROWS, _LEAST_ROWS = 8000, 1000, 32
+# Rows are shuffled for each column, about this number in all.
+_ROWS_IN_ALL = 8000
+_MAX_ROWS_PER_COLUMN = 1000
+_MIN_ROWS_PER_COLUMN = 32
 
 
 def column_importances(job: Job, result: Result) -> list[dict[str, Any]]:
@@ -24,7 +27,7 @@ def column_importances(job: Job, result: Result) -> list[dict[str, Any]]:
     if result.validation and result.validation.unasked is not None:
         validation = validation.take(~result.validation.unasked)
     random = np.random.default_rng(0)
-    count = np.clip(_ROWS_IN_ALL // len(places), _LEAST_ROWS, _MOST_ROWS)
+    count = np.clip(_ROWS_IN_ALL // len(places), _MIN_ROWS_PER_COLUMN, _MAX_ROWS_PER_COLUMN)
     sample = validation.take(random.permutation(len(validation))[:count])
     rows, others = sample.inputs[:], np.roll(np.arange(len(sample)), 1)
     variants = np.stack([rows] * (1 + len(places)))

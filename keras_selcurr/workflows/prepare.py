@@ -38,14 +38,14 @@ from keras_selcurr.selection.targets import (
 from keras_selcurr.workflows import checks
 from keras_selcurr.workflows.choose import chosen, is_open, with_revisions
 
-_MOST_LOADED = 8  # texts and vectors are held in memory
+_MAX_LOADED = 8  # texts and vectors are held in memory
 Datasets = dict[tuple[Hashable, ...], Dataset]
 # Certifying examples for each that would do with no error: most models make a few.
 _ROOM = 6
 _CLASS_ROOM = 3
 # Trees lose little with fewer rows, and a table's error is often close to the target.
 _ROOM_FOR_COLUMNS = 50
-_MOST_SHARE = 0.5
+_MAX_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ def prepare(
         not config.is_blend,
     )
     if key not in loaded:
-        if len(loaded) >= _MOST_LOADED:
+        if len(loaded) >= _MAX_LOADED:
             loaded.clear()
         loaded[key] = _load(config, *listings(), given, resumed)
     data = loaded[key]
@@ -280,9 +280,9 @@ def held_out_share(
     wanted = [room * examples_needed(goal.max_risk, goal.risk_delta)]
     by_class = [(n, examples_needed(r, goal.class_delta)) for n, r in goal.tested_risks.items()]
     for name, needed in [*by_class, *goal.members_needed.items()]:
-        if needed <= _MOST_SHARE * units * class_shares[name]:  # otherwise no split would do
+        if needed <= _MAX_SHARE * units * class_shares[name]:  # otherwise no split would do
             wanted.append(math.ceil(_CLASS_ROOM * needed / class_shares[name]))
     count = max(wanted)
     while tunes and count - tuning_count(count) < max(wanted):
         count += 1
-    return min(math.ceil(1000 * count / units) / 1000, _MOST_SHARE)
+    return min(math.ceil(1000 * count / units) / 1000, _MAX_SHARE)

@@ -21,7 +21,8 @@ from keras_selcurr.data.sources import list_source
 from keras_selcurr.runs.config.load import load_config
 from keras_selcurr.workflows import audit as auditing
 
-NOISE, DRAWS = 0.05, 3
+NOISE = 0.05
+DRAWS = 3
 
 
 def cleanlabs(features: np.ndarray, labels: np.ndarray) -> dict[str, Any]:

@@ -18,7 +18,8 @@ from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.rules.certificate import ThresholdCounts
 from keras_selcurr.selection.rules.rule import DELTA, Goal, Rule
 
-SIZES, RISKS = (200, 400, 750, 1500), (0.01, 0.02, 0.03, 0.05, 0.1, 0.15, 0.2)
+SIZES = (200, 400, 750, 1500)
+RISKS = (0.01, 0.02, 0.03, 0.05, 0.1, 0.15, 0.2)
 
 
 def sgr(p: Predictions, risk: float) -> Rule:

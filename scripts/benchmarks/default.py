@@ -30,7 +30,8 @@ from huggingface_hub import hf_hub_download
 from onnx import helper, numpy_helper
 from PIL import Image
 
-ADDED_EVERY, OURS = 20, ("-m", "keras_selcurr")
+ADDED_EVERY = 20
+OURS = ("-m", "keras_selcurr")
 
 
 def timed(*arguments: object) -> tuple[float, subprocess.CompletedProcess[str]]:

@@ -25,7 +25,8 @@ from keras_selcurr.data.readers.base import ReadOptions
 from keras_selcurr.deploy.location import Location
 from keras_selcurr.deploy.runtimes import Runtime
 
-ROUNDS, MOST = 5, {"image": 64, "text": 2048, "vector": 100_000}
+ROUNDS = 5
+MOST = {"image": 64, "text": 2048, "vector": 100_000}
 
 
 def command(*arguments: object) -> str:

@@ -9,7 +9,10 @@ import numpy as np
 from keras_selcurr.selection.monitoring import Alarm, Stream, alarms
 from keras_selcurr.selection.records import Counts, Promise
 
-STREAMS, CALM, LATER, CALIBRATION = 1000, 6250, 6250, 2000
+STREAMS = 1000
+CALM = 6250
+LATER = 6250
+CALIBRATION = 2000
 USUAL = {"risk": 0.02, "accepted": 0.8, "foreign": 0.02}
 CHANGES = [{}, {"risk": 0.06}, {"risk": 0.04}, {"accepted": 0.7}, {"foreign": 0.1}]
 

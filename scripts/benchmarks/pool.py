@@ -20,7 +20,8 @@ import numpy as np
 import pandas as pd
 
 COMMAND = [sys.executable, "-m", "keras_selcurr", "label", "project"]
-BUDGET, PAUSE = 1200, 1 / 3
+BUDGET = 1200
+PAUSE = 1 / 3
 
 
 def timed(stage: str, folder: Path, *flags: str) -> None:

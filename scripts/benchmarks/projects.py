@@ -20,7 +20,11 @@ from keras_selcurr import LabellingProject, NotCertifiedError
 from keras_selcurr.labelling.checked import CheckedModel
 from keras_selcurr.progress import quietly
 
-RISK, DELTA, POOL, FRESH, BUDGET = 0.1, 0.1, 2000, 40_000, 350
+RISK = 0.1
+DELTA = 0.1
+POOL = 2000
+FRESH = 40_000
+BUDGET = 350
 HABITS = ("careful", "skips", "corrects", "tries again", "has repeats")
 
 

@@ -24,14 +24,16 @@ from keras_selcurr.progress import quietly
 from keras_selcurr.runs.config.schema import Config, DataSettings
 from keras_selcurr.runs.facts import Facts
 
-ROWS, ROUNDS = 200_000, 5
+ROWS = 200_000
+ROUNDS = 5
 # The separator, the decimal mark, the format of times, and whether an amount has thousands marks.
 STYLES = {
     "plain": (",", ".", "%Y-%m-%d %H:%M:%S", False),
     "American": (",", ".", "%m/%d/%Y %H:%M", True),
     "German": (";", ",", "%d.%m.%Y %H:%M", True),
 }
-NUMBERS, CATEGORIES = [f"number_{place}" for place in range(6)], ["city", "channel", "shop_id"]
+NUMBERS = [f"number_{place}" for place in range(6)]
+CATEGORIES = ["city", "channel", "shop_id"]
 
 
 def write_table(path: Path, count: int, style: str) -> None:

@@ -17,7 +17,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from keras_selcurr import InputError, NotCertifiedError
 from keras_selcurr.sklearn import SelectiveClassifier
 
-RISK, DELTA = 0.05, 0.1
+RISK = 0.05
+DELTA = 0.1
 # The inputs, their labels, and each one's chance of the label True.
 Data = tuple[np.ndarray, np.ndarray, np.ndarray]
 # From a generator, the rows wanted, and whether they are for use rather than for training.

@@ -18,7 +18,10 @@ from typing import Any
 
 import pandas as pd
 
-FIRST, CERTIFYING, ROUNDS, REVIEWED = 2000, 2000, 4, 500
+FIRST = 2000
+CERTIFYING = 2000
+ROUNDS = 4
+REVIEWED = 500
 
 
 def command(folder: Path, *arguments: Any) -> str:

@@ -29,7 +29,10 @@ from exports import per_second, sample
 from keras_selcurr.deploy.location import Location
 from keras_selcurr.deploy.runtimes import Runtime
 
-CLIENTS, ROUNDS, SECONDS, CHANGES = 32, 5, 6, 10
+CLIENTS = 32
+ROUNDS = 5
+SECONDS = 6
+CHANGES = 10
 Reply = tuple[int, bytes, bytes]  # the text's place, the headers and the body
 
 

@@ -12,7 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-WIDTH, CLASSES = 384, 50
+WIDTH = 384
+CLASSES = 50
 
 
 def measure(count: int, folder: Path) -> tuple[float, float]:

@@ -16,7 +16,8 @@ import numpy as np
 from common import contestants
 from common.rounds import Contestant, Report, race, show
 
-ROUNDS, SEEDS = 7, 3
+ROUNDS = 7
+SEEDS = 3
 
 
 def steps(body: str, examples: int, report: Report, precision: str = "auto") -> None:
@@ -65,7 +66,8 @@ def never(*_: Any) -> bool:
 
 
 # The work, a name in the package, and the stock thing to put in its place.
-_NOTHING, _PACKAGE = f"{__name__}:nothing", "keras_selcurr."
+_NOTHING = f"{__name__}:nothing"
+_PACKAGE = "keras_selcurr."
 SPEEDUPS: dict[str, tuple[Contestant, str, str]] = {
     "batch-norm": (
         partial(steps, "cnn", 768),

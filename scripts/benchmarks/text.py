@@ -15,7 +15,9 @@ from common.rounds import Report, race, show
 if TYPE_CHECKING:
     from keras_selcurr.data.job import NetworkJob
 
-ROUNDS, EXAMPLES, TOKENS = 5, 256, 30
+ROUNDS = 5
+EXAMPLES = 256
+TOKENS = 30
 
 
 def text_job(table: str, fixed: bool) -> tuple["NetworkJob", np.ndarray]:

@@ -1,7 +1,7 @@
 """What the held-out rows that tune a trained network buy, and what they cost.
 
 Each file has a run's predictions, and is a population. Each draw takes a validation split from it.
-So many of its rows fit the temperature and choose the selector, and the others certify half of the
+Some of its rows fit the temperature and choose the selector, and the others certify half of the
 population's error. The figures are those of the whole population.
 """
 
@@ -19,7 +19,8 @@ from keras_selcurr.selection.rules.certificate import ThresholdCounts
 from keras_selcurr.selection.rules.rule import Goal, Rule
 from keras_selcurr.selection.selectors import SELECTORS, best_selector, fit_selectors
 
-SIZES, TUNING = (450, 1500), (0, 25, 50, 150, 500)
+SIZES = (450, 1500)
+TUNING = (0, 25, 50, 150, 500)
 
 
 def outcome(p: Predictions, tune: np.ndarray, certify: np.ndarray) -> tuple[float, float]:

@@ -43,9 +43,12 @@ CURRICULA = ["plain", "selectivenet", "curriculum", "curriculum-vanilla", "curri
 Measure = tuple[str, str]
 # A claim, its table, the arm that should be lower, the other arm, and the measure.
 Claim = tuple[str, str, str, str, Measure]
-_RISK, _AURC = ("Error at 80% coverage", "{}_risk_80"), ("AURC", "{}_aurc")
-_ECE, _ERROR = ("ECE", "ece_unscaled"), ("Test error", "error")
-_SN, _CL = "selectivenet", "curriculum"
+_RISK = ("Error at 80% coverage", "{}_risk_80")
+_AURC = ("AURC", "{}_aurc")
+_ECE = ("ECE", "ece_unscaled")
+_ERROR = ("Test error", "error")
+_SN = "selectivenet"
+_CL = "curriculum"
 CURRICULUM_CLAIMS: list[Claim] = [
     ("SelectiveNet beats a softmax threshold", "cifar10", _SN, "plain", _RISK),
     ("It does so over all coverages", "cifar10", _SN, "plain", _AURC),
@@ -56,7 +59,9 @@ CURRICULUM_CLAIMS: list[Claim] = [
     ("On CIFAR-100, SelectiveNet beats softmax", "cifar100", _SN, "plain", _RISK),
     ("On CIFAR-100, the curriculum beats SelectiveNet", "cifar100", _CL, _SN, _RISK),
 ]
-_SCALED_ECE, _HUMAN, _MODEL = ("ECE with a temperature", "ece"), "hccl-hcls", "mccl-mcls"
+_SCALED_ECE = ("ECE with a temperature", "ece")
+_HUMAN = "hccl-hcls"
+_MODEL = "mccl-mcls"
 CONFIDENCE_CLAIMS = [
     ("Smoothing improves calibration", "ls", "plain", _ECE),
     ("It still does after a temperature", "ls", "plain", _SCALED_ECE),

@@ -17,7 +17,7 @@ _AS_STORED = {"format": 1, "method": "curriculum"}
 @click.option("--train", default=8000, show_default=True)
 @click.option("--validation", default=2000, show_default=True)
 @click.option("--test", default=5000, show_default=True)
-@click.option("--every", default=1, help="Keep every so many classes, by name.")
+@click.option("--every", default=1, help="Keep every nth class, in the order of their names.")
 def main(source: str, out: Path, every: int, **sizes: int) -> None:
     start_tensorflow()
     from keras_selcurr.runs.config.load import combine, layer

@@ -7,7 +7,6 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import keras_selcurr
-from tests.helpers import only_views
 from keras_selcurr.deploy.location import Location
 from keras_selcurr.models.blend.fitting import fit_blend
 from keras_selcurr.runs.config.objectives import SolvedSettings

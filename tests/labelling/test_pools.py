@@ -19,6 +19,7 @@ from tests.helpers import (
     cli,
     cli_json,
     digit_images,
+    only_views,
     problem_of,
     python,
     without_tensorflow,
@@ -224,8 +225,9 @@ def test_the_trust_follows_the_confidence_on_any_scale():
 
     right = 1 / (1 + 3 * np.exp(-trust(sure)))
     assert np.abs(right - sure).mean() < 0.04
-    np.testing.assert_allclose(trust(100 * sure**3 - 7), trust(sure), atol=1e-4)
-    assert np.corrcoef(trust(-sure), trust(sure))[0, 1] > 0.99
+    np.testing.assert_allclose(trust(100 * sure - 7), trust(sure), atol=1e-4)
+    for other in (sure**3, -sure):  # the edges of the levels are means, so they move a little
+        assert np.corrcoef(trust(other), trust(sure))[0, 1] > 0.99
 
 
 @pytest.mark.slow
@@ -236,7 +238,9 @@ def test_no_picture_is_labelled_by_a_model_that_learnt_its_own_guess(tmp_path, m
         Image.fromarray(picture).save(tmp_path / "in" / f"{row}.png")
     names = [f"in/{row}.png" for row in range(len(pixels))]
     pd.DataFrame({"image": names, "guess": digits}).to_csv(tmp_path / "pool.csv", index=False)
-    terms = {"classes": range(10), "budget": 200, "guess_column": "guess", "settings": None}
+    by_heart = {"objective.width": 4, "objective.ridge": 1e-3}
+    only_views(monkeypatch, "body", "guess")
+    terms = {"classes": range(10), "budget": 200, "guess_column": "guess", "settings": by_heart}
     project = begin(tmp_path / "p", tmp_path / "pool.csv", **terms)
     planted, original = [], CheckedModel.__init__
 

@@ -1,9 +1,11 @@
 """Use the copy of the package beside this file, to which the manual's examples have been added."""
 
+import json
 import os
 from pathlib import Path
 
 import pandas as pd
+import tensorflow as tf
 from click.testing import CliRunner
 
 from keras_selcurr.cli import main
@@ -28,6 +30,21 @@ truth = pd.read_csv("grades.csv").label
 pd.read_csv("checked.csv").assign(truth=truth).to_csv("checked.csv", index=False)
 run("monitor grades checked.csv", "monitor the run")
 run("monitor grades/saved_model checked.csv", "monitor the export")
+
+run("train --data sums.csv --out sums")
+run("train --data visits.csv --column-kind client=address --out visits")
+for name in ("sums", "visits"):
+    run(f"export {name} --format onnx --out {name}-onnx")
+    run(f"predict {name} {name}.csv", f"predict {name}")
+    run(f"predict {name}-onnx {name}.csv", f"predict {name}-onnx")
+visits = pd.read_csv("visits.csv", keep_default_na=False)
+saved = tf.saved_model.load("visits/saved_model")
+answers = saved.signatures["serving_default"](
+    client=tf.constant(list(visits.client)), size=tf.constant(visits["size"], "float32")
+)
+Path("signature.json").write_text(json.dumps(answers["confidence"].numpy().tolist()))
+Path("bad.csv").write_text("client,size\n1.2.3,1\n")
+Path("refusal.txt").write_text(CliRunner().invoke(main, ["predict", "visits", "bad.csv"]).stderr)
 
 run("train --data rings.csv --body sizes --out rings")
 run("predict rings rings.csv", "predict rings")

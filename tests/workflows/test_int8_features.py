@@ -88,7 +88,7 @@ def test_where_int8_does_not_suit_the_features_are_exact(text_body, monkeypatch,
     encoder, tokens = text_body
     assert frozen_features(encoder, [tokens], "", quick=True)[0].is_int8
     if cause == "too far off":
-        monkeypatch.setattr(encoders, "_MOST_ERROR", 1e-9)
+        monkeypatch.setattr(encoders, "_MAX_ERROR", 1e-9)
     monkeypatch.setattr(encoders, "on_gpu", lambda: cause == "a GPU")
     tokens = tokens[:999] if cause == "few examples" else tokens
     (found,) = frozen_features(encoder, [tokens], "", quick=True)

@@ -201,7 +201,7 @@ def test_the_report_of_a_solved_run_has_its_doubtful_labels(tmp_path, monkeypatc
     data = cases(120, 0)
     data.loc[data.x.nlargest(6).index, "label"] = "keep"
     # As for texts and large sets, the report cannot solve it again in passing.
-    monkeypatch.setattr("keras_selcurr.workflows.audit._MOST_IN_PASSING", 0)
+    monkeypatch.setattr("keras_selcurr.workflows.audit._MAX_IN_PASSING", 0)
     cli(
         "train",
         "--data",

@@ -50,10 +50,13 @@ _LANGUAGES = "en de fr es it pt nl sv da nb fi pl cs sk tr ru uk ro hu el id ca"
 _FILLERS = "st nd rd th of at er à de del às um uhr om kl г о в"
 _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?Z?)?$"
 # A cell that has lost its format shows the days since 30 December 1899.
-_SERIAL, _SERIAL_OF_1970, _DAY = re.compile(r"[4-9]\d{4}(?:[.,]\d+)?"), 25_569, 86_400
+_SERIAL = re.compile(r"[4-9]\d{4}(?:[.,]\d+)?")
+_SERIAL_OF_1970 = 25_569
+_SECONDS_PER_DAY = 86_400
 _LONGEST = 100
 # A year outside these stands for never or for always. Without centuries, data ends about then.
-_USUAL_YEARS, _LATEST_MIDDLE = range(1901, 2200), 2040
+_USUAL_YEARS = range(1901, 2200)
+_LATEST_MIDDLE = 2040
 # From 1901 to 2099, the calendar repeats after four years.
 _CYCLE = np.arange("1970-01-01", "1974-01-01", dtype="datetime64[D]")
 _MONTHS = _CYCLE.astype("datetime64[M]")
@@ -92,7 +95,11 @@ class Dates:
             shift = (column.first_year + (years - column.first_year) % 100 - years) * self.is_short
             days = (months + 12 * shift.astype("timedelta64[M]")) + (days - months)
         zones = np.where(np.isnan(self.zones), column.zone, self.zones)
-        seconds = np.where(np.isnat(days), 0, days.astype(int)) * _DAY + self.seconds - 60 * zones
+        seconds = (
+            np.where(np.isnat(days), 0, days.astype(int)) * _SECONDS_PER_DAY
+            + self.seconds
+            - 60 * zones
+        )
         return np.where((self.forms == GAP) | self.refused(column), np.nan, seconds)
 
     def refused(self, column: Column) -> np.ndarray:
@@ -231,7 +238,11 @@ def _days(typed: Any) -> Dates:
             forms[row] = GAP
         elif _SERIAL.fullmatch(cell):
             day, share = divmod(float(cell.replace(",", ".")) - _SERIAL_OF_1970, 1)
-            forms[row], days[:, row], seconds[row] = SERIAL, int(day), round(share * _DAY)
+            forms[row], days[:, row], seconds[row] = (
+                SERIAL,
+                int(day),
+                round(share * _SECONDS_PER_DAY),
+            )
         elif re.match(r"\d{4}(-q|-\d\d-\d\d[t ])", cell) and not is_numeric[row]:
             time = pd.to_datetime(cell.upper(), errors="coerce")  # the rarer forms of ISO 8601
             if not pd.isna(time):

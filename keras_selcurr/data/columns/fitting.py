@@ -31,18 +31,29 @@ from keras_selcurr.runs.config.schema import (
 )
 from keras_selcurr.runs.facts import Column
 
-IDENTIFIER, CONSTANT, PICTURES = "an identifier", "constant", "names pictures"
+# Why a column is left out.
+IDENTIFIER = "an identifier"
+CONSTANT = "constant"
+PICTURES = "names pictures"
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid)|idx|index|rownames)|.*[a-z](Id|ID)")
 _INDEX_NAME = re.compile(r"(?i).*[\W_](idx|index)")  # of a row, or of body mass
 # Chinese and Japanese have no spaces, so there two characters count as a word.
 _WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]{1,2}|\S+")
 _VERSION = re.compile(r"([1-9]\d?)\.\d\d?\.\d\d")
-_SAMPLED, _LEAST_DATES, _FEW_VERSIONS = 500, 0.9, 7
+_SAMPLED_CELLS = 500
+_MIN_DATE_SHARE = 0.9
+# With no more distinct values than this, cells like 1.2.10 are versions, not dates.
+_MAX_VERSIONS = 7
 # Other years are parts of codes such as 1234-5, but for those that stand for always and never.
 _YEARS = [1, *range(1500, 2200), 2999, 9999]
-_FEW_ROWS, _FEW_CATEGORIES = 10, 20
-# So many different numbers, beside so few words or so small a share of them, are no categories.
-_MANY_NUMBERS, _FEW_WORDS, _STRAY_SHARE = 20, 3, 0.05
+# An identifier has more distinct values than this.
+_FEW_ROWS = 10
+_FEW_CATEGORIES = 20
+# A column is numeric in spite of stray words if it has more distinct numbers than this.
+_MANY_NUMBERS = 20
+# Words with this few spellings are stray as long as the numbers outnumber them.
+_MAX_STRAY_SPELLINGS = 3
+_MAX_STRAY_SHARE = 0.05  # Other words are stray up to this share of the numbers.
 _LISTED = 60
 
 
@@ -66,7 +77,7 @@ def find_kinds(table: Table, headers: Sequence[str], settings: DataSettings) -> 
     found, numeric = dict[str, str](), dict[str, Numbers | None]()
     wanted = settings.given_kinds.keys() | (chosen_columns(settings) or ())
     columns = {header: table.named[header][0] for header in headers}
-    rows = np.unique(np.linspace(0, len(table) - 1, _SAMPLED).astype(int))
+    rows = np.unique(np.linspace(0, len(table) - 1, _SAMPLED_CELLS).astype(int))
     samples = {h: c.take(rows) for h, c in columns.items() if given.get(plain(h), NUMBER) == NUMBER}
     likely = [
         header
@@ -107,7 +118,9 @@ def number_columns(table: Table, headers: Sequence[str]) -> list[Column]:
     names = []
     for header in headers:
         cells = table.cells(header)
-        names += _items(header, cells.take(range(min(len(cells), _SAMPLED))), cells) or [header]
+        names += _items(header, cells.take(range(min(len(cells), _SAMPLED_CELLS))), cells) or [
+            header
+        ]
     return [Column(name=name, kind=NUMBER) for name in names]
 
 
@@ -122,7 +135,7 @@ def _items(header: str, sample: Cells, cells: Cells) -> list[str]:
 
 def holds_numbers(cells: Cells) -> bool:
     """Return whether a column has numbers, and nothing else but gaps."""
-    for some in (cells.take(range(min(len(cells), _SAMPLED))), cells):
+    for some in (cells.take(range(min(len(cells), _SAMPLED_CELLS))), cells):
         if ((forms := next(parse_numbers([some])).forms) == numbers.WORD).any():
             return False
     return bool((forms != numbers.GAP).any())
@@ -138,7 +151,9 @@ def _are_numbers(cells: Cells, parsed: Numbers) -> bool:
     if not is_word.any():
         return True
     spellings = len(cells.take(np.flatnonzero(is_word)).distinct()[0])
-    are_slips = is_word.sum() < is_number.sum() * (1 if spellings <= _FEW_WORDS else _STRAY_SHARE)
+    are_slips = is_word.sum() < is_number.sum() * (
+        1 if spellings <= _MAX_STRAY_SPELLINGS else _MAX_STRAY_SHARE
+    )
     return bool(are_slips and len(np.unique(parsed.values[is_number])) > _MANY_NUMBERS)
 
 
@@ -190,7 +205,7 @@ def _of_words(header: str, cells: Cells, kind: str | None, is_wanted: bool) -> s
     filled, different = places[~gaps[places]], len(set(keys)) - len(set(filter(is_gap, keys)))
     if different + gaps.any() < 2:
         return CONSTANT
-    sample = [texts[place].strip() for place in filled[:: 1 + len(filled) // _SAMPLED]]
+    sample = [texts[place].strip() for place in filled[:: 1 + len(filled) // _SAMPLED_CELLS]]
     if kind or _are_dates(sample):
         return kind or DATE
     if all(":" in cell for cell in sample) and _are_clocks(cells):
@@ -207,11 +222,11 @@ def _of_words(header: str, cells: Cells, kind: str | None, is_wanted: bool) -> s
 
 
 def _are_dates(cells: list[str]) -> bool:
-    least = _LEAST_DATES * len(cells)
+    least = _MIN_DATE_SHARE * len(cells)
     if sum(bool(re.search(r"\d\D+\d|\D\d{4}", cell)) for cell in cells) < least:
         return False
     versions = [found[1] for cell in cells if (found := _VERSION.fullmatch(cell))]
-    if len(versions) >= least and len(set(versions)) <= _FEW_VERSIONS:
+    if len(versions) >= least and len(set(versions)) <= _MAX_VERSIONS:
         return False  # such as 3.10.12: the days of dates would vary more
     parsed = dates.parse_dates(Cells(cells))
     is_usual = np.isin(parsed.years, _YEARS) & (parsed.forms != dates.SERIAL)

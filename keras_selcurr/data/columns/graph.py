@@ -27,7 +27,7 @@ def codes(column: Column, cells: Tensor, table: Any) -> Tensor:
 
 
 def code_table(known: dict[str, int]) -> Any:
-    """Make a table of categories, each also as macOS spells it, as no operation composes accents."""
+    """Make a table of categories, with decomposed accents too, as no operation composes them."""
     spelt = {unicodedata.normalize("NFD", key): code for key, code in known.items()} | known
     with tf.init_scope():
         source = tf.lookup.KeyValueTensorInitializer(list(spelt), list(spelt.values()))

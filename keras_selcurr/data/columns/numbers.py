@@ -19,11 +19,13 @@ WHOLE, GAP, WORD, STORED, DURATION = range(5)
 # By mark: it shows decimals, as in 0.5, or thousands, as in 1.234,5, or either, as in 1.234.
 DECIMAL, THOUSANDS, EITHER = ({".": form, ",": form + 1} for form in (5, 7, 9))
 FORMS = 11
-_OTHER, _NAMES = {".": ",", ",": "."}, {",": "comma", ".": "point"}
+_OTHER_MARK = {".": ",", ",": "."}
+_MARK_NAMES = {",": "comma", ".": "point"}
 
 _PLAIN = r"^[+-]?(\d+\.?|\d*[.,]\d+)([eE][+-]?\d+)?$"
 _EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-_SPACES, _CURRENCIES = " \t\r\n\u00a0\u202f", "$€£¥₹"
+_SPACES = " \t\r\n\u00a0\u202f"
+_CURRENCIES = "$€£¥₹"
 _AROUND = f"[{_SPACES}{_CURRENCIES}]*"
 _AMOUNT = rf"{_AROUND}[\d.,](.*[\d.])?{_AROUND}%?{_AROUND}"
 _SIGNED = rf"^{_AROUND}([-+−]?{_AMOUNT}|\({_AMOUNT}\){_AROUND})$"
@@ -66,7 +68,7 @@ class Numbers(NamedTuple):
         decimal = "." if column.decimal is None else column.decimal
         is_refused = np.zeros(FORMS, bool)
         is_refused[WORD], is_refused[DURATION] = True, not column.is_duration
-        for mark in _OTHER:
+        for mark in _OTHER_MARK:
             is_refused[EITHER[mark]] = (mark in decimal) == (mark in column.thousands)
             is_refused[THOUSANDS[mark]] = column.decimal == mark
         return is_refused[self.forms]
@@ -78,18 +80,18 @@ class Numbers(NamedTuple):
         mark = "." if form in (EITHER["."], THOUSANDS["."]) else ","
         if form == EITHER[mark]:
             return (
-                f"is {cell}, where the {_NAMES[mark]} may mark thousands or decimals. Write "
+                f"is {cell}, where the {_MARK_NAMES[mark]} may mark thousands or decimals. Write "
                 f"such numbers as {cell.replace(mark, '')}, or as {self.values[row]:.4f}."
             )
         return (
-            f"is {cell[:40]}, but the model learnt it with a decimal {_NAMES[mark]}. Write "
+            f"is {cell[:40]}, but the model learnt it with a decimal {_MARK_NAMES[mark]}. Write "
             f"{self.values[row]:.15g}."
         )
 
     @staticmethod
     def shown(counts: np.ndarray) -> set[Any]:
         """Return the decimal marks that a column shows, from its count of each form."""
-        return {m for m in _OTHER if counts[DECIMAL[m]] or counts[THOUSANDS[_OTHER[m]]]}
+        return {m for m in _OTHER_MARK if counts[DECIMAL[m]] or counts[THOUSANDS[_OTHER_MARK[m]]]}
 
     @staticmethod
     def learnt(column: Column) -> set[Any]:
@@ -100,8 +102,8 @@ class Numbers(NamedTuple):
         cls, column: Column, counts: np.ndarray, others: set[Any], separator: str
     ) -> Column:
         """Choose a column's marks in a file: by its own cells, by `others`, or as it was stored."""
-        either, stored = {mark for mark in _OTHER if counts[EITHER[mark]]}, cls.learnt(column)
-        thousands, decimal = {m for m in _OTHER if counts[THOUSANDS[m]]}, cls.shown(counts)
+        either, stored = {mark for mark in _OTHER_MARK if counts[EITHER[mark]]}, cls.learnt(column)
+        thousands, decimal = {m for m in _OTHER_MARK if counts[THOUSANDS[m]]}, cls.shown(counts)
         if not (decimal or either):
             return column
         decimal = decimal or (others if len(others) == 1 else set())
@@ -121,7 +123,7 @@ class Numbers(NamedTuple):
 
     @staticmethod
     def described(column: Column) -> str:
-        return f"with a decimal {' or '.join(_NAMES[mark] for mark in column.decimal or '.')}"
+        return f"with a decimal {' or '.join(_MARK_NAMES[mark] for mark in column.decimal or '.')}"
 
 
 def parse_numbers(columns: Sequence[Cells]) -> Iterator[Numbers]:

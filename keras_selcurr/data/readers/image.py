@@ -46,7 +46,9 @@ from keras_selcurr.runs.config.recipes import choose_image_shape
 from keras_selcurr.runs.config.schema import Config, DataSettings
 
 _MEND = "Mend or remove them. To train without, --set data.skip_broken=true."
-_BATCH, _BATCH_VALUES, _CHUNK_BYTES = 128, 2**22, 2**22
+_BATCH_SIZE = 128
+_MAX_BATCH_VALUES = 2**22
+_CHUNK_BYTES = 2**22
 
 
 class ImageReader(Reader):
@@ -148,7 +150,7 @@ class ImageReader(Reader):
 
     @property
     def batch_size(self) -> int:
-        return max(1, min(_BATCH, _BATCH_VALUES // math.prod(self.shape)))
+        return max(1, min(_BATCH_SIZE, _MAX_BATCH_VALUES // math.prod(self.shape)))
 
     @property
     def signatures(self) -> dict[str, list[SignatureInput]]:

@@ -35,7 +35,8 @@ from keras_selcurr.progress import warn
 from keras_selcurr.runs.config.schema import Config, DataSettings
 from keras_selcurr.runs.damage import reading
 
-_BATCH, _PREVIEW_CHARACTERS = 32, 240
+_BATCH_SIZE = 32
+_PREVIEW_CHARACTERS = 240
 TOKENIZER_FILE = "tokenizer.json"
 ODD_TEXTS = (
     "Où est l'İstanbul Straße? It's 12.5%, isn't it…",
@@ -114,7 +115,7 @@ class TextReader(Reader):
 
     @property
     def batch_size(self) -> int:
-        return _BATCH
+        return _BATCH_SIZE
 
     @property
     def signatures(self) -> dict[str, list[SignatureInput]]:

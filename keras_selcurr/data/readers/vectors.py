@@ -46,8 +46,10 @@ from keras_selcurr.names import plain
 from keras_selcurr.runs.config.schema import NUMBER, Config, DataSettings
 from keras_selcurr.runs.facts import Column, Features
 
-_BATCH, _PREVIEWED, _PROBES = 512, 8, 64
-LEAST_EMBEDDING = 128  # narrower vectors are a table's columns
+_BATCH_SIZE = 512
+_PREVIEWED_FEATURES = 8
+_PROBE_ROWS = 64
+MIN_EMBEDDING = 128  # narrower vectors are a table's columns
 _READ_VALUES = 2**18
 _CONSTANT = 4  # in standard deviations
 
@@ -99,16 +101,18 @@ class VectorReader(RowReader):
 
     @property
     def embedding_columns(self) -> list[str]:
-        return list(self.places()) if self.known.count >= LEAST_EMBEDDING else []
+        return list(self.places()) if self.known.count >= MIN_EMBEDDING else []
 
     def preview(self, example: np.ndarray) -> dict[str, str]:
         """Show the features that lie furthest from their means."""
         known = self.known
         unusual = np.abs(example - known.means) * self.rescaling
         unusual[known.unread] = np.nan
-        shown = np.argsort(-unusual, kind="stable")[: min(_PREVIEWED, np.sum(unusual >= 0))]
+        shown = np.argsort(-unusual, kind="stable")[
+            : min(_PREVIEWED_FEATURES, np.sum(unusual >= 0))
+        ]
         parts = (f"{self._names[i][:40]} {example[i]:.4g}" for i in shown)
-        return {"text": ", ".join(parts) + (", …" if known.count > _PREVIEWED else "")}
+        return {"text": ", ".join(parts) + (", …" if known.count > _PREVIEWED_FEATURES else "")}
 
     @property
     def has_own_features(self) -> bool:
@@ -218,7 +222,7 @@ class VectorReader(RowReader):
 
     @property
     def batch_size(self) -> int:
-        return _BATCH
+        return _BATCH_SIZE
 
     @property
     def signatures(self) -> dict[str, list[SignatureInput]]:
@@ -235,8 +239,8 @@ class VectorReader(RowReader):
 
     def probes(self, previews: Sequence[dict[str, str]]) -> Any:
         """Return random rows, from the mean to far outside the data."""
-        noise = np.random.default_rng(0).normal(size=(_PROBES, self.known.count))
-        spreads = np.geomspace(0.1, 4, _PROBES)[:, None] * self.known.deviations
+        noise = np.random.default_rng(0).normal(size=(_PROBE_ROWS, self.known.count))
+        spreads = np.geomspace(0.1, 4, _PROBE_ROWS)[:, None] * self.known.deviations
         rows = (self.known.means + noise * spreads).astype(np.float32)
         return np.where(self.known.has_gaps & (noise > 1), np.nan, rows)
 

@@ -26,7 +26,8 @@ from keras_selcurr.selection.targets import (
     target_of,
 )
 
-_FRAME, _NO_COLUMN = "The data frame", "\0"
+_FRAME = "The data frame"
+_NO_COLUMN = "\0"
 _Listing = TypeVar("_Listing", bound=Listing)
 
 

@@ -23,7 +23,8 @@ from keras_selcurr.progress import warn
 
 SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
-END, QUOTED = r"(?:\r\n?|\n|\Z)", r'"(?:[^"]++|"")*+"'
+END = r"(?:\r\n?|\n|\Z)"
+QUOTED = r'"(?:[^"]++|"")*+"'
 # Arrow's work for each column of a part would outweigh that for its cells in shorter parts.
 _PART_CHARACTERS_A_COLUMN = 2**14
 

@@ -19,7 +19,9 @@ from keras_selcurr.names import plain
 
 # What pandas calls a column with no header, such as the index that it saved.
 _UNNAMED = re.compile(r"Unnamed: \d+")
-TITLE_LINES, PART_CHARACTERS = 30, 2**20
+# The header is looked for in this number of lines.
+TITLE_LINES = 30
+PART_CHARACTERS = 2**20  # A file is read in parts of about this size.
 TRUTH = "truth"
 # Beside `label`, these tell `predict`'s output and the server's log from ordinary data.
 ANSWER_SIGNS = frozenset({"input", "confidence", "accept"})

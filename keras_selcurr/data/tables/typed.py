@@ -20,7 +20,9 @@ Row = tuple[int, Sequence[Any]]  # its line in the file, and its values
 
 # What pandas calls an index that has no name.
 _INDEX = re.compile(r"__index_level_\d+__")
-_PART_CELLS, _PART_ROWS, _BUFFER_BYTES = 2**18, 1024, 2**16
+_PART_CELLS = 2**18
+_PART_ROWS = 1024
+_BUFFER_BYTES = 2**16
 
 
 def frame_table(source: str, frame: Any, layout: Layout) -> Table:

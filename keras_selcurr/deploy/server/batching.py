@@ -12,8 +12,9 @@ import numpy as np
 from keras_selcurr.arrays import Arrays, concatenated
 from keras_selcurr.deploy.runtimes import Runtime
 
-# A free worker waits a moment at a time for as long as more requests keep coming.
-_MOMENT, _MOMENTS = 0.001, 5
+# A free worker waits in short steps, for as long as more requests keep coming.
+_WAIT_SECONDS = 0.001
+_MAX_WAITS = 5
 # A running model cannot be stopped, so a long request goes to it in slices of this many batches.
 _SLICE_BATCHES = 4
 
@@ -59,10 +60,10 @@ class Batcher:
 
     async def _work(self) -> None:
         while self._waiting:
-            for _ in range(_MOMENTS):
+            for _ in range(_MAX_WAITS):
                 if not 0 < (before := len(self._waiting)) < _most(self._waiting[0].model):
                     break
-                await asyncio.sleep(_MOMENT)
+                await asyncio.sleep(_WAIT_SECONDS)
                 if len(self._waiting) <= before:
                     break
             if self._waiting:

@@ -24,7 +24,7 @@ Gauged = Callable[[], int]
 
 _HEADER = tables.to_csv(LOG_COLUMNS, [])
 _LOGGED_CHARACTERS = 2000
-_MOST_ROW_BYTES = 2**14
+_MAX_ROW_BYTES = 2**14
 _ROW_START = re.compile(rb"\n(?=\d{4}-\d\d-\d\dT[\d:.]+\+00:00,)")
 
 
@@ -127,7 +127,7 @@ def _row_ending(stream: BinaryIO, size: int) -> bytes:
     stream.seek(size - len(b",False\n"))
     if stream.read().endswith((b",True\n", b",False\n")):
         return b""
-    stream.seek(max(0, size - _MOST_ROW_BYTES))
+    stream.seek(max(0, size - _MAX_ROW_BYTES))
     row = _ROW_START.split(stream.read())[-1]
     # Half a character would make the whole file unreadable.
     decoder = codecs.getincrementaldecoder("utf-8")("replace")

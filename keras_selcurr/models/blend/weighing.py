@@ -13,8 +13,8 @@ from keras_selcurr.models.blend.problem import Problem
 
 # Below this, a ridge's score is mostly noise, so its logarithm is not taken.
 SMALL_SCORE = 0.05
-# A model stays if it lowers the loss by this many standard errors. A small gain grows with the square
-# of the model's weight, so this asks for a weight 2.4 standard errors above 0: a 1% test.
+# A model stays if it lowers the loss by this many standard errors. A small gain grows with the
+# square of the model's weight, so this asks for a weight 2.4 standard errors above 0: a 1% test.
 _MIN_STANDARD_ERRORS = 1.2
 # Beside a calibrated model, which comes with few labels, the others start from this weight, and it
 # takes some dozens of examples to move a weight or an offset.

@@ -117,7 +117,7 @@ def dense(x: Tensor, l2: float) -> Tensor:
 def identity(x: Tensor, l2: float) -> Tensor:
     """Pass standardised vectors or pixels on, with a constant of their usual length.
 
-    A solved head compares directions. Beside the constant, those also tell a vector's length.
+    A kernel view compares directions. Beside the constant, those also tell a vector's length.
     """
     x = layers.Flatten()(x) if len(x.shape) > 2 else x
     return ops.pad(x, [[0, 0], [0, 1]], constant_values=x.shape[-1] ** 0.5)

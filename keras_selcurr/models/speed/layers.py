@@ -22,7 +22,8 @@ _WIDE = 256
 # number of channels. The limit keeps the graph small, as each pixel adds operations.
 _NARROW_MAP = 64
 # On larger or thinner maps, mixing the pixels costs what Winograd's algorithm saves.
-_WINOGRAD_SIDES, _WINOGRAD_CHANNELS = range(2, 17), 64
+_WINOGRAD_SIDES = range(2, 17)
+_WINOGRAD_CHANNELS = 64
 
 
 class FusedBatchNormalization(layers.BatchNormalization):

@@ -10,7 +10,9 @@ from keras_selcurr.models.speed.lowering import Block, Dense, Norm, Part, in_ste
 WITH_ATTENTION = 23  # the first opset that has it
 # Without VNNI, x86 adds two products of bytes in 16 bits. With larger weights that sum could
 # saturate, and an export would answer differently from one processor to the next.
-_WEIGHT_STEPS, _STEPS, _ZERO = 64, 127, np.uint8(128)
+_WEIGHT_STEPS = 64
+_INPUT_STEPS = 127
+_ZERO_POINT = np.uint8(128)
 
 
 class Builder:
@@ -102,12 +104,12 @@ class Builder:
         if not self.int8:
             return [op("Gemm", x, each.kernel, each.bias) for each in layers]
         largest = op("Max", op("ReduceMax", op("Abs", x), [1]), np.float32(1e-20))
-        step = np.float32(1 / _STEPS)
-        whole = op("QuantizeLinear", op("Div", x, largest), step, _ZERO)
+        step = np.float32(1 / _INPUT_STEPS)
+        whole = op("QuantizeLinear", op("Div", x, largest), step, _ZERO_POINT)
         results = []
         for each in layers:
             kernel, steps = in_steps(each.kernel, 1, _WEIGHT_STEPS)
-            sums = op("Cast", op("MatMulInteger", whole, kernel, _ZERO), to=TensorProto.FLOAT)
+            sums = op("Cast", op("MatMulInteger", whole, kernel, _ZERO_POINT), to=TensorProto.FLOAT)
             product = op("Mul", op("Mul", sums, steps.ravel() * step), largest)
             results.append(op("Add", product, each.bias))
         return results

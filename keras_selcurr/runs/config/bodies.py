@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple
 from keras_selcurr.errors import InputError, suggestion
 
 HUB = "hf://"
-_READERS, _ENCODINGS = "keras_selcurr.data.readers", "keras_selcurr.models.encodings"
+_READERS = "keras_selcurr.data.readers"
+_ENCODINGS = "keras_selcurr.models.encodings"
 _MIXED = f"{_READERS}.mixed:MixedReader", "keras_selcurr.models.mixed_encoding:MixedEncoding"
 _BODIES = "keras_selcurr.models.bodies.built_in"
 # A name in KINDS.
@@ -22,8 +23,8 @@ Form = Literal["image", "text", "vector"]
 class InputKind(NamedTuple):
     """A kind of input. `reader` and `encoding` name its classes as `module:class`.
 
-    `form` is what the encoding makes of it. The bodies are the defaults for training, for a solved
-    head and for transfer difficulty. With `in_column`, a table holds it in a column of its name.
+    `form` is what the encoding makes of it. The bodies are the defaults for training, for a
+    blend and for transfer difficulty. With `in_column`, a table holds it in a column of its name.
     """
 
     reader: str
@@ -70,7 +71,7 @@ class BuiltIn(NamedTuple):
     """A body of ours. `function` names the `module:function` that builds its layers.
 
     Its pooling needs images of at least `least_side` pixels. One that `is_fixed` has nothing to
-    learn, so a head can be solved on its features.
+    learn, so a blend can be fitted on its features.
     """
 
     function: str

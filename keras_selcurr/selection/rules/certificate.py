@@ -23,12 +23,15 @@ from keras_selcurr.selection.rules.procedure import (
 )
 from keras_selcurr.selection.rules.rule import Goal, Rule
 
-# A forecast tries these factors on the number of examples, on no more than so many thresholds.
-_FACTORS, _FORECAST_THRESHOLDS = 1.1 ** np.arange(1, 120), 400
-# More examples are worth naming if they gain this share of the inputs, at no more than this factor.
-_WORTHWHILE, _MOST_FACTOR = 0.05, 5
-# A repeated input is named if it makes so many of the held-out mistakes, and this share of them.
-_LEAST_MISTAKES, _LEAST_MISTAKE_SHARE = 8, 0.1
+# A forecast multiplies the number of examples by each of these.
+_FACTORS = 1.1 ** np.arange(1, 120)
+_MAX_FORECAST_THRESHOLDS = 400
+# More examples are suggested only if they gain enough coverage without being too many.
+_MIN_COVERAGE_GAIN = 0.05
+_MAX_FACTOR = 5
+# A repeated input is named if it makes this number and this share of the held-out mistakes.
+_MIN_MISTAKES = 8
+_MIN_MISTAKE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -112,13 +115,13 @@ class ThresholdCounts:
         if self.raised:
             return self.raised.projection(max_risk, rule)
         kept, counts = self._thinned
-        now = self._accepted(rule) + _WORTHWHILE * self.drawn if rule else 1
+        now = self._accepted(rule) + _MIN_COVERAGE_GAIN * self.drawn if rule else 1
 
         def gaining(factor: float) -> np.ndarray | None:
             places = self._places(np.ceil(counts * factor).astype(int), max_risk)
             return places if accepted_at(counts, places) >= now else None
 
-        factors = _FACTORS[_FACTORS <= _MOST_FACTOR] if rule else _FACTORS
+        factors = _FACTORS[_FACTORS <= _MAX_FACTOR] if rule else _FACTORS
         for factor in factors if gaining(factors[-1]) is not None else ():
             if (places := gaining(factor)) is not None:
                 better = self._rule(np.where(places == NONE, NONE, kept[places]), max_risk)
@@ -161,7 +164,7 @@ class ThresholdCounts:
     @cached_property
     def _thinned(self) -> tuple[np.ndarray, np.ndarray]:
         last = self.counts.shape[-1] - 1
-        kept = np.unique(np.linspace(0, last, _FORECAST_THRESHOLDS).round().astype(int))
+        kept = np.unique(np.linspace(0, last, _MAX_FORECAST_THRESHOLDS).round().astype(int))
         return kept, self.counts[..., kept]
 
     def _places(self, counts: np.ndarray, max_risk: float, end: int | None = None) -> np.ndarray:
@@ -248,7 +251,7 @@ def repeated_input(held_out: Predictions) -> RepeatedInput | None:
         return None
     _, firsts, sets = np.unique(p.hashes.copies, return_index=True, return_inverse=True)
     mistakes = np.bincount(sets, p.wrong)
-    if mistakes.max() < max(_LEAST_MISTAKES, _LEAST_MISTAKE_SHARE * mistakes.sum()):
+    if mistakes.max() < max(_MIN_MISTAKES, _MIN_MISTAKE_SHARE * mistakes.sum()):
         return None
     worst = mistakes.argmax()
     return RepeatedInput(

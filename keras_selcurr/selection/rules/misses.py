@@ -24,7 +24,7 @@ _KEPT = 1 - (np.arange(1, _LEVELS) / _LEVELS) ** 2
 class Raised(NamedTuple):
     """Every threshold `above` this score keeps the limits, and so do the classes' own `floors`.
 
-    The labels have chosen those among so many others that the risks are then tested at `delta`.
+    The labels chose those thresholds among many, so the risks are tested at a smaller `delta`.
     """
 
     above: float

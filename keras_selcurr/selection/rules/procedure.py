@@ -19,9 +19,12 @@ STARTS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4)
 PLANNED_STARTS = STARTS[2:]
 # The place of a part that accepts nothing.
 NONE = -1
-# With limits on misses, the shares of δ: for the misses if all other answers' thresholds rise, and
-# if only some do; and for the risks before any has risen, and after.
-FOR_MISSES, FOR_SOME, FOR_RISKS, FOR_RAISED = 0.5, 0.05, 0.4, 0.05
+# With limits on misses, δ is divided into four shares. The first tests the misses when the
+# thresholds of all other answers rise, and the second when only some do.
+FOR_MISSES = 0.5
+FOR_SOME = 0.05
+FOR_RISKS = 0.4  # These test the risks before any threshold has risen, and afterwards.
+FOR_RAISED = 0.05
 
 
 def examples_needed(max_risk: float, delta: float) -> int:
@@ -30,12 +33,12 @@ def examples_needed(max_risk: float, delta: float) -> int:
 
 
 def errors_allowed(examples: int, max_risk: float, delta: float) -> int:
-    """Return the most errors among so many examples that pass a test, or −1 if none would."""
+    """Return the maximum number of errors that passes a test, or −1 if even 0 would fail."""
     return int(np.sum(bdtr(np.arange(examples), examples, max_risk) <= delta)) - 1
 
 
 def class_delta(delta: float, classes: int) -> float:
-    """Return the level at which each of so many classes with a risk of its own is tested."""
+    """Return the level of the test for each of the `classes` that have a risk of their own."""
     return delta / 2 / max(1, classes)
 
 

@@ -27,7 +27,9 @@ from keras_selcurr.training.objectives.batch_loss import (
     weighted_mean,
 )
 
-_PUBLISHED, _MARGIN, _RATE = 2.2, 1.5, 0.1
+_PUBLISHED_REWARD = 2.2
+_REWARD_MARGIN = 1.5
+_AVERAGING_RATE = 0.1
 
 
 class AbstentionLoss(BatchLoss):
@@ -102,7 +104,7 @@ class MatchedGamblersLoss(GamblersLoss):
     """
 
     def __init__(self, classes: int, entropy: float) -> None:
-        super().__init__(min(_PUBLISHED, 1 + 0.6 * (classes - 1)), entropy)
+        super().__init__(min(_PUBLISHED_REWARD, 1 + 0.6 * (classes - 1)), entropy)
         self.most = 1 + 0.9 * (classes - 1)
         self.recent = keras.Variable(
             np.float32(np.log(classes)), trainable=False, aggregation="only_first_replica"
@@ -111,8 +113,12 @@ class MatchedGamblersLoss(GamblersLoss):
     def log_reward(self, y_true: Tensor, plain: Tensor) -> Tensor:
         warming = ops.logical_and(y_true[:, 1] != NOT_TRAINING, y_true[:, 2] <= 0)
         change = ops.stop_gradient(plain) - self.recent
-        self.recent.assign_add(_RATE * weighted_mean(change, ops.cast(warming, "float32")))
-        return ops.clip(self.recent + math.log(_MARGIN), math.log(self.reward), math.log(self.most))
+        self.recent.assign_add(
+            _AVERAGING_RATE * weighted_mean(change, ops.cast(warming, "float32"))
+        )
+        return ops.clip(
+            self.recent + math.log(_REWARD_MARGIN), math.log(self.reward), math.log(self.most)
+        )
 
 
 class Gamblers(Abstaining):

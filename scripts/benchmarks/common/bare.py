@@ -13,7 +13,8 @@ import numpy as np
 import onnxruntime
 from sklearn.linear_model import LogisticRegression
 
-TEXTS_AT_ONCE, PICTURES_AT_ONCE = 32, 4
+TEXTS_AT_ONCE = 32
+PICTURES_AT_ONCE = 4
 
 
 def of_texts(model: onnxruntime.InferenceSession, texts: list[str]) -> np.ndarray:
