@@ -1,4 +1,4 @@
-"""What a solved head gains from votes. Each split trains with the labels alone, and with them.
+"""What a blend gains from votes. Each split trains with the labels alone, and with them.
 
 Figures are in % on the test split. A difference has its 95% interval over the splits.
 """
