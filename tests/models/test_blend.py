@@ -146,3 +146,15 @@ def test_the_selection_head_learns_what_the_log_odds_miss():
 @pytest.mark.parametrize("count, hidden", [(8000, 0), (20, 1.5)])
 def test_a_selection_head_that_gains_no_more_than_chance_is_dropped(count, hidden):
     assert selection_head_on(count, hidden)[2] is None
+
+
+def test_beside_a_calibrated_model_the_scale_of_another_does_not_matter():
+    random = np.random.default_rng(0)
+    labels = random.integers(3, size=100)
+    guess, other = (np.eye(3)[labels] + random.normal(size=(100, 3)) for _ in range(2))
+    problem = problem_of(np.zeros((100, 1), np.float32), labels)
+    blended = []
+    for scale in (0.1, 30):
+        logits = {"guess": guess, "other": scale * other}
+        blended.append(fit_weights(logits, problem, ["guess"]).combine(logits))
+    np.testing.assert_allclose(*blended, atol=0.02)
