@@ -3,6 +3,7 @@
 import json
 import pickle
 import zipfile
+from dataclasses import replace
 
 import keras
 import numpy as np
@@ -16,6 +17,7 @@ import keras_selcurr
 from keras_selcurr.data.vectors import column_statistics
 from keras_selcurr.models.blend import words
 from keras_selcurr.models.blend.centres import make_centres
+from keras_selcurr.models.blend.fitting import fit_blend
 from keras_selcurr.models.blend.view import Layout
 from keras_selcurr.models.network import Network
 from keras_selcurr.privacy import bin_edges, blurred, distinct_rows, merged_classes
@@ -230,3 +232,11 @@ def test_a_columns_mean_and_deviation_do_not_give_one_value_away():
     means, deviations = column_statistics(rows, np.arange(100), "identity")
     np.testing.assert_allclose([means[0], deviations[0]], [ordinary.mean(), ordinary.std()])
     assert np.abs(means).max() < 1 and deviations.max() <= 1
+
+
+def test_a_blend_with_rows_as_centres_cannot_become_a_model():
+    x = np.random.default_rng(0).normal(size=(40, 16)).astype(np.float32)
+    problem = replace(problem_of(x, np.arange(40) % 2), is_throwaway=True)
+    assert nearest_cosine(make_centres(problem, 40), x) > 0.9999
+    with pytest.raises(ValueError, match="must not be stored"):
+        fit_blend(problem).layers(keras.Input((16,)))

@@ -209,7 +209,7 @@ class Learner:
             features = np.column_stack([features, pool.guesses[rows]])
             guess = GuessCells(0, 1, np.arange(len(pool.record.facts.classes)))
             layout = Layout(layout.body_width, cell_count=2, guess=guess)
-        model = self._fit(replace(problem, features=features[:count]), layout)
+        model = self._fit(replace(problem, features=features[:count], is_throwaway=True), layout)
         logits, judged = model.scores(features[count:]), model.problem.judged
         _, places, own = np.intersect1d(self.candidates, learnt.rows[judged], return_indices=True)
         logits[places] = model.judged_logits[own]

@@ -31,6 +31,8 @@ def make_centres(problem: Problem, count: int) -> np.ndarray:
     """Return up to `count` unit vectors. With too few distinct rows, they are pure noise."""
     random = _secret_generator(problem)
     x = _distinct_directions(problem, random)
+    if problem.is_throwaway:
+        return x[:count]
     if len(x) >= MIN_ROWS:
         anchors = np.resize(_sparsest_first(x, random), count)
         made = [_near(x[some], x, random) for some in chunks(anchors, _CHUNK_CENTRES)]

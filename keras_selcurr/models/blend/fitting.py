@@ -80,6 +80,8 @@ class Blend:
 
         from keras_selcurr.models.blend.stock import as_layers
 
+        if self.problem.is_throwaway:
+            raise ValueError("A throwaway blend holds training rows, so it must not be stored.")
         of_views, weighted = [], []
         for name, member in self.members.items():
             of_views.append(

@@ -35,6 +35,8 @@ class Problem:
         trusted: If given, only this number of first examples were labelled by people. The others
             teach the views, but never weigh or calibrate them.
         seed: Decides the folds and the samples.
+        is_throwaway: Whether the blend is only used in memory. Its kernels may then have the rows
+            themselves as centres, which is better with few rows, and it cannot become a model.
     """
 
     features: np.ndarray
@@ -47,6 +49,7 @@ class Problem:
     votes: np.ndarray | None = None
     trusted: int | None = None
     seed: int = 0
+    is_throwaway: bool = False
 
     def __len__(self) -> int:
         return len(self.labels)
