@@ -154,7 +154,7 @@ def extended(tmp_path_factory):
     pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "label": rings}).to_csv(
         folder / "rings.csv", index=False
     )
-    many = random.normal(size=(500, 30))
+    many = random.normal(size=(1500, 30))
     sums = pd.DataFrame(many).add_prefix("x").assign(label=many.sum(axis=1) > 0)
     sums.to_csv(folder / "sums.csv", index=False)
     clients = [".".join(map(str, parts)) for parts in random.integers(256, size=(500, 4))]

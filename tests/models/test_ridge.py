@@ -65,6 +65,14 @@ def test_the_ridge_on_centres_equals_a_linear_one_on_nystroms_features(groups, m
         np.testing.assert_allclose(scores, expected[0], atol=2e-3)
 
 
+def test_progress_counts_each_row_once_and_ends_with_the_pass():
+    p, counted = blobs(120), []
+    fitted = ridge.Ridge(p, normalize(p.features[:30]), GAMMA, counted.append)
+    fitted.solve(PENALTY)
+    fitted.out_of_fold(np.arange(120))
+    assert sum(counted) == 120
+
+
 def test_a_penalty_that_is_too_small_for_all_examples_is_raised(monkeypatch):
     random = np.random.default_rng(0)
     labels = random.integers(5, size=9000)

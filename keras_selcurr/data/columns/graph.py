@@ -34,6 +34,10 @@ def code_table(known: dict[str, int]) -> Any:
         return tf.lookup.StaticHashTable(source, words.UNKNOWN_CODE)
 
 
+def no_numbers(cells: Tensor) -> Tensor:
+    return tf.zeros((tf.shape(cells)[0], 0))
+
+
 def date_numbers(column: Column, cells: Tensor) -> Tensor:
     minutes, _ = _minutes(folded := _folded(cells), column)
     days, is_read = _days(_without_time(folded), column)

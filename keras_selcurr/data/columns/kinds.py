@@ -172,9 +172,9 @@ class Text(ColumnKind):
         return np.empty((len(values), 0))
 
     def in_graph(self, cells: Tensor) -> Tensor:
-        import tensorflow as tf
+        from keras_selcurr.data.columns import graph
 
-        return tf.zeros((tf.shape(cells)[0], 0))
+        return graph.no_numbers(cells)
 
     def learnt(self, values: np.ndarray, copies: np.ndarray, body: str) -> dict[str, Any]:
         return {"length": float(np.mean(list(map(len, values))))}

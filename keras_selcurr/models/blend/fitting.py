@@ -127,7 +127,7 @@ class Blend:
         is_used = problem.judged < sampled
         is_used = is_used if is_used.any() else problem.judged < len(names)
         rows, head = problem.judged[is_used], self.selection_head
-        select = head and (lambda _: head.out_of_fold[is_used])
+        select = None if head is None else lambda _: head.out_of_fold[is_used]
         outputs = HeadOutputs(self.judged_logits[is_used], select=select)
         labels = problem.labels[rows]
         model = SelectiveModel(Predictor(self, classes), decision=Decision(problem.target))

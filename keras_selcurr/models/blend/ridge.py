@@ -60,12 +60,11 @@ class Ridge:
         advance: Callable[[int], None] = lambda _: None,
     ) -> None:
         self._problem, self._centres, self._gamma = problem, centres, gamma
-        self._advance = advance
         own = kernel(centres, centres, gamma)
         own[np.diag_indices(len(centres))] += _JITTER
         # In the basis in which the centres' own kernel is the identity, float32 is precise enough.
         self._whitening = _inverse_root(own.T)
-        self._gram, self._moments = self._sums(np.arange(len(problem)), self._whitening)
+        self._gram, self._moments = self._sums(np.arange(len(problem)), self._whitening, advance)
 
     def solve(self, penalty: float, damping: float = 0) -> np.ndarray:
         """Return the coefficients, by which the kernel with the centres gives the scores.
@@ -121,11 +120,12 @@ class Ridge:
         """Return the rows' features in a basis, as columns, and their targets, both weighted."""
         roots, values = np.sqrt(self._problem.weights[rows, None]), self._kernel(rows)
         values *= roots
-        self._advance(len(rows))
         x = blas.strmm(1, basis, values.T, lower=True, overwrite_b=True)
         return x, self._problem.wanted(rows) * roots
 
-    def _sums(self, rows: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _sums(
+        self, rows: np.ndarray, basis: np.ndarray, advance: Callable[[int], None] = lambda _: None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows' part of the normal equations: the lower half of XᵀX, and XᵀY."""
         gram = np.zeros(basis.shape, np.float32, order="F")
         moments = np.zeros((len(basis), self._problem.classes), np.float32)
@@ -133,6 +133,7 @@ class Ridge:
             x, wanted = self._weighted(some, basis)
             blas.ssyrk(1, x, beta=1, c=gram, lower=True, overwrite_c=True)
             moments += x @ wanted
+            advance(len(some))
         return gram, moments
 
 

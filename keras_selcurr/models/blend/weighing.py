@@ -99,7 +99,7 @@ def scaled_loss(scores: np.ndarray, problem: Problem) -> float:
     wanted, weights = _smoothed_labels(problem), problem.weights[rows]
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
-        scale, offset = np.float32([10 * point[0], point[1]])
+        scale, offset = np.float32(10 * point[0]), np.float32(point[1])
         losses, gradients = problem.target.cross_entropy(scale * centred + offset, wanted)
         slopes = 10 * np.einsum("ij,ij->i", gradients, centred), gradients.sum(axis=1)
         return float(weights @ losses.astype(float)) / len(rows), slopes @ weights / len(rows)
