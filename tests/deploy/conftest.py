@@ -10,7 +10,7 @@ SCRIPT = "<script>document.title='run'</script>"
 
 @pytest.fixture(scope="session")
 def texts_run(made_once):
-    """A solved head on a tiny BERT. One class has a name that a page could take for code."""
+    """A blend on a tiny BERT. One class has a name that a page could take for code."""
 
     def train(folder):
         rows = [(text, ["=bad", SCRIPT][label]) for text, label in sentences(400)]

@@ -1,4 +1,4 @@
-"""Train each objective on so many logical CPUs. Usage: replicas.py COUNT FOLDER"""
+"""Train each objective on COUNT logical CPUs. Usage: replicas.py COUNT FOLDER"""
 
 # ruff: noqa: E402
 import sys

@@ -1,4 +1,4 @@
-"""The plain command with a pretrained body: a solved head on cached features."""
+"""The plain command with a pretrained body: a blend on cached features."""
 
 import json
 import re
