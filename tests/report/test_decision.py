@@ -16,7 +16,7 @@ CUT = RunRecord(classes=[], selector="softmax", threshold=0.8, certificate=None,
 
 
 def outcome(accepted, missed, passed, caught):
-    """Predictions of which a threshold of 0.8 accepts so many, with so many mistakes."""
+    """Predictions that a threshold of 0.8 accepts with `missed` mistakes, or passes on."""
     logits = np.repeat([[5.0, 0], [0.5, 0]], [accepted, passed], axis=0)
     labels = np.r_[np.arange(accepted) < missed, np.arange(passed) < caught].astype(int)
     return Predictions.from_logits(["a", "b"], labels, logits)
