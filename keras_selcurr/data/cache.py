@@ -211,10 +211,8 @@ class FeatureCache:
             with self._database() as database:
                 database.executemany("REPLACE INTO vectors VALUES (?, ?, ?, ?)", self._waiting)
         ended = time.monotonic()
-        self._waiting, self._due = (
-            [],
-            ended + min(_PAUSE_FACTOR * (ended - began), _MAX_PAUSE_SECONDS),
-        )
+        self._waiting = []
+        self._due = ended + min(_PAUSE_FACTOR * (ended - began), _MAX_PAUSE_SECONDS)
 
     @contextlib.contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:

@@ -159,10 +159,8 @@ def doubt_quantiles(doubts: np.ndarray, counts: np.ndarray, gain: float, labels:
     """
     middles = _COVERAGES - _COVERAGES[0] / 2
     found = np.quantile(doubts, middles, weights=counts, method="inverted_cdf")
-    seen, unseen = (
-        expit(logit(np.clip(found, 1e-4, 1 - 1e-4)) - gain),
-        _UNSEEN_MISTAKES / (labels + 50),
-    )
+    seen = expit(logit(np.clip(found, 1e-4, 1 - 1e-4)) - gain)
+    unseen = _UNSEEN_MISTAKES / (labels + 50)
     return seen + (1 - seen) * unseen
 
 

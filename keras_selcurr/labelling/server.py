@@ -96,9 +96,8 @@ class Worker:
 class Service:
     def __init__(self, project: Project) -> None:
         self._project, self._worker, pool = project, Worker(project), project.pool
-        first, *others = pool.cells(
-            range(0, len(pool), 1 + len(pool) // _SAMPLED_INPUTS)
-        ).values() or [[]]
+        sampled = range(0, len(pool), 1 + len(pool) // _SAMPLED_INPUTS)
+        first, *others = pool.cells(sampled).values() or [[]]
         lengths = sorted(map(len, first))
         is_text = lengths and not others and pool.record.facts.kind != "image"
         self._is_tall = not is_text or lengths[len(lengths) * 9 // 10] > _SHORT_TEXT_CHARACTERS

@@ -52,7 +52,7 @@ _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?Z?)?$"
 # A cell that has lost its format shows the days since 30 December 1899.
 _SERIAL = re.compile(r"[4-9]\d{4}(?:[.,]\d+)?")
 _SERIAL_OF_1970 = 25_569
-_SECONDS_PER_DAY = 86_400
+SECONDS_PER_DAY = 86_400
 _LONGEST = 100
 # A year outside these stands for never or for always. Without centuries, data ends about then.
 _USUAL_YEARS = range(1901, 2200)
@@ -96,7 +96,7 @@ class Dates:
             days = (months + 12 * shift.astype("timedelta64[M]")) + (days - months)
         zones = np.where(np.isnan(self.zones), column.zone, self.zones)
         seconds = (
-            np.where(np.isnat(days), 0, days.astype(int)) * _SECONDS_PER_DAY
+            np.where(np.isnat(days), 0, days.astype(int)) * SECONDS_PER_DAY
             + self.seconds
             - 60 * zones
         )
@@ -238,11 +238,8 @@ def _days(typed: Any) -> Dates:
             forms[row] = GAP
         elif _SERIAL.fullmatch(cell):
             day, share = divmod(float(cell.replace(",", ".")) - _SERIAL_OF_1970, 1)
-            forms[row], days[:, row], seconds[row] = (
-                SERIAL,
-                int(day),
-                round(share * _SECONDS_PER_DAY),
-            )
+            forms[row], days[:, row] = SERIAL, int(day)
+            seconds[row] = round(share * SECONDS_PER_DAY)
         elif re.match(r"\d{4}(-q|-\d\d-\d\d[t ])", cell) and not is_numeric[row]:
             time = pd.to_datetime(cell.upper(), errors="coerce")  # the rarer forms of ISO 8601
             if not pd.isna(time):

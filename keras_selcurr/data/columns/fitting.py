@@ -42,7 +42,7 @@ _WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]{1,2}|\S+")
 _VERSION = re.compile(r"([1-9]\d?)\.\d\d?\.\d\d")
 _SAMPLED_CELLS = 500
 _MIN_DATE_SHARE = 0.9
-# With no more distinct values than this, cells like 1.2.10 are versions, not dates.
+# With no more distinct first numbers than this, cells like 1.2.10 are versions, not dates.
 _MAX_VERSIONS = 7
 # Other years are parts of codes such as 1234-5, but for those that stand for always and never.
 _YEARS = [1, *range(1500, 2200), 2999, 9999]
@@ -118,9 +118,8 @@ def number_columns(table: Table, headers: Sequence[str]) -> list[Column]:
     names = []
     for header in headers:
         cells = table.cells(header)
-        names += _items(header, cells.take(range(min(len(cells), _SAMPLED_CELLS))), cells) or [
-            header
-        ]
+        sample = cells.take(range(min(len(cells), _SAMPLED_CELLS)))
+        names += _items(header, sample, cells) or [header]
     return [Column(name=name, kind=NUMBER) for name in names]
 
 

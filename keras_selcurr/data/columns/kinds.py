@@ -12,7 +12,13 @@ import numpy as np
 
 from keras_selcurr import limits
 from keras_selcurr.arrays import Tensor
-from keras_selcurr.data.columns.dates import DATE_PARTS, Dates, date_numbers, iso_minutes
+from keras_selcurr.data.columns.dates import (
+    DATE_PARTS,
+    SECONDS_PER_DAY,
+    Dates,
+    date_numbers,
+    iso_minutes,
+)
 from keras_selcurr.data.columns.numbers import Numbers
 from keras_selcurr.data.columns.words import UNKNOWN_CODE, category, category_codes, is_gap
 from keras_selcurr.data.vectors import column_statistics, single
@@ -20,7 +26,6 @@ from keras_selcurr.privacy import MIN_ROWS, distinct_rows, first_of_each
 from keras_selcurr.runs.config.schema import COLUMN_KINDS
 from keras_selcurr.runs.facts import Column
 
-_DAY_SECONDS = 86_400
 _DAYS_OF_ISO = -719_162, 2_932_896  # the years 1 to 9999
 
 
@@ -209,7 +214,7 @@ class Date(ColumnKind):
 
     def probes(self, texts: Sequence[str], count: int, random: np.random.Generator) -> np.ndarray:
         days = _spread_out(self.column, count, random).astype(float).clip(*_DAYS_OF_ISO)
-        return iso_minutes(_DAY_SECONDS * days)
+        return iso_minutes(SECONDS_PER_DAY * days)
 
 
 class Time(Date):
@@ -218,7 +223,7 @@ class Time(Date):
     width = 1
 
     def values(self, parsed: np.ndarray) -> np.ndarray:
-        return iso_minutes(parsed % _DAY_SECONDS)
+        return iso_minutes(parsed % SECONDS_PER_DAY)
 
     def in_graph(self, cells: Tensor) -> Tensor:
         from keras_selcurr.data.columns import graph

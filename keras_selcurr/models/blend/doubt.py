@@ -20,14 +20,14 @@ def judge_labels(blend: Blend) -> Arrays:
     """
     problem = blend.problem
     target, judged = problem.target, problem.judged
-    if not (problem.is_predictable.any() and blend.suspects):
+    if not problem.is_predictable.any():
         return blend.suspects
-    order = np.random.default_rng(problem.seed).permutation(len(problem))
-    compared = order[np.argsort(rank_in_class(problem.strata[order]), kind="stable")]
-    compared = compared[:_MAX_COMPARED]
+    if not target.suspects(blend.judged_logits, problem.labels[judged]):
+        return {}
+    nearest = _NearestExamples(problem)
 
     def evidence(rows: np.ndarray) -> Arrays:
-        return {"blend": blend.out_of_fold(rows), "nearest": _nearest(problem, rows, compared)}
+        return {"blend": blend.out_of_fold(rows), "nearest": nearest.cosines(rows)}
 
     known, trust = evidence(judged), np.ones(len(judged))
     for _ in range(_ROUNDS):
@@ -43,14 +43,25 @@ def judge_labels(blend: Blend) -> Arrays:
     return {name: values[places] for name, values in concatenated([found, *rest]).items()}
 
 
-def _nearest(problem: Problem, rows: np.ndarray, compared: np.ndarray) -> np.ndarray:
-    """Return each row's largest cosine with each class, among `compared` rows of other groups."""
-    compared = compared[np.argsort(problem.labels[compared], kind="stable")]
-    present, starts = np.unique(problem.labels[compared], return_index=True)
-    others = unit(problem.features[compared])
-    nearest = np.full((len(rows), problem.classes), -1, np.float32)
-    for places in chunks(np.arange(len(rows))):
-        cosines = unit(problem.features[rows[places]]) @ others.T
-        cosines[problem.groups[rows[places], None] == problem.groups[compared]] = -1
-        nearest[places[:, None], present] = np.maximum.reduceat(cosines, starts, axis=1)
-    return nearest - nearest.mean(axis=1, keepdims=True)
+class _NearestExamples:
+    """A sample of the examples, which takes the classes in turns, to compare other rows with."""
+
+    def __init__(self, problem: Problem) -> None:
+        order = np.random.default_rng(problem.seed).permutation(len(problem))
+        rows = order[np.argsort(rank_in_class(problem.strata[order]), kind="stable")]
+        rows = rows[:_MAX_COMPARED]
+        rows = rows[np.argsort(problem.labels[rows], kind="stable")]
+        self._problem, self._groups = problem, problem.groups[rows]
+        self._classes, self._starts = np.unique(problem.labels[rows], return_index=True)
+        self._directions = unit(problem.features[rows])
+
+    def cosines(self, rows: np.ndarray) -> np.ndarray:
+        """Return each row's largest cosine with each class, among the examples of other groups."""
+        problem = self._problem
+        nearest = np.full((len(rows), problem.classes), -1, np.float32)
+        for places in chunks(np.arange(len(rows))):
+            cosines = unit(problem.features[rows[places]]) @ self._directions.T
+            cosines[problem.groups[rows[places], None] == self._groups] = -1
+            largest = np.maximum.reduceat(cosines, self._starts, axis=1)
+            nearest[places[:, None], self._classes] = largest
+        return nearest - nearest.mean(axis=1, keepdims=True)

@@ -55,17 +55,19 @@ def fit_weights(
     rows, count = problem.judged, len(logits)
     stacked = np.array(list(logits.values()), np.float32)
     wanted, weights = _smoothed_labels(problem), np.float32(trust) * problem.weights[rows]
-    # The search is quicker on logits of a like size.
-    scales = 1 / np.maximum(stacked.std(axis=(1, 2)), 1e-3)
-    start = np.full(count, 1 / count)
-    precisions = np.repeat([0, 1], [count, problem.classes])
     if calibrated:
         # The prior is about calibrated logits, so each other model is first scaled by itself.
+        scales = np.ones(count, np.float32)
         for place, (name, own) in enumerate(logits.items()):
-            is_scaled = name in calibrated
-            scales[place] = 1 if is_scaled else fit_weights({name: own}, problem).of_models[name]
+            if name not in calibrated:
+                scales[place] = fit_weights({name: own}, problem).of_models[name]
         start = np.array([1 if name in calibrated else _BESIDE_CALIBRATED for name in logits])
         precisions = np.repeat([_WEIGHT_PRECISION, _OFFSET_PRECISION], [count, problem.classes])
+    else:
+        # The search is quicker on logits of a like size.
+        scales = 1 / np.maximum(stacked.std(axis=(1, 2)), 1e-3)
+        start = np.full(count, 1 / count)
+        precisions = np.repeat([0, 1], [count, problem.classes])
     start = np.append(start, np.zeros(problem.classes))
 
     def losses_at(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
