@@ -15,7 +15,7 @@ from keras_selcurr.runs.config.cluster import cluster
 from keras_selcurr.runs.config.load import IN_MEMORY, load_config, source_name
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.runs.records import RunRecord
-from keras_selcurr.selection.answers import Answers
+from keras_selcurr.selection.answers import Answers, checked_share
 from keras_selcurr.selection.rules.goal_change import GoalChange
 from keras_selcurr.workflows import audit as auditing
 from keras_selcurr.workflows.calibrate import CalibrationSource, calibrate_run
@@ -72,7 +72,7 @@ class Run:
     def classes(self) -> list[str]:
         return self._folder().facts().classes
 
-    def predict(self, inputs: Any) -> Answers:
+    def predict(self, inputs: Any, *, check_share: float | None = None) -> Answers:
         """Return the SavedModel's `label`, `probabilities`, `confidence`, `accept` and `foreign`.
 
         Args:
@@ -80,6 +80,7 @@ class Run:
                 from 0 to 255; or of rows of raw numbers. A data frame gives its `text` or `image`
                 column, or the columns that the model was trained on. Rows of mixed columns may also
                 be dictionaries.
+            check_share: Mark this share of the answers at random in `check`, for people to check.
 
         Returns:
             The answers, whose `to_frame()` gives them as a data frame.
@@ -95,7 +96,12 @@ class Run:
         record = run.record()
         if self._served is None or self._served[0] != record:
             self._served = record, Location(run.path, run).load()
-        return self._served[1].answer(batch).indexed_like(inputs)
+        return (
+            self._served[1]
+            .answer(batch)
+            .marked(checked_share(check_share, "check_share"))
+            .indexed_like(inputs)
+        )
 
     def calibrate(
         self,
@@ -112,6 +118,7 @@ class Run:
         review_cost: float | str | None = None,
         mistake_cost: float | Mapping[Any, float | str] | None = None,
         accept: str | None = None,
+        segment_column: str | None = None,
     ) -> dict[str, Any]:
         """Set a new threshold, and return what `calibrate --json` prints.
 
@@ -133,6 +140,7 @@ class Run:
             mistake_cost: What a mistake costs, 1 by default, or a mapping from `(truth, answer)` to
                 that mistake's cost, in which "*" stands for all others.
             accept: For tags, "whole" sets or each of the sure "tags". By default it stays as it is.
+            segment_column: A column of `data`, within each of whose values the promise holds.
 
         Raises:
             NotCertifiedError: No threshold can be certified. The run is unchanged.
@@ -144,7 +152,7 @@ class Run:
         change = GoalChange(
             coverage, max_risk, delta, class_risk, max_miss, review_cost, mistake_cost, flags=False
         )
-        source = CalibrationSource(data, skip_trained, use_validation)
+        source = CalibrationSource(data, skip_trained, use_validation, segment_column)
         result = calibrate_run(self._folder(), change, selector, source, self._body, accept)
         return result.as_json()
 
@@ -179,12 +187,13 @@ class Run:
             foreign = reader_of(run.facts()).from_python(foreign, lambda: run.config().data)
         return evaluate_run(run, data, coverage, page, self._body, foreign, overwrite).as_json()
 
-    def monitor(self, answers: Any) -> dict[str, Any]:
+    def monitor(self, answers: Any, *, steer: bool = False) -> dict[str, Any]:
         """Return what `monitor --json` prints.
 
         Args:
             answers: A CSV's path or a data frame of the model's answers, oldest first. A column
                 `truth` has the true class of those that someone checked.
+            steer: Tighten the run's threshold while the checks show too many mistakes.
 
         Example:
         >>> import numpy as np
@@ -192,7 +201,7 @@ class Run:
         >>> run.monitor(run.predict(np.zeros((300, 8, 8), np.uint8)).to_frame())["alarm"]
         True
         """
-        return monitor(self._folder().path, answers).as_json()
+        return monitor(self._folder().path, answers, steer).as_json()
 
     def export(
         self,
@@ -268,6 +277,9 @@ def train(
     max_miss: Mapping[Any, float] | None = None,
     review_cost: float | None = None,
     mistake_cost: float | Mapping[Any, float] | None = None,
+    time_column: str | None = None,
+    group_column: str | None = None,
+    segment_column: str | None = None,
 ) -> Run:
     """Train, calibrate, evaluate and export, as `selcurr-keras train` does.
 
@@ -306,6 +318,9 @@ def train(
         review_cost: What a review costs. Answers and abstentions are then chosen by cost.
         mistake_cost: What a mistake costs, 1 by default, or a mapping from `(truth, answer)` to
             that mistake's cost, in which "*" stands for all others.
+        time_column: When each example arose, or "none". By default, one is looked for.
+        group_column: Whose each example is, or "none". By default, one is looked for.
+        segment_column: The promise holds within each of its values.
 
     Raises:
         InputError: A setting or the data is wrong. Nothing has been trained.
@@ -343,6 +358,9 @@ def train(
         "batch_size": batch_size,
         "seed": seed,
         "label_column": label_column,
+        "time_column": time_column,
+        "group_column": group_column,
+        "segment_column": segment_column,
         "columns": columns if isinstance(columns, str | None) else list(map(str, columns)),
         "column_kinds": [f"{name}={kind}" for name, kind in (column_kinds or {}).items()] or None,
         "effort": effort,

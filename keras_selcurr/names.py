@@ -61,6 +61,11 @@ def plain(name: str) -> str:
     return _SPACE.sub("_", name.lower())
 
 
+def words_of(header: str) -> str:
+    """Return a header as words in lower case, so that createdAt and CREATED_AT are "created at"."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header))).lower()
+
+
 def spelling(label: object) -> str:
     """Return a label of any type as text, without what a reader cannot see."""
     if isinstance(label, bytes):

@@ -18,18 +18,19 @@ from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_
 from keras_selcurr.arrays import whole_labels
 from keras_selcurr.data.examples import Listing, row_names
 from keras_selcurr.data.readers import reader_of
-from keras_selcurr.data.sources.memory import frame_inputs
+from keras_selcurr.data.sources.memory import frame_context, frame_fields
 from keras_selcurr.data.sources.table import Inputs
 from keras_selcurr.data.vectors import array_vectors
 from keras_selcurr.errors import InputError, NotCertifiedError, check_rate
 from keras_selcurr.models.estimator import check_estimator_suits
+from keras_selcurr.names import group_identity
 from keras_selcurr.progress import quietly
 from keras_selcurr.runs import migrations
 from keras_selcurr.runs.config.cluster import require_one_machine
 from keras_selcurr.runs.config.load import layer, load_config
-from keras_selcurr.runs.config.schema import Config, DataSettings
+from keras_selcurr.runs.config.schema import Config
 from keras_selcurr.selection.predictions import Predictions
-from keras_selcurr.selection.rules.goal_change import GoalChange
+from keras_selcurr.selection.rules.goal_change import NONE, GoalChange, removes
 from keras_selcurr.selection.rules.rule import DELTA
 from keras_selcurr.selection.selectors import AUTO, needs_labels
 from keras_selcurr.selection.targets import (
@@ -37,7 +38,12 @@ from keras_selcurr.selection.targets import (
 )
 from keras_selcurr.selection.targets.classes import LABEL_INDEX
 from keras_selcurr.tag_sets import array_tags
-from keras_selcurr.workflows.estimator import around_estimator, from_plain_state, plain_state
+from keras_selcurr.workflows.estimator import (
+    RowContext,
+    around_estimator,
+    from_plain_state,
+    plain_state,
+)
 from keras_selcurr.workflows.finish import train_in_memory
 from keras_selcurr.workflows.prepare import Sources, held_out_share, prepare
 from keras_selcurr.workflows.thresholds import Result, calibrated
@@ -51,6 +57,7 @@ _GOALS = (
     "mistake_cost",
     "delta",
 )
+_ROLES = ("time_column", "group_column", "segment_column")
 _FOR_ESTIMATORS = (*_GOALS, "selector", "task", "seed", "data.split_seed")
 
 
@@ -79,6 +86,11 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
             network `auto`, which chooses on some of the held-out rows.
         validation_share: The share to hold out. By default a fifth, or with `max_risk` as much as
             that risk calls for, up to a half.
+        time_column: A column of a data frame that says when each row arose, or "none". The latest
+            rows are held out. For the network, one is looked for by default.
+        group_column: A column that takes the place of `fit`'s `groups`, or "none". Likewise.
+        segment_column: A column within each of whose values the promise holds. An estimator still
+            gets all three columns.
         method: The network's preset, as in `keras_selcurr.train`. By default it suits the data.
         epochs: The length of its training, for a method that trains by steps.
         batch_size: The rows in one of those steps.
@@ -120,6 +132,9 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         delta: float = DELTA,
         selector: str | None = None,
         validation_share: float | None = None,
+        time_column: str | None = None,
+        group_column: str | None = None,
+        segment_column: str | None = None,
         method: str = AUTO,
         epochs: int | None = None,
         batch_size: int | None = None,
@@ -137,6 +152,9 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         self.delta = delta
         self.selector = selector
         self.validation_share = validation_share
+        self.time_column = time_column
+        self.group_column = group_column
+        self.segment_column = segment_column
         self.method = method
         self.epochs = epochs
         self.batch_size = batch_size
@@ -329,7 +347,7 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
             self._check_no_network()
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31)
-        own = (*_GOALS, "method", "epochs", "batch_size")
+        own = (*_GOALS, *_ROLES, "method", "epochs", "batch_size")
         settings = {name: value for name in own if (value := getattr(self, name)) is not None} | {
             "selector": self.selector or (AUTO if self.estimator is None else "softmax"),
             "seed": int(seed) % 2**31,
@@ -347,8 +365,14 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
                 "them out."
             )
 
+    @property
+    def _names_roles(self) -> bool:
+        return any(name and not removes(name) for name in map(vars(self).get, _ROLES))
+
     def _checked(self, X: Any, y: Any, groups: Any) -> tuple[Any, np.ndarray, np.ndarray | None]:
-        if self.estimator is None and not _has_words(X):
+        if self._names_roles and not (hasattr(X, "iloc") and X.ndim == 2):
+            raise InputError("A column for the time, the group or the segment needs a data frame.")
+        if self.estimator is None and not (_has_words(X) or self._names_roles):
             X, y = validate_data(self, X, y, ensure_min_samples=2, ensure_all_finite="allow-nan")
         else:
             validate_data(self, X, y, skip_check_array=True)
@@ -383,13 +407,15 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
             sizes = {"data.validation_share": share, "data.max_validation": len(y)}
             config = config.updated(sizes, only_set=True)
         self.classes_, labels = np.unique(y, return_inverse=True)
-        listing = Listing(
-            "X",
-            **vars(_inputs(X, config.data)),
-            classes=list(map(str, self.classes_)),
-            labels=labels,
-            groups=None if groups is None else list(map(str, groups)),
-        )
+        if hasattr(X, "iloc") and X.ndim == 2:
+            settings = config.data if groups is None else config.data.with_columns({"group": NONE})
+            fields = frame_fields("X", X, settings)
+            config = config.model_copy(update={"data": config.data.with_columns(fields["found"])})
+        else:
+            fields = vars(_inputs(X))
+        if groups is not None:
+            fields["groups"] = list(map(str, groups))
+        listing = Listing("X", **fields, classes=list(map(str, self.classes_)), labels=labels)
         require_one_machine("SelectiveClassifier")
         job = prepare(config, Sources(listing, tested=False))
         with _keeping_global_seeds():
@@ -404,8 +430,12 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         metadata: Mapping[str, Any],
     ) -> Result:
         is_fitted = isinstance(self.estimator, FrozenEstimator)
+        context = frame_context("X", X, config.data) if self._names_roles else {}
+        if groups is None and context.get("groups") and self.group_column:
+            groups = np.unique(list(map(group_identity, context["groups"])), return_inverse=True)[1]
         share = 1 if is_fitted else self._held_out_share(config, y, groups)
-        result = around_estimator(self.estimator, X, y, groups, share, config, metadata)
+        rows = RowContext(groups, context.get("times"), context.get("segments"))
+        result = around_estimator(self.estimator, X, y, rows, share, config, metadata)
         self.estimator_ = result.model.predictor.head.estimator
         self.classes_ = self.estimator_.classes_
         return result
@@ -431,12 +461,10 @@ def _has_words(X: Any) -> bool:
     return is_flat and isinstance(next(iter(X), None), str)
 
 
-def _inputs(X: Any, settings: DataSettings) -> Inputs:
-    if not _has_words(X):
-        return Inputs("vector", array_vectors("X", X), row_names(len(X)))
-    if getattr(X, "ndim", 1) == 1:
+def _inputs(X: Any) -> Inputs:
+    if _has_words(X):
         return Inputs("text", list(X), row_names(len(X)))
-    return frame_inputs("X", X, settings)
+    return Inputs("vector", array_vectors("X", X), row_names(len(X)))
 
 
 @contextlib.contextmanager

@@ -13,8 +13,6 @@ from keras_selcurr.selection.selectors import selector_named
 if TYPE_CHECKING:
     from keras_selcurr.workflows.evaluate import Evaluation
 
-_ALARM_STATUS = 4
-
 
 class _FloatOrNone(click.types.FloatParamType):
     def convert(self, value: Any, *place: Any) -> Any:
@@ -35,6 +33,7 @@ class _FloatOrNone(click.types.FloatParamType):
 @shared.review_cost_option
 @shared.mistake_cost_option
 @shared.accept_option
+@shared.segment_column_option
 @click.option("--delta", type=float, help="The chance that the certificate fails.  [default: 0.05]")
 @click.option("--selector", help=f"{shared.SELECTOR_NAMES}  [default: the one in use]")
 @click.option("--skip-trained", is_flag=True, help="Leave out --data that the run trained on.")
@@ -53,6 +52,7 @@ def calibrate_command(
     review_cost: str | None,
     mistake_cost: tuple[str, ...],
     accept: str | None,
+    segment_column: str | None,
     delta: float | None,
     selector: str | None,
     skip_trained: bool,
@@ -71,6 +71,8 @@ def calibrate_command(
     from keras_selcurr.workflows.certify import calibrate_given
 
     shared.check_run_or_file(run, predictions, data)
+    if predictions and segment_column:
+        raise InputError("--segment-column needs a run. Leave it out with --predictions.")
     by_class = typed_flags(class_risk, max_miss, mistake_cost)
     change = GoalChange(coverage, max_risk, delta, review_cost=review_cost, **by_class)
     try:
@@ -83,7 +85,7 @@ def calibrate_command(
         else:
             from keras_selcurr.workflows.calibrate import CalibrationSource, calibrate_run
 
-            source = CalibrationSource(data, skip_trained, use_validation)
+            source = CalibrationSource(data, skip_trained, use_validation, segment_column)
             result = calibrate_run(RunFolder.finished(run), change, selector, source, body, accept)
     except NotCertifiedError as error:
         if as_json:
@@ -153,7 +155,7 @@ def evaluate_command(
     else:
         _echo_evaluation(result)
     if result.reasons:
-        raise click.exceptions.Exit(_ALARM_STATUS)
+        raise click.exceptions.Exit(shared.ALARM_STATUS)
 
 
 def _echo_evaluation(result: "Evaluation") -> None:
@@ -172,6 +174,7 @@ def _echo_evaluation(result: "Evaluation") -> None:
             if figures.per_tag
             else text.class_rows(figures, "per_predicted_class")
         ),
+        text.table(text.period_rows(figures.over_time)) if figures.over_time[1:] else "",
         text.table(text.confusion_rows(figures)) if figures.confusions else "",
         text.table(text.class_rows(figures)) if figures.per_class else "",
         f"{text.cut(result.about)}\n{text.table([row[:2] for row in text.overall_rows(figures)])}",
@@ -183,20 +186,23 @@ def _echo_evaluation(result: "Evaluation") -> None:
 @click.command("monitor")
 @shared.model_argument
 @click.argument("answers", type=shared.PATH, metavar="ANSWERS.csv")
+@click.option(
+    "--steer", is_flag=True, help="Tighten the threshold while the checks show too many mistakes."
+)
 @shared.encoding_option
 @shared.json_option
-def monitor_command(model: Path, answers: Path, as_json: bool) -> None:
+def monitor_command(model: Path, answers: Path, steer: bool, as_json: bool) -> None:
     """Say whether the promise still holds. An alarm exits with status 4.
 
-    ANSWERS.csv is what predict wrote, in time order, or the server's log. A column named truth may
-    hold the true class of a random sample of the accepted rows. Run it as often as you like.
+    ANSWERS.csv is what predict wrote, in time order, or the server's log. A column named truth
+    holds the true class of the rows that --check-share marked. Run it as often as you like.
     """
     from keras_selcurr.workflows.monitor import monitor
 
-    findings = monitor(model, answers)
+    findings = monitor(model, answers, steer)
     if as_json:
         shared.echo_json(findings.as_json())
     else:
         click.echo("\n".join(findings.lines))
     if findings.reasons:
-        raise click.exceptions.Exit(_ALARM_STATUS)
+        raise click.exceptions.Exit(shared.ALARM_STATUS)

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from keras_selcurr.cli import shared
+from keras_selcurr.errors import InputError
 from keras_selcurr.selection.selectors import AUTO, SELECTORS
 
 
@@ -66,6 +67,9 @@ def sweep_command(
 
 @click.command("compare")
 @click.argument("paths", type=shared.PATH, nargs=-1, required=True, metavar="PATH...")
+@click.option(
+    "--data", metavar="SOURCE", help="Recent examples, on which to judge the runs OLD and NEW."
+)
 @click.option("--baseline", metavar="ARM", help="[default: selectivenet, or plain, or the first]")
 @click.option(
     "--split",
@@ -86,21 +90,49 @@ def sweep_command(
 )
 @shared.report_option
 @shared.overwrite_option
+@shared.encoding_option
 @shared.json_option
 def compare_command(
     paths: tuple[Path, ...],
+    data: str | None,
     baseline: str | None,
     report: Path | None,
     overwrite: bool,
     as_json: bool,
     **view: Any,
 ) -> None:
-    """Tabulate runs, sweeps and the original code's results/*.json."""
+    """Tabulate runs, sweeps and the original code's results/*.json.
+
+    compare OLD NEW --data RECENT gives a verdict on the new run, and exits with 4 if it is worse.
+    """
     from keras_selcurr.report.comparison import comparison_text
     from keras_selcurr.research.compare import compare
 
+    if data is not None:
+        is_viewed = baseline or report or view["selectors"] or view["coverages"]
+        if len(paths) != 2 or is_viewed or view["split"] != "test":
+            raise InputError(
+                "--data judges two runs as they are: compare OLD NEW --data RECENT, with no other "
+                "option but --json and --encoding."
+            )
+        _echo_replacement(paths[0], paths[1], data, as_json)
+        return
     comparison = compare(paths, baseline, shared.report_output(report, overwrite), **view)
     if as_json:
         shared.echo_json(comparison)
     else:
         click.echo(comparison_text(comparison))
+
+
+def _echo_replacement(old: Path, new: Path, data: str, as_json: bool) -> None:
+    from keras_selcurr.report.comparison import replacement_lines, replacement_rows
+    from keras_selcurr.report.text import table
+    from keras_selcurr.research.replacement import WORSE, compare_on
+
+    result = compare_on(old, new, data)
+    if as_json:
+        shared.echo_json(result)
+    else:
+        click.echo("\n".join([*replacement_lines(result), "", table(replacement_rows(result))]))
+    if result["verdict"] == WORSE:
+        raise click.exceptions.Exit(shared.ALARM_STATUS)

@@ -24,6 +24,7 @@ from keras_selcurr.errors import InputError
     "--top", type=click.IntRange(1), metavar="K", help="Add the K likeliest classes' probabilities."
 )
 @click.option("--keep", multiple=True, metavar="COLUMN", help="Copy it from the table; repeatable.")
+@shared.check_share_option
 @click.option("--skip-broken", is_flag=True, help="Give no label to inputs that cannot be read.")
 @shared.encoding_option
 @shared.json_option
@@ -150,7 +151,10 @@ def export_command(
 )
 @click.option("--name", help="The model's name in the routes.  [default: the folder's]")
 @click.option("--log", type=shared.FILE, metavar="FILE.csv", help="Add each answer, for monitor.")
-def serve_command(model: Path, host: str, port: int, name: str | None, log: Path | None) -> None:
+@shared.check_share_option
+def serve_command(
+    model: Path, host: str, port: int, name: str | None, log: Path | None, check_share: float | None
+) -> None:
     """Answer over HTTP, as TensorFlow Serving does.
 
     Of a folder of numbered versions it serves the highest, and changes to a new one as it appears.
@@ -158,4 +162,4 @@ def serve_command(model: Path, host: str, port: int, name: str | None, log: Path
     shared.check_output(log, "--log", ".csv")
     from keras_selcurr.workflows.serve import serve
 
-    serve(model, host, port, name, log, click.echo)
+    serve(model, host, port, name, log, click.echo, check_share)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from keras_selcurr.runs.records import RunRecord
     from keras_selcurr.selection.records import Metrics
 
+ALARM_STATUS = 4
 PATH = click.Path(path_type=Path)
 FILE = click.Path(path_type=Path, dir_okay=False)
 SOURCES = (
@@ -59,6 +60,15 @@ accept_option = click.option(
 )
 label_column_option = click.option(
     "--label-column", metavar="NAME", help="Of a table.  [default: label]"
+)
+segment_column_option = click.option(
+    "--segment-column", metavar="NAME", help="The promise holds within each of its values."
+)
+check_share_option = click.option(
+    "--check-share",
+    type=float,
+    metavar="S",
+    help="Mark this share of the answers at random, for a person to check.",
 )
 columns_option = click.option(
     "--columns",

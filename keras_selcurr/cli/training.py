@@ -25,6 +25,17 @@ from keras_selcurr.runs.config.presets import METHODS
     help="Examples that only train, such as reviewed abstentions; repeatable.",
 )
 @shared.label_column_option
+@click.option(
+    "--time-column",
+    metavar="NAME|none",
+    help="When each example arose. The latest are held out.  [default: looks for one]",
+)
+@click.option(
+    "--group-column",
+    metavar="NAME|none",
+    help="Whose each example is. Groups stay in one split.  [default: looks for one]",
+)
+@shared.segment_column_option
 @shared.tags_option
 @shared.accept_option
 @shared.columns_option

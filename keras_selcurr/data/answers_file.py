@@ -1,6 +1,7 @@
 """A file of a model's answers: which rows count, their order, and any checked truths."""
 
 import collections
+import json
 import math
 import os
 from dataclasses import dataclass
@@ -12,13 +13,15 @@ import numpy as np
 from keras_selcurr import names
 from keras_selcurr.data import tables
 from keras_selcurr.data.columns import dates
+from keras_selcurr.data.columns.groups import read_segments
 from keras_selcurr.data.columns.reading import read_numbers
+from keras_selcurr.data.examples import beside
 from keras_selcurr.data.tables import Cells, Table
-from keras_selcurr.data.tables.table import TRUTH, checked_labels
+from keras_selcurr.data.tables.table import TRUTH, booleans, checked_labels, spot_checks
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.files import is_table
 from keras_selcurr.progress import say, warn
-from keras_selcurr.runs.config.schema import DATE
+from keras_selcurr.runs.config.schema import DATE, DataSettings
 from keras_selcurr.runs.facts import Column
 from keras_selcurr.selection.decisions import Decision
 from keras_selcurr.selection.monitoring import Stream
@@ -32,7 +35,6 @@ _LAYOUT = tables.Layout(
     "label and accept, as predict writes them",
     lambda columns: {"label", "accept"} <= columns,
 )
-_MARKS = {"yes": True, "1": True, "no": False, "0": False, "": False}
 # A batch of another size rounds the same input's confidence differently, within these bounds.
 _RELATIVE = 1e-3
 _ABSOLUTE = 1e-4
@@ -60,13 +62,16 @@ def read_answers(
     classes: list[str],
     version: int | None = None,
     decision: Decision | None = None,
-    separator: str = SEPARATOR,
+    settings: DataSettings | None = None,
 ) -> AnswersFile:
-    """Read a path or a data frame. Of a log, only the `version` counts, or else the last in use."""
-    table = _table(source)
+    """Read a path or a data frame. Of a log, only the `version` counts, or else the last in use.
+
+    Where answers are marked for checking, no other row counts as checked.
+    """
+    table, settings = _table(source), settings or DataSettings()
     header, labels = table.header("confidence"), table.texts("label")
     confidence = read_numbers(table, [header])[0] if header else np.full(len(labels), np.nan)
-    accepted, decision = _marks(table, "accept"), decision or Decision()
+    accepted, decision = booleans(table, "accept"), decision or Decision()
     target, typed = decision.target, _as_typed(labels)
     answers, is_unknown = target.read(table.source, typed, classes, SEPARATOR)
     is_empty = np.array([not cell for cell in typed], bool)  # a broken picture has no answer
@@ -78,14 +83,24 @@ def read_answers(
     if len(unknown := counted.rows[is_unknown[counted.rows]]):
         problem = f"the model has no class {labels[unknown.min()][:60]!r}."
         table.refuse(unknown.min(), f"{problem} Give answers of this very model.")
-    foreign = _marks(table, "foreign") | (confidence < ALL_BUT_FOREIGN)
-    truth, is_checked, has_unknown = _truth(table, classes, target, separator)
+    foreign = booleans(table, "foreign") | (confidence < ALL_BUT_FOREIGN)
+    truth, is_checked, has_unknown = _truth(table, classes, target, settings.tag_separator)
+    if (marks := spot_checks(table)) is not None:
+        is_checked &= marks
     wrong = decision.errors(answers, truth, has_unknown)
     truths = np.where(is_checked & ~has_unknown, target.written(truth, classes), "")
     rows = without_retries(table, counted.rows, confidence, is_checked)
     columns = target.written(answers, classes), accepted, foreign, is_checked, wrong, truths
+    segments = None
+    if name := settings.column_for("segment"):
+        own = with_logged_columns(table)
+        segments = read_segments(own, own.header(f"input_{name}") or name)
     return AnswersFile(
-        Stream(*(each[rows] for each in columns)),
+        Stream(
+            *(each[rows] for each in columns),
+            marked=None if marks is None else marks[rows],
+            segments=None if segments is None else segments[rows],
+        ),
         answers[rows],
         confidence[rows],
         table.lines[rows],
@@ -107,16 +122,6 @@ def _as_typed(cells: list[str]) -> list[str]:
     """Undo our escaping for spreadsheets, and drop outer spaces."""
     typed = {cell: tables.unescape(cell).strip() for cell in set(cells)}
     return [typed[cell] for cell in cells]
-
-
-def _marks(table: tables.Table, name: str) -> np.ndarray:
-    cells = _as_typed(table.texts(name))
-    keys = {cell: names.identity(cell) for cell in set(cells)}
-    marks = {cell: _MARKS.get(key.lower(), names.boolean(key)) for cell, key in keys.items()}
-    if None in marks.values():
-        row = next(row for row, cell in enumerate(cells) if marks[cell] is None)
-        table.refuse(row, f"{name} must be true or false, got {cells[row][:40]!r}.")
-    return np.array([marks[cell] for cell in cells], bool)
 
 
 def _truth(
@@ -158,8 +163,8 @@ def counted_rows(
     table: Table, rows: np.ndarray, confidence: np.ndarray, version: int | None
 ) -> CountedRows:
     """Put the `rows` in time order, and keep one version of a log: by default the last in use."""
-    seconds = _seconds(table, rows)
-    if _is_log(table):
+    seconds = seconds_of(table, rows)
+    if is_log(table):
         own, version = _of_version(table, rows, seconds, version)
         rows, seconds = rows[own], seconds[own]
     else:
@@ -180,7 +185,7 @@ def without_retries(
 
     An answer that differs is no copy, since a client may use one name for several requests.
     """
-    if not _is_log(table):
+    if not is_log(table):
         return rows
     requests, times, inputs, labels = (
         [cell.strip() for cell in table.texts(name)]
@@ -212,11 +217,26 @@ def without_retries(
     return rows[~np.isin(rows, dropped)]
 
 
-def _is_log(table: Table) -> bool:
+def with_logged_columns(table: Table) -> Table:
+    """Add to a log the columns of the rows that it holds as JSON objects under `input`."""
+    cells = table.texts("input") if is_log(table) else []
+    try:
+        rows = [json.loads(cell or "{}") for cell in cells]
+    except (ValueError, RecursionError):
+        return table
+    if not (rows and all(isinstance(row, dict) for row in rows)):
+        return table
+    keys = dict.fromkeys(key for row in rows for key in row)
+    logged = beside(table.named, {key: [row.get(key) for row in rows] for key in keys})
+    own = {header: table.cells(header) for header in table.named}
+    return table.having(own | {name: Cells(values) for name, values in logged.items()})
+
+
+def is_log(table: Table) -> bool:
     return bool(table.header("version") and table.header("request"))
 
 
-def _seconds(table: Table, rows: np.ndarray) -> np.ndarray:
+def seconds_of(table: Table, rows: np.ndarray) -> np.ndarray:
     """Return the times of the `rows`, or zeros if the file's own order has to serve."""
     every, unknown = table.texts("time"), np.zeros(len(rows))
     cells = [every[row] for row in rows]
@@ -226,9 +246,9 @@ def _seconds(table: Table, rows: np.ndarray) -> np.ndarray:
     orders = [False, True] if column.day_first is None else [column.day_first]
     readings = [parsed.read(column.with_(day_first=order)) for order in orders]
     # A column that `predict --keep` copied may be any number.
-    is_number = (parsed.forms == dates.SERIAL) & (not _is_log(table))
+    is_number = (parsed.forms == dates.SERIAL) & (not is_log(table))
     if (unread := ~np.isfinite(readings[0]) | is_number).any():
-        if table.header("time") and (_is_log(table) or not unread.all()):
+        if table.header("time") and (is_log(table) or not unread.all()):
             warn(
                 f"{table.place(rows[unread.argmax()])}: time has no date, got "
                 f"{cells[unread.argmax()][:40]!r}, so the rows are taken in the file's order. "

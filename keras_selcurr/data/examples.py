@@ -71,7 +71,8 @@ class Listing(Labelled):
     usual one for texts or pictures.
 
     `labels` are class indices or, for tags, rows of booleans. It is `picked` if people chose which
-    of its rows to check.
+    of its rows to check, and `marked` if chance did. `found` names the columns that were taken for
+    the time and the group, where the settings left those open.
     """
 
     source: str
@@ -86,6 +87,10 @@ class Listing(Labelled):
     picked: bool = False
     columns: Sequence[Column] = ()
     table: Table | None = None
+    times: np.ndarray | None = None
+    segments: np.ndarray | None = None
+    marked: bool = False
+    found: dict[str, str] = field(default_factory=dict)
 
     @property
     def is_split_by_content(self) -> bool:
@@ -96,7 +101,7 @@ class Listing(Labelled):
         return self.content.are_files if isinstance(self.content, Images) else self.kind == "text"
 
 
-def beside(own: Iterable[str], cells: dict[str, list[str]]) -> dict[str, list[str]]:
+def beside(own: Iterable[str], cells: dict[str, list[Any]]) -> dict[str, list[Any]]:
     """Name a user's columns for a table of ours, with `input_` before any name that is taken."""
     taken, named = set(map(names.plain, own)), {}
     for header, column in cells.items():
@@ -157,7 +162,8 @@ class Examples(Labelled):
     `copies` is the same for near copies, once `with_copies` has looked for them. `draws` says how
     each row of a validation split was drawn. Examples that are `picked` are no random sample.
 
-    `origins` has each example's Table, or None, and its row there.
+    Those that are `marked` are one for certain. `origins` has each example's Table, or None, and
+    its row there. `times` are dates or numbers, and `segments` names.
     """
 
     inputs: LazyRows
@@ -171,6 +177,9 @@ class Examples(Labelled):
     origins: np.ndarray
     votes: np.ndarray | None = None
     picked: bool = False
+    marked: bool = False
+    times: np.ndarray | None = None
+    segments: np.ndarray | None = None
     draws: np.ndarray | None = None
     normalise: Callable[[Any], bytes] = np.ndarray.tobytes
 
@@ -195,6 +204,7 @@ class Examples(Labelled):
             None if parts[0].votes is None else np.concatenate([p._votes(classes) for p in parts])
         )
         inputs = LazyRows(StackedRows([p.inputs for p in parts]), np.arange(len(groups)))
+        columns |= {"times": None, "segments": None}  # only held-out examples need them
         return replace(parts[0], inputs=inputs, groups=groups, votes=votes, **columns)
 
     def _votes(self, classes: int) -> np.ndarray:
@@ -293,4 +303,7 @@ def unread_examples(listing: Listing) -> Examples:
         origins,
         listing.votes,
         listing.picked,
+        listing.marked,
+        listing.times,
+        listing.segments,
     )

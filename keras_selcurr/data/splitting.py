@@ -1,4 +1,4 @@
-"""Training, validation and test: as the source declares them, or cut by class and by group."""
+"""Training, validation and test: as the source declares them, the latest, or drawn at random."""
 
 import hashlib
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from keras_selcurr.arrays import ceil_share, rank_in_class
+from keras_selcurr.data.columns.times import as_numbers
 from keras_selcurr.data.examples import Examples, Splits
 from keras_selcurr.errors import InputError
 from keras_selcurr.runs.config.schema import DataSettings
@@ -15,6 +16,7 @@ from keras_selcurr.selection.roles import AS_ROW, FOR_COPIES, UNDRAWN
 TEST, VALIDATION, TRAIN = range(3)
 # With fewer distinct inputs, a split of whole sets of copies would measure next to nothing.
 _MIN_DISTINCT = 30
+_MAX_LATE_SHARE = 0.5  # of the latest rows, those whose classes are not in the earlier ones
 
 
 def split(
@@ -41,9 +43,14 @@ def split(
     test_count = ceil_share(len(train), settings.test_share) if lacks_test else 0
     if lacks_test or lacks_validation:
         count = validation_count(len(train) - test_count, settings) if lacks_validation else 0
-        columns = train.target.strata(train.labels), train.groups, train.copies
-        hashes = train.hashes if by_content else None
-        places, draws = hold_out(*columns, test_count, count, settings.split_seed, hashes)
+        strata, seed = train.target.strata(train.labels), settings.split_seed
+        if train.times is None:
+            columns = strata, train.groups, train.copies
+            hashes = train.hashes if by_content else None
+            places, draws = hold_out(*columns, test_count, count, seed, hashes)
+        else:
+            places = hold_out_latest(strata, train.groups, train.times, test_count, count, seed)
+            train = replace(train, draws=(draws := np.full(len(train), FOR_COPIES)))
         if lacks_test:
             test = train.take(places == TEST)
         if lacks_validation:
@@ -89,6 +96,33 @@ def hold_out(
         places, leaders = drawn, rows
     as_drawn = np.where(leaders == rows, FOR_COPIES, AS_ROW)
     return places, np.where(drawn == VALIDATION, as_drawn, UNDRAWN)
+
+
+def hold_out_latest(
+    labels: np.ndarray, groups: np.ndarray, times: np.ndarray, test: int, validation: int, seed: int
+) -> np.ndarray:
+    """Choose each row's split: the latest are the test, and those before them validation.
+
+    Groups go whole, by the mean place of their rows. Rows with no time count as the earliest, and
+    ties fall at random. Each class's first group trains, so that the model knows every class.
+    """
+    lots = np.random.default_rng([seed, 3]).random(len(times))
+    ranks = np.argsort(np.lexsort((lots, np.nan_to_num(as_numbers(times), nan=-np.inf))))
+    _, members, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    order = np.argsort(-np.bincount(members, ranks) / sizes, kind="stable")
+    ages = np.argsort(order)[members]
+    oldest = np.zeros(labels.max() + 1, int)
+    np.maximum.at(oldest, labels, ages)
+    waiting = order[~np.isin(np.arange(len(order)), oldest[labels])]
+    places = _dealt(waiting, sizes, [test, validation])[members]
+    is_late = oldest[labels] < ages[places != TRAIN].max()
+    if is_late[places != TRAIN].mean() > _MAX_LATE_SHARE:
+        raise InputError(
+            "Most of the latest rows have classes that no earlier row has, so a model of the "
+            "earlier ones cannot be measured on them. If the classes were only collected one after "
+            "another, add --time-column none, and leave the date out with data.ignore_columns."
+        )
+    return places
 
 
 def cut_validation(examples: Examples, settings: DataSettings) -> tuple[Examples, Examples]:
@@ -139,17 +173,22 @@ def _draw(
     # Each class's last group is never taken, so that the class can still be learnt.
     spare, turns = ranks < class_sizes - 1, (ranks + offsets[strata]) / class_sizes
     waiting = order[spare][np.argsort(turns[spare], kind="stable")]
+    return _dealt(waiting, sizes, counts)[places]
+
+
+def _dealt(waiting: np.ndarray, sizes: np.ndarray, counts: Sequence[int]) -> np.ndarray:
+    """Deal the `waiting` groups, in order, to sets of about these counts. Return each one's set."""
     if len(waiting) < np.count_nonzero(counts):
         raise InputError(
-            f"A split needs several groups for each class, but there are {len(groups)} groups in "
+            f"A split needs several groups for each class, but there are {len(sizes)} groups in "
             "all. Add data, use finer groups, or declare the splits in a split column."
         )
-    drawn = np.full(len(groups), len(counts))
+    drawn = np.full(len(sizes), len(counts))
     for place in np.flatnonzero(counts).tolist():
         most = len(waiting) - np.count_nonzero(counts[place + 1 :])
         enough = np.abs(np.cumsum(sizes[waiting[:most]]) - counts[place]).argmin() + 1
         drawn[waiting[:enough]], waiting = place, waiting[enough:]
-    return drawn[places]
+    return drawn
 
 
 def _check_groups(examples: Examples) -> None:

@@ -71,16 +71,35 @@ def can_recut(folder: Path, model: ModelRecord) -> bool:
     """Return whether the SavedModel reads its cut from assets, and can rank as the model does."""
     listing = folder / EXTRA / _SELECTORS
     has_selector = listing.exists() and model.selector in files.read_json(listing)
-    return has_selector and read_about(folder).decision == model.decision
+    about = read_about(folder)
+    return has_selector and (about.decision, about.gate) == (model.decision, model.gate)
 
 
 def recut(old: Path, new: Path, model: ModelRecord) -> None:
     """Copy a SavedModel with a new cut. No file changes in place, so large ones are only linked."""
-    shutil.copytree(old, new, copy_function=_link)
+    linked_copy(old, new)
     selectors = files.read_json(old / EXTRA / _SELECTORS)
-    about = ExportRecord(**read_about(old).as_json() | model.as_json())
+    kept = {k: v for k, v in read_about(old).as_json().items() if k not in ModelRecord.model_fields}
+    about = ExportRecord(**kept | model.as_json())
     write_assets(new / _ASSETS, selectors, about)
     write_extras(new, selectors, about)
+
+
+def write_steered(folder: Path, lowest: float) -> None:
+    """Steer an export in place. A SavedModel then reads the thresholds itself as it is loaded."""
+    about, file = read_about(folder), about_file(folder)
+    if (steered := about.steered(lowest)) is about:
+        return
+    listing, assets = folder / EXTRA / _SELECTORS, folder / _ASSETS
+    changed = [file, *([assets / CUT, assets / ABOUT] if listing.exists() else [])]
+    with damage.changing(folder, file.with_name(damage.CHECKSUMS), changed):
+        if listing.exists():
+            write_assets(assets, files.read_json(listing), steered)
+        write_about(file, steered)  # last, so that a run of this which was killed is done again
+
+
+def linked_copy(old: Path, new: Path) -> None:
+    shutil.copytree(old, new, copy_function=_link)
 
 
 def _link(source: str, target: str) -> None:

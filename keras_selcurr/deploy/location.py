@@ -12,7 +12,7 @@ from keras_selcurr.progress import warn
 from keras_selcurr.runs import damage
 from keras_selcurr.runs.config.schema import DataSettings
 from keras_selcurr.runs.facts import Facts
-from keras_selcurr.selection.decisions import Decision
+from keras_selcurr.selection.model import ModelRecord
 
 if TYPE_CHECKING:
     from keras_selcurr.deploy.runtimes import Runtime
@@ -61,8 +61,8 @@ class Location:
     def facts(self) -> Facts | None:
         return self.run.facts() if self.run else read_about(self.folder).facts()
 
-    def decision(self) -> Decision:
-        return (self.run.record() if self.run else read_about(self.folder)).decision
+    def record(self) -> ModelRecord:
+        return self.run.record() if self.run else read_about(self.folder)
 
     def settings(self) -> DataSettings:
         """Return the settings by which a table of inputs is read."""

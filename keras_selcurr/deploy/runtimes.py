@@ -1,5 +1,6 @@
 """The base of all runtimes, and those of ONNX and LiteRT, which need no TensorFlow."""
 
+import functools
 import itertools
 import math
 import threading
@@ -15,7 +16,7 @@ from keras_selcurr.arrays import Arrays, concatenated
 from keras_selcurr.data.examples import Broken
 from keras_selcurr.data.pictures import refuse_broken
 from keras_selcurr.data.readers import reader_of
-from keras_selcurr.data.readers.base import Reader
+from keras_selcurr.data.readers.base import BlankCell, Reader
 from keras_selcurr.deploy import LITERT, MODEL_FILES, ONNX, require
 from keras_selcurr.deploy.folder import EXPORT_AGAIN, read_about, verify_export
 from keras_selcurr.environment import cores, silenced
@@ -25,6 +26,7 @@ from keras_selcurr.runs.config.bodies import KINDS
 from keras_selcurr.runs.damage import reading
 from keras_selcurr.runs.records import ExportRecord
 from keras_selcurr.selection.answers import Answers, with_labels
+from keras_selcurr.selection.gate import Blank
 
 _BATCHES_AT_ONCE = 16
 # All models share these threads, as each new thread would keep memory of its own.
@@ -61,7 +63,20 @@ class Runtime(ABC):
         """Answer any number of prepared inputs, in batches of like length."""
         order = np.argsort([len(item) for item in items], kind="stable")
         outputs = concatenated(self.run_batches(list(self.batches([items[i] for i in order]))))
+        if (about := self.about).before_steering:  # a graph may hold the certified thresholds
+            labels = about.decision.target.parsed(outputs["label"].tolist(), about.classes)
+            outputs["accept"] &= about.rule.passes(outputs["confidence"], labels, about.classes)
         return {name: values[np.argsort(order)] for name, values in outputs.items()}
+
+    def unproven(self, raw: Any) -> str:
+        """Name the blanks in a raw input for which the gate refuses it, if there are any."""
+        return "; ".join(str(b) for b, cell in self._refused if self.reader.has_blank(raw, cell))
+
+    @functools.cached_property
+    def _refused(self) -> list[tuple[Blank, BlankCell]]:
+        cells = {(cell.column, cell.kind): cell for cell in self.reader.blanks}
+        blanks = self.about.gate.blanks if self.about.gate else []
+        return [(blank, cells[blank.column, blank.kind]) for blank in blanks if blank.is_refused]
 
     def warm_up(self) -> None:
         """Make the first call, which is slow, and is the first to show some faults."""

@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_selcurr.arrays import Tensor
-from keras_selcurr.data.columns import graph
+from keras_selcurr.data.columns import graph, times
 from keras_selcurr.data.columns.dates import DATE_PARTS
 from keras_selcurr.data.columns.words import FIRST_CODE, GAP_CODE, UNKNOWN_CODE
 from keras_selcurr.data.readers.base import DEFAULT_SIGNATURE
@@ -112,6 +112,7 @@ class MixedEncoding(Encoding):
             parts = [
                 kind.in_graph(cells) for kind, cells in zip(self.reader.kinds, raw, strict=True)
             ]
+            parts = times.relative_to_time(columns, parts, tf)
             if tokens:
                 texts = [graph.text(raw[place]) for place in text_order(columns)]
                 parts.append(tf.cast(tokens(tf.strings.join(texts, BETWEEN_TEXTS)), tf.float32))
@@ -135,6 +136,11 @@ class MixedEncoding(Encoding):
             f"zeros, and those that end its decimals. Give a date, in UTC, as "
             f"{', '.join(DATE_PARTS)} (Monday), and a time as the last. Other gaps are NaN."
         )
+        if any(column.unread_parts for column in self.reader.columns):
+            steps += (
+                " From the days of a date that has since, subtract those of that column. Then give "
+                "0 for each of its unread_parts, counted from 0, unless that is NaN."
+            )
         if not self.text:
             return {"prepare": steps}
         return self.text.write_preparation(folder) | {

@@ -123,6 +123,37 @@ def verdicts(comparison: dict[str, Any]) -> list[str]:
     return [*paragraphs, _TWO_MODELS] if paragraphs else []
 
 
+def replacement_lines(result: dict[str, Any]) -> list[str]:
+    """Give the verdict on a new run against an old one, and then what it rests on."""
+    old, new, verdict, by = (result[key] for key in ("old", "new", "verdict", "decided_by"))
+    is_better, why = verdict == "better", "No measure differs beyond chance."
+    if by in _NOUNS:
+        is_higher = result["differences"][by]["mean"] > 0
+        why = f"Its {_NOUNS[by]} is {'higher' if is_higher else 'lower'}, beyond chance."
+    elif by:
+        why = f"Only {(old if is_better else new)['run']} breaks its promise on these examples."
+    finding = "no clear change from" if by is None else f"{verdict} than"
+    left_out = result["left_out"]
+    seen = f"On {result['examples']:,} examples" + (
+        f", leaving out {left_out:,} that either run trained on." if left_out else "."
+    )
+    return [
+        f"Verdict: {new['run']} is {finding} {old['run']}. {why}",
+        seen,
+        *(f"{side['run']}: {reason}" for side in (old, new) for reason in side["broken"]),
+    ]
+
+
+def replacement_rows(result: dict[str, Any]) -> Grid:
+    rows = [["Measure", "Old", "New", "New minus old, with 95% interval"]]
+    for name in _NOUNS:
+        heading, factor, digits = MEASURES[name]
+        values = (result[side][name] for side in ("old", "new"))
+        cells = ["–" if value is None else f"{factor * value:.{digits}f}" for value in values]
+        rows.append([heading, *cells, _difference(result["differences"].get(name), name) or "–"])
+    return rows
+
+
 def comparison_text(comparison: dict[str, Any]) -> str:
     parts = [f"{heading}\n{text.table(grid)}" for heading, grid in tables(comparison)]
     return "\n\n".join(

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 from keras_selcurr.arrays import ceil_share
 from keras_selcurr.errors import listed
+from keras_selcurr.names import group_identity
 from keras_selcurr.report import text
 from keras_selcurr.report.promises import promises
 from keras_selcurr.report.text import percent, span
 from keras_selcurr.runs.records import RunRecord
 from keras_selcurr.selection.decisions import Decision
+from keras_selcurr.selection.metrics import coverage_drifted
 from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.rates import are_apart, interval
 from keras_selcurr.selection.records import Metrics, Promise, RiskOption
 from keras_selcurr.selection.rules.certificate import describe_projection, describe_repeated
 from keras_selcurr.selection.rules.procedure import examples_needed
@@ -122,6 +125,11 @@ def broken(promise: Promise, decision: Decision, figures: Metrics) -> list[str]:
     for name, risk in promise.class_risks.items():
         seen = figures.per_predicted_class[name].selective_risk_interval
         parts.append((risk, seen, f"the inputs accepted as {name} are wrong"))
+    covered = set(map(group_identity, promise.segments))
+    for name, rates in figures.per_segment.items():
+        if group_identity(name) in covered:
+            what = f"{decision.mistakes} in the segment {name}"
+            parts.append((promise.max_risk, rates.selective_risk_interval, what))
     for name, limit in promise.max_misses.items():
         seen = figures.misses[name].interval
         parts.append((limit, seen, f"the inputs that are truly {name} are accepted as another"))
@@ -145,7 +153,41 @@ def cautions(about: RunRecord, figures: Metrics | None, worst: str | None) -> li
     worst = None if about.decision.weighs_mistakes or (figures and figures.misses) else worst
     weak = text.weak_spot(figures, worst) if figures and worst is not None else None
     repeated = describe_repeated(about.repeated_input) if about.repeated_input else None
-    return list(filter(None, [weak, repeated, text.unmeasured(about)]))
+    found = [text.steered(about), moving(about), uncovered(about, figures), weak, repeated]
+    return list(filter(None, [*found, text.unmeasured(about)]))
+
+
+def moving(about: RunRecord) -> str | None:
+    """Say so if the error or the coverage changes beyond chance from validation to the test."""
+    before, after = about.validation, about.test
+    if about.calibration or not (about.time_column and before and after):
+        return None
+    # The errors need no threshold, so they also show why none could be certified.
+    errors = [interval(own.errors, own.examples) for own in (before, after)]
+    risks = [own.selective_risk_interval for own in (before, after)]
+    if are_apart(*risks):
+        what, values = "error among accepted answers", (before.selective_risk, after.selective_risk)
+    elif coverage_drifted(before, after):
+        what, values = "accepted share", (before.coverage, after.coverage)
+    elif are_apart(*errors):
+        what, values = "error with no abstention", (1 - before.accuracy, 1 - after.accuracy)
+    else:
+        return None
+    return (
+        f"The data is already moving: the {what} went from {percent(values[0])} in validation to "
+        f"{percent(values[1])} in the later test rows. A fixed threshold will not keep a promise. "
+        "Give predict or serve --check-share 0.1, have the marked rows checked, and run monitor "
+        "--steer on the answers."
+    )
+
+
+def uncovered(about: RunRecord, figures: Metrics | None) -> str | None:
+    """Name the segments among some examples of which the promise knows nothing."""
+    if not (figures and (promise := about.certificate) and promise.segments):
+        return None
+    known = set(map(group_identity, promise.segments + promise.small_segments))
+    new = [name for name in figures.per_segment if group_identity(name) not in known]
+    return f"The promise does not cover {listed(new)}: none of it certified." if new else None
 
 
 def labelled(label: str, lines: Sequence[str]) -> list[str]:
@@ -155,10 +197,12 @@ def labelled(label: str, lines: Sequence[str]) -> list[str]:
 def summary(about: RunRecord, figures: Metrics | None, worst: str | None, noun: str) -> list[str]:
     """Return the lines of a run's summary that follow the table of targets."""
     gated = [text.gate(about, figures)] if figures and figures.foreign_share else []
+    has_segments = figures and figures.per_segment and about.segment_column
     return [
         text.answer(about, figures, noun),
         *outcome(about, figures),
         "",
+        *([text.table(text.segment_rows(figures)), ""] if figures and has_segments else []),
         *labelled("Promise", promised(about)),
         *labelled("Test", tested(about, figures) + gated),
         *labelled("Caution", cautions(about, figures, worst)),

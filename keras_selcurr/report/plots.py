@@ -67,6 +67,29 @@ def risk_coverage(view: View, every_selector: bool = False) -> str:
     return _uri(axes, columns=3)
 
 
+def over_time(view: View, of_errors: bool) -> str:
+    """Plot each period's error or accepted share with its interval, in a colour for each split."""
+    title = view.about.decision.axis_titles[1] if of_errors else "Share accepted"
+    axes, start, ticks = _axes("Period, by its beginning", title, (5.2, 3.6), "y"), 0, []
+    for (name, periods), colour in zip(view.periods.items(), _COLOURS, strict=False):
+        points = [
+            (p.selective_risk, p.selective_risk_interval)
+            if of_errors
+            else (p.coverage, p.coverage_interval)
+            for p in periods
+        ]
+        values, lows, highs = np.array([[v, *(ends or [v, v])] for v, ends in points], float).T
+        places, start = start + np.arange(len(periods)), start + len(periods)
+        axes.vlines(places, lows, highs, colour, alpha=0.45, lw=3)
+        axes.plot(places, values, "o-", color=colour, label=name)
+        ticks += [period.first for period in periods]
+    if of_errors and (certificate := view.about.certificate):
+        axes.axhline(certificate.max_risk, color="black", linestyle=":", label="the promise")
+    axes.set_xticks(range(start), ticks, rotation=40, ha="right", fontsize=8)
+    axes.set_ylim(0, None if of_errors else 1.03)
+    return _uri(axes, columns=3)
+
+
 def overlaid_curves(curves: Iterable[tuple[str, np.ndarray, np.ndarray]]) -> str:
     axes = _risk_axes((7.5, 4.4))
     styles = itertools.cycle(itertools.product(("-", "--", ":", "-."), _COLOURS))

@@ -26,6 +26,14 @@ def promises(rule: Rule, decision: Decision) -> list[str]:
     if rule.certificate is None:
         return aim if rule.threshold is not None else []
     lines, cuts = _overall(rule.certificate, decision), rule.class_thresholds
+    if segments := rule.certificate.segments:
+        lines.append(f"That holds within each of the segments {listed(segments, 20)}.")
+        small = listed(rule.certificate.small_segments, 20)
+        lines.append(
+            f"It does not cover {small}, with too few examples, or any other segment."
+            if small
+            else "It does not cover any other segment."
+        )
     risks = rule.certificate.class_risks.items()
     if kept := [f"{100 * risk:g}% as {name}" for name, risk in risks if cuts[name] is not None]:
         lines.append(f"Together with that, the error is at most {listed(kept, 20)}.")

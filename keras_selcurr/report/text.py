@@ -1,7 +1,7 @@
 """Figures as sentences and rows, for the terminal and for reports."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from tabulate import tabulate
@@ -14,13 +14,15 @@ from keras_selcurr.runs.config.views import VIEWS
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.runs.records import ExportRecord, RunRecord
 from keras_selcurr.selection.decisions import Decision
-from keras_selcurr.selection.ranking import ACCEPT_ALL
+from keras_selcurr.selection.model import ModelRecord
+from keras_selcurr.selection.ranking import ACCEPT_ALL, ACCEPT_NONE
 from keras_selcurr.selection.rates import interval, percent, span
 from keras_selcurr.selection.records import (
     CalibrationResult,
     ForeignRates,
     Metrics,
     Misses,
+    Period,
     Rates,
     TagCounts,
 )
@@ -105,6 +107,30 @@ def gate(about: RunRecord, figures: Metrics) -> str:
     if about.threshold == ACCEPT_ALL:
         line += " At this coverage they are accepted too."
     return line
+
+
+def steered(about: ModelRecord) -> str | None:
+    if not about.is_tightened:
+        return None
+    if about.threshold == ACCEPT_NONE:
+        return "Steering has stopped the model from accepting anything, as too many checks failed."
+    return "Steering has raised the threshold above the certified one, as too many checks failed."
+
+
+def segment_rows(figures: Metrics) -> list[list[str]]:
+    return _rate_rows("Segment", figures.per_segment.items())
+
+
+def period_rows(periods: Iterable[Period]) -> list[list[str]]:
+    return _rate_rows("Period", ((f"{each.first} to {each.last}", each) for each in periods))
+
+
+def _rate_rows(noun: str, parts: Iterable[tuple[str, Rates]]) -> list[list[str]]:
+    rows = [[noun, "Examples", "Accepted", "Wrong if accepted", "95% interval"]]
+    for name, own in parts:
+        rates = percent(own.coverage), percent(own.selective_risk)
+        rows.append([name, f"{own.examples:,}", *rates, span(own.selective_risk_interval)])
+    return rows
 
 
 def foreign_answer(figures: ForeignRates) -> str:

@@ -14,7 +14,7 @@ from keras_selcurr.runs.records import RunRecord
 from keras_selcurr.selection import metrics as stats
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.ranking import Curve
-from keras_selcurr.selection.records import Metrics
+from keras_selcurr.selection.records import Metrics, Period
 
 SHOWN = 20
 FOREIGN_SHOWN = 8
@@ -43,6 +43,17 @@ class View:
     galleries: dict[str, list[dict[str, str]]] = field(default_factory=dict)
     history: History = field(default_factory=list)
     importances: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def periods(self) -> dict[str, list[Period]]:
+        """The periods of the examples that set the threshold, and then of those that measure it."""
+        about, figures = self.about, self.figures
+        if not figures or figures.coverage is None or not figures.over_time:
+            return {}
+        if figures != about.test:
+            return {"these examples": figures.over_time}
+        before = about.validation.over_time if about.validation else []
+        return ({"validation": before} if before else {}) | {"test": figures.over_time}
 
     @property
     def is_ranked(self) -> bool:

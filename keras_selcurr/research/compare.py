@@ -173,7 +173,8 @@ def _caveats(
     if len(by_test) > 1:
         caveats.append(
             f"The runs did not use the same test data: {listed(by_test.values(), 4)} differ. Only "
-            "runs with the same test data are paired."
+            "runs with the same test data are paired. To judge two runs on recent examples, add "
+            "--data SOURCE."
         )
     for (arm, goal), cell in cells.items():
         if len({(trial.settings["seed"], trial.test_data) for trial in cell}) < len(cell):

@@ -2,7 +2,7 @@
 
 import contextlib
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from keras_selcurr import files
@@ -40,6 +40,20 @@ def seal(folder: Path, checksums: Path) -> None:
     files.write_text(checksums, files.to_json(sums))
 
 
+@contextlib.contextmanager
+def changing(folder: Path, checksums: Path, changed: Sequence[Path]) -> Iterator[None]:
+    """Let the block replace some files of a sealed folder, which passes `verify` throughout."""
+    if not checksums.exists():
+        yield
+        return
+    names = [path.relative_to(folder).as_posix() for path in changed]
+    sums = {name: own for name, own in files.read_json(checksums).items() if name not in names}
+    files.write_text(checksums, files.to_json(sums))
+    yield
+    sums |= {name: _checksum(folder / name) for name in names}
+    files.write_text(checksums, files.to_json(dict(sorted(sums.items()))))
+
+
 def verify(folder: Path, checksums: Path, remedy: str) -> bool:
     """Refuse a folder that is not as it was sealed. False where it has no checksums."""
     if not checksums.exists():
@@ -48,7 +62,8 @@ def verify(folder: Path, checksums: Path, remedy: str) -> bool:
         sums = dict(files.read_json(checksums))
     for name, expected in sums.items():
         with reading(folder / name, remedy):
-            if _checksum(folder / name) != expected:
+            # It may have been `changing` since the checksums were read.
+            if _checksum(folder / name) != expected == files.read_json(checksums).get(name):
                 raise ValueError("another checksum")
     return True
 

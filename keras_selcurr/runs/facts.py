@@ -26,6 +26,9 @@ class Column(BaseModel):
     zone of its own is in the `zone`, in minutes east of UTC. `semicolons` says whether the
     training file had those, since a later file that differs there may come from another country.
 
+    In a table with a time column, a date's days count `since` that column, and its `unread_parts`
+    are given to the model as 0.
+
     A category that is a number may `match` by its "value", so that 001 is 1, or only as "text",
     or by the "float" nearest to it.
     The known `categories` have the most frequent first, with `shares` of the training rows for each
@@ -45,6 +48,8 @@ class Column(BaseModel):
     first_year: int = 1976
     zone: int = 0
     semicolons: bool | None = None
+    since: str = ""
+    unread_parts: list[int] = []
     match: str | None = None
     categories: list[str] = []
     length: float = 0

@@ -46,6 +46,7 @@ COPIES_APART = "copies-apart"
 BY_POSITION = "drawn-by-position"
 EVERY_NUMBER = "every-number-read"
 RARE_VALUES = "rare-values-kept"
+NAMED_ROLES = "only-named-roles"
 _BY_SPLIT_VERSION = {1: [COPIES_APART], 2: [BY_POSITION]}
 
 
@@ -57,6 +58,7 @@ def upgraded_config(stored: Json) -> Json:
     lacking |= {} if "gate" in stored else {"gate.share": 0}
     lacking["data.prefer_truth"] = stored.get("data.label_column", "label") == "label"
     upgraded = _with_notes(lacking | stored) | {"format": FORMAT}
+    upgraded["data.migrated"] = [*upgraded.get("data.migrated", []), NAMED_ROLES]
     if stored.get("objective.kind") in ("solved", "blend"):
         upgraded = _without_steps(upgraded)
     return upgraded
@@ -89,6 +91,11 @@ def _with_notes(stored: Json) -> Json:
 def reads_every_number(notes: tuple[str, ...]) -> bool:
     """Return whether a table of numbers alone is read with its identifiers and constants."""
     return EVERY_NUMBER in notes
+
+
+def finds_roles(notes: tuple[str, ...]) -> bool:
+    """Return whether a time and a group are looked for among the columns, as no release did."""
+    return NAMED_ROLES not in notes
 
 
 def min_rows(notes: tuple[str, ...]) -> int:
@@ -263,7 +270,8 @@ def check_vocabulary(words: int, body: Any) -> None:
 
 def upgraded_estimator(state: Json) -> Json:
     """Migrate the state in a pickle of a SelectiveClassifier."""
-    state = dict.fromkeys(("max_miss", "review_cost", "mistake_cost")) | state
+    added = ("max_miss", "review_cost", "mistake_cost", "time_column", "group_column")
+    state = dict.fromkeys((*added, "segment_column")) | state
     if state["estimator"] is not None and state["method"] == "selectivenet":  # once the default
         state["method"] = "auto"
     if "model_" not in state:

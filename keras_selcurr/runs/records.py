@@ -35,6 +35,8 @@ class RunRecord(Provenance, ModelRecord):
     method: str | None = None
     body: str | None = None
     columns: dict[str, str] = {}
+    time_column: str | None = None
+    group_column: str | None = None
     views: dict[str, float] = {}
     reason: str | None = None
     calibration: Metrics | None

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from keras_selcurr.arrays import Arrays, Tensor
+from keras_selcurr.errors import check_rate
 from keras_selcurr.selection.decisions import Decision
 from keras_selcurr.selection.decisions.sure_tags import UNSURE, UNSURE_TAG
 from keras_selcurr.selection.ranking import FOREIGN
@@ -17,6 +18,10 @@ from keras_selcurr.selection.targets.tags import HAS_TAG
 if TYPE_CHECKING:
     import pandas as pd
 
+CHECK = "check"
+# The column that names the columns for whose sake an answer is not accepted.
+UNPROVEN = "unproven"
+
 
 @dataclass(frozen=True)
 class Answers:
@@ -24,6 +29,7 @@ class Answers:
 
     With tags, `label` joins them by |. A model that gives each sure tag also has `unsure`, the tags
     for a person to check. Where `label` need not be the likeliest class, it has a `probability`.
+    With a share to check, `check` marks the answers that chance has picked for a person to check.
     An input so large that the model's arithmetic overflows is foreign, and has NaN probabilities.
     """
 
@@ -34,9 +40,10 @@ class Answers:
     foreign: np.ndarray = field(metadata={"dtype": "bool"})
     unsure: InitVar[np.ndarray | None] = None
     probability: InitVar[np.ndarray | None] = None
+    check: InitVar[np.ndarray | None] = None
 
-    def __post_init__(self, unsure: np.ndarray | None, probability: np.ndarray | None) -> None:
-        optional = {UNSURE: unsure, "probability": probability}
+    def __post_init__(self, *given: np.ndarray | None) -> None:
+        optional = dict(zip((UNSURE, "probability", CHECK), given, strict=True))
         vars(self).update({name: own for name, own in optional.items() if own is not None})
         readable = np.isfinite(self.confidence) & np.isfinite(self.probabilities).all(axis=-1)
         if not readable.all():  # a model with no gate does not refuse those itself
@@ -56,7 +63,13 @@ class Answers:
         )
         if UNSURE in vars(self):
             frame.insert(1, UNSURE, vars(self)[UNSURE])
-        return frame
+        return frame.assign(check=vars(self)[CHECK]) if CHECK in vars(self) else frame
+
+    def marked(self, share: float | None) -> "Answers":
+        """Add `check`, if a share is given."""
+        if share is None:
+            return self
+        return Answers(**vars(self) | {CHECK: check_marks(len(self.accept), share)})
 
     def rows(self, classes: list[str], top: int | None) -> Iterator[tuple[Any, ...]]:
         """Yield each answer's cells under `table_columns`."""
@@ -108,6 +121,15 @@ ONE_VALUE = tuple(output.name for output in OUTPUTS if not output.per_class)
 LOG_COLUMNS = ("time", "version", "request", "input", *ONE_VALUE)
 # The outputs that hold strings, by those that stand for them in the formats that have none.
 _AS_TEXT = {LABEL_INDEX: "label", HAS_TAG: "label", UNSURE_TAG: UNSURE}
+
+
+def checked_share(share: float | None, option: str = "--check-share") -> float | None:
+    return None if share is None else check_rate(share, option, one_allowed=True)
+
+
+def check_marks(count: int, share: float) -> np.ndarray:
+    """Toss a coin for each answer. It has no seed, so that no input can be tied to a mark."""
+    return np.random.default_rng().random(count) < share
 
 
 def outputs_of(decision: Decision) -> list[Output]:

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from keras_selcurr.arrays import Tensor, group_folds, rank_in_class
+from keras_selcurr.arrays import Arrays, Tensor, group_folds, rank_in_class
 from keras_selcurr.privacy import MIN_ROWS, first_of_each, merged_classes
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.predictor import HeadOutputs
 from keras_selcurr.selection.ranking import FOREIGN, Curve
+from keras_selcurr.selection.records import Record
 
 # The covariance keeps this many main directions, is shrunk by this share towards a sphere, and is
 # estimated on a sample.
@@ -32,6 +33,43 @@ _MIN_HELD_OUT = 10
 # A network's gate learns from a sample of the training examples, with some of every class.
 _SAMPLED_EXAMPLES = 4000
 _SAMPLED_PER_CLASS = 20
+# A certificate covers a blank that this many of its rows have. With no mistake, so many show 10%.
+MIN_BLANKS = 30
+GAP = "gap"
+UNKNOWN = "unknown"
+# Among a Predictions' `ungated` arrays, the outlier score, and the rows with each blank.
+_OUTLYING = "outlier_score"
+_BLANK = "blank_{}".format
+
+
+class Blank(Record):
+    """A `kind` of cell, "gap" or "unknown", in a `column` that the model leans on.
+
+    The gate's `statistic` at this place shows it. The counts are of the certifying rows that had
+    one: in validation, and in any data that has since replaced that.
+    """
+
+    column: str
+    kind: str
+    statistic: int
+    in_validation: int = 0
+    in_calibration: int | None = None
+
+    @property
+    def is_refused(self) -> bool:
+        seen = self.in_validation if self.in_calibration is None else self.in_calibration
+        return seen < MIN_BLANKS
+
+    def __str__(self) -> str:
+        return f"{self.column} is {'empty' if self.kind == GAP else 'an unknown category'}"
+
+
+class GateRecord(Record):
+    """A gate without its weights. New calibration data has loosened it by the `shift`."""
+
+    share: float
+    blanks: list[Blank] = []
+    shift: float = 0
 
 
 class Tradeoff(NamedTuple):
@@ -137,13 +175,23 @@ class Gate:
     """Refuses inputs by an outlier score: `weights` times the distance, the top logit and 1.
 
     Above 1 an input is foreign, as it is if one of its statistics is above its limit. From 0 to 1
-    it is *near* the gate: not refused, but the last to be accepted.
+    it is *near* the gate: not refused, but the last to be accepted. The statistics that follow
+    those with `limits` show a row's blanks, and one that too few certifying rows had is refused.
     """
 
     share: float
     distance: Distance
     weights: np.ndarray
     limits: np.ndarray
+    blanks: tuple[Blank, ...] = ()
+    shift: float = 0
+
+    def record(self) -> GateRecord:
+        own = {"blanks": list(self.blanks), "shift": self.shift}
+        return GateRecord(share=self.share, **{key: value for key, value in own.items() if value})
+
+    def with_record(self, record: GateRecord) -> Self:
+        return replace(self, blanks=tuple(record.blanks), shift=record.shift)
 
     def arrays(self) -> dict[str, Any]:
         own = {"share": self.share, "weights": self.weights, "limits": self.limits}
@@ -155,7 +203,63 @@ class Gate:
         return cls(float(arrays["share"]), distance, arrays["weights"], arrays["limits"])
 
     def outlier_score(self, outputs: HeadOutputs) -> Tensor:
-        return self.weighed(self.distance(outputs.features, outputs.xp), outputs)
+        xp, refused = outputs.xp, [blank.statistic for blank in self.blanks if blank.is_refused]
+        score = self.weighed(self.distance(outputs.features, xp), outputs) - self.shift
+        if not refused:
+            return score
+        has_blank = xp.max(xp.take(outputs.statistics, np.array(refused), axis=1), axis=1) > 0.5
+        return xp.where(has_blank, np.inf, score)
+
+    def signs(self, outputs: HeadOutputs) -> dict[str, Tensor]:
+        """Return what `applied` needs of a batch, however the gate is moved."""
+        score = self.weighed(self.distance(outputs.features, outputs.xp), outputs)
+        blanks = {
+            _BLANK(b.statistic): outputs.statistics[:, b.statistic] > 0.5 for b in self.blanks
+        }
+        return {_OUTLYING: score, **blanks}
+
+    def applied(self, p: Predictions) -> Predictions:
+        """Gate predictions whose `ungated` has the selectors' scores and the `signs`."""
+        if not p.ungated:  # a release has stored them, with its gate applied for good
+            return p
+        outlying, scores = self._outlying(p.ungated), {name: p.ungated[name] for name in p.scores}
+        return behind_gate(replace(p, scores=scores), outlying)
+
+    def _outlying(self, signs: Arrays) -> np.ndarray:
+        return np.where(self._has_blank(signs), np.inf, signs[_OUTLYING] - self.shift)
+
+    def _has_blank(self, signs: Arrays) -> np.ndarray:
+        refused = [signs[_BLANK(blank.statistic)] for blank in self.blanks if blank.is_refused]
+        return np.any([np.zeros(len(signs[_OUTLYING]), bool), *refused], axis=0)
+
+    def for_validation(self, signs: Arrays) -> Self:
+        """Suit a new gate to the `signs` of the certifying examples. It sees no label."""
+        gate = self._counting(signs, "in_validation")
+        return replace(gate, weights=gate.weights - [0, 0, gate._excess(signs)])
+
+    def for_calibration(self, signs: Arrays | None) -> Self:
+        """Suit the gate to other certifying examples or, with None, to validation's again."""
+        gate = replace(self._counting(signs, "in_calibration"), shift=0)
+        return gate if signs is None else replace(gate, shift=gate._excess(signs))
+
+    def _counting(self, signs: Arrays | None, key: str) -> Self:
+        counts = (signs and int(signs[_BLANK(blank.statistic)].sum()) for blank in self.blanks)
+        blanks = (b.updated(**{key: n}) for b, n in zip(self.blanks, counts, strict=True))
+        return replace(self, blanks=tuple(blanks))
+
+    def _excess(self, signs: Arrays) -> float:
+        """Return how far the gate must move to refuse no more than its share of some examples.
+
+        Training examples can be more like each other than new ones are. The result depends on one
+        order statistic alone, which is refused itself. Given that, the examples below it are still
+        an independent sample of what the gate lets through, so they may certify.
+        """
+        scores = np.sort(signs[_OUTLYING][~self._has_blank(signs)])
+        most = math.floor((len(scores) + 1) * self.share)
+        if most and not np.isfinite(scores[-most]):  # no move can let those through
+            scores = scores[np.isfinite(scores)]
+            most = math.floor((len(scores) + 1) * self.share)
+        return float(scores[-most] - 1 - _MARGIN) if most and scores[-most] > 1 else 0
 
     def weighed(self, distance: Tensor, outputs: HeadOutputs) -> Tensor:
         xp, (a, b, c) = outputs.xp, self.weights.tolist()
@@ -165,7 +269,8 @@ class Gate:
             outlier_score = xp.full_like(distance, c)
         if outputs.statistics is None:
             return outlier_score
-        return xp.where(xp.all(outputs.statistics <= self.limits, axis=-1), outlier_score, np.inf)
+        is_within = xp.all(outputs.statistics[:, : len(self.limits)] <= self.limits, axis=-1)
+        return xp.where(is_within, outlier_score, np.inf)
 
     def at_boundary(self, outputs: HeadOutputs, margin: float) -> np.ndarray:
         """Return whether a change by the share `margin` could move each input across the gate."""
@@ -176,7 +281,7 @@ class Gate:
             return is_close
         # A statistic comes from the raw input, so it has passed through far less arithmetic. Most
         # inputs may share the value on which its limit was set, and those are not at the boundary.
-        is_at_limit = np.abs(outputs.statistics - self.limits) <= _MARGIN / 2
+        is_at_limit = np.abs(outputs.statistics[:, : len(self.limits)] - self.limits) <= _MARGIN / 2
         return is_close | is_at_limit.any(axis=-1)
 
 
@@ -239,21 +344,6 @@ def fit_gate(
     costs = [aurc(gated(ranked.confidence, g.weighed(distances, held_out), np)) for g in gates]
     enough = max(min(costs), (1 + most_cost) * aurc(ranked.confidence))
     return next(gate for gate, cost in zip(gates, costs, strict=True) if cost <= enough)
-
-
-def loosened(gate: Gate, outlier_score: np.ndarray) -> Gate:
-    """Move the gate so that it refuses no more than its share of the certifying examples.
-
-    It sees no label.
-
-    Out-of-fold examples can be more like the training data than new ones are. The shift depends on
-    one order statistic alone, which is refused itself. Given that, the examples below it are still
-    an independent sample of what the gate lets through, so they may certify.
-    """
-    most = math.floor((len(outlier_score) + 1) * gate.share)
-    if not most or not 1 < (last := np.sort(outlier_score)[-most]) < np.inf:
-        return gate
-    return replace(gate, weights=gate.weights - [0, 0, last - 1 - _MARGIN])
 
 
 def _weights(signals: np.ndarray, top: float, foreign: float, near: float) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Everything that is reported about a set of predictions. None of it depends on row order."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,14 @@ from scipy.special import bdtrc
 from keras_selcurr.arrays import exact_mean
 from keras_selcurr.selection.predictions import ANSWERS_ALONE, Predictions
 from keras_selcurr.selection.ranking import Curve
-from keras_selcurr.selection.rates import interval, rates_by
-from keras_selcurr.selection.records import Counts, Metrics, Misses, Rates
+from keras_selcurr.selection.rates import are_apart, interval, rates_by
+from keras_selcurr.selection.records import Counts, Metrics, Misses, Period, Rates
 from keras_selcurr.selection.rules.rule import Rule
 from keras_selcurr.selection.targets import Target
 
 BINS = 15
+_MIN_PERIOD = 100  # examples
+_MAX_PERIODS = 5
 _TEMPERATURES = (math.log(0.05), math.log(20))
 
 
@@ -62,7 +65,40 @@ def evaluate(p: Predictions, rule: Rule) -> Metrics:
         if misses := _misses(p, rule, accept):
             more["misses"] = misses
     by_class = p.target.figures(p.classes, p.labels, p.predicted, given, accept)
+    if p.segments is not None:
+        names = np.unique(p.segments).tolist()
+        more["per_segment"] = {name: _rates(p.take(p.segments == name), rule) for name in names}
+    if p.times is not None:
+        more["over_time"] = list(_periods(p, p.times, rule))
     return figures.updated(**by_class, **more)
+
+
+def _rates(p: Predictions, rule: Rule) -> Rates:
+    """Return the rates of some examples, with the risk as the rule's promise counts it."""
+    if rule.threshold is None:
+        return rates_by(np.zeros(len(p), int), 1, p.wrong, None)[0]
+    outputs = decisions(p, rule)
+    own = p.decision.figures(outputs, p.labels).items()
+    rates = rates_by(np.zeros(len(p), int), 1, p.wrong, outputs["accept"])[0]
+    return rates.updated(**{key: value for key, value in own if key in Rates.model_fields})
+
+
+def _periods(p: Predictions, times: np.ndarray, rule: Rule) -> Iterator[Period]:
+    """Cut the examples into a few periods of about equal size. Those of one time stay together."""
+    known = np.sort(times[~np.isnan(times)])
+    count = np.clip(len(known) // _MIN_PERIOD, 1, _MAX_PERIODS)
+    starts = np.unique(known[len(known) * np.arange(count) // count]) if len(known) else known
+    periods = np.where(np.isnan(times), -1, np.searchsorted(starts, times, "right") - 1)
+    for period in range(len(starts)):
+        own = times[rows := periods == period]
+        first, last = (_written(time, known[-1] - known[0]) for time in (own.min(), own.max()))
+        yield Period(**dict(_rates(p.take(rows), rule)), first=first, last=last)
+
+
+def _written(time: Any, span: Any) -> str:
+    if not isinstance(time, np.datetime64):
+        return f"{time:.12g}"
+    return str(time.astype("datetime64[D]" if span > np.timedelta64(7, "D") else "datetime64[m]"))
 
 
 def _misses(p: Predictions, rule: Rule, accept: np.ndarray) -> dict[str, Misses]:
@@ -142,11 +178,8 @@ def worst_class(metrics: Metrics) -> str | None:
 
 def coverage_drifted(expected: Rates, seen: Rates) -> bool:
     """Return whether two coverages differ by more than 5 points, and by more than chance."""
-    if not (expected.coverage_interval and seen.coverage_interval):
-        return False
-    (low, high), (seen_low, seen_high) = expected.coverage_interval, seen.coverage_interval
     gap = abs((seen.coverage or 0) - (expected.coverage or 0))
-    return (seen_high < low or seen_low > high) and gap > 0.05
+    return are_apart(expected.coverage_interval, seen.coverage_interval) and gap > 0.05
 
 
 def fit_temperature(logits: np.ndarray, labels: np.ndarray, target: Target) -> float:

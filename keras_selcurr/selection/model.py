@@ -10,7 +10,7 @@ import numpy as np
 from keras_selcurr.arrays import Arrays, Tensor, concatenated
 from keras_selcurr.selection.answers import Answers
 from keras_selcurr.selection.decisions import Decision, decision_for
-from keras_selcurr.selection.gate import Gate, behind_gate, gated, is_foreign
+from keras_selcurr.selection.gate import Gate, GateRecord, gated, is_foreign
 from keras_selcurr.selection.metrics import evaluate, expectation, fit_temperature
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.predictor import HeadOutputs, Predictor
@@ -30,14 +30,19 @@ from keras_selcurr.selection.targets import SINGLE_LABEL, Target, target_named
 _Predictor = TypeVar("_Predictor", bound=Predictor, covariant=True)
 
 
-class GateRecord(Record):
-    share: float
+class CertifiedThresholds(Record):
+    """The thresholds to which steering returns."""
+
+    threshold: float
+    class_thresholds: dict[str, float | None]
 
 
 class ModelRecord(Record):
     """A selective model without the weights of its predictor and its gate.
 
     The values that the selectors have fitted stand beside these fields, under their own names.
+    The thresholds are those in force. Once steering has moved them, `before_steering` has the
+    certified ones.
     """
 
     classes: list[str]
@@ -52,6 +57,8 @@ class ModelRecord(Record):
     task: str = SINGLE_LABEL
     costs: Costs | None = None
     accept: str | None = None
+    segment_column: str | None = None
+    before_steering: CertifiedThresholds | None = None
 
     @property
     def decision(self) -> Decision:
@@ -63,6 +70,26 @@ class ModelRecord(Record):
 
     def with_rule(self, rule: Rule) -> Self:
         return self.updated(**rule.stored())
+
+    @property
+    def certified_rule(self) -> Rule:
+        return replace(self.rule, **dict(self.before_steering or {}))
+
+    @property
+    def is_tightened(self) -> bool:
+        return self.rule != self.certified_rule
+
+    def steered(self, lowest: float) -> Self:
+        """Raise the certified thresholds so that no score below `lowest` is accepted."""
+        rule = self.certified_rule
+        assert rule.threshold is not None
+        by_class = rule.class_thresholds.items()
+        moved = self.updated(
+            threshold=max(rule.threshold, lowest),
+            class_thresholds={n: None if t is None else max(t, lowest) for n, t in by_class},
+        )
+        before = CertifiedThresholds(threshold=rule.threshold, class_thresholds=dict(by_class))
+        return self if moved.rule == self.rule else moved.updated(before_steering=before)
 
 
 @dataclass(frozen=True)
@@ -83,6 +110,7 @@ class SelectiveModel(Generic[_Predictor]):
     gate: Gate | None = None
     expected: Counts | None = None
     decision: Decision = Decision()
+    segment_column: str | None = None
 
     @property
     def target(self) -> Target:
@@ -94,16 +122,17 @@ class SelectiveModel(Generic[_Predictor]):
         record: ModelRecord,
         gate: Gate | None = None,
     ) -> "SelectiveModel[_Predictor]":
-        """Rebuild the model whose `record()` this is."""
+        """Rebuild the model whose `record()` this is, as it was before any steering."""
         return SelectiveModel(
             predictor,
             record.selector,
-            record.rule,
+            record.certified_rule,
             record.temperature,
             restore_selectors(dict(record)),
-            gate,
+            gate.with_record(record.gate) if gate and record.gate else gate,
             record.expected,
             record.decision,
+            record.segment_column,
         )
 
     def record(self) -> ModelRecord:
@@ -112,10 +141,12 @@ class SelectiveModel(Generic[_Predictor]):
             selector=self.selector,
             **self.rule.stored(),
             expected=self.expected,
-            gate=GateRecord(share=self.gate.share) if self.gate else None,
+            gate=self.gate.record() if self.gate else None,
             temperature=self.temperature,
             **fitted_values(self.selectors),
         )
+        if self.segment_column:
+            record = record.updated(segment_column=self.segment_column)
         name = self.target.name
         return record if name == SINGLE_LABEL else record.updated(task=name)
 
@@ -189,16 +220,16 @@ class SelectiveModel(Generic[_Predictor]):
     def predictions(self, batches: Iterable[HeadOutputs], labels: np.ndarray) -> Predictions:
         """Score labelled examples by every selector, with the same operations as `answer`."""
         scores = concatenated(self._scores(each.tempered(self.temperature)) for each in batches)
-        logits, outlying = scores.pop("logits"), scores.pop("outlier_score", None)
+        logits = scores.pop("logits")
         p = Predictions.from_logits(
             self.predictor.classes,
             labels,
             logits,
             decision=self.decision,
             temperature=self.temperature,
-            scores=scores,
+            scores={name: scores[name] for name in self.selectors if name in scores},
         )
-        return p if outlying is None else behind_gate(p, outlying)
+        return self.gate.applied(replace(p, ungated=scores)) if self.gate else p
 
     def predictions_by_export(self, answers: Answers, like: Predictions) -> Predictions:
         """Return the same examples in the same roles, with an export's outputs for them."""
@@ -223,5 +254,8 @@ class SelectiveModel(Generic[_Predictor]):
         scores = {
             name: each.score(read) for name, each in self.selectors.items() if each.suits(read)
         }
-        gate = {"outlier_score": self.gate.outlier_score(outputs)} if self.gate else {}
-        return {"logits": outputs.logits, **scores, **gate}
+        return {
+            "logits": outputs.logits,
+            **scores,
+            **(self.gate.signs(outputs) if self.gate else {}),
+        }

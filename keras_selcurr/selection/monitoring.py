@@ -7,11 +7,12 @@ long calm spell costs little.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit, logit
 
+from keras_selcurr.names import group_identity
 from keras_selcurr.selection.metrics import interval
 from keras_selcurr.selection.records import Counts, Promise
 
@@ -23,6 +24,10 @@ _EVENTS = 20
 _TOLERANCE = 0.01
 # Like inputs come in bursts, so a share is judged on no fewer rows, or on all since the first.
 _MIN_STRETCH = 200
+# A check is overdue once many later ones are done, or a few that outnumber those still waiting.
+_MANY_LATER_CHECKS = 100
+_FEW_LATER_CHECKS = 20
+_CHECKED_PER_WAITING = 2
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class Stream:
     """A model's answers in time order, by class name. `wrong` counts only where `checked`.
 
     For sure tags, it is the share of them that is wrong. `truths` are the checked classes by name.
+    Chance has `marked` some rows to be checked, if that is not None.
     """
 
     answers: np.ndarray
@@ -38,6 +44,34 @@ class Stream:
     checked: np.ndarray
     wrong: np.ndarray
     truths: np.ndarray | None = None
+    marked: np.ndarray | None = None
+    segments: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "Stream":
+        return Stream(*(None if own is None else own[rows] for own in vars(self).values()))  # type: ignore[arg-type]
+
+    @property
+    def unchecked(self) -> np.ndarray:
+        """The marked rows that nobody has checked."""
+        return np.zeros_like(self.checked) if self.marked is None else self.marked & ~self.checked
+
+    @property
+    def overdue(self) -> np.ndarray:
+        """The unchecked rows that people have passed over, as later rows of their kind show."""
+        overdue = np.zeros_like(self.checked)
+        for kind in (self.accepted, ~self.accepted):  # abstentions are often checked sooner
+            done, waiting = (
+                np.cumsum((m & kind)[::-1])[::-1] for m in (self.checked, self.unchecked)
+            )
+            is_behind = (done >= _FEW_LATER_CHECKS) & (done >= _CHECKED_PER_WAITING * waiting)
+            overdue |= kind & self.unchecked & (is_behind | (done >= _MANY_LATER_CHECKS))
+        return overdue
+
+    def in_segment(self, name: str) -> np.ndarray:
+        if self.segments is None:
+            return np.zeros_like(self.checked)
+        spellings = [s for s in set(self.segments) if group_identity(s) == group_identity(name)]
+        return np.isin(self.segments, spellings)
 
     def misses(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows that are known to be of a class, and which were accepted as another."""
@@ -64,7 +98,7 @@ class Stream:
 class RateTest:
     """A test that the rate of `events`, in the stream's `rows`, is at most `limit`.
 
-    `kind` is risk, class-risk, miss, fewer-accepted, more-accepted or more-foreign. An event may
+    `kind` is one of those in docs/monitoring.md, and `label` its class or segment. An event may
     happen in part, and a row with one of the `weights` takes only that part of each bet.
     """
 
@@ -99,12 +133,23 @@ def alarms(
     expected: Counts | None,
     delta: float,
     shares: bool = True,
+    withheld: np.ndarray | bool = False,
 ) -> list[Alarm]:
-    """Run all tests on a stream of answers, with half of δ for risks and half for shares."""
+    """Run all tests on a stream of answers, with half of δ for risks and half for shares.
+
+    The rows that steering has `withheld` count as accepted in the shares.
+    """
     tests = list(_risks(stream, certificate, expected, delta / 2))
     if expected and shares:
-        tests += _shares(stream, expected, delta / 2)
-    return [alarm for test in tests if (alarm := first_alarm(test))]
+        tests += _shares(replace(stream, accepted=stream.accepted | withheld), expected, delta / 2)
+    found = [alarm for test in tests if (alarm := first_alarm(test))]
+    overall = next((test for test in tests if test.kind == "risk"), None)
+    if not overall or any(a.test is overall for a in found) or not (late := stream.overdue).any():
+        return found
+    rows = np.flatnonzero(stream.accepted & (stream.checked | late))
+    events = np.where(late, 1, stream.wrong)[rows]
+    at_worst = first_alarm(replace(overall, kind="unchecked", rows=rows, events=events))
+    return [*found, at_worst] if at_worst else found
 
 
 def first_alarm(test: RateTest) -> Alarm | None:
@@ -165,6 +210,13 @@ def _risks(
         for name, limit in misses.items():
             own, missed = stream.misses(name)
             yield RateTest("miss", own, missed, limit, delta / len(misses), 1, name, weights[own])
+    if segments := certificate.segments if stream.segments is not None else []:
+        delta /= 2
+        for name in segments:
+            own, limit = rows[stream.in_segment(name)[rows]], certificate.max_risk
+            yield RateTest(
+                "segment-risk", own, stream.wrong[own], limit, delta / len(segments), label=name
+            )
     risks = certificate.class_risks
     tested = sum(risk > 0 for risk in risks.values())
     yield RateTest(

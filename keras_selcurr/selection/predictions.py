@@ -21,10 +21,13 @@ GIVEN = "confidence"
 ANSWERS_ALONE = "predictions"
 _NO_ROLES = Roles.from_arrays({}, 0)
 _SCORE = "score_"
+_UNGATED = "ungated_"
 # The optional arrays with one value an example: their names in files, and their fields.
 _OPTIONAL = {
     "examples": "names",
     "spent": "spent",
+    "times": "times",
+    "segments": "segments",
     "unasked": "unasked",
     "foreign": "refused",
     "g_accepts": "head_accepts",
@@ -57,11 +60,15 @@ class Predictions:
     names: np.ndarray | None = None
     hashes: ExampleHashes = NO_HASHES
     roles: Roles = _NO_ROLES
+    times: np.ndarray | None = None
+    segments: np.ndarray | None = None
     # The test examples that have since helped to set a threshold.
     spent: np.ndarray | None = None
     # Of a labelling project: those that were too unsure to check. Their labels are stand-ins.
     unasked: np.ndarray | None = None
-    # With a gate: what it refuses, and what the selection head alone would accept.
+    # With a gate: what it refuses, what the selection head alone would accept, and the scores and
+    # signs of a foreign input from before the gate, with which it can be moved.
+    ungated: Arrays = field(default_factory=dict)
     refused: np.ndarray | None = None
     head_accepts: np.ndarray | None = None
     # Out of fold: each example's row in training, its label's doubt, and the likeliest class.
@@ -102,6 +109,7 @@ class Predictions:
             "confidence": self.confidence,
             "temperature": self.temperature,
             **{_SCORE + name: score for name, score in self.scores.items()},
+            **{_UNGATED + name: values for name, values in self.ungated.items()},
             **{name: values for name, values in optional.items() if values is not None},
             **(self.hashes.arrays() if self.hashes.content.any() else {}),
             **vars(self.roles),
@@ -114,7 +122,8 @@ class Predictions:
         optional: dict[str, Any] = {key: arrays.get(name) for name, key in _OPTIONAL.items()}
         return replace(
             self,
-            scores={k.removeprefix(_SCORE): v for k, v in arrays.items() if k.startswith(_SCORE)},
+            scores=_under(_SCORE, arrays),
+            ungated=_under(_UNGATED, arrays),
             hashes=ExampleHashes.from_arrays(arrays, len(self)),
             roles=Roles.from_arrays(arrays, len(self)),
             **optional,
@@ -195,6 +204,7 @@ class Predictions:
         return replace(
             self,
             scores={name: score[which] for name, score in self.scores.items()},
+            ungated={name: values[which] for name, values in self.ungated.items()},
             hashes=self.hashes.take(which),
             roles=self.roles.take(which),
             **taken,
@@ -209,6 +219,10 @@ class Predictions:
         return self if self.spent is None else self.take(~self.spent)
 
 
+def _under(prefix: str, arrays: Arrays) -> Arrays:
+    return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
+
+
 def is_example_array(name: str) -> bool:
     """Return whether `Predictions.with_arrays` reads the array of this name."""
-    return name in (*_OPTIONAL, *HASH_ARRAYS, *MASK_ARRAYS) or name.startswith(_SCORE)
+    return name in (*_OPTIONAL, *HASH_ARRAYS, *MASK_ARRAYS) or name.startswith((_SCORE, _UNGATED))

@@ -24,6 +24,11 @@ def interval(count: float, total: float, tail: float = 0.025) -> list[float] | N
     return [float(low), float(high)]
 
 
+def are_apart(first: Sequence[float] | None, second: Sequence[float] | None) -> bool:
+    """Return whether two intervals are known, and do not overlap."""
+    return bool(first and second and (first[1] < second[0] or second[1] < first[0]))
+
+
 def mean_interval(values: np.ndarray, highest: float) -> list[float] | None:
     """Return a 95% interval of the mean of values from 0 to `highest`, after Gaffke (2005).
 

@@ -25,7 +25,8 @@ class Promise(Record):
 
     `unit` is "group" where one example of each group certified. Of each class in `max_misses`, at
     most that share is accepted as another. For tags, `accept` says what the risk counts: answers
-    whose "whole" set is wrong, or the wrong ones among an input's given "tags".
+    whose "whole" set is wrong, or the wrong ones among an input's given "tags". The risk holds
+    within each of the `segments` too, but not in the `small_segments`, which had too few examples.
     """
 
     max_risk: float
@@ -35,6 +36,8 @@ class Promise(Record):
     class_risks: dict[str, float | int] = {}
     max_misses: dict[str, float] = {}
     accept: str | None = None
+    segments: list[str] = []
+    small_segments: list[str] = []
 
 
 class Costs(Record):
@@ -74,6 +77,13 @@ class Rates(Record):
     def errors(self) -> int:
         """The number of wrong answers, accepted or not."""
         return round(self.examples * (1 - (self.accuracy or 0)))
+
+
+class Period(Rates):
+    """The rates of the examples from the time `first` to the time `last`."""
+
+    first: str
+    last: str
 
 
 class Confusion(Record):
@@ -141,6 +151,8 @@ class Metrics(Rates, Costed):
     foreign_share: float | None = None
     per_class: dict[str, Rates]
     per_predicted_class: dict[str, Rates] = {}
+    per_segment: dict[str, Rates] = {}
+    over_time: list[Period] = []
     confusions: list[Confusion] | None = None
     source: str | None = None
     foreign: ForeignRates | None = None

@@ -23,11 +23,9 @@ AS_ROW = 1
 FOR_COPIES = 2
 
 NO_SAMPLE = (
-    "A certificate needs a random sample of new inputs: draw it before anyone looks at the "
-    "answers, as pandas's sample(500) does, accepted or not, and have every row of it labelled."
+    "A certificate needs a random sample of new inputs, accepted or not, with every row labelled. "
+    "predict and serve mark one with --check-share."
 )
-
-
 # The names under which files store the fields of ExampleHashes.
 HASH_ARRAYS = ("hashes", "looks", "group_hashes", "copies")
 

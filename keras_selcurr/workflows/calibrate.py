@@ -7,13 +7,14 @@ import numpy as np
 
 from keras_selcurr.errors import InputError, NotCertifiedError
 from keras_selcurr.models.network import Network, load_selective
-from keras_selcurr.progress import say
+from keras_selcurr.names import plain
+from keras_selcurr.progress import say, warn
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.selection.metrics import evaluate
 from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.records import CalibrationResult, Metrics
-from keras_selcurr.selection.rules.goal_change import GoalChange
+from keras_selcurr.selection.rules.goal_change import NONE, GoalChange, removes
 from keras_selcurr.selection.rules.rule import Goal, Rule, checked_way
 from keras_selcurr.selection.selectors import AUTO, selector_named
 from keras_selcurr.workflows.new_data import name_of, new_sample, read_unseen, stored_sample
@@ -29,11 +30,15 @@ from keras_selcurr.workflows.thresholds import (
 
 @dataclass(frozen=True)
 class CalibrationSource:
-    """The data to calibrate on. With no `source`, it is what the run was last calibrated on."""
+    """The data to calibrate on. With no `source`, it is what the run was last calibrated on.
+
+    `segment_column` names its segments, or is "none". By default that stays as it is.
+    """
 
     source: Any = None
     skip_trained: bool = False
     use_validation: bool = False
+    segment_column: str | None = None
 
 
 def calibrate_run(
@@ -56,11 +61,12 @@ def calibrate_run(
             run.predictions("test"),
         )
         model, has_other_data = load_selective(run, body), is_new or data.use_validation
-        is_same = model.rule.goal and not (change or has_other_data or accept)
+        model = _with_segments(run, model, data)
+        is_changed = bool(change or has_other_data or accept or data.segment_column)
+        is_same = model.rule.goal and not is_changed
         # A run that could not be certified has only what its training asked for.
         earlier = run.config().goal if model.rule.threshold is None else model.rule.goal
-        is_asked = change or selector or has_other_data or accept
-        goal = change.applied(earlier if is_asked else None, record.classes)
+        goal = change.applied(earlier if is_changed or selector else None, record.classes)
         goal = replace(goal, accept=checked_way(accept) or model.rule.accept)
         model.aiming(goal).decision.check_selector(selector not in (None, model.selector))
         last = None if has_other_data else record.calibration
@@ -75,6 +81,13 @@ def calibrate_run(
             validation = stored_sample(run, None)
             assert validation is not None
             held_out = validation
+        if model.gate and has_other_data:
+            signs = held_out.take(held_out.roles.certify).ungated if is_new else None
+            model = replace(model, gate=(gate := model.gate.for_calibration(signs)))
+            held_out, test = gate.applied(held_out), test and gate.applied(test)
+            validation = validation and gate.applied(validation)
+        if not model.segment_column:
+            held_out = replace(held_out, segments=None)
         if is_same and selector == model.selector:  # only its files are written again
             model = model.with_rule(held_out, model.rule)
         else:
@@ -90,8 +103,27 @@ def calibrate_run(
                 raise NotCertifiedError(" ".join([str(error), *notes])) from None
         figures = evaluate(model.ranked(held_out.sample()), model.rule)
         result = Result(model, validation, test, held_out if source else None)
+        if record.is_tightened:
+            warn("This undoes what steering had tightened. Steer again once answers have come in.")
         publish(run, result, record.provenance, figures.updated(source=source) if source else None)
     return calibration_result(selector, model.rule, figures)
+
+
+def _with_segments(
+    run: RunFolder, model: SelectiveModel[Network], data: CalibrationSource
+) -> SelectiveModel[Network]:
+    """Give the model the segments that are asked for. Only new data can bring other ones."""
+    wanted = (data.segment_column or model.segment_column or NONE).strip()
+    if removes(wanted):
+        return replace(model, segment_column=None)
+    is_own = data.use_validation or not run.record().calibration
+    stored = run.config().data.column_for("segment") if is_own else model.segment_column
+    if data.source is None and plain(wanted) != plain(stored or ""):
+        raise InputError(
+            f"The run has not stored the column {wanted} of its held-out examples. Give --data "
+            "with examples that have it, or --segment-column none."
+        )
+    return replace(model, segment_column=wanted)
 
 
 def _selector(run: RunFolder, wanted: str, validation: Predictions | None, source: object) -> str:
@@ -111,7 +143,7 @@ def _predict_again(
 ) -> Predictions:
     """Predict the last calibration data again, where the run lacks its predictions."""
     try:
-        again = predicted(model, *read_unseen(run, last.source, goal, skip_trained=True))
+        again = predicted(model, *read_unseen(run, last.source, goal, True, model.segment_column))
         figures = evaluate(again.sample(), Rule())
         if figures.examples == last.examples and np.isclose(figures.nll or 0, last.nll or 0, 1e-3):
             return again

@@ -1,13 +1,15 @@
 """What is wrong with the splits, found before any training."""
 
+import collections
+import math
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from keras_selcurr.data.examples import Examples, Splits
-from keras_selcurr.data.job import Job
+from keras_selcurr.data.examples import Examples, Listing, Splits
+from keras_selcurr.data.job import Dataset, Job
 from keras_selcurr.data.readers import reader_of
 from keras_selcurr.data.readers.base import Reader
 from keras_selcurr.data.score_files import ExampleScores, read_difficulty
@@ -21,7 +23,8 @@ from keras_selcurr.runs.config.schema import CATEGORY, NUMBER, TEXT, Config, Dat
 from keras_selcurr.runs.config.unread import is_scored_by
 from keras_selcurr.selection.roles import NO_SAMPLE
 from keras_selcurr.selection.rules.misses import too_few_members
-from keras_selcurr.selection.rules.procedure import errors_allowed, examples_needed
+from keras_selcurr.selection.rules.procedure import errors_allowed, examples_needed, segment_size
+from keras_selcurr.selection.rules.rule import Goal
 
 if TYPE_CHECKING:
     from keras_selcurr.models.encodings import TextEncoding
@@ -49,6 +52,16 @@ def given_scores(config: Config, splits: Splits, classes: list[str]) -> ExampleS
     return read_difficulty(Path(config.difficulty.file), names, labels)
 
 
+def check_roles(listing: Listing, settings: DataSettings) -> None:
+    """Refuse a column for the time or the segments where the data has no such values."""
+    for role, values in (("time", listing.times), ("segment", listing.segments)):
+        if (name := settings.column_for(role)) and values is None:
+            raise InputError(
+                f"--{role}-column names {name}, but {listing.source} has no values under that "
+                "name. Give a table with that column, or leave the option out."
+            )
+
+
 def check_splits(splits: Splits, classes: list[str], config: Config, certifying: int) -> None:
     _check_votes(splits, config)
     if config.max_risk:
@@ -59,19 +72,40 @@ def check_splits(splits: Splits, classes: list[str], config: Config, certifying:
         raise InputError(short)
 
 
+def check_segments(data: Dataset, goal: Goal) -> None:
+    """Name the segments that are too small for a promise, and refuse if all of them are."""
+    if goal.max_risk is None or (segments := data.splits.validation.segments) is None:
+        return
+    everywhere = [part.segments for part in vars(data.splits).values() if part.segments is not None]
+    sizes = dict.fromkeys(np.unique(np.concatenate(everywhere)).tolist(), 0)
+    sizes |= collections.Counter(segments[data.validation_roles.certify].tolist())
+    needed = segment_size(goal.max_risk, goal.risk_delta)
+    if not (small := {name: size for name, size in sizes.items() if size < needed}):
+        return
+    rows = math.ceil(needed * sum(data.facts.examples.values()) / len(segments))
+    problem = (
+        f"At {100 * goal.max_risk:g}%, a segment needs {needed:,} certifying rows, or about "
+        f"{rows:,} rows in the data. These have fewer that certify: "
+        f"{listed((f'{name} ({size:,})' for name, size in small.items()), 20)}."
+    )
+    if len(small) == len(sizes):
+        raise InputError(f"{problem} Add rows, merge segments, or allow a higher risk.")
+    warn(f"{problem} The promise will not cover them. Add rows, or merge them with others.")
+
+
 def _lacking(examples: Examples, others: Examples) -> np.ndarray:
     """Return the classes or tags that the `others` have, and the examples do not."""
     return np.setdiff1d(others.present_classes, examples.present_classes)
 
 
-def check_sample(held_out: Examples, source: object) -> None:
+def check_sample(held_out: Examples, source: object, use: str = "certify or calibrate") -> None:
     """Refuse to set a threshold by rows that people chose to check."""
     if held_out.picked:
         hint = held_out.target.blank_hint
         raise InputError(
             f"Only some rows of {source} have been checked.{hint} Rows that people choose are no "
-            "random sample, so they cannot certify or calibrate, though --extra-data can learn "
-            f"from them. {NO_SAMPLE}"
+            f"random sample, so they cannot {use}, though --extra-data can learn from them. "
+            f"{NO_SAMPLE}"
         )
 
 

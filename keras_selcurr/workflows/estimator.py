@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import config_context, get_config
@@ -14,7 +14,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from keras_selcurr.arrays import ceil_share
 from keras_selcurr.data.copies import row_hashes
-from keras_selcurr.data.splitting import VALIDATION, hold_out
+from keras_selcurr.data.splitting import VALIDATION, hold_out, hold_out_latest
 from keras_selcurr.models.estimator import EstimatorHead
 from keras_selcurr.models.network import Network
 from keras_selcurr.runs.config.schema import Config
@@ -28,11 +28,19 @@ from keras_selcurr.selection.selectors import needs_labels
 from keras_selcurr.workflows.thresholds import Result, first_rule, tuned
 
 
+class RowContext(NamedTuple):
+    """The number of each row's group, its time and its segment, where those are known."""
+
+    groups: np.ndarray | None
+    times: np.ndarray | None
+    segments: np.ndarray | None
+
+
 def around_estimator(
     estimator: Any,
     x: Any,
     y: np.ndarray,
-    groups: np.ndarray | None,
+    context: RowContext,
     share: float,
     config: Config,
     metadata: Mapping[str, Any],
@@ -41,11 +49,15 @@ def around_estimator(
 
     Its probabilities stay as they are. `metadata` goes to its `fit`.
     """
+    groups, times, segments = context
     hashes, members = row_hashes(x, groups), np.arange(len(y)) if groups is None else groups
     held, draws, seed = np.ones(len(y), bool), np.full(len(y), FOR_COPIES), config.data.split_seed
     if share < 1:
         labels, count = np.unique(y, return_inverse=True)[1], ceil_share(len(y), share)
-        places, draws = hold_out(labels, members, hashes.copies, 0, count, seed)
+        if times is None:
+            places, draws = hold_out(labels, members, hashes.copies, 0, count, seed)
+        else:
+            places = hold_out_latest(labels, members, times, 0, count, seed)
         held = places == VALIDATION
         estimator = _fitted_copy(estimator, x, y, groups, ~held, config.seed, metadata)
     own, tunes = hashes.take(held), needs_labels(config.selector)
@@ -55,6 +67,7 @@ def around_estimator(
     model = SelectiveModel(Predictor(head, head.classes), decision=Decision(config.target))
     model = tuned(model, outputs, labels, roles.tune, scale=False)
     validation = replace(model.predictions(outputs, labels), names=rows, hashes=own, roles=roles)
+    validation = replace(validation, segments=None if segments is None else segments[held])
     model, refusal = first_rule(model, validation, config.selector, config.goal)
     return Result(model, validation, refusal=refusal)
 

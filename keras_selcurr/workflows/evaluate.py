@@ -155,7 +155,10 @@ def _own_test(run: RunFolder) -> Predictions:
 
 def _new(run: RunFolder, source: Any, body: str | None) -> tuple[Predictions, dict[str, Any]]:
     """Predict new labelled data, and return the previews that a report may show of it."""
-    trained, examples = run.trained(), read_new_data(run, source, "test")
+    trained, examples = (
+        run.trained(),
+        read_new_data(run, source, "test", run.record().segment_column),
+    )
     warn_of_picked(examples)
     hashes = examples.all_hashes
     seen = trained.include(hashes, examples.groups) | trained.resemble(hashes)
@@ -170,7 +173,7 @@ def _new(run: RunFolder, source: Any, body: str | None) -> tuple[Predictions, di
             f"{seen.sum():,} of these {len(examples):,} examples are left out, as the model "
             "trained on them or on their groups."
         )
-        if picked_to_train(run, trained, hashes).any():
+        if not examples.marked and picked_to_train(run, trained, hashes).any():
             warn("Those were picked to train, so the rest is no random sample. Use later inputs.")
         examples = examples.take(~seen)
     predictions = predicted(load_selective(run, body), examples)

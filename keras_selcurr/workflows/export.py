@@ -20,7 +20,7 @@ from keras_selcurr.deploy import (
     write_export,
 )
 from keras_selcurr.deploy.checking import ROUNDING, check_answers
-from keras_selcurr.deploy.folder import seal_export
+from keras_selcurr.deploy.folder import seal_export, write_steered
 from keras_selcurr.deploy.location import Location
 from keras_selcurr.deploy.runtimes import RUNTIMES
 from keras_selcurr.errors import InputError, suggestion
@@ -81,6 +81,9 @@ def _write(
     else:
         convert(model, folder, format, trial_inputs(run, data))
     seal_export(folder)
+    if (record := run.record()).is_tightened:
+        assert record.threshold is not None
+        write_steered(folder, record.threshold)
 
 
 def _target(source: Path, out: Path, version: int | None) -> Path:

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from keras_selcurr.arrays import concatenated
 from keras_selcurr.data.job import Job, SplitInputs
+from keras_selcurr.data.readers import reader_of
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import diverged
 from keras_selcurr.privacy import blurred, first_of_each
@@ -21,13 +23,13 @@ from keras_selcurr.selection.gate import (
     GateExamples,
     fit_gate,
     gate_sample,
-    loosened,
 )
 from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.predictor import HeadOutputs, Predictor, joined
 from keras_selcurr.selection.roles import Roles
 from keras_selcurr.selection.selectors import AUTO, best_selector
+from keras_selcurr.workflows.blanks import misleading_blanks
 from keras_selcurr.workflows.thresholds import Result, first_rule, predicted, selector_for, tuned
 
 _STAGES = {"validation": "Validating", "test": "Testing"}
@@ -79,6 +81,7 @@ def fit_without_threshold(
     """
     batches = list(_outputs(job, predictor, known, "validation"))
     model = SelectiveModel(predictor, decision=Decision(job.target))
+    model = replace(model, segment_column=job.config.data.column_for("segment"))
     if out_of_fold:
         model = model.tuned(HeadOutputs(out_of_fold.logits), out_of_fold.labels, scale=False)
     model = tuned(model, batches, job.splits.validation.labels, roles.tune)
@@ -121,6 +124,8 @@ def _gate(
     copies = train.copies[rows]
     examples = GateExamples(known, labels, copies, hides_rows=bool(out_of_fold))
     distance, statistics = Distance.fit(examples), encoder.statistics(inputs)
+    if statistics is not None:  # those of the blanks get no limits
+        statistics = statistics[:, : statistics.shape[1] - len(reader_of(job.facts).blanks)]
     if out_of_fold:
         own = None if statistics is None else statistics[: len(out_of_fold)]
         held_out, ranked = HeadOutputs(out_of_fold.logits, statistics=own), out_of_fold.by(AUTO)
@@ -139,4 +144,5 @@ def _gate(
     )
     gate = fit_gate(share, distance, statistics, held_out, distances, ranked, tradeoff)
     certifying = joined(validation, roles.certify).tempered(model.temperature)
-    return loosened(gate, gate.outlier_score(certifying))
+    gate = replace(gate, blanks=misleading_blanks(job, model, len(gate.limits)))
+    return gate.for_validation(concatenated([gate.signs(certifying)]))

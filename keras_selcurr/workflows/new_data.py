@@ -55,9 +55,11 @@ def name_of(data: Any) -> str:
     return source_name(data) if isinstance(data, str | os.PathLike) else IN_MEMORY
 
 
-def read_new_data(run: RunFolder, data: Any, split: str = "all") -> Examples:
+def read_new_data(
+    run: RunFolder, data: Any, split: str = "all", segment_column: str | None = None
+) -> Examples:
     """Read a source's `split` where it declares one, and otherwise every row."""
-    facts, settings = run.facts(), run.config().data
+    facts, settings = run.facts(), run.config().data.with_columns({"segment": segment_column})
     source = source_name(data) if isinstance(data, str | os.PathLike) else data
     listing = list_matching(source, settings, facts)
     return declared_or_all(reader_of(facts).read(listing, settings.skip_broken), split)
@@ -67,10 +69,11 @@ def new_sample(
     run: RunFolder, model: SelectiveModel[Any], data: Any, goal: Goal, skip_trained: bool | None
 ) -> NewSample:
     """Read, check and predict new data. `skip_trained` is None for a command with no such flag."""
-    examples, roles = read_unseen(run, data, goal, skip_trained)
+    examples, roles = read_unseen(run, data, goal, skip_trained, model.segment_column)
     predictions, test = predicted(model, examples, roles), run.predictions("test")
     test = test and _spending(test, predictions)
-    check_not_lopsided(model, run.record().held_out, predictions)
+    if not examples.marked:
+        check_not_lopsided(model, run.record().held_out, predictions)
     if skip_trained:
         _check_overlap_is_random(run, model.ranked(predictions))
     return NewSample(examples, predictions, test)
@@ -92,11 +95,11 @@ def stored_sample(run: RunFolder, source: str | None) -> Predictions | None:
 
 
 def read_unseen(
-    run: RunFolder, data: Any, goal: Goal, skip_trained: bool | None
+    run: RunFolder, data: Any, goal: Goal, skip_trained: bool | None, segment_column: str | None
 ) -> tuple[Examples, Roles]:
     """Read examples to calibrate on, and give them their roles."""
     trained, tuning = run.trained(), _tuning_hashes(run)
-    examples = read_new_data(run, data, "validation")
+    examples = read_new_data(run, data, "validation", segment_column)
     check_sample(examples, name_of(data))
     has_groups, own = examples.group_hashes.any(), _own_examples(run, trained + tuning)
     *own, examples = with_copies([*own, examples], reader_of(run.facts()).similarity)
@@ -119,6 +122,9 @@ def read_unseen(
             "of its own there."
         )
     picked = picked_to_train(run, trained, examples.all_hashes)
+    if examples.marked:  # chance has marked them, so one that trained is an input that came again
+        picked &= trained.share_group(examples.all_hashes)
+        skip_trained = True
     count = len(np.unique(examples.all_hashes.copy_sets[picked]))
     if count > min(_STRAY_SHARE, (goal.max_risk or 1) / 2) * len(examples):
         raise InputError(

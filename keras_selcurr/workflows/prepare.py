@@ -5,13 +5,14 @@ All that can be refused without pixels is refused first: only decoding pictures 
 
 import functools
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from keras_selcurr.data.columns.roles import has_usual_name
 from keras_selcurr.data.copies import with_copies
 from keras_selcurr.data.examples import Examples, Listing, Splits, unread_examples
 from keras_selcurr.data.extra import list_extra, with_extra
@@ -30,7 +31,7 @@ from keras_selcurr.runs.config.resolved import Resolved
 from keras_selcurr.runs.config.schema import Config, DataSettings
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.selection.roles import tuning_count
-from keras_selcurr.selection.rules.procedure import examples_needed
+from keras_selcurr.selection.rules.procedure import examples_needed, segment_size
 from keras_selcurr.selection.rules.rule import Goal
 from keras_selcurr.selection.targets import (
     Target,
@@ -82,6 +83,12 @@ def prepare(
     """Read and split the data, and resolve the settings. `loaded` keeps data for other runs."""
     given, loaded = sources or Sources(), {} if loaded is None else loaded
 
+    if resumed:  # it goes on with the columns that it found
+        left_open = (role for role in ("time", "group") if has_usual_name(config.data, role))
+        config = _with_columns(
+            config, {r: vars(resumed.settings)[f"{r}_column"] for r in left_open}
+        )
+
     @functools.cache
     def listings(settings: DataSettings = config.data) -> tuple[Listing, list[Listing]]:
         if resumed:  # lists are tags only if they were when it began
@@ -102,7 +109,8 @@ def prepare(
     if not is_read:
         if given.one_label_for:
             listing().target.require_one_class(given.one_label_for)
-        config = with_target(config, listing().target)
+        config = _with_columns(with_target(config, listing().target), listing().found)
+        checks.check_roles(listing(), config.data)
     if is_open(config):
         config = chosen(config, listing())
     if config.max_risk and _held_out_source(given, config.data, "validation") is None:
@@ -128,10 +136,15 @@ def prepare(
     data = loaded[key]
     certifying = data.validation_roles.certify.sum() if config.max_risk else 0
     filled = _checked(config, data, certifying, resumed)
+    checks.check_segments(data, config.goal)
     if resumed and resumed.is_fitted:
         return Job(filled, data)
     scores = checks.given_scores(config, data.splits, data.facts.classes)
     return Job(with_revisions(filled), data, scores)
+
+
+def _with_columns(config: Config, found: Mapping[str, str | None]) -> Config:
+    return config.model_copy(update={"data": config.data.with_columns(found)})
 
 
 def with_target(config: Config, found: Target) -> Config:
@@ -237,6 +250,11 @@ def _held_out_listings(
     for name in ("validation", "test"):
         if (source := _held_out_source(sources, settings, name)) is not None:
             listings[name] = list_matching(source, settings, facts)
+            if name == "validation" and own.groups and not listings[name].groups:
+                raise InputError(
+                    f"The data has groups, and {listings[name].source} names none, so it may hold "
+                    f"groups that train. Add the column {settings.group_column}."
+                )
             if count := list(own.splits or ()).count(name):
                 warn(f"The {count:,} {name} examples of --data give way to those of --{name}-data.")
     return listings
@@ -258,9 +276,10 @@ def sized(
     units = len({listing.groups[row] for row in rows.tolist()}) if listing.groups else len(rows)
     shares = listing.target.sizes(listing.labels[rows], len(listing.classes)) / len(rows)
     room = _ROOM_FOR_COLUMNS if recipes.blends_columns(config, listing.kind) else _ROOM
-    share = held_out_share(
-        goal, dict(zip(listing.classes, shares, strict=True)), units * left, tunes, room
-    )
+    class_shares = dict(zip(listing.classes, shares, strict=True))
+    segments = () if listing.segments is None else listing.segments[rows]
+    segment_shares = np.unique(segments, return_counts=True)[1] / len(rows)
+    share = held_out_share(goal, class_shares, units * left, tunes, room, segment_shares)
     sizes = {
         "validation_share": max(data.validation_share, share),
         "max_validation": max(data.max_validation, math.ceil(share * left * len(rows))),
@@ -273,7 +292,12 @@ def sized(
 
 
 def held_out_share(
-    goal: Goal, class_shares: dict[str, float], units: float, tunes: bool, room: int = _ROOM
+    goal: Goal,
+    class_shares: dict[str, float],
+    units: float,
+    tunes: bool,
+    room: int = _ROOM,
+    segment_shares: Iterable[float] = (),
 ) -> float:
     """Return the share of `units` examples or groups to hold out, with any that must tune."""
     assert goal.max_risk is not None
@@ -282,6 +306,8 @@ def held_out_share(
     for name, needed in [*by_class, *goal.members_needed.items()]:
         if needed <= _MAX_SHARE * units * class_shares[name]:  # otherwise no split would do
             wanted.append(math.ceil(_CLASS_ROOM * needed / class_shares[name]))
+    least = segment_size(goal.max_risk, goal.risk_delta)
+    wanted += [math.ceil(wanted[0] / s) for s in segment_shares if least <= _MAX_SHARE * units * s]
     count = max(wanted)
     while tunes and count - tuning_count(count) < max(wanted):
         count += 1

@@ -53,6 +53,10 @@ def publish(
         method=config.method,
         body=config.body,
         columns=column_kinds(config, facts),
+        time_column=config.data.column_for("time"),
+        group_column=config.data.group_column
+        if held_out and held_out.hashes.groups.any()
+        else None,
         views=run.views(),
         **model.record().as_json(),
         **provenance.as_json(),

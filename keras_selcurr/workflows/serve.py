@@ -12,6 +12,7 @@ from keras_selcurr.deploy.location import Location
 from keras_selcurr.environment import on_stop
 from keras_selcurr.errors import InputError
 from keras_selcurr.progress import warn
+from keras_selcurr.selection.answers import checked_share
 
 
 def serve(
@@ -21,6 +22,7 @@ def serve(
     name: str | None,
     log: Path | None,
     tell: Callable[[str], None],
+    check_share: float | None = None,
 ) -> None:
     require("serve", "starlette", "uvicorn", "prometheus_client")
     from keras_selcurr.deploy.server.app import Service
@@ -33,9 +35,10 @@ def serve(
             f"A model's name needs a letter, and no / or :, got {name!r}. Give --name."
         )
     Location.candidates(path)
+    check_share = checked_share(check_share)
     with bound(host, port) as listener:
-        answers = AnswerLog(log) if log else None
-        app = Service(name, LatestVersion(path), answers).app()
+        answers = AnswerLog(log, has_marks=check_share is not None) if log else None
+        app = Service(name, LatestVersion(path), answers, check_share).app()
         address, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(address).is_loopback:
             warn("Whoever can reach this address can use the model: there is no password or TLS.")

@@ -92,6 +92,7 @@ def predicted(
         batches = model.predictor.outputs(examples.inputs, "Predicting")
     p = model.predictions(batches, examples.labels)
     names = examples.names.astype(str)
+    p = replace(p, times=examples.times, segments=examples.segments)
     return replace(p, names=names, hashes=examples.all_hashes, roles=roles or p.roles)
 
 

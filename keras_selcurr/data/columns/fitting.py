@@ -3,7 +3,7 @@
 import collections
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,12 +35,13 @@ from keras_selcurr.runs.facts import Column
 IDENTIFIER = "an identifier"
 CONSTANT = "constant"
 PICTURES = "names pictures"
-_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid)|idx|index|rownames)|.*[a-z](Id|ID)")
+ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid)|idx|index|rownames)|.*[a-z](Id|ID)")
 _INDEX_NAME = re.compile(r"(?i).*[\W_](idx|index)")  # of a row, or of body mass
 # Chinese and Japanese have no spaces, so there two characters count as a word.
 _WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]{1,2}|\S+")
 _VERSION = re.compile(r"([1-9]\d?)\.\d\d?\.\d\d")
 _SAMPLED_CELLS = 500
+_GLANCED_CELLS = 100
 _MIN_DATE_SHARE = 0.9
 # With no more distinct first numbers than this, cells like 1.2.10 are versions, not dates.
 _MAX_VERSIONS = 7
@@ -113,6 +114,15 @@ def find_kinds(table: Table, headers: Sequence[str], settings: DataSettings) -> 
     return Kinds(kinds, {h: why for h, why in found.items() if h not in kinds}, numeric)
 
 
+def sampled_words(table: Table, headers: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+    """Yield each column that mostly holds words and not numbers, with some of its filled cells."""
+    rows = np.unique(np.linspace(0, len(table) - 1, _GLANCED_CELLS).astype(int))
+    samples = [table.named[header][0].take(rows) for header in headers]
+    for header, cells, parsed in zip(headers, samples, parse_numbers(samples), strict=True):
+        if 2 * np.sum(parsed.forms == numbers.WORD) > np.sum(parsed.forms != numbers.GAP):
+            yield header, [cell.strip() for cell in cells.texts if not is_gap(cell)]
+
+
 def number_columns(table: Table, headers: Sequence[str]) -> list[Column]:
     """Take all these columns for numbers, with a column for each item of any lists."""
     names = []
@@ -170,7 +180,7 @@ def _of_numbers(header: str, cells: Cells, parsed: Numbers, is_wanted: bool) -> 
         return CONSTANT
     counts_rows = count == different and count > _FEW_ROWS
     counts_rows &= bool(count == np.ptp(parsed.values) + 1 or _INDEX_NAME.fullmatch(header))
-    is_id = counts_rows or (_ID_NAME.fullmatch(header) and different > count / 2)
+    is_id = counts_rows or (ID_NAME.fullmatch(header) and different > count / 2)
     return IDENTIFIER if is_id and not is_wanted else NUMBER
 
 
@@ -192,7 +202,7 @@ def _is_code(header: str, cells: Cells, parsed: Numbers, is_mixed: bool) -> bool
     if (parsed.forms == numbers.WORD).any() or not _are_whole(parsed):
         return False
     largest = np.abs(parsed.values[np.isfinite(parsed.values)]).max(initial=0)
-    if _ID_NAME.fullmatch(header):
+    if ID_NAME.fullmatch(header):
         return is_mixed or (largest > 2**24 and _different(cells, parsed) <= len(cells) / 2)
     return bool(largest >= 2**53 and _different(cells, parsed) <= len(cells) / 2)
 
@@ -205,7 +215,7 @@ def _of_words(header: str, cells: Cells, kind: str | None, is_wanted: bool) -> s
     if different + gaps.any() < 2:
         return CONSTANT
     sample = [texts[place].strip() for place in filled[:: 1 + len(filled) // _SAMPLED_CELLS]]
-    if kind or _are_dates(sample):
+    if kind or are_dates(sample):
         return kind or DATE
     if all(":" in cell for cell in sample) and _are_clocks(cells):
         return TIME
@@ -215,12 +225,13 @@ def _of_words(header: str, cells: Cells, kind: str | None, is_wanted: bool) -> s
     is_varied = different > _FEW_CATEGORIES
     if (words >= 2 and share > 0.3 and (is_varied or words >= 3)) or (words >= 6 and is_varied):
         return TEXT
-    is_named_so = _ID_NAME.fullmatch(header) or _INDEX_NAME.fullmatch(header)
+    is_named_so = ID_NAME.fullmatch(header) or _INDEX_NAME.fullmatch(header)
     is_id = share > (0.5 if is_named_so else 0.9) and different > _FEW_ROWS
     return IDENTIFIER if is_id and not is_wanted else CATEGORY
 
 
-def _are_dates(cells: list[str]) -> bool:
+def are_dates(cells: list[str]) -> bool:
+    """Return whether a sample of a column's filled cells is of dates."""
     least = _MIN_DATE_SHARE * len(cells)
     if sum(bool(re.search(r"\d\D+\d|\D\d{4}", cell)) for cell in cells) < least:
         return False

@@ -77,8 +77,7 @@ class ColumnKind(ABC):
 
     def learnt(self, values: np.ndarray, copies: np.ndarray, body: str) -> dict[str, Any]:
         """Return the fields of the Column that training's values decide."""
-        means, deviations = column_statistics(self.numbers(values), copies, body)
-        return {"means": means.tolist(), "deviations": deviations.tolist()}
+        return statistics(self.numbers(values), copies, body)
 
     def compared(self, values: np.ndarray) -> list[np.ndarray]:
         """Return numbers that are close only for rows whose cells may be copies of each other."""
@@ -88,6 +87,12 @@ class ColumnKind(ABC):
     def probes(self, texts: Sequence[str], count: int, random: np.random.Generator) -> np.ndarray:
         """Make up values on which an export is tried. `texts` has some for a column of texts."""
         return np.full(count, self.gap, object)
+
+
+def statistics(numbers: np.ndarray, copies: np.ndarray, body: str) -> dict[str, Any]:
+    """Return the fields of a Column by which its training rows' `numbers` are standardised."""
+    means, deviations = column_statistics(numbers, copies, body)
+    return {"means": means.tolist(), "deviations": deviations.tolist()}
 
 
 def kind_of(column: Column) -> ColumnKind:

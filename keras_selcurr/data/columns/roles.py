@@ -85,12 +85,13 @@ def chosen_columns(settings: DataSettings) -> set[str] | None:
 
 def reserved_columns(settings: DataSettings) -> set[str]:
     """Return the columns that are never features."""
-    roles = (settings.label_column, settings.split_column, settings.group_column)
+    roles = [settings.label_column, settings.split_column]
+    roles += filter(None, map(settings.column_for, ("group", "segment")))
     return {plain(name.strip()) for name in (*roles, *settings.ignore_columns)}
 
 
 def has_usual_name(settings: DataSettings, role: str) -> bool:
-    return getattr(settings, f"{role}_column", role) == role
+    return getattr(settings, f"{role}_column", role) in (role, None)
 
 
 def kind_columns(settings: DataSettings) -> dict[Kind, str]:

@@ -29,11 +29,15 @@ Preparation = Callable[[Sequence[Any]], Iterable[Any]]
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How files of inputs are read. The columns to `keep` are copied from a table."""
+    """How files of inputs are read. The columns to `keep` are copied from a table.
+
+    Of those, a table may lack the `optional` ones, which then stay empty.
+    """
 
     settings: DataSettings
     keep: tuple[str, ...] = ()
     skip_broken: bool = False
+    optional: tuple[str, ...] = ()
 
 
 class Entry(NamedTuple):
@@ -55,6 +59,18 @@ class SignatureInput(NamedTuple):
     shape: tuple[int | None, ...] = ()
     columns: list[str] | None = None
     takes_gaps: bool = False
+
+
+class BlankCell(NamedTuple):
+    """A `kind` of cell that tells a model nothing: a "gap", or an "unknown" category.
+
+    A raw row has it at the `place` of its `column`, and `value` is one such cell.
+    """
+
+    column: str
+    kind: str
+    place: int
+    value: Any
 
 
 @dataclass(frozen=True)
@@ -120,6 +136,14 @@ class Reader(ABC):
     def places(self) -> dict[str, list[int]]:
         """Return where each named column stands in a raw input, if that is a row."""
         return {}
+
+    @property
+    def blanks(self) -> list[BlankCell]:
+        """The blanks that a row can have, in the order of the last of a gate's statistics."""
+        return []
+
+    def has_blank(self, row: Any, blank: BlankCell) -> bool:
+        return bool(np.isnan(row[blank.place]))
 
     @property
     def embedding_columns(self) -> list[str]:
@@ -229,12 +253,14 @@ def with_kept(
     """Make entries of a table's rows, from their names and items and the columns to keep."""
     found = find_headers(table.named, [name.strip() for name in how.keep])
     headers = {name: found.get(name.strip()) or table.header(name.strip()) for name in how.keep}
-    if lacking := [name for name, header in headers.items() if not header]:
+    if lacking := [
+        name for name, header in headers.items() if not (header or name in how.optional)
+    ]:
         raise InputError(
             f"--keep names {listed(lacking)}, but {table.source} has only "
             f"{listed(table.named, 20)}. Give --keep once for each column."
         )
-    columns = [table.cells(header or "").texts for header in headers.values()]
+    columns = [table.cells(h).texts if h else [""] * len(table) for h in headers.values()]
     for name, item, *kept in zip(names, items, *columns, strict=True):
         yield Entry(name, item, list(map(well_formed, kept)))
 

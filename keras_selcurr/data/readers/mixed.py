@@ -13,13 +13,15 @@ from typing import Any, Self
 import numpy as np
 
 from keras_selcurr import limits
-from keras_selcurr.data.columns.kinds import ColumnKind, kind_of
+from keras_selcurr.data.columns import times
+from keras_selcurr.data.columns.kinds import ColumnKind, kind_of, statistics
 from keras_selcurr.data.columns.reading import Refuse, raw_rows
-from keras_selcurr.data.columns.words import UNKNOWN_CODE
+from keras_selcurr.data.columns.words import GAP_CODE, UNKNOWN_CODE
 from keras_selcurr.data.copies import Similarity, text_similarity, vector_similarity
 from keras_selcurr.data.examples import Examples, LazyRows, Listing, content_hash, unread_examples
 from keras_selcurr.data.readers.base import (
     DEFAULT_SIGNATURE,
+    BlankCell,
     Entry,
     Preparation,
     Reader,
@@ -34,6 +36,7 @@ from keras_selcurr.privacy import MIN_ROWS
 from keras_selcurr.progress import say
 from keras_selcurr.runs.config.schema import CATEGORY, TEXT, Config
 from keras_selcurr.runs.facts import Column
+from keras_selcurr.selection.gate import GAP, UNKNOWN
 
 BETWEEN_TEXTS = ". "
 _BATCH = 512
@@ -118,8 +121,17 @@ class MixedReader(RowReader):
 
     def standardised(self, train: Examples, body: str) -> Self:
         """Learn the categories, and the statistics of each column."""
-        own = zip(self.kinds, train.inputs[:].T, strict=True)
+        rows, strata = train.inputs[:], train.target.strata(train.labels)
+        own = zip(self.kinds, rows.T, strict=True)
         columns = [k.column.with_(**k.learnt(values, train.copies, body)) for k, values in own]
+        for place, column in enumerate(columns):
+            if times.DAYS in column.unread_parts:
+                parts = self.kinds[place].numbers(rows[:, place])
+                columns[place] = times.without_idle_parts(column, parts, strata)
+        if any(column.unread_parts for column in columns):
+            for place, parts in enumerate(self._with_facts(columns=columns).parts(rows)):
+                if columns[place].unread_parts:
+                    columns[place] = columns[place].with_(**statistics(parts, train.copies, body))
         unknown = {c.name: c.shares[UNKNOWN_CODE] for c in columns if c.kind == CATEGORY}
         if rare := [f"{share:.1%} of {name}" for name, share in unknown.items() if share]:
             say(
@@ -134,6 +146,23 @@ class MixedReader(RowReader):
     def places(self) -> dict[str, list[int]]:
         return {column.name: [place] for place, column in enumerate(self.columns)}
 
+    @cached_property
+    def blanks(self) -> list[BlankCell]:  # type: ignore[override]
+        gaps = [
+            (kind.column.kind == CATEGORY, BlankCell(kind.column.name, GAP, place, kind.gap))
+            for place, kind in enumerate(self.kinds)
+            if kind.width
+        ]
+        others, coded = ([blank for own, blank in gaps if own == each] for each in (False, True))
+        return others + coded + [blank._replace(kind=UNKNOWN, value="\0") for blank in coded]
+
+    def has_blank(self, row: Any, blank: BlankCell) -> bool:
+        kind = self.kinds[blank.place]
+        number = kind.numbers(row[[blank.place]]).astype(float)[0, 0]
+        if kind.column.kind != CATEGORY:
+            return bool(np.isnan(number))
+        return bool(number == (GAP_CODE if blank.kind == GAP else UNKNOWN_CODE))
+
     def preview(self, example: np.ndarray) -> dict[str, str]:
         return {"text": "".join(self.texts(example[None]))[:_PROBED_CHARACTERS]}
 
@@ -145,8 +174,13 @@ class MixedReader(RowReader):
 
     def numbers(self, inputs: Any) -> np.ndarray:
         """Return the part of prepared rows that stands before their tokens."""
-        own = zip(self.kinds, inputs[:].T, strict=True)
-        return np.column_stack([kind.numbers(values).astype(np.float32) for kind, values in own])
+        return np.column_stack(self.parts(inputs[:]))
+
+    def parts(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Return the numbers of each column, as the model gets them."""
+        own = zip(self.kinds, rows.T, strict=True)
+        numbers = [kind.numbers(values).astype(np.float32) for kind, values in own]
+        return times.relative_to_time(self.columns, numbers, np)
 
     def entries(self, path: Path, how: ReadOptions) -> Iterator[Entry]:
         if not is_table(path):

@@ -26,6 +26,7 @@ from keras_selcurr.data.examples import (
 )
 from keras_selcurr.data.readers.base import (
     DEFAULT_SIGNATURE,
+    BlankCell,
     Entry,
     ReadOptions,
     SignatureInput,
@@ -45,6 +46,7 @@ from keras_selcurr.files import is_table
 from keras_selcurr.names import plain
 from keras_selcurr.runs.config.schema import NUMBER, Config, DataSettings
 from keras_selcurr.runs.facts import Column, Features
+from keras_selcurr.selection.gate import GAP
 
 _BATCH_SIZE = 512
 _PREVIEWED_FEATURES = 8
@@ -67,12 +69,13 @@ class VectorReader(RowReader):
 
     def measured(self, listing: Listing, config: Config, body: str) -> Self:
         vectors: Vectors = listing.content
+        takes_gaps = bool(vectors.names) and config.objective_type.reads_input
         features = Features(
             count=vectors.values.shape[1],
             names=vectors.names,
             columns=[column for column in listing.columns if column.decimal is not None],
             unread=list(vectors.unread),
-            has_gaps=bool(np.isnan(vectors.values).any()),
+            has_gaps=takes_gaps or bool(np.isnan(vectors.values).any()),
         )
         return self._with_facts(features=features)
 
@@ -98,6 +101,11 @@ class VectorReader(RowReader):
             if place not in unread:
                 places[list_column(name) or name].append(place)
         return places
+
+    @functools.cached_property
+    def blanks(self) -> list[BlankCell]:  # type: ignore[override]
+        read = np.delete(np.arange(self.known.count), self.known.unread).tolist()
+        return [BlankCell(self._names[at], GAP, at, np.nan) for at in read * self.known.has_gaps]
 
     @property
     def embedding_columns(self) -> list[str]:

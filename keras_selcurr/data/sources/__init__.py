@@ -74,20 +74,27 @@ def list_matching(
     data: Any, settings: DataSettings, facts: Facts, use: Use = "measured"
 ) -> Listing:
     """List another source for a model whose input and classes are settled."""
-    purpose = Purpose(use, facts.kind, facts.read_columns, facts.classes)
-    listing = _matched(data, settings, purpose, settings.target)
+    listing = list_with_new_classes(data, settings, facts, use)
     if unknown := listing.classes[len(facts.classes) :]:
         raise InputError(
             f"{listing.source} has classes that the training data lacks: {listed(unknown)}. "
             f"Classes are matched by name, and these are known: {listed(facts.classes, 20)}."
         )
-    return dataclasses.replace(listing, votes=None)
+    return listing
+
+
+def list_with_new_classes(
+    data: Any, settings: DataSettings, facts: Facts, use: Use = "measured"
+) -> Listing:
+    """List a source for a model, with any classes that it lacks after its own."""
+    purpose = Purpose(use, facts.kind, facts.read_columns, facts.classes)
+    return dataclasses.replace(_matched(data, settings, purpose, settings.target), votes=None)
 
 
 def list_beside(data: Any, settings: DataSettings, first: Listing, use: Use) -> Listing:
     """List another source of the same kind, with any new classes after those of `first`."""
     purpose = Purpose(use, first.kind, first.columns, first.classes)
-    return _matched(data, settings, purpose, first.target)
+    return _matched(data, settings.with_columns(first.found), purpose, first.target)
 
 
 def _matched(data: Any, settings: DataSettings, purpose: Purpose, target: Target) -> Listing:
@@ -99,6 +106,11 @@ def _matched(data: Any, settings: DataSettings, purpose: Purpose, target: Target
     source = listing.source
     if listing.kind != kind:
         raise InputError(f"The model reads {kind}s, but {source} holds {listing.kind}s.")
+    segment = settings.column_for("segment")
+    if segment and listing.segments is None and purpose.use == "measured":
+        raise InputError(
+            f"The run's segments are in the column {segment}, and {source} has none. Add it."
+        )
     used = dict.fromkeys(listing.classes[label] for label in listing.present_classes)
     known = classes
     numbered = any(names.identity(name).isdigit() for name in classes)

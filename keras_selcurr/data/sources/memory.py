@@ -15,13 +15,14 @@ from keras_selcurr.data.examples import Listing, row_names
 from keras_selcurr.data.pictures import is_picture, picture_objects
 from keras_selcurr.data.sources.arrays import array_labels
 from keras_selcurr.data.sources.reviewed import Purpose, list_table
-from keras_selcurr.data.sources.table import Inputs, table_inputs
+from keras_selcurr.data.sources.table import found_roles, row_context, table_inputs
 from keras_selcurr.data.tables import Layout, Table
 from keras_selcurr.data.vectors import array_vectors
-from keras_selcurr.errors import InputError
+from keras_selcurr.errors import InputError, listed
 from keras_selcurr.names import plain
 from keras_selcurr.runs.config.bodies import Kind
 from keras_selcurr.runs.config.schema import DataSettings
+from keras_selcurr.selection.rules.goal_change import NONE
 from keras_selcurr.selection.targets import (
     target_of,
 )
@@ -84,14 +85,34 @@ def frame_listing(
     return replace(listing, content=content, names=names, table=None)
 
 
-def frame_inputs(source: str, frame: Any, settings: DataSettings) -> Inputs:
-    """Take a data frame that has inputs alone, whatever its columns are called."""
-    roles = ("label_column", "split_column", "group_column", "votes_prefix")
+def frame_fields(source: str, frame: Any, settings: DataSettings) -> dict[str, Any]:
+    """Return a Listing's fields, but for its labels, from a data frame that has none.
+
+    No column has a role because of its name alone, as `label` or `group` would in a file.
+    """
+    roles = ["label_column", "split_column", "votes_prefix"]
     own = dict.fromkeys(roles, _NO_COLUMN) | {"columns": settings.columns or ("all",)}
-    settings = settings.model_copy(update=own)
-    return table_inputs(
-        tables.frame_table(source, frame, Layout("columns", len)), settings, is_new=True
-    )
+    table, settings = _whole(source, frame), settings.model_copy(update=own)
+    is_open = "group_column" not in settings.model_fields_set
+    found = found_roles(table.without(["group"] * is_open), settings)
+    settings = settings.with_columns(({"group": NONE} if is_open else {}) | found)
+    inputs = table_inputs(table, settings, is_new=True)
+    return vars(inputs) | frame_context(source, frame, settings) | {"found": found}
+
+
+def frame_context(source: str, frame: Any, settings: DataSettings) -> dict[str, Any]:
+    """Read the columns of a data frame that the settings name for the time, group and segment."""
+    table = _whole(source, frame)
+    named = (name for name in settings.context_columns if name != "group")
+    if lacking := [name for name in named if not table.header(name)]:
+        raise InputError(
+            f"{source} has no column {lacking[0]}, but only {listed(table.named, 20)}."
+        )
+    return row_context(table, settings, is_new=True)
+
+
+def _whole(source: str, frame: Any) -> Table:
+    return tables.frame_table(source, frame, Layout("columns", len))
 
 
 def inputs_in(x: Any) -> tuple[Kind, Any]:

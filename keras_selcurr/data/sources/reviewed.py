@@ -9,11 +9,12 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from keras_selcurr.data import tables
+from keras_selcurr.data.answers_file import is_log, seconds_of, with_logged_columns
 from keras_selcurr.data.columns.fitting import holds_numbers
 from keras_selcurr.data.columns.roles import (
     TARGET,
@@ -30,24 +31,34 @@ from keras_selcurr.data.sources.table import (
     Inputs,
     check_named_columns,
     column_inputs,
+    found_roles,
     labelled,
     name_unread,
+    row_context,
     table_inputs,
 )
 from keras_selcurr.data.tables import Cells, Layout, Table
-from keras_selcurr.data.tables.table import ANSWER_SIGNS, TRUTH, checked_labels, is_answers
-from keras_selcurr.errors import InputError
-from keras_selcurr.names import plain
+from keras_selcurr.data.tables.table import (
+    ANSWER_SIGNS,
+    TRUTH,
+    checked_labels,
+    is_answers,
+    spot_checks,
+)
+from keras_selcurr.errors import InputError, listed
+from keras_selcurr.names import group_identity, plain
 from keras_selcurr.progress import say
 from keras_selcurr.runs.config.bodies import KINDS, Kind
-from keras_selcurr.runs.config.schema import NUMBER, DataSettings
+from keras_selcurr.runs.config.schema import NUMBER, TEXT, DataSettings
 from keras_selcurr.runs.facts import Column
-from keras_selcurr.selection.answers import LOG_COLUMNS
+from keras_selcurr.selection.answers import CHECK, LOG_COLUMNS, UNPROVEN
 
 Use = Literal["split", "measured", "learnt"]
 
 # The columns that `predict` and the server's log write.
-_OURS = re.compile("|".join([*LOG_COLUMNS, "input_label", r"(label|probability)(_\d+)?"]))
+_OURS = re.compile(
+    "|".join([*LOG_COLUMNS, CHECK, UNPROVEN, "input_label", r"(label|probability)(_\d+)?"])
+)
 _KEEP_EACH = " Give predict a --keep for each."
 
 
@@ -82,26 +93,39 @@ def list_table(
         settings = _with_numeric_inputs(table, settings)
     columns = _review_columns(settings, purpose)(set(map(plain, table.named)))
     has_answers, has_truth = is_answers(columns), TRUTH in columns
+    is_reviewed, found = has_answers or has_truth or purpose.use == "learnt", {}
+    if has_answers and purpose.kind != TEXT:
+        table = with_logged_columns(table)
+    if purpose.is_new:
+        found = found_roles(table, settings, _review_headers(table, has_answers))
+        settings = settings.with_columns(found)
 
     def of_columns(table: Table, settings: DataSettings) -> Inputs:
         if purpose.columns:
             return column_inputs(table, purpose.columns, _KEEP_EACH if has_answers else "")
         return table_inputs(table, settings, purpose.is_new)
 
-    if not (has_answers or has_truth or purpose.use == "learnt"):
+    if not is_reviewed:
         check_named_columns(table, settings, purpose.is_new)
-        return labelled(table, settings, lambda: of_columns(table, settings), purpose.is_new)
+        listing = labelled(table, settings, lambda: of_columns(table, settings), purpose.is_new)
+        return replace(listing, found=found)
     kind = purpose.kind or ("table" if purpose.columns else _kind(table, settings))
+    given = table
     if has_answers:
-        table = _as_given_to_predict(table, purpose.columns)
+        table = _as_given_to_predict(table, purpose.columns, settings)
     labels, is_picked = _labels(table, settings, purpose, has_answers, has_truth)
+    is_feature = CHECK in (plain(c.name) for c in purpose.columns) and table.order == given.order
+    marks = spot_checks(given) if has_answers and not is_feature else None
+    if is_marked := bool(labels and marks is not None and purpose.use == "measured"):
+        labels, is_picked = _marked_labels(given, labels, marks), False
+    elif labels and marks is not None and purpose.use == "learnt":
+        labels = _unmarked_labels(table, labels, marks, settings)
     prefix = plain(settings.votes_prefix)
     roles = {h: table.cells(h) for h in table.named if plain(h).startswith(prefix)}
     roles |= {"label": Cells(labels)} if labels else {}
-    for role in ("group",) if purpose.use == "learnt" else ("group", "split"):
-        if header := table.header(getattr(settings, f"{role}_column")):
-            roles[role] = table.cells(header)
-    rows = _labelled_rows(table, labels)
+    if purpose.use != "learnt" and (header := table.header(settings.split_column)):
+        roles["split"] = table.cells(header)
+    rows = _labelled_rows(table, labels, is_silent=marks is not None)
     if KINDS[kind].in_column:
         inputs = _single_input(table.take(rows), settings, kind, has_answers)
         if purpose.is_new and (header := table.header(kind_columns(settings)[kind])):
@@ -111,7 +135,49 @@ def list_table(
     usual = DataSettings(**settings.model_dump(include={"votes_prefix", "tags", "tag_separator"}))
     listing = labelled(table.having(roles).take(rows), usual, lambda: inputs, purpose.is_new)
     names = listing.names if kind == "image" else list(map(str, rows))
-    return replace(listing, names=names, picked=is_picked)
+    context = row_context(table.take(rows), settings, purpose.is_new)
+    return replace(listing, names=names, picked=is_picked, marked=is_marked, found=found, **context)
+
+
+def _marked_labels(table: Table, labels: Any, marks: Any) -> list[str]:
+    """Keep the labels of the marked rows alone, which are a random sample only if all have one.
+
+    In a log, those that came after the last checked one are still to come, and can wait.
+    """
+    is_labelled = np.array(list(map(bool, labels)))
+    if is_log(table) and (marks & is_labelled).any():
+        seconds = seconds_of(table, np.arange(len(table)))
+        marks = marks & (seconds <= seconds[marks & is_labelled].max())
+    if len(lacking := table.lines[marks & ~is_labelled]):
+        raise InputError(
+            f"{len(lacking):,} of the {marks.sum():,} rows that are marked {CHECK} in "
+            f"{table.source} have no {TRUTH} ({table.unit} {listed(lacking, 5)}). They may be the "
+            "hard ones, so the others would flatter the model. Have them checked, accepted or not."
+        )
+    if not marks.any():
+        raise InputError(f"No row of {table.source} is marked {CHECK}. Raise --check-share.")
+    say(f"Only the {marks.sum():,} rows of {table.source} that are marked {CHECK} are used.")
+    return [label if is_marked else "" for label, is_marked in zip(labels, marks, strict=True)]
+
+
+def _unmarked_labels(
+    table: Table, labels: list[str], marks: np.ndarray, settings: DataSettings
+) -> list[str]:
+    """Drop the labels of the marked rows and of their groups, so that those can still certify."""
+    if groups := row_context(table, settings, is_new=False)["groups"]:
+        members = np.array(list(map(group_identity, groups)))
+        marks = np.isin(members, members[marks])
+    kept = ["" if is_marked else label for label, is_marked in zip(labels, marks, strict=True)]
+    if not any(kept):
+        raise InputError(
+            f"{table.source} has a {TRUTH} only for rows that are marked {CHECK}, and those are "
+            "kept to measure and certify. Fill it in for the abstentions too, or leave it out."
+        )
+    say(
+        f"{sum(map(bool, kept)):,} rows of {table.source} are learnt. Those with no {TRUTH} are "
+        f"left out, and so are those marked {CHECK}, which can still certify."
+    )
+    return kept
 
 
 def _with_numeric_inputs(table: Table, settings: DataSettings) -> DataSettings:
@@ -178,9 +244,10 @@ def _without_review(table: Table, settings: DataSettings, has_answers: bool) -> 
     return settings.model_copy(update={"ignore_columns": (*settings.ignore_columns, *ours)})
 
 
-def _as_given_to_predict(table: Table, wanted: Sequence[Column]) -> Table:
+def _as_given_to_predict(table: Table, wanted: Sequence[Column], settings: DataSettings) -> Table:
     """Undo what `predict` did to its input: escaping texts, and renaming kept columns."""
     columns, known = {h: table.cells(h) for h in table.named}, {plain(c.name) for c in wanted}
+    known |= set(map(plain, settings.context_columns))
     for header, cells in columns.items():
         if any(text.startswith("'") for text in cells.texts):
             columns[header] = Cells(list(map(tables.unescape, cells.texts)))
@@ -246,12 +313,12 @@ def _single_input(table: Table, settings: DataSettings, kind: Kind, has_answers:
     return Inputs(kind, *found, table=table)
 
 
-def _labelled_rows(table: Table, labels: list[str] | None) -> np.ndarray:
+def _labelled_rows(table: Table, labels: list[str] | None, is_silent: bool) -> np.ndarray:
     """Return the rows that have a label. Where the labels come from votes, all do."""
     rows = np.flatnonzero([bool(label) for label in labels or ["votes"] * len(table)])
     if not len(rows):
         raise InputError(f"No row of {table.source} has a label. Fill in the true classes first.")
-    if missing := len(table) - len(rows):
+    if (missing := len(table) - len(rows)) and not is_silent:
         say(f"{missing:,} rows of {table.source} have no label yet, and are left out.")
     return rows
 

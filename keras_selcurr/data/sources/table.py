@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from keras_selcurr import limits, names, tag_sets
-from keras_selcurr.data.columns import fitting
+from keras_selcurr.data.columns import fitting, groups, times
 from keras_selcurr.data.columns.fitting import Kinds
 from keras_selcurr.data.columns.numbers import DURATION, WORD, list_column
 from keras_selcurr.data.columns.reading import Parsed, raw_rows
@@ -33,7 +33,7 @@ from keras_selcurr.names import plain
 from keras_selcurr.progress import say, warn
 from keras_selcurr.runs import migrations
 from keras_selcurr.runs.config.bodies import KINDS, Kind
-from keras_selcurr.runs.config.schema import NUMBER, TEXT, DataSettings
+from keras_selcurr.runs.config.schema import DATE, NUMBER, TEXT, DataSettings
 from keras_selcurr.runs.facts import Column
 
 
@@ -48,10 +48,62 @@ class Inputs:
     table: Table | None = None
 
 
+def found_roles(table: Table, settings: DataSettings, passed: Sequence[str] = ()) -> dict[str, str]:
+    """Find the time's and the group's column where the settings leave those open, and say so.
+
+    The headers `passed` are no candidates, and nor is one whose kind the user has given.
+    """
+    if not migrations.finds_roles(settings.migrated):
+        return {}
+    taken = {*map(plain, passed), *input_columns(settings)}
+    free = [h for h in _others(list(table.named), settings, []) if plain(h) not in taken]
+    free = [header for header in free if not list_column(header)][: limits.MIXED_COLUMNS]
+    found, given = {}, settings.given_kinds
+    dates = [header for header in free if given.get(plain(header), DATE) == DATE]
+    if settings.time_column is None and (time := times.find_time_column(table, dates)):
+        say(f"Time: {time} says when each row arose. If not, name another --time-column, or none.")
+        found["time"] = time
+    if not has_usual_name(settings, "group") or table.header("group"):
+        return found
+    time = found.get("time") or settings.column_for("time") or ""
+    kept = given.keys() | (chosen_columns(settings) or ()) | {plain(time)}
+    if group := groups.find_group_column(table, [h for h in free if plain(h) not in kept]):
+        if _crosses_splits(table, group, settings):
+            warn(
+                f"Rows with one {group} stand in several of the declared splits, so the figures "
+                f"may not hold for a new {group}. Remove the split column to keep them together."
+            )
+            return found
+        say(
+            f"Groups: the rows of one {group} stay in one split, and the model does not read it. "
+            "If they are unrelated, name another --group-column, or none."
+        )
+        found["group"] = group
+    return found
+
+
+def _crosses_splits(table: Table, group: str, settings: DataSettings) -> bool:
+    members = list(map(names.group_identity, groups.read_groups(table, group) or ()))
+    splits = _splits(table, settings.split_column) or [""] * len(table)
+    return len(set(zip(members, splits, strict=True))) > len(set(members))
+
+
+def row_context(table: Table, settings: DataSettings, is_new: bool) -> dict[str, Any]:
+    """Return the fields of a Listing that say when each row arose, and whose it is."""
+    time, group, segment = map(settings.column_for, ("time", "group", "segment"))
+    header = time and table.header(time)
+    seen = times.read_times(table, header, strict=is_new) if header else None
+    return {
+        "times": None if seen is None or np.isnan(seen).all() else seen,
+        "groups": groups.read_groups(table, group) if group else None,
+        "segments": groups.read_segments(table, segment) if segment else None,
+    }
+
+
 def labelled(
     table: Table, settings: DataSettings, inputs: Callable[[], Inputs], is_new: bool
 ) -> Listing:
-    """List the inputs with the table's labels, votes, splits and groups."""
+    """List the inputs with the table's labels, votes, splits and context."""
     column, prefix = settings.label_column, plain(settings.votes_prefix)
     if takes_target(settings, set(map(plain, table.named))):
         say(f"{table.source} has no column {column}, so {table.header(TARGET)} is the label.")
@@ -64,17 +116,17 @@ def labelled(
         classes=classes,
         labels=labels,
         splits=_splits(table, settings.split_column),
-        groups=table.filled(settings.group_column),
         votes=votes,
+        **row_context(table, settings, is_new),
     )
 
 
 def check_named_columns(table: Table, settings: DataSettings, is_new: bool) -> None:
-    roles = ("image", "text", "label", "split", "group")
+    roles = ("image", "text", "label", "split", *(("time", "group", "segment") if is_new else ()))
     named = [
-        (f"{r}_column", getattr(settings, f"{r}_column"))
-        for r in roles
-        if not has_usual_name(settings, r)
+        (f"{role}_column", name)
+        for role in roles
+        if not has_usual_name(settings, role) and (name := settings.column_for(role))
     ]
     for key, name in named + [
         ("ignore_columns", name) for name in settings.ignore_columns if is_new
@@ -102,6 +154,9 @@ def table_inputs(table: Table, settings: DataSettings, is_new: bool) -> Inputs:
     if not is_new:
         return column_inputs(table, fitting.number_columns(table, read))
     kinds = fitting.find_kinds(table, read, settings)
+    if time := _time_header(table, settings):
+        given = settings.given_kinds.keys() | (chosen_columns(settings) or ())
+        kinds = times.without_trackers(table, kinds, time, {h for h in read if plain(h) in given})
     unchosen = dict.fromkeys(_others(headers, settings, read), "not in --columns")
     return _of_new_columns(table, replace(kinds, left_out=kinds.left_out | unchosen), settings)
 
@@ -112,9 +167,15 @@ def column_inputs(table: Table, columns: Sequence[Column], advice: str = "") -> 
     return _inputs(parsed, parsed.read())
 
 
-def fitted_inputs(table: Table, kinds: Kinds) -> Inputs:
-    """Fit the columns that are to be read, and take them."""
+def _time_header(table: Table, settings: DataSettings) -> str | None:
+    return table.header(name) if (name := settings.column_for("time")) else None
+
+
+def fitted_inputs(table: Table, kinds: Kinds, time: str | None = None) -> Inputs:
+    """Fit the columns that are to be read, and take them. `time` is the time column's header."""
     parsed = fitting.fit(table, kinds)
+    if time:
+        times.anchor_dates(parsed, time)
 
     def refuse(column: Column, row: int, problem: str) -> None:
         is_numeric = column.kind == NUMBER and column.name in table.named  # and no item of a list
@@ -128,7 +189,7 @@ def fitted_inputs(table: Table, kinds: Kinds) -> Inputs:
 
 def _others(headers: list[str], settings: DataSettings, read: list[str]) -> list[str]:
     """Return the columns that are not `read`, and have no other role."""
-    taken = reserved_columns(settings) | set(map(plain, read))
+    taken = reserved_columns(settings) | set(map(plain, [*read, settings.time_column or ""]))
     if takes_target(settings, set(map(plain, headers))):
         taken.add(TARGET)
     prefix = plain(settings.votes_prefix)
@@ -184,7 +245,7 @@ def _of_new_columns(table: Table, kinds: Kinds, settings: DataSettings) -> Input
     """Take the columns whose kinds were just found. Numbers alone keep every place in a vector."""
     if set(kinds.read.values()) - {NUMBER}:
         fitting.announce(table, kinds, settings)
-        return fitted_inputs(table, kinds)
+        return fitted_inputs(table, kinds, _time_header(table, settings))
     numbers = dict.fromkeys(kinds.numeric, NUMBER)
     if not kinds.read or migrations.reads_every_number(settings.migrated):
         others = {h: why for h, why in kinds.left_out.items() if h not in numbers}

@@ -32,12 +32,12 @@ from keras_selcurr.data.tables.table import Layout, Table
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.names import plain
 from keras_selcurr.progress import warn
-from keras_selcurr.selection.answers import LOG_COLUMNS
+from keras_selcurr.selection.answers import CHECK, LOG_COLUMNS
 
 # How a row of the server begins: with its time and its version.
 _STAMP = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+(?:\+00:00|Z)?,\d+,")
 _SERVER_ROW = re.compile(
-    rf'{_STAMP.pattern}(?:(?:{QUOTED}|[^",\r\n]*+),){{3}}[\w.+-]++(?:,(?:True|False)){{2}}'
+    rf'{_STAMP.pattern}(?:(?:{QUOTED}|[^",\r\n]*+),){{3}}[\w.+-]++(?:,(?:True|False)){{2,3}}'
     rf"(?:{END}|(?={_STAMP.pattern}))"
 )
 # A row that was torn within its stamp, or the zeros that a crash leaves in place of a row.
@@ -62,8 +62,14 @@ class RowFormat:
     def is_log(self) -> bool:
         return {"version", "request"} <= set(self.names)
 
+    @property
+    def of_server(self) -> "RowFormat":
+        """The form in which the server writes the rows of this log."""
+        return _MARKING_SERVER if CHECK in self.names else _SERVER
+
 
 _SERVER = RowFormat(",", LOG_COLUMNS)
+_MARKING_SERVER = RowFormat(",", (*LOG_COLUMNS, CHECK))
 _Section = tuple[RowFormat, int, list[str]]  # with the number of its first line, and its lines
 
 
@@ -78,7 +84,7 @@ def appended_parts(
     first = RowFormat(separator, tuple(header))
     # A torn row may end in the middle of a character.
     sections = _sections(path, read_lines(path, encoding, "surrogateescape"), first, header_line)
-    others = (form for form, *_ in sections if form is not _SERVER)
+    others = (form for form, *_ in sections if form is not first.of_server)
     added = {plain(h): h for form in others for h in form.header if plain(h) not in first.names}
     header = [*header, *added.values()]
     for form, line, lines in sections:
@@ -160,8 +166,8 @@ def _next_row(text: str, start: int, form: RowFormat) -> tuple[int, RowFormat | 
     record = None if record and record["open"] else record
     if form.is_log:
         if whole := _SERVER_ROW.match(text, start):
-            is_own = form.separator == "," and set(form.names) == set(LOG_COLUMNS)
-            return whole.end(), form if is_own else _SERVER
+            is_own = form.separator == "," and set(form.names) == set(form.of_server.names)
+            return whole.end(), form if is_own else form.of_server
         if stump := _STUMP.match(text, start):
             return stump.end(), None
         if _STAMP.match(text, start) and not (record and _is_whole(record[0], form)):
@@ -180,8 +186,9 @@ def _is_whole(row: str, form: RowFormat) -> bool:
         cells = next(csv.reader([row], skipinitialspace=True))
     except csv.Error:
         return False
-    ends_early = len(cells) == len(LOG_COLUMNS) and cells[-1] in _TORN_WORDS
-    return len(cells) >= min(len(form.header), len(LOG_COLUMNS)) and not ends_early
+    width = len(form.of_server.header)
+    ends_early = len(cells) == width and cells[-1] in _TORN_WORDS
+    return len(cells) >= min(len(form.header), width) and not ends_early
 
 
 def _header(line: str, needed: set[str]) -> RowFormat | None:

@@ -16,6 +16,7 @@ from keras_selcurr.data.tables.lines import unescape
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.files import UTF8
 from keras_selcurr.names import plain
+from keras_selcurr.selection.answers import CHECK
 
 # What pandas calls a column with no header, such as the index that it saved.
 _UNNAMED = re.compile(r"Unnamed: \d+")
@@ -23,6 +24,7 @@ _UNNAMED = re.compile(r"Unnamed: \d+")
 TITLE_LINES = 30
 PART_CHARACTERS = 2**20  # A file is read in parts of about this size.
 TRUTH = "truth"
+_MARKS = {"yes": True, "1": True, "no": False, "0": False, "": False}
 # Beside `label`, these tell `predict`'s output and the server's log from ordinary data.
 ANSWER_SIGNS = frozenset({"input", "confidence", "accept"})
 
@@ -154,6 +156,31 @@ def is_answers(columns: Set[str]) -> bool:
     """Return whether these plain headers are those of a model's answers, or some of them."""
     signs = len(ANSWER_SIGNS & columns)
     return signs > 0 if TRUTH in columns else signs > 1 and "label" in columns
+
+
+def booleans(table: Table, name: str) -> np.ndarray:
+    """Read a column of true and false, in which an empty cell is false."""
+    cells, meanings = _meanings(table, name)
+    if None in meanings.values():
+        row = next(row for row, cell in enumerate(cells) if meanings[cell] is None)
+        table.refuse(row, f"{name} must be true or false, got {cells[row].strip()[:40]!r}.")
+    return np.array([meanings[cell] for cell in cells], bool)
+
+
+def _meanings(table: Table, name: str) -> tuple[list[str], dict[str, bool | None]]:
+    cells = table.texts(name)
+    keys = {cell: names.identity(unescape(cell)) for cell in set(cells)}
+    return cells, {cell: _MARKS.get(key.lower(), names.boolean(key)) for cell, key in keys.items()}
+
+
+def spot_checks(table: Table) -> np.ndarray | None:
+    """Return which answers `--check-share` has marked, or None if it has not been used.
+
+    A column of that name that mostly holds other words is the user's own.
+    """
+    cells, meanings = _meanings(table, CHECK)
+    known = [meanings[cell] is not None for cell in cells if cell.strip()]
+    return booleans(table, CHECK) if 2 * sum(known) > len(known) else None
 
 
 def checked_labels(table: Table, column: str, classes: Sequence[str]) -> list[str]:

@@ -27,12 +27,14 @@ from keras_selcurr.deploy.server.admission import (
 )
 from keras_selcurr.deploy.server.batching import Batcher
 from keras_selcurr.deploy.server.protocol import PredictRequest, Refusal
-from keras_selcurr.deploy.server.records import AnswerLog, ServerMetrics, logged_names
+from keras_selcurr.deploy.server.records import AnswerLog, ServerMetrics, logged_names, whole_inputs
 from keras_selcurr.deploy.server.versions import LatestVersion, Version
 from keras_selcurr.environment import cores
 from keras_selcurr.errors import InputError
 from keras_selcurr.progress import warn
 from keras_selcurr.report.promises import promises
+from keras_selcurr.report.text import steered
+from keras_selcurr.selection.answers import CHECK, UNPROVEN, check_marks
 
 _JSON = "application/json"
 _SMALL_BODY = 4096  # quicker to read than to hand to a thread
@@ -43,7 +45,14 @@ _POLICY = (
 
 
 class Service:
-    def __init__(self, name: str, latest: LatestVersion, log: AnswerLog | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        latest: LatestVersion,
+        log: AnswerLog | None = None,
+        check_share: float | None = None,
+    ) -> None:
+        self._check_share = check_share
         self._name, self._latest, self._log, self._load = name, latest, log, Load()
         self._metrics = ServerMetrics(
             lambda: latest.version.number,
@@ -118,16 +127,26 @@ class Service:
         question: PredictRequest = await read(lambda: PredictRequest.parse(body, model.reader))
         ticket.take(instances=len(question.instances) - 1)
 
-        # The page shows how the cells of a pasted row were read.
-        is_shown = "read" in request.query_params and model.reader.facts.features
+        # The page shows how the cells of a pasted row were read, and names its blanks.
+        is_shown = "read" in request.query_params
 
         def prepare() -> tuple[list[str | int], list[Any], dict[str, Any]]:
-            inputs = question.inputs()  # decoded pictures must not wait in the queue
-            more = {"read": [f"{value:.7g}" for value in inputs[0]]} if is_shown else {}
-            return logged_names(inputs), list(model.prepare(inputs)), more
+            inputs, more = (
+                question.inputs(),
+                dict[str, Any](),
+            )  # pictures must not wait in the queue
+            if is_shown and model.reader.facts.features:
+                more["read"] = [f"{value:.7g}" for value in inputs[0]]
+            if is_shown:
+                more[UNPROVEN] = model.unproven(inputs[0])
+            is_whole = self._log and self._check_share
+            names = whole_inputs(inputs, question.rows()) if is_whole else logged_names(inputs)
+            return names, list(model.prepare(inputs)), more
 
         names, items, more = await read(prepare)
         outputs = await self._batcher.run(model, items)
+        if self._check_share:
+            outputs[CHECK] = check_marks(len(items), self._check_share)
         self._metrics.count(outputs)
         if self._log:
             tag = request.headers.get("x-request-id", "")
@@ -151,7 +170,7 @@ class Service:
         own = {
             "name": self._name,
             "version": version.number,
-            "promises": promises(about.rule, about.decision),
+            "promises": promises(about.rule, about.decision) + list(filter(None, [steered(about)])),
         }
         return _json(about.as_json() | own | {"kind": version.model.reader.on_page})
 

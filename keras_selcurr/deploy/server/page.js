@@ -149,6 +149,10 @@ const likeliest = (answer, about) =>
   about.classes.map((name, place) => [name, answer.probabilities[place]]).sort((a, b) => b[1] - a[1]);
 
 function reason(answer, threshold, about) {
+  if (answer.unproven && !answer.accept) {
+    return `The model's best guess is ${answer.label || "no tag"}, but ${answer.unproven}. The model ` +
+      "leans on that, and too few rows like this one have been checked to vouch for its answer.";
+  }
   if (answer.confidence <= NEAR_GATE || answer.foreign) {
     const why = answer.foreign ? "It is unlike the examples that the model was trained on."
       : "It lies at the edge of what the model was trained on.";
@@ -277,11 +281,11 @@ function ask(subject, question) {
     const about = await describe(signal);
     const { request, note } = await question(about);
     const url = `v1/models/${encodeURIComponent(about.name)}/versions/${about.version}:predict` +
-      (about.kind === "vector" ? "?read" : "");
+      (["vector", "table"].includes(about.kind) ? "?read" : "");
     const reply = await call(url, { method: "POST", body: JSON.stringify(request), signal });
     signal.throwIfAborted();
     showColumns(about, reply.read);
-    showAnswer(reply.predictions[0], about, note);
+    showAnswer({ ...reply.predictions[0], unproven: reply.unproven }, about, note);
   }, subject);
 }
 

@@ -136,6 +136,16 @@ class PredictRequest:
             )
         return self._each(read_picture, inputs)
 
+    def rows(self) -> list[dict[str, Any]] | None:
+        """Return the instances as they came, under the table's own names, if they are rows."""
+        if not isinstance(reader := self.reader, RowReader):
+            return None
+        if _names_columns(self.instances[0], reader):
+            return self._each(_row_reader(reader.record_columns), self.instances)
+        if names := self.tensor.columns:
+            return [dict(zip(names, row, strict=True)) for row in self.instances]
+        return [{self.tensor.name: row} for row in self.instances]
+
     def reply(self, outputs: Arrays, **more: Any) -> bytes:
         """Write the reply. As in TensorFlow Serving, −∞ becomes -Infinity."""
         columns: Any = {name: values.tolist() for name, values in outputs.items()}

@@ -5,6 +5,7 @@ import codecs
 import datetime
 import io
 import itertools
+import json
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -13,18 +14,17 @@ from typing import Any, BinaryIO
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from keras_selcurr import files
+from keras_selcurr import files, limits
 from keras_selcurr.arrays import Arrays
 from keras_selcurr.data import tables
 from keras_selcurr.errors import InputError
 from keras_selcurr.progress import warn
-from keras_selcurr.selection.answers import LOG_COLUMNS, ONE_VALUE
+from keras_selcurr.selection.answers import CHECK, LOG_COLUMNS, ONE_VALUE
 
 Gauged = Callable[[], int]
 
-_HEADER = tables.to_csv(LOG_COLUMNS, [])
 _LOGGED_CHARACTERS = 2000
-_MAX_ROW_BYTES = 2**14
+_MAX_ROW_BYTES = 2 * limits.REQUEST_BYTES
 _ROW_START = re.compile(rb"\n(?=\d{4}-\d\d-\d\dT[\d:.]+\+00:00,)")
 
 
@@ -53,24 +53,33 @@ def logged_names(inputs: list[Any]) -> list[str | int]:
     return [x[:_LOGGED_CHARACTERS] if isinstance(x, str) else i for i, x in enumerate(inputs)]
 
 
+def whole_inputs(inputs: list[Any], rows: list[dict[str, Any]] | None) -> list[str | int]:
+    """Name each input so that it can be checked and learnt: a whole text, or a row as JSON."""
+    if rows is not None:
+        return [json.dumps(row, ensure_ascii=False) for row in rows]
+    return [x if isinstance(x, str) else place for place, x in enumerate(inputs)]
+
+
 class AnswerLog:
     """A CSV that `monitor` reads. It is opened for each write, so it can be moved or edited."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, has_marks: bool = False) -> None:
+        self._outputs = [*ONE_VALUE, *[CHECK] * has_marks]
+        self._header = tables.to_csv([*LOG_COLUMNS, *[CHECK] * has_marks], [])
         self._path, self._last_used, self._is_failing, self.lost = path, path, False, 0
         self._rows: list[tuple[Any, ...]] = []
         with files.writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
-            if not _append(path, b""):
+            if not _append(path, self._header.encode(), b""):
                 raise InputError(
-                    f"--log adds to a file of its own columns, {_HEADER.strip()}, but {path} "
+                    f"--log adds to a file of its own columns, {self._header.strip()}, but {path} "
                     "has others, or was saved in another format. Choose another name."
                 )
 
     def add(self, version: int, request: str, names: list[str | int], outputs: Arrays) -> None:
         if not self._rows:  # the answers of one batch are written together
             asyncio.get_running_loop().call_soon(self._write)
-        rows = zip(names, *(outputs[name].tolist() for name in ONE_VALUE), strict=True)
+        rows = zip(names, *(outputs[name].tolist() for name in self._outputs), strict=True)
         self._rows += [(version, request[:200], *row) for row in rows]
 
     def _write(self) -> None:
@@ -78,7 +87,9 @@ class AnswerLog:
         time = datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
         lines = "".join(tables.csv_lines((time, *row) for row in rows)).encode()
         try:
-            used = next(path for path in self._paths() if _append(path, lines))
+            used = next(
+                path for path in self._paths() if _append(path, self._header.encode(), lines)
+            )
         except OSError as error:
             if not self._is_failing:
                 warn(f"Answers go on, but {self._last_used} cannot take them: {error.strerror}.")
@@ -97,10 +108,10 @@ class AnswerLog:
             yield self._path.with_stem(f"{self._path.stem}-{number}")
 
 
-def _append(path: Path, lines: bytes) -> bool:
+def _append(path: Path, header: bytes, lines: bytes) -> bool:
     """Add all the lines to a log or none. Return False if the file's header is not ours."""
     with open(path, "a+b", buffering=0, opener=_open_private) as stream:
-        size, header = stream.tell(), _HEADER.encode()
+        size = stream.tell()
         stream.seek(0)
         if not header.startswith(stream.read(len(header))):
             return False

@@ -114,16 +114,20 @@ class ColumnSpace:
     def statistics(self, cells: Tensor, xp: Any) -> Tensor:
         """Measure, for a gate, how far a row's numbers lie from their means, and its unknown cells.
 
-        Those count only beyond half of the row, so that a gap or a new category is no refusal.
+        Those count only beyond half of the row. A 0 or 1 for each of `Reader.blanks` follows.
         """
         unknown, lengths = [], []
         if self.numbers.shape[0]:
             lengths.append(xp.log1p(xp.mean(xp.abs(self._standardised(cells, xp)), axis=1)))
             unknown.append(self._gaps(cells, xp))
+        blanks = list(unknown)
         if self.categories.shape[0]:
-            unknown.append(xp.array(picked(cells, self.categories, xp) < FIRST_CODE, "float32"))
+            codes = picked(cells, self.categories, xp)
+            unknown.append(xp.array(codes < FIRST_CODE, "float32"))
+            blanks += [xp.array(xp.equal(codes, float(c)), "float32") for c in range(FIRST_CODE)]
         share = xp.mean(xp.concatenate(unknown, axis=1), axis=1)
-        return xp.stack([*lengths, xp.maximum(share, 0.5)], axis=1)
+        measures = xp.stack([*lengths, xp.maximum(share, 0.5)], axis=1)
+        return xp.concatenate([measures, *blanks], axis=1)
 
     def _gaps(self, cells: Tensor, xp: Any) -> Tensor:
         # LiteRT would turn "not at most" into "above", which NaN is not.

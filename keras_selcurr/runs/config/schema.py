@@ -1,7 +1,7 @@
 """Every setting, with its type and range. None means: chosen to suit the body and the data."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
@@ -35,6 +35,7 @@ from keras_selcurr.runs.config.objectives import (
 from keras_selcurr.runs.config.presets import METHODS, PACED
 from keras_selcurr.runs.migrations import FORMAT
 from keras_selcurr.selection.costs import checked_cost, checked_mistakes
+from keras_selcurr.selection.rules.goal_change import removes
 from keras_selcurr.selection.rules.rule import DELTA, Goal, checked_risks, parse_goal
 from keras_selcurr.selection.selectors import AUTO, SELECTORS
 from keras_selcurr.selection.targets import (
@@ -84,6 +85,8 @@ class DataSettings(Section):
     prefer_truth: bool = True
     split_column: str = "split"
     group_column: str = "group"
+    time_column: str | None = None
+    segment_column: str | None = None
     votes_prefix: str = "votes_"
     ignore_columns: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
@@ -110,6 +113,20 @@ class DataSettings(Section):
                     f"{', '.join(COLUMN_KINDS)}."
                 )
         return pairs
+
+    def column_for(self, role: str) -> str | None:
+        """Return the name of the time's, the group's or the segment's column, if there is one."""
+        name = getattr(self, f"{role}_column")
+        return None if not name or removes(name) else name.strip()
+
+    @property
+    def context_columns(self) -> list[str]:
+        """The names of the columns for the time, the group and the segment."""
+        return list(filter(None, map(self.column_for, ("time", "group", "segment"))))
+
+    def with_columns(self, found: Mapping[str, str | None]) -> Self:
+        """Return the settings with the columns that have been found for some roles."""
+        return self.model_copy(update={f"{role}_column": name for role, name in found.items()})
 
     @property
     def target(self) -> Target:

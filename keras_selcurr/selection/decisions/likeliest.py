@@ -9,7 +9,7 @@ from scipy.special import betainc
 
 from keras_selcurr.arrays import Tensor
 from keras_selcurr.errors import InputError
-from keras_selcurr.selection.ranking import ACCEPT_ALL, ALL_BUT_FOREIGN
+from keras_selcurr.selection.ranking import ACCEPT_ALL, ACCEPT_NONE, ALL_BUT_FOREIGN
 from keras_selcurr.selection.rates import percent
 from keras_selcurr.selection.records import CalibrationResult, Costs, Metrics
 from keras_selcurr.selection.targets import Classes, Target
@@ -18,6 +18,7 @@ _SIGNIFICANCE = 0.05
 _NO_THRESHOLDS = {
     ACCEPT_ALL: "none (accepts everything)",
     ALL_BUT_FOREIGN: "none (accepts all that is not foreign)",
+    ACCEPT_NONE: "above every score (accepts nothing)",
 }
 
 
@@ -49,6 +50,8 @@ class Decision:
     more_outputs: ClassVar[tuple[str, ...]] = ()
     # Whether the user has said which mistakes matter, so that no class is singled out for them.
     weighs_mistakes: ClassVar[bool] = False
+    # Whether a higher threshold only withholds answers and changes none, as steering needs.
+    can_be_steered: ClassVar[bool] = True
     # The lowest threshold that a goal may set.
     least_threshold: ClassVar[float] = ACCEPT_ALL
     # The field of Metrics that says how much is automated.

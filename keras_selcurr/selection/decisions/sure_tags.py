@@ -33,6 +33,7 @@ class SureTags(Decision):
 
     has_own_score = True
     more_outputs = (UNSURE,)
+    can_be_steered = False
     least_threshold = 0
     share_field = "found"
     share_header = "True tags found"

@@ -20,6 +20,7 @@ from keras_selcurr.selection.rules.procedure import (
     STARTS,
     accepted_at,
     loosest_places,
+    segment_size,
 )
 from keras_selcurr.selection.rules.rule import Goal, Rule
 
@@ -41,7 +42,7 @@ class ThresholdCounts:
     `counts` is as for `loosest_places`. Its samples are the rows as they were drawn and, where that
     differs, the distinct inputs among them. `drawn` is the size of the first, with what no
     threshold can accept. The tests share `delta` at their `starts`, and may pass only the
-    thresholds before `end`.
+    thresholds before `end`. `segments` has the size of each, in the order of their counts.
 
     Where a limit on misses binds, a threshold for all answers must stop early. The rule may instead
     come from the counts of what is left once the answers that can miss are `raised` to `floors`.
@@ -55,6 +56,7 @@ class ThresholdCounts:
     examples: int
     delta: float
     starts: Sequence[float]
+    segments: dict[str, int]
     end: int | None = None
     floors: np.ndarray | None = None
     raised: "ThresholdCounts | None" = None
@@ -88,7 +90,8 @@ class ThresholdCounts:
         steps = p.decision.steps(p.logits, p.confidence, p.labels)
         kept = is_open[steps.rows] & (steps.scores >= p.floor)
         rows, scores, *changes = (values[kept] for values in steps)
-        scores, cells = np.unique(-scores, return_inverse=True)
+        scores, places = np.unique(-scores, return_inverse=True)
+        cells = places.copy()
         shape = len(goal.tested_risks) + 1, max(1, len(scores))
         for part, name in enumerate(goal.tested_risks, 1):
             cells[p.predicted[rows] == p.classes.index(name)] += part * shape[1]
@@ -103,7 +106,13 @@ class ThresholdCounts:
         starts: Sequence[float] = STARTS if p.unasked is None else PLANNED_STARTS
         starts = p.decision.input_shares(starts, tally(samples[0][rows]).sum(0), curve.accepted)
         sizes = int(samples[0].sum()), int(checked.sum())
-        return cls(p, goal, curve, counts, *sizes, delta, starts)
+        segments = {}
+        for name in () if p.segments is None else np.unique(p.segments).tolist():
+            members = [sample & (p.segments == name) for sample in samples]
+            own = [[np.bincount(places, c * m[rows], shape[1]) for c in changes] for m in members]
+            counts = np.concatenate([counts, np.cumsum(own, -1, dtype=int)[:, None]], axis=1)
+            segments[name] = int(members[-1].sum())
+        return cls(p, goal, curve, counts, *sizes, delta, starts, segments)
 
     def certified(self, max_risk: float) -> Rule | None:
         own = self._rule(self._places(self.counts, max_risk, self.end), max_risk)
@@ -157,6 +166,8 @@ class ThresholdCounts:
             advice.append("The class risks may be the cause.")
         if self.raised:
             advice.append("The limit on misses may be the cause.")
+        if self.segments:
+            advice.append(self._describe_segments(max_risk))
         if repeated := repeated_input(self.held_out):
             advice.append(describe_repeated(repeated))
         return " ".join(advice)
@@ -169,7 +180,25 @@ class ThresholdCounts:
 
     def _places(self, counts: np.ndarray, max_risk: float, end: int | None = None) -> np.ndarray:
         risks = list(self.goal.tested_risks.values())
+        if self.segments:
+            covered = self._covered(max_risk)
+            if not covered:
+                return np.full(1 + len(risks), NONE)
+            counts = counts[:, [True] * (1 + len(risks)) + [n in covered for n in self.segments]]
         return loosest_places(counts, max_risk, risks, self.delta, self.starts, end)
+
+    def _covered(self, max_risk: float) -> list[str]:
+        """Return the segments that are large enough for a promise. No label decides that."""
+        needed = segment_size(max_risk, self.goal.risk_delta)
+        return [name for name, size in self.segments.items() if size >= needed]
+
+    def _describe_segments(self, max_risk: float) -> str:
+        if not (covered := self._covered(max_risk)):
+            needed = segment_size(max_risk, self.goal.risk_delta)
+            return f"No segment has the {needed:,} certifying examples that each needs."
+        p = self.held_out
+        worst = max(covered, key=lambda name: p.wrong[p.segments == name].mean())
+        return f"The risk must hold in every segment, and the model errs most in {worst}."
 
     def _accepted(self, rule: Rule) -> int:
         return int(np.sum(rule.accepts(self.held_out) & self.held_out.roles.drawn))
@@ -204,6 +233,9 @@ class ThresholdCounts:
             promise = promise.updated(max_misses=goal.max_misses)
         if p.decision.accept:
             promise = promise.updated(accept=p.decision.accept)
+        if covered := self._covered(max_risk):
+            small = [name for name in self.segments if name not in covered]
+            promise = promise.updated(segments=covered, small_segments=small)
         return Rule(min(opened) if usual is None else usual, None, promise, by_class)
 
 

@@ -19,6 +19,7 @@ STARTS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4)
 PLANNED_STARTS = STARTS[2:]
 # The place of a part that accepts nothing.
 NONE = -1
+_SEGMENT_ROOM = 3
 # With limits on misses, δ is divided into four shares. The first tests the misses when the
 # thresholds of all other answers rise, and the second when only some do.
 FOR_MISSES = 0.5
@@ -30,6 +31,14 @@ FOR_RAISED = 0.05
 def examples_needed(max_risk: float, delta: float) -> int:
     """Return the fewest accepted examples, all right, that can pass a test at level `delta`."""
     return math.ceil(math.log(delta) / math.log1p(-max_risk))
+
+
+def segment_size(max_risk: float, delta: float) -> int:
+    """Return the fewest certifying examples with which a segment is part of a promise.
+
+    One that could pass only with no mistake and no abstention would cost all others the promise.
+    """
+    return _SEGMENT_ROOM * examples_needed(max_risk, delta)
 
 
 def errors_allowed(examples: int, max_risk: float, delta: float) -> int:
@@ -49,22 +58,26 @@ def passing(
     delta: float,
     coverages: Sequence[float] = STARTS,
 ) -> np.ndarray:
-    """Return which thresholds are certified. They go from strict to one that accepts all."""
-    starts = np.searchsorted(accepted, np.ceil(np.multiply(coverages, accepted[-1])))
+    """Return which thresholds are certified. They go from strict to one that accepts all.
+
+    The counts may have a row for each segment below the one for all. Each row must then pass.
+    """
+    accepted, errors = np.atleast_2d(accepted, errors)
+    starts = np.searchsorted(accepted[0], np.ceil(np.multiply(coverages, accepted[0, -1])))
     # The least sure example places its threshold, so it may count against it but not for it.
-    counted = np.append(np.maximum(accepted - 1, errors)[:-1], accepted[-1])
+    counted = np.column_stack([np.maximum(accepted - 1, errors)[:, :-1], accepted[:, -1]])
     # A threshold that adds only right answers to one that passed needs no test.
     tested = (errors == 0) | (np.diff(errors, prepend=0) > 0)
-    tested[starts] = True
-    p_values = np.zeros(len(errors))
+    tested[:, starts] = True
+    p_values = np.zeros(errors.shape)
     p_values[tested] = bdtr(errors[tested], counted[tested], risk)
-    passes, shares = np.zeros(len(errors), bool), 0
-    for stretch in itertools.starmap(slice, itertools.pairwise([*starts, len(errors)])):
+    passes, shares = np.zeros(errors.shape[1], bool), 0
+    for stretch in itertools.starmap(slice, itertools.pairwise([*starts, len(passes)])):
         shares += 1
-        is_low = p_values[stretch] <= delta * (shares / len(starts))
+        is_low = p_values[:, stretch] <= delta * (shares / len(starts))
         # Before the first mistake a test fails only for want of examples, and spends nothing.
-        goes_on = np.logical_and.accumulate(is_low | (errors[stretch] == 0))
-        passes[stretch] = is_low & goes_on
+        goes_on = np.logical_and.accumulate(np.all(is_low | (errors[:, stretch] == 0), axis=0))
+        passes[stretch] = is_low.all(axis=0) & goes_on
         if not goes_on.all():
             shares = 0
     return passes
@@ -82,8 +95,14 @@ def loosest_places(
 
     `counts` is `[samples, parts, 2, thresholds]`: the accepted answers, and the wrong ones among
     them. A threshold must pass on every sample. The first part has the answers with no risk of
-    their own, and each other part those of one class in `class_risks`.
+    their own, and each other part those of one class in `class_risks`. Any further rows count the
+    same answers again by segment, and the overall risk must hold within each of those.
     """
+    counts, segments = np.split(counts, [1 + len(class_risks)], axis=1)
+
+    def overall(pool: np.ndarray, level: float) -> np.ndarray:
+        rows = np.concatenate([counts[:, pool].sum(axis=1, keepdims=True), segments], axis=1)
+        return safe(rows.swapaxes(1, 2), max_risk, level)
 
     def safe(own: np.ndarray, risk: float, level: float) -> np.ndarray:
         return np.all(
@@ -94,7 +113,7 @@ def loosest_places(
         return int(np.flatnonzero(passes[:end]).max(initial=NONE))
 
     if not class_risks:
-        return np.array([last(safe(counts[:, 0], max_risk, delta))])
+        return np.array([last(overall(np.array([True]), delta))])
     risks, level = np.array([np.inf, *class_risks]), class_delta(delta, len(class_risks))
     own = [safe(counts[:, part], risk, level) for part, risk in enumerate(class_risks, 1)]
     alone = [
@@ -104,10 +123,12 @@ def loosest_places(
     # The overall risk holds if a pool of parts keeps it at one threshold, and so does each other
     # part that is accepted. The pools grow from the loosest class risk to the strictest.
     choices, limits = [], np.unique(risks)[::-1]
+    if segments.size:  # they are counted over all classes
+        limits = limits[-1:]
     for limit in limits:
         pool = risks >= limit
-        overall = safe(counts[:, pool].sum(axis=1), max_risk, delta / 2 / len(limits))
-        common = last(np.all([overall, *itertools.compress(own, pool[1:])], axis=0))
+        pooled = overall(pool, delta / 2 / len(limits))
+        common = last(np.all([pooled, *itertools.compress(own, pool[1:])], axis=0))
         choices.append(np.where(pool, common, alone))
     return max(choices, key=lambda places: accepted_at(counts, places))
 

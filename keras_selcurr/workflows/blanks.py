@@ -1,0 +1,47 @@
+"""Which gaps and unknown categories would mislead a model, so that its gate must know of them."""
+
+from typing import Any
+
+import numpy as np
+
+from keras_selcurr import limits
+from keras_selcurr.arrays import concatenated
+from keras_selcurr.data.job import Job
+from keras_selcurr.data.readers import reader_of
+from keras_selcurr.progress import quietly
+from keras_selcurr.selection.gate import Blank
+from keras_selcurr.selection.model import SelectiveModel
+
+# Each kind of blank is tried on some training rows, about this number in all.
+_ROWS_IN_ALL = 6000
+_MAX_ROWS = 300
+_MIN_ROWS = 32
+# The model leans on a column if a blank there raises its log loss by this share, and by this much.
+_LEANING_SHARE = 0.03
+_LEANING_NATS = 0.002
+
+
+def misleading_blanks(job: Job, model: SelectiveModel[Any], first: int) -> tuple[Blank, ...]:
+    """Put each of the reader's blanks into some rows, and return those that change the answers.
+
+    The loss is against the model's own probabilities for the whole rows, so no label is read.
+    `first` is the place of the first blank among the gate's statistics.
+    """
+    blanks, train = reader_of(job.facts).blanks, job.splits.train
+    if not 0 < len(blanks) <= 2 * limits.MIXED_COLUMNS:
+        return ()
+    count = np.clip(_ROWS_IN_ALL // len(blanks), _MIN_ROWS, _MAX_ROWS)
+    rows = train.inputs[np.sort(np.random.default_rng(0).permutation(len(train))[:count])]
+    variants = np.stack([rows] * (1 + len(blanks)))
+    for variant, blank in zip(variants[1:], blanks, strict=True):
+        variant[:, blank.place] = blank.value
+    with quietly():
+        outputs = model.predictor.outputs(variants.reshape(-1, rows.shape[1]), "Predicting")
+        logits = concatenated({"": o.tempered(model.temperature).logits} for o in outputs)[""]
+    wanted = np.tile(model.target.probabilities(logits[: len(rows)]), (len(variants), 1))
+    whole, *losses = model.target.cross_entropy(logits, wanted)[0].reshape(-1, len(rows)).mean(1)
+    return tuple(
+        Blank(column=blank.column, kind=blank.kind, statistic=first + place)
+        for place, (blank, loss) in enumerate(zip(blanks, losses, strict=True))
+        if loss - whole > _LEANING_SHARE * whole + _LEANING_NATS
+    )
