@@ -94,7 +94,10 @@ def no_export(monkeypatch):
 @pytest.fixture(scope="session", autouse=True)
 def with_plots():
     """Plots take a second a report, so only subprocesses and `with with_plots():` draw them."""
-    real = {name: getattr(plots, name) for name in ("risk_coverage", "reliability", "epochs")}
+    real = {
+        name: getattr(plots, name)
+        for name in ("risk_coverage", "reliability", "epochs", "over_time")
+    }
     with mock.patch.multiple(plots, **dict.fromkeys(real, lambda *_: "")):
         yield lambda: mock.patch.multiple(plots, **real)
 

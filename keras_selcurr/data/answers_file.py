@@ -90,17 +90,14 @@ def read_answers(
     wrong = decision.errors(answers, truth, has_unknown)
     truths = np.where(is_checked & ~has_unknown, target.written(truth, classes), "")
     rows = without_retries(table, counted.rows, confidence, is_checked)
-    columns = target.written(answers, classes), accepted, foreign, is_checked, wrong, truths
     segments = None
     if name := settings.column_for("segment"):
         own = with_logged_columns(table)
         segments = read_segments(own, own.header(f"input_{name}") or name)
+    written = target.written(answers, classes)
+    stream = Stream(written, accepted, foreign, is_checked, wrong, truths, marks, segments)
     return AnswersFile(
-        Stream(
-            *(each[rows] for each in columns),
-            marked=None if marks is None else marks[rows],
-            segments=None if segments is None else segments[rows],
-        ),
+        stream.take(rows),
         answers[rows],
         confidence[rows],
         table.lines[rows],

@@ -204,7 +204,7 @@ class Examples(Labelled):
             None if parts[0].votes is None else np.concatenate([p._votes(classes) for p in parts])
         )
         inputs = LazyRows(StackedRows([p.inputs for p in parts]), np.arange(len(groups)))
-        columns |= {"times": None, "segments": None}  # only held-out examples need them
+        columns |= dict.fromkeys(("times", "segments", "draws"))  # only held-out examples need them
         return replace(parts[0], inputs=inputs, groups=groups, votes=votes, **columns)
 
     def _votes(self, classes: int) -> np.ndarray:

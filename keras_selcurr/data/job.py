@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from keras_selcurr.arrays import sharing
+from keras_selcurr.data.bursts import find_bursts
 from keras_selcurr.data.examples import Splits
 from keras_selcurr.data.score_files import ExampleScores
+from keras_selcurr.runs.config.bodies import is_preset
 from keras_selcurr.runs.config.resolved import NetworkConfig, Resolved
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.selection.roles import ExampleHashes, Roles
@@ -59,6 +61,15 @@ class Job:
     @property
     def target(self) -> Target:
         return self.config.target
+
+    def related(self, features: np.ndarray) -> np.ndarray:
+        """Number the training examples that are left out together, given the body's `features`."""
+        train, related = self.splits.train, self.data.related
+        if self.facts.kind != "image" or not is_preset(self.config.body):
+            return related
+        return sharing(
+            related, find_bursts(features[: len(train)], self.target.strata(train.labels))
+        )
 
 
 @dataclass(frozen=True)

@@ -374,7 +374,9 @@ class VectorEncoding(Encoding):
     def statistics(self, prepared: Tensor, xp: Any) -> Tensor:
         """Measure how far a row lies from the mean, and whether it is one number throughout."""
         if self.reader.known.has_gaps:
-            return self.space.statistics(prepared, xp)
+            own, end = self.space.statistics(prepared, xp), -len(self.reader.blanks)
+            is_constant = xp.all(xp.equal(prepared, prepared[:, :1]), axis=1, keepdims=True)
+            return xp.concatenate([own[:, :end], xp.array(is_constant, "float32"), own[:, end:]], 1)
         x = (
             prepared - np.array(self.reader.known.means, "float32")
         ) * self.reader.rescaling.astype("float32")

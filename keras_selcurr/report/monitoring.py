@@ -205,7 +205,8 @@ def reason(alarm: Alarm, figures: MonitorCounts, file: AnswersFile, decision: De
         if not figures.max_risk:
             bound = f"the {percent(test.limit)} that calibration left plausible"
         errors = decision.describe_errors((alarm.rate or 0) * count, count)
-        return f"{whose.format(test.label)} is above {bound}. {where}, of {count:,} checked answers, {errors}."
+        risk = whose.format(test.label)
+        return f"{risk} is above {bound}. {where}, of {count:,} checked answers, {errors}."
     key = "foreign" if test.kind == "more-foreign" else "accepted"
     verb, events = (
         ("fallen", count - events) if test.kind == "fewer-accepted" else ("risen", events)
@@ -252,9 +253,8 @@ def advice(
     elif not shares_tested:
         lines.append("Every row is accepted and checked, so the accepted share was not tested.")
     if not figures.checked:
-        rows = (
-            f"the rows marked {CHECK}" if figures.marked else "a random sample of the accepted rows"
-        )
+        rows = "a random sample of the accepted rows (--check-share marks one)"
+        rows = f"the rows marked {CHECK}" if figures.marked else rows
         lines.append(
             f"The error is unknown. To watch it, check {rows}, and put their true {target.plural} "
             f"in a column named truth.{target.blank_hint}"

@@ -72,7 +72,7 @@ def over_time(view: View, of_errors: bool) -> str:
     title = view.about.decision.axis_titles[1] if of_errors else "Share accepted"
     axes, start, ticks = _axes("Period, by its beginning", title, (5.2, 3.6), "y"), 0, []
     for (name, periods), colour in zip(view.periods.items(), _COLOURS, strict=False):
-        points = [
+        points: list[Any] = [
             (p.selective_risk, p.selective_risk_interval)
             if of_errors
             else (p.coverage, p.coverage_interval)

@@ -15,7 +15,7 @@ from keras_selcurr.report.decision import broken
 from keras_selcurr.research.differences import differences, influences
 from keras_selcurr.runs.config.load import source_name
 from keras_selcurr.runs.folder import RunFolder
-from keras_selcurr.selection.metrics import evaluate, mistakes
+from keras_selcurr.selection.metrics import decisions, evaluate
 from keras_selcurr.selection.rates import interval
 from keras_selcurr.selection.roles import one_of_each
 from keras_selcurr.selection.rules.rule import Goal
@@ -100,7 +100,8 @@ def _side(run: RunFolder, examples: Examples, groups: np.ndarray) -> _Side:
     places = np.minimum(np.arange(width), count - 1)  # any class can stand in for a new one
     labels = target.renumbered(examples.labels, places, count)
     p = model.ranked(predicted(model, replace(examples, labels=labels)))
-    accept, bad = rule.accepts(p), np.where(is_new, 1.0, mistakes(p, rule))
+    outputs = decisions(p, rule)
+    accept, bad = outputs["accept"], model.decision.errors(outputs[target.output], labels, is_new)
     reasons = []
     if promise := rule.certificate:
         order = np.random.default_rng(0).permutation(len(groups))

@@ -57,8 +57,7 @@ def upgraded_config(stored: Json) -> Json:
     lacking = {"data.split_version": 1, "data.skip_identifiers": False, "objective.votes": False}
     lacking |= {} if "gate" in stored else {"gate.share": 0}
     lacking["data.prefer_truth"] = stored.get("data.label_column", "label") == "label"
-    upgraded = _with_notes(lacking | stored) | {"format": FORMAT}
-    upgraded["data.migrated"] = [*upgraded.get("data.migrated", []), NAMED_ROLES]
+    upgraded = _noted(_with_notes(lacking | stored), NAMED_ROLES) | {"format": FORMAT}
     if stored.get("objective.kind") in ("solved", "blend"):
         upgraded = _without_steps(upgraded)
     return upgraded
@@ -77,8 +76,11 @@ def _without_steps(settings: Json) -> Json:
 def upgraded_pool(pool: Json) -> Json:
     """Migrate the record of a project's pool, which has only the settings that were given."""
     settings = _without_steps(_with_notes(pool["settings"]))
-    notes = [*settings.get("data.migrated", []), RARE_VALUES]
-    return pool | {"settings": settings | {"data.migrated": notes}}
+    return pool | {"settings": _noted(settings, RARE_VALUES)}
+
+
+def _noted(settings: Json, note: str) -> Json:
+    return settings | {"data.migrated": [*settings.get("data.migrated", []), note]}
 
 
 def _with_notes(stored: Json) -> Json:

@@ -48,7 +48,8 @@ class Stream:
     segments: np.ndarray | None = None
 
     def take(self, rows: np.ndarray) -> "Stream":
-        return Stream(*(None if own is None else own[rows] for own in vars(self).values()))  # type: ignore[arg-type]
+        arrays = {name: own for name, own in vars(self).items() if own is not None}
+        return replace(self, **{name: own[rows] for name, own in arrays.items()})
 
     @property
     def unchecked(self) -> np.ndarray:

@@ -23,8 +23,8 @@ AS_ROW = 1
 FOR_COPIES = 2
 
 NO_SAMPLE = (
-    "A certificate needs a random sample of new inputs, accepted or not, with every row labelled. "
-    "predict and serve mark one with --check-share."
+    "A certificate needs a random sample of new inputs: let predict or serve mark one with "
+    "--check-share, accepted or not, and have every row of it labelled."
 )
 # The names under which files store the fields of ExampleHashes.
 HASH_ARRAYS = ("hashes", "looks", "group_hashes", "copies")

@@ -161,7 +161,7 @@ class BlendFitter(Fitter):
             features,
             train.labels[rows],
             classes,
-            job.data.related[rows],
+            job.related(features)[rows],
             train.copies[rows],
             job.target,
             class_weights=balancing_weights(train.labels, classes) if is_balanced else None,

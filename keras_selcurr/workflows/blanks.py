@@ -1,5 +1,6 @@
 """Which gaps and unknown categories would mislead a model, so that its gate must know of them."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,11 @@ def misleading_blanks(job: Job, model: SelectiveModel[Any], first: int) -> tuple
     blanks, train = reader_of(job.facts).blanks, job.splits.train
     if not 0 < len(blanks) <= 2 * limits.MIXED_COLUMNS:
         return ()
+    every = [
+        Blank(column=b.column, kind=b.kind, statistic=at) for at, b in enumerate(blanks, first)
+    ]
+    if job.facts.features and not np.isnan(train.inputs[:]).any():
+        return tuple(every)  # nothing has taught it what a gap means
     count = np.clip(_ROWS_IN_ALL // len(blanks), _MIN_ROWS, _MAX_ROWS)
     rows = train.inputs[np.sort(np.random.default_rng(0).permutation(len(train))[:count])]
     variants = np.stack([rows] * (1 + len(blanks)))
@@ -40,8 +46,5 @@ def misleading_blanks(job: Job, model: SelectiveModel[Any], first: int) -> tuple
         logits = concatenated({"": o.tempered(model.temperature).logits} for o in outputs)[""]
     wanted = np.tile(model.target.probabilities(logits[: len(rows)]), (len(variants), 1))
     whole, *losses = model.target.cross_entropy(logits, wanted)[0].reshape(-1, len(rows)).mean(1)
-    return tuple(
-        Blank(column=blank.column, kind=blank.kind, statistic=first + place)
-        for place, (blank, loss) in enumerate(zip(blanks, losses, strict=True))
-        if loss - whole > _LEANING_SHARE * whole + _LEANING_NATS
-    )
+    is_leaning = np.array(losses) - whole > _LEANING_SHARE * whole + _LEANING_NATS
+    return tuple(itertools.compress(every, is_leaning))

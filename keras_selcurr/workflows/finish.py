@@ -112,6 +112,9 @@ def _gate(
     """Fit the gate on training examples, and weigh its parts on examples that never certify."""
     encoder, train = model.predictor.encoder, job.splits.train
     if out_of_fold:
+        if features is None:
+            features = encoder.features(train.inputs, "Fitting the gate")
+        related = job.related(features)
         # Extra examples are ordinary too, but say nothing of how often such inputs come.
         judged = out_of_fold.training_rows
         assert judged is not None
@@ -129,7 +132,7 @@ def _gate(
     if out_of_fold:
         own = None if statistics is None else statistics[: len(out_of_fold)]
         held_out, ranked = HeadOutputs(out_of_fold.logits, statistics=own), out_of_fold.by(AUTO)
-        distances = Distance.out_of_fold(examples, job.data.related[rows])[: len(out_of_fold)]
+        distances = Distance.out_of_fold(examples, related[rows])[: len(out_of_fold)]
         if statistics is not None:  # a limit would otherwise be the statistic of one extreme row
             statistics = blurred(statistics[first_of_each(copies)])
     else:

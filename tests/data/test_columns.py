@@ -84,7 +84,7 @@ def test_columns_and_kinds_can_be_chosen(tmp_path, capsys):
     settings = DataSettings(columns="noise, CLASS,member", column_kinds=["member=Category"])
     found = kinds_in(list_source(saved(FRAME, tmp_path), settings))
     assert found == {"class": "category", "member": "category", "noise": "number"}
-    assert "signed (not in --columns)" in capsys.readouterr().err
+    assert "shop (not in --columns)" in capsys.readouterr().err
 
 
 def test_a_text_column_is_read_alone_and_the_others_are_named(tmp_path, capsys):

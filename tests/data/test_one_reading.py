@@ -30,7 +30,7 @@ WRITERS = {
 def fitted(frame, folder, **options):
     """Return the reader of a model that trained on a frame's CSV, as its stored facts give it."""
     frame.assign(label="a").to_csv(folder / "train.csv", index=False, **options)
-    listing = list_source(str(folder / "train.csv"), DataSettings())
+    listing = list_source(str(folder / "train.csv"), DataSettings(time_column="none"))
     reader = reader_of(Facts(kind=listing.kind, classes=["a"])).measured(listing, Config(), "")
     stored = json.dumps(reader.standardised(reader.read(listing), "").facts.stored())
     return reader_of(Facts.model_validate_json(stored))
@@ -250,7 +250,8 @@ def test_numbers_that_differ_only_in_zeros_stay_two_categories(tmp_path):
 def test_a_duration_is_seconds_and_a_file_must_show_its_unit(tmp_path):
     frame = table().assign(amount=pd.to_timedelta(AMOUNTS // 1, "s").as_unit("s"))
     frame.assign(label="a").to_parquet(tmp_path / "t.parquet")
-    assert list_source(str(tmp_path / "t.parquet"), DataSettings()).content[1, 1] == 150
+    settings = DataSettings(time_column="none")
+    assert list_source(str(tmp_path / "t.parquet"), settings).content[1, 1] == 150
     reader = fitted(frame, tmp_path)
     spellings = "1 days 01:00:30", "1 day, 1:00:30", "P1DT1H0M30S", "25:00:30", 90_030
     rows = from_request(reader, [{"day": None, "amount": cell} for cell in spellings])

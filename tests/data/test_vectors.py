@@ -86,7 +86,6 @@ def test_predict_finds_the_columns_by_name_and_arrays_by_position(run, tmp_path)
     "inputs, message",
     [
         (FRAME.drop(columns="mean area"), "lacks columns that the model reads: mean area"),
-        (FRAME.assign(**{"mean area": np.nan}), "row 0: mean area is missing"),
         (np.zeros((2, 29)), "has 29 features, but the model reads 30"),
         (np.zeros(30), r"For one example, pass \[row\]"),
         (["a text"], "must be rows of numbers"),

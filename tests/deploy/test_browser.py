@@ -77,7 +77,7 @@ def test_a_row_of_mixed_columns_is_typed_or_pasted(page, server):
     ]
     pretend(page, server, kind="table", inputs=inputs)
     page.get_by_label("<b>Age</b>").fill("54")
-    with page.expect_request("**/*:predict") as request:
+    with page.expect_request("**/*:predict?read") as request:
         page.click("#row button")
     assert request.value.post_data_json["instances"] == [
         {"<b>Age</b>": "54", "Home town": "", "Note": ""}
@@ -90,7 +90,7 @@ def test_a_row_of_mixed_columns_is_typed_or_pasted(page, server):
         }""",
         'id,note,HOME TOWN,<b>Age</b>\r\n7,"Said ""no"",\nthen left",York,31\r\n',
     )
-    with page.expect_request("**/*:predict") as request:
+    with page.expect_request("**/*:predict?read") as request:
         page.click("#row button")
     row = {"<b>Age</b>": "31", "Home town": "York", "Note": 'Said "no",\nthen left'}
     assert request.value.post_data_json["instances"] == [row]

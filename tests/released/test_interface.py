@@ -14,6 +14,7 @@ BREAKS = (
     "/training_examples_held is gone",
     "/SelectiveClassifier/method/default",
     "and is example,label,suggested,doubt,finding,same_as,line,",
+    "probability_2,unproven,",
 )
 
 

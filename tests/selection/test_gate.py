@@ -9,7 +9,6 @@ from keras_selcurr.selection.gate import (
     fit_gate,
     gated,
     is_foreign,
-    loosened,
 )
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.predictor import HeadOutputs
@@ -77,8 +76,11 @@ def test_it_is_loosened_where_validation_is_stranger_and_never_tightened():
     gate = gate_from(random, 1000, 0.02, Distance.fit(examples(*draw(random, 1000))))
     wider, narrower = draw(random, 999, 0.6)[0], draw(random, 999, 0.4)[0]
     assert refused(gate, wider) > 0.04
-    assert refused(loosened(gate, gate.outlier_score(outputs(wider))), wider) == 20 / 999
-    assert loosened(gate, gate.outlier_score(outputs(narrower))) is gate
+    assert refused(gate.for_validation(gate.signs(outputs(wider))), wider) == 20 / 999
+    assert (gate.for_validation(gate.signs(outputs(narrower))).weights == gate.weights).all()
+    moved = gate.for_calibration(gate.signs(outputs(wider)))
+    assert refused(moved, wider) == 20 / 999
+    assert refused(moved.for_calibration(None), wider) == refused(gate, wider)
 
 
 def test_inputs_near_the_gate_come_last_and_foreign_ones_lowest():

@@ -23,15 +23,15 @@ from keras_selcurr.runs.config.schema import CATEGORY, DATE, NUMBER
 from keras_selcurr.runs.facts import Column
 
 DAYS, MONTH, DAY_OF_MONTH, WEEKDAY, MINUTE = range(len(DATE_PARTS))
-# A part of a date may be read once the data spans this many days, which is two of its cycles.
-_TWO_CYCLES = {MONTH: 730, WEEKDAY: 14, MINUTE: 2}
+# A part of a date may be read once the data spans this many days, about two of its cycles.
+_TWO_CYCLES = {MONTH: 700, WEEKDAY: 14, MINUTE: 2}
 # The time's own parts are read only if the labels depend on them at this level of significance.
 _SIGNIFICANCE = 0.01
 
 # Words in a header. The first kind describes a person or a plan, and never dates the row itself.
 _NOT_ARISING = re.compile(
     r"\b(\w*birth\w*|born|dob|b ?day|geb(urt|oor)\w*|naissance|nac(imiento)?|nascita|nascimento"
-    r"|due|deadline|expir\w*|until|since|last|next|previous|prev|founded|built)\b"
+    r"|due|deadline|expir\w*|ends?|renew\w*|until|since|last|next|previous|prev|founded|built)\b"
 )
 _ARISING = re.compile(
     r"^(date|time|date ?time|day|ts|dt)$|\b(time ?stamp|creat\w+|submi\w+|receiv\w+|open\w*|sent"
@@ -39,7 +39,7 @@ _ARISING = re.compile(
 )
 _OF_ANOTHER_EVENT = re.compile(
     r"\b(sign\w*|join\w*|regist\w+|hire\w*|account|customer|user|member|first|updat\w+|modif\w+"
-    r"|clos\w+|resol\w+|end\w*|ship\w*|deliver\w*)\b"
+    r"|clos\w+|resol\w+|ship\w*|deliver\w*)\b"
 )
 _OF_A_CLOCK = re.compile(r"\b(time|time ?stamp|date|date ?time|ts|epoch|created|at)\b")
 # Numbers that are times: seconds or milliseconds from 1970 to after 1995, and days as 20240131.
@@ -155,7 +155,7 @@ def without_trackers(table: Table, kinds: Kinds, header: str, wanted: set[str]) 
         if is_varied and any(abs(_agreement(values, clock)) >= _TRACKING for clock in own):
             left_out[name] = _WHY_TRACKER
     read = {name: kind for name, kind in kinds.read.items() if name not in left_out}
-    if not read.keys() - {header}:
+    if not read:
         raise InputError(
             f"{table.source} has no column to learn from but {header} and those that track it, "
             "and those say nothing about later rows. To read them anyway, add --time-column none."

@@ -147,14 +147,14 @@ class MixedReader(RowReader):
         return {column.name: [place] for place, column in enumerate(self.columns)}
 
     @cached_property
-    def blanks(self) -> list[BlankCell]:  # type: ignore[override]
+    def blanks(self) -> list[BlankCell]:
         gaps = [
             (kind.column.kind == CATEGORY, BlankCell(kind.column.name, GAP, place, kind.gap))
             for place, kind in enumerate(self.kinds)
             if kind.width
         ]
         others, coded = ([blank for own, blank in gaps if own == each] for each in (False, True))
-        return others + coded + [blank._replace(kind=UNKNOWN, value="\0") for blank in coded]
+        return others + coded + [BlankCell(b.column, UNKNOWN, b.place, "\0") for b in coded]
 
     def has_blank(self, row: Any, blank: BlankCell) -> bool:
         kind = self.kinds[blank.place]

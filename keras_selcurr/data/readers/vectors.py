@@ -103,7 +103,7 @@ class VectorReader(RowReader):
         return places
 
     @functools.cached_property
-    def blanks(self) -> list[BlankCell]:  # type: ignore[override]
+    def blanks(self) -> list[BlankCell]:
         read = np.delete(np.arange(self.known.count), self.known.unread).tolist()
         return [BlankCell(self._names[at], GAP, at, np.nan) for at in read * self.known.has_gaps]
 
