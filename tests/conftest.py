@@ -35,6 +35,7 @@ _LONG_FILES = (
     "test_tutorials",
     "test_runs",
     "test_mixed_tables",
+    "test_first_months",
     "test_tags",
     "test_portable",
     "test_train",

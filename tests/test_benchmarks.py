@@ -92,6 +92,19 @@ def test_repeats_do_not_break_the_promise(script, world, least, most):
     assert least <= shares.mean() <= most
 
 
+def test_the_replay_of_later_rows(script, monkeypatch, tmp_path):
+    later, random = script("later"), np.random.default_rng(0)
+    monkeypatch.setattr(later, "COINS", 2)
+    monkeypatch.setattr(later, "DRAWS", 20)
+    scores = random.random(6000)
+    drifted = later.Later(scores, random.random(6000) < 0.6 * (1 - scores), 0.2, 0.1)
+    assert drifted.wrong[drifted.steered(0)].mean() < 0.13
+    assert "| 6,000 | 10% |" in drifted.row("drifted")
+    later.draw_picture(drifted, tmp_path / "replay.svg")
+    broken = [np.mean(list(later.broken_segments(told, 3000, 0.1)), 0)[0] for told in (False, True)]
+    assert broken[0] > 0.9 and broken[1] <= 0.15
+
+
 class Reached(BaseException):
     """Keras and TensorFlow wrap ordinary exceptions in their own."""
 

@@ -137,6 +137,8 @@ def replacement_lines(result: dict[str, Any]) -> list[str]:
     seen = f"On {result['examples']:,} examples" + (
         f", leaving out {left_out:,} that either run trained on." if left_out else "."
     )
+    if count := result["set_threshold"]:
+        seen += f" {count:,} of them set a run's threshold, so they cannot show it to be too loose."
     return [
         f"Verdict: {new['run']} is {finding} {old['run']}. {why}",
         seen,

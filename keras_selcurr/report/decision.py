@@ -153,7 +153,8 @@ def cautions(about: RunRecord, figures: Metrics | None, worst: str | None) -> li
     worst = None if about.decision.weighs_mistakes or (figures and figures.misses) else worst
     weak = text.weak_spot(figures, worst) if figures and worst is not None else None
     repeated = describe_repeated(about.repeated_input) if about.repeated_input else None
-    found = [text.steered(about), moving(about), uncovered(about, figures), weak, repeated]
+    moved = moving(about) if figures == about.test else None
+    found = [text.steered(about), moved, uncovered(about, figures), weak, repeated]
     return list(filter(None, [*found, text.unmeasured(about)]))
 
 

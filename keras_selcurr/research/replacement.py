@@ -71,6 +71,7 @@ def compare_on(old: Path, new: Path, source: str) -> dict[str, Any]:
         "decided_by": decided_by,
         "examples": len(groups),
         "left_out": len(read[0]) - len(groups),
+        "set_threshold": max(map(_count_certifying, runs, kept)),
         "old": before.as_json(),
         "new": after.as_json(),
         "differences": changes,
@@ -89,6 +90,11 @@ def _read(run: RunFolder, source: str) -> Examples:
 def _was_trained_on(run: RunFolder, examples: Examples) -> np.ndarray:
     trained, hashes = run.trained(), examples.all_hashes
     return trained.include(hashes, examples.groups) | trained.resemble(hashes)
+
+
+def _count_certifying(run: RunFolder, examples: Examples) -> int:
+    held_out = run.held_out()
+    return int(np.isin(examples.hashes, held_out.hashes.content).sum()) if held_out else 0
 
 
 def _side(run: RunFolder, examples: Examples, groups: np.ndarray) -> _Side:

@@ -69,6 +69,14 @@ def pretend(page, server, **about):
     ).to_be_visible()
 
 
+def test_the_page_names_the_column_for_which_a_row_is_passed_on(page, server):
+    pretend(page, server, kind="table", inputs=[{"name": "Age", "kind": "number"}])
+    reply = {"predictions": [PASSED_ON | {"foreign": True}], "unproven": "Age is empty"}
+    page.route("**/*:predict?read", lambda route: route.fulfill(json=reply))
+    page.click("#row button")
+    expect(page.locator("#reason")).to_contain_text("but Age is empty")
+
+
 def test_a_row_of_mixed_columns_is_typed_or_pasted(page, server):
     inputs = [
         {"name": "<b>Age</b>", "kind": "number"},
