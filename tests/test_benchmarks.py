@@ -93,7 +93,7 @@ def test_repeats_do_not_break_the_promise(script, world, least, most):
 
 
 def test_the_replay_of_later_rows(script, monkeypatch, tmp_path):
-    later, random = script("later"), np.random.default_rng(0)
+    later, random = script("later"), np.random.default_rng(99)
     monkeypatch.setattr(later, "COINS", 2)
     monkeypatch.setattr(later, "DRAWS", 20)
     scores = random.random(6000)

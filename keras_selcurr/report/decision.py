@@ -176,7 +176,7 @@ def moving(about: RunRecord) -> str | None:
         return None
     return (
         f"The data is already moving: the {what} went from {percent(values[0])} in validation to "
-        f"{percent(values[1])} in the later test rows. A fixed threshold will not keep a promise. "
+        f"{percent(values[1])} in the later test rows. A fixed threshold may not keep a promise. "
         "Give predict or serve --check-share 0.1, have the marked rows checked, and run monitor "
         "--steer on the answers."
     )

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 import keras_selcurr
 from keras_selcurr.errors import NotCertifiedError
@@ -128,6 +128,8 @@ def draw_picture(later: Later, path: Path) -> None:
     for axes, title in zip((errors, shares), titles, strict=True):
         axes.set(xlabel="Rows after training", title=title, ylim=(0, None))
         axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside lower center", ncols=3, frameon=False)
     figure.savefig(path, metadata={"Date": None, "Creator": None})
