@@ -188,7 +188,7 @@ def uncovered(about: RunRecord, figures: Metrics | None) -> str | None:
         return None
     known = set(map(group_identity, promise.segments + promise.small_segments))
     new = [name for name in figures.per_segment if group_identity(name) not in known]
-    return f"The promise does not cover {listed(new)}: none of it certified." if new else None
+    return f"The promise does not cover {listed(new)}, with too few examples." if new else None
 
 
 def labelled(label: str, lines: Sequence[str]) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from keras_selcurr.errors import InputError, NotCertifiedError
+from keras_selcurr.privacy import MIN_ROWS
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.ranking import Curve
 from keras_selcurr.selection.records import Projection, Promise, RepeatedInput
@@ -234,7 +235,10 @@ class ThresholdCounts:
         if p.decision.accept:
             promise = promise.updated(accept=p.decision.accept)
         if covered := self._covered(max_risk):
-            small = [name for name in self.segments if name not in covered]
+            # An export has these names, so it must not have one that only a few rows do.
+            small = [
+                n for n, size in self.segments.items() if n not in covered and size >= MIN_ROWS
+            ]
             promise = promise.updated(segments=covered, small_segments=small)
         return Rule(min(opened) if usual is None else usual, None, promise, by_class)
 
