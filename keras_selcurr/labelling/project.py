@@ -338,6 +338,11 @@ def project_config(flags: Mapping[str, Any], settings: Mapping[str, Any] | None)
             "A project checks only its surest answers, and whole sets of tags. For misses, costs "
             "or --accept tags, finish it, and give its run a random sample with calibrate --data."
         )
+    if data.column_for("time") or data.column_for("segment"):
+        raise InputError(
+            "A project checks a random part of its pool, so it takes no time or segment column. "
+            "Finish it, and give its run a sample with calibrate --data and --segment-column."
+        )
     if data.source or data.validation_source or data.test_source or data.extra_sources:
         raise InputError("A project has one source, its pool. Give it as --data.")
     return config

@@ -29,7 +29,7 @@ def on_examples(ours: Trial, theirs: Trial) -> dict[str, Any] | None:
     groups = np.unique(named, return_inverse=True)[1] if named.all() else np.arange(len(a))
     terms = (
         influences(p.confidence, p.wrong, rule.accepts(p), mistakes(p, rule))
-        for p, rule in ((a, ours.record.rule), (b, theirs.record.rule))
+        for p, rule in ((a, ours.record.certified_rule), (b, theirs.record.certified_rule))
     )
     return differences(next(terms), next(terms), groups)
 

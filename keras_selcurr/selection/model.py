@@ -69,7 +69,7 @@ class ModelRecord(Record):
         return Rule(**{each.name: getattr(self, each.name) for each in dataclasses.fields(Rule)})
 
     def with_rule(self, rule: Rule) -> Self:
-        return self.updated(**rule.stored())
+        return self.updated(**rule.stored(), before_steering=None)
 
     @property
     def certified_rule(self) -> Rule:

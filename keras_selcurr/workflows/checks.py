@@ -85,7 +85,7 @@ def check_segments(data: Dataset, goal: Goal) -> None:
     rows = math.ceil(needed * sum(data.facts.examples.values()) / len(segments))
     problem = (
         f"At {100 * goal.max_risk:g}%, a segment needs {needed:,} certifying rows, or about "
-        f"{rows:,} rows in the data. These have fewer that certify: "
+        f"{rows:,} rows of its own in the data. These have fewer that certify: "
         f"{listed((f'{name} ({size:,})' for name, size in small.items()), 20)}."
     )
     if len(small) == len(sizes):

@@ -7,8 +7,10 @@ import os
 import signal
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from keras_selcurr.data.answers_file import read_answers
 from keras_selcurr.deploy.server.records import AnswerLog
 
 HEADER = "time,version,request,input,label,confidence,accept,foreign"
@@ -26,6 +28,18 @@ def add(log, text):
 
 def rows(path):
     return list(csv.DictReader(io.StringIO(path.read_text("utf-8")), strict=True))
+
+
+def test_a_log_with_marks_goes_on_after_people_have_filled_it_in(tmp_path, monkeypatch):
+    monkeypatch.setitem(ANSWER, "check", True)
+    add(log := AnswerLog(path := tmp_path / "log.csv", has_marks=True), AWKWARD)
+    saved = pd.read_csv(path).assign(truth="b")
+    saved.to_csv(path, index=False, encoding="utf-8-sig", lineterminator="\r\n")
+    add(log, "next")
+    add(log, AWKWARD)
+    stream = read_answers(path, ["a", "b"]).stream
+    assert stream.marked.all() and stream.checked.tolist() == [True, False, False]
+    assert pd.read_csv(path).input.tolist() == [AWKWARD, "next", AWKWARD]
 
 
 def test_a_row_that_a_full_disk_cuts_short_is_taken_back(tmp_path, monkeypatch):

@@ -109,11 +109,17 @@ class AnswerLog:
 
 
 def _append(path: Path, header: bytes, lines: bytes) -> bool:
-    """Add all the lines to a log or none. Return False if the file's header is not ours."""
+    """Add all the lines to a log or none. Return False if the file's header is not ours.
+
+    A log with marks is meant to be filled in, so it may have gained columns at its end.
+    """
     with open(path, "a+b", buffering=0, opener=_open_private) as stream:
         size = stream.tell()
         stream.seek(0)
-        if not header.startswith(stream.read(len(header))):
+        first = stream.read(len(codecs.BOM_UTF8 + header))
+        widened = header[:-1] + b"," if header.endswith(f",{CHECK}\n".encode()) else header
+        is_filled_in = first.removeprefix(codecs.BOM_UTF8).startswith(widened)
+        if not (is_filled_in or header.startswith(first[: len(header)])):
             return False
         if not lines:
             return True
