@@ -97,6 +97,8 @@ def summary(reasons: Sequence[str], figures: MonitorCounts, about: ModelRecord) 
         errors = about.decision.describe_errors(total, checked)
         promise = f" The promise is {100 * risk:g}%." if (risk := figures.max_risk) else ""
         lines.append(f"Of {checked:,} accepted answers that were checked, {errors}.{promise}")
+    elif figures.marked is None:
+        lines.append("No row is marked for a check. Give predict or serve --check-share 0.1.")
     if waiting := figures.unchecked:
         lines.append(
             f"{waiting:,} accepted answers are marked for a check, and have no truth. If those are "
@@ -253,7 +255,7 @@ def advice(
     elif not shares_tested:
         lines.append("Every row is accepted and checked, so the accepted share was not tested.")
     if not figures.checked:
-        rows = "a random sample of the accepted rows (--check-share marks one)"
+        rows = "a random sample of the accepted rows"
         rows = f"the rows marked {CHECK}" if figures.marked else rows
         lines.append(
             f"The error is unknown. To watch it, check {rows}, and put their true {target.plural} "

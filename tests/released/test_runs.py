@@ -134,6 +134,17 @@ def test_a_log_is_monitored_and_added_to(later_release):
     assert cli_json("monitor", "vectors-onnx", "log.csv")["rows"] == stored["rows"] + 2
 
 
+@pytest.mark.slow
+def test_a_run_is_steered_and_returns_to_its_own_answers(release):
+    run, inputs = keras_selcurr.load("certified"), cases.INPUTS["certified"]
+    right, wrong = run.classes[:2]
+    log = pd.DataFrame({"label": [right] * 20, "confidence": 1e3, "accept": True, "truth": wrong})
+    run.monitor(log, steer=True)
+    assert not any(surface.answers("certified", inputs)["accept"])
+    run.monitor(log.assign(truth=right), steer=True)
+    assert_answers("certified", release["answers"]["certified"])
+
+
 @pytest.mark.parametrize("name", cases.ESTIMATORS)
 def test_a_pickled_estimator(later_release, name):
     model = pickle.loads(Path(f"{name}.pickle").read_bytes())
