@@ -90,18 +90,13 @@ class Run:
         >>> load("runs/digits").predict(np.zeros((2, 8, 8), np.uint8)).accept.tolist()  # two blanks
         [False, False]
         """
-        run = self._folder()
+        run, check_share = self._folder(), checked_share(check_share, "check_share")
         batch = reader_of(run.facts()).from_python(inputs, lambda: run.config().data)
         # A calibration since the last call, by whichever process, changes the record too.
         record = run.record()
         if self._served is None or self._served[0] != record:
             self._served = record, Location(run.path, run).load()
-        return (
-            self._served[1]
-            .answer(batch)
-            .marked(checked_share(check_share, "check_share"))
-            .indexed_like(inputs)
-        )
+        return self._served[1].answer(batch).marked(check_share).indexed_like(inputs)
 
     def calibrate(
         self,

@@ -42,8 +42,7 @@ def with_extra(
     own, validation, test, *extras = with_copies([*vars(splits).values(), *extras], measure)
     held_out, parts = validation.all_hashes + test.all_hashes, [own]
     for number, extra in enumerate(extras, 1):
-        hashes = extra.all_hashes
-        leaks = held_out.include(hashes, extra.groups) | held_out.resemble(hashes)
+        leaks = held_out.give_away(extra.all_hashes, extra.groups)
         extra = replace(extra, names=f"extra-{number}:" + extra.names)
         if leaks.any():
             warn(

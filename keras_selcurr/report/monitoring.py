@@ -225,10 +225,8 @@ def advice(
     alarms: Sequence[Alarm], figures: MonitorCounts, shares_tested: bool, about: ModelRecord
 ) -> list[str]:
     kinds, lines = {alarm.test.kind for alarm in alarms}, []
-    target, is_steered = (
-        about.decision.target,
-        figures.steering and figures.steering.debt is not None,
-    )
+    target = about.decision.target
+    is_steered = figures.steering and figures.steering.debt is not None
     if "unchecked" in kinds:
         lines.append("Have every marked row checked, above all the hard ones.")
     elif "miss" in kinds or (kinds & {"risk", "segment-risk"} and not is_steered):
@@ -255,8 +253,9 @@ def advice(
     elif not shares_tested:
         lines.append("Every row is accepted and checked, so the accepted share was not tested.")
     if not figures.checked:
-        rows = "a random sample of the accepted rows"
-        rows = f"the rows marked {CHECK}" if figures.marked else rows
+        rows = (
+            f"the rows marked {CHECK}" if figures.marked else "a random sample of the accepted rows"
+        )
         lines.append(
             f"The error is unknown. To watch it, check {rows}, and put their true {target.plural} "
             f"in a column named truth.{target.blank_hint}"

@@ -17,7 +17,7 @@ from keras_selcurr.runs.config.load import source_name
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.selection.metrics import decisions, evaluate
 from keras_selcurr.selection.rates import interval
-from keras_selcurr.selection.roles import one_of_each
+from keras_selcurr.selection.roles import one_of_each_group
 from keras_selcurr.selection.rules.rule import Goal
 from keras_selcurr.workflows.checks import check_sample
 from keras_selcurr.workflows.thresholds import predicted
@@ -53,15 +53,14 @@ def compare_on(old: Path, new: Path, source: str) -> dict[str, Any]:
             f"{old} and {new} give different kinds of answer, so they cannot be paired."
         )
     read = [_read(run, source) for run in runs]
-    unseen = [own.names[~_was_trained_on(run, own)] for run, own in zip(runs, read, strict=True)]
-    shared = set(unseen[0]) & set(unseen[1])
+    shared = set.intersection(*map(_unseen_names, runs, read))
     if not shared:
         raise InputError(
             f"One of the runs trained on each of the {len(read[0]):,} examples of {source}, or on "
             "its group. Give examples that came later."
         )
     kept = [own.take(np.array([name in shared for name in own.names])) for own in read]
-    groups = max((own.groups for own in kept), key=lambda own: -len(np.unique(own)))
+    groups = min((own.groups for own in kept), key=lambda own: len(np.unique(own)))
     groups = np.unique(groups, return_inverse=True)[1]
     before, after = (_side(run, own, groups) for run, own in zip(runs, kept, strict=True))
     changes = differences(after.terms, before.terms, groups)
@@ -87,9 +86,8 @@ def _read(run: RunFolder, source: str) -> Examples:
     return examples
 
 
-def _was_trained_on(run: RunFolder, examples: Examples) -> np.ndarray:
-    trained, hashes = run.trained(), examples.all_hashes
-    return trained.include(hashes, examples.groups) | trained.resemble(hashes)
+def _unseen_names(run: RunFolder, examples: Examples) -> set[str]:
+    return set(examples.names[~run.trained().give_away(examples.all_hashes, examples.groups)])
 
 
 def _count_certifying(run: RunFolder, examples: Examples) -> int:
@@ -110,8 +108,7 @@ def _side(run: RunFolder, examples: Examples, groups: np.ndarray) -> _Side:
     accept, bad = outputs["accept"], model.decision.errors(outputs[target.output], labels, is_new)
     reasons = []
     if promise := rule.certificate:
-        order = np.random.default_rng(0).permutation(len(groups))
-        judged = one_of_each(groups, np.ones(len(groups), bool), order)
+        judged = one_of_each_group(groups)
         figures, counted = evaluate(p.take(judged), rule), bad[judged & accept]
         if is_new.any():
             figures = figures.updated(selective_risk_interval=interval(counted.sum(), len(counted)))

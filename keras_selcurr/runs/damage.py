@@ -62,8 +62,9 @@ def verify(folder: Path, checksums: Path, remedy: str) -> bool:
         sums = dict(files.read_json(checksums))
     for name, expected in sums.items():
         with reading(folder / name, remedy):
+            differs = _checksum(folder / name) != expected
             # It may have been `changing` since the checksums were read.
-            if _checksum(folder / name) != expected == files.read_json(checksums).get(name):
+            if differs and files.read_json(checksums).get(name) == expected:
                 raise ValueError("another checksum")
     return True
 

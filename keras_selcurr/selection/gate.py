@@ -222,11 +222,9 @@ class Gate:
         """Gate predictions whose `ungated` has the selectors' scores and the `signs`."""
         if not p.ungated:  # a release has stored them, with its gate applied for good
             return p
-        outlying, scores = self._outlying(p.ungated), {name: p.ungated[name] for name in p.scores}
+        outlying = np.where(self._has_blank(p.ungated), np.inf, p.ungated[_OUTLYING] - self.shift)
+        scores = {name: p.ungated[name] for name in p.scores}
         return behind_gate(replace(p, scores=scores), outlying)
-
-    def _outlying(self, signs: Arrays) -> np.ndarray:
-        return np.where(self._has_blank(signs), np.inf, signs[_OUTLYING] - self.shift)
 
     def _has_blank(self, signs: Arrays) -> np.ndarray:
         refused = [signs[_BLANK(blank.statistic)] for blank in self.blanks if blank.is_refused]

@@ -254,8 +254,5 @@ class SelectiveModel(Generic[_Predictor]):
         scores = {
             name: each.score(read) for name, each in self.selectors.items() if each.suits(read)
         }
-        return {
-            "logits": outputs.logits,
-            **scores,
-            **(self.gate.signs(outputs) if self.gate else {}),
-        }
+        signs = self.gate.signs(outputs) if self.gate else {}
+        return {"logits": outputs.logits, **scores, **signs}

@@ -80,6 +80,10 @@ class ExampleHashes:
         keys = ("content", "normalised", "copy_sets")
         return np.any([_among(getattr(others, k), getattr(self, k)) for k in keys], axis=0)
 
+    def give_away(self, others: "ExampleHashes", groups: np.ndarray) -> np.ndarray:
+        """Return which of `others` are not new beside these: their copies, or in their groups."""
+        return self.include(others, groups) | self.resemble(others)
+
 
 NO_HASHES = ExampleHashes.from_arrays({})
 
@@ -166,7 +170,7 @@ def assign_roles(
     draws = np.full(len(groups), FOR_COPIES) if draws is None else draws
     random = np.random.default_rng([seed, 1])
     shuffled = random.permutation(len(groups))
-    is_new = ~(used.include(hashes, groups) | used.resemble(hashes)) & (draws == FOR_COPIES)
+    is_new = ~used.give_away(hashes, groups) & (draws == FOR_COPIES)
     roles = Roles(
         tune=np.zeros(len(groups), bool),
         certify=_distinct(hashes, one_of_each(groups, is_new, shuffled)),
@@ -185,6 +189,12 @@ def one_of_each(keys: np.ndarray, allowed: np.ndarray, order: np.ndarray) -> np.
     rows, chosen = order[allowed[order]], np.zeros(len(keys), bool)
     chosen[rows[np.unique(keys[rows], return_index=True)[1]]] = True
     return chosen
+
+
+def one_of_each_group(groups: np.ndarray) -> np.ndarray:
+    """Return a mask of the rows by which a promise is judged, drawn with a fixed seed."""
+    order = np.random.default_rng(0).permutation(len(groups))
+    return one_of_each(groups, np.ones(len(groups), bool), order)
 
 
 def _distinct(hashes: ExampleHashes, chosen: np.ndarray) -> np.ndarray:

@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
 from keras_selcurr.data.outputs import Output
 from keras_selcurr.data.readers import reader_of
 from keras_selcurr.data.score_files import read_predictions
@@ -29,7 +27,7 @@ from keras_selcurr.selection.metrics import coverage_drifted, evaluate, interval
 from keras_selcurr.selection.predictions import GIVEN, Predictions
 from keras_selcurr.selection.records import ForeignRates, Metrics
 from keras_selcurr.selection.risk_options import risk_options, with_coverage
-from keras_selcurr.selection.roles import one_of_each
+from keras_selcurr.selection.roles import one_of_each_group
 from keras_selcurr.selection.rules.rule import Goal, Rule
 from keras_selcurr.workflows.checks import warn_of_picked
 from keras_selcurr.workflows.new_data import name_of, picked_to_train, read_new_data
@@ -49,9 +47,7 @@ class Evaluation:
         about = about.updated(targets=with_coverage(about.targets, predictions))
         figures = judged = evaluate(predictions, about.rule)
         if about.certificate and (groups := predictions.hashes.groups).any():
-            order = np.random.default_rng(0).permutation(len(groups))
-            independent = one_of_each(groups, np.ones(len(groups), bool), order)
-            judged = evaluate(predictions.take(independent), about.rule)
+            judged = evaluate(predictions.take(one_of_each_group(groups)), about.rule)
         return cls(
             about,
             figures,
@@ -155,13 +151,11 @@ def _own_test(run: RunFolder) -> Predictions:
 
 def _new(run: RunFolder, source: Any, body: str | None) -> tuple[Predictions, dict[str, Any]]:
     """Predict new labelled data, and return the previews that a report may show of it."""
-    trained, examples = (
-        run.trained(),
-        read_new_data(run, source, "test", run.record().segment_column),
-    )
+    trained = run.trained()
+    examples = read_new_data(run, source, "test", run.record().segment_column)
     warn_of_picked(examples)
     hashes = examples.all_hashes
-    seen = trained.include(hashes, examples.groups) | trained.resemble(hashes)
+    seen = trained.give_away(hashes, examples.groups)
     if seen.all():
         raise InputError(
             f"The model trained on all {len(examples):,} examples of {name_of(source)}, or on "

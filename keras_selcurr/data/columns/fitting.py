@@ -12,7 +12,7 @@ import numpy as np
 from keras_selcurr.data.columns import dates, numbers
 from keras_selcurr.data.columns.numbers import Numbers, list_column, parse_lists, parse_numbers
 from keras_selcurr.data.columns.reading import Parsed, settled
-from keras_selcurr.data.columns.roles import chosen_columns, kind_columns
+from keras_selcurr.data.columns.roles import asked_for_columns, kind_columns
 from keras_selcurr.data.columns.words import is_gap, with_match
 from keras_selcurr.data.pictures import is_picture
 from keras_selcurr.data.tables import Cells, Table
@@ -76,7 +76,7 @@ def find_kinds(table: Table, headers: Sequence[str], settings: DataSettings) -> 
     named = {plain(name): kind for kind, name in kind_columns(settings).items() if name != kind}
     given = named | settings.given_kinds
     found, numeric = dict[str, str](), dict[str, Numbers | None]()
-    wanted = settings.given_kinds.keys() | (chosen_columns(settings) or ())
+    wanted = asked_for_columns(settings)
     columns = {header: table.named[header][0] for header in headers}
     rows = np.unique(np.linspace(0, len(table) - 1, _SAMPLED_CELLS).astype(int))
     samples = {h: c.take(rows) for h, c in columns.items() if given.get(plain(h), NUMBER) == NUMBER}

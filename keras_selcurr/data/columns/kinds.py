@@ -89,8 +89,8 @@ class ColumnKind(ABC):
         return np.full(count, self.gap, object)
 
 
-def statistics(numbers: np.ndarray, copies: np.ndarray, body: str) -> dict[str, Any]:
-    """Return the fields of a Column by which its training rows' `numbers` are standardised."""
+def statistics(numbers: Any, copies: np.ndarray, body: str) -> dict[str, Any]:
+    """Return the `means` and `deviations` that standardise the training rows' `numbers`."""
     means, deviations = column_statistics(numbers, copies, body)
     return {"means": means.tolist(), "deviations": deviations.tolist()}
 

@@ -83,6 +83,11 @@ def chosen_columns(settings: DataSettings) -> set[str] | None:
     return None if chosen <= {"all"} else chosen
 
 
+def asked_for_columns(settings: DataSettings) -> set[str]:
+    """Return the columns that `--columns` or `--column-kind` names."""
+    return settings.given_kinds.keys() | (chosen_columns(settings) or ())
+
+
 def reserved_columns(settings: DataSettings) -> set[str]:
     """Return the columns that are never features."""
     roles = [settings.label_column, settings.split_column]

@@ -149,11 +149,12 @@ class MixedReader(RowReader):
     @cached_property
     def blanks(self) -> list[BlankCell]:
         gaps = [
-            (kind.column.kind == CATEGORY, BlankCell(kind.column.name, GAP, place, kind.gap))
+            BlankCell(kind.column.name, GAP, place, kind.gap)
             for place, kind in enumerate(self.kinds)
             if kind.width
         ]
-        others, coded = ([blank for own, blank in gaps if own == each] for each in (False, True))
+        coded = [gap for gap in gaps if self.columns[gap.place].kind == CATEGORY]
+        others = [gap for gap in gaps if self.columns[gap.place].kind != CATEGORY]
         return others + coded + [BlankCell(b.column, UNKNOWN, b.place, "\0") for b in coded]
 
     def has_blank(self, row: Any, blank: BlankCell) -> bool:

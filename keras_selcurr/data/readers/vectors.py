@@ -12,6 +12,7 @@ import numpy as np
 
 from keras_selcurr import files
 from keras_selcurr.data.columns.fitting import number_columns
+from keras_selcurr.data.columns.kinds import statistics
 from keras_selcurr.data.columns.numbers import list_column
 from keras_selcurr.data.columns.reading import Refuse
 from keras_selcurr.data.columns.roles import reserved_columns
@@ -37,7 +38,6 @@ from keras_selcurr.data.tables import Layout, Table
 from keras_selcurr.data.vectors import (
     Vectors,
     array_vectors,
-    column_statistics,
     rescaling,
     single,
 )
@@ -85,9 +85,8 @@ class VectorReader(RowReader):
         return unread_examples(listing).holding(values, hashes)
 
     def standardised(self, train: Examples, body: str) -> Self:
-        means, deviations = column_statistics(train.inputs, train.copies, body)
-        statistics = {"means": means.tolist(), "deviations": deviations.tolist()}
-        return self._with_facts(features=self.known.model_copy(update=statistics))
+        learnt = statistics(train.inputs, train.copies, body)
+        return self._with_facts(features=self.known.model_copy(update=learnt))
 
     def describe(self) -> str:
         return f"vectors of {self.known.count:,} features"
@@ -104,8 +103,10 @@ class VectorReader(RowReader):
 
     @functools.cached_property
     def blanks(self) -> list[BlankCell]:
+        if not self.known.has_gaps:
+            return []
         read = np.delete(np.arange(self.known.count), self.known.unread).tolist()
-        return [BlankCell(self._names[at], GAP, at, np.nan) for at in read * self.known.has_gaps]
+        return [BlankCell(self._names[at], GAP, at, np.nan) for at in read]
 
     @property
     def embedding_columns(self) -> list[str]:

@@ -15,6 +15,7 @@ from keras_selcurr.data.columns.numbers import DURATION, WORD, list_column
 from keras_selcurr.data.columns.reading import Parsed, raw_rows
 from keras_selcurr.data.columns.roles import (
     TARGET,
+    asked_for_columns,
     chosen_columns,
     class_columns,
     has_usual_name,
@@ -66,7 +67,7 @@ def found_roles(table: Table, settings: DataSettings, passed: Sequence[str] = ()
     if not has_usual_name(settings, "group") or table.header("group"):
         return found
     time = found.get("time") or settings.column_for("time") or ""
-    kept = given.keys() | (chosen_columns(settings) or ()) | {plain(time)}
+    kept = asked_for_columns(settings) | {plain(time)}
     if group := groups.find_group_column(table, [h for h in free if plain(h) not in kept]):
         if _crosses_splits(table, group, settings):
             warn(
@@ -90,8 +91,8 @@ def _crosses_splits(table: Table, group: str, settings: DataSettings) -> bool:
 
 def row_context(table: Table, settings: DataSettings, is_new: bool) -> dict[str, Any]:
     """Return the fields of a Listing that say when each row arose, and whose it is."""
-    time, group, segment = map(settings.column_for, ("time", "group", "segment"))
-    header = time and table.header(time)
+    group, segment = map(settings.column_for, ("group", "segment"))
+    header = _time_header(table, settings)
     seen = times.read_times(table, header, strict=is_new) if header else None
     return {
         "times": None if seen is None or np.isnan(seen).all() else seen,
@@ -155,7 +156,7 @@ def table_inputs(table: Table, settings: DataSettings, is_new: bool) -> Inputs:
         return column_inputs(table, fitting.number_columns(table, read))
     kinds = fitting.find_kinds(table, read, settings)
     if time := _time_header(table, settings):
-        given = settings.given_kinds.keys() | (chosen_columns(settings) or ())
+        given = asked_for_columns(settings)
         kinds = times.without_trackers(table, kinds, time, {h for h in read if plain(h) in given})
     unchosen = dict.fromkeys(_others(headers, settings, read), "not in --columns")
     return _of_new_columns(table, replace(kinds, left_out=kinds.left_out | unchosen), settings)

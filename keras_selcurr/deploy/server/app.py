@@ -131,10 +131,8 @@ class Service:
         is_shown = "read" in request.query_params
 
         def prepare() -> tuple[list[str | int], list[Any], dict[str, Any]]:
-            inputs, more = (
-                question.inputs(),
-                dict[str, Any](),
-            )  # pictures must not wait in the queue
+            inputs = question.inputs()  # decoded pictures must not wait in the queue
+            more: dict[str, Any] = {}
             if is_shown and model.reader.facts.features:
                 more["read"] = [f"{value:.7g}" for value in inputs[0]]
             if is_shown:
