@@ -144,11 +144,14 @@ class Run:
         >>> load("runs/digits").calibrate(max_risk=0.05)["certificate"]["max_risk"]
         0.05
         """
+        from keras_selcurr.labelling.project import follow_calibration
+
         change = GoalChange(
             coverage, max_risk, delta, class_risk, max_miss, review_cost, mistake_cost, flags=False
         )
         source = CalibrationSource(data, skip_trained, use_validation, segment_column)
         result = calibrate_run(self._folder(), change, selector, source, self._body, accept)
+        follow_calibration(self._folder())
         return result.as_json()
 
     def evaluate(
@@ -224,7 +227,11 @@ class Run:
         >>> load("runs/digits").export("models/digits", version=1).as_posix()
         'models/digits/1'
         """
-        return export_run(self._folder(), Path(out), version, format, self._body, int8, data)
+        from keras_selcurr.labelling.project import checked_inputs
+
+        run = self._folder()
+        data = checked_inputs(run) if int8 and data is None else data
+        return export_run(run, Path(out), version, format, self._body, int8, data)
 
 
 def load(path: PathLike, *, body: str | None = None) -> Run:
@@ -472,7 +479,7 @@ class LabellingProject:
         return self._project.standing.status().model_dump(mode="json")
 
     def ask(self, count: int = 50) -> "pd.DataFrame":
-        """Return up to `count` questions, or none when no more answers are needed.
+        """Return up to `count` questions, or none once the project needs a decision or is done.
 
         The frame has each `example`, its input and an empty `truth`. A question that stays
         unanswered comes again once no others are left.
@@ -495,27 +502,57 @@ class LabellingProject:
             answers: A mapping from each example to its class, to "none of these", or to None for a
                 skip. Or the questions, as a data frame or a file, with their `truth` filled in.
         """
-        from keras_selcurr.labelling.sheets import given_answers
+        from keras_selcurr.labelling.sheets import take_answers
 
-        self._project.answer(given_answers(answers, self._project))
+        take_answers(answers, self._project)
 
-    def add_class(self, name: str) -> None:
+    def add_class(self, name: str, description: str | None = None) -> None:
         """Add a class. A model learns it from the answers that teach.
 
         Args:
             name: The class's name. One that the project has already is passed over.
+            description: What the page says of the class. It replaces any that the class has.
         """
-        self._project.add_class(name)
+        from keras_selcurr.labelling.classes import add_class
 
-    def go_on(self, *, budget: int | None = None, again: bool = False, check: bool = False) -> None:
+        add_class(self._project.standing, name, description)
+
+    def rename_class(self, name: str, new: str, *, again: bool = False) -> None:
+        """Rename a class in the answers, the run and the labels, or merge it into another.
+
+        Args:
+            name: The class.
+            new: Its new name. If a class has that name, the two are merged.
+            again: Allow a merge that sets a fixed model aside, so that fresh checks are needed.
+        """
+        self._project.change_class(name, new, again)
+
+    def remove_class(self, name: str, *, again: bool = False) -> None:
+        """Remove a class. The questions that were answered with it are asked again.
+
+        Args:
+            name: The class.
+            again: Allow it to set a fixed model aside, so that fresh checks are needed.
+        """
+        self._project.change_class(name, None, again)
+
+    def go_on(
+        self,
+        *,
+        max_risk: float | None = None,
+        budget: int | None = None,
+        again: bool = False,
+        check: bool = False,
+    ) -> None:
         """Change the project's course, as `label` does with the flags of these names.
 
         Args:
+            max_risk: A new error target. Checks that were seen certify it if they can.
             budget: A new limit on the answers, those so far included.
-            again: After a certificate, begin another attempt.
-            check: End the teaching now, and go on to the checks.
+            again: After a result, begin another attempt.
+            check: Go on to the checks now, even if they are forecast to fail.
         """
-        self._project.go_on(budget, again, check)
+        self._project.go_on(max_risk, budget, again, check)
 
     def finish(self) -> Run:
         """Lock the checks, certify, and write the project's `run` and `labels.csv`.

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @click.option(
     "--classes", type=shared.FILE, help="A name on each line, and any description after a tab."
 )
-@click.option("--max-risk", type=float, help="The error rate to certify.")
+@click.option("--max-risk", type=float, help="The error rate to certify. It can be changed later.")
 @click.option("--budget", type=click.IntRange(1), metavar="N", help="The most answers to ask for.")
 @click.option("--guess-column", metavar="NAME", help="Classes that an LLM or a rule has guessed.")
 @click.option("--confidence-column", metavar="NAME", help="How sure each guess is, on any scale.")
@@ -34,8 +34,12 @@ if TYPE_CHECKING:
 @click.option(
     "--finish", is_flag=True, help="Certify, and write PROJECT/run and PROJECT/labels.csv."
 )
-@click.option("--check", is_flag=True, help="End the teaching now, and go on to the checks.")
-@click.option("--again", is_flag=True, help="After a certificate, begin another attempt.")
+@click.option("--check", is_flag=True, help="Go on to the checks, whatever their forecast.")
+@click.option("--again", is_flag=True, help="Begin another attempt, with fresh checks.")
+@click.option(
+    "--rename", nargs=2, multiple=True, metavar="CLASS NEW", help="If NEW exists, they are merged."
+)
+@click.option("--remove", multiple=True, metavar="CLASS", help="Its questions are asked again.")
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
@@ -62,6 +66,8 @@ def label_command(
     finish: bool,
     check: bool,
     again: bool,
+    rename: tuple[tuple[str, str], ...],
+    remove: tuple[str, ...],
     port: int | None,
     as_json: bool,
     **options: Any,
@@ -79,17 +85,17 @@ def label_command(
     unstored = f"Keep {answers}, as its answers are not taken in yet. " if answers else ""
     shared.on_interruption(f"{unstored}To go on, run the same command.")
     from keras_selcurr.labelling import sheets
+    from keras_selcurr.labelling.classes import ModelLostError
     from keras_selcurr.progress import say
 
-    others = (answers, again, check, finish, ask, as_json)
-    changes = (options[name] for name in ("data", "classes", "budget"))
+    others = (answers, again, check, finish, ask, as_json, rename, remove)
+    changes = (options[name] for name in ("data", "classes", "budget", "max_risk"))
     if serves := port is not None or not any((*others, *changes)):
         require("serve", "starlette", "uvicorn")
     if (project := _opened(folder, **options)) is None:
         return
     if answers:
-        found = sheets.given_answers(answers, project, options["encoding"])
-        changed = project.answer(found)
+        changed = sheets.take_answers(answers, project, options["encoding"])
         shared.on_interruption(
             f"The answers in {answers} are stored. To go on, run the same command."
         )
@@ -100,7 +106,13 @@ def label_command(
             sheets.check_replaceable(out, project, options["encoding"])
 
     check_out()
-    project.go_on(again=again, check=check)
+    for name, new in (*rename, *((name, None) for name in remove)):
+        try:
+            project.change_class(name, new, again)
+        except ModelLostError as error:
+            raise InputError(f"{error} To go ahead, add --again.") from None
+    is_wanted = again and not (rename or remove)  # with those, it only agrees to their cost
+    project.go_on(options["max_risk"], options["budget"], is_wanted, check)
     if finish:
         project.finish()
     if ask and out:
@@ -113,8 +125,7 @@ def label_command(
         serve_page(project, port, click.echo)
     elif not (ask or finish):
         project.advance(1)
-    if project.standing.best:
-        project.write_labels()
+    project.write_labels()
     _echo_status(project, as_json)
 
 
@@ -127,10 +138,11 @@ def _opened(
     assignments: tuple[str, ...],
     **flags: Any,
 ) -> "Project | None":
-    """Begin a project, or open one and give it any new classes, budget or place of its pool.
+    """Begin a project, or open one and give it any new classes, or place of its pool.
 
     A cluster's other workers only help to encode the pool, and get no project.
     """
+    from keras_selcurr.labelling.classes import add_class
     from keras_selcurr.labelling.project import Project, is_project, project_config
     from keras_selcurr.labelling.sheets import read_classes
     from keras_selcurr.runs.config.cluster import cluster
@@ -152,10 +164,12 @@ def _opened(
         if not cluster().is_chief:
             return None
     project = Project(folder, data and source_name(data))
-    project.check_same(flags | {"encoding": None}, settings, guess_column, confidence_column)
-    for name in read_classes(classes, encoding) if classes else ():
-        project.add_class(name)
-    project.go_on(budget)
+    changing = {"encoding": None, "max_risk": None}
+    project.check_same(flags | changing, settings, guess_column, confidence_column)
+    changed = {old for old, _ in project.standing.terms.changes}
+    for name, description in read_classes(classes, encoding).items() if classes else ():
+        if name not in changed:  # the file may be the one with which the project began
+            add_class(project.standing, name, description or None)
     return project
 
 
@@ -172,30 +186,26 @@ def _write_questions(project: "Project", questions: "list[Question]", out: Path)
         answer = project.pool.target.how_to_answer
         say(f"Wrote {len(questions):,} questions to {out}. Fill in truth: {answer}, none, or skip.")
     else:
-        say(f"No more answers are needed now, so {out} has no rows.")
+        say(f"No more answers are asked for now, so {out} has no rows.")
 
 
 def _echo_status(project: "Project", as_json: bool) -> None:
     from keras_selcurr.report.decision import labelled
-    from keras_selcurr.report.labelling import summary
+    from keras_selcurr.report.labelling import next_steps, summary
 
-    status, label = (
-        project.standing.status(),
-        f"selcurr-keras label {shared.quoted(project.folder)}",
-    )
+    status, label = project.standing.status(), project.command
     if as_json:
         shared.echo_json(status.model_dump(mode="json"))
         return
     lines, run = summary(status), project.results.run
     if status.best:
         lines += labelled("Files", [str(run.path), str(project.results.labels_file)])
-    steps = {
-        "ready": [f"{label} --finish"],
-        "spent": [],
-        "certified": [
-            f"selcurr-keras predict {run.quoted} {project.pool.reader.hint}",
-            *([f"{label}  (to answer the open inputs)"] if status.labels.open else []),
-        ],
-    }
-    usual = [f"{label}  (in a browser)", f"{label} --ask 50 --out questions.csv"]
-    click.echo("\n".join([*lines, *labelled("Next", steps.get(status.phase, usual))]))
+    if status.phase == "certified":
+        steps = [f"selcurr-keras predict {run.quoted} {project.pool.reader.hint}"]
+        steps += [f"{label}  (to answer the open inputs)"] if status.labels.open else []
+    elif status.phase == "ready":
+        steps = [f"{label} --finish"]
+    else:
+        is_stuck = status.phase in ("paused", "spent")
+        steps = next_steps(status, project.choices() if is_stuck else [], label)
+    click.echo("\n".join([*lines, *labelled("Next", steps)]))

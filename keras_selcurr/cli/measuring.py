@@ -83,10 +83,12 @@ def calibrate_command(
             goal = replace(change.applied(None, given.classes), accept=accept)
             result, lines = calibrate_given(given, goal, selector)
         else:
+            from keras_selcurr.labelling.project import follow_calibration
             from keras_selcurr.workflows.calibrate import CalibrationSource, calibrate_run
 
             source = CalibrationSource(data, skip_trained, use_validation, segment_column)
             result = calibrate_run(RunFolder.finished(run), change, selector, source, body, accept)
+            follow_calibration(RunFolder(run))
     except NotCertifiedError as error:
         if as_json:
             nothing = dict.fromkeys(("threshold", "coverage", "selective_risk", "certificate"))

@@ -129,11 +129,14 @@ def export_command(
     The formats onnx and litert run without TensorFlow.
     """
     from keras_selcurr.deploy.folder import read_about
+    from keras_selcurr.labelling.project import checked_inputs
     from keras_selcurr.report.text import int8_cost
     from keras_selcurr.runs.folder import RunFolder
     from keras_selcurr.workflows.export import export_run
 
-    folder = export_run(RunFolder.finished(run), out, version, format, body, int8, data)
+    stored = RunFolder.finished(run)
+    source = checked_inputs(stored) if int8 and data is None else data
+    folder = export_run(stored, out, version, format, body, int8, source)
     if int8:
         click.echo(int8_cost(read_about(folder)))
     click.echo(f"Exported {folder}")

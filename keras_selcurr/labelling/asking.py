@@ -1,7 +1,7 @@
 """Which questions a project asks next: those that teach, an attempt's checks, or open inputs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,14 +9,8 @@ import numpy as np
 
 from keras_selcurr.data.sources.pool import NO_LABEL
 from keras_selcurr.labelling.learner import CHECK_SELECTOR, Assessment, Labels, Learner, likeliest
-from keras_selcurr.labelling.plan import (
-    Room,
-    best_plan,
-    doubt_quantiles,
-    first_plan,
-    least_teaching,
-)
-from keras_selcurr.labelling.standing import Planned, Standing
+from keras_selcurr.labelling.plan import Forecast, doubt_quantiles, plan_for
+from keras_selcurr.labelling.standing import Planned, Standing, Terms
 from keras_selcurr.labelling.store import CHECK, OPEN, TEACH, Question
 from keras_selcurr.runs.projects import NONE_OF_THESE, Attempt, Plan
 from keras_selcurr.selection.predictor import HeadOutputs
@@ -26,6 +20,7 @@ _QUEUED_QUESTIONS = 40
 # The plan is made again once the answers have grown by this number and by this share.
 _REPLAN_ANSWERS = 10
 _REPLAN_SHARE = 0.04
+_COMPARING = "The inputs are being compared with one another, to choose the first questions."
 
 
 class Checks(NamedTuple):
@@ -53,8 +48,10 @@ def needs_plan(standing: Standing, wanted: int) -> bool:
     )
 
 
-def plan_anew(standing: Standing, learner: Learner, wanted: int) -> None:
-    """Solve a model, plan, and then queue teaching questions or fix the checks.
+def plan_anew(
+    standing: Standing, learner: Learner, wanted: int, tell: Callable[[str], None]
+) -> None:
+    """Solve a model, plan, and then queue teaching questions, fix the checks, or pause.
 
     Answers may come in while this works, so it reads once at the start and writes once at the end.
     """
@@ -63,18 +60,23 @@ def plan_anew(standing: Standing, learner: Learner, wanted: int) -> None:
         terms, number, given = standing.terms, len(standing.attempts) + 1, store.answers()
         is_hurried, seen = terms.hurried == number, store.rows_given_out()
         out = 0 if is_hurried else store.unanswered(TEACH)[1]
-        room = standing.room(out)
-    known, classes = _known(standing, given, terms.classes)
+        room = standing.room(terms, out)
+    tell(f"The model is learning from {len(given):,} answers." if given else _COMPARING)
+    known, classes = _known(standing, given, terms)
     now, taken = learner.assess(known), np.union1d(known.rows, seen)
+    forecast = _forecast(learner, now, known, taken, terms, number)
     if not (is_hurried and now):
-        room = replace(room, teachable=int(np.sum(~learner.among(taken))))
-    plan = _plan(learner, now, room, len(known.rows) + out, len(terms.classes))
-    places = learner.choose(now, taken, min(plan.teaching, max(wanted, _QUEUED_QUESTIONS)))
-    checks = None
-    if now and not (places or out):
-        checks = _draw_checks(standing, learner, known, now, plan, room.delta, classes)
+        room = replace(room, teachable=forecast.teachable)
+    plan = plan_for(room, forecast, out)
+    count = min(plan.teaching, max(wanted, _QUEUED_QUESTIONS))
+    places, checks = learner.choose(now, taken, count, terms.max_risk), None
+    are_checks_due = now is not None and not (places or out)
+    is_paused = are_checks_due and plan.is_hopeless and not is_hurried
+    if now and are_checks_due and not is_paused:
+        tell("The teaching is over. The final model is being fitted, and its checks are drawn.")
+        checks = _draw_checks(standing, learner, known, now, plan, classes)
     with store.transaction():
-        if checks and (given, terms) != (store.answers(), standing.terms):
+        if are_checks_due and (given, terms) != (store.answers(), standing.terms):
             return  # someone has changed their mind meanwhile
         until = len(given) + out + plan.teaching
         store.drop_waiting()
@@ -82,15 +84,27 @@ def plan_anew(standing: Standing, learner: Learner, wanted: int) -> None:
         top = likeliest(now.probabilities[places]) if now else np.empty((len(places), 0), int)
         _add(standing, TEACH, learner.candidates[places[: max(0, free)]], top, classes)
         state = {"attempt": number, "answers": len(given), "has_model": now is not None}
-        store.put("plan", Planned(plan=plan, terms=terms, until=until, **state).model_dump())
+        planned = Planned(plan=plan, terms=terms, until=until, is_paused=is_paused, **state)
+        store.put("plan", planned.model_dump())
+        store.put("forecast", forecast.model_dump())
         if plan.coverage_now is not None:
             history = dict(store.get("history", [])) | {len(given): plan.coverage_now}
             store.put("history", sorted(history.items()))
         if checks:
             standing.keep(checks.attempt.updated(answers=len(given) + len(checks.rows)))
-            learnt = {"rows": checks.learnt.rows, "labels": checks.learnt.labels}
-            store.put_arrays(f"learnt-{number}", learnt)
+            store.put_arrays(f"learnt-{number}", checks.learnt._asdict())
             _add(standing, CHECK, checks.rows, checks.likeliest, classes, number)
+
+
+def forecast_anew(standing: Standing, learner: Learner) -> Forecast:
+    """Forecast the next attempt from all answers so far, and ask nothing."""
+    store = standing.store
+    with store.transaction():
+        terms, number, given = standing.terms, len(standing.attempts) + 1, store.answers()
+    known = _known(standing, given, terms)[0]
+    forecast = _forecast(learner, learner.assess(known), known, known.rows, terms, number)
+    store.put("forecast", forecast.model_dump())
+    return forecast
 
 
 def queue_open(standing: Standing, wanted: int) -> None:
@@ -108,30 +122,40 @@ def queue_open(standing: Standing, wanted: int) -> None:
 
 
 def _known(
-    standing: Standing, answers: Sequence[Question], own: list[str]
+    standing: Standing, answers: Sequence[Question], terms: Terms
 ) -> tuple[Labels, list[str]]:
     """Return the labels that may teach, and their classes.
 
     Of the part that is set aside, those are only the checks of earlier attempts.
     """
-    pool = standing.pool
-    rows = np.flatnonzero((pool.given != NO_LABEL) & ~pool.aside)
+    pool, given = standing.pool, standing.given(terms)
+    rows = np.array([row for row in given if not pool.aside[row]], int)
     rows = np.random.default_rng(0).permutation(rows)  # files come sorted by class
-    found = dict(zip(rows.tolist(), pool.given_names(rows), strict=True))
+    found = {row: given[row] for row in rows.tolist()}
     found |= {q.row: q.label for q in answers if q.label and (q.attempt or not pool.aside[q.row])}
     written = [pool.no_class if name == NONE_OF_THESE else name for name in found.values()]
-    classes = [*own, NONE_OF_THESE] if NONE_OF_THESE in written else own
+    classes = [*terms.classes, NONE_OF_THESE] if NONE_OF_THESE in written else terms.classes
+    own: dict[str | None, int] = {name: place for place, name in enumerate(classes)}
+    places = [own.get(terms.became(name), NO_LABEL) for name in pool.record.facts.classes]
     labels = pool.target.parsed(written, classes)
-    return Labels(np.array(list(found), int), labels, len(classes)), classes
+    return Labels(np.array(list(found), int), labels, len(classes), np.array(places)), classes
 
 
-def _plan(learner: Learner, now: Assessment | None, room: Room, labels: int, classes: int) -> Plan:
-    least = least_teaching(classes)
-    if now is None or (room.most_teaching and len(now.known.rows) < least / 2):
-        return first_plan(room, max(least - labels, _QUEUED_QUESTIONS))
+def _forecast(
+    learner: Learner,
+    now: Assessment | None,
+    known: Labels,
+    taken: np.ndarray,
+    terms: Terms,
+    attempt: int,
+) -> Forecast:
+    labels, classes, free = len(known.rows), len(terms.classes), np.sum(~learner.among(taken))
+    forecast = Forecast(attempt=attempt, labels=labels, classes=classes, teachable=free)
+    if now is None:
+        return forecast
     right = learner.sureness(now.probabilities[:, :classes])  # none of these is never accepted
     doubts = doubt_quantiles(1 - right, learner.counts, now.gain, labels)
-    return best_plan(room, doubts, max(1, labels), now.slope, max(0, least - labels))
+    return forecast.updated(doubts=doubts.tolist(), slope=now.slope)
 
 
 def _draw_checks(
@@ -140,7 +164,6 @@ def _draw_checks(
     known: Labels,
     now: Assessment,
     plan: Plan,
-    delta: float,
     classes: list[str],
 ) -> Checks:
     """Fix a model, draw inputs that no attempt has used, and choose the surest of them to check.
@@ -154,9 +177,12 @@ def _draw_checks(
     logits = learner.fit(learnt, len(known.rows)).scores(pool.features[drawn])
     confidence = SELECTORS[CHECK_SELECTOR]().score(pool.target.for_selectors(HeadOutputs(logits)))
     asked = np.sort(np.argsort(-confidence, kind="stable")[: plan.checks])
+    delta, reserve = standing.next_deltas
     attempt = Attempt(
         number=len(attempts) + 1,
+        max_risk=standing.terms.max_risk,
         delta=delta,
+        reserve=reserve,
         start=start,
         end=start + len(drawn),
         checks=len(asked),

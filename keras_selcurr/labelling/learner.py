@@ -15,6 +15,7 @@ from scipy.special import logit
 
 from keras_selcurr import files
 from keras_selcurr.arrays import group_folds, unit
+from keras_selcurr.data.sources.pool import NO_LABEL
 from keras_selcurr.errors import InputError
 from keras_selcurr.labelling.pool import Pool
 from keras_selcurr.models.blend.fitting import Blend, fit_blend
@@ -48,25 +49,38 @@ _NUMBER_KEYS = 9
 # The share that can be accepted is taken to grow by this factor, and to be at least this.
 _GROWTH = 1.15
 _MIN_REACH = 0.1
+# The slope is measured once the labels have grown by this factor over those that views need.
+_MIN_GROWTH = 1.5
 _MIN_SLOPE = 0.05
 _MAX_SLOPE = 1.0
 _MAX_RANDOM = 0.3
 
 
 class Labels(NamedTuple):
-    """Rows of a pool's features with their labels, oldest first, and the number of `classes`."""
+    """Rows of a pool's features with their labels, oldest first, and the number of `classes`.
+
+    `places` has the place among those of each class with which the pool began, or NO_LABEL.
+    """
 
     rows: np.ndarray
     labels: np.ndarray
     classes: int
+    places: np.ndarray
 
     def take(self, which: np.ndarray | slice) -> "Labels":
-        return Labels(self.rows[which], self.labels[which], self.classes)
+        return self._replace(rows=self.rows[which], labels=self.labels[which])
 
     def plus(self, rows: np.ndarray, labels: np.ndarray) -> "Labels":
         """Add rows with one class or tag each."""
         labels = target_of(self.labels).with_classes(self.labels, labels)
-        return Labels(np.append(self.rows, rows), labels, self.classes)
+        return self._replace(rows=np.append(self.rows, rows), labels=labels)
+
+    def reading_guesses(self, layout: Layout) -> Layout:
+        """Return a layout whose guesses name these classes, and not those of the beginning."""
+        if not layout.guess:
+            return layout
+        classes = np.append(self.places, NO_LABEL)[layout.guess.classes]
+        return replace(layout, guess=replace(layout.guess, classes=classes))
 
 
 @dataclass(frozen=True)
@@ -86,8 +100,8 @@ class Assessment:
 class Learner:
     """Works on the pool's `candidates`: one of each set of copies, which `counts` for them all."""
 
-    def __init__(self, pool: Pool, seed: int, max_risk: float) -> None:
-        self.pool, self._seed, self._max_risk = pool, seed, max_risk
+    def __init__(self, pool: Pool, seed: int) -> None:
+        self.pool, self._seed = pool, seed
         rest = np.random.default_rng([seed, 4]).permutation(np.flatnonzero(~pool.aside))
         _, firsts, sizes = np.unique(pool.hashes.copies[rest], True, return_counts=True)
         kept = np.argsort(firsts)[:_CANDIDATES]
@@ -100,12 +114,13 @@ class Learner:
         are the model's own guesses, on which it would seem surer than it is.
         """
         problem = self._problem(self.pool.features[learnt.rows], learnt)
-        return self._fit(replace(problem, trusted=people), self.pool.layout)
+        return self._fit(replace(problem, trusted=people), learnt.reading_guesses(self.pool.layout))
 
     def with_names(self, known: Labels) -> Labels:
         """Add each class's name as an example, if the model reads texts."""
         named = np.arange(len(self.pool.features) - len(self.pool))
-        return known.plus(len(self.pool) + named, named)
+        named = named[known.places[named] != NO_LABEL]
+        return known.plus(len(self.pool) + named, known.places[named])
 
     def assess(self, known: Labels) -> Assessment | None:
         """Fit a model, and judge how it is learning. Return None until it has two classes."""
@@ -114,10 +129,13 @@ class Learner:
             return None
         if len(known.rows) < _MIN_FOR_VIEWS:
             return Assessment(known, probabilities, _MAX_SLOPE, 0)
-        earlier, slope = self._probabilities(known.take(slice(len(known.rows) // 2))), _MAX_SLOPE
+        # The earlier model has half the labels, or enough for the same views as the later one.
+        count, slope = max(len(known.rows) // 2, _MIN_FOR_VIEWS), _MAX_SLOPE
+        growth = len(known.rows) / count
+        earlier = self._probabilities(known.take(slice(count))) if growth >= _MIN_GROWTH else None
         if earlier is not None:  # both models' mistakes, as the later one expects them
             right = [self.sureness(p, probabilities).mean() for p in (earlier, probabilities)]
-            slope = float(np.diff(logit(np.clip(right, 1e-4, 1 - 1e-4)))[0]) / math.log(2)
+            slope = float(np.diff(logit(np.clip(right, 1e-4, 1 - 1e-4)))[0]) / math.log(growth)
         slope = min(max(slope, _MIN_SLOPE), _MAX_SLOPE)
         return Assessment(known, probabilities, slope, self._gain_of_spreading(known))
 
@@ -127,7 +145,9 @@ class Learner:
         answers = target.answers(target.logits(probabilities))
         return target.chance(probabilities if judge is None else judge, answers)
 
-    def choose(self, now: Assessment | None, taken: np.ndarray, count: int) -> list[int]:
+    def choose(
+        self, now: Assessment | None, taken: np.ndarray, count: int, max_risk: float
+    ) -> list[int]:
         """Choose candidates, by their places, one by one: each covers most of the doubt left.
 
         An input is covered as far as it is like one that was `taken` or chosen. With no model,
@@ -139,7 +159,7 @@ class Learner:
         """
         x, (neighbours, cosines) = self._directions, self._neighbours
         gamma = _KERNEL_WIDTH / max(1 - float(np.sum(x.mean(axis=0) ** 2)), 1e-4)
-        doubt = self._doubts(now.probabilities) if now else np.ones(len(x))
+        doubt = self._doubts(now.probabilities, max_risk) if now else np.ones(len(x))
         doubt = (doubt * self.counts).astype(np.float32)[neighbours]
         nearest, likeness = np.full(len(x), -1, np.float32), np.exp(gamma * (cosines - 1))
         for rows in chunks(taken[-_MAX_LABELS:]):
@@ -156,13 +176,13 @@ class Learner:
             is_free[best], nearest = False, np.maximum(nearest, x @ x[best])
         return chosen
 
-    def _doubts(self, probabilities: np.ndarray) -> np.ndarray:
+    def _doubts(self, probabilities: np.ndarray, max_risk: float) -> np.ndarray:
         """Weigh inputs by their doubt, up to that of the least sure which may yet be accepted.
 
         Beyond that, more doubt would draw all questions to inputs that stay with people anyway.
         """
         mistakes = np.sort(1 - self.sureness(probabilities))
-        within = np.mean(np.cumsum(mistakes) <= self._max_risk * np.arange(1, len(mistakes) + 1))
+        within = np.mean(np.cumsum(mistakes) <= max_risk * np.arange(1, len(mistakes) + 1))
         doubts = np.sqrt(1 - self.pool.target.margins(probabilities))
         return np.minimum(doubts, np.quantile(doubts, np.clip(_GROWTH * within, _MIN_REACH, 1)))
 
@@ -209,7 +229,8 @@ class Learner:
             features = np.column_stack([features, pool.guesses[rows]])
             guess = GuessCells(0, 1, np.arange(len(pool.record.facts.classes)))
             layout = Layout(layout.body_width, cell_count=2, guess=guess)
-        model = self._fit(replace(problem, features=features[:count], is_throwaway=True), layout)
+        problem = replace(problem, features=features[:count], is_throwaway=True)
+        model = self._fit(problem, known.reading_guesses(layout))
         logits, judged = model.scores(features[count:]), model.problem.judged
         _, places, own = np.intersect1d(self.candidates, learnt.rows[judged], return_indices=True)
         logits[places] = model.judged_logits[own]

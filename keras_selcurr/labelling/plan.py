@@ -7,13 +7,14 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import bdtr, expit, logit
+from scipy.special import expit, logit
 from scipy.stats import binom
 
 from keras_selcurr.errors import InputError
 from keras_selcurr.progress import warn
 from keras_selcurr.runs.projects import Plan
-from keras_selcurr.selection.rules.procedure import examples_needed
+from keras_selcurr.selection.records import Record
+from keras_selcurr.selection.rules.procedure import PLANNED_STARTS, examples_needed
 
 # The coverages that are tried, and the shares of the surest inputs that checks may be asked about.
 _COVERAGES = np.linspace(0.02, 1, 50)
@@ -21,13 +22,19 @@ _ASKED = _COVERAGES[4::3]
 # How far off the model's probabilities may be, in log-odds, and the chance of each shift.
 _SHIFTS = np.array([-0.8, -0.45, -0.1, 0.25, 0.6])
 _CHANCES = np.array([1, 2, 3, 2, 1]) / 9
-# Asking about too few inputs costs far more than asking about too many.
-_SPARE = 0.06
-# The deciding test has about this part of δ in hand.
-_LEVEL = 0.6
+# A forecast from few labels may be far off. With this many, passing at all counts as much as the
+# whole coverage when the share to ask about is chosen. With many more, a near tie goes to the wider
+# share, as the forecast tends to be low.
+_CAUTIOUS_LABELS = 50
+_WIDER = 0.1
+# The test is played this many times for each shift, at this many thresholds.
+_PLAYS = 64
+_STEPS = 24
 # Teaching and checks each get a minimum share of a budget, in case the forecast is wrong.
 _MIN_TEACHING_SHARE = 1 / 3
 _MIN_CHECK_SHARE = 1 / 4
+# A model that starts from guesses needs only this part of the least teaching.
+_WITH_GUESSES = 0.5
 # With no budget, each answer must automate one more input of the pool, whose size is capped here.
 _MAX_WORTH = 10_000
 # The plan also says what this number of further answers would buy.
@@ -35,12 +42,20 @@ _EXTRA_ANSWERS = 100
 _UNSEEN_MISTAKES = 1  # Confident mistakes that the labels so far may have missed.
 # This multiple of the minimum number of checks leaves room for a mistake or two.
 _ROOMY = 2
+_FIRST_TEACHING = 40
 _TEACHING = np.array([0, 25, 50, 100, 150, 200, 300, 400, 600, 800, 1200, 1600, 2400, 3200])
 
 
-def attempt_delta(delta: float, attempt: int) -> float:
-    """Return an attempt's part of δ: four fifths for the first, then half of what is left."""
-    return float(f"{delta * (0.8 if attempt == 1 else 0.2 / 2 ** (attempt - 1)):.12g}")
+def attempt_deltas(delta: float, attempt: int) -> tuple[float, float]:
+    """Return an attempt's parts of δ: for its test, and for the bounds that serve other targets.
+
+    The first part has four fifths, and each later one half of what is left. The first two tests
+    come first, and then bounds and tests take turns. A part that goes unused is not passed on, as
+    whether it is used depends on the checks.
+    """
+    turns = max(attempt, 2 * attempt - 2), 2 * attempt + 1
+    test, bounds = (float(f"{delta * (0.8 if n == 1 else 0.4 / 2**n):.12g}") for n in turns)
+    return test, bounds
 
 
 def least_teaching(classes: int) -> int:
@@ -50,7 +65,7 @@ def least_teaching(classes: int) -> int:
 
 def check_budget(budget: int | None, max_risk: float, delta: float, classes: int) -> None:
     """Refuse a budget that cannot reach the target, and warn of one that hardly can."""
-    needed = examples_needed(max_risk, attempt_delta(delta, 1))
+    needed = examples_needed(max_risk, attempt_deltas(delta, 1)[0])
     fair = least_teaching(classes) + _ROOMY * needed
     advice = (
         f"an error target of {100 * max_risk:g}% takes at least {needed:,} checks, even with no "
@@ -73,6 +88,7 @@ class Room:
         distinct: The share of those that are not copies.
         pool: The number of inputs in the whole pool.
         teachable: The number of inputs that may teach.
+        has_guesses: Whether the model starts from guesses at the labels.
     """
 
     max_risk: float
@@ -83,11 +99,22 @@ class Room:
     distinct: float
     pool: int
     teachable: int = 0
+    has_guesses: bool = False
 
     @property
     def needed(self) -> int:
         """The fewest checks that can certify."""
         return int(np.ceil(examples_needed(self.max_risk, self.delta) / self.distinct))
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why no attempt fits into this room, if none does."""
+        takes = f"At {100 * self.max_risk:g}% error, an attempt takes {self.needed:,} fresh checks"
+        if self.checkable < self.needed:
+            return f"{takes} or more, and only {self.checkable:,} inputs are left to check."
+        if self.left is not None and self.left < self.needed:
+            return f"{takes} or more, and the budget has {max(self.left, 0):,} answers left."
+        return None
 
     def sparing(self, share: float) -> "Room":
         """Leave a share of the checkable inputs to later attempts, unless there are few."""
@@ -102,7 +129,34 @@ class Room:
         return max(0, min(self.teachable, self.left - kept))
 
 
-def first_plan(room: Room, lacking: int) -> Plan:
+class Forecast(Record):
+    """How well a model of some `labels` in some `classes` does, before an `attempt`.
+
+    `doubts` are quantiles of its chance of a mistake, rising, one for each coverage. There are
+    none before there is a model. The last doubling of the labels lowered the log-odds by
+    `slope` · log 2. `teachable` counts the inputs that can still teach.
+    """
+
+    attempt: int
+    labels: int
+    classes: int
+    teachable: int
+    doubts: list[float] = []
+    slope: float = 0
+
+
+def plan_for(room: Room, forecast: Forecast, out: int = 0) -> Plan:
+    """Plan an attempt, while people hold `out` further teaching questions."""
+    part, labels = _WITH_GUESSES if room.has_guesses else 1, forecast.labels + out
+    least = part * least_teaching(forecast.classes)
+    if not forecast.doubts or (room.most_teaching and forecast.labels < least / 2):
+        return _first_plan(room, max(int(least) - labels, _FIRST_TEACHING))
+    least = max(least, part * _MIN_TEACHING_SHARE * (room.budget or 0))
+    doubts, lacking = np.array(forecast.doubts), max(0, round(least) - labels)
+    return best_plan(room, doubts, max(1, labels), forecast.slope, lacking)
+
+
+def _first_plan(room: Room, lacking: int) -> Plan:
     """Plan before a model can be trusted, when `lacking` labels are still wanted for that."""
     most = room.most_teaching if room.left is None else min(room.most_teaching, room.left // 2)
     teaching = min(most, max(lacking, 0 if room.left is None else most))
@@ -113,30 +167,31 @@ def first_plan(room: Room, lacking: int) -> Plan:
 def best_plan(room: Room, doubts: np.ndarray, labels: int, slope: float, lacking: int) -> Plan:
     """Find the plan that automates most within the budget, or that is most worth its answers.
 
-    `doubts` are quantiles of the chance of a mistake, rising, one for each coverage. `labels`
-    is the number so far. Their last doubling lowered the log-odds by `slope` · log 2. What is
-    still to be gained is taken to shrink with the square root of their number.
-    At least `lacking` more are taught, if there is room.
+    `doubts`, `labels` and `slope` are a `Forecast`'s. What is still to be gained is taken to shrink
+    with the square root of the labels. At least `lacking` more are taught, if there is room.
     """
 
-    def forecast(teaching: np.ndarray, checks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def forecast(teaching: np.ndarray, checks: np.ndarray) -> tuple[np.ndarray, ...]:
         to_come = slope * math.log(2) / (math.sqrt(2) - 1)
-        each = _coverage(room, doubts, to_come * ((1 + teaching / labels) ** -0.5 - 1), checks)
-        return each.max(axis=1), _ASKED[each.argmax(axis=1)]
+        shifts = to_come * ((1 + teaching / labels) ** -0.5 - 1)
+        coverage, chance = _played(room, doubts, shifts, checks)
+        worth = (_CAUTIOUS_LABELS / (labels + teaching[:, None])) ** 2 + _WIDER * _ASKED
+        value = np.where(coverage < 0, -1, coverage + worth * chance)
+        best = np.arange(len(checks)), value.argmax(axis=1)
+        return coverage[best], chance[best], _ASKED[best[1]]
 
     most, top = room.most_teaching, room.checkable
-    lacking = max(lacking, int(_MIN_TEACHING_SHARE * (room.budget or 0)) - labels)
     teaching = np.unique(np.clip(_TEACHING, min(lacking, most), most))
     if room.left is None:
         counts = np.unique(np.minimum(room.needed * 1.4 ** np.arange(2, 12), top).astype(int))
         teaching, checks = (each.ravel() for each in np.meshgrid(teaching, counts))
         price = 1 / min(room.pool, _MAX_WORTH)
     else:
-        checks, price = np.minimum(room.left - teaching, top), 0
-    coverage, asked = forecast(teaching, checks)
+        checks, price = np.clip(room.left - teaching, 0, top), 0
+    coverage, chance, asked = forecast(teaching, checks)
     best = int(np.argmax(coverage - price * (teaching + checks)))
     t, c = int(teaching[best]), int(checks[best])
-    now = c if room.left is None else min(room.left, top)
+    now = c if room.left is None else np.clip(room.left, 0, top)
     more = np.array([0, _EXTRA_ANSWERS // 2, _EXTRA_ANSWERS])
     others = forecast(
         np.append(0, np.minimum(t + more, room.teachable)),
@@ -145,10 +200,11 @@ def best_plan(room: Room, doubts: np.ndarray, labels: int, slope: float, lacking
     return Plan(
         teaching=t,
         checks=c,
-        asked=min(1.0, float(asked[best]) + _SPARE),
+        asked=float(asked[best]),
         coverage=float(coverage[best]),
         coverage_now=float(others[0]),
         coverage_after=float(max(coverage[best], *others[1:])),
+        chance=float(chance[best]),
     )
 
 
@@ -164,16 +220,35 @@ def doubt_quantiles(doubts: np.ndarray, counts: np.ndarray, gain: float, labels:
     return seen + (1 - seen) * unseen
 
 
-def _coverage(room: Room, doubts: np.ndarray, shifts: np.ndarray, checks: np.ndarray) -> np.ndarray:
-    """Return the certified coverage to expect, `[plans, asked shares]`."""
+def _played(
+    room: Room, doubts: np.ndarray, shifts: np.ndarray, checks: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the certified coverage to expect, and the chance of any, `[plans, asked shares]`.
+
+    It plays the certificate's test through on simulated checks. Their mistakes come as in one set
+    of Poisson processes for all plans, so that luck does not decide between those.
+    """
+    shares = np.arange(1, _STEPS + 1) / _STEPS
     chances = expit(logit(doubts) + shifts[:, None, None] + _SHIFTS[:, None])
     risks = np.cumsum(chances, axis=-1) / np.arange(1, len(doubts) + 1)
-    accepted = (room.distinct * checks[:, None, None] * _COVERAGES / _ASKED[:, None]).astype(int)
-    sizes, places = np.unique(accepted, return_inverse=True)
-    allowed = (binom.ppf(_LEVEL * room.delta, sizes, room.max_risk) - 1)[places]
-    is_tried = (allowed >= 0) & (_ASKED[:, None] >= _COVERAGES)
-    passes = bdtr(np.maximum(allowed, 0)[:, None], accepted[:, None], risks[:, :, None])
-    # A coverage is reached about as often as the likeliest test at or above it passes.
-    reached = np.maximum.accumulate((passes * is_tried[:, None])[..., ::-1], axis=-1)
-    expected = np.einsum("psac,s->pa", reached, _CHANCES) / len(_COVERAGES)
-    return np.where((checks[:, None] / _ASKED <= room.checkable) | (_ASKED == 1), expected, -1)
+    risks = risks[..., np.searchsorted(_COVERAGES, shares[:, None] * _ASKED - 1e-9)]
+    accepted = (room.distinct * shares[:, None] * checks).astype(int)
+    levels = room.delta * np.arange(1, len(PLANNED_STARTS) + 1) / len(PLANNED_STARTS)
+    # With this many mistakes a test fails, by the shares of δ in hand, the step and the plan.
+    failing = binom.ppf(levels[:, None, None], accepted, room.max_risk).astype(int)
+    failing = np.concatenate([np.zeros_like(failing[:1]), failing])
+    waits = np.random.default_rng(0).exponential(size=(1 + failing.max(), _PLAYS))
+    arrivals = np.vstack([np.zeros(_PLAYS), waits.cumsum(axis=0)])
+
+    plays, plans = np.arange(_PLAYS)[:, None, None, None], np.arange(len(checks))[:, None, None]
+    in_hand = np.zeros((_PLAYS, len(checks), len(_SHIFTS), len(_ASKED)), np.int8)
+    reached = np.zeros(in_hand.shape, np.float32)
+    for step, share in enumerate(shares):
+        in_hand += share in PLANNED_STARTS
+        expected = accepted[step, plans] * risks[:, :, step]
+        passes = expected < arrivals[failing[in_hand, step, plans], plays]
+        in_hand *= passes | (expected < arrivals[1, plays])  # with no mistake, nothing is spent
+        reached[passes] = share
+    coverage, chance = (_CHANCES @ each.mean(axis=0) for each in (reached * _ASKED, reached > 0))
+    is_drawable = (checks[:, None] / _ASKED <= room.checkable) | (_ASKED == 1)
+    return np.where(is_drawable, coverage, -1), chance

@@ -136,10 +136,11 @@ class Pool:
         """The label for "None of these": an empty one if the target has that, or else a class."""
         return "" if self.target.blank_is_answer else NONE_OF_THESE
 
-    def given_names(self, rows: np.ndarray) -> np.ndarray:
-        """Return the labels that these rows came with, as a project's answers are spelt."""
+    @cached_property
+    def given_labels(self) -> list[str]:
+        """The labels that `given` counts, as they were spelt when the project began."""
         known = self.record.facts.classes if self.record.sets is None else self.record.sets
-        return np.array([name or NONE_OF_THESE for name in known], object)[self.given[rows]]
+        return [name or NONE_OF_THESE for name in known]
 
     @cached_property
     def config(self) -> BlendConfig:

@@ -5,9 +5,13 @@ database's, so answers are taken while a model is fitted.
 """
 
 import contextlib
+import hmac
 import itertools
 import math
+import numbers
 import os
+import secrets
+import shlex
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -16,14 +20,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from keras_selcurr import files, names
+from keras_selcurr import files
 from keras_selcurr.data import tables
-from keras_selcurr.data.examples import beside
+from keras_selcurr.data.examples import Examples, beside
 from keras_selcurr.data.sources.pool import list_pool
-from keras_selcurr.errors import InputError, NotCertifiedError, suggestion
-from keras_selcurr.labelling.asking import needs_plan, plan_anew, queue_open
-from keras_selcurr.labelling.checked import CheckedModel
-from keras_selcurr.labelling.learner import Labels, Learner
+from keras_selcurr.errors import InputError, NotCertifiedError, check_rate, listed
+from keras_selcurr.labelling import choices, concluding
+from keras_selcurr.labelling.asking import forecast_anew, needs_plan, plan_anew, queue_open
+from keras_selcurr.labelling.classes import change_class, label_of
+from keras_selcurr.labelling.learner import Learner
+from keras_selcurr.labelling.migrations import upgrade
 from keras_selcurr.labelling.new_pool import create_pool
 from keras_selcurr.labelling.plan import check_budget
 from keras_selcurr.labelling.pool import Pool, PoolRecord
@@ -31,23 +37,30 @@ from keras_selcurr.labelling.results import Results
 from keras_selcurr.labelling.standing import Standing, Terms
 from keras_selcurr.labelling.store import CHECK, FILE, OPEN, TEACH, Question, Store
 from keras_selcurr.progress import warn
+from keras_selcurr.report import labelling as sentences
 from keras_selcurr.runs import migrations
 from keras_selcurr.runs.changes import exclusive, is_vacant
 from keras_selcurr.runs.config.load import IN_MEMORY, layer, load_config, source_name
 from keras_selcurr.runs.config.schema import Config, flatten
 from keras_selcurr.runs.folder import RunFolder
-from keras_selcurr.runs.projects import NONE_OF_THESE, Attempt
-from keras_selcurr.tag_sets import as_cell, find_tags
+from keras_selcurr.runs.projects import Attempt, Choice
 
 # A tenth of train's, as the pool's own odd inputs are ordinary ones, and the checks cover them.
 _GATE_SHARE = 0.002
-_SKIP = "skip"
-_OTHER_ANSWERS = {_SKIP: None, "none": NONE_OF_THESE, NONE_OF_THESE: NONE_OF_THESE}
 _KINDS = {"teaching": TEACH, "checking": CHECK, "certified": OPEN}
+_CERTIFYING = "The model is being built and tested, and its run and its labels are written."
+_CATCHING_UP = "The run and the labels are being brought into agreement."
+
+
+class ChangedMeanwhileError(InputError):
+    """An answer was meant for a question as it no longer stands."""
 
 
 class Project:
-    """A project's folder. With a `source`, its pool has moved there."""
+    """A project's folder. With a `source`, its pool has moved there.
+
+    `activity` says which slow work is in hand, if any.
+    """
 
     def __init__(self, folder: Path, source: str | None = None) -> None:
         if not is_project(folder):
@@ -58,13 +71,13 @@ class Project:
         self.folder, self.store = folder, Store(folder)
         self.results = Results(folder, self.store)
         is_earlier = migrations.is_earlier(self.store.get("format"), str(folder))
-        if is_earlier:
-            self.store.put("pool", migrations.upgraded_pool(self.store.get("pool")))
+        upgrade(self.store, self.results.run)
         record = PoolRecord.model_validate(self.store.get("pool"))
         moved = record.updated(source=source or record.source)
         self.pool, self._lock = Pool(folder, moved), threading.Lock()
         self.standing = Standing(self.store, self.pool)
         self._carried: tuple[object, list[str]] = None, []
+        self.activity = ""
         if moved != record:
             self.store.put("pool", moved.model_dump(mode="json"))
         if is_earlier:
@@ -89,7 +102,9 @@ class Project:
         files.check_writable(folder)
         assert config.max_risk is not None
         own = {"max_risk": config.max_risk, "delta": config.delta, "seed": config.seed}
-        terms = Terms(**own, budget=_checked_budget(budget), classes=list(classes))
+        terms = Terms(
+            **own, budget=_checked_budget(budget), classes=list(classes), descriptions=classes
+        )
         check_budget(terms.budget, terms.max_risk, terms.delta, len(classes))
         is_named = isinstance(data, str | os.PathLike)
         source = source_name(data) if is_named else data
@@ -100,26 +115,62 @@ class Project:
             "source": source if is_named else IN_MEMORY,
             "guess_column": guess_column,
             "confidence_column": confidence_column,
-            "descriptions": list(classes.values()),
+            "descriptions": [
+                ": ".join(filter(None, [name.replace("_", " "), description]))
+                for name, description in classes.items()
+            ],
         }
         with files.atomic(folder.resolve()) as partial:
             partial.mkdir(files.PRIVATE)
             record = create_pool(partial, config, listing, terms.budget, given)
             with contextlib.closing(Store(partial, is_new=True)) as store:
                 store.put("format", migrations.FORMAT)
+                store.put("secret", secrets.token_hex(32))
                 store.put("pool", record.model_dump(mode="json"))
                 store.put("terms", terms.model_dump())
         return cls(folder)
 
+    @classmethod
+    def of_run(cls, run: RunFolder) -> Self | None:
+        """Open the project whose current run this is, if it is any's."""
+        path = run.path.resolve()
+        if not is_project(path.parent):
+            return None
+        with contextlib.closing(Store(path.parent)) as store:
+            is_current = Results(path.parent, store).run.path == path
+        return cls(path.parent) if is_current else None
+
+    @property
+    def token(self) -> str:
+        """The secret in its page's address. It outlasts a restart, and a copy has another."""
+        secret, place = self.store.get("secret").encode(), os.fsencode(self.folder.resolve())
+        return hmac.digest(secret, place, "sha256").hex()[:32]
+
     @cached_property
     def _learner(self) -> Learner:
-        terms = self.standing.terms
-        return Learner(self.pool, terms.seed, terms.max_risk)
+        return Learner(self.pool, self.standing.terms.seed)
 
     @contextlib.contextmanager
     def _working(self) -> Iterator[None]:
-        with self._lock, exclusive(self.folder, wait=-1):
+        """Be the only one to do slow work, with a run and labels that agree at its start."""
+        with self._lock, contextlib.ExitStack() as stack:
+            stack.callback(self._tell, "")
+            try:
+                stack.enter_context(exclusive(self.folder))
+            except InputError:
+                self._tell("Another command is working on this project.")
+                stack.enter_context(exclusive(self.folder, wait=-1))
+            self._catch_up()
             yield
+
+    def _tell(self, activity: str) -> None:
+        self.activity = activity
+
+    def _catch_up(self) -> None:
+        if concluding.is_behind(self.standing, self.results):
+            self._tell(_CATCHING_UP)
+            concluding.catch_up(self.standing, self._learner, self.results)
+            self.results.write_labels(self.labels_table())
 
     # What the user can change.
 
@@ -135,35 +186,65 @@ class Project:
         if changed := [key for key in was if was[key] != now[key]]:
             key = changed[0]
             raise InputError(
-                f"{self.folder} began with {key} {was[key]}, got {now[key]}. Only its budget and "
-                "its classes can change. Leave that out, or begin a project in a new folder."
+                f"{self.folder} began with {key} {was[key]}, got {now[key]}. Only its target, its "
+                "budget and its classes can change. Leave that out, or begin a project in a new "
+                "folder."
             )
 
-    def add_class(self, name: str) -> str:
-        """Add a class unless there is one of that name, and return how it is spelt."""
-        names.check_class_names("the project", [name])
-        self.pool.target.check_classes(
-            "the project", [*self.standing.terms.classes, name], len(self.pool)
-        )
-        with self.store.transaction():
-            classes = self.standing.terms.classes
-            if (place := names.find_classes([name], [*classes, NONE_OF_THESE])[0]) >= 0:
-                return [*classes, NONE_OF_THESE][place]
-            names.check_class_count("the project", len(classes) + 1)
-            self.standing.change_terms(classes=[*classes, names.spelling(name)])
-        return names.spelling(name)
+    def change_class(self, name: str, new: str | None, again: bool = False) -> None:
+        """Rename, merge or remove a class, in the answers, the run and the labels."""
+        with self._working():
+            change_class(self.standing, name, new, again)
+            self._catch_up()
+            self._refresh_labels()
 
-    def go_on(self, budget: int | None = None, again: bool = False, check: bool = False) -> None:
-        """Set a new `budget`, try `again` after a certificate, or end the teaching and `check`."""
+    def go_on(
+        self,
+        max_risk: float | None = None,
+        budget: int | None = None,
+        again: bool = False,
+        check: bool = False,
+    ) -> None:
+        """Set a new target or `budget`, try `again`, or end the teaching and `check`.
+
+        Where checks that were seen can certify a new target, they do, unless `again` asks for
+        fresh ones.
+        """
+        standing = self.standing
+        if max_risk is not None and not isinstance(max_risk, numbers.Real):
+            raise InputError(f"The error target must be a number such as 0.05, got {max_risk!r}.")
+        risk = None if max_risk is None else check_rate(float(max_risk), "The error target")
+        budget = _checked_budget(budget)
+        if risk and not (again or check or standing.unfinished):
+            with self._working():
+                if attempt := standing.surest_at(risk):
+                    self._conclude(attempt.updated(max_risk=risk, is_retargeted=True))
+                    standing.change_terms(max_risk=risk, wanted=len(standing.attempts))
         with self.store.transaction():
-            if budget is not None:
-                self.standing.change_terms(budget=_checked_budget(budget))
-            if again and self.standing.phase in ("certified", "spent"):
-                if obstacle := self.standing.obstacle:
-                    raise InputError(obstacle)
-                self.standing.change_terms(wanted=len(self.standing.attempts) + 1)
-            if check and self.standing.phase == "teaching":
-                self.standing.change_terms(hurried=len(self.standing.attempts) + 1)
+            terms, number = standing.terms, len(standing.attempts) + 1
+            is_new = risk not in (None, terms.max_risk)
+            standing.change_terms(max_risk=risk or terms.max_risk, budget=budget or terms.budget)
+            if attempt := standing.unfinished:
+                if risk and is_new:
+                    standing.keep(_aimed_at(attempt, risk))
+            elif is_new or again:
+                standing.change_terms(wanted=number)
+                if obstacle := standing.obstacle:
+                    raise InputError(f"{obstacle} To go on, raise --budget or --max-risk.")
+            if check and standing.phase in ("teaching", "paused"):
+                standing.change_terms(hurried=number)
+
+    def choices(self) -> list[Choice]:
+        """Suggest how to go on. That may take a model of the answers so far."""
+        self.look_ahead()
+        return choices.suggest(self.standing)
+
+    def look_ahead(self) -> None:
+        """Make sure that there is a forecast for the next attempt."""
+        with self._working():
+            if not (self.standing.forecast or self.standing.unfinished):
+                self._tell("The model is learning from the checks, to forecast another attempt.")
+                forecast_anew(self.standing, self._learner)
 
     # Questions.
 
@@ -191,47 +272,72 @@ class Project:
             if self.standing.phase == "certified":
                 queue_open(self.standing, wanted)
             elif needs_plan(self.standing, wanted):
-                plan_anew(self.standing, self._learner, wanted)
+                plan_anew(self.standing, self._learner, wanted, self._tell)
 
     # Answers.
 
-    def answer(self, answers: Mapping[Any, Any]) -> int:
-        """Store answers, all or none, and return how many are new or changed. None skips."""
-        changed = 0
+    def answer(self, answers: Mapping[Any, Any], are_corrections: bool = True) -> int:
+        """Store answers, all or none, and return how many are new or changed. None skips.
+
+        Unless they `are_corrections`, they are for open questions, and replace no page's answer.
+        """
+        changed, late = 0, []
+        with self._storing():
+            terms, attempts = self.standing.terms, self.standing.attempts
+            for example, typed in answers.items():
+                question = self.question(example)
+                label = label_of(self.standing, terms, typed, example)
+                if question.answered is None or label != question.label:
+                    _check_unlocked(question, attempts)
+                    late += [example] if question.is_from_page and not are_corrections else []
+                    self.store.answer(question, label)
+                    changed += 1
+            if late:
+                raise ChangedMeanwhileError(
+                    f"The examples {listed(late, 20)} have got other answers on the page. To keep "
+                    "those, empty their cells. To replace them, give a table with only the columns "
+                    "example and truth. No answer was stored."
+                )
+        return changed
+
+    @contextlib.contextmanager
+    def replacing(self, number: int, replaces: str, stamp: str) -> Iterator[Question | None]:
+        """Yield a question to change, if it still has the stamp that a page `replaces`.
+
+        It is None if the change, which the new `stamp` names, has been made before.
+        """
+        with self._storing():
+            if (question := self.store.question(number)) is None:
+                raise ChangedMeanwhileError("That question is no longer asked.")
+            if question.stamp not in (replaces, stamp):
+                now = f"as {question.label or 'skipped'}" if question.answered else "and reopened"
+                raise ChangedMeanwhileError(
+                    f"Someone else has answered example {question.example} meanwhile, {now}. That "
+                    "stays, and yours was not stored."
+                )
+            if question.stamp != stamp:
+                _check_unlocked(question, self.standing.attempts)
+            yield None if question.stamp == stamp else question
+
+    @contextlib.contextmanager
+    def _storing(self) -> Iterator[None]:
         try:
             with self.store.transaction():
-                classes, attempts = self.standing.terms.classes, self.standing.attempts
-                for example, typed in answers.items():
-                    question, label = self.question(example), self._label(typed, classes, example)
-                    if question.answered is None or label != question.label:
-                        _check_unlocked(question, attempts)
-                        self.store.answer(question, label)
-                        changed += 1
+                yield
         except OSError as error:
             raise OSError(f"{error}. No answer was stored") from error
-        return changed
 
     def not_stored(self, answers: Mapping[str, str]) -> list[str]:
         """Return the examples whose answers here are new, or differ from the stored ones."""
-        classes = self.standing.terms.classes
+        terms = self.standing.terms
 
         def is_stored(example: str, typed: str) -> bool:
             if (question := self.asked(example)) and question.answered:
                 with contextlib.suppress(InputError):  # it is no class
-                    return self._label(typed, classes, example) == question.label
+                    return label_of(self.standing, terms, typed, example) == question.label
             return False
 
         return [example for example, typed in answers.items() if not is_stored(example, typed)]
-
-    def _label(self, typed: Any, classes: list[str], example: Any) -> str | None:
-        data = self.pool.settings.data
-        return _label(typed, classes, example, data.tag_separator if data.tags else None)
-
-    def take_back(self, example: str, holder: str, seconds: float) -> None:
-        """Undo an answer, and give its question to the page that asks."""
-        with self.store.transaction():
-            _check_unlocked(question := self.question(example), self.standing.attempts)
-            self.store.take_back(question, holder, seconds)
 
     def asked(self, example: str) -> Question | None:
         """Return the last question about an example, if there has been one."""
@@ -256,22 +362,33 @@ class Project:
     # The result.
 
     def finish(self) -> RunFolder:
-        """Lock the checks, certify, and write the run and the pool's labels."""
+        """Lock the checks, certify, and write the run and the pool's labels.
+
+        After a certificate, this also gives up a further attempt that is paused.
+        """
+        standing = self.standing
         with self._working():
+            self._tell("The pool is being read again, to make sure that it has not changed.")
             self.pool.verify(thoroughly=True)
             try:
-                if (attempts := self.standing.attempts) and attempts[-1].outcome is None:
-                    self._conclude(self._locked(attempts[-1]))
+                if attempt := standing.unfinished:
+                    self._conclude(self._locked(attempt))
+                elif (best := standing.best) and standing.phase == "paused":
+                    risk = best.max_risk if best.max_risk < 1 else standing.terms.max_risk
+                    standing.change_terms(max_risk=risk, wanted=len(standing.attempts))
             finally:
-                self.results.write_labels(self._labels_table())
-        run = self.results.run
-        if self.standing.best:
-            return run
-        result = "Nothing is checked yet."
-        if attempts and (last := self.standing.attempts[-1].outcome):
-            result = f"{last.reason} For another target, use calibrate {run.quoted}."
-        next_step = self.standing.obstacle or "Go on answering: the checks follow the teaching."
-        raise NotCertifiedError(f"{result} {next_step}")
+                self.results.write_labels(self.labels_table())
+        if standing.best:
+            return self.results.run
+        status = standing.status()
+        is_stuck = status.phase == "paused" or bool(status.attempts)
+        raise NotCertifiedError(
+            sentences.not_certified(status, self.choices() if is_stuck else [], self.command)
+        )
+
+    @property
+    def command(self) -> str:
+        return f"selcurr-keras label {shlex.quote(str(self.folder))}"
 
     def _locked(self, attempt: Attempt) -> Attempt:
         with self.store.transaction():
@@ -284,21 +401,16 @@ class Project:
         return attempt
 
     def _conclude(self, attempt: Attempt) -> None:
-        answers = {q.row: q.label for q in self.store.checks(attempt.number)}
-        stored = self.store.arrays(f"learnt-{attempt.number}")
-        learnt = Labels(stored["rows"], stored["labels"], len(attempt.classes))
-        model = CheckedModel(self._learner, attempt, learnt, answers)
-        attempt, best = attempt.updated(outcome=model.outcome), self.standing.best
-        if best and (attempt.coverage or 0) <= (best.coverage or 0):
-            warn(f"This attempt does not beat attempt {best.number}, so the run stays as it is.")
-        else:
-            with self.results.writing_run() as run, contextlib.suppress(NotCertifiedError):
-                model.publish(run)  # the outcome has the reason for any refusal
-            if attempt.coverage is not None:
-                self.store.put_arrays(f"answers-{attempt.number}", model.pool_answers())
-        with self.store.transaction():
-            self.standing.keep(attempt)
-            self.store.drop_waiting()
+        self._tell(_CERTIFYING)
+        concluding.conclude(self.standing, self._learner, self.results, attempt)
+        self.results.write_labels(self.labels_table())
+
+    def drawn(self) -> Examples | None:
+        """Return the inputs that were drawn to check the run's model."""
+        if (attempt := self.standing.published) is None:
+            return None
+        rows = self.pool.order[attempt.start : attempt.end]
+        return self.pool.examples.take(rows)
 
     def labels(self) -> dict[str, list[str]]:
         """Return the columns `example`, `label` and `source`."""
@@ -306,10 +418,15 @@ class Project:
         return dict(zip(("example", "label", "source"), (c.tolist() for c in columns), strict=True))
 
     def write_labels(self) -> None:
+        """Bring the file of labels up to date, if there is one by now."""
         with self._working():
-            self.results.write_labels(self._labels_table())
+            self._refresh_labels()
 
-    def _labels_table(self) -> str:
+    def _refresh_labels(self) -> None:
+        if self.standing.best or self.results.labels_file.exists():
+            self.results.write_labels(self.labels_table())
+
+    def labels_table(self) -> str:
         own = self.labels()
         # The page writes the table after every answer, so the pool's part is made only once.
         if self._carried[0] is not self.pool.examples:
@@ -348,6 +465,21 @@ def project_config(flags: Mapping[str, Any], settings: Mapping[str, Any] | None)
     return config
 
 
+def follow_calibration(run: RunFolder) -> None:
+    """After a calibration, label the pool anew, if this is a project's run."""
+    try:
+        if project := Project.of_run(run):
+            project.write_labels()
+    except InputError as error:
+        warn(f"The run is calibrated, but its project's labels could not follow yet. {error}")
+
+
+def checked_inputs(run: RunFolder) -> Examples | None:
+    """Return the inputs that set a run's threshold, if those are its project's checks."""
+    project = None if run.record().calibration else Project.of_run(run)
+    return project.drawn() if project else None
+
+
 def is_project(folder: Path) -> bool:
     return (folder / FILE).is_file()
 
@@ -359,35 +491,17 @@ def _checked_budget(budget: Any) -> int | None:
     return budget and int(budget)
 
 
-def _label(typed: Any, classes: list[str], example: Any, separator: str | None) -> str | None:
-    """Return the class that was typed, in any spelling, or None for a skip.
-
-    With a `separator`, the answer is any number of tags.
-    """
-    if typed is None:
-        return None
-    name = as_cell(typed) if separator else names.spelling(typed)
-    for meanings in (dict(zip(classes, classes, strict=True)), _OTHER_ANSWERS):
-        if (place := names.find_classes([name], list(meanings))[0]) >= 0:
-            return list(meanings.values())[place]
-    if separator:
-        tags, unknown = find_tags(name, classes, separator)
-        if not unknown:
-            return tags or NONE_OF_THESE
-        raise InputError(
-            f"The answer for example {example} has {unknown[0]!r:.100}, which is no tag. "
-            f"{suggestion(unknown[0], classes)} Join tags by {separator}, and add a new one first. "
-            "No answer was stored."
-        )
-    raise InputError(
-        f"The answer for example {example} must be a class, {_SKIP} or {NONE_OF_THESE}, got "
-        f"{name!r:.100}. {suggestion(name, classes)} If it is a new class, add it first. No answer "
-        "was stored."
-    )
+def _aimed_at(attempt: Attempt, max_risk: float) -> Attempt:
+    """Give a new target to an attempt whose result no one has seen, which costs nothing."""
+    if attempt.locked:
+        raise InputError("The checks are locked. Finish, and then change the error target.")
+    if obstacle := choices.too_few_checks(attempt, max_risk):
+        raise InputError(obstacle)
+    return attempt.updated(max_risk=max_risk)
 
 
 def _check_unlocked(question: Question, attempts: Sequence[Attempt]) -> None:
-    if question.attempt and attempts[question.attempt - 1].locked:
+    if question.kind == CHECK and attempts[question.attempt - 1].locked:
         raise InputError(
             f"Example {question.example} is a check whose result has been shown, so it is locked "
             f"as {question.label or 'skipped'}. No answer was stored."

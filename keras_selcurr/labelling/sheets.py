@@ -30,7 +30,7 @@ _CLASSES_HEADER = re.compile(r'(?i)"?(class|label|name|category|tag)"? *[,;\t] *
 
 
 def read_classes(given: Any, encoding: str | None) -> dict[str, str]:
-    """Return each class with the text that describes it to a model.
+    """Return each class with its description, which may be empty.
 
     They are `given` as a file, as names, or as a mapping from names to descriptions.
     """
@@ -50,11 +50,7 @@ def read_classes(given: Any, encoding: str | None) -> dict[str, str]:
             "name on each line."
         )
     names.warn_of_lookalikes(classes)
-    described = {classes[p]: str(d or "").strip() for p, (_, d) in zip(places, pairs, strict=True)}
-    return {
-        name: ": ".join(filter(None, [name.replace("_", " "), description]))
-        for name, description in described.items()
-    }
+    return {classes[p]: str(d or "").strip() for p, (_, d) in zip(places, pairs, strict=True)}
 
 
 def _described(lines: list[str]) -> list[tuple[str, str]]:
@@ -93,11 +89,14 @@ def _suggestions(question: Question) -> str:
     return "" if question.kind == CHECK else " | ".join(question.likeliest[:_SUGGESTED])
 
 
-def given_answers(source: Any, project: Project, encoding: str | None = None) -> dict[Any, Any]:
-    """Return the answers in a mapping or a table. An empty one is left out, and None is a skip."""
+def take_answers(source: Any, project: Project, encoding: str | None = None) -> int:
+    """Store the answers in a mapping or a table, and return how many are new or changed.
+
+    A table of questions was written when they were open, so it corrects no answer from the page.
+    """
     if isinstance(source, str | os.PathLike) or hasattr(source, "columns"):
-        table = source if hasattr(source, "columns") else Path(source)
-        return _read_answers(table, project.standing.terms.classes, _encoding(project, encoding))
+        table = _table(source, _encoding(project, encoding))
+        return project.answer(_answers_in(table, project), not table.header(_KIND))
     if not hasattr(source, "items"):
         raise InputError(
             "The answers must be a mapping from examples to classes, a data frame or a path, got "
@@ -108,7 +107,7 @@ def given_answers(source: Any, project: Project, encoding: str | None = None) ->
     def is_empty(answer: Any) -> bool:
         return answer == "" if isinstance(answer, str) else pd.isna(answer) is True
 
-    return {example: v for example, v in source.items() if v is None or not is_empty(v)}
+    return project.answer({e: v for e, v in source.items() if v is None or not is_empty(v)})
 
 
 def _encoding(project: Project, given: str | None) -> str:
@@ -123,13 +122,15 @@ def _layout(encoding: str) -> Layout:
     )
 
 
-def _read_answers(source: Any, classes: Sequence[str], encoding: str) -> dict[str, str]:
-    """Return the filled-in `truth` of each example, from a table's file or a data frame."""
-    layout = _layout(encoding)
-    if isinstance(source, Path):
-        table: Table = tables.read_table(source, layout)
-    else:
-        table = tables.frame_table("The answers", source, layout)
+def _table(source: Any, encoding: str) -> Table:
+    if hasattr(source, "columns"):
+        return tables.frame_table("The answers", source, _layout(encoding))
+    return tables.read_table(Path(source), _layout(encoding))
+
+
+def _answers_in(table: Table, project: Project) -> dict[str, str]:
+    """Return the filled-in `truth` of each example."""
+    classes = project.standing.terms.classes
     examples, found = table.texts(EXAMPLE), dict[str, str]()
     for row, truth in enumerate(checked_labels(table, TRUTH, classes)):
         if not truth:
@@ -169,12 +170,12 @@ def _unsaved_work(file: Path, project: Project, encoding: str) -> str | None:
     parts = separated_parts(file, lines[line:], separator, header, line + 1)
     if not any("".join(cells.texts).strip() for part in parts for cells in part.columns):
         return None
-    if examples := project.not_stored(given_answers(file, project, encoding)):
+    if examples := project.not_stored(_answers_in(table := _table(file, encoding), project)):
         return (
             f"{file} has answers or corrections that are not stored yet, for the examples "
             f"{listed(examples, 5)}. Take them in with --answers {shlex.quote(str(file))}."
         )
-    if columns := _columns_written_in(tables.read_table(file, _layout(encoding)), project):
+    if columns := _columns_written_in(table, project):
         return (
             f"{file} has entries under {listed(columns)} that the project does not store, as it "
             f"takes only {TRUTH}. Rename the file to keep them."

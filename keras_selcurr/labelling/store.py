@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import secrets
 import sqlite3
 import threading
 import time
@@ -35,6 +36,7 @@ CREATE TABLE questions (
     sent INTEGER NOT NULL DEFAULT 0,  -- it has gone out in a spreadsheet or a data frame
     holder TEXT,               -- the page that shows it, until it is due
     due REAL NOT NULL DEFAULT 0,
+    stamp TEXT NOT NULL DEFAULT '',   -- names the last change of its answer
     UNIQUE (row, attempt)
 );
 CREATE INDEX unanswered ON questions (answered);
@@ -43,7 +45,9 @@ CREATE INDEX unanswered ON questions (answered);
 # fullfsync empties the drive's own cache.
 _DURABLE = "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON;"
 _SEEN = "(answered NOT NULL OR sent OR holder NOT NULL)"
-_FIELDS = "id, row, example, kind, attempt, likeliest, label, answered"
+_FIELDS = "id, row, example, kind, attempt, likeliest, label, answered, stamp"
+# A page makes its own stamps, and those of all other changes begin with this.
+_NO_PAGE = "."
 
 
 class Question(NamedTuple):
@@ -55,6 +59,12 @@ class Question(NamedTuple):
     likeliest: list[str]
     label: str | None
     answered: float | None
+    stamp: str
+
+    @property
+    def is_from_page(self) -> bool:
+        """Whether its answer was given on a page."""
+        return bool(self.answered and self.stamp and not self.stamp.startswith(_NO_PAGE))
 
 
 class Store:
@@ -105,6 +115,11 @@ class Store:
         finally:
             self._connection.rollback()
 
+    def add_stamps(self) -> None:
+        """Give the questions of a format-1 project their column of stamps."""
+        if not self._run("SELECT 1 FROM pragma_table_info('questions') WHERE name = 'stamp'"):
+            self._run("ALTER TABLE questions ADD COLUMN stamp TEXT NOT NULL DEFAULT ''")
+
     def get(self, name: str, default: Any = None) -> Any:
         found = self._run("SELECT value FROM records WHERE name = ?", name)
         return json.loads(found[0][0]) if found else default
@@ -122,10 +137,16 @@ class Store:
 
     def _questions(self, condition: str, *values: Any) -> list[Question]:
         found = self._run(f"SELECT {_FIELDS} FROM questions WHERE {condition}", *values)
-        return [
-            Question(number, row, example, kind, attempt, json.loads(likeliest), label, answered)
-            for number, row, example, kind, attempt, likeliest, label, answered in found
-        ]
+        questions = map(Question._make, found)
+        return [q._replace(likeliest=json.loads(str(q.likeliest))) for q in questions]
+
+    def question(self, number: int) -> Question | None:
+        return next(iter(self._questions("id = ?", number)), None)
+
+    def is_taken(self, number: int, holder: str) -> bool:
+        """Return whether a question has been answered, dropped, or lent to another page."""
+        free = "id = ? AND answered IS NULL AND (holder IS NULL OR holder = ? OR due <= ?)"
+        return not self._questions(free, number, holder, time.time())
 
     def answers(self, newest: int = -1, skipping: int = 0) -> list[Question]:
         """Return the answered questions, oldest first. `newest` limits them to the latest few."""
@@ -133,7 +154,7 @@ class Store:
         return self._questions(f"answered NOT NULL {order}", newest, skipping)[::-1]
 
     def checks(self, attempt: int) -> list[Question]:
-        return self._questions("attempt = ? ORDER BY id", attempt)
+        return self._questions("attempt = ? AND kind = ? ORDER BY id", attempt, CHECK)
 
     def latest(self, row: int) -> Question | None:
         """Return the last question about a row."""
@@ -177,6 +198,11 @@ class Store:
         """Forget the questions that no one has seen, but never a check."""
         self._run(f"DELETE FROM questions WHERE kind != ? AND NOT {_SEEN}", CHECK)
 
+    def drop_checks(self, attempt: int) -> None:
+        """Stop asking for an attempt's checks. Those that people have can still be answered."""
+        self._run(f"DELETE FROM questions WHERE attempt = ? AND NOT {_SEEN}", attempt)
+        self._run("UPDATE questions SET kind = ? WHERE attempt = ?", OPEN, attempt)
+
     def reopen(self) -> None:
         """Ask about open inputs in place of the teaching questions that were never answered."""
         self._run("UPDATE questions SET kind = ? WHERE answered IS NULL AND kind = ?", OPEN, TEACH)
@@ -189,10 +215,10 @@ class Store:
         now = time.time()
         with self.transaction():
             free = "answered IS NULL AND kind = ? AND sent = ? AND (due <= ? OR holder = ?)"
-            order = "ORDER BY holder IS NOT ? OR due <= ?, id LIMIT ?"
+            order = "ORDER BY holder IS NOT ? OR holder IS NULL, id LIMIT ?"
             given: list[Question] = []
             for sent in (False, True):
-                values = kind, sent, now, holder, holder, now, count
+                values = kind, sent, now, holder, holder, count
                 given = given or self._questions(f"{free} {order}", *values)
             for question in given:
                 self._run(
@@ -204,15 +230,27 @@ class Store:
     def release(self, holder: str) -> None:
         self._run("UPDATE questions SET due = 0 WHERE holder = ? AND answered IS NULL", holder)
 
-    def answer(self, question: Question, label: str | None) -> None:
+    def answer(self, question: Question, label: str | None, stamp: str | None = None) -> None:
         self._run(
-            "UPDATE questions SET label = ?, answered = coalesce(answered, ?) WHERE id = ?",
-            *(label, time.time(), question.id),
+            "UPDATE questions SET label = ?, answered = coalesce(answered, ?), stamp = ? "
+            "WHERE id = ?",
+            *(label, time.time(), stamp or _new_stamp(), question.id),
         )
 
-    def take_back(self, question: Question, holder: str, seconds: float) -> None:
+    def relabel(self, question: Question, label: str) -> None:
+        """Spell an answer anew, after its class has changed. It is still the same answer."""
+        self._run("UPDATE questions SET label = ? WHERE id = ?", label, question.id)
+
+    def take_back(
+        self, question: Question, stamp: str | None = None, holder: str = "", seconds: float = 0
+    ) -> None:
+        """Ask a question again, as its `kind`, and lend it to any page that is its `holder`."""
         self._run(
-            "UPDATE questions SET label = NULL, answered = NULL, sent = 0, holder = ?, due = ? "
-            "WHERE id = ?",
-            *(holder, time.time() + seconds, question.id),
+            "UPDATE questions SET label = NULL, answered = NULL, sent = 0, kind = ?, stamp = ?, "
+            "holder = ?, due = ? WHERE id = ?",
+            *(question.kind, stamp or _new_stamp(), holder, time.time() + seconds, question.id),
         )
+
+
+def _new_stamp() -> str:
+    return _NO_PAGE + secrets.token_hex(8)

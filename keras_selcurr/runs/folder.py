@@ -181,7 +181,7 @@ class RunFolder:
             files.remove_partials(run.stages)
         if not self._next.metrics_file.exists():
             return
-        if not self._next._has_threshold and (aside := self._next.aside()):
+        if not self._next.has_threshold and (aside := self._next.aside()):
             self._next.path.rename(aside)
         else:
             (self._next.path / WHOLE).touch()
@@ -190,13 +190,13 @@ class RunFolder:
 
     def aside(self) -> Path | None:
         """Return where this run goes if it gets no threshold, as the one at `home` has one."""
-        if self.path == self.home or not RunFolder(self.home)._has_threshold:
+        if self.path == self.home or not RunFolder(self.home).has_threshold:
             return None
         names = (f"uncertified-{number}" for number in itertools.count(1))
         return next(self.home / name for name in names if not (self.home / name).exists())
 
     @property
-    def _has_threshold(self) -> bool:
+    def has_threshold(self) -> bool:
         with contextlib.suppress(InputError):  # it is unfinished or damaged
             return self.record().threshold is not None
         return False

@@ -9,19 +9,23 @@ from keras_selcurr.selection.targets import (
     Target,
 )
 
-# `ready` has all its checks answered, `certified` goes on with the open inputs, and `spent` has
-# no certificate and no room for another attempt.
-Phase = Literal["teaching", "checking", "ready", "certified", "spent"]
+# `paused` has a model that is forecast to fail its checks, `ready` has all its checks answered,
+# `certified` goes on with the open inputs, and `spent` has no certificate and no room for another
+# attempt.
+Phase = Literal["teaching", "paused", "checking", "ready", "certified", "spent"]
 # The answer that an input is of no class. A model learns it as a class that it never accepts.
 # Among tags, it is the empty set.
 NONE_OF_THESE = "none of these"
+# The forecast is rough, and too low for many texts, so only a chance below this is taken for none.
+_LEAST_CHANCE = 0.15
 
 
 class Plan(Record):
     """The numbers of `teaching` answers and `checks` to come, and the share of inputs `asked`.
 
-    That may automate the share `coverage`. With the checks now it would be `coverage_now`, and
-    with a hundred answers more than planned, `coverage_after`. They are None if it is too early.
+    That may automate the share `coverage`, with this `chance` of any certificate. With the checks
+    now it would be `coverage_now`, and with a hundred answers more than planned, `coverage_after`.
+    They are None if it is too early.
     """
 
     teaching: int
@@ -30,19 +34,35 @@ class Plan(Record):
     coverage: float | None = None
     coverage_now: float | None = None
     coverage_after: float | None = None
+    chance: float | None = None
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether the checks are forecast to fail."""
+        return self.chance is not None and self.chance < _LEAST_CHANCE
+
+
+class Bound(Record):
+    """Any error target from `max_risk` up can be certified on an attempt's checks at `coverage`."""
+
+    max_risk: float
+    coverage: float
 
 
 class Outcome(Record):
     """What an attempt's checks showed. `reason` says why nothing was certified.
 
     `coverage` is the share accepted among the inputs drawn. `accepted` counts the checks that the
-    model accepted, and `wrong` the mistakes among those.
+    model accepted, or all with no certificate, and `wrong` the mistakes among those. Once its run
+    has been calibrated, the figures are the run's, and `calibrated` has what the run promises.
     """
 
     reason: str | None = None
     coverage: float = 0
     accepted: int = 0
     wrong: int = 0
+    bounds: list[Bound] = []
+    calibrated: list[str] | None = None
 
 
 class Attempt(Record):
@@ -50,11 +70,14 @@ class Attempt(Record):
 
     The model knows `classes`, and never accepts those `shut`. Its first `people` examples have a
     person's label. Once it is `locked`, the checks cannot change. `answers` counts the project's
-    answers up to its last check.
+    answers up to its last check. Its test has the level `delta`, and its bounds the level
+    `reserve`. If it `is_retargeted`, `max_risk` was chosen after the result, and rests on those.
     """
 
     number: int
+    max_risk: float
     delta: float
+    reserve: float = 0
     start: int
     end: int
     checks: int
@@ -63,12 +86,33 @@ class Attempt(Record):
     people: int
     answers: int = 0
     locked: bool = False
+    is_retargeted: bool = False
     outcome: Outcome | None = None
 
     @property
     def coverage(self) -> float | None:
         """The share that its model accepts, or None if it has no certificate."""
         return self.outcome.coverage if self.outcome and not self.outcome.reason else None
+
+    def coverage_at(self, max_risk: float) -> float:
+        """Return the share that its bounds would let the model accept at another target."""
+        bounds = self.outcome.bounds if self.outcome else []
+        return max((each.coverage for each in bounds if each.max_risk <= max_risk), default=0)
+
+
+class Choice(Record):
+    """A way to go on, at `max_risk` and with a `budget`, and what it costs and gains.
+
+    If it `is_fresh`, it takes a new attempt, and `coverage` is the forecast of any `plan`. If not,
+    the checks so far certify that share. An `obstacle` says why it cannot be taken.
+    """
+
+    max_risk: float
+    budget: int | None
+    is_fresh: bool = False
+    coverage: float | None = None
+    plan: Plan | None = None
+    obstacle: str | None = None
 
 
 class LabelCounts(Record):

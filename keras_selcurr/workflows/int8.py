@@ -81,14 +81,14 @@ def _samples(
     """Return the examples to calibrate on, and any test examples.
 
     The former are those that set the run's threshold, if its source or `data` has them, or else
-    those of `data`.
+    those of `data`. That may be examples which are read already, as a project's checks are.
     """
     settings, last = run.config().data, run.record().calibration
     own = settings.validation_source or settings.source
     source = (last.source if last else own) if data is None else data
     stored, test = stored_sample(run, last.source if last else None), run.predictions("test")
     try:
-        examples = read_new_data(run, source or "")
+        examples = data if isinstance(data, Examples) else read_new_data(run, source or "")
     except InputError as error:
         if data is not None:
             raise
@@ -98,7 +98,8 @@ def _samples(
             raise _lacking(f"{source} no longer holds them all.")
         new = new_sample(run, model, data, goal, skip_trained=None)
         held_out, test = Sample(new.examples.inputs, new.predictions), new.test
-    say(f"Setting int8's threshold on {len(held_out.predictions):,} examples of {name_of(source)}.")
+    name = "the project's pool" if isinstance(data, Examples) else name_of(source)
+    say(f"Setting int8's threshold on {len(held_out.predictions):,} examples of {name}.")
     tested = _found(test := test and test.unspent(), examples)
     if test and not tested:
         with contextlib.suppress(InputError):  # then the held-out examples show the cost

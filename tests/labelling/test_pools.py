@@ -113,7 +113,8 @@ def test_the_same_command_goes_on_and_other_terms_are_refused(begun, tmp_path):
     (tmp_path / "classes.txt").write_text("dog\nANT\n")
     assert cli_json(*again, "--budget", 300)["classes"] == [*CLASSES, "dog"]
     assert cli_json("label", "p")["budget"] == 300
-    assert "began with max_risk 0.1" in cli(*again, "--max-risk", 0.2, status=2).stderr
+    assert cli_json(*again, "--max-risk", 0.2)["max_risk"] == 0.2
+    assert "began with delta 0.05" in cli(*again, "--delta", 0.2, status=2).stderr
     assert "--classes FILE" in cli("label", "other", "--data", "pool.csv", status=2).stderr
     assert "is not empty" in cli("label", ".", *again[2:], status=2).stderr
 
@@ -244,12 +245,12 @@ def test_no_picture_is_labelled_by_a_model_that_learnt_its_own_guess(tmp_path, m
     project = begin(tmp_path / "p", tmp_path / "pool.csv", **terms)
     planted, original = [], CheckedModel.__init__
 
-    def misled(self, learner, attempt, learnt, answers):
+    def misled(self, learner, attempt, learnt, *checks):
         """Give some pictures wrong guessed labels, which a model that has seen them repeats."""
         places = np.arange(attempt.people, len(learnt.rows))[::25]
         learnt.labels[places] = (learnt.labels[places] + 1) % 10
         planted.extend(learnt.rows[places])
-        original(self, learner, attempt, learnt, answers)
+        original(self, learner, attempt, learnt, *checks)
 
     monkeypatch.setattr(CheckedModel, "__init__", misled)
     while len(questions := project.ask(50)):

@@ -9,7 +9,7 @@ from scipy.stats import binom
 
 import keras_selcurr
 from keras_selcurr import InputError, LabellingProject, NotCertifiedError
-from keras_selcurr.labelling.plan import Room, attempt_delta, best_plan
+from keras_selcurr.labelling.plan import Room, attempt_deltas, best_plan
 from keras_selcurr.runs.folder import RunFolder
 from tests.helpers import cli
 from tests.labelling.pools import CLASSES, aside_in, begin, blobs, work
@@ -105,7 +105,7 @@ def test_going_on_takes_fresh_checks_and_a_smaller_delta(ready, asked, truth, no
 
 
 def test_all_attempts_together_spend_less_than_delta():
-    assert 0.0499 < sum(attempt_delta(0.05, attempt) for attempt in range(1, 30)) <= 0.05
+    assert 0.0499 < sum(sum(attempt_deltas(0.05, attempt)) for attempt in range(1, 30)) <= 0.05
 
 
 def test_a_worse_attempt_leaves_the_run_as_it_is(finished, truth):

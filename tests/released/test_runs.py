@@ -20,6 +20,15 @@ from tests.released import cases, surface
 BY_FOLDER = ["train", "--resume", *cases.BODY, "--out"]
 
 
+def restricted(now, then):
+    """Leave out the keys that have been added since a release, at any depth."""
+    if isinstance(then, dict):
+        return {key: restricted(now[key], value) for key, value in then.items()}
+    if isinstance(then, list):
+        return [restricted(*pair) for pair in zip(now, then, strict=True)]
+    return now
+
+
 def assert_answers(name, expected):
     given = surface.answers(name, (cases.INPUTS | cases.INPUTS_SINCE)[name])
     assert (given["label"], given["accept"]) == (expected["label"], expected["accept"])
@@ -194,7 +203,7 @@ def test_a_project_goes_on_in_the_middle_of_its_checks(latest):
     stored = latest["project"]
     cli("label", "project", "--data", "pool.csv", "--json")  # its pool has moved
     project = keras_selcurr.LabellingProject("project")
-    assert project.status == stored["status"]
+    assert restricted(project.status, stored["status"]) == stored["status"]
     assert project.labels().to_dict("list") == stored["labels"]
     assert surface.finished(project) == stored["finished"]
 

@@ -21,6 +21,7 @@ from keras_selcurr.selection.rules.procedure import (
     STARTS,
     accepted_at,
     loosest_places,
+    risk_bounds,
     segment_size,
 )
 from keras_selcurr.selection.rules.rule import Goal, Rule
@@ -119,6 +120,18 @@ class ThresholdCounts:
         own = self._rule(self._places(self.counts, max_risk, self.end), max_risk)
         rules = filter(None, [own, self.raised.certified(max_risk) if self.raised else None])
         return max(rules, key=self._accepted, default=None)
+
+    def bounded(self, max_risk: float) -> Rule | None:
+        """Return the loosest rule whose bound keeps an overall risk that was chosen afterwards."""
+        places = [place for place, (bound, _) in self.bounds.items() if bound <= max_risk]
+        return self._rule(np.array([max(places, default=NONE)]), max_risk)
+
+    @cached_property
+    def bounds(self) -> dict[int, tuple[float, float]]:
+        """A bound on the overall risk, and the coverage, at the places of a few thresholds."""
+        accepted, errors = self.counts[:, 0].swapaxes(0, 1)
+        found = risk_bounds(accepted, errors, self.delta).items()
+        return {place: (bound, accepted[0, place] / max(1, self.drawn)) for place, bound in found}
 
     def projection(self, max_risk: float, rule: Rule | None) -> Projection | None:
         """Find how many more examples would gain much over the `rule` that is certified now."""

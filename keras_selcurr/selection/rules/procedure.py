@@ -11,12 +11,14 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import bdtr
+from scipy.special import bdtr, bdtri
 
 # The first start is for models of which only the top tenth is safe.
 STARTS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4)
 # A labelling project checks only inputs that it expects to accept, so it can start further on.
 PLANNED_STARTS = STARTS[2:]
+# A risk that is chosen after the examples were seen has a threshold at one of these coverages.
+_BOUNDED = (1 / 4, 1 / 2, 3 / 4, 1)
 # The place of a part that accepts nothing.
 NONE = -1
 _SEGMENT_ROOM = 3
@@ -63,9 +65,7 @@ def passing(
     The counts may have a row for each segment below the one for all. Each row must then pass.
     """
     accepted, errors = np.atleast_2d(accepted, errors)
-    starts = np.searchsorted(accepted[0], np.ceil(np.multiply(coverages, accepted[0, -1])))
-    # The least sure example places its threshold, so it may count against it but not for it.
-    counted = np.column_stack([np.maximum(accepted - 1, errors)[:, :-1], accepted[:, -1]])
+    starts, counted = _places_at(coverages, accepted[0]), _counted(accepted, errors)
     # A threshold that adds only right answers to one that passed needs no test.
     tested = (errors == 0) | (np.diff(errors, prepend=0) > 0)
     tested[:, starts] = True
@@ -81,6 +81,27 @@ def passing(
         if not goes_on.all():
             shares = 0
     return passes
+
+
+def risk_bounds(accepted: np.ndarray, errors: np.ndarray, delta: float) -> dict[int, float]:
+    """Return an upper bound on the risk at a few thresholds, by their places.
+
+    The counts have a row for each sample. The bounds hold together with probability 1 − δ, and no
+    target enters them. So unlike the tests of `passing`, they serve a target that is chosen later.
+    """
+    places = _places_at(_BOUNDED, accepted[0])
+    counted, errors = _counted(accepted, errors)[:, places], errors[:, places]
+    bounds = np.where(errors < counted, bdtri(errors, counted, delta / len(_BOUNDED)), 1)
+    return dict(zip(places.tolist(), bounds.max(axis=0).tolist(), strict=True))
+
+
+def _places_at(coverages: Sequence[float], accepted: np.ndarray) -> np.ndarray:
+    return np.searchsorted(accepted, np.ceil(np.multiply(coverages, accepted[-1])))
+
+
+def _counted(accepted: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """The least sure example places its threshold, so it may count against it but not for it."""
+    return np.column_stack([np.maximum(accepted - 1, errors)[:, :-1], accepted[:, -1]])
 
 
 def loosest_places(
