@@ -25,7 +25,7 @@ def weigh(standing: Standing, max_risk: float, budget: int | None, again: bool) 
         drawn = attempt.end - attempt.start
         room = replace(room, delta=attempt.delta, budget=attempt.checks, left=attempt.checks)
         room = replace(room, checkable=drawn)
-        choice = choice.updated(obstacle=too_few_checks(attempt, max_risk))
+        choice = choice.updated(obstacle=_too_few_checks(attempt, max_risk))
     elif not again and (attempt := standing.surest_at(max_risk)):
         return choice.updated(coverage=attempt.coverage_at(max_risk))
     else:
@@ -36,7 +36,7 @@ def weigh(standing: Standing, max_risk: float, budget: int | None, again: bool) 
     return choice.updated(plan=(plan := plan_for(room, forecast)), coverage=plan.coverage)
 
 
-def too_few_checks(attempt: Attempt, max_risk: float) -> str | None:
+def _too_few_checks(attempt: Attempt, max_risk: float) -> str | None:
     """Say so if the checks that an attempt has drawn cannot reach a target."""
     if attempt.checks >= (needed := examples_needed(max_risk, attempt.delta)):
         return None

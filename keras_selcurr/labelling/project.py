@@ -43,7 +43,7 @@ from keras_selcurr.runs.changes import exclusive, is_vacant
 from keras_selcurr.runs.config.load import IN_MEMORY, layer, load_config, source_name
 from keras_selcurr.runs.config.schema import Config, flatten
 from keras_selcurr.runs.folder import RunFolder
-from keras_selcurr.runs.projects import Attempt, Choice
+from keras_selcurr.runs.projects import Attempt, Choice, Plan
 
 # A tenth of train's, as the pool's own odd inputs are ordinary ones, and the checks cover them.
 _GATE_SHARE = 0.002
@@ -224,15 +224,29 @@ class Project:
             terms, number = standing.terms, len(standing.attempts) + 1
             is_new = risk not in (None, terms.max_risk)
             standing.change_terms(max_risk=risk or terms.max_risk, budget=budget or terms.budget)
+            if is_new:
+                self.store.put("history", [])  # its forecasts were for the earlier target
             if attempt := standing.unfinished:
                 if risk and is_new:
-                    standing.keep(_aimed_at(attempt, risk))
+                    self._aim(attempt, risk)
             elif is_new or again:
                 standing.change_terms(wanted=number)
                 if obstacle := standing.obstacle:
                     raise InputError(f"{obstacle} To go on, raise --budget or --max-risk.")
             if check and standing.phase in ("teaching", "paused"):
                 standing.change_terms(hurried=number)
+
+    def _aim(self, attempt: Attempt, max_risk: float) -> None:
+        """Give a new target to an attempt whose result no one has seen, which costs nothing."""
+        if attempt.locked:
+            raise InputError("The checks are locked. Finish, and then change the error target.")
+        choice, planned = choices.weigh(self.standing, max_risk, None, False), self.standing.planned
+        if choice.obstacle:
+            raise InputError(choice.obstacle)
+        self.standing.keep(attempt.updated(max_risk=max_risk))
+        if planned:
+            plan = choice.plan or Plan(teaching=0, checks=attempt.checks)
+            self.store.put("plan", planned.updated(plan=plan).model_dump())
 
     def choices(self) -> list[Choice]:
         """Suggest how to go on. That may take a model of the answers so far."""
@@ -489,15 +503,6 @@ def _checked_budget(budget: Any) -> int | None:
     if budget is not None and not (is_count and budget == int(budget)):
         raise InputError(f"The budget must be a whole number of answers above 0, got {budget!r}.")
     return budget and int(budget)
-
-
-def _aimed_at(attempt: Attempt, max_risk: float) -> Attempt:
-    """Give a new target to an attempt whose result no one has seen, which costs nothing."""
-    if attempt.locked:
-        raise InputError("The checks are locked. Finish, and then change the error target.")
-    if obstacle := choices.too_few_checks(attempt, max_risk):
-        raise InputError(obstacle)
-    return attempt.updated(max_risk=max_risk)
 
 
 def _check_unlocked(question: Question, attempts: Sequence[Attempt]) -> None:

@@ -6,6 +6,7 @@ import { drawClasses, drawCourse, loosely, page } from "./panels.js";
 const KEYS = 9, MATCHES = 30, PAST = 50;
 const POLL_MS = 15000, WATCHING_MS = 2000, WAITING_MS = 400, TICK_MS = 200;
 const IDLE_MS = 60000; // With no sign of life for this long, the page gives its questions back.
+const REMARK_MS = 8000;
 const SLOW_MS = 1000;  // A longer wait is explained.
 // No one has read an input in less time than this: after the same key, and after a surprise.
 const REPEAT_MS = 300, SURPRISE_MS = 800;
@@ -26,7 +27,7 @@ let picked = [];       // the tags that are ticked for the question on the scree
 let resultRead = "";   // the last result that the user has turned away from
 let working = 0;       // when the slow work that this page asked for began
 let remark = "", isRefused = false, isHolding = true;
-let activeAt = performance.now(), polledAt = 0, surprisedAt = -Infinity, waitingSince = 0;
+let activeAt = performance.now(), polledAt = 0, surprisedAt = -Infinity, waitingSince = 0, remarkedAt = 0;
 let lastAnswer = { by: "", at: 0 };
 const pictures = new Map();
 
@@ -56,6 +57,9 @@ function poll() {
 }
 
 function tick() {
+  // A remark fades, unless it says that an answer was not saved.
+  remarkedAt = remark && remark === $("alert").textContent ? remarkedAt || performance.now() : 0;
+  if (remarkedAt && !isRefused && performance.now() - remarkedAt > REMARK_MS) remark = "";
   const phase = state?.status.phase, isWaiting = working || (view() === "notice" && ["teaching", "checking"].includes(phase));
   const pause = isIdle() ? POLL_MS : isWaiting ? WAITING_MS : current() ? POLL_MS : WATCHING_MS;
   if (isHolding === isIdle() || performance.now() - polledAt > pause) poll();
@@ -126,7 +130,7 @@ async function work(action, body, expected = []) {
   [working, remark, isRefused] = [performance.now(), "", false];
   draw();
   const result = await call(action, body);
-  if (result.error && !expected.includes(result.status)) remark = result.error;
+  if (result.error && !expected.includes(result.status)) [remark, isRefused] = [result.error, true];
   if (!link.cutOff) await new Promise(resolve => send("next", {}, reply => resolve(take(reply)), resolve));
   working = 0;
   draw();
@@ -223,7 +227,7 @@ function confirmTags(by) {
 }
 
 function show(newPanel, question = null) {
-  [panel, correcting] = [newPanel, question];
+  [panel, correcting, remark, isRefused] = [newPanel, question, "", false];
   delete $("course").dataset.key;
   closeSearch();
   scrollTo(0, 0);
