@@ -170,7 +170,7 @@ def _echo_evaluation(result: "Evaluation") -> None:
         click.echo(text.foreign_answer(result.figures.foreign))
     figures = result.figures
     parts = [
-        "\n".join(decision.target_lines(result.about)).rstrip(),
+        "\n".join(decision.target_lines(result.about, result.figures)).rstrip(),
         text.table(
             text.tag_rows(figures)
             if figures.per_tag

@@ -13,7 +13,7 @@ from keras_selcurr.data import tables
 from keras_selcurr.data.examples import beside
 from keras_selcurr.data.tables import Layout, Table
 from keras_selcurr.data.tables.separated import find_header, separated_parts, split_line
-from keras_selcurr.data.tables.table import TRUTH, checked_labels, is_named
+from keras_selcurr.data.tables.table import TRUTH, NoRowsError, checked_labels, is_named
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.labelling.pool import Pool
 from keras_selcurr.labelling.project import Project
@@ -95,7 +95,10 @@ def take_answers(source: Any, project: Project, encoding: str | None = None) -> 
     A table of questions was written when they were open, so it corrects no answer from the page.
     """
     if isinstance(source, str | os.PathLike) or hasattr(source, "columns"):
-        table = _table(source, _encoding(project, encoding))
+        try:
+            table = _table(source, _encoding(project, encoding))
+        except NoRowsError:  # as the last table of questions is written
+            return 0
         return project.answer(_answers_in(table, project), not table.header(_KIND))
     if not hasattr(source, "items"):
         raise InputError(

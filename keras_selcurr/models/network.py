@@ -170,6 +170,8 @@ class Network(Predictor):
         )
         if kinds := column_kinds(config, self.facts):
             record = record.updated(columns=kinds)
+        if self.facts.header:
+            record = record.updated(header=self.facts.header)
         held = held_examples(self.heads)
         return record.updated(training_examples_held=held) if held else record
 

@@ -52,7 +52,7 @@ def tables(comparison: dict[str, Any]) -> list[tuple[str, Grid]]:
     ]
     differences = [
         (
-            f"{MEASURES[name][0]}: minus {comparison['baseline']}, with paired 95% interval",
+            f"{MEASURES[name][0]}: minus {_baseline(comparison)}, with paired 95% interval",
             _grid(rows, [_difference(row["differences"][name], name) for row in rows]),
         )
         for name in _PAIRED
@@ -64,7 +64,7 @@ def tables(comparison: dict[str, Any]) -> list[tuple[str, Grid]]:
 
 
 def _grid(rows: list[dict[str, Any]], cells: list[str | None] | list[str]) -> Grid:
-    at = {(row["arm"], row["goal"]): cell for row, cell in zip(rows, cells, strict=True) if cell}
+    at = {(row["name"], row["goal"]): cell for row, cell in zip(rows, cells, strict=True) if cell}
     goals = sorted({row["goal"] for row in rows}, reverse=True)
     arms = dict.fromkeys(arm for arm, _ in at)
     return [["Target coverage", *goals]] + [
@@ -114,13 +114,27 @@ def verdicts(comparison: dict[str, Any]) -> list[str]:
             f"{_NOUNS[name]} {_difference(difference, name)}"
             for name, difference in row["on_examples"].items()
         )
-        goal = row["goal"] if row["target_coverage"] is None else f"coverage {row['goal']}"
         finding = _VERDICTS[row["target_coverage"] is None][row["verdict"] or "unclear"]
         paragraphs.append(
-            f"At {goal}, {row['arm']} {finding.format(comparison['baseline'])}. On the same "
+            f"At {_goal(row)}, {row['name']} {finding.format(_baseline(comparison))}. On the same "
             f"examples, in points, with 95% intervals: {'; '.join(changes)}."
         )
+    rows = comparison["rows"]
+    if len(rows) == 2 and rows[0]["goal"] != rows[1]["goal"] and rows[0]["arm"] != rows[1]["arm"]:
+        goals = " and ".join(_goal(row) for row in rows)
+        return [f"No verdict: the runs were cut for {goals}. To cut both alike, add --coverage."]
+    if len(rows) == 2 and not paragraphs and all(len(row["seeds"]) == 1 for row in rows):
+        return ["No verdict: the runs have different test examples. Judge them with --data."]
     return [*paragraphs, _TWO_MODELS] if paragraphs else []
+
+
+def _goal(row: dict[str, Any]) -> str:
+    return row["goal"] if row["target_coverage"] is None else f"coverage {row['goal']}"
+
+
+def _baseline(comparison: dict[str, Any]) -> str | None:
+    rows = comparison["rows"]
+    return next((row["name"] for row in rows if row["arm"] == comparison["baseline"]), None)
 
 
 def replacement_lines(result: dict[str, Any]) -> list[str]:
@@ -160,8 +174,8 @@ def comparison_text(comparison: dict[str, Any]) -> str:
     parts = [f"{heading}\n{text.table(grid)}" for heading, grid in tables(comparison)]
     return "\n\n".join(
         [
+            *verdicts(comparison),
             f"On {comparison['split']} data; mean ± standard deviation over seeds.",
             *parts,
-            *verdicts(comparison),
         ]
     )

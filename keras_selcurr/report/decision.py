@@ -1,6 +1,7 @@
 """What a user decides by: error targets, what abstaining gains, the promise and its test."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from keras_selcurr.arrays import ceil_share
 from keras_selcurr.errors import listed
@@ -25,27 +26,51 @@ def target_share(target: RiskOption) -> float | None:
     return target.coverage if target.found is None else target.found
 
 
-def target_rows(about: RunRecord) -> list[tuple[str, str, bool]]:
-    """Return each target, its share automated, and whether it is the run's own."""
-    own = about.certificate.max_risk if about.certificate else None
+class TargetRow(NamedTuple):
+    """An error target, with its share automated as a number and in words."""
 
-    def share(target: RiskOption) -> str:
-        if target.coverage is not None:
-            return percent(target_share(target))
-        return "too few examples" if target.too_few_examples else "not certified"
+    target: str
+    share: float | None
+    text: str
+    is_own: bool
 
-    return [
-        (f"{100 * target.max_risk:g}%", share(target), target.max_risk == own)
-        for target in about.targets
+
+def target_rows(about: RunRecord, shown: Metrics | None = None) -> list[TargetRow]:
+    """Return a row for each target, on the examples that are `shown` or else on the test.
+
+    A run whose threshold was set for no target gets a row of its own.
+    """
+    own, rows = about.certificate.max_risk if about.certificate else None, []
+    for target in about.targets:
+        lack = "too few examples" if target.too_few_examples else "not certified"
+        share = None if target.coverage is None else target_share(target)
+        text = lack if share is None else percent(share)
+        rows.append(TargetRow(f"{100 * target.max_risk:g}%", share, text, target.max_risk == own))
+    is_by_inputs = about.decision.share_field == "coverage"
+    figures = (shown or about.test if is_by_inputs else None) or about.held_out
+    if rows and own is None and about.threshold is not None and figures:
+        rows.append(TargetRow("None", share := about.decision.share(figures), percent(share), True))
+    return rows
+
+
+def target_lines(about: RunRecord, shown: Metrics | None = None) -> list[str]:
+    rows = [
+        TargetRow("Error target", None, about.decision.share_header, False),
+        *target_rows(about, shown),
     ]
+    lines = [f"{r.target:>12}  {r.text:>16}{'  <- this run' if r.is_own else ''}" for r in rows]
+    return [*lines, *target_notes(about), ""] if rows[1:] else []
 
 
-def target_lines(about: RunRecord) -> list[str]:
-    rows = [("Error target", about.decision.share_header, False), *target_rows(about)]
-    lines = [
-        f"{risk:>12}  {share:>16}{'  <- this run' if own else ''}" for risk, share, own in rows
-    ]
-    return [*lines, *filter(None, [more_labels(about)]), ""] if rows[1:] else []
+def target_notes(about: RunRecord) -> list[str]:
+    """Say why the table's shares differ from the test's, if so, and what more labels would buy."""
+    notes = list(filter(None, [more_labels(about)]))
+    if about.targets and about.held_out and about.decision.share_field != "coverage":
+        notes.append(
+            f"The table is measured on the {about.held_out.examples:,} examples that set the "
+            "threshold, so that the test chooses nothing. The test's figure differs by chance."
+        )
+    return notes
 
 
 def more_labels(about: RunRecord) -> str | None:
@@ -90,7 +115,7 @@ def promised(about: RunRecord) -> list[str]:
         ]
     share = about.target_coverage
     cause = f"aims to accept {100 * share:g}%" if share else "was not set for a risk"
-    return [f"None, as the threshold {cause}. For a promise, run calibrate --max-risk."]
+    return [f"None, as the threshold {cause}. For a promise, calibrate it with --max-risk."]
 
 
 def tested(about: RunRecord, figures: Metrics | None) -> list[str]:
@@ -177,8 +202,8 @@ def moving(about: RunRecord) -> str | None:
     return (
         f"The data is already moving: the {what} went from {percent(values[0])} in validation to "
         f"{percent(values[1])} in the later test rows. A fixed threshold may not keep a promise. "
-        "Give predict or serve --check-share 0.1, have the marked rows checked, and run monitor "
-        "--steer on the answers."
+        "Have --check-share 0.1 mark some of its answers and people check those, so that monitor's "
+        "--steer can move it."
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from keras_selcurr.arrays import easiest_first
 from keras_selcurr.data.examples import Examples
+from keras_selcurr.report.commands import Commands, run_commands
 from keras_selcurr.runs.folder import History, RunFolder
 from keras_selcurr.runs.records import RunRecord
 from keras_selcurr.selection import metrics as stats
@@ -43,6 +44,7 @@ class View:
     galleries: dict[str, list[dict[str, str]]] = field(default_factory=dict)
     history: History = field(default_factory=list)
     importances: list[dict[str, Any]] = field(default_factory=list)
+    commands: Commands = field(default_factory=Commands)
 
     @property
     def periods(self) -> dict[str, list[Period]]:
@@ -129,7 +131,9 @@ def run_view(
     predictions: Predictions | None,
     figures: Metrics | None,
     previews: dict[str, Any] | None = None,
+    source: str | None = None,
 ) -> View:
+    """Work out a run's report. Examples that are not its test's bring `previews` and a `source`."""
     gallery = run.gallery()
     previews = previews_in(gallery) if previews is None else previews
     view = predictions_view(run.home.resolve().name, about, predictions, figures, previews)
@@ -137,7 +141,11 @@ def run_view(
         end: gallery.get(end, []) for end in ("easiest", "hardest", "doubtful")
     } | view.galleries
     return dataclasses.replace(
-        view, galleries=galleries, history=run.history(), importances=gallery.get("columns", [])
+        view,
+        galleries=galleries,
+        history=run.history(),
+        importances=gallery.get("columns", []),
+        commands=run_commands(run, about, source),
     )
 
 

@@ -51,7 +51,8 @@ class Trial:
     def goal(self) -> str:
         if certificate := self.record.certificate:
             return f"risk {certificate.max_risk:g}"
-        return f"{self.record.target_coverage:g}"
+        coverage = self.record.target_coverage
+        return "least cost" if coverage is None else f"{coverage:g}"
 
 
 def find(paths: Sequence[Path], warnings: list[str]) -> tuple[list[Trial], list[Path]]:

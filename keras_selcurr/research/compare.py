@@ -41,7 +41,10 @@ def compare(
     arms = group(trials)
     if not arms and not result_files:
         raise InputError(f"There is nothing to compare. {' '.join(warnings)}")
-    baseline = _baseline(arms, baseline)
+    names = _names(arms, paths)
+    baseline = _baseline(
+        arms, {name: arm for arm, name in names.items()}.get(str(Path(baseline or "")), baseline)
+    )
     cells = {
         (arm, goal): [trial for trial in members if trial.goal == goal]
         for arm, members in arms.items()
@@ -53,7 +56,9 @@ def compare(
         for (arm, goal), cell in measured.items()
     ]
     rows += [row for path in result_files for row in _original_rows(path)]
-    rows = [row | {"verdict": verdict(row)} for row in rows]
+    rows = [
+        row | {"name": names.get(row["arm"], row["arm"]), "verdict": verdict(row)} for row in rows
+    ]
     warnings += _caveats(cells, trials, bool(result_files))
     for warning in warnings:
         warn(warning)
@@ -67,9 +72,24 @@ def compare(
     if report:
         from keras_selcurr.report.pages import render  # Matplotlib is slow to import
 
-        page = render("comparison.html", comparison=comparison, curves=_curves(cells))
+        page = render("comparison.html", comparison=comparison, curves=_curves(cells, names))
         report.write([page])
     return comparison
+
+
+def _names(arms: dict[str, list[Trial]], paths: Sequence[Path]) -> dict[str, str]:
+    """Call an arm by its folder, if it is the only arm of one run that was given by itself."""
+    runs = {arm: {trial.run.path for trial in trials} for arm, trials in arms.items()}
+    alone = {
+        arm: min(own)
+        for arm, own in runs.items()
+        if len(own) == 1 and list(runs.values()).count(own) == 1
+    }
+    return {
+        arm: str(path)
+        for arm, path in alone.items()
+        if path in paths and not arms[arm][0].settings["name"]
+    }
 
 
 def _baseline(arms: dict[str, list[Trial]], wanted: str | None) -> str | None:
@@ -187,7 +207,9 @@ def _caveats(
     return caveats
 
 
-def _curves(cells: dict[tuple[str, str], list[Trial]]) -> dict[str, list[Any]]:
+def _curves(
+    cells: dict[tuple[str, str], list[Trial]], names: dict[str, str]
+) -> dict[str, list[Any]]:
     """Return every arm's mean risk-coverage curve, for each goal."""
     curves: dict[str, list[Any]] = {}
     for (arm, goal), cell in cells.items():
@@ -196,5 +218,5 @@ def _curves(cells: dict[tuple[str, str], list[Trial]]) -> dict[str, list[Any]]:
             shown = trial.predictions()
             curve = Curve.of(shown.scores[trial.record.selector], shown.wrong)
             risks.append(curve.risk_at(COVERAGES))
-        curves.setdefault(goal, []).append((arm, COVERAGES, np.mean(risks, axis=0)))
+        curves.setdefault(goal, []).append((names.get(arm, arm), COVERAGES, np.mean(risks, axis=0)))
     return curves

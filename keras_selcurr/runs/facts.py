@@ -108,6 +108,12 @@ class Extra(BaseModel):
 
 
 class Facts(BaseModel):
+    """The kind and the classes of a run's data, and what reading its inputs needs.
+
+    A table's `header` has the name of each column that is read, None for its label, and "" for any
+    other. With it, a row of that table can be read by the places of its cells.
+    """
+
     model_config = ConfigDict(frozen=True)
 
     format: int = FORMAT
@@ -121,6 +127,7 @@ class Facts(BaseModel):
     features: Features | None = None
     extra: Extra | None = None
     columns: list[Column] = []
+    header: list[str | None] = []
 
     @property
     def sampled(self) -> int:
@@ -148,7 +155,7 @@ class Facts(BaseModel):
             columns = self.features.columns
             stored["features"]["columns"] = [c.model_dump(exclude_defaults=True) for c in columns]
         for part in (stored["features"] or {}, stored):
-            for key in ("features", "extra", "columns", "unread", "has_gaps"):
+            for key in ("features", "extra", "columns", "header", "unread", "has_gaps"):
                 if not part.get(key):
                     part.pop(key, None)
         return stored

@@ -90,7 +90,7 @@ class ExportRecord(ModelRecord):
     """An export's model, with what a client must know to call it.
 
     `export` names the format, and is None for a SavedModel. `inputs` describes mixed columns,
-    and `feature_columns` those of vectors.
+    and `feature_columns` those of vectors. `header` is the training table's, as in Facts.
     """
 
     export: str | None = None
@@ -103,6 +103,7 @@ class ExportRecord(ModelRecord):
     unread_features: list[int] = []
     takes_gaps: bool = False
     inputs: list[Column] = []
+    header: list[str | None] = []
     training_examples_held: int | None = None
     int8_cost: Int8Cost | None = None
 
@@ -120,4 +121,5 @@ class ExportRecord(ModelRecord):
             if kind == "vector"
             else None,
             columns=self.inputs,
+            header=self.header,
         )

@@ -138,7 +138,9 @@ def reference_key(job: NetworkJob) -> Any:
     settings = config.model_dump(mode="json", include=set(_DEPENDS_ON))
     settings["body"] = config.at_revision(config.body)
     rest = [config.objective.class_weights, config.difficulty.dimensions]
-    return migrations.stage_inputs(settings, rest, job.facts.stored())
+    return migrations.stage_inputs(
+        settings, rest, job.facts.model_copy(update={"header": []}).stored()
+    )
 
 
 def reference_outputs(job: NetworkJob, like: Network, inputs: SplitInputs, store: Store) -> Arrays:

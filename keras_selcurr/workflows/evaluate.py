@@ -12,6 +12,7 @@ from keras_selcurr.deploy.location import Location
 from keras_selcurr.errors import InputError, check_rate
 from keras_selcurr.models.network import load_selective
 from keras_selcurr.progress import say, warn
+from keras_selcurr.report.commands import Commands, calibrate_command
 from keras_selcurr.report.decision import broken
 from keras_selcurr.report.views import (
     View,
@@ -77,7 +78,9 @@ def evaluate_file(
     )
     result = Evaluation.of(about, predictions)
     if page:
-        _write_report(page, predictions_view(path.name, result.about, predictions, result.figures))
+        view = predictions_view(path.name, result.about, predictions, result.figures)
+        calibrate = calibrate_command(result.about, "--predictions", path.resolve())
+        _write_report(page, replace(view, commands=Commands(calibrate)))
     return result
 
 
@@ -114,7 +117,10 @@ def evaluate_run(
             "any certificate may not hold for it. Calibrate on data like this."
         )
     if page:
-        _write_report(page, run_view(run, result.about, predictions, result.figures, previews))
+        name = None if source is None else name_of(source)
+        _write_report(
+            page, run_view(run, result.about, predictions, result.figures, previews, name)
+        )
     return result
 
 

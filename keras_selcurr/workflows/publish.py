@@ -114,11 +114,11 @@ def publish_first(run: RunFolder, job: Job, result: Result, export: bool = True)
     files.write_arrays(run.trained_file, job.data.trained.arrays())
     files.write_text(run.gallery_file, files.to_json(gallery))
     if result.refusal:
-        kept = f"The model is kept: set its threshold with calibrate {run.quoted}."
+        kept = f"The model is kept in {run.quoted}, and calibrate can give it another target."
         if aside := run.aside():
             kept = (
-                f"The earlier run in {run.home} stays in use. The new model is kept too: set its "
-                f"threshold with calibrate {shlex.quote(str(aside))}."
+                f"The earlier run in {run.home} stays in use. The new model is kept in "
+                f"{shlex.quote(str(aside))}, and calibrate can give it another target."
             )
         result = replace(result, refusal=f"{result.refusal} {kept}")
         run.remove_export()  # of an earlier result

@@ -54,7 +54,8 @@ def asked(pool: pd.DataFrame, test: pd.DataFrame, folder: Path, **terms: Any) ->
     kept = project.labels().query("source == 'model'")
     return {
         "answers": status["answers"],
-        "checks": status["attempts"][0]["checks"],
+        "checks": sum(attempt["checks"] for attempt in status["attempts"]),
+        "certified": run is not None,
         "forecast": status["plan"]["coverage"],
         **on_test(run, test, "label"),
         "kept": len(kept),

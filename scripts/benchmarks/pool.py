@@ -35,27 +35,40 @@ def answer_on_page(folder: Path, truth: list[str]) -> None:
         assert server.stdout
         url = re.findall(r"http\S+", server.stdout.readline().decode())[0]
 
-        def post(action: str, **message: str) -> Any:
+        def post(action: str, **message: Any) -> Any:
             body = json.dumps({"holder": "benchmark", **message}).encode()
             request = urllib.request.Request(
                 url + action, body, {"Content-Type": "application/json"}
             )
             return json.load(urllib.request.urlopen(request))
 
-        state, waits = post("next"), []
+        state, waits, silences, told = post("next"), [], [], 0.0
+
+        def ask(action: str, **message: Any) -> Any:
+            """Post, and note for how long the page has had neither a question nor a reason."""
+            nonlocal told
+            reply = post(action, **message)
+            silences.append(time.perf_counter() - told)
+            told = time.perf_counter() if reply["activity"] else told
+            return reply
+
         while state["status"]["phase"] != "ready":
             time.sleep(PAUSE if state["status"]["phase"] == "teaching" else 0)
-            began = time.perf_counter()
+            began = told = time.perf_counter()
             if state["questions"]:
-                example = state["questions"][0]["example"]
-                state = post("answer", example=example, label=truth[int(example)])
-            while not state["questions"] and state["status"]["phase"] != "ready":
+                own = state["questions"][0]
+                change = {"question": own["id"], "replaces": own["stamp"], "stamp": "new"}
+                state = ask("answer", **change, label=truth[int(own["example"])])
+            while not state["questions"] and state["status"]["phase"] not in ("ready", "paused"):
                 time.sleep(0.05)
-                state = post("next")
+                state = ask("next")
+            if state["status"]["phase"] == "paused":
+                post("go-on", check=True)
             waits.append(1000 * (time.perf_counter() - began))
         server.terminate()
     median, high, most = np.quantile(waits, [0.5, 0.99, 1])
     print(f"An answer is saved in {median:.0f} ms; 99% in {high:.0f} ms; at most {most:.0f} ms")
+    print(f"The longest wait with no reason from the server is {1000 * max(silences):.0f} ms")
 
 
 if __name__ == "__main__":

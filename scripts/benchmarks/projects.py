@@ -1,9 +1,10 @@
 """How often a labelling project's promise is false, in simulated projects.
 
-Usage: projects [COUNT] [FIRST]    By default 500, from seed 0.
+Usage: projects [COUNT] [FIRST]    By default 600, from seed 0.
 
 Each pool has 2,000 vectors of three overlapping classes, and a target of 10% at δ = 0.1 that only
 a part of them can meet. The truth is measured on 40,000 fresh inputs. No run is written.
+Whoever retargets aims for 3% at first, and then takes the strictest target that the checks certify.
 """
 
 import contextlib
@@ -21,11 +22,12 @@ from keras_selcurr.labelling.checked import CheckedModel
 from keras_selcurr.progress import quietly
 
 RISK = 0.1
+STRICT = 0.03
 DELTA = 0.1
 POOL = 2000
 FRESH = 40_000
 BUDGET = 350
-HABITS = ("careful", "skips", "corrects", "tries again", "has repeats")
+HABITS = ("careful", "skips", "corrects", "tries again", "has repeats", "retargets")
 
 
 def draw(random: np.random.Generator, centres: np.ndarray, count: int) -> tuple[Any, Any]:
@@ -46,8 +48,12 @@ def work(project: LabellingProject, truth: np.ndarray, habit: str, random: Any) 
             answers |= {example: (answers[example] + 1) % 3 for example in some}
         project.answer(answers)
     project.answer(slips)
+    if project.status["phase"] == "paused":
+        project.go_on(check=True)
+        return work(project, truth, habit, random)
     with contextlib.suppress(NotCertifiedError):
         project.finish()
+    return None
 
 
 def simulate(seed: int, folder: Path) -> dict[str, Any]:
@@ -57,7 +63,12 @@ def simulate(seed: int, folder: Path) -> dict[str, Any]:
     if habit == "has repeats":  # by accident, so they do not recur
         rows = random.integers(0, POOL * 2 // 3, POOL)
         x, y = x[rows], y[rows]
-    terms: Any = {"max_risk": RISK, "budget": BUDGET, "seed": seed, "delta": DELTA}
+    terms: Any = {
+        "max_risk": STRICT if habit == "retargets" else RISK,
+        "budget": BUDGET,
+        "seed": seed,
+        "delta": DELTA,
+    }
     settings = {"method": "solved", "body": "identity"}
     project = LabellingProject.create(folder, data=x, classes=range(3), settings=settings, **terms)
     models = []
@@ -69,7 +80,10 @@ def simulate(seed: int, folder: Path) -> dict[str, Any]:
         if habit == "tries again":
             project.go_on(budget=2 * BUDGET, again=True)
             work(project, y, habit, random)
-    if not project.status["best"]:
+        if habit == "retargets" and not project.status["best"]:
+            bounds = project.status["attempts"][0]["outcome"]["bounds"]
+            project.go_on(max_risk=min(bound["max_risk"] for bound in bounds))
+    if not (best := project.status["best"]):
         return {"habit": habit, "certified": False, "broken": False}
     answers = models[-1].predict(fresh.astype(np.float32))
     risk = np.mean((answers["label_index"] != fresh_labels)[answers["accept"]])
@@ -79,18 +93,18 @@ def simulate(seed: int, folder: Path) -> dict[str, Any]:
     return {
         "habit": habit,
         "certified": True,
-        "broken": risk > RISK,
+        "broken": risk > best["max_risk"],
         "accepted": answers["accept"].mean(),
         "risk": risk,
         "aside error": wrong[aside].mean(),
-        "aside above": wrong[aside].mean() > RISK,
+        "aside above": wrong[aside].mean() > best["max_risk"],
         "rest error": wrong[~aside].mean(),
-        "rest above": wrong[~aside].mean() > RISK,
+        "rest above": wrong[~aside].mean() > best["max_risk"],
     }
 
 
 if __name__ == "__main__":
-    count, first = map(int, (*sys.argv[1:], *("500", "0")[len(sys.argv) - 1 :]))
+    count, first = map(int, (*sys.argv[1:], *("600", "0")[len(sys.argv) - 1 :]))
     results = []
     for seed in range(first, first + count):
         with tempfile.TemporaryDirectory() as name, quietly(warns=False):

@@ -1,12 +1,14 @@
 """The server's page, a run's report and an audit's page, in Chromium."""
 
 import base64
+import io
 import shutil
 import signal
 
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from keras_selcurr.report.pages import run_page
@@ -15,7 +17,9 @@ from keras_selcurr.selection.metrics import evaluate
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.rules.rule import Rule
 from tests.deploy.test_server import png, serving
-from tests.helpers import cli, record_of, write_pictures
+from tests.helpers import cli, digit_images, record_of, write_pictures
+from tests.mixed import customers
+from tests.workflows.test_mixed_tables import exported, trained
 
 pytestmark = [
     pytest.mark.slow,
@@ -23,6 +27,7 @@ pytestmark = [
 ]
 
 PHONE = {"width": 375, "height": 700}
+WHOLE_ROW = "Paste a row of your table, with or without its header."
 ROW = [-0.5, 1.25, 23]
 LONG = "a_class_with_a_very_long_name_" * 3
 ANSWER = {"label": LONG, "probabilities": [0.993, 0.007], "confidence": 2.22}
@@ -62,7 +67,7 @@ def pretend(page, server, **about):
     """Have the page talk to a model with this description, which passes every input on."""
     about = server.ask("/about") | about
     page.route("**/about", lambda route: route.fulfill(json=about))
-    page.route("**/*:predict", lambda route: route.fulfill(json={"predictions": [PASSED_ON]}))
+    page.route("**/*:predict*", lambda route: route.fulfill(json={"predictions": [PASSED_ON]}))
     page.reload()
     expect(
         page.locator({"image": "#drop", "table": "#row"}.get(about["kind"], "#form"))
@@ -77,31 +82,52 @@ def test_the_page_names_the_column_for_which_a_row_is_passed_on(page, server):
     expect(page.locator("#reason")).to_contain_text("but Age is empty")
 
 
-def test_a_row_of_mixed_columns_is_typed_or_pasted(page, server):
-    inputs = [
-        {"name": "<b>Age</b>", "kind": "number"},
-        {"name": "Home town", "kind": "category", "categories": ["leeds", "york"]},
-        {"name": "Note", "kind": "text"},
-    ]
-    pretend(page, server, kind="table", inputs=inputs)
-    page.get_by_label("<b>Age</b>").fill("54")
-    with page.expect_request("**/*:predict?read") as request:
-        page.click("#row button")
-    assert request.value.post_data_json["instances"] == [
-        {"<b>Age</b>": "54", "Home town": "", "Note": ""}
-    ]
-    page.get_by_label("Note").evaluate(
+def paste(page, field, text):
+    page.get_by_label(field, exact=True).evaluate(
         """(field, text) => {
-            const clipboardData = new DataTransfer();
+            const clipboardData = new DataTransfer(), how = { bubbles: true, cancelable: true };
             clipboardData.setData("text", text);
-            field.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true }));
+            field.dispatchEvent(new ClipboardEvent("paste", { clipboardData, ...how }));
         }""",
-        'id,note,HOME TOWN,<b>Age</b>\r\n7,"Said ""no"",\nthen left",York,31\r\n',
+        text,
     )
-    with page.expect_request("**/*:predict?read") as request:
-        page.click("#row button")
-    row = {"<b>Age</b>": "31", "Home town": "York", "Note": 'Said "no",\nthen left'}
-    assert request.value.post_data_json["instances"] == [row]
+
+
+def test_a_pasted_row_fills_the_form_and_gets_predicts_answer(tab, made_once, few_trees):
+    run, fresh = trained(made_once, True), customers(6, 1, with_text=True)
+    fresh.loc[2, "Title"] += ', "and";\nmore'
+    ways = [
+        ("noise", lambda row: row.to_csv(index=False, header=False)),
+        ("Title", lambda row: row.to_csv(index=False, header=False, sep="\t")),
+        ("class", lambda row: row.iloc[:, ::-1].to_csv(sep=";", lineterminator="\r\n")),
+        ("shop", lambda row: row.drop(columns="label").to_csv(index=False, header=False)),
+        ("signed", lambda row: row.to_json(orient="records", date_format="iso")),
+        (WHOLE_ROW, lambda row: row.iloc[0].to_string()),
+    ]
+    with serving(exported(made_once, run, "onnx")) as server:
+        tab.goto(f"http://127.0.0.1:{server.port}/")
+        for place, (field, write) in enumerate(ways):
+            row = fresh[place : place + 1]
+            with tab.expect_response("**/*:predict?read") as response:
+                paste(tab, field, write(row))
+            wanted, [got] = run.predict(row), response.value.json()["predictions"]
+            assert (got["label"], got["accept"]) == (wanted.label[0], wanted.accept[0]), field
+            assert got["confidence"] == pytest.approx(wanted.confidence[0], abs=1e-3)
+            expect(tab.locator("#verdict")).to_be_in_viewport()
+            day = row.signed.iloc[0]
+            expect(tab.locator("#cells")).to_contain_text(f"Read as {day.day} {day:%B %Y}")
+        assert fits_the_width(tab)
+
+        paste(tab, "noise", "1,2,cook,4,5")
+        expect_error(tab, "reads 7 values, and its table had 10, but the row has 5")
+        tab.get_by_label("Title").fill("")
+        paste(tab, "Title", sentence := "Good, bad, or else, who knows")
+        expect(tab.get_by_label("Title")).to_have_value(sentence)
+        assert "Read as" not in tab.inner_text("#cells")
+        tab.get_by_label("class", exact=True).fill("astronaut")
+        tab.get_by_label("Income (€)").press("Enter")
+        expect(tab.locator("#cells")).to_contain_text("a category that the model does not know")
+        expect(tab.locator("#verdict")).to_be_in_viewport()
 
 
 def submit(page, text):
@@ -154,7 +180,7 @@ def test_what_is_wrong_with_a_row_is_named(page):
         ("\t1.25\t23", "signal is missing"),
         ("-0.5,1.25,,low", "size is missing"),
         ("-0.5\t\t1.25\t23", "reads 3 values, but the row has 4"),
-        ("-0.5,1.25,low", "has 2 and a label. Nothing is left for size"),
+        ("-0.5,1.25,low", "size must be a number, got 'low'"),
         ("-0.5,<b>NA,23", "noise must be a number, got '<b>NA'"),
         ("1,234;5;6", "thousands or decimals"),
         ("1,2,3\n4,5,6", "one row at a time"),
@@ -162,14 +188,6 @@ def test_what_is_wrong_with_a_row_is_named(page):
     ):
         submit(page, text)
         expect_error(page, words)
-
-
-def test_a_label_that_is_a_number_is_left_out_only_where_that_is_plain(page, server):
-    pretend(page, server, classes=["0", "1"])
-    assert read_as(page, "-0.5,1.25,23,1.0") == ROW
-    expect(page.locator("#note")).to_contain_text("1.0 was taken for the row's label")
-    submit(page, "0,1.25,23,1")
-    expect_error(page, "paste the table's header")
 
 
 def test_an_abstention_shows_no_probability_that_contradicts_it(page, server):
@@ -194,7 +212,7 @@ def test_each_picture_is_sent_and_named(page, server):
         "() => { const d = new DataTransfer(); d.items.add(new File(['b'], 'b.png')); return d }"
     )
     for name, content in (("a.png", first), ("b.png", b"b"), ("a.png", first)):
-        with page.expect_request("**/*:predict") as request:
+        with page.expect_request("**/*:predict*") as request:
             if name == "a.png":
                 pick(name, content)
             else:
@@ -209,11 +227,32 @@ def test_each_picture_is_sent_and_named(page, server):
     colour = "(box) => getComputedStyle(box).borderLeftColor"
     of_abstention = page.locator("#answer").evaluate(colour)
     refusal = {"error": "Instance 0 cannot be read: it is none of JPEG, PNG."}
-    page.route("**/*:predict", lambda route: route.fulfill(status=400, json=refusal))
+    page.route("**/*:predict*", lambda route: route.fulfill(status=400, json=refusal))
     pick("notes.txt", b"hello")
     expect_error(page, "notes.txt cannot be read")
     assert page.locator("#answer").evaluate(colour) != of_abstention
     expect(page.locator("#picture")).to_be_hidden()
+
+
+def test_a_picture_is_shown_as_it_was_read_until_the_model_changes(tab, digits_onnx, server):
+    Image.fromarray(digit_images()[0][0]).save(stream := io.BytesIO(), "TIFF")
+    with serving(digits_onnx) as own:
+        tab.goto(f"http://127.0.0.1:{own.port}/")
+        expect(tab.locator("#drop")).to_be_visible()
+        file = {"name": "0.tiff", "mimeType": "image/tiff", "buffer": stream.getvalue()}
+        tab.set_input_files("#file", file)
+        verdict, picture = tab.locator("#answer.accepted, #answer.passed"), tab.locator("#picture")
+        expect(verdict).to_be_visible()
+        expect(picture).to_have_js_property("naturalWidth", 8)
+        picture.drag_to(tab.locator("#drop"))
+        assert verdict.is_visible() and picture.is_visible()
+
+        about = server.ask("/about")
+        tab.route("**/about", lambda route: route.fulfill(json=about))
+        tab.set_input_files("#file", file)
+        expect_error(tab, "another model now")
+        assert picture.is_hidden() and tab.locator("#form").is_visible()
+        tab.unroute_all()
 
 
 def test_a_server_that_is_slow_and_then_stops(tab, released):
@@ -269,10 +308,11 @@ def test_an_audit_of_pictures_on_a_phone(tab, tmp_path):
     contrast = 1.05 / (light @ [0.2126, 0.7152, 0.0722] + 0.05)  # WCAG's, on white
     assert float(size.removesuffix("px")) >= 14 and contrast >= 4.5 and fits_the_width(tab)
     picture, widths = tab.locator("figure img").first, []
-    for _ in range(2):
-        picture.click()
-        widths.append(picture.bounding_box()["width"])
-    assert widths[0] == PHONE["width"] > 2 * widths[1]
+    for close in (lambda: tab.mouse.click(9, 9), lambda: tab.keyboard.press("Escape")):
+        for step in (picture.click, close):
+            step()
+            widths.append(picture.bounding_box()["width"])
+    assert widths[:2] == widths[2:] and widths[0] == PHONE["width"] > 2 * widths[1]
     assert picture.evaluate("(e) => e.naturalWidth") == 120
 
 

@@ -2,6 +2,7 @@ import shutil
 
 import pandas as pd
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from tests.labelling.pools import begin, blobs, copy_of, work
 
@@ -44,3 +45,26 @@ def finished(stages, tmp_path):
 @pytest.fixture
 def asked(stages):
     return pd.read_csv(stages / "asked.csv", keep_default_na=False)
+
+
+@pytest.fixture
+def open_page():
+    """Open a page as wide as a phone, with a clock and a connection of its own."""
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        browser, errors = playwright.chromium.launch(executable_path=shutil.which("chromium")), []
+
+        def opened():
+            page = browser.new_page(viewport={"width": 375, "height": 700})
+            page.set_default_timeout(60_000)
+            page.on("pageerror", errors.append)
+            page.clock.install()
+            return page
+
+        yield opened
+        assert not errors
+
+
+@pytest.fixture
+def page(open_page):
+    return open_page()

@@ -1,6 +1,7 @@
 """The kinds of column. Each turns its cells into values, and those into a model's numbers."""
 
 import collections
+import datetime
 import functools
 import pkgutil
 import zlib
@@ -54,6 +55,13 @@ class ColumnKind(ABC):
     def values(self, parsed: np.ndarray) -> np.ndarray:
         """Turn what the parser has read into values."""
         return parsed
+
+    def described(self, value: Any) -> str:
+        """Say what a cell was read as, so that a person can see a misreading."""
+        return self._in_words(value) if value == value and value != "" else "a gap"
+
+    def _in_words(self, value: Any) -> str:
+        return str(value)
 
     def raw(self, values: np.ndarray) -> np.ndarray:
         """Return the values as a row of mixed columns holds them."""
@@ -110,6 +118,10 @@ class Number(ColumnKind):
     def raw(self, values: np.ndarray) -> np.ndarray:
         return single(values)
 
+    def _in_words(self, value: Any) -> str:
+        number = np.format_float_positional(np.float32(value), trim="-")
+        return f"{number} seconds" if self.column.is_duration else number
+
     def numbers(self, values: np.ndarray) -> np.ndarray:
         return values[:, None]
 
@@ -128,6 +140,9 @@ class Category(ColumnKind):
 
     def value(self, cell: str) -> str:
         return category(cell, self.column)
+
+    def _in_words(self, value: Any) -> str:
+        return value if value in self._codes else "a category that the model does not know"
 
     def numbers(self, values: np.ndarray) -> np.ndarray:
         return np.array([self._codes.get(value, UNKNOWN_CODE) for value in values])[:, None]
@@ -178,6 +193,9 @@ class Text(ColumnKind):
             raise ValueError(f"may have {limits.TEXT_CHARACTERS:,} characters.")
         return super().value(cell)
 
+    def _in_words(self, value: Any) -> str:
+        return f"a text of {len(value):,} characters"
+
     def numbers(self, values: np.ndarray) -> np.ndarray:
         return np.empty((len(values), 0))
 
@@ -205,6 +223,10 @@ class Date(ColumnKind):
     def values(self, parsed: np.ndarray) -> np.ndarray:
         return iso_minutes(parsed)
 
+    def _in_words(self, value: Any) -> str:
+        time = datetime.datetime.fromisoformat(value)
+        return f"{time.day} {time:%B %Y, %H:%M} UTC".removesuffix(", 00:00 UTC")
+
     def numbers(self, values: np.ndarray) -> np.ndarray:
         return date_numbers(values)[:, -self.width :]
 
@@ -229,6 +251,9 @@ class Time(Date):
 
     def values(self, parsed: np.ndarray) -> np.ndarray:
         return iso_minutes(parsed % SECONDS_PER_DAY)
+
+    def _in_words(self, value: Any) -> str:
+        return value.partition("T")[2]
 
     def in_graph(self, cells: Tensor) -> Tensor:
         from keras_selcurr.data.columns import graph

@@ -52,7 +52,7 @@ def find_headers(present: Iterable[Any], names: Sequence[str]) -> dict[str, Any]
     return {name: header for name, header in headers.items() if header is not None}
 
 
-def _is_item(name: str, header: object) -> bool:
+def is_item(name: str, header: object) -> bool:
     """Return whether a feature was found in a column of lists, and not under its own name."""
     return plain(str(header).strip()) != plain(name)
 
@@ -79,7 +79,7 @@ class Parsed:
         self.cells: dict[str, Any] = dict(cells or {})
         for name in self.cells:
             self._given(name)  # refuses a header that stands twice
-        lists = (self.headers[c.name] for c in columns if _is_item(c.name, self.headers[c.name]))
+        lists = (self.headers[c.name] for c in columns if is_item(c.name, self.headers[c.name]))
         for header, length in collections.Counter(lists).items():
             own = (c.name for c in columns if self.headers[c.name] == header)
             self.cells |= zip(own, items(parse_lists(table.cells(header)), length), strict=True)
@@ -133,7 +133,7 @@ class Parsed:
         for row in np.flatnonzero(cells.refused(column)).tolist():
             cell = self._given(name).take([row]).texts[0].strip()
             problem = cells.problem(column, row, cell)
-            if _is_item(name, header):
+            if is_item(name, header):
                 length = sum(own == header for own in self.headers.values())
                 problem = f"must be a flat list of {length:,} numbers, got {cell[:40]!r}."
             refuse(row, f"{header} {problem}")
@@ -232,7 +232,7 @@ def read_records(
     def keys_of(present: tuple[Any, ...]) -> tuple[list[str], dict[Any, Any]]:
         """Return the columns that a record lacks, and its key for each column or list."""
         keys = find_headers(present, names)
-        by_header = {list_column(n) if _is_item(n, key) else n: key for n, key in keys.items()}
+        by_header = {list_column(n) if is_item(n, key) else n: key for n, key in keys.items()}
         return [name for name in names if name not in keys], by_header
 
     for row, record in enumerate(records):

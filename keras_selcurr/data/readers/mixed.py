@@ -89,7 +89,8 @@ class MixedReader(RowReader):
 
     def measured(self, listing: Listing, config: Config, body: str) -> Self:
         named = zip(listing.columns, _inputs(c.name for c in listing.columns), strict=True)
-        return self._with_facts(columns=[column.with_(input=own) for column, own in named])
+        columns = [column.with_(input=own) for column, own in named]
+        return self._with_facts(columns=columns).with_header(listing, config.data)
 
     def read(self, listing: Listing, skip_broken: bool = False) -> Examples:
         rows = listing.content

@@ -4,14 +4,16 @@ import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from keras_selcurr.data import tables
+from keras_selcurr.data.columns.kinds import kind_of
 from keras_selcurr.data.columns.numbers import list_column
 from keras_selcurr.data.columns.reading import Parsed, Refuse, read_in_parts, read_records
-from keras_selcurr.data.examples import Broken
+from keras_selcurr.data.columns.roles import TARGET, takes_target
+from keras_selcurr.data.examples import Broken, Listing
 from keras_selcurr.data.readers.base import Entry, Reader, ReadOptions, broken_row, with_kept
 from keras_selcurr.data.tables import Layout, Table
 from keras_selcurr.errors import InputError, listed
@@ -32,6 +34,21 @@ class RowReader(Reader):
     @abstractmethod
     def from_array(self, inputs: Any) -> np.ndarray:
         """Read a Python caller's batch that names no columns."""
+
+    def with_header(self, listing: Listing, settings: DataSettings) -> Self:
+        """Note where the columns that are read, and the label, stand in any table."""
+        if listing.table is None:
+            return self
+        order, read = listing.table.order, {plain(name): name for name in self.places()}
+        label = TARGET if takes_target(settings, set(map(plain, order))) else settings.label_column
+        own: dict[str, str | None] = {plain(label): None} | read | {n: n for n in self.places()}
+        return self._with_facts(header=[own.get(name, own.get(plain(name), "")) for name in order])
+
+    def as_read(self, row: np.ndarray) -> dict[str, str]:
+        """Say for each column how a raw row's cell was read."""
+        values = np.delete(row, self.facts.features.unread) if self.facts.features else row
+        own = zip(self.record_columns, values, strict=True)
+        return {column.name: kind_of(column).described(value) for column, value in own}
 
     def columns_in(self, table: Table, how: ReadOptions) -> Sequence[Column]:
         return self.facts.read_columns

@@ -77,7 +77,7 @@ class VectorReader(RowReader):
             unread=list(vectors.unread),
             has_gaps=takes_gaps or bool(np.isnan(vectors.values).any()),
         )
-        return self._with_facts(features=features)
+        return self._with_facts(features=features).with_header(listing, config.data)
 
     def read(self, listing: Listing, skip_broken: bool = False) -> Examples:
         values = self._matched(listing.source, listing.content.values, listing.content.refuse)

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from keras_selcurr.data.tables.table import NoRowsError
 from keras_selcurr.data.tables.appended import appended_parts, is_appendable
 from keras_selcurr.data.tables.cells import STRING
 from keras_selcurr.data.tables.lines import read_lines
@@ -37,7 +38,7 @@ def read_parts(path: Path, layout: Layout, whole: bool = False) -> Iterator[Tabl
     parts = typed(path, layout) if typed else _csv_parts(path, layout, whole)
     parts = filter(len, map(_data_rows, parts))
     if (first := next(parts, None)) is None:
-        raise InputError(f"{path} has a header but no rows.")
+        raise NoRowsError(f"{path} has a header but no rows.")
     yield first
     yield from parts
 

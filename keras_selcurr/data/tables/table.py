@@ -29,6 +29,10 @@ _MARKS = {"yes": True, "1": True, "no": False, "0": False, "": False}
 ANSWER_SIGNS = frozenset({"input", "confidence", "accept"})
 
 
+class NoRowsError(InputError):
+    """A table has only its header."""
+
+
 @dataclass(frozen=True)
 class Layout:
     """How a table's header is known, and the `encoding` of its file, as for `read_lines`.

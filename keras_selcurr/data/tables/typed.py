@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from keras_selcurr.data.tables.table import NoRowsError
 from keras_selcurr import files, limits
 from keras_selcurr.data.tables.cells import STRING, Cells
 from keras_selcurr.data.tables.lines import damaged, read_lines, too_long
@@ -29,7 +30,7 @@ def frame_table(source: str, frame: Any, layout: Layout) -> Table:
     """Make a Table of a data frame. Its index is ignored."""
     header = layout.checked_header(source, frame.columns)
     if not len(frame):
-        raise InputError(f"{source} has no rows.")
+        raise NoRowsError(f"{source} has no rows.")
     return Table(source, header, [_of_series(c) for _, c in frame.items()], np.arange(len(frame)))
 
 

@@ -10,12 +10,16 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import prometheus_client
+from pydantic_core import to_json
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
+from keras_selcurr.data.pictures import thumbnail
+from keras_selcurr.data.readers.pasted import pasted_row
+from keras_selcurr.data.readers.rows import RowReader
 from keras_selcurr.deploy.server import protocol
 from keras_selcurr.deploy.server.admission import (
     EarlyRefusal,
@@ -37,6 +41,7 @@ from keras_selcurr.report.text import steered
 from keras_selcurr.selection.answers import CHECK, UNPROVEN, check_marks
 
 _JSON = "application/json"
+_PICTURE_SIDE = 480
 _SMALL_BODY = 4096  # quicker to read than to hand to a thread
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; img-src blob: data:; "
@@ -74,6 +79,7 @@ class Service:
             Route("/", _static("page.html", HTMLResponse.media_type)),
             Route("/page.js", _static("page.js", "text/javascript")),
             Route("/about", self._about),
+            Route("/row", self._pasted, methods=["POST"]),
             Route("/health", self._health),
             Route("/metrics", self._prometheus),
             Route("/monitoring/prometheus/metrics", self._prometheus),
@@ -127,16 +133,17 @@ class Service:
         question: PredictRequest = await read(lambda: PredictRequest.parse(body, model.reader))
         ticket.take(instances=len(question.instances) - 1)
 
-        # The page shows how the cells of a pasted row were read, and names its blanks.
+        # The page shows how a row or a picture was read, and names a row's blanks.
         is_shown = "read" in request.query_params
 
         def prepare() -> tuple[list[str | int], list[Any], dict[str, Any]]:
             inputs = question.inputs()  # decoded pictures must not wait in the queue
             more: dict[str, Any] = {}
-            if is_shown and model.reader.facts.features:
-                more["read"] = [f"{value:.7g}" for value in inputs[0]]
-            if is_shown:
+            if is_shown and isinstance(model.reader, RowReader):
+                more["read"] = list(model.reader.as_read(inputs[0]).items())
                 more[UNPROVEN] = model.unproven(inputs[0])
+            elif is_shown and model.reader.facts.kind == "image":
+                more["read"] = thumbnail(inputs[0], _PICTURE_SIDE, "JPEG")
             is_whole = self._log and self._check_share
             names = whole_inputs(inputs, question.rows()) if is_whole else logged_names(inputs)
             return names, list(model.prepare(inputs)), more
@@ -151,6 +158,22 @@ class Service:
             self._log.add(version.number, tag, names, outputs)
         headers = {"X-Model-Version": str(version.number)}
         return Response(question.reply(outputs, **more), headers=headers, media_type=_JSON)
+
+    async def _pasted(self, request: Request) -> Response:
+        """Find the cells in a text that was pasted on the page. The model is not asked."""
+        reader = self._latest.version.model.reader
+        with Ticket(self._load) as ticket:
+            body = await ticket.body(request)
+            try:
+                if not isinstance(reader, RowReader):
+                    raise InputError("This model reads no rows. Reload the page.")
+                text, into = body.decode(errors="replace"), request.query_params.get("into")
+                row = await asyncio.wrap_future(
+                    self._readers.submit(pasted_row, reader, text, into)
+                )
+            except InputError as error:
+                return _error(400, str(error))
+        return Response(to_json(row and row._asdict(), inf_nan_mode="null"), media_type=_JSON)
 
     async def _status(self, request: Request) -> Response:
         return _json(protocol.status(self._version(request).number))

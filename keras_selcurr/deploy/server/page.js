@@ -6,74 +6,6 @@ const IS_IT_RUNNING = "Check that selcurr-keras serve is still running, and then
 let model = null;
 let asking = new AbortController();
 
-// Reading a pasted row
-
-const plain = (name) => name.trim().toLowerCase().replace(/[\s-]/g, "_");
-
-/** Split a line at its own kind of separator. An empty cell keeps its place. */
-function cellsOf(line) {
-  const unquoted = line.replace(/"[^"]*"/g, "");
-  const separator = ["\t", ";", ","].find((each) => unquoted.includes(each));
-  if (!separator) return line.trim().split(/\s+/);
-  const cell = new RegExp(`${separator}( *(?:"[^"]*")+ *|[^${separator}]*)`, "g");
-  return [...(separator + line).matchAll(cell)].map(([, text]) => text.trim().replace(/^"(.*)"$/s, "$1"));
-}
-
-/** Whether a cell can be the value of a feature. The server reads it, as its column was learnt. */
-const isValue = (cell) => /^(true|false|[^\p{L}]*\d(e[+-]?\d+)?[^\p{L}]*)$/iu.test(cell);
-
-/** Find the one cell too many that is the row's label, or return -1. */
-function placeOfLabel(cells, classes) {
-  const known = new Set(classes.map(plain));
-  const isClass = (cell) => known.has(plain(cell)) || known.has(cell.replace(/[.,]0+$/, ""));
-  const named = cells.findIndex((cell) => isClass(cell) && !isValue(cell));
-  if (named >= 0) return named;
-  const [first, last] = [isClass(cells[0]), isClass(cells.at(-1)) || !cells.at(-1)];
-  return first === last ? -1 : first ? 0 : cells.length - 1;
-}
-
-/** Pick the model's cells from what was pasted: a row, perhaps with its label or its header. */
-function pastedCells(text, about) {
-  const count = about.input?.shape[0] ?? about.features?.length;
-  const lines = text.replace(/^\s*\[+|\]+\s*$/g, "").split("\n").filter((line) => line.trim());
-  const rows = lines.map(cellsOf);
-  const header = (rows[0] ?? []).map(plain);
-  const lacking = about.features?.filter((name, place) =>
-    !header.includes(plain(name)) && !about.unread_features?.includes(place));
-  if (rows.length === 2 && lacking && lacking.length < count - (about.unread_features?.length ?? 0)) {
-    if (lacking.length) throw new Error(`The header lacks the column ${lacking[0]}.`);
-    if (rows[1].length !== header.length) {
-      throw new Error(`The header has ${header.length} columns, but the row has ${rows[1].length}.`);
-    }
-    return { cells: about.features.map((name) => rows[1][header.indexOf(plain(name))] ?? "") };
-  }
-  if (rows.length > 1 && count > 1 && rows[0].length >= count) {
-    throw new Error("Give one row at a time. For a whole table, use selcurr-keras predict.");
-  }
-  // A long row may be wrapped, and then its lines can end in a separator.
-  const cells = rows.flatMap((row, line) => (lines[line + 1] && !row.at(-1) ? row.slice(0, -1) : row));
-  const place = cells.length === count + 1 ? placeOfLabel(cells, about.classes) : -1;
-  if (place >= 0) {
-    const [label] = cells.splice(place, 1);
-    return { cells, note: label && `${label} was taken for the row's label, and left out.` };
-  }
-  const label = cells.find((cell) => about.classes.includes(cell) && !isValue(cell));
-  const given = cells.length - (label ? 1 : 0);
-  if (!count || given === count) return { cells };
-  const sizes = `The model reads ${count} values, but the row has ${given}${label ? " and a label" : ""}.`;
-  throw new Error(given < count
-    ? `${sizes} Nothing is left for ${columnName(about, given)}: look for a missing value there or before it.`
-    : `${sizes} Remove any label or other column, or paste the table's header above the row.`);
-}
-
-const columnName = (about, place) => about.features?.[place] ?? `feature ${place}`;
-
-function rowOf(text, about) {
-  const { cells, note } = pastedCells(text, about);
-  const row = Object.fromEntries(cells.map((cell, place) => [columnName(about, place), cell]));
-  return { request: { instances: [row] }, note };
-}
-
 // A row of mixed columns
 
 const fields = () => [...$("cells").querySelectorAll("input, textarea")];
@@ -83,35 +15,48 @@ function showFields(inputs) {
   if ($("cells").dataset.of === JSON.stringify(inputs)) return;
   $("cells").dataset.of = JSON.stringify(inputs);
   $("cells").replaceChildren(...inputs.map(({ name, kind, categories }, place) => {
-    const label = Object.assign(document.createElement("label"), { className: kind, textContent: name });
+    const label = Object.assign(document.createElement("label"), { textContent: name });
     const field = label.appendChild(document.createElement(kind === "text" ? "textarea" : "input"));
+    const cell = Object.assign(document.createElement("div"), { className: kind });
+    cell.append(label);
     field.dataset.column = name;
     field.placeholder = { date: "2024-01-31", time: "14:30" }[kind] ?? kind;
     if (categories) {
       const list = Object.assign(document.createElement("datalist"), { id: `categories-${place}` });
       list.append(...categories.slice(0, 200).map((category) => new Option(category)));
-      label.append(list);
+      cell.append(list);
       field.setAttribute("list", list.id);
     }
-    return label;
+    cell.append(document.createElement("small"));
+    return cell;
   }));
 }
 
-/** Spread a pasted header and row over the fields. Any other text is pasted as usual. */
-function pasteRow(event) {
-  const [first, ...rest] = event.clipboardData.getData("text").trimStart().split("\n");
-  const header = cellsOf(first).map(plain);
-  const places = fields().map((field) => header.indexOf(plain(field.dataset.column)));
-  if (!rest.join("").trim() || places.filter((place) => place >= 0).length < 2) return;
-  event.preventDefault();
-  forget();
-  const cells = cellsOf(rest.join("\n").replace(/[\r\n]+$/, ""));
-  const lacking = fields()[places.indexOf(-1)];
-  if (lacking || cells.length !== header.length) {
-    return show("error", "Error: no answer", lacking ? `The header lacks the column ${lacking.dataset.column}.`
-      : `The header has ${header.length} columns, but what follows has ${cells.length}. Paste one row.`);
-  }
-  fields().forEach((field, column) => (field.value = cells[places[column]].replaceAll('""', '"')));
+/** Have the server find the cells in a text. It gives null if that is only the cell `into`. */
+async function rowIn(text, signal, into) {
+  const query = into === undefined ? "" : `?into=${encodeURIComponent(into)}`;
+  const row = await call(`row${query}`, { method: "POST", body: text, signal });
+  const others = row?.left_out.filter(Boolean).map((cell) => cell.slice(0, 40)) ?? [];
+  return row && { cells: row.cells, note: others.length ? `Not read: ${others.slice(0, 12).join(", ")}.` : "" };
+}
+
+/** Spread a row over all the fields and answer it, or else paste the text into its `field`. */
+function pasteRow(text, field) {
+  attempt(async (signal) => {
+    const row = await rowIn(text, signal, field?.dataset.column);
+    if (!row) {
+      field.setRangeText(text, field.selectionStart, field.selectionEnd, "end");
+      return forget();
+    }
+    $("whole").value = "";
+    for (const each of fields()) each.value = row.cells[each.dataset.column] ?? "";
+    return askFields(row.note);
+  }, "The row");
+}
+
+function askFields(note) {
+  const row = Object.fromEntries(fields().map((field) => [field.dataset.column, field.value]));
+  ask("The row", () => ({ request: { instances: [row] }, note }));
 }
 
 // Showing an answer
@@ -126,10 +71,18 @@ function fill(table, header, rows) {
   }
 }
 
-function showColumns(about, numbers) {
-  const rows = (about.features ?? []).map((name, place) => [name, numbers?.[place] ?? ""]);
-  fill($("values"), ["Column", numbers ? "Read as" : ""], rows);
+/** Show how each cell was `read`, or with nothing read, the columns of a vector. */
+function showCells(about, read = []) {
+  const said = new Map(read);
+  for (const field of fields()) {
+    const words = said.get(field.dataset.column);
+    field.closest("#cells > div").lastChild.textContent = words ? `Read as ${words}` : "";
+  }
+  const names = (about?.features ?? []).filter((_, place) => !about.unread_features?.includes(place));
+  const rows = about?.kind !== "vector" ? [] : read.length ? read : names.map((name) => [name, ""]);
+  fill($("values"), ["Column", read.length ? "Read as" : ""], rows);
   $("columns").hidden = !rows.length;
+  $("columns").open ||= read.length > 0;
 }
 
 /** `state` is waiting, error, accepted or passed. */
@@ -140,6 +93,7 @@ function show(state, verdict, why = "") {
   for (const id of ["note", "classes", "score", "probabilities"]) $(id).replaceChildren();
   $("details").hidden = true;
   $("answer").hidden = false;
+  if (state === "error") $("answer").scrollIntoView({ block: "nearest" });
 }
 
 const tagsIn = (text) => text.split("|").filter(Boolean).join(", ");
@@ -247,7 +201,8 @@ async function describe(signal) {
   $("row").hidden = kind !== "table";
   showFields(about.inputs ?? []);
   $("drop").hidden = kind !== "image";
-  showColumns(about);
+  if (kind !== "image") $("sent").hidden = true;
+  showCells(about);
   return about;
 }
 
@@ -256,6 +211,7 @@ function forget() {
   asking.abort();
   asking = new AbortController();
   $("answer").hidden = true;
+  showCells(model);
 }
 
 /** Do `work` with the server, for a limited time. `subject` names the input in an error. */
@@ -277,15 +233,22 @@ async function attempt(work, subject) {
 }
 
 function ask(subject, question) {
+  const kind = model.kind, inputs = JSON.stringify(model.inputs);
   return attempt(async (signal) => {
     const about = await describe(signal);
-    const { request, note } = await question(about);
+    if (about.kind !== kind || JSON.stringify(about.inputs) !== inputs) {
+      throw new Error("The server has another model now, which takes other inputs. Give it one of those.");
+    }
+    const { request, note } = await question(signal);
     const url = `v1/models/${encodeURIComponent(about.name)}/versions/${about.version}:predict` +
-      (["vector", "table"].includes(about.kind) ? "?read" : "");
+      (about.kind === "text" ? "" : "?read");
     const reply = await call(url, { method: "POST", body: JSON.stringify(request), signal });
     signal.throwIfAborted();
-    showColumns(about, reply.read);
+    // A browser cannot show every format, nor what the model makes of transparency or depth.
+    if (about.kind !== "image") showCells(about, reply.read);
+    else if (reply.read) $("picture").src = `data:image/jpeg;base64,${reply.read}`;
     showAnswer({ ...reply.predictions[0], unproven: reply.unproven }, about, note);
+    $("answer").scrollIntoView({ block: "nearest" });
   }, subject);
 }
 
@@ -311,16 +274,25 @@ function askPicture(file) {
 $("form").onsubmit = (event) => {
   event.preventDefault();
   const text = $("text").value;
-  ask("The input", (about) =>
-    (about.kind === "text" ? { request: { instances: [text] } } : rowOf(text, about)));
+  ask("The input", async (signal) => {
+    const { cells, note } = model.kind === "text" ? { cells: text } : await rowIn(text, signal);
+    return { request: { instances: [cells] }, note };
+  });
 };
 $("row").onsubmit = (event) => {
   event.preventDefault();
-  const row = Object.fromEntries(fields().map((field) => [field.dataset.column, field.value]));
-  ask("The row", () => ({ request: { instances: [row] } }));
+  if ($("whole").value.trim()) pasteRow($("whole").value);
+  else askFields();
 };
-$("row").onpaste = pasteRow;
+$("row").onpaste = (event) => {
+  const text = event.clipboardData.getData("text"), isCell = event.target !== $("whole");
+  if (isCell && !/[\t\n,;|]/.test(text.trim())) return;
+  event.preventDefault();
+  if (!isCell) $("whole").value = text;
+  pasteRow(text, isCell ? event.target : undefined);
+};
 $("text").oninput = $("row").oninput = forget;
+$("cells").oninput = () => ($("whole").value = "");
 $("picture").onload = () => ($("picture").hidden = false);
 $("choose").onclick = () => $("file").click();
 $("file").onchange = () => {
@@ -328,6 +300,8 @@ $("file").onchange = () => {
   $("file").value = ""; // or choosing the same file again would be no change
   if (file) askPicture(file);
 };
+// What is dragged from the page itself is no new input.
+document.ondragstart = (event) => model?.kind === "image" && event.preventDefault();
 document.ondragover = (event) => event.preventDefault();
 document.ondrop = (event) => {
   const { files } = event.dataTransfer;

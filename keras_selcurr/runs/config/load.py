@@ -1,5 +1,6 @@
 """Merge a file, flags and `--set` into one validated Config."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -213,6 +214,12 @@ def _anchored(key: str, value: Any, folder: Path) -> Any:
 def source_name(source: str | os.PathLike[str]) -> str:
     """Return a data source as a config holds it."""
     return str(_anchored("data.source", os.fspath(source), Path()))
+
+
+def assignment(key: str, value: Any) -> str:
+    """Write a setting as `--set` takes it."""
+    is_text = key.endswith(_NAMING_COLUMNS) and isinstance(value, str)
+    return f"{key}={value if is_text else json.dumps(value, ensure_ascii=False)}"
 
 
 def parse_assignments(assignments: Iterable[str]) -> Settings:
