@@ -49,8 +49,6 @@ _NUMBER_KEYS = 9
 # The share that can be accepted is taken to grow by this factor, and to be at least this.
 _GROWTH = 1.15
 _MIN_REACH = 0.1
-# The slope is measured once the labels have grown by this factor over those that views need.
-_MIN_GROWTH = 1.5
 _MIN_SLOPE = 0.05
 _MAX_SLOPE = 1.0
 _MAX_RANDOM = 0.3
@@ -129,13 +127,12 @@ class Learner:
             return None
         if len(known.rows) < _MIN_FOR_VIEWS:
             return Assessment(known, probabilities, _MAX_SLOPE, 0)
-        # The earlier model has half the labels, or enough for the same views as the later one.
-        count, slope = max(len(known.rows) // 2, _MIN_FOR_VIEWS), _MAX_SLOPE
-        growth = len(known.rows) / count
-        earlier = self._probabilities(known.take(slice(count))) if growth >= _MIN_GROWTH else None
-        if earlier is not None:  # both models' mistakes, as the later one expects them
+        # The earlier model has half the labels, and views if the later one has.
+        half, slope = known.take(slice(len(known.rows) // 2)), _MAX_SLOPE
+        if (earlier := self._probabilities(half, _MIN_FOR_VIEWS / 2)) is not None:
+            # These are both models' mistakes, as the later one expects them.
             right = [self.sureness(p, probabilities).mean() for p in (earlier, probabilities)]
-            slope = float(np.diff(logit(np.clip(right, 1e-4, 1 - 1e-4)))[0]) / math.log(growth)
+            slope = float(np.diff(logit(np.clip(right, 1e-4, 1 - 1e-4)))[0]) / math.log(2)
         slope = min(max(slope, _MIN_SLOPE), _MAX_SLOPE)
         return Assessment(known, probabilities, slope, self._gain_of_spreading(known))
 
@@ -215,14 +212,19 @@ class Learner:
         with quietly(warns=False):
             return fit_blend(problem, layout, self.pool.config.objective)
 
-    def _probabilities(self, known: Labels, has_views: bool = True) -> np.ndarray | None:
-        """Fit a model, with any guesses as a view, and predict the candidates out of fold."""
+    def _probabilities(
+        self, known: Labels, views_from: float = _MIN_FOR_VIEWS
+    ) -> np.ndarray | None:
+        """Fit a model, with any guesses as a view, and predict the candidates out of fold.
+
+        With fewer labels than `views_from`, it is only a kernel on the dense features.
+        """
         learnt, pool, layout = self.with_names(known), self.pool, self.pool.layout
         if len(np.unique(learnt.labels)) < 2:
             return None
         rows, count = np.append(learnt.rows, self.candidates), len(learnt.rows)
         features, problem = pool.features[rows], self._problem(learnt.rows, learnt)
-        if not (has_views and problem.is_predictable.sum() >= _MIN_FOR_VIEWS):
+        if problem.is_predictable.sum() < views_from:
             features, layout = features[:, : layout.dense_width], Layout(layout.dense_width)
         elif pool.guesses is not None and not pool.config.objective.reads_input:
             # The shipped model will not read the guesses, but they can still steer the questions.
@@ -252,7 +254,7 @@ class Learner:
         brier, errors = np.zeros(2), np.zeros(2)
         for fold in range(_FOLDS):
             others, held = known.take(folds != fold), (folds == fold) & (at >= 0)
-            if (own := self._probabilities(others, has_views=False)) is None:
+            if (own := self._probabilities(others, math.inf)) is None:
                 return 0
             truth = known.labels[held, None] == np.arange(known.classes)
             both = np.array([own[at[held]], self._spread(own, others)[at[held]]])

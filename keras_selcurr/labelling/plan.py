@@ -33,8 +33,8 @@ _STEPS = 24
 # Teaching and checks each get a minimum share of a budget, in case the forecast is wrong.
 _MIN_TEACHING_SHARE = 1 / 3
 _MIN_CHECK_SHARE = 1 / 4
-# A model that starts from guesses needs only this part of the least teaching.
-_WITH_GUESSES = 0.5
+# A model that starts from guesses needs half the labels, and only this share of a budget.
+_MIN_GUESSED_SHARE = 1 / 8
 # With no budget, each answer must automate one more input of the pool, whose size is capped here.
 _MAX_WORTH = 10_000
 # The plan also says what this number of further answers would buy.
@@ -42,7 +42,6 @@ _EXTRA_ANSWERS = 100
 _UNSEEN_MISTAKES = 1  # Confident mistakes that the labels so far may have missed.
 # This multiple of the minimum number of checks leaves room for a mistake or two.
 _ROOMY = 2
-_FIRST_TEACHING = 40
 _TEACHING = np.array([0, 25, 50, 100, 150, 200, 300, 400, 600, 800, 1200, 1600, 2400, 3200])
 
 
@@ -147,19 +146,24 @@ class Forecast(Record):
 
 def plan_for(room: Room, forecast: Forecast, out: int = 0) -> Plan:
     """Plan an attempt, while people hold `out` further teaching questions."""
-    part, labels = _WITH_GUESSES if room.has_guesses else 1, forecast.labels + out
-    least = part * least_teaching(forecast.classes)
+    labels, usual = forecast.labels + out, least_teaching(forecast.classes)
+    least = usual // 2 if room.has_guesses else usual
     if not forecast.doubts or (room.most_teaching and forecast.labels < least / 2):
-        return _first_plan(room, max(int(least) - labels, _FIRST_TEACHING))
-    least = max(least, part * _MIN_TEACHING_SHARE * (room.budget or 0))
-    doubts, lacking = np.array(forecast.doubts), max(0, round(least) - labels)
-    return best_plan(room, doubts, max(1, labels), forecast.slope, lacking)
+        return _first_plan(room, max(least - labels, least // 2))
+
+    def teaching_at_least(count: int, share: float) -> Plan:
+        lacking = max(0, max(count, int(share * (room.budget or 0))) - labels)
+        return best_plan(room, np.array(forecast.doubts), max(1, labels), forecast.slope, lacking)
+
+    if room.has_guesses and not (plan := teaching_at_least(least, _MIN_GUESSED_SHARE)).is_hopeless:
+        return plan
+    return teaching_at_least(usual, _MIN_TEACHING_SHARE)
 
 
 def _first_plan(room: Room, lacking: int) -> Plan:
     """Plan before a model can be trusted, when `lacking` labels are still wanted for that."""
     most = room.most_teaching if room.left is None else min(room.most_teaching, room.left // 2)
-    teaching = min(most, max(lacking, 0 if room.left is None else most))
+    teaching = min(most, lacking) if room.left is None or room.has_guesses else most
     checks = 5 * room.needed if room.left is None else room.left - teaching
     return Plan(teaching=teaching, checks=min(checks, room.checkable))
 

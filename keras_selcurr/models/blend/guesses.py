@@ -43,8 +43,9 @@ class GuessView(View):
             self._edges = bin_edges(confidence, _CONFIDENCE_LEVELS)
 
         guessed, levels = self._one_hot[self._codes(cells, np)], self._levels(cells, np)
-        sizes = np.bincount(levels, minlength=len(self._edges) + 1)
-        normal_scores = ndtri((np.cumsum(sizes) - sizes / 2 + 0.5) / (len(cells) + 1))
+        # The scale needs no labels, and people's few were chosen for being doubtful.
+        sizes = np.bincount(self._levels(self._cells, np), minlength=len(self._edges) + 1)
+        normal_scores = ndtri((np.cumsum(sizes) - sizes / 2 + 0.5) / (len(self._cells) + 1))
         has_guess = guessed.sum(axis=1)
         x = np.column_stack([has_guess, has_guess * normal_scores[levels], guessed])
         is_right = np.sum(guessed * problem.indicators(problem.judged), axis=1)
