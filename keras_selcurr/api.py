@@ -144,7 +144,7 @@ class Run:
         >>> load("runs/digits").calibrate(max_risk=0.05)["certificate"]["max_risk"]
         0.05
         """
-        from keras_selcurr.labelling.project import follow_calibration
+        from keras_selcurr.labelling.own_run import follow_calibration
 
         change = GoalChange(
             coverage, max_risk, delta, class_risk, max_miss, review_cost, mistake_cost, flags=False
@@ -227,7 +227,7 @@ class Run:
         >>> load("runs/digits").export("models/digits", version=1).as_posix()
         'models/digits/1'
         """
-        from keras_selcurr.labelling.project import checked_inputs
+        from keras_selcurr.labelling.own_run import checked_inputs
 
         run = self._folder()
         data = checked_inputs(run) if int8 and data is None else data

@@ -83,7 +83,7 @@ def calibrate_command(
             goal = replace(change.applied(None, given.classes), accept=accept)
             result, lines = calibrate_given(given, goal, selector)
         else:
-            from keras_selcurr.labelling.project import follow_calibration
+            from keras_selcurr.labelling.own_run import follow_calibration
             from keras_selcurr.workflows.calibrate import CalibrationSource, calibrate_run
 
             source = CalibrationSource(data, skip_trained, use_validation, segment_column)

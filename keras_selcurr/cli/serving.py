@@ -129,7 +129,7 @@ def export_command(
     The formats onnx and litert run without TensorFlow.
     """
     from keras_selcurr.deploy.folder import read_about
-    from keras_selcurr.labelling.project import checked_inputs
+    from keras_selcurr.labelling.own_run import checked_inputs
     from keras_selcurr.report.text import int8_cost
     from keras_selcurr.runs.folder import RunFolder
     from keras_selcurr.workflows.export import export_run

@@ -54,20 +54,21 @@ def suggest(standing: Standing) -> list[Choice]:
     if standing.unfinished:
         return []
     terms, best, answers = standing.terms, standing.best, standing.store.answered()
-    least = (best.coverage or 0 if best else 0) + _GOOD_GAIN
+    now = (best and best.coverage) or 0
     bounds = (bound for each in standing.attempts if each.outcome for bound in each.outcome.bounds)
     risks = sorted({_rounded_up(bound.max_risk) for bound in bounds})
     certain: list[Choice] = []
     for risk in (risk for risk in risks if risk <= _TARGETS[-1]):
         choice = weigh(standing, risk, terms.budget, again=False)
-        floor = (certain[-1].coverage or 0) + _GOOD_GAIN if certain else least if best else 0
-        if not choice.is_fresh and (choice.coverage or 0) > floor:
+        last = (certain[-1].coverage or 0) if certain else now
+        if not choice.is_fresh and (not last or (choice.coverage or 0) >= last + _GOOD_GAIN):
             certain.append(choice)
 
     def first_good(risks: list[float], budgets: list[int | None]) -> Choice | None:
         for risk, budget in itertools.product(risks, budgets):
             plan = (choice := weigh(standing, risk, budget, again=True)).plan
-            if plan and (plan.chance or 0) >= _GOOD_CHANCE and (plan.coverage or 0) >= least:
+            is_likely = plan and (plan.chance or 0) >= _GOOD_CHANCE
+            if is_likely and (choice.coverage or 0) >= now + _GOOD_GAIN:
                 return choice
         return None
 

@@ -1,5 +1,6 @@
 """A project's classes: reading an answer as one, and adding, renaming, merging or removing them."""
 
+from collections.abc import Callable
 from typing import Any
 
 from keras_selcurr import names
@@ -75,9 +76,8 @@ def change_class(standing: Standing, name: str, new: str | None, again: bool = F
         terms = standing.terms
         if (old := _found(name, terms.classes)) is None:
             gone = _found(name, [earlier for earlier, _ in terms.changes])
-            if gone and terms.became(gone) == (
-                new and _found(new, [*terms.classes, NONE_OF_THESE])
-            ):
+            wanted = None if new is None else _found(new, [*terms.classes, NONE_OF_THESE]) or new
+            if gone and terms.became(gone) == wanted:
                 return  # this very change was made before
             raise InputError(f"There is no class {name!r:.100}. {suggestion(name, terms.classes)}")
         others = [own for own in terms.classes if own != old]
@@ -104,14 +104,21 @@ def change_class(standing: Standing, name: str, new: str | None, again: bool = F
             descriptions={new_name(n): text for n, text in described if is_renamed or n != old},
             changes=[*terms.changes, (old, new)],
         )
-        terms, unfinished = standing.terms, standing.unfinished
-        for question in (q for q in standing.store.answers() if q.label and old in q.label):
-            if label := terms.respelt(question.label or "", standing.pool.target, new_name):
-                standing.store.relabel(question, label)
-                continue
-            is_due = unfinished and not unfinished.locked and question.attempt == unfinished.number
-            is_spent = question.kind == CHECK and not is_due
-            standing.store.take_back(question._replace(kind=OPEN) if is_spent else question)
+        _change_answers(standing, old, new_name)
+
+
+def _change_answers(standing: Standing, old: str, new_name: Callable[[str], str | None]) -> None:
+    """Spell the answers with a class anew, or ask for them again. What they were is stored."""
+    store, terms, unfinished = standing.store, standing.terms, standing.unfinished
+    own = [(q, q.label) for q in store.answers() if q.label and old in q.label]
+    store.put(f"before-change-{len(terms.changes)}", {q.example: label for q, label in own})
+    for question, earlier in own:
+        if label := terms.respelt(earlier, standing.pool.target, new_name):
+            store.relabel(question, label)
+            continue
+        is_due = unfinished and not unfinished.locked and question.attempt == unfinished.number
+        is_spent = question.kind == CHECK and not is_due
+        store.take_back(question._replace(kind=OPEN) if is_spent else question)
 
 
 def _change_model(
@@ -119,9 +126,8 @@ def _change_model(
 ) -> None:
     """Rename a class of an attempt's model, or where that cannot be done, set the model aside."""
     store, outcome = standing.store, attempt.outcome
-    if new not in (*attempt.classes, NONE_OF_THESE, None) and not (
-        outcome and outcome.calibrated is not None
-    ):
+    is_calibrated = outcome is not None and outcome.calibrated is not None
+    if new not in (*attempt.classes, NONE_OF_THESE, None) and not is_calibrated:
         standing.keep(attempt.updated(classes=[new if n == old else n for n in attempt.classes]))
         return
     if not again and (outcome is None or attempt == standing.best):
@@ -139,7 +145,8 @@ def _change_model(
         seen = set(store.rows_given_out().tolist())
         end = max((place + 1 for place, row in enumerate(drawn) if row in seen), default=0)
         attempt = attempt.updated(end=attempt.start + end, answers=store.answered())
-    standing.keep(attempt.updated(classes=[], outcome=Outcome(reason="The classes have changed.")))
+    outcome = Outcome(reason="The classes have changed.")
+    standing.keep(attempt.updated(classes=[], passed=None, outcome=outcome))
 
 
 def _found(name: str, classes: list[str]) -> str | None:

@@ -14,7 +14,7 @@ from keras_selcurr.models.network import load_selective
 from keras_selcurr.progress import warn
 from keras_selcurr.report.promises import promises
 from keras_selcurr.runs.folder import RunFolder
-from keras_selcurr.runs.projects import Attempt
+from keras_selcurr.runs.projects import Attempt, Bound
 from keras_selcurr.runs.records import RunRecord
 
 
@@ -23,6 +23,10 @@ def conclude(standing: Standing, learner: Learner, results: Results, attempt: At
     store, learnt = standing.store, _learnt(standing, attempt)
     model = CheckedModel(learner, attempt, learnt, *standing.locked_answers(attempt))
     attempt, own = attempt.updated(outcome=model.outcome), standing.published
+    if attempt.coverage is not None and not attempt.is_retargeted:
+        attempt = attempt.updated(
+            passed=Bound(max_risk=attempt.max_risk, coverage=attempt.coverage)
+        )
     is_own = own is not None and own.number == attempt.number
     is_better = is_own or standing.is_bettered_by(attempt.max_risk, attempt.coverage)
     # A run that accepts something is never replaced by one that does not.

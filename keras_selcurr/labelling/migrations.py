@@ -14,8 +14,10 @@ from keras_selcurr.runs.folder import RunFolder
 
 def upgrade(store: Store, run: RunFolder) -> None:
     """Add what a release did not store. In it, the error target and the classes never changed."""
+    if store.get("secret"):
+        return
     with store.transaction():
-        if store.get("secret"):
+        if store.get("secret"):  # another process was first
             return
         store.put("secret", secrets.token_hex(32))
         store.add_stamps()
@@ -28,6 +30,12 @@ def upgrade(store: Store, run: RunFolder) -> None:
         }
         store.put("terms", terms | {"descriptions": descriptions})
         attempts = [each | {"max_risk": terms["max_risk"]} for each in store.get("attempts", [])]
+        for each in attempts:
+            if each["outcome"] and not each["outcome"]["reason"]:
+                each["passed"] = {
+                    "max_risk": each["max_risk"],
+                    "coverage": each["outcome"]["coverage"],
+                }
         store.put("attempts", attempts)
         for name in (f"learnt-{each['number']}" for each in attempts):
             store.put_arrays(name, store.arrays(name) | {"places": np.arange(len(classes))})

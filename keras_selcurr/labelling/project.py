@@ -1,4 +1,4 @@
-"""What can be done with a labelling project: begin it, ask, answer, and finish.
+"""What can be done with a labelling project: begin it, ask, change its course, and finish.
 
 Several processes may work on one project. Slow work holds the folder's lock, and never the
 database's, so answers are taken while a model is fitted.
@@ -13,7 +13,7 @@ import os
 import secrets
 import shlex
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -22,12 +22,12 @@ import numpy as np
 
 from keras_selcurr import files
 from keras_selcurr.data import tables
-from keras_selcurr.data.examples import Examples, beside
+from keras_selcurr.data.examples import beside
 from keras_selcurr.data.sources.pool import list_pool
-from keras_selcurr.errors import InputError, NotCertifiedError, check_rate, listed
+from keras_selcurr.errors import InputError, NotCertifiedError, check_rate
 from keras_selcurr.labelling import choices, concluding
 from keras_selcurr.labelling.asking import forecast_anew, needs_plan, plan_anew, queue_open
-from keras_selcurr.labelling.classes import change_class, label_of
+from keras_selcurr.labelling.classes import change_class
 from keras_selcurr.labelling.learner import Learner
 from keras_selcurr.labelling.migrations import upgrade
 from keras_selcurr.labelling.new_pool import create_pool
@@ -36,7 +36,6 @@ from keras_selcurr.labelling.pool import Pool, PoolRecord
 from keras_selcurr.labelling.results import Results
 from keras_selcurr.labelling.standing import Standing, Terms
 from keras_selcurr.labelling.store import CHECK, FILE, OPEN, TEACH, Question, Store
-from keras_selcurr.progress import warn
 from keras_selcurr.report import labelling as sentences
 from keras_selcurr.runs import migrations
 from keras_selcurr.runs.changes import exclusive, is_vacant
@@ -50,10 +49,6 @@ _GATE_SHARE = 0.002
 _KINDS = {"teaching": TEACH, "checking": CHECK, "certified": OPEN}
 _CERTIFYING = "The model is being built and tested, and its run and its labels are written."
 _CATCHING_UP = "The run and the labels are being brought into agreement."
-
-
-class ChangedMeanwhileError(InputError):
-    """An answer was meant for a question as it no longer stands."""
 
 
 class Project:
@@ -129,16 +124,6 @@ class Project:
                 store.put("pool", record.model_dump(mode="json"))
                 store.put("terms", terms.model_dump())
         return cls(folder)
-
-    @classmethod
-    def of_run(cls, run: RunFolder) -> Self | None:
-        """Open the project whose current run this is, if it is any's."""
-        path = run.path.resolve()
-        if not is_project(path.parent):
-            return None
-        with contextlib.closing(Store(path.parent)) as store:
-            is_current = Results(path.parent, store).run.path == path
-        return cls(path.parent) if is_current else None
 
     @property
     def token(self) -> str:
@@ -218,7 +203,7 @@ class Project:
         if risk and not (again or check or standing.unfinished):
             with self._working():
                 if attempt := standing.surest_at(risk):
-                    self._conclude(attempt.updated(max_risk=risk, is_retargeted=True))
+                    self._conclude(attempt.aimed_at(risk))
                     standing.change_terms(max_risk=risk, wanted=len(standing.attempts))
         with self.store.transaction():
             terms, number = standing.terms, len(standing.attempts) + 1
@@ -288,91 +273,6 @@ class Project:
             elif needs_plan(self.standing, wanted):
                 plan_anew(self.standing, self._learner, wanted, self._tell)
 
-    # Answers.
-
-    def answer(self, answers: Mapping[Any, Any], are_corrections: bool = True) -> int:
-        """Store answers, all or none, and return how many are new or changed. None skips.
-
-        Unless they `are_corrections`, they are for open questions, and replace no page's answer.
-        """
-        changed, late = 0, []
-        with self._storing():
-            terms, attempts = self.standing.terms, self.standing.attempts
-            for example, typed in answers.items():
-                question = self.question(example)
-                label = label_of(self.standing, terms, typed, example)
-                if question.answered is None or label != question.label:
-                    _check_unlocked(question, attempts)
-                    late += [example] if question.is_from_page and not are_corrections else []
-                    self.store.answer(question, label)
-                    changed += 1
-            if late:
-                raise ChangedMeanwhileError(
-                    f"The examples {listed(late, 20)} have got other answers on the page. To keep "
-                    "those, empty their cells. To replace them, give a table with only the columns "
-                    "example and truth. No answer was stored."
-                )
-        return changed
-
-    @contextlib.contextmanager
-    def replacing(self, number: int, replaces: str, stamp: str) -> Iterator[Question | None]:
-        """Yield a question to change, if it still has the stamp that a page `replaces`.
-
-        It is None if the change, which the new `stamp` names, has been made before.
-        """
-        with self._storing():
-            if (question := self.store.question(number)) is None:
-                raise ChangedMeanwhileError("That question is no longer asked.")
-            if question.stamp not in (replaces, stamp):
-                now = f"as {question.label or 'skipped'}" if question.answered else "and reopened"
-                raise ChangedMeanwhileError(
-                    f"Someone else has answered example {question.example} meanwhile, {now}. That "
-                    "stays, and yours was not stored."
-                )
-            if question.stamp != stamp:
-                _check_unlocked(question, self.standing.attempts)
-            yield None if question.stamp == stamp else question
-
-    @contextlib.contextmanager
-    def _storing(self) -> Iterator[None]:
-        try:
-            with self.store.transaction():
-                yield
-        except OSError as error:
-            raise OSError(f"{error}. No answer was stored") from error
-
-    def not_stored(self, answers: Mapping[str, str]) -> list[str]:
-        """Return the examples whose answers here are new, or differ from the stored ones."""
-        terms = self.standing.terms
-
-        def is_stored(example: str, typed: str) -> bool:
-            if (question := self.asked(example)) and question.answered:
-                with contextlib.suppress(InputError):  # it is no class
-                    return label_of(self.standing, terms, typed, example) == question.label
-            return False
-
-        return [example for example, typed in answers.items() if not is_stored(example, typed)]
-
-    def asked(self, example: str) -> Question | None:
-        """Return the last question about an example, if there has been one."""
-        row = self.pool.row_of(example)
-        return None if row is None else self.store.latest(row)
-
-    def question(self, example: Any) -> Question:
-        """Find the question about an example. After the certificate, any input may be answered."""
-        if (row := self.pool.row_of(example)) is None:
-            raise InputError(
-                f"The pool has no example {str(example)[:200]}. Keep that column as it is."
-            )
-        if not self.store.latest(row) and self.standing.phase == "certified":
-            self.store.add(OPEN, row, str(self.pool.names[row]), [])
-        if (question := self.store.latest(row)) is None:
-            raise InputError(
-                f"Example {example} has not been asked about. Are these the questions of "
-                f"{self.folder}?"
-            )
-        return question
-
     # The result.
 
     def finish(self) -> RunFolder:
@@ -418,13 +318,6 @@ class Project:
         self._tell(_CERTIFYING)
         concluding.conclude(self.standing, self._learner, self.results, attempt)
         self.results.write_labels(self.labels_table())
-
-    def drawn(self) -> Examples | None:
-        """Return the inputs that were drawn to check the run's model."""
-        if (attempt := self.standing.published) is None:
-            return None
-        rows = self.pool.order[attempt.start : attempt.end]
-        return self.pool.examples.take(rows)
 
     def labels(self) -> dict[str, list[str]]:
         """Return the columns `example`, `label` and `source`."""
@@ -479,21 +372,6 @@ def project_config(flags: Mapping[str, Any], settings: Mapping[str, Any] | None)
     return config
 
 
-def follow_calibration(run: RunFolder) -> None:
-    """After a calibration, label the pool anew, if this is a project's run."""
-    try:
-        if project := Project.of_run(run):
-            project.write_labels()
-    except InputError as error:
-        warn(f"The run is calibrated, but its project's labels could not follow yet. {error}")
-
-
-def checked_inputs(run: RunFolder) -> Examples | None:
-    """Return the inputs that set a run's threshold, if those are its project's checks."""
-    project = None if run.record().calibration else Project.of_run(run)
-    return project.drawn() if project else None
-
-
 def is_project(folder: Path) -> bool:
     return (folder / FILE).is_file()
 
@@ -503,11 +381,3 @@ def _checked_budget(budget: Any) -> int | None:
     if budget is not None and not (is_count and budget == int(budget)):
         raise InputError(f"The budget must be a whole number of answers above 0, got {budget!r}.")
     return budget and int(budget)
-
-
-def _check_unlocked(question: Question, attempts: Sequence[Attempt]) -> None:
-    if question.kind == CHECK and attempts[question.attempt - 1].locked:
-        raise InputError(
-            f"Example {question.example} is a check whose result has been shown, so it is locked "
-            f"as {question.label or 'skipped'}. No answer was stored."
-        )

@@ -22,9 +22,10 @@ from keras_selcurr import limits
 from keras_selcurr.data.pictures import thumbnail
 from keras_selcurr.data.readers.base import shortened
 from keras_selcurr.errors import InputError, NotCertifiedError, SelcurrError
+from keras_selcurr.labelling.answering import ChangedMeanwhileError, replacing
 from keras_selcurr.labelling.choices import weigh
 from keras_selcurr.labelling.classes import ModelLostError, add_class, label_of
-from keras_selcurr.labelling.project import ChangedMeanwhileError, Project
+from keras_selcurr.labelling.project import Project
 from keras_selcurr.labelling.store import CHECK, TEACH, Question
 from keras_selcurr.progress import warn
 from keras_selcurr.report import labelling as sentences
@@ -219,7 +220,7 @@ class Service:
 
     def _answer(self, sent: Answer) -> dict[str, Any]:
         project, standing = self._project, self._project.standing
-        with project.replacing(sent.question, sent.replaces, sent.stamp) as question:
+        with replacing(standing, sent.question, sent.replaces, sent.stamp) as question:
             if question:
                 label = label_of(standing, standing.terms, sent.label, question.example)
                 project.store.answer(question, label, sent.stamp)
@@ -228,7 +229,9 @@ class Service:
         return state
 
     def _undo(self, sent: Change) -> dict[str, Any]:
-        with self._project.replacing(sent.question, sent.replaces, sent.stamp) as question:
+        with replacing(
+            self._project.standing, sent.question, sent.replaces, sent.stamp
+        ) as question:
             if question:
                 self._project.store.take_back(question, sent.stamp, sent.holder, _HELD_SECONDS)
             return self._state(sent)

@@ -15,6 +15,7 @@ from keras_selcurr.data.tables import Layout, Table
 from keras_selcurr.data.tables.separated import find_header, separated_parts, split_line
 from keras_selcurr.data.tables.table import TRUTH, NoRowsError, checked_labels, is_named
 from keras_selcurr.errors import InputError, listed
+from keras_selcurr.labelling.answering import asked, not_stored, store_answers
 from keras_selcurr.labelling.pool import Pool
 from keras_selcurr.labelling.project import Project
 from keras_selcurr.labelling.store import CHECK, OPEN, TEACH, Question
@@ -99,7 +100,7 @@ def take_answers(source: Any, project: Project, encoding: str | None = None) -> 
             table = _table(source, _encoding(project, encoding))
         except NoRowsError:  # as the last table of questions is written
             return 0
-        return project.answer(_answers_in(table, project), not table.header(_KIND))
+        return store_answers(project.standing, _answers_in(table, project), not table.header(_KIND))
     if not hasattr(source, "items"):
         raise InputError(
             "The answers must be a mapping from examples to classes, a data frame or a path, got "
@@ -110,7 +111,9 @@ def take_answers(source: Any, project: Project, encoding: str | None = None) -> 
     def is_empty(answer: Any) -> bool:
         return answer == "" if isinstance(answer, str) else pd.isna(answer) is True
 
-    return project.answer({e: v for e, v in source.items() if v is None or not is_empty(v)})
+    return store_answers(
+        project.standing, {e: v for e, v in source.items() if v is None or not is_empty(v)}
+    )
 
 
 def _encoding(project: Project, given: str | None) -> str:
@@ -173,7 +176,8 @@ def _unsaved_work(file: Path, project: Project, encoding: str) -> str | None:
     parts = separated_parts(file, lines[line:], separator, header, line + 1)
     if not any("".join(cells.texts).strip() for part in parts for cells in part.columns):
         return None
-    if examples := project.not_stored(_answers_in(table := _table(file, encoding), project)):
+    table = _table(file, encoding)
+    if examples := not_stored(project.standing, _answers_in(table, project)):
         return (
             f"{file} has answers or corrections that are not stored yet, for the examples "
             f"{listed(examples, 5)}. Take them in with --answers {shlex.quote(str(file))}."
@@ -210,7 +214,7 @@ def _columns_written_in(table: Table, project: Project) -> list[str]:
         if plain_names[place] == _KIND:
             return cell.lower() in (TEACH, CHECK, OPEN)
         if plain_names[place] == _SUGGESTIONS:
-            question = project.asked(example)
+            question = asked(project.standing, example)
             return question is not None and cell == _suggestions(question)
         is_index = place == 0 and not is_named(header[0]) and cell.isdecimal()  # as pandas saves it
         name = plain_names[place]

@@ -127,10 +127,11 @@ class Standing:
         return attempt if attempt and attempt.coverage is not None else None
 
     def surest_at(self, max_risk: float) -> Attempt | None:
-        """Return the attempt whose bounds certify most at a target, if that betters the run."""
+        """Return the attempt whose checks certify most at a target, if that betters the run."""
         found = max(self.attempts, key=lambda each: each.coverage_at(max_risk), default=None)
-        coverage = found.coverage_at(max_risk) if found else 0
-        return found if coverage and self.is_bettered_by(max_risk, coverage) else None
+        if not (found and (coverage := found.coverage_at(max_risk))):
+            return None
+        return found if self.is_bettered_by(found.aimed_at(max_risk).max_risk, coverage) else None
 
     def is_bettered_by(self, max_risk: float, coverage: float | None) -> bool:
         """Return whether a result should take the run's place: it is stricter, or accepts more."""

@@ -7,7 +7,7 @@ from keras_selcurr.report.decision import labelled
 from keras_selcurr.report.text import percent
 from keras_selcurr.runs.projects import Choice, Plan, Status
 
-NOTHING_HELPS = "No usual target or budget is forecast to pass. Clearer classes may help."
+_NOTHING_HELPS = "No usual target or budget is forecast to pass. Clearer classes may help."
 _MIN_NAMED_GAIN = 0.005  # A smaller gain is "under a point".
 
 
@@ -187,7 +187,7 @@ def next_steps(status: Status, choices: Sequence[Choice], command: str) -> list[
     if status.phase == "paused":
         lines += [f"{command} --check", "  Ask for the checks all the same."]
     if status.phase == "spent" and not choices:
-        lines.append(NOTHING_HELPS)
+        lines.append(_NOTHING_HELPS)
     if status.phase in ("paused", "spent"):
         return lines
     return [*lines, f"{command}  (in a browser)", f"{command} --ask 50 --out questions.csv"]

@@ -43,7 +43,7 @@ class Plan(Record):
 
 
 class Bound(Record):
-    """Any error target from `max_risk` up can be certified on an attempt's checks at `coverage`."""
+    """An attempt's checks certify the share `coverage` at any error target from `max_risk` up."""
 
     max_risk: float
     coverage: float
@@ -70,8 +70,8 @@ class Attempt(Record):
 
     The model knows `classes`, and never accepts those `shut`. Its first `people` examples have a
     person's label. Once it is `locked`, the checks cannot change. `answers` counts the project's
-    answers up to its last check. Its test has the level `delta`, and its bounds the level
-    `reserve`. If it `is_retargeted`, `max_risk` was chosen after the result, and rests on those.
+    answers up to its last check. Its test has the level `delta`, and may have `passed`. Its bounds
+    have the level `reserve`. If it `is_retargeted`, `max_risk` was chosen later, and rests on them.
     """
 
     number: int
@@ -86,6 +86,7 @@ class Attempt(Record):
     people: int
     answers: int = 0
     locked: bool = False
+    passed: Bound | None = None
     is_retargeted: bool = False
     outcome: Outcome | None = None
 
@@ -95,9 +96,16 @@ class Attempt(Record):
         return self.outcome.coverage if self.outcome and not self.outcome.reason else None
 
     def coverage_at(self, max_risk: float) -> float:
-        """Return the share that its bounds would let the model accept at another target."""
-        bounds = self.outcome.bounds if self.outcome else []
+        """Return the share that its test or its bounds certify at another target."""
+        bounds = filter(None, [self.passed, *(self.outcome.bounds if self.outcome else ())])
         return max((each.coverage for each in bounds if each.max_risk <= max_risk), default=0)
+
+    def aimed_at(self, max_risk: float) -> "Attempt":
+        """Return it with another target, or with that of its test where this does as well."""
+        passed = self.passed
+        if passed and passed.max_risk <= max_risk and passed.coverage >= self.coverage_at(max_risk):
+            return self.updated(max_risk=passed.max_risk, is_retargeted=False)
+        return self.updated(max_risk=max_risk, is_retargeted=True)
 
 
 class Choice(Record):

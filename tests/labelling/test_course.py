@@ -1,5 +1,6 @@
 """A project that changes its target or its classes, and a run and labels that agree with it."""
 
+import contextlib
 import re
 import shlex
 
@@ -10,6 +11,7 @@ from scipy.stats import binom
 
 import keras_selcurr
 from keras_selcurr import InputError, LabellingProject, NotCertifiedError
+from keras_selcurr.labelling.store import Store
 from keras_selcurr.selection.rules.procedure import risk_bounds
 from tests.helpers import cli, cli_json
 from tests.labelling.pools import CLASSES, aside_in, begin, blobs, work
@@ -78,6 +80,17 @@ def test_each_step_that_a_failure_suggests_works_and_a_later_target_is_paid_for(
     ready.finish()
     assert ready.status["attempts"][1]["delta"] == 0.005
     assert_agree(ready)
+
+
+def test_the_first_result_comes_back_with_its_target(finished, no_export):
+    first = finished.finish().metrics
+    finished.finish().calibrate(coverage=0.3)
+    finished.go_on(max_risk=0.1)
+    run = finished.finish()
+    assert run.path.name == "run-2"
+    assert [run.metrics[key] for key in ("threshold", "certificate")] == [
+        first[key] for key in ("threshold", "certificate")
+    ]
 
 
 def test_the_bounds_hold_for_whichever_target_is_chosen_by_them():
@@ -159,6 +172,10 @@ def test_removing_a_class_takes_the_certified_labels_away_only_if_asked(finished
     written = pd.read_csv(finished.path / "labels.csv")
     assert set(written.source) == {"person", "open"} and "ant" not in set(written.label)
     assert finished.status["answers"] == np.sum(truth[asked.example] != "ant")
+    with contextlib.closing(Store(finished.path)) as store:
+        assert set(store.get("before-change-1")) == set(
+            map(str, asked.example[truth[asked.example] == "ant"])
+        )
     with pytest.raises(InputError, match="at least 2 classes"):
         finished.remove_class("=cat")
 

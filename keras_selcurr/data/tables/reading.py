@@ -8,15 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from keras_selcurr.data.tables.table import NoRowsError
 from keras_selcurr.data.tables.appended import appended_parts, is_appendable
 from keras_selcurr.data.tables.cells import STRING
 from keras_selcurr.data.tables.lines import read_lines
 from keras_selcurr.data.tables.separated import find_header, separated_parts
-from keras_selcurr.data.tables.table import Layout, Table
+from keras_selcurr.data.tables.table import Layout, NoRowsError, Table
 from keras_selcurr.data.tables.typed import json_parts, parquet_parts
 from keras_selcurr.data.tables.workbook import workbook_parts
-from keras_selcurr.errors import InputError
 from keras_selcurr.names import plain
 
 _TYPED: dict[str, Callable[[Path, Layout], Iterator[Table]]] = {

@@ -10,11 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from keras_selcurr.data.tables.table import NoRowsError
 from keras_selcurr import files, limits
 from keras_selcurr.data.tables.cells import STRING, Cells
 from keras_selcurr.data.tables.lines import damaged, read_lines, too_long
-from keras_selcurr.data.tables.table import PART_CHARACTERS, Layout, Table
+from keras_selcurr.data.tables.table import PART_CHARACTERS, Layout, NoRowsError, Table
 from keras_selcurr.errors import InputError
 
 Row = tuple[int, Sequence[Any]]  # its line in the file, and its values

@@ -2,7 +2,7 @@
 import { $, breakable, counted, isStale, make, percent } from "./drawing.js";
 import { call } from "./link.js";
 
-const SHOWN_CLASSES = 100, TYPING_MS = 250;
+const SHOWN_CLASSES = 100, TYPING_MS = 250, RETRY_MS = 3000;
 
 /** What the panels ask of the page: to do slow `work`, and to `close` them. */
 export const page = { work: async () => ({}), close: () => {} };
@@ -63,7 +63,7 @@ async function suggest(isStuck) {
   if (key !== $("course").dataset.key) return;
   const nothing = error ?? (isStuck && !reply.length && "No usual target or budget is forecast to pass. You can try others below.");
   $("offers").replaceChildren(...(nothing ? [make("p", nothing)] : reply.map(offered)));
-  if (error) delete $("course").dataset.key; // so that it is tried again
+  if (error) setTimeout(() => key === $("course").dataset.key && suggest(isStuck), RETRY_MS);
 }
 
 /** Show what the typed target and budget would bring, on the button that takes them. */
