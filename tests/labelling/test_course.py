@@ -21,7 +21,9 @@ def assert_agree(project, path="run"):
     """The run gives the labels of the part set aside, and the file and the status have the same."""
     run, labels = keras_selcurr.load(project.path / path), project.labels()
     answers = run.predict(blobs(1200)[0])
-    own = aside_in(project) & (labels.source != "person")
+    # A threshold can lie next to an input's own score, and then rounding decides.
+    is_clear = ~np.isclose(answers.confidence, run.metrics["threshold"], atol=1e-5)
+    own = aside_in(project) & (labels.source != "person") & is_clear
     assert ((labels.source == "model") == answers.accept)[own].all()
     assert (labels.label == answers.label)[own & answers.accept].all()
     written = pd.read_csv(project.path / "labels.csv", keep_default_na=False)

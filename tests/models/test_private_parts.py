@@ -53,6 +53,7 @@ def defined(path):
 
 OUTSIDE = [path for path in PACKAGE.rglob("*.py") if path.parent.name != "speed"]
 OURS = {name for path in OUTSIDE for name in defined(path)}
+OURS |= {"_asdict", "_make", "_replace"}  # a NamedTuple's public methods
 BASES = (
     keras.Model,
     keras.optimizers.Muon,

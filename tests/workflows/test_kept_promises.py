@@ -105,7 +105,7 @@ def test_an_uncertified_overwrite_leaves_the_run_in_use_and_keeps_the_new_model(
     goal = "--max-risk", 0.1, "--class-risk", "c=0"
     log = cli(*train, "--data", "noisy.csv", *goal, status=3).stderr
     assert before.items() <= snapshot(here / "plain").items()
-    kept = log.rpartition("with calibrate ")[2].strip().removesuffix(".")
+    kept = log.rpartition("is kept in ")[2].partition(",")[0]
     assert cli_json("calibrate", kept, "--max-risk", 0.9)["certificate"]["class_risks"] == {"c": 0}
 
     cli("calibrate", "plain", "--max-risk", 0.1)

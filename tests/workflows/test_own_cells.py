@@ -12,6 +12,7 @@ import pytest
 import tensorflow as tf
 
 import keras_selcurr
+from keras_selcurr import NotCertifiedError
 from keras_selcurr import InputError, LabellingProject
 from keras_selcurr.data.readers import reader_of
 from keras_selcurr.deploy.checking import ROUNDING
@@ -135,7 +136,8 @@ def test_questions_and_labels_have_the_pools_own_cells(in_memory):
     rows = (asked := read("q.csv")).example.astype(int)
     assert asked[frame.columns].equals(frame.iloc[rows].reset_index(drop=True))
     assert "line" not in asked if in_memory else asked.line.astype(int).equals(2 * rows + 4)
-    project._project.write_labels()
+    with pytest.raises(NotCertifiedError):
+        project.finish()
     labels = read("p/labels.csv")
     assert list(labels)[:3] == ["example", "label", "source"]
     assert labels.iloc[:, 3:].equals(frame.rename(columns={"source": "input_source"}))
@@ -154,7 +156,8 @@ def test_an_embedding_is_shown_but_not_copied_for_every_row():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 128))).add_prefix("e")
     project = begin(frame.assign(key=[f"k{row}" for row in range(300)]))
     assert {"key", "e127"} <= set(project.ask(1))
-    project._project.write_labels()
+    with pytest.raises(NotCertifiedError):
+        project.finish()
     assert list(read("p/labels.csv")) == ["example", "label", "source", "key"]
 
 
@@ -202,5 +205,5 @@ def test_a_releases_columns_read_later_rows_as_they_read_the_training_data():
 )
 def test_classes_with_descriptions_as_people_save_them(text, classes):
     Path("classes.txt").write_text(text)
-    described = {"refund": "refund: Wants money back", "fees": "fees: Charges"}
-    assert read_classes("classes.txt", None) == ({c: c for c in classes} if classes else described)
+    described = {"refund": "Wants money back", "fees": "Charges"}
+    assert read_classes("classes.txt", None) == (dict.fromkeys(classes, "") if classes else described)

@@ -18,9 +18,10 @@ from keras_selcurr.sklearn import SelectiveClassifier
 from keras_selcurr.workflows.prepare import Sources, prepare
 from tests.deploy.test_server import serving
 from tests.helpers import TINY, cli, cli_json
-from tests.labelling import test_page
+from tests.labelling import pages
 from tests.labelling.pools import QUICK, work
-from tests.labelling.test_page import needs_chromium, page, shown  # noqa: F401
+from tests.labelling.conftest import open_page, page  # noqa: F401
+from tests.labelling.pages import needs_chromium, shown
 from tests.text_preset import WORDS, write_preset
 
 pytestmark = pytest.mark.usefixtures("few_trees")
@@ -231,14 +232,14 @@ def test_a_labelling_project_asks_for_tags_and_keeps_its_promise(tmp_path, fresh
 @needs_chromium
 def test_both_pages_show_and_take_several_tags(folder, tmp_path, page):  # noqa: F811
     project, _ = begun(tmp_path / "project")
-    with test_page.serving(project) as server:
+    with pages.serving(project) as server:
         page.goto(server.url)
         first = shown(page)
         for key in ("3", "1", "2", "2", "Enter", "Enter"):
             page.keyboard.press(key)
         second = shown(page)
         page.keyboard.press("0")
-        stored = test_page.saved(page, project)
+        stored = pages.saved(page, project)
     assert (stored[first], stored[second], len(stored)) == ("=rich|pilot", "", 12)
     with serving(folder / "onnx") as server:
         page.goto(f"http://127.0.0.1:{server.port}/")
