@@ -12,8 +12,7 @@ import pytest
 import tensorflow as tf
 
 import keras_selcurr
-from keras_selcurr import NotCertifiedError
-from keras_selcurr import InputError, LabellingProject
+from keras_selcurr import InputError, LabellingProject, NotCertifiedError
 from keras_selcurr.data.readers import reader_of
 from keras_selcurr.deploy.checking import ROUNDING
 from keras_selcurr.labelling.sheets import read_classes
@@ -206,4 +205,6 @@ def test_a_releases_columns_read_later_rows_as_they_read_the_training_data():
 def test_classes_with_descriptions_as_people_save_them(text, classes):
     Path("classes.txt").write_text(text)
     described = {"refund": "Wants money back", "fees": "Charges"}
-    assert read_classes("classes.txt", None) == (dict.fromkeys(classes, "") if classes else described)
+    assert read_classes("classes.txt", None) == (
+        dict.fromkeys(classes, "") if classes else described
+    )

@@ -19,9 +19,9 @@ from keras_selcurr.workflows.prepare import Sources, prepare
 from tests.deploy.test_server import serving
 from tests.helpers import TINY, cli, cli_json
 from tests.labelling import pages
-from tests.labelling.pools import QUICK, work
 from tests.labelling.conftest import open_page, page  # noqa: F401
 from tests.labelling.pages import needs_chromium, shown
+from tests.labelling.pools import QUICK, work
 from tests.text_preset import WORDS, write_preset
 
 pytestmark = pytest.mark.usefixtures("few_trees")
