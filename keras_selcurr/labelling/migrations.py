@@ -30,16 +30,17 @@ def upgrade(store: Store, run: RunFolder) -> None:
         }
         store.put("terms", terms | {"descriptions": descriptions})
         attempts = [each | {"max_risk": terms["max_risk"]} for each in store.get("attempts", [])]
-        for each in attempts:
-            if each["outcome"] and not each["outcome"]["reason"]:
-                each["passed"] = {
-                    "max_risk": each["max_risk"],
-                    "coverage": each["outcome"]["coverage"],
-                }
+        done = [each for each in attempts if each["outcome"]]
+        for each in done:
+            if reason := (outcome := each["outcome"])["reason"]:
+                # Its later sentences advise a target that nothing has paid for.
+                outcome["reason"] = reason.partition(". ")[0].removesuffix(".") + "."
+            else:
+                each["passed"] = {"max_risk": each["max_risk"], "coverage": outcome["coverage"]}
         store.put("attempts", attempts)
         for name in (f"learnt-{each['number']}" for each in attempts):
             store.put_arrays(name, store.arrays(name) | {"places": np.arange(len(classes))})
-        if not (done := [each for each in attempts if each["outcome"]]):
+        if not done:
             return
         certified = [each for each in done if not each["outcome"]["reason"]]
         own = max(certified, key=lambda each: each["outcome"]["coverage"], default=done[-1])

@@ -87,9 +87,10 @@ def test_one_cell_with_a_comma_is_no_row(reader, into, text):
         ("1,2,3", "reads 6 values, and its table had 9, but the row has 3"),
         ("{" * 999, "the row has 1"),
         ("", "the row has 0"),
+        ("-" * 200_000 + "x", "the row has 1"),
         ("1," * limits.PASTED_CHARACTERS, "may have 1,000,000 characters"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_what_is_no_row_is_refused(reader, text, message):
     with pytest.raises(InputError, match=message):

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import shlex
+import sqlite3
 
 import numpy as np
 import pandas as pd
@@ -124,6 +125,26 @@ def test_an_int8_export_is_cut_on_the_projects_checks(finished, tmp_path):
     assert "at most 10%" in cli("export", finished.path / "run", *flags).stdout
 
 
+@pytest.mark.parametrize("is_calibrated", [False, True])
+def test_a_releases_finished_project_opens_and_follows_its_run(finished, is_calibrated, tmp_path):
+    before = finished.labels()
+    if is_calibrated:  # where its project cannot see it, as a release did not follow
+        run = (finished.path / "run").rename(tmp_path / "run")
+        cli("calibrate", run, "--max-risk", 0.3)
+        run.rename(finished.path / "run")
+    with contextlib.closing(sqlite3.connect(finished.path / "answers.sqlite")) as database:
+        database.executescript(
+            """ALTER TABLE questions DROP COLUMN stamp;
+            DELETE FROM records WHERE name NOT IN ('format', 'pool', 'terms', 'attempts', 'plan');
+            UPDATE records SET value = '1' WHERE name = 'format';
+            UPDATE records SET value = json_remove(value, '$[0].max_risk', '$[0].reserve',
+                '$[0].passed', '$[0].outcome.bounds') WHERE name = 'attempts';"""
+        )
+    project = LabellingProject(finished.path)
+    assert project.labels().equals(before) and project.finish().path.name == "run"
+    assert project.status["best"]["max_risk"] == (0.3 if is_calibrated else 0.1)
+
+
 def test_the_last_sheet_which_is_empty_can_be_given_back(ready, tmp_path, no_export):
     cli("label", ready.path, "--ask", 5, "--out", tmp_path / "q.csv", "--encoding", "latin-1")
     assert cli_json("label", ready.path, "--answers", tmp_path / "q.csv", "--finish")["best"]
@@ -182,7 +203,7 @@ def test_removing_a_class_takes_the_certified_labels_away_only_if_asked(finished
         finished.remove_class("=cat")
 
 
-def test_the_pools_own_labels_and_guesses_follow_the_classes(tmp_path, no_export):
+def test_the_pools_own_labels_and_guesses_follow_the_classes(tmp_path, no_export, few_trees):
     """The columns say nothing, so only the guesses can certify."""
     pool, truth = blobs(1500, apart=0)
     classes = ["unused", *CLASSES]

@@ -20,7 +20,8 @@ from keras_selcurr.runs.config.schema import TEXT
 # The headers of a row's cells: "" where the model does not read one, and None for the label.
 Header = Sequence[str | None]
 _SEPARATORS = "\t;,|"
-_RULE = re.compile(r"(?m)^[-+=|: ]*---[-+=|: ]*$\n?")  # below the header of a printed table
+_RULE = re.compile(r"(?m)^(?=.*---)[-+=|: ]++$\n?")  # below the header of a printed table
+_TIGHT = re.compile(r"[,;|](?!\s)|\t")  # as programs write a separator, and people do not
 _SOURCE = "The row"
 
 
@@ -46,7 +47,7 @@ def pasted_row(reader: RowReader, text: str, into: str | None = None) -> Pasted 
     column = next((own for own in reader.record_columns if own.name == into), None)
     if column is None:
         return _row(reader, text)
-    is_prose = not re.search(r"[,;|]\S|\t", text)
+    is_prose = not _TIGHT.search(text)
     if kind_of(column).parser and "\t" not in text:
         with contextlib.suppress(InputError):  # 1,200.50 and Jan 5, 2024 are one cell
             read_records(_SOURCE, [{into: text}], [column])
@@ -56,8 +57,9 @@ def pasted_row(reader: RowReader, text: str, into: str | None = None) -> Pasted 
     except _HeaderError:
         raise
     except InputError:
-        marks = "\t" if column.kind == TEXT else _SEPARATORS
-        if "\n" not in text and max(map(text.count, marks)) > 1:
+        # A line with a row's separators is a faulty row, and must not pass for one cell.
+        least = max(3, len(reader.record_columns) - 1) if column.kind == TEXT else 2
+        if "\n" not in text and len(_TIGHT.findall(text)) >= least:
             raise
         return None
     # A sentence has commas too, so it passes for a row only if it has numbers in the right places.
