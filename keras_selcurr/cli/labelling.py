@@ -143,8 +143,9 @@ def _opened(
     A cluster's other workers only help to encode the pool, and get no project.
     """
     from keras_selcurr.labelling.classes import add_class
-    from keras_selcurr.labelling.project import Project, is_project, project_config
+    from keras_selcurr.labelling.project import Project, project_config
     from keras_selcurr.labelling.sheets import read_classes
+    from keras_selcurr.labelling.store import is_project
     from keras_selcurr.runs.config.cluster import cluster
     from keras_selcurr.runs.config.load import parse_assignments, source_name
     from keras_selcurr.workflows.together import encoding_together
@@ -206,6 +207,5 @@ def _echo_status(project: "Project", as_json: bool) -> None:
     elif status.phase == "ready":
         steps = [f"{label} --finish"]
     else:
-        is_stuck = status.phase in ("paused", "spent")
-        steps = next_steps(status, project.choices() if is_stuck else [], label)
+        steps = next_steps(status, project.choices() if status.is_stuck else [], label)
     click.echo("\n".join([*lines, *labelled("Next", steps)]))

@@ -96,7 +96,7 @@ def plan_anew(
             _add(standing, CHECK, checks.rows, checks.likeliest, classes, number)
 
 
-def forecast_anew(standing: Standing, learner: Learner) -> Forecast:
+def forecast_anew(standing: Standing, learner: Learner) -> None:
     """Forecast the next attempt from all answers so far, and ask nothing."""
     store = standing.store
     with store.transaction():
@@ -104,7 +104,6 @@ def forecast_anew(standing: Standing, learner: Learner) -> Forecast:
     known = _known(standing, given, terms)[0]
     forecast = _forecast(learner, learner.assess(known), known, known.rows, terms, number)
     store.put("forecast", forecast.model_dump())
-    return forecast
 
 
 def queue_open(standing: Standing, wanted: int) -> None:
@@ -129,9 +128,9 @@ def _known(
     Of the part that is set aside, those are only the checks of earlier attempts.
     """
     pool, given = standing.pool, standing.given(terms)
-    rows = np.array([row for row in given if not pool.aside[row]], int)
+    rows = np.flatnonzero((given != "") & ~pool.aside)
     rows = np.random.default_rng(0).permutation(rows)  # files come sorted by class
-    found = {row: given[row] for row in rows.tolist()}
+    found = dict(zip(rows.tolist(), given[rows], strict=True))
     found |= {q.row: q.label for q in answers if q.label and (q.attempt or not pool.aside[q.row])}
     written = [pool.no_class if name == NONE_OF_THESE else name for name in found.values()]
     classes = [*terms.classes, NONE_OF_THESE] if NONE_OF_THESE in written else terms.classes

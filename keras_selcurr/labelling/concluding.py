@@ -49,22 +49,22 @@ def conclude(standing: Standing, learner: Learner, results: Results, attempt: At
         store.drop_waiting()
 
 
-def is_behind(standing: Standing, results: Results) -> bool:
-    """Return whether the run has been calibrated, or a class renamed, since the two last agreed."""
+def differing_record(standing: Standing, results: Results) -> RunRecord | None:
+    """Return the run's record if it was calibrated, or a class renamed, since the two agreed."""
     attempt, record = standing.published, _record(standing, results.run)
     if not (attempt and record):
-        return False
-    return (
-        rule_digest(record) != standing.store.get("followed") or record.classes != attempt.classes
-    )
+        return None
+    is_followed = rule_digest(record) == standing.store.get("followed")
+    return None if is_followed and record.classes == attempt.classes else record
 
 
-def catch_up(standing: Standing, learner: Learner, results: Results) -> None:
-    """Label the pool by a run that was calibrated, or write the run with its new class names."""
-    store, attempt, record = standing.store, standing.published, _record(standing, results.run)
-    assert attempt and attempt.outcome and record
-    if rule_digest(record) == store.get("followed") or record.classes != attempt.classes:
-        return conclude(standing, learner, results, attempt)
+def catch_up(standing: Standing, learner: Learner, results: Results, record: RunRecord) -> None:
+    """Write the run with its new class names, or label the pool by its calibrated `record`."""
+    store, attempt = standing.store, standing.published
+    assert attempt and attempt.outcome
+    if record.classes != attempt.classes:
+        conclude(standing, learner, results, attempt)
+        return
     model, learnt = load_selective(results.run), _learnt(standing, attempt)
     answers = pool_answers(learner.pool, model, learner.fit(learnt, attempt.people), learnt)
     assert record.expected
@@ -78,7 +78,6 @@ def catch_up(standing: Standing, learner: Learner, results: Results) -> None:
         standing.keep(attempt.updated(max_risk=max_risk, outcome=outcome))
         if record.certificate and not standing.unfinished:
             standing.change_terms(max_risk=max_risk)
-    return None
 
 
 def _record(standing: Standing, run: RunFolder) -> RunRecord | None:

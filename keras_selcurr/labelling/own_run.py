@@ -1,14 +1,17 @@
 """What the commands on a run need from the labelling project that wrote it, if there is one."""
 
 import contextlib
+from typing import TYPE_CHECKING
 
 from keras_selcurr.data.examples import Examples
 from keras_selcurr.errors import InputError
-from keras_selcurr.labelling.project import Project, is_project
 from keras_selcurr.labelling.results import Results
-from keras_selcurr.labelling.store import Store
+from keras_selcurr.labelling.store import Store, is_project
 from keras_selcurr.progress import warn
 from keras_selcurr.runs.folder import RunFolder
+
+if TYPE_CHECKING:
+    from keras_selcurr.labelling.project import Project
 
 
 def follow_calibration(run: RunFolder) -> None:
@@ -28,10 +31,12 @@ def checked_inputs(run: RunFolder) -> Examples | None:
     return project.pool.examples.take(project.pool.order[attempt.start : attempt.end])
 
 
-def _project_of(run: RunFolder) -> Project | None:
+def _project_of(run: RunFolder) -> "Project | None":
     path = run.path.resolve()
     if not is_project(path.parent):
         return None
+    from keras_selcurr.labelling.project import Project  # slow to import, and most runs have none
+
     with contextlib.closing(Store(path.parent)) as store:
         is_current = Results(path.parent, store).run.path == path
     return Project(path.parent) if is_current else None

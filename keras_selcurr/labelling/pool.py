@@ -11,7 +11,7 @@ import numpy as np
 from keras_selcurr import files, limits, names
 from keras_selcurr.arrays import sharing
 from keras_selcurr.data.columns.kinds import kind_of
-from keras_selcurr.data.columns.roles import TARGET, takes_target
+from keras_selcurr.data.columns.roles import label_among
 from keras_selcurr.data.columns.words import FIRST_CODE
 from keras_selcurr.data.examples import Examples, Listing, unread_examples
 from keras_selcurr.data.pictures import file_stamp, read_picture
@@ -285,7 +285,7 @@ class Pool:
         """Return the rows of a table as they were given, but for labels and a picture's name."""
         data, facts = self.settings.data, self.record.facts
         cells = self.examples.cells(rows, without)
-        label = TARGET if takes_target(data, set(map(plain, cells))) else data.label_column
+        label = label_among(data, cells)
         hidden = {plain(label), plain(data.image_column) if facts.kind == "image" else ""}
         hidden -= {plain(self.record.guess_column or "")}
         return {header: own for header, own in cells.items() if plain(header) not in hidden}

@@ -35,7 +35,7 @@ from keras_selcurr.labelling.plan import check_budget
 from keras_selcurr.labelling.pool import Pool, PoolRecord
 from keras_selcurr.labelling.results import Results
 from keras_selcurr.labelling.standing import Standing, Terms
-from keras_selcurr.labelling.store import CHECK, FILE, OPEN, TEACH, Question, Store
+from keras_selcurr.labelling.store import CHECK, OPEN, TEACH, Question, Store, is_project
 from keras_selcurr.report import labelling as sentences
 from keras_selcurr.runs import migrations
 from keras_selcurr.runs.changes import exclusive, is_vacant
@@ -152,9 +152,9 @@ class Project:
         self.activity = activity
 
     def _catch_up(self) -> None:
-        if concluding.is_behind(self.standing, self.results):
+        if record := concluding.differing_record(self.standing, self.results):
             self._tell(_CATCHING_UP)
-            concluding.catch_up(self.standing, self._learner, self.results)
+            concluding.catch_up(self.standing, self._learner, self.results, record)
             self.results.write_labels(self.labels_table())
 
     # What the user can change.
@@ -295,9 +295,9 @@ class Project:
         if standing.best:
             return self.results.run
         status = standing.status()
-        is_stuck = status.phase == "paused" or bool(status.attempts)
+        has_choices = status.phase == "paused" or bool(status.attempts)
         raise NotCertifiedError(
-            sentences.not_certified(status, self.choices() if is_stuck else [], self.command)
+            sentences.not_certified(status, self.choices() if has_choices else [], self.command)
         )
 
     @property
@@ -370,10 +370,6 @@ def project_config(flags: Mapping[str, Any], settings: Mapping[str, Any] | None)
     if data.source or data.validation_source or data.test_source or data.extra_sources:
         raise InputError("A project has one source, its pool. Give it as --data.")
     return config
-
-
-def is_project(folder: Path) -> bool:
-    return (folder / FILE).is_file()
 
 
 def _checked_budget(budget: Any) -> int | None:

@@ -29,7 +29,7 @@ from keras_selcurr.labelling.project import Project
 from keras_selcurr.labelling.store import CHECK, TEACH, Question
 from keras_selcurr.progress import warn
 from keras_selcurr.report import labelling as sentences
-from keras_selcurr.runs.projects import NONE_OF_THESE, Choice
+from keras_selcurr.runs.projects import NONE_OF_THESE, Choice, Status
 from keras_selcurr.workflows.serve import bound, run_server
 
 _HOST = "127.0.0.1"
@@ -243,21 +243,15 @@ class Service:
         return {"name": add_class(self._project.standing, sent.name, sent.description)}
 
     def _choices(self, _: Nothing) -> list[dict[str, Any]]:
-        return list(map(self._offered, self._project.choices()))
+        choices, status = self._project.choices(), self._project.standing.status()
+        return [_offered(choice, status) for choice in choices]
 
     def _weigh(self, sent: Course) -> dict[str, Any]:
         self._project.look_ahead()
         standing = self._project.standing
-        risk, budget = (
-            sent.max_risk or standing.terms.max_risk,
-            sent.budget or standing.terms.budget,
-        )
-        return self._offered(weigh(standing, risk, budget, sent.again))
-
-    def _offered(self, choice: Choice) -> dict[str, Any]:
-        title, text = sentences.offer(choice, self._project.standing.status())
-        course = {"max_risk": choice.max_risk, "budget": choice.budget, "again": choice.is_fresh}
-        return {"title": title, "text": text, "course": None if choice.obstacle else course}
+        status = standing.status()
+        risk, budget = sent.max_risk or status.max_risk, sent.budget or status.budget
+        return _offered(weigh(standing, risk, budget, sent.again), status)
 
     def _finish(self, _: Nothing) -> None:
         with contextlib.suppress(NotCertifiedError):  # the status has the reason
@@ -274,6 +268,12 @@ class Service:
             return _json({"error": "The pool has no such picture."}, 404)
         picture = base64.b64decode(thumbnail(pool.picture(row), _PICTURE_SIDE, "JPEG"))
         return Response(picture, headers=_HEADERS, media_type="image/jpeg")
+
+
+def _offered(choice: Choice, status: Status) -> dict[str, Any]:
+    title, text = sentences.offer(choice, status)
+    course = {"max_risk": choice.max_risk, "budget": choice.budget, "again": choice.is_fresh}
+    return {"title": title, "text": text, "course": None if choice.obstacle else course}
 
 
 def serve_page(project: Project, port: int | None, tell: Callable[[str], None]) -> None:

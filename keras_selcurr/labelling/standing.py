@@ -255,12 +255,13 @@ class Standing:
             self._model_answers = key, self.store.arrays(f"answers-{attempt.number}")
         return self._model_answers[1]
 
-    def given(self, terms: Terms) -> dict[int, str]:
-        """Return the labels that rows came with, under the names that their classes have now."""
-        pool, rows = self.pool, np.flatnonzero(self.pool.given != NO_LABEL)
+    def given(self, terms: Terms) -> np.ndarray:
+        """Return the label that each row came with, as its classes are called now, or none."""
+        pool = self.pool
         names = [terms.respelt(label, pool.target, terms.became) for label in pool.given_labels]
-        pairs = zip(rows.tolist(), pool.given[rows].tolist(), strict=True)
-        return {row: name for row, place in pairs if (name := names[place])}
+        given, has_one = np.full(len(pool), "", object), pool.given != NO_LABEL
+        given[has_one] = np.array([name or "" for name in names], object)[pool.given[has_one]]
+        return given
 
     def labels(self) -> tuple[np.ndarray, np.ndarray]:
         """Return each row's label or "", and its source."""
@@ -272,7 +273,9 @@ class Standing:
             own = answers.get(pool.target.output, answers["likeliest"][:, 0])
             labels[rows] = pool.target.written(own[rows], best.classes)
             sources[rows] = MODEL
-        if given := self.given(self.terms) | self.store.labels():
+        rows = (came_with := self.given(self.terms)) != ""
+        labels[rows], sources[rows] = came_with[rows], PERSON
+        if given := self.store.labels():
             labels[list(given)], sources[list(given)] = list(given.values()), PERSON
         labels[labels == NONE_OF_THESE] = pool.no_class
         return labels, sources

@@ -252,5 +252,9 @@ class Store:
         )
 
 
+def is_project(folder: Path) -> bool:
+    return (folder / FILE).is_file()
+
+
 def _new_stamp() -> str:
     return _NO_PAGE + secrets.token_hex(8)

@@ -7,8 +7,7 @@ from typing import NamedTuple
 from keras_selcurr import limits
 from keras_selcurr.report.decision import suggested_risk
 from keras_selcurr.runs.config.load import IN_MEMORY, assignment
-from keras_selcurr.runs.config.resolved import BlendConfig
-from keras_selcurr.runs.config.schema import DataSettings
+from keras_selcurr.runs.config.resolved import BlendConfig, Resolved
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.runs.records import RunRecord
 
@@ -32,10 +31,11 @@ class Commands(NamedTuple):
 def run_commands(run: RunFolder, about: RunRecord, source: str | None) -> Commands:
     """Return the commands for a run's report on its test split, or on another `source`."""
     place = (run.aside() if about.threshold is None else None) or run.home
-    data = run.config().data
+    config, place = run.config(), place.resolve()
+    data = config.data
     return Commands(
-        calibrate_command(about, place.resolve()),
-        _audit_command(run, data, place.resolve().name),
+        calibrate_command(about, place),
+        _audit_command(run, config, place.name),
         _where([source or data.test_source or data.source]),
         _where([data.source, *data.extra_sources]),
     )
@@ -49,7 +49,8 @@ def calibrate_command(about: RunRecord, *model: str | Path) -> str:
     return _command("calibrate", *model, "--max-risk", f"{risk:g}") if risk else ""
 
 
-def _audit_command(run: RunFolder, data: DataSettings, name: str) -> str:
+def _audit_command(run: RunFolder, config: Resolved, name: str) -> str:
+    data = config.data
     sources = {"--data": data.source, "--test-data": data.test_source}
     too_many = sum(run.facts().examples.values()) > limits.AUDITED
     if too_many or data.source is None or IN_MEMORY in sources.values():
@@ -58,7 +59,7 @@ def _audit_command(run: RunFolder, data: DataSettings, name: str) -> str:
     for key, value in data.model_dump(mode="json", exclude_defaults=True).items():
         if not any(part in key for part in _NOT_PASSED):
             flags += ["--set", assignment(f"data.{key}", value)]
-    if isinstance(config := run.config(), BlendConfig) and config.body != "identity":
+    if isinstance(config, BlendConfig) and config.body != "identity":
         flags += ["--body", config.body]
     outputs = "--out", f"{name}-findings.csv", "--report", f"{name}-findings.html"
     return _command("audit", *flags, *outputs)

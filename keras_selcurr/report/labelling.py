@@ -167,8 +167,9 @@ def not_certified(status: Status, choices: Sequence[Choice], command: str) -> st
     outcome = status.attempts[-1].outcome if status.attempts else None
     lines = [outcome.reason or ""] if outcome else ["Nothing is checked yet."]
     lines += setback(status)[bool(outcome) :]
-    is_stuck = status.phase in ("paused", "spent")
-    lines.append("To go on, raise --budget or --max-risk." if is_stuck else "Go on answering.")
+    lines.append(
+        "To go on, raise --budget or --max-risk." if status.is_stuck else "Go on answering."
+    )
     return "\n".join([" ".join(lines), *next_steps(status, choices, command)])
 
 
@@ -188,7 +189,7 @@ def next_steps(status: Status, choices: Sequence[Choice], command: str) -> list[
         lines += [f"{command} --check", "  Ask for the checks all the same."]
     if status.phase == "spent" and not choices:
         lines.append(_NOTHING_HELPS)
-    if status.phase in ("paused", "spent"):
+    if status.is_stuck:
         return lines
     return [*lines, f"{command}  (in a browser)", f"{command} --ask 50 --out questions.csv"]
 

@@ -163,5 +163,10 @@ class Status(Record):
     reads: list[str]
 
     @property
+    def is_stuck(self) -> bool:
+        """Whether nothing is asked until the user chooses how to go on."""
+        return self.phase in ("paused", "spent")
+
+    @property
     def target(self) -> Target:
         return Tags() if self.tags else Classes()

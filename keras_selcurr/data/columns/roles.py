@@ -1,7 +1,7 @@
 """Which columns of a table are its inputs, and which its labels."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -114,6 +114,11 @@ def input_columns(settings: DataSettings) -> set[str]:
         if given.get(name := plain(typed), kind) == kind
         and (not settings.columns or chosen == {name})
     } - reserved_columns(settings)
+
+
+def label_among(settings: DataSettings, headers: Iterable[str]) -> str:
+    """Return the name of the label's column in a table with these headers."""
+    return TARGET if takes_target(settings, set(map(plain, headers))) else settings.label_column
 
 
 def takes_target(settings: DataSettings, columns: set[str]) -> bool:

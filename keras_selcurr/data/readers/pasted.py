@@ -200,8 +200,9 @@ def _headers(reader: RowReader, width: int) -> list[Header]:
     if features and features.names and features.unread:
         own.append([name if name in columns else "" for name in features.names])
     if whole:
-        own = [[name for name in whole if name], *own[len(whole) > len(columns) :]]
-        own.append([name for name in whole if name is not None])
+        if len(whole) > len(columns):  # the table's own order replaces the model's
+            del own[0]
+        own = [[name for name in whole if name], *own, [n for n in whole if n is not None]]
     labelled = [*([None, *each] for each in own), *([*each, None] for each in own)]
     without_unread = [name for name in whole if name != ""]
     return [each for each in (*own, *labelled, without_unread) if len(each) == width and any(each)]

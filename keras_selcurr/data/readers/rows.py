@@ -12,7 +12,7 @@ from keras_selcurr.data import tables
 from keras_selcurr.data.columns.kinds import kind_of
 from keras_selcurr.data.columns.numbers import list_column
 from keras_selcurr.data.columns.reading import Parsed, Refuse, read_in_parts, read_records
-from keras_selcurr.data.columns.roles import TARGET, takes_target
+from keras_selcurr.data.columns.roles import label_among
 from keras_selcurr.data.examples import Broken, Listing
 from keras_selcurr.data.readers.base import Entry, Reader, ReadOptions, broken_row, with_kept
 from keras_selcurr.data.tables import Layout, Table
@@ -40,7 +40,7 @@ class RowReader(Reader):
         if listing.table is None:
             return self
         order, read = listing.table.order, {plain(name): name for name in self.places()}
-        label = TARGET if takes_target(settings, set(map(plain, order))) else settings.label_column
+        label = label_among(settings, order)
         own: dict[str, str | None] = {plain(label): None} | read | {n: n for n in self.places()}
         return self._with_facts(header=[own.get(name, own.get(plain(name), "")) for name in order])
 

@@ -14,7 +14,7 @@ from keras_selcurr import files, names
 from keras_selcurr.data import tables
 from keras_selcurr.data.columns.fitting import Kinds
 from keras_selcurr.data.columns.reading import read_numbers
-from keras_selcurr.data.columns.roles import TARGET, input_columns, takes_target
+from keras_selcurr.data.columns.roles import input_columns, label_among
 from keras_selcurr.data.documents import read_document
 from keras_selcurr.data.examples import Listing, row_names
 from keras_selcurr.data.pictures import picture_files
@@ -144,7 +144,7 @@ def _of_table(
     else:
         found = table_inputs(table.without(guessing), own, is_new=True)
         found = _with_columns(found, table, own, guessing) if guess else found
-    column = TARGET if takes_target(own, set(map(plain, present))) else own.label_column
+    column = label_among(own, present)
     typed = checked_labels(table, "" if plain(column) == plain(guess or "") else column, classes)
     return PoolListing(
         str(table.source),
