@@ -120,10 +120,11 @@ def verdicts(comparison: dict[str, Any]) -> list[str]:
             f"examples, in points, with 95% intervals: {'; '.join(changes)}."
         )
     rows = comparison["rows"]
-    if len(rows) == 2 and rows[0]["goal"] != rows[1]["goal"] and rows[0]["arm"] != rows[1]["arm"]:
+    is_pair = len(rows) == 2 and rows[0]["arm"] != rows[1]["arm"]
+    if is_pair and rows[0]["goal"] != rows[1]["goal"]:
         goals = " and ".join(_goal(row) for row in rows)
         return [f"No verdict: the runs were cut for {goals}. To cut both alike, add --coverage."]
-    if len(rows) == 2 and not paragraphs and all(len(row["seeds"]) == 1 for row in rows):
+    if is_pair and not paragraphs and all(len(row["seeds"]) == 1 for row in rows):
         return ["No verdict: the runs have different test examples. Judge them with --data."]
     return [*paragraphs, _TWO_MODELS] if paragraphs else []
 

@@ -95,6 +95,8 @@ def test_the_cost_comes_first_and_two_runs_get_their_verdict_first():
         cli("train", "--data", "t.csv", "--out", f"runs/{name}", *flags)
     first = cli("compare", "runs/a", "runs/b", "--baseline", "runs/a").stdout.splitlines()[0]
     assert re.match(r"At coverage 0.8, runs/b errs .* runs/a\b", first)
+    alone = cli("compare", "runs/a", "--coverage", 0.5, "--coverage", 0.8).stdout
+    assert "verdict" not in alone
     cli("calibrate", "runs/b", "--review-cost", 1, "--mistake-cost", 5)
     assert cli("compare", "runs/a", "runs/b").stdout.startswith("No verdict")
     page = Path("runs/b/report.html").read_text("utf-8")
