@@ -282,6 +282,10 @@ def train(
     time_column: str | None = None,
     group_column: str | None = None,
     segment_column: str | None = None,
+    tolerance: float | str | None = None,
+    hierarchy: str | None = None,
+    guess_column: str | None = None,
+    confidence_column: str | None = None,
 ) -> Run:
     """Train, calibrate, evaluate and export, as `selcurr-keras train` does.
 
@@ -323,6 +327,12 @@ def train(
         time_column: When each example arose, or "none". By default, one is looked for.
         group_column: Whose each example is, or "none". By default, one is looked for.
         segment_column: The promise holds within each of its values.
+        tolerance: The label is a number, and an answer is wrong if it is further off than this
+            distance, or than a share of the truth such as "15%".
+        hierarchy: What stands between the parts of a label such as "cards > lost". An answer may
+            then stop at a parent.
+        guess_column: A column with the class that an LLM or a rule has guessed.
+        confidence_column: A column that says how sure each guess is, on any scale.
 
     Raises:
         InputError: A setting or the data is wrong. Nothing has been trained.
@@ -363,6 +373,10 @@ def train(
         "time_column": time_column,
         "group_column": group_column,
         "segment_column": segment_column,
+        "tolerance": tolerance,
+        "hierarchy": hierarchy,
+        "guess_column": guess_column,
+        "confidence_column": confidence_column,
         "columns": columns if isinstance(columns, str | None) else list(map(str, columns)),
         "column_kinds": [f"{name}={kind}" for name, kind in (column_kinds or {}).items()] or None,
         "effort": effort,

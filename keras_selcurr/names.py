@@ -137,7 +137,7 @@ def check_class_count(source: object, count: int) -> None:
     if count > limits.CLASSES:
         raise InputError(
             f"There may be {limits.CLASSES:,} classes, but {source} has {count:,}. Check that the "
-            "labels are classes and not identifiers."
+            "labels are classes and not identifiers. If they are a measurement, add --tolerance."
         )
 
 

@@ -181,6 +181,7 @@ class SelectiveClassifier(ClassifierMixin, BaseEstimator):
         target = Tags() if _are_tags(y) else config.target
         fix = "Use keras_selcurr.train, or certify for your own model."
         target.require_one_class("SelectiveClassifier", fix)
+        target.require_flat("SelectiveClassifier", "Use keras_selcurr.train.")
         X, y, groups = self._checked(X, y, groups)
         with contextlib.nullcontext() if self.verbose else quietly():
             if self.estimator is not None:

@@ -38,6 +38,18 @@ from keras_selcurr.runs.config.presets import METHODS
 @shared.segment_column_option
 @shared.tags_option
 @shared.accept_option
+@click.option(
+    "--tolerance",
+    metavar="T|P%",
+    help="The label is a number, and an answer is wrong if it is further off than this.",
+)
+@click.option(
+    "--hierarchy",
+    metavar="SEPARATOR",
+    help='Each label is a path, as in "cards > lost", and an answer may stop at a parent.',
+)
+@click.option("--guess-column", metavar="NAME", help="An LLM's or a rule's guess at the class.")
+@click.option("--confidence-column", metavar="NAME", help="How sure each guess is, on any scale.")
 @shared.columns_option
 @shared.column_kind_option
 @shared.effort_option

@@ -49,6 +49,7 @@ def split(
             hashes = train.hashes if by_content else None
             places, draws = hold_out(*columns, test_count, count, seed, hashes)
         else:
+            strata = train.target.to_be_learnt(train.labels)
             places = hold_out_latest(strata, train.groups, train.times, test_count, count, seed)
             train = replace(train, draws=(draws := np.full(len(train), FOR_COPIES)))
         if lacks_test:

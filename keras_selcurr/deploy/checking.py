@@ -8,11 +8,13 @@ import numpy as np
 from keras_selcurr.errors import InputError
 from keras_selcurr.selection.answers import Answers
 from keras_selcurr.selection.decisions import Decision
-from keras_selcurr.selection.gate import NEAR
+from keras_selcurr.selection.ranking import NEAR
 from keras_selcurr.selection.rules.rule import Rule
+from keras_selcurr.selection.targets import Numbers
 
 # Runtimes add in different orders. A wrong conversion is off by far more.
 ROUNDING = 0.01
+_DIGITS = 1e-4  # the share of a number by which they may differ
 
 
 def check_answers(
@@ -33,12 +35,15 @@ def check_answers(
     decision = decision or Decision()
     target = decision.target
     probabilities, confidence = expected["probabilities"], expected["confidence"]
-    labels = target.parsed(got.label.tolist(), classes)
-    same_label = (labels == expected[target.output]).reshape(len(labels), -1).all(axis=1)
-    if not decision.gives_likeliest_class:  # it must follow from the export's probabilities
-        thresholds = (rule or Rule(0.0)).thresholds(classes).astype(np.float32)
-        outputs = decision.outputs(target.logits(got.probabilities), got.confidence, thresholds)
-        own = outputs[target.output]
+    names, wanted = target.answer_names(classes), expected[target.output]
+    labels, logits, scores = got.sources(decision, classes)
+    same_label = (labels == wanted).reshape(len(labels), -1).all(axis=1)
+    if isinstance(target, Numbers):  # its ties lie halfway between two whole numbers
+        same_label = np.isclose(labels, wanted, _DIGITS, ROUNDING * target.allowed(wanted))
+        at_tie = (np.abs(labels - wanted) == 1) & (labels % 1 == 0)
+    elif not decision.gives_likeliest_class:  # it must follow from the export's probabilities
+        thresholds = (rule or Rule(0.0)).thresholds(names).astype(np.float32)
+        own = decision.outputs(logits, scores, thresholds)[target.output]
         at_tie = ~same_label & (labels == own).reshape(len(labels), -1).all(axis=1)
     else:
         own_probability = target.chance(probabilities, labels)
@@ -47,7 +52,7 @@ def check_answers(
 
     same_decision = got.accept == expected["accept"]
     if rule:
-        follows_rule = got.accept == rule.passes(got.confidence, labels, classes)
+        follows_rule = got.accept == rule.passes(got.confidence, labels, names)
         same_decision |= follows_rule & (jumps | _nearly_equal(got.confidence, confidence))
 
     agree = np.isclose(got.probabilities, probabilities, 0, ROUNDING).all(axis=1)

@@ -37,7 +37,7 @@ def write_about(file: Path, about: ExportRecord) -> None:
 
 
 def described(about: ExportRecord) -> dict[str, Any]:
-    """Return the content of selcurr.json, which words its `promises` for tags, misses or costs."""
+    """Return the content of selcurr.json, which words any `promises` but the usual one."""
     content = {key: value for key, value in about.as_json().items() if key != "promises"}
     has_misses = about.certificate and about.certificate.max_misses
     is_usual = about.decision.gives_likeliest_class and not has_misses
@@ -55,8 +55,8 @@ def verify_export(folder: Path) -> bool:
 
 
 def write_assets(folder: Path, selectors: list[str], about: ExportRecord) -> None:
-    """Write the cut: a line with the selector's place, and then one for each class's threshold."""
-    thresholds = about.rule.thresholds(about.classes).astype("float32").tolist()
+    """Write the cut: a line with the selector's place, and then one for each answer's threshold."""
+    thresholds = about.rule.thresholds(about.answer_names).astype("float32").tolist()
     lines = [selectors.index(about.selector), *thresholds]
     files.write_text(folder / CUT, "".join(f"{line!r}\n" for line in lines))
     files.write_text(folder / ABOUT, json.dumps(described(about)) + "\n")

@@ -63,9 +63,10 @@ class Runtime(ABC):
         """Answer any number of prepared inputs, in batches of like length."""
         order = np.argsort([len(item) for item in items], kind="stable")
         outputs = concatenated(self.run_batches(list(self.batches([items[i] for i in order]))))
-        if (about := self.about).before_steering:  # a graph may hold the certified thresholds
-            labels = about.decision.target.parsed(outputs["label"].tolist(), about.classes)
-            outputs["accept"] &= about.rule.passes(outputs["confidence"], labels, about.classes)
+        if (label := outputs["label"]).dtype == np.float32:  # so that 35.2 is not 35.200000763
+            outputs["label"] = label.astype(str).astype(float)
+        if self.about.before_steering:  # a graph may hold the certified thresholds
+            outputs["accept"] &= self.about.passes(outputs["confidence"], outputs["label"])
         return {name: values[np.argsort(order)] for name, values in outputs.items()}
 
     def unproven(self, raw: Any) -> str:
@@ -110,8 +111,8 @@ class Runtime(ABC):
     def _answers(self, items: list[Any]) -> Answers:
         outputs, decision = self.run(items), self.about.decision
         if not decision.gives_likeliest_class:
-            labels = decision.target.parsed(outputs["label"].tolist(), self.about.classes)
-            outputs["probability"] = decision.target.chance(outputs["probabilities"], labels)
+            labels = decision.target.parsed(outputs["label"].tolist(), self.about.answer_names)
+            outputs["probability"] = decision.chance(outputs["probabilities"], labels)
         return Answers(**outputs)
 
 
@@ -148,7 +149,7 @@ class PortableRuntime(Runtime):
         return (items[a:b] for a, b in zip([0, *ends], [*ends, len(items)], strict=True))
 
     def _names_of(self, answers: np.ndarray) -> np.ndarray:
-        return self.about.decision.target.written(answers, self.about.classes).astype(str)
+        return self.about.decision.target.written(answers, self.about.answer_names).astype(str)
 
     def _run(self, items: list[Any]) -> Arrays:
         batch = np.full((len(items), *items[-1].shape), -1).astype(self.reader.dtype)

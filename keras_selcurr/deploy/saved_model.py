@@ -20,8 +20,9 @@ from keras_selcurr.tag_sets import SEPARATOR
 
 def write(model: SelectiveModel[Network], folder: Path) -> None:
     network, about = model.predictor, model.predictor.export_record(model.record())
-    probe = model.target.for_selectors(network.head.outputs(tf.zeros([1, network.encoder.width])))
-    selectors = [name for name, each in model.selectors.items() if each.suits(probe)]
+    selectors = list(
+        model.usable_selectors(network.head.outputs(tf.zeros([1, network.encoder.width])))
+    )
     with tempfile.TemporaryDirectory() as assets:
         write_assets(Path(assets), selectors, about)
         module, signatures = _module(model, selectors, Path(assets))
@@ -35,7 +36,7 @@ def write(model: SelectiveModel[Network], folder: Path) -> None:
 def _module(
     model: SelectiveModel[Network], selectors: list[str], assets: Path
 ) -> tuple[Any, dict[str, Any]]:
-    network = model.predictor
+    network, names = model.predictor, model.target.answer_names(model.predictor.classes)
     # Saving traces every function again that is not concrete yet, which takes seconds for a body.
     encoding, encode = network.encoding.for_export(), network.encoder.run.get_concrete_function()
     module = tf.Module()
@@ -45,7 +46,7 @@ def _module(
     )
 
     def labelled(prepared: Tensor) -> dict[str, Tensor]:
-        lines = module.cut_lines.lookup(tf.range(1 + len(network.classes), dtype=tf.int64))
+        lines = module.cut_lines.lookup(tf.range(1 + len(names), dtype=tf.int64))
 
         def score(outputs: HeadOutputs) -> Tensor:
             each = [functools.partial(model.selectors[name].score, outputs) for name in selectors]
@@ -53,7 +54,7 @@ def _module(
 
         outputs = network.traced_outputs(prepared, encode(prepared), model.gate is not None)
         answers = model.answer(outputs, score, lines[1:])
-        return with_labels(answers, functools.partial(_names, network.classes))
+        return with_labels(answers, functools.partial(_names, names))
 
     answer = _traced(labelled, *network.encoder.run.input_signature).get_concrete_function()
     # Only the variables that the answer reads, so no auxiliary head that only training needs.

@@ -12,13 +12,12 @@ from keras_selcurr import files, limits, names
 from keras_selcurr.arrays import sharing
 from keras_selcurr.data.columns.kinds import kind_of
 from keras_selcurr.data.columns.roles import label_among
-from keras_selcurr.data.columns.words import FIRST_CODE
 from keras_selcurr.data.examples import Examples, Listing, unread_examples
 from keras_selcurr.data.pictures import file_stamp, read_picture
 from keras_selcurr.data.readers import reader_of
 from keras_selcurr.data.readers.base import Reader
 from keras_selcurr.data.readers.mixed import text_order
-from keras_selcurr.data.sources.pool import NO_LABEL, list_pool
+from keras_selcurr.data.sources.pool import list_pool
 from keras_selcurr.data.tables import Cells, Table
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError, listed
@@ -158,21 +157,12 @@ class Pool:
             space, cells = ColumnSpace.of_features(facts.features), facts.features.count
         elif cells := sum(kind_of(column).width for column in facts.columns):
             space = ColumnSpace.of_columns(facts.columns)
-        return Layout(record.body_width, space, cells, record.tokens, self._guess_cells())
+        guess = GuessCells.among(facts, record.guess_column, record.confidence_column)
+        return Layout(record.body_width, space, cells, record.tokens, guess)
 
     def dense(self, rows: np.ndarray) -> np.ndarray:
         """Return the features by which rows are compared, without any cells and tokens."""
         return self.features[rows, : self.layout.dense_width]
-
-    def _guess_cells(self) -> GuessCells | None:
-        columns, record = self.record.facts.columns, self.record
-        starts = np.cumsum([0, *(kind_of(column).width for column in columns)]).tolist()
-        found = {plain(c.name): (c, start) for c, start in zip(columns, starts, strict=False)}
-        if (guess := found.get(plain(record.guess_column or ""))) is None:
-            return None
-        classes = names.find_classes(guess[0].categories, record.facts.classes)
-        confidence = found.get(plain(record.confidence_column or ""), (None, None))[1]
-        return GuessCells(guess[1], confidence, np.append([NO_LABEL] * FIRST_CODE, classes))
 
     def verify(self, thoroughly: bool = False) -> None:
         """Read the inputs, and refuse a pool that has changed since the project began.

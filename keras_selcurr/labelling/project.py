@@ -357,6 +357,12 @@ def project_config(flags: Mapping[str, Any], settings: Mapping[str, Any] | None)
         raise InputError(
             "A project certifies one overall error rate. Give max_risk, and no class risk."
         )
+    config.target.require_flat("A labelling project", "Label the classes, and then train.")
+    if data.is_number or data.guess_column:
+        raise InputError(
+            "A project asks for classes or tags, and has its own option for guesses. Leave out the "
+            "settings data.tolerance and data.guess_column."
+        )
     if config.max_miss or config.goal.decision(config.target).has_own_score:
         raise InputError(
             "A project checks only its surest answers, and whole sets of tags. For misses, costs "

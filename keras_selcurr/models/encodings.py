@@ -24,7 +24,7 @@ from keras_selcurr.data.readers.vectors import VectorReader
 from keras_selcurr.errors import InputError
 from keras_selcurr.models.blend.columns import LARGEST, ColumnSpace, is_finite
 from keras_selcurr.models.blend.stock import as_layers
-from keras_selcurr.models.blend.view import Layout
+from keras_selcurr.models.blend.view import GuessCells, Layout
 from keras_selcurr.models.bodies.built_in import own_features
 from keras_selcurr.models.pieces import MeanOfPieces, Pieces
 from keras_selcurr.models.placement import on_gpu
@@ -121,7 +121,9 @@ class Encoding(ABC):
         if not config.objective.reads_input:
             return Layout(width)
         rest = Layout(0, self.space, self.cell_count, config.model.tokens if self.text else 0)
-        return replace(rest, body_width=width - rest.tokens.stop)
+        columns = config.data.guess_column, config.data.confidence_column
+        guess = GuessCells.among(self.reader.facts, *columns)
+        return replace(rest, body_width=width - rest.tokens.stop, guess=guess)
 
     def beside_text(
         self,

@@ -21,6 +21,7 @@ from keras_selcurr.runs.facts import Facts
 from keras_selcurr.selection.predictor import HeadOutputs
 from keras_selcurr.selection.selectors import Softmax
 from keras_selcurr.selection.targets import Target
+from keras_selcurr.selection.targets.numbers import Scale
 
 
 @dataclass(frozen=True)
@@ -29,17 +30,35 @@ class Heads:
 
     settings: Any  # of the type that the objective has in `runs/config/objectives.py`
     classes: int
+    scale: Scale | None = None  # of labels that are numbers
 
     def build(self, features: Tensor, style: str, l2: float) -> dict[str, Tensor]:
         """Return the outputs by name. The layer `prediction` gives the classes' logits first."""
-        return {"prediction": layers.Dense(self.classes, name="prediction")(features)}
+        return {"prediction": self.answering(features, "prediction")}
+
+    def answering(self, features: Tensor, name: str) -> Tensor:
+        """Apply a new layer that gives the logits.
+
+        For numbers, those are the standardised answer and its log-odds, which teach the body nothing.
+        """
+        if self.scale is None:
+            return layers.Dense(self.classes, name=name)(features)
+        x = keras.Input(features.shape[1:])
+        both = [
+            layers.Dense(1)(x),
+            layers.Dense(1, kernel_initializer="zeros")(ops.stop_gradient(x)),
+        ]
+        return keras.Model(x, layers.Concatenate()(both), name=name)(features)
 
     def outputs(self, heads: keras.Model) -> Callable[[Tensor], HeadOutputs]:
         """Return the function from a batch of features to all that selectors read."""
         select = self.selection(heads)
 
         def logits(features: Tensor) -> Tensor:
-            return heads.get_layer("prediction")(features)[..., : self.classes]
+            own = heads.get_layer("prediction")(features)[..., : self.classes]
+            if self.scale is None:
+                return own
+            return ops.concatenate([self.scale.numbers(own[:, :1], ops), own[:, 1:]], axis=1)
 
         return lambda features: HeadOutputs(logits(features), features, logits, select, ops)
 
@@ -52,7 +71,23 @@ class SelectiveHeads(Heads):
     """SelectiveNet's prediction head f, selection head g and auxiliary head h."""
 
     def build(self, features: Tensor, style: str, l2: float) -> dict[str, Tensor]:
-        return selective_heads(features, self.classes, style, l2)
+        """`selective` joins f's logits and g's, as a Keras loss sees one output; `auxiliary` is h."""
+        if style not in ("paper", "original"):
+            raise InputError(f"head must be 'paper' or 'original', got {style!r}.")
+        x = layers.Dense(512, kernel_regularizer=l2_penalty(l2), name="selection_hidden")(features)
+        if style == "paper":
+            x = layers.ReLU()(layers.BatchNormalization(momentum=0.9, name="selection_norm")(x))
+        else:
+            x = layers.BatchNormalization(name="selection_norm")(layers.ReLU()(x))
+            x = layers.Rescaling(0.1)(x)
+        joined = [
+            self.answering(features, "prediction"),
+            layers.Dense(1, name="selection")(x),
+        ]
+        return {
+            "selective": layers.Concatenate(name="selective")(joined),
+            "auxiliary": self.answering(features, "auxiliary"),
+        }
 
     def selection(self, heads: keras.Model) -> Callable[[Tensor], Tensor]:
         g = keras.Model(heads.input, heads.get_layer("selection").output)
@@ -89,29 +124,6 @@ class AbstainingHeads(Heads):
         return against_abstaining
 
 
-def selective_heads(features: Tensor, classes: int, style: str, l2: float) -> dict[str, Tensor]:
-    """Build SelectiveNet's three heads on the features.
-
-    `selective` joins f's logits and g's, as a Keras loss sees one output; `auxiliary` is h.
-    """
-    if style not in ("paper", "original"):
-        raise InputError(f"head must be 'paper' or 'original', got {style!r}.")
-    x = layers.Dense(512, kernel_regularizer=l2_penalty(l2), name="selection_hidden")(features)
-    if style == "paper":
-        x = layers.ReLU()(layers.BatchNormalization(momentum=0.9, name="selection_norm")(x))
-    else:
-        x = layers.BatchNormalization(name="selection_norm")(layers.ReLU()(x))
-        x = layers.Rescaling(0.1)(x)
-    joined = [
-        layers.Dense(classes, name="prediction")(features),
-        layers.Dense(1, name="selection")(x),
-    ]
-    return {
-        "selective": layers.Concatenate(name="selective")(joined),
-        "auxiliary": layers.Dense(classes, name="auxiliary")(features),
-    }
-
-
 def log_odds(logits: Tensor) -> Tensor:
     """Return the log-odds of the largest probability, as `[batch, 1]`."""
     rising = ops.sort(logits, axis=-1)
@@ -120,7 +132,9 @@ def log_odds(logits: Tensor) -> Tensor:
 
 
 def heads_for(config: NetworkConfig, facts: Facts) -> Heads:
-    return pkgutil.resolve_name(config.objective.heads)(config.objective, len(facts.classes))
+    return pkgutil.resolve_name(config.objective.heads)(
+        config.objective, len(facts.classes), facts.scale
+    )
 
 
 def blend_outputs(

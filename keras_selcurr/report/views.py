@@ -95,13 +95,15 @@ def predictions_view(
     curves = {name: Curve.of(score, p.wrong) for name, score in scores.items()}
     at, answers, chance = np.array([figures.coverage or 1]), p.predicted, p.chance
     if about.threshold is not None:
-        answers = stats.decisions(p, about.rule)[p.target.output]
+        answers = about.rule.outputs(p)[p.target.output]
         accepted &= stats.mistakes(p, about.rule) > 0
 
     def shown(rows: list[int], answered: bool) -> list[dict[str, str]]:
         return [
             {"name": name, **previews[name]}
-            | p.target.caption(p.classes, p.labels[row], answers[row] if answered else None)
+            | p.target.caption(
+                about.answer_names, p.labels[row], answers[row] if answered else None
+            )
             for row in rows
             if previews and p.names is not None and (name := str(p.names[row])) in previews
         ]
@@ -175,7 +177,9 @@ def collect_gallery(
             gallery[end] = [
                 {
                     "name": train.names[row],
-                    "label": predictions.classes[train.labels[row]],
+                    "label": predictions.target.caption(predictions.classes, train.labels[row])[
+                        "label"
+                    ],
                     **preview(train, row),
                 }
                 for row in ranked[:SHOWN]

@@ -15,7 +15,7 @@ from keras_selcurr.report.decision import broken
 from keras_selcurr.research.differences import differences, influences
 from keras_selcurr.runs.config.load import source_name
 from keras_selcurr.runs.folder import RunFolder
-from keras_selcurr.selection.metrics import decisions, evaluate
+from keras_selcurr.selection.metrics import evaluate
 from keras_selcurr.selection.rates import interval
 from keras_selcurr.selection.roles import one_of_each_group
 from keras_selcurr.selection.rules.rule import Goal
@@ -48,7 +48,7 @@ class _Side:
 def compare_on(old: Path, new: Path, source: str) -> dict[str, Any]:
     """Return the `verdict` on the new run, with what decided it and the figures of both."""
     runs = [RunFolder.finished(path) for path in (old, new)]
-    if len({run.record().decision.target.name for run in runs}) > 1:
+    if len({run.record().decision.target for run in runs}) > 1:
         raise InputError(
             f"{old} and {new} give different kinds of answer, so they cannot be paired."
         )
@@ -104,7 +104,7 @@ def _side(run: RunFolder, examples: Examples, groups: np.ndarray) -> _Side:
     places = np.minimum(np.arange(width), count - 1)  # any class can stand in for a new one
     labels = target.renumbered(examples.labels, places, count)
     p = model.ranked(predicted(model, replace(examples, labels=labels)))
-    outputs = decisions(p, rule)
+    outputs = rule.outputs(p)
     accept, bad = outputs["accept"], model.decision.errors(outputs[target.output], labels, is_new)
     reasons = []
     if promise := rule.certificate:

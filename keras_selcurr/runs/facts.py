@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
 from keras_selcurr.runs.config.bodies import KINDS
 from keras_selcurr.runs.config.recipes import DataSummary
 from keras_selcurr.runs.migrations import FORMAT, upgraded_column
+from keras_selcurr.selection.targets.numbers import Scale
 
 
 def _known_kind(kind: str) -> str:
@@ -111,7 +112,8 @@ class Facts(BaseModel):
     """The kind and the classes of a run's data, and what reading its inputs needs.
 
     A table's `header` has the name of each column that is read, None for its label, and "" for any
-    other. With it, a row of that table can be read by the places of its cells.
+    other. With it, a row of that table can be read by the places of its cells. A network learns
+    labels that are numbers on their `scale`.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -128,6 +130,7 @@ class Facts(BaseModel):
     extra: Extra | None = None
     columns: list[Column] = []
     header: list[str | None] = []
+    scale: Scale | None = None
 
     @property
     def sampled(self) -> int:
@@ -155,7 +158,7 @@ class Facts(BaseModel):
             columns = self.features.columns
             stored["features"]["columns"] = [c.model_dump(exclude_defaults=True) for c in columns]
         for part in (stored["features"] or {}, stored):
-            for key in ("features", "extra", "columns", "header", "unread", "has_gaps"):
+            for key in ("features", "extra", "columns", "header", "scale", "unread", "has_gaps"):
                 if not part.get(key):
                     part.pop(key, None)
         return stored

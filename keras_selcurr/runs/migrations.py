@@ -134,7 +134,7 @@ def stage_inputs(settings: Json, rest: list[Any], facts: Json) -> list[Any]:
 def with_stored_classes(listing: Any, classes: list[str]) -> Any:
     """Give a Listing the class names of the run that it resumes, as 777e5f5 spelt them as typed."""
     places = find_classes(listing.classes, classes)
-    if listing.labels.ndim > 1 or sorted(places) != list(range(len(classes))):
+    if listing.labels.dtype.kind not in "iu" or sorted(places) != list(range(len(classes))):
         return listing
     votes = None if listing.votes is None else listing.votes[:, places.argsort()]
     return replace(listing, classes=classes, labels=places[listing.labels], votes=votes)

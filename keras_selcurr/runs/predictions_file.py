@@ -26,8 +26,9 @@ from keras_selcurr.selection.targets import (
     TAGS,
     TARGETS,
     Classes,
+    Numbers,
     Tags,
-    target_named,
+    restored_target,
 )
 
 
@@ -85,6 +86,10 @@ class _Checker:
         target = decision.target
         if isinstance(target, Tags):
             labels = self.mask("labels", self.arrays["labels"])
+        elif isinstance(target, Numbers):
+            if name != "logits":
+                self.refuse("numbers need logits: each answer, and its log-odds of being right.")
+            labels = self.finite("labels", self.column("labels", count)).astype(float)
         else:
             labels = self.class_labels(classes, shape)
         confidence = None
@@ -146,7 +151,7 @@ class _Checker:
             prices = Costs.model_validate_json(costs) if costs else None
         except ValidationError:
             self.refuse(f"its costs cannot be read, got {costs:.80}.")
-        return decision_for(target_named(name), classes, prices, accept)
+        return decision_for(restored_target(self.arrays), classes, prices, accept)
 
     def class_labels(self, classes: list[str], shape: tuple[int, ...]) -> np.ndarray:
         """Read one class for each example, from names, indices or one-hot rows."""

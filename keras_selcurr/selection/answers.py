@@ -1,7 +1,7 @@
 """The outputs of a shipped model. The exports, the server and the tables all follow this file."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import InitVar, dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from keras_selcurr.arrays import Arrays, Tensor
 from keras_selcurr.errors import check_rate
 from keras_selcurr.selection.decisions import Decision
+from keras_selcurr.selection.decisions.levels import LEVEL
 from keras_selcurr.selection.decisions.sure_tags import UNSURE, UNSURE_TAG
 from keras_selcurr.selection.ranking import FOREIGN
 from keras_selcurr.selection.targets.classes import LABEL_INDEX
@@ -29,6 +30,7 @@ class Answers:
 
     With tags, `label` joins them by |. A model that gives each sure tag also has `unsure`, the tags
     for a person to check. Where `label` need not be the likeliest class, it has a `probability`.
+    With a tolerance, `label` is a number. With a hierarchy it may be a parent, at the depth `level`.
     With a share to check, `check` marks the answers that chance has picked for a person to check.
     An input so large that the model's arithmetic overflows is foreign, and has NaN probabilities.
     """
@@ -41,9 +43,10 @@ class Answers:
     unsure: InitVar[np.ndarray | None] = None
     probability: InitVar[np.ndarray | None] = None
     check: InitVar[np.ndarray | None] = None
+    level: InitVar[np.ndarray | None] = None
 
     def __post_init__(self, *given: np.ndarray | None) -> None:
-        optional = dict(zip((UNSURE, "probability", CHECK), given, strict=True))
+        optional = dict(zip((UNSURE, "probability", CHECK, LEVEL), given, strict=True))
         vars(self).update({name: own for name, own in optional.items() if own is not None})
         readable = np.isfinite(self.confidence) & np.isfinite(self.probabilities).all(axis=-1)
         if not readable.all():  # a model with no gate does not refuse those itself
@@ -61,9 +64,20 @@ class Answers:
         frame.insert(
             1, "probability", vars(self).get("probability", self.probabilities.max(axis=1))
         )
-        if UNSURE in vars(self):
-            frame.insert(1, UNSURE, vars(self)[UNSURE])
+        for name in self._more:
+            frame.insert(1, name, vars(self)[name])
         return frame.assign(check=vars(self)[CHECK]) if CHECK in vars(self) else frame
+
+    @property
+    def _more(self) -> list[str]:
+        return [name for name in (UNSURE, LEVEL) if name in vars(self)]
+
+    def sources(self, decision: Decision, classes: Sequence[str]) -> tuple[np.ndarray, ...]:
+        """Return the answers as labels, with logits and a selector's scores that would give them."""
+        target = decision.target
+        labels = target.parsed(self.label.tolist(), target.answer_names(classes))
+        logits = target.logits_behind(self.probabilities, labels)
+        return labels, logits, decision.selector_scores(logits, labels, self.confidence)
 
     def marked(self, share: float | None) -> "Answers":
         """Add `check`, if a share is given."""
@@ -81,16 +95,26 @@ class Answers:
             for name, values in (("label", labels), ("probability", probabilities)):
                 cells = np.where(known[:, rank], values[:, rank].astype(object), np.array(None))
                 columns.setdefault(name + ending, cells)
-        names = table_columns(top, [UNSURE] if UNSURE in columns else [])
+        names = table_columns(top, self._more)
         return zip(*(columns[name].tolist() for name in names), strict=True)
 
     def ranked(self, classes: list[str], top: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return each input's `top` likeliest classes, `label` first, and their probabilities."""
+        """Return each input's `top` likeliest classes, `label` first, and their probabilities.
+
+        A `label` that is a parent stands before them all.
+        """
         names = np.array(classes)
         # Two classes can round to one probability, and the label then still comes first.
         ranks = np.where(names == self.label[:, None], -np.inf, -self.probabilities)
         order = np.argsort(ranks, axis=1, kind="stable")[:, :top]
-        return names[order], np.take_along_axis(self.probabilities, order, axis=1)
+        labels, probabilities = names[order], np.take_along_axis(self.probabilities, order, axis=1)
+        if (is_parent := labels[:, :1] != self.label[:, None]).any():
+            firsts = self.label, vars(self)["probability"]
+            labels, probabilities = (
+                np.where(is_parent, np.column_stack([first, own[:, :-1]]), own)
+                for first, own in zip(firsts, (labels, probabilities), strict=True)
+            )
+        return labels, probabilities
 
     def indexed_like(self, inputs: Any) -> "Answers":
         if not hasattr(inputs, "iloc"):
@@ -133,10 +157,11 @@ def check_marks(count: int, share: float) -> np.ndarray:
 
 
 def outputs_of(decision: Decision) -> list[Output]:
-    return [*OUTPUTS, *(Output(name, "string") for name in decision.more_outputs)]
+    label, more = Output("label", decision.target.label_type), decision.more_outputs.items()
+    return [label, *OUTPUTS[1:], *(Output(name, dtype) for name, dtype in more)]
 
 
-def table_columns(top: int | None, more_outputs: Sequence[str] = ()) -> list[str]:
+def table_columns(top: int | None, more_outputs: Iterable[str] = ()) -> list[str]:
     """Return the columns that `predict` writes after `input`, with `--top` or without."""
     always = ["label", *more_outputs, "confidence", "accept"]
     if not top:

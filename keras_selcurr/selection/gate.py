@@ -11,7 +11,7 @@ from keras_selcurr.arrays import Arrays, Tensor, group_folds, rank_in_class
 from keras_selcurr.privacy import MIN_ROWS, first_of_each, merged_classes
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.predictor import HeadOutputs
-from keras_selcurr.selection.ranking import FOREIGN, Curve
+from keras_selcurr.selection.ranking import FOREIGN, NEAR, Curve
 from keras_selcurr.selection.records import Record
 
 # The covariance keeps this many main directions, is shrunk by this share towards a sphere, and is
@@ -21,8 +21,6 @@ _SHRINKAGE = 0.9
 _SAMPLE = 2000
 _FOLDS = 5
 _MIN_SQUARE = 1e-4  # the root of a smaller one would magnify float32's rounding
-# Below any selector's score.
-NEAR = -1000.0
 # Each statistic of the raw input may refuse this part of the gate's share.
 _STATISTIC_PART = 0.1
 # As many inputs again lie near the gate, but no more than this share.
@@ -87,6 +85,8 @@ class Tradeoff(NamedTuple):
 FOR_BLENDED_TEXTS = Tradeoff(top_weights=(0, 0.5, 1))
 # Among a table's rows, those far from the others are more often rare than foreign.
 FOR_BLENDED_COLUMNS = Tradeoff(cost=0.02)
+# A model of numbers has no top logit.
+FOR_NUMBERS = Tradeoff(top_weights=(0,))
 
 
 class GateExamples(NamedTuple):

@@ -60,7 +60,7 @@ def evaluate(p: Predictions, rule: Rule) -> Metrics:
     )
     given, more = p.predicted, {}
     if accept is not None:
-        outputs = decisions(p, rule)
+        outputs = rule.outputs(p)
         given, more = outputs[p.target.output], p.decision.figures(outputs, p.labels)
         if misses := _misses(p, rule, accept):
             more["misses"] = misses
@@ -77,7 +77,7 @@ def _rates(p: Predictions, rule: Rule) -> Rates:
     """Return the rates of some examples, with the risk as the rule's promise counts it."""
     if rule.threshold is None:
         return rates_by(np.zeros(len(p), int), 1, p.wrong, None)[0]
-    outputs = decisions(p, rule)
+    outputs = rule.outputs(p)
     own = p.decision.figures(outputs, p.labels).items()
     rates = rates_by(np.zeros(len(p), int), 1, p.wrong, outputs["accept"])[0]
     return rates.updated(**{key: value for key, value in own if key in Rates.model_fields})
@@ -111,15 +111,9 @@ def _misses(p: Predictions, rule: Rule, accept: np.ndarray) -> dict[str, Misses]
     return found
 
 
-def decisions(p: Predictions, rule: Rule) -> dict[str, np.ndarray]:
-    """Return the outputs with the answers, and `accept`, as an export with this rule gives them."""
-    thresholds = rule.thresholds(p.classes).astype(p.confidence.dtype)
-    return p.decision.outputs(p.logits, p.confidence, thresholds)
-
-
 def mistakes(p: Predictions, rule: Rule) -> np.ndarray:
     """Return how wrong each answer is, from 0 to 1, as the rule's promise counts it."""
-    return p.decision.errors(decisions(p, rule)[p.target.output], p.labels)
+    return p.decision.errors(rule.outputs(p)[p.target.output], p.labels)
 
 
 def counts(p: Predictions, rule: Rule) -> Counts:
@@ -161,6 +155,8 @@ def worst_class(metrics: Metrics) -> str | None:
 
     A class that is never accepted as an answer is left out, as all its accepted examples are wrong.
     """
+    if metrics.levels:  # no goal could be set for that class
+        return None
     overall, answers = metrics.selective_risk or 0, metrics.per_predicted_class
     idle = {name for name, rates in answers.items() if rates.examples and not rates.accepted}
     level = 0.05 / max(1, len(metrics.per_class))  # of many classes, one looks bad by chance
@@ -190,7 +186,7 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray, target: Target) -> f
     from scipy.optimize import minimize_scalar  # slow to import
 
     def loss(log_temperature: float) -> float:
-        return target.log_loss(logits / math.exp(log_temperature), labels)
+        return target.log_loss(logits / target.tempering(math.exp(log_temperature)), labels)
 
     best = minimize_scalar(loss, bounds=_TEMPERATURES, method="bounded")
     return float(np.float32(math.exp(best.x))) if best.fun < loss(0) else 1.0

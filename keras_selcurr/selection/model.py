@@ -25,7 +25,7 @@ from keras_selcurr.selection.selectors import (
     fitted_values,
     restore_selectors,
 )
-from keras_selcurr.selection.targets import SINGLE_LABEL, Target, target_named
+from keras_selcurr.selection.targets import SINGLE_LABEL, Target, restored_target
 
 _Predictor = TypeVar("_Predictor", bound=Predictor, covariant=True)
 
@@ -40,9 +40,9 @@ class CertifiedThresholds(Record):
 class ModelRecord(Record):
     """A selective model without the weights of its predictor and its gate.
 
-    The values that the selectors have fitted stand beside these fields, under their own names.
-    The thresholds are those in force. Once steering has moved them, `before_steering` has the
-    certified ones.
+    The values that the selectors have fitted, and any of the target's, stand beside these fields
+    under their own names. The thresholds are those in force. Once steering has moved them,
+    `before_steering` has the certified ones.
     """
 
     classes: list[str]
@@ -62,11 +62,20 @@ class ModelRecord(Record):
 
     @property
     def decision(self) -> Decision:
-        return decision_for(target_named(self.task), self.classes, self.costs, self.accept)
+        return decision_for(restored_target(dict(self)), self.classes, self.costs, self.accept)
+
+    @property
+    def answer_names(self) -> list[str]:
+        return self.decision.target.answer_names(self.classes)
 
     @property
     def rule(self) -> Rule:
         return Rule(**{each.name: getattr(self, each.name) for each in dataclasses.fields(Rule)})
+
+    def passes(self, confidence: np.ndarray, written: np.ndarray) -> np.ndarray:
+        """Return which of a model's answers the rule in force accepts."""
+        answers = self.decision.target.parsed(written.tolist(), names := self.answer_names)
+        return self.rule.passes(confidence, answers, names)
 
     def with_rule(self, rule: Rule) -> Self:
         return self.updated(**rule.stored(), before_steering=None)
@@ -147,18 +156,25 @@ class SelectiveModel(Generic[_Predictor]):
         )
         if self.segment_column:
             record = record.updated(segment_column=self.segment_column)
-        name = self.target.name
-        return record if name == SINGLE_LABEL else record.updated(task=name)
+        return record.updated(**self.target.stored())
+
+    def tempered(self, outputs: HeadOutputs) -> HeadOutputs:
+        return replace(outputs, logits=outputs.logits / self.target.tempering(self.temperature))
+
+    def usable_selectors(self, outputs: HeadOutputs) -> dict[str, Selector]:
+        """Return the selectors that suit the target, and can score these outputs."""
+        read, allowed = self.target.for_selectors(outputs), self.target.selectors or self.selectors
+        return {n: each for n, each in self.selectors.items() if n in allowed and each.suits(read)}
 
     def tuned(self, outputs: HeadOutputs, labels: np.ndarray, scale: bool = True) -> Self:
         """Fit the selectors and, with `scale`, the temperature, on examples that never certify."""
-        temperature = self.temperature
+        model = self
         if scale:
-            temperature = fit_temperature(outputs.logits, labels, self.target)
-        outputs = outputs.tempered(temperature)
+            model = replace(self, temperature=fit_temperature(outputs.logits, labels, self.target))
+        outputs = model.tempered(outputs)
         wrong = self.target.wrong(self.decision.answers(outputs.logits), labels)
         selectors = fit_selectors(self.target.for_selectors(outputs), wrong)
-        return replace(self, temperature=temperature, selectors=selectors)
+        return replace(model, selectors=selectors)
 
     def selecting(self, selector: str, held_out: Predictions) -> Self:
         """Change to a selector, or for `auto` to the best one, and drop the threshold."""
@@ -190,7 +206,7 @@ class SelectiveModel(Generic[_Predictor]):
 
         An export that can be cut anew brings its own `score`, and `thresholds` for each class.
         """
-        outputs, xp, decision = outputs.tempered(self.temperature), outputs.xp, self.decision
+        outputs, xp, decision = self.tempered(outputs), outputs.xp, self.decision
         if decision.has_own_score:
             confidence = decision.own_score(outputs.logits, xp)
         else:
@@ -204,9 +220,10 @@ class SelectiveModel(Generic[_Predictor]):
             else:
                 confidence = gated(confidence, outlying, xp)
         if thresholds is None:
-            thresholds = self.rule.thresholds(self.predictor.classes).astype(confidence.dtype.name)
+            names = self.target.answer_names(self.predictor.classes)
+            thresholds = self.rule.thresholds(names).astype(confidence.dtype.name)
         answers = decision.outputs(outputs.logits, confidence, thresholds, xp)
-        accept = answers.pop("accept")
+        confidence, accept = answers.pop("confidence", confidence), answers.pop("accept")
         return answers | {
             "probabilities": self.target.probabilities(outputs.logits, xp),
             "confidence": confidence,
@@ -219,7 +236,7 @@ class SelectiveModel(Generic[_Predictor]):
 
     def predictions(self, batches: Iterable[HeadOutputs], labels: np.ndarray) -> Predictions:
         """Score labelled examples by every selector, with the same operations as `answer`."""
-        scores = concatenated(self._scores(each.tempered(self.temperature)) for each in batches)
+        scores = concatenated(self._scores(self.tempered(each)) for each in batches)
         logits = scores.pop("logits")
         p = Predictions.from_logits(
             self.predictor.classes,
@@ -233,12 +250,13 @@ class SelectiveModel(Generic[_Predictor]):
 
     def predictions_by_export(self, answers: Answers, like: Predictions) -> Predictions:
         """Return the same examples in the same roles, with an export's outputs for them."""
+        _, logits, scores = answers.sources(self.decision, self.predictor.classes)
         return replace(
             like,
             decision=self.decision,
-            logits=self.target.logits(answers.probabilities),
+            logits=logits,
             probabilities=answers.probabilities,
-            scores={self.selector: answers.confidence},
+            scores={self.selector: scores},
             refused=answers.foreign if self.gate else None,
             head_accepts=None,
         ).by(self.selector)
@@ -251,8 +269,6 @@ class SelectiveModel(Generic[_Predictor]):
 
     def _scores(self, outputs: HeadOutputs) -> dict[str, Tensor]:
         read = self.target.for_selectors(outputs)
-        scores = {
-            name: each.score(read) for name, each in self.selectors.items() if each.suits(read)
-        }
+        scores = {name: each.score(read) for name, each in self.usable_selectors(outputs).items()}
         signs = self.gate.signs(outputs) if self.gate else {}
         return {"logits": outputs.logits, **scores, **signs}

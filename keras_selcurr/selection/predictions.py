@@ -13,7 +13,7 @@ from keras_selcurr.selection.decisions import Decision
 from keras_selcurr.selection.ranking import ACCEPT_ALL, ALL_BUT_FOREIGN, FOREIGN
 from keras_selcurr.selection.roles import HASH_ARRAYS, NO_HASHES, ExampleHashes, Roles
 from keras_selcurr.selection.selectors import AUTO, best_selector
-from keras_selcurr.selection.targets import SINGLE_LABEL, Target
+from keras_selcurr.selection.targets import Target
 
 # The selector of predictions that come with a confidence of their own.
 GIVEN = "confidence"
@@ -113,7 +113,7 @@ class Predictions:
             **{name: values for name, values in optional.items() if values is not None},
             **(self.hashes.arrays() if self.hashes.content.any() else {}),
             **vars(self.roles),
-            **({} if self.target.name == SINGLE_LABEL else {"task": self.target.name}),
+            **self.target.stored(),
             **self.decision.stored(),
         }
 

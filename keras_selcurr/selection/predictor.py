@@ -26,9 +26,6 @@ class HeadOutputs:
     xp: Any = np
     statistics: Tensor = None
 
-    def tempered(self, temperature: float) -> "HeadOutputs":
-        return replace(self, logits=self.logits / temperature)
-
 
 def joined(batches: Sequence[HeadOutputs], rows: np.ndarray) -> HeadOutputs:
     """Join the batches in NumPy, and keep the given rows."""

@@ -11,6 +11,8 @@ ACCEPT_ALL = float(np.finfo(np.float32).min)
 FOREIGN = ACCEPT_ALL
 ALL_BUT_FOREIGN = ACCEPT_ALL / 2  # A threshold that refuses only those.
 ACCEPT_NONE = -ALL_BUT_FOREIGN
+# An input near the gate has a confidence below this, and so below any selector's score.
+NEAR = -1000.0
 _FLOAT32 = np.finfo(np.float32)
 # Two float32 softmaxes of the same logits differ by a few units in the last place.
 _ROUNDING = 4 * float(_FLOAT32.eps)

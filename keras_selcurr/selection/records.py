@@ -120,6 +120,24 @@ class TagCounts(Record):
     right: int
 
 
+class LevelRates(Record):
+    """The accepted answers that reach a `level` of a hierarchy, and those that are wrong there.
+
+    `share` is that of all examples whose answer ends at this level. Of those answers, `at_parent`
+    are parents, and no classes.
+    """
+
+    level: int
+    accepted: int
+    coverage: float
+    accepted_errors: int
+    selective_risk: float | None
+    selective_risk_interval: Interval
+    share: float
+    at_parent: int
+    at_parent_errors: int
+
+
 class Costed(Record):
     """The mean `cost` of an input, beside what it would be if every answer were automated."""
 
@@ -135,7 +153,8 @@ class Metrics(Rates, Costed):
     `unasked` counts inputs that were drawn but not checked, which count only in the coverage.
     Of tags, `found` is the share of the true ones that are given with no check, and `unsure_found`
     the share that is left to a person. The F1 scores are with no abstention. Predictions with no
-    probabilities lack `nll` and `brier`.
+    probabilities lack `nll` and `brier`. Of numbers, `mae` and `mse` are the mean absolute and
+    squared error with no abstention, and `selective_mse` the latter among the accepted answers.
     """
 
     accuracy: float
@@ -163,6 +182,10 @@ class Metrics(Rates, Costed):
     found: float | None = None
     unsure_found: float | None = None
     per_tag: dict[str, TagCounts] = {}
+    mae: float | None = None
+    mse: float | None = None
+    selective_mse: float | None = None
+    levels: list[LevelRates] = []
 
 
 class Cut(Record):
@@ -214,3 +237,4 @@ class CalibrationResult(Costed):
     accept: str | None = None
     misses: dict[str, Misses] = {}
     found: float | None = None
+    levels: list[LevelRates] = []

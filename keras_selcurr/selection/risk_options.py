@@ -3,7 +3,7 @@
 from keras_selcurr.selection.metrics import evaluate
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.records import Cut, RiskOption
-from keras_selcurr.selection.rules.certificate import ThresholdCounts
+from keras_selcurr.selection.rules import counts_for
 from keras_selcurr.selection.rules.procedure import examples_needed
 from keras_selcurr.selection.rules.rule import Goal, Rule
 
@@ -20,8 +20,9 @@ def risk_options(held_out: Predictions, goal: Goal, rule: Rule) -> list[RiskOpti
 
     All have that goal's δ and class risks. One that cannot be certified has no threshold.
     """
-    counts, own = ThresholdCounts.of(held_out, goal.among(held_out.classes)), goal.max_risk
+    counts, own = counts_for(held_out, goal.among(held_out.classes)), goal.max_risk
     decision = held_out.decision
+    delta = goal.risk_delta / len(decision.promises)
     found, is_enough = list[RiskOption](), False
     for risk in sorted({*RISKS, own or RISKS[0]}):
         if is_enough and risk != own:
@@ -34,7 +35,7 @@ def risk_options(held_out: Predictions, goal: Goal, rule: Rule) -> list[RiskOpti
             max_risk=risk,
             threshold=made.threshold,
             class_thresholds=made.class_thresholds,
-            too_few_examples=counts.examples < examples_needed(risk, goal.risk_delta),
+            too_few_examples=counts.examples < examples_needed(risk, delta),
         )
         share = made.accepts(held_out).mean()
         if decision.share_field == "coverage":

@@ -50,9 +50,11 @@ class Selector(ABC):
 
 
 class Softmax(Selector):
-    """The log-odds of the largest probability."""
+    """The log-odds of the largest probability. A single logit is the answer's log-odds already."""
 
     def score(self, outputs: HeadOutputs) -> Tensor:
+        if outputs.logits.shape[-1] == 1:
+            return outputs.logits[:, 0]
         return -_log_sum(_below_top(outputs), outputs.xp)
 
     def plain_score(self, outputs: HeadOutputs, probabilities: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from keras_selcurr.arrays import Arrays, ceil_share, softmax
+from keras_selcurr.arrays import Arrays, ceil_share
 from keras_selcurr.data.job import NetworkJob, SplitInputs
 from keras_selcurr.data.score_files import ExampleScores
 from keras_selcurr.errors import diverged
@@ -51,15 +51,14 @@ class Scorer:
         if smoothed or self.kind in BY_REFERENCE:
             stages.append(reference_outputs(job, network, inputs, store))
             confidence = stages[0]["confidence"]
+        strata = job.target.strata(train.labels)
         if self.kind == "mcd":
             settings = (job.config.difficulty.dimensions, job.config.seed)
             stages.append(
                 store.once(
                     "mcd",
                     reference_key(job),
-                    lambda: {
-                        "scores": mcd_difficulty(stages[0]["features"], train.labels, *settings)
-                    },
+                    lambda: {"scores": mcd_difficulty(stages[0]["features"], strata, *settings)},
                 )
             )
             difficulty = stages[-1]["scores"]
@@ -74,13 +73,13 @@ class Scorer:
         elif self._transfer:
             encoded = _encoded(job, self._transfer)
             stages.append({"seconds": np.array(encoded.seconds)})
-            difficulty = transfer_difficulty(encoded.features, train.labels)
+            difficulty = transfer_difficulty(encoded.features, strata)
         elif self.kind == "transfer":  # columns are features already
             cells = network.encoding.prepared(train.inputs)[:]
             is_plain = job.facts.features and not job.facts.features.has_gaps
             if (space := network.encoding.space) and not is_plain:
                 cells = space.smooth(cells)
-            difficulty = transfer_difficulty(cells, train.labels)
+            difficulty = transfer_difficulty(cells, strata)
         elif self.kind == HUMAN:
             assert train.votes is not None
             difficulty = 1 - human_confidence(train.votes)
@@ -152,6 +151,7 @@ def reference_outputs(job: NetworkJob, like: Network, inputs: SplitInputs, store
     checkpoint = store.file("checkpoint", key)
 
     def compute() -> Arrays:
+        target = job.target
         plain, frozen, features = reference_job(job), job.config.model.frozen, inputs.train
         network = new_network(plain, like.encoding, like.body if frozen else None)
         history = fit(
@@ -164,13 +164,14 @@ def reference_outputs(job: NetworkJob, like: Network, inputs: SplitInputs, store
         )
         if not frozen:
             features = network.encoder.encode(features, "Scoring examples")
-        kernel, bias = network.heads.get_layer("prediction").get_weights()
-        logits = (features @ kernel + bias).astype(np.float64)
+        starts = range(0, len(features), size := network.head.batch_size)
+        parts = [network.head.outputs(features[at : at + size]).logits for at in starts]
+        logits = np.concatenate(parts).astype(np.float64)
         if not np.isfinite(logits).all():
             raise diverged("The reference model's outputs are not finite")
         return {
             "features": project(features, job.config.difficulty.dimensions).astype(np.float32),
-            "confidence": softmax(logits)[np.arange(len(logits)), job.splits.train.labels],
+            "confidence": target.chance(target.probabilities(logits), job.splits.train.labels),
             "seconds": np.array(sum(row["seconds"] for row in history)),
         }
 

@@ -68,7 +68,7 @@ def fit(
     `on_scores` gets each example's difficulty, where the objective has learnt it.
     """
     config, train = job.config, job.splits.train
-    objective = build_objective(config, len(job.facts.classes))
+    objective = build_objective(config, len(job.facts.classes), job.facts.scale)
     steps, tuned, augmented = job.steps, config.speed.tuned_layers, config.augmentation.is_on
     batches, easy = _batches(job, inputs.train, scores.difficulty)
     feed = functools.partial(

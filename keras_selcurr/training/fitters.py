@@ -13,6 +13,7 @@ from keras_selcurr.arrays import balancing_weights
 from keras_selcurr.data.job import Job, NetworkJob, SplitInputs
 from keras_selcurr.data.score_files import ExampleScores
 from keras_selcurr.models.blend.fitting import Blend, fit_blend
+from keras_selcurr.models.blend.numbers import fit_numbers
 from keras_selcurr.models.blend.problem import Problem
 from keras_selcurr.models.encoder import BodyEncoder, pretrained_encoder
 from keras_selcurr.models.encodings import encoding_of
@@ -22,6 +23,7 @@ from keras_selcurr.runs.changes import Store
 from keras_selcurr.runs.config.resolved import BlendConfig
 from keras_selcurr.runs.folder import History
 from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.targets import Numbers, Tags
 from keras_selcurr.training import workers
 from keras_selcurr.training.confidence import vote_targets
 from keras_selcurr.training.difficulty import Scorer
@@ -101,7 +103,7 @@ class NetworkFitter(Fitter):
         job, network = self.job, self.network
         inputs = training_inputs(job, network.encoder)
         scores = workers.chiefs_scores(self._scorer.score(network, inputs, store))
-        if job.target.network_loss and not (checkpoint and checkpoint.exists()):
+        if isinstance(job.target, Tags) and not (checkpoint and checkpoint.exists()):
             start_head(job, network, inputs.train)
         learnt: list[ExampleScores] = []
         history = fit(job, network, inputs, scores, checkpoint, on_epoch, on_scores=learnt.append)
@@ -135,7 +137,8 @@ class BlendFitter(Fitter):
         job, inputs = self.job, self._features()
         began = time.perf_counter() - inputs.seconds
         layout = self.encoding.layout(job.config, self._encoder.width)
-        blend = fit_blend(self._problem(inputs.train), layout, self._settings)
+        fit_views = fit_numbers if isinstance(job.target, Numbers) else fit_blend
+        blend = fit_views(self._problem(inputs.train), layout, self._settings)
         if inputs.is_int8:
             blend.chosen["int8"] = True
         _announce(blend.chosen)

@@ -90,7 +90,8 @@ def training_doubts(job: Job, out_of_fold: Predictions | None) -> tuple[np.ndarr
         getattr(out_of_fold, name, None) for name in ("training_rows", "doubt", "suggested")
     )
     if rows is None or doubt is None or suggested is None:
-        if out_of_fold or len(train) > _MAX_IN_PASSING or not reader.has_own_features:
+        is_quick = len(train) <= _MAX_IN_PASSING and reader.has_own_features
+        if out_of_fold or not is_quick or job.config.data.is_number:
             return None
         features, classes = reader.own_features(train.inputs), len(job.facts.classes)
         problem = Problem(features, train.labels, classes, related, train.copies, job.target)

@@ -25,7 +25,7 @@ _LEANING_NATS = 0.002
 def misleading_blanks(job: Job, model: SelectiveModel[Any], first: int) -> tuple[Blank, ...]:
     """Put each of the reader's blanks into some rows, and return those that change the answers.
 
-    The loss is against the model's own probabilities for the whole rows, so no label is read.
+    The loss is against the model's own outputs for the whole rows, so no label is read.
     `first` is the place of the first blank among the gate's statistics.
     """
     blanks, train = reader_of(job.facts).blanks, job.splits.train
@@ -43,8 +43,8 @@ def misleading_blanks(job: Job, model: SelectiveModel[Any], first: int) -> tuple
         variant[:, blank.place] = blank.value
     with quietly():
         outputs = model.predictor.outputs(variants.reshape(-1, rows.shape[1]), "Predicting")
-        logits = concatenated({"": o.tempered(model.temperature).logits} for o in outputs)[""]
-    wanted = np.tile(model.target.probabilities(logits[: len(rows)]), (len(variants), 1))
-    whole, *losses = model.target.cross_entropy(logits, wanted)[0].reshape(-1, len(rows)).mean(1)
+        logits = concatenated({"": model.tempered(o).logits} for o in outputs)[""]
+    wanted = np.tile(logits[: len(rows)], (len(variants), 1))
+    whole, *losses = model.target.loss_against(logits, wanted).reshape(-1, len(rows)).mean(1)
     is_leaning = np.array(losses) - whole > _LEANING_SHARE * whole + _LEANING_NATS
     return tuple(itertools.compress(every, is_leaning))

@@ -62,6 +62,7 @@ def calibrate_run(
         )
         model, has_other_data = load_selective(run, body), is_new or data.use_validation
         model = _with_segments(run, model, data)
+        model.target.check_selector(selector or AUTO)
         is_changed = bool(change or has_other_data or accept or data.segment_column)
         is_same = model.rule.goal and not is_changed
         # A run that could not be certified has only what its training asked for.
@@ -116,6 +117,7 @@ def _with_segments(
     wanted = (data.segment_column or model.segment_column or NONE).strip()
     if removes(wanted):
         return replace(model, segment_column=None)
+    model.target.require_flat("--segment-column", "Train a model for each segment.")
     is_own = data.use_validation or not run.record().calibration
     stored = run.config().data.column_for("segment") if is_own else model.segment_column
     if data.source is None and plain(wanted) != plain(stored or ""):

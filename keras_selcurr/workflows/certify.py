@@ -238,6 +238,8 @@ def calibrate_given(
 
     With no selector, their own confidence ranks the answers.
     """
+    fix = "Calibrate the run itself."
+    p.target.require_flat("calibrate --predictions", fix)
     is_computed, fitted = not p.given & {"confidence", "probabilities"}, {}
     goal = replace(goal, accept=goal.accept or p.decision.accept)
     decision = goal.decision(p.target, p.classes)

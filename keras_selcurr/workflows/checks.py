@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from keras_selcurr.data.columns.guesses import guessed_classes
 from keras_selcurr.data.examples import Examples, Listing, Splits
 from keras_selcurr.data.job import Dataset, Job
 from keras_selcurr.data.readers import reader_of
 from keras_selcurr.data.readers.base import Reader
 from keras_selcurr.data.score_files import ExampleScores, read_difficulty
+from keras_selcurr.data.sources.numbers import refuse_measurements
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.progress import say, warn
 from keras_selcurr.report.text import describe_reading
@@ -60,6 +62,22 @@ def check_roles(listing: Listing, settings: DataSettings) -> None:
                 f"--{role}-column names {name}, but {listing.source} has no values under that "
                 "name. Give a table with that column, or leave the option out."
             )
+
+
+def check_labels(listing: Listing, config: Config) -> None:
+    """Refuse labels and guesses that do not suit the settings. A run's own config has settled that."""
+    settings = config.data
+    if settings.hierarchy:
+        config.target.check_classes(listing.source, listing.classes, len(listing.labels))
+    elif settings.tolerance is None and "format" not in config.model_fields_set:
+        refuse_measurements(listing)
+    if guess := settings.guess_column:
+        if listing.table is None or listing.kind == "image":
+            raise InputError(
+                f"--guess-column needs a table of texts or other columns, and {listing.source} is "
+                "none. A model reads pictures alone."
+            )
+        guessed_classes(listing.table, guess, listing.classes)
 
 
 def check_splits(splits: Splits, classes: list[str], config: Config, certifying: int) -> None:
@@ -211,8 +229,8 @@ def announce_risks(job: Job) -> None:
     goal, labels = job.config.goal.among(job.facts.classes), job.splits.validation.labels
     labels, risk = labels[job.data.validation_roles.certify], goal.max_risk
     assert risk is not None
-    allowed = errors_allowed(len(labels), risk, goal.risk_delta)
-    least = examples_needed(risk, goal.risk_delta)
+    delta = goal.risk_delta / len(goal.decision(job.target, job.facts.classes).promises)
+    allowed, least = errors_allowed(len(labels), risk, delta), examples_needed(risk, delta)
     say(
         f"Risk: {len(labels):,} examples can certify. For {100 * risk:g}%, at least {least:,} must "
         f"be accepted with no error; if all are accepted, {allowed:,} may be wrong."

@@ -115,7 +115,7 @@ def _method(config: Config, body: str | None, listing: Listing) -> str:
             return "blend"
         if is_ready:
             return "solved"
-    return "plain" if is_ready or config.target.network_loss else "ranked"
+    return "plain" if is_ready or config.target.network_losses else "ranked"
 
 
 def _suits_views(config: Config, listing: Listing) -> bool:

@@ -74,7 +74,7 @@ def evaluate_file(
         calibration=None,
         targets=risk_options(predictions, goal, rule),
         **rule.stored(),
-        task=predictions.target.name,
+        **predictions.target.stored(),
     )
     result = Evaluation.of(about, predictions)
     if page:
@@ -126,8 +126,7 @@ def evaluate_run(
 
 def _foreign(run: RunFolder, about: RunRecord, inputs: Sequence[Any]) -> ForeignRates:
     answers = Location(run.path, run).load().answer(inputs)
-    places = about.decision.target.parsed(answers.label.tolist(), about.classes)
-    accepted = int(about.rule.passes(answers.confidence, places, about.classes).sum())
+    accepted = int(about.passes(answers.confidence, answers.label).sum())
     return ForeignRates(
         examples=len(inputs),
         accepted=accepted,

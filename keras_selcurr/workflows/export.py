@@ -146,7 +146,7 @@ def convert(model: SelectiveModel[Network], folder: Path, format: str, inputs: A
     batches = list(model.predictor.outputs(inputs, "Predicting"))
     expected, at_gate = concatenated(map(model.answer, batches)), np.zeros(len(inputs), bool)
     if gate := model.gate:
-        tempered = (outputs.tempered(model.temperature) for outputs in batches)
+        tempered = map(model.tempered, batches)
         at_gate = np.concatenate([gate.at_boundary(outputs, ROUNDING) for outputs in tempered])
     check_answers(
         format, got, expected, model.predictor.classes, model.rule, at_gate, model.decision

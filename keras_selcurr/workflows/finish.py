@@ -18,6 +18,7 @@ from keras_selcurr.selection.decisions import Decision
 from keras_selcurr.selection.gate import (
     FOR_BLENDED_COLUMNS,
     FOR_BLENDED_TEXTS,
+    FOR_NUMBERS,
     Distance,
     Gate,
     GateExamples,
@@ -29,6 +30,7 @@ from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.predictor import HeadOutputs, Predictor, joined
 from keras_selcurr.selection.roles import Roles
 from keras_selcurr.selection.selectors import AUTO, best_selector
+from keras_selcurr.selection.targets import Numbers
 from keras_selcurr.workflows.blanks import misleading_blanks
 from keras_selcurr.workflows.thresholds import Result, first_rule, predicted, selector_for, tuned
 
@@ -139,13 +141,13 @@ def _gate(
         tune = joined(validation, roles.tune)
         ranked = model.predictions([tune], job.splits.validation.labels[roles.tune])
         ranked = ranked.by(best_selector(ranked.scores, ranked.wrong))
-        held_out, distances = tune.tempered(model.temperature), distance(tune.features)
+        held_out, distances = model.tempered(tune), distance(tune.features)
     blended = FOR_BLENDED_TEXTS if KINDS[job.facts.kind].form == "text" else FOR_BLENDED_COLUMNS
-    share, tradeoff = (
-        job.config.gate.share,
-        blended if job.config.objective.reads_input else None,
+    tradeoff = blended if job.config.objective.reads_input else None
+    tradeoff = FOR_NUMBERS if isinstance(job.target, Numbers) else tradeoff
+    gate = fit_gate(
+        job.config.gate.share, distance, statistics, held_out, distances, ranked, tradeoff
     )
-    gate = fit_gate(share, distance, statistics, held_out, distances, ranked, tradeoff)
-    certifying = joined(validation, roles.certify).tempered(model.temperature)
+    certifying = model.tempered(joined(validation, roles.certify))
     gate = replace(gate, blanks=misleading_blanks(job, model, len(gate.limits)))
     return gate.for_validation(concatenated([gate.signs(certifying)]))

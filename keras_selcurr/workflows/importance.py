@@ -1,5 +1,6 @@
 """Which columns a model leans on, by permutation."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from keras_selcurr import limits
 from keras_selcurr.data.job import Job
 from keras_selcurr.data.readers import reader_of
 from keras_selcurr.progress import quietly
+from keras_selcurr.selection.decisions import Decision
 from keras_selcurr.workflows.thresholds import Result
 
 # Rows are shuffled for each column, about this number in all.
@@ -34,14 +36,14 @@ def column_importances(job: Job, result: Result) -> list[dict[str, Any]]:
     for variant, own in zip(variants[1:], places.values(), strict=True):
         variant[:, own] = rows[others][:, own]
     with quietly():
-        answers = result.model.predict(variants.reshape(-1, rows.shape[1]))
-    labels = np.concatenate([sample.labels] * len(variants))
-    likelihood = job.target.chance(answers["probabilities"], labels)
+        model = replace(result.model, decision=Decision(job.target))
+        outputs = model.predict(variants.reshape(-1, rows.shape[1]))
+    labels, answers = np.concatenate([sample.labels] * len(variants)), outputs[job.target.output]
     errors, losses = (
         values.reshape(len(variants), -1).mean(axis=1, dtype=float)
         for values in (
-            job.target.wrong(answers[job.target.output], labels),
-            -np.log(likelihood + 1e-7),
+            job.target.wrong(answers, labels),
+            job.target.loss(outputs["probabilities"], answers, labels),
         )
     )
     rises = [

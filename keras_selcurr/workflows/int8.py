@@ -16,7 +16,7 @@ from keras_selcurr.models.network import Network
 from keras_selcurr.progress import say
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.runs.records import Int8Cost
-from keras_selcurr.selection.metrics import counts, decisions
+from keras_selcurr.selection.metrics import counts
 from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.rules.rule import Goal
@@ -68,7 +68,7 @@ def write_int8(
     del draft
     files.remove(folder)
     write_export(model, folder, format, int8=True)
-    expected = vars(answers) | decisions(scored, model.rule)
+    expected = vars(answers) | model.rule.outputs(scored)
     got = RUNTIMES[format](folder).answer(held_out.inputs[:_TRIED])
     tried = {name: values[:_TRIED] for name, values in expected.items()}
     check_answers(format, got, tried, scored.classes, model.rule, decision=model.decision)

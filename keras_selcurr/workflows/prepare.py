@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_selcurr.data.columns.guesses import with_guessed_classes
 from keras_selcurr.data.columns.roles import has_usual_name
 from keras_selcurr.data.copies import with_copies
 from keras_selcurr.data.examples import Examples, Listing, Splits, unread_examples
@@ -34,6 +35,7 @@ from keras_selcurr.selection.roles import tuning_count
 from keras_selcurr.selection.rules.procedure import examples_needed, segment_size
 from keras_selcurr.selection.rules.rule import Goal
 from keras_selcurr.selection.targets import (
+    Numbers,
     Target,
 )
 from keras_selcurr.workflows import checks
@@ -111,6 +113,8 @@ def prepare(
             listing().target.require_one_class(given.one_label_for)
         config = _with_columns(with_target(config, listing().target), listing().found)
         checks.check_roles(listing(), config.data)
+        if not (resumed or given.one_label_for):
+            checks.check_labels(listing(), config)
     if is_open(config):
         config = chosen(config, listing())
     if config.max_risk and _held_out_source(given, config.data, "validation") is None:
@@ -221,7 +225,10 @@ def _load(
     if resumed:  # it goes on with the categories and statistics that it has stored
         reader = reader_of(reader.facts.standardised_like(resumed.facts))
     checks.warn_of_leaks(reader, splits.train)
-    return dataset(reader.facts.model_copy(update={"extra": extra}), splits, seed, tunes)
+    facts = with_guessed_classes(reader.facts, settings).model_copy(update={"extra": extra})
+    if isinstance(target := config.target, Numbers):
+        facts = facts.model_copy(update={"scale": target.scale(splits.train.labels)})
+    return dataset(facts, splits, seed, tunes)
 
 
 def _extra_sources(sources: Sources, settings: DataSettings) -> list[Any]:

@@ -20,7 +20,7 @@ from keras_selcurr.selection.rules.rule import Goal, Rule
 from keras_selcurr.selection.selectors import AUTO
 
 # The figures that a calibration reports where its goal has them.
-_OF_THE_GOAL = ("misses", "cost", "cost_interval", "cost_automating_all", "found")
+_OF_THE_GOAL = ("misses", "cost", "cost_interval", "cost_automating_all", "found", "levels")
 
 
 @dataclass(frozen=True)

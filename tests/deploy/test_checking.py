@@ -8,10 +8,10 @@ import pytest
 from keras_selcurr import InputError
 from keras_selcurr.deploy.runtimes import RUNTIMES
 from keras_selcurr.selection.answers import Answers
-from keras_selcurr.selection.gate import NEAR, Distance, Gate, fit_gate
+from keras_selcurr.selection.gate import Distance, Gate, fit_gate
 from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.selection.predictor import HeadOutputs
-from keras_selcurr.selection.ranking import FOREIGN
+from keras_selcurr.selection.ranking import FOREIGN, NEAR
 from keras_selcurr.selection.rules.rule import Rule
 from keras_selcurr.workflows import export as converting
 

@@ -11,8 +11,7 @@ from PIL import Image
 
 import keras_selcurr
 from keras_selcurr.runs.config.load import load_config
-from keras_selcurr.selection.gate import NEAR
-from keras_selcurr.selection.ranking import FOREIGN
+from keras_selcurr.selection.ranking import FOREIGN, NEAR
 from keras_selcurr.sklearn import SelectiveClassifier
 from keras_selcurr.workflows.checks import announce_risks
 from keras_selcurr.workflows.prepare import ResumeState, prepare

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from keras_selcurr.data.examples import Examples, Listing
 from keras_selcurr.data.pictures import files_below, is_picture, only, picture_files
 from keras_selcurr.data.sources.arrays import list_digits, list_npz
 from keras_selcurr.data.sources.memory import list_memory
+from keras_selcurr.data.sources.numbers import with_numbers
 from keras_selcurr.data.sources.reviewed import Purpose, Use, list_table
 from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError, listed
@@ -24,7 +26,7 @@ from keras_selcurr.runs.config.bodies import Kind
 from keras_selcurr.runs.config.load import IN_MEMORY
 from keras_selcurr.runs.config.schema import TEXT, DataSettings
 from keras_selcurr.runs.facts import Facts
-from keras_selcurr.selection.targets import Tags, Target
+from keras_selcurr.selection.targets import Numbers, Paths, Tags, Target
 from keras_selcurr.tag_sets import name_tags
 
 _FORMS = f"digits, tfds:NAME, a folder of pictures or documents, an .npz, or a {tables.FORMS}"
@@ -34,15 +36,32 @@ def list_source(source: Any, settings: DataSettings, purpose: Purpose | None = N
     if isinstance(source, Listing):
         return source
     lister = _list if isinstance(source, str) else list_memory
-    listing = lister(source, settings, purpose or Purpose())
+    listing = lister(source, settings, purpose := purpose or Purpose())
     if settings.tags and listing.target != Tags():  # a folder's name, say, holds its tags
         tags, sets = name_tags(listing.source, listing.classes, settings.tag_separator)
         listing = dataclasses.replace(listing, classes=tags, labels=sets[listing.labels])
+    elif settings.is_number and listing.target != Numbers():
+        listing = with_numbers(listing)
+    elif isinstance(target := settings.target, Paths):
+        listing = _with_paths(listing, target, purpose.classes)
     if listing.table:  # reports get passed on, so they must not show what the user keeps out
         ignored = (name.strip() for name in settings.ignore_columns)
         listing = dataclasses.replace(listing, table=listing.table.without(ignored))
     names.warn_of_lookalikes(listing.classes)
     return listing
+
+
+def _with_paths(listing: Listing, target: Paths, known: Sequence[str]) -> Listing:
+    """Merge the classes that differ only in the spaces around their separators."""
+    if listing.labels.ndim > 1:
+        raise InputError(
+            f"--hierarchy needs one class for each example, but {listing.source} has tags."
+        )
+    if (respelt := target.respelt(listing.classes, known)) == listing.classes:
+        return listing
+    classes, places = name_classes(listing.source, respelt)
+    votes = None if listing.votes is None else listing.votes @ np.eye(len(classes))[places]
+    return dataclasses.replace(listing, classes=classes, labels=places[listing.labels], votes=votes)
 
 
 def _list(source: str, settings: DataSettings, purpose: Purpose) -> Listing:

@@ -14,6 +14,7 @@ from keras_selcurr.arrays import class_indices, whole_labels
 from keras_selcurr.data.examples import Images, Listing, row_names
 from keras_selcurr.data.pictures import file_stamp
 from keras_selcurr.data.pixels import as_pixels, check_image_shape
+from keras_selcurr.data.sources.numbers import as_numbers
 from keras_selcurr.data.vectors import Vectors, array_vectors, check_feature_count
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.progress import warn
@@ -41,7 +42,11 @@ def list_npz(path: Path, settings: DataSettings) -> Listing:
         content = _vectors(archive, shapes) if is_flat else _images(path, shapes)
         ys = [
             label_vector(
-                f"{y} in {path}", files.read_array(archive, y), shapes[x][0], settings.tags
+                f"{y} in {path}",
+                files.read_array(archive, y),
+                shapes[x][0],
+                settings.tags,
+                settings.is_number,
             )
             for x, y in parts.values()
         ]
@@ -49,7 +54,7 @@ def list_npz(path: Path, settings: DataSettings) -> Listing:
         raise InputError(f"The labels of all splits in {path} need the same columns, one a tag.")
     y = np.concatenate(ys)
     tags = array_tags(str(path), y, bool(settings.tags), settings.tag_separator)
-    classes, labels = tags or array_classes(path, y)
+    classes, labels = tags or (as_numbers if settings.is_number else array_classes)(path, y)
     splits = [split for split, y in zip(parts, ys, strict=True) for _ in y]
     kind: Kind = "vector" if is_flat else "image"
     return Listing(str(path), kind, content, row_names(len(labels)), classes, labels, splits)
@@ -59,15 +64,20 @@ def array_labels(
     name: str, y: Any, count: int, settings: DataSettings
 ) -> tuple[list[str], np.ndarray]:
     """Return the classes or the tags of labels in memory, and the labels in their terms."""
+    if settings.is_number:
+        return as_numbers(name, label_vector(name, whole_labels(name, y), count, is_number=True))
     if tags := array_tags(name, y, settings.tags, settings.tag_separator):
         return tags[0], label_vector(name, tags[1], count, has_tags=True)
     return array_classes(name, label_vector(name, whole_labels(name, y), count))
 
 
-def label_vector(name: str, y: np.ndarray, count: int, has_tags: bool | None = False) -> np.ndarray:
+def label_vector(
+    name: str, y: np.ndarray, count: int, has_tags: bool | None = False, is_number: bool = False
+) -> np.ndarray:
     """Return a whole number or a name for each example, from a vector, column or one-hot rows.
 
-    If the data `has_tags`, rows of 0 and 1 stay as they are.
+    If the data `has_tags`, rows of 0 and 1 stay as they are. If a label `is_number`, it may have a
+    fraction.
     """
     is_binary = y.ndim == 2 and np.isin(y, (0, 1)).all()
     if has_tags and is_binary and len(y) == count:
@@ -80,8 +90,13 @@ def label_vector(name: str, y: np.ndarray, count: int, has_tags: bool | None = F
             f"{name} must have one label for each of its {count:,} examples, and at least one, "
             f"got shape {y.shape}.{hint}"
         )
+    if is_number:
+        return y
     if y.dtype.kind == "f" and (odd := y[y % 1 != 0]).size:
-        raise InputError(f"{name} must hold whole numbers or names, got {odd[0]:g}.")
+        raise InputError(
+            f"{name} must hold whole numbers or names, got {odd[0]:g}. To train a model that "
+            "predicts a number, add --tolerance."
+        )
     return y.astype(np.int64) if y.dtype.kind == "f" else y
 
 

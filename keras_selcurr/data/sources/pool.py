@@ -12,7 +12,7 @@ import numpy as np
 
 from keras_selcurr import files, names
 from keras_selcurr.data import tables
-from keras_selcurr.data.columns.fitting import Kinds
+from keras_selcurr.data.columns.guesses import guess_kinds, guessed_classes
 from keras_selcurr.data.columns.reading import read_numbers
 from keras_selcurr.data.columns.roles import input_columns, label_among
 from keras_selcurr.data.documents import read_document
@@ -21,18 +21,15 @@ from keras_selcurr.data.pictures import picture_files
 from keras_selcurr.data.sources import inputs_below, list_source
 from keras_selcurr.data.sources.memory import frame_listing, inputs_in
 from keras_selcurr.data.sources.table import (
-    Inputs,
     check_named_columns,
     column_inputs,
-    fitted_inputs,
     table_inputs,
 )
 from keras_selcurr.data.tables import Layout, Table
 from keras_selcurr.data.tables.table import checked_labels
-from keras_selcurr.errors import InputError, listed, suggestion
+from keras_selcurr.errors import InputError, suggestion
 from keras_selcurr.names import plain
-from keras_selcurr.progress import warn
-from keras_selcurr.runs.config.schema import CATEGORY, NUMBER, TEXT, DataSettings
+from keras_selcurr.runs.config.schema import TEXT, DataSettings
 from keras_selcurr.runs.facts import Column
 from keras_selcurr.tag_sets import NO_TAG, are_lists, find_tags
 
@@ -129,21 +126,16 @@ def _of_table(
     columns: Sequence[Column],
     read: Callable[[Layout], Table],
 ) -> PoolListing:
-    guessing = {name: kind for name, kind in ((guess, CATEGORY), (confidence, NUMBER)) if name}
-    own = settings.model_copy(update={"ignore_columns": (*settings.ignore_columns, *guessing)})
-    inputs = input_columns(own)
+    guessing = list(filter(None, (guess, confidence)))
+    own = settings.model_copy(update={"guess_column": guess, "confidence_column": confidence})
+    inputs = input_columns(own) - set(map(plain, guessing))
     table = read(Layout("a header", lambda n: math.inf if inputs & n else len(n), own.encoding))
     present = list(table.named)
-    for name, flag in zip(guessing, ("--guess-column", "--confidence-column"), strict=False):
-        if not table.header(name):
-            meant = suggestion(name, present)
-            raise InputError(f"{flag} names {name}, which {table.source} lacks. {meant}")
+    guess_kinds(table, guess, confidence)
     check_named_columns(table, settings, is_new=True)
-    if columns:
-        found = column_inputs(table, columns)
-    else:
-        found = table_inputs(table.without(guessing), own, is_new=True)
-        found = _with_columns(found, table, own, guessing) if guess else found
+    if guess and plain(guess) == plain(own.label_column):  # the pool then has no labels
+        own = own.model_copy(update={"label_column": "\0"})
+    found = column_inputs(table, columns) if columns else table_inputs(table, own, is_new=True)
     column = label_among(own, present)
     typed = checked_labels(table, "" if plain(column) == plain(guess or "") else column, classes)
     return PoolListing(
@@ -155,29 +147,8 @@ def _of_table(
     )
 
 
-def _with_columns(
-    found: Inputs, table: Table, settings: DataSettings, more: dict[str, str]
-) -> Inputs:
-    """Read `more` columns too, unless the inputs are pictures, which are read alone."""
-    if found.kind == "image":
-        return found
-    kinds = {column.name: column.kind for column in found.columns}
-    more = more if kinds else {settings.text_column: TEXT} | more
-    kinds |= {table.header(name) or name: kind for name, kind in more.items()}
-    return fitted_inputs(table, Kinds(kinds, {}, {}))
-
-
 def _guesses(table: Table, guess: str, confidence: str | None, classes: list[str]) -> np.ndarray:
-    typed = checked_labels(table, guess, classes)
-    places = _find(typed, classes)
-    odd = list(dict.fromkeys(t for t, place in zip(typed, places, strict=True) if t and place < 0))
-    if places.max() < 0:
-        raise InputError(
-            f"No guess in the column {guess} of {table.source} is a class: it has "
-            f"{listed(odd) or 'only empty cells'}, and the classes are {listed(classes)}."
-        )
-    if odd:
-        warn(f"These guesses are no class, and count as no guess: {listed(odd)}.")
+    places = guessed_classes(table, guess, classes)
     sureness = read_numbers(table, [confidence])[0] if confidence else np.nan
     return np.column_stack(np.broadcast_arrays(places, sureness)).astype(np.float32)
 

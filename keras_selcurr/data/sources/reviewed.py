@@ -52,6 +52,7 @@ from keras_selcurr.runs.config.bodies import KINDS, Kind
 from keras_selcurr.runs.config.schema import NUMBER, TEXT, DataSettings
 from keras_selcurr.runs.facts import Column
 from keras_selcurr.selection.answers import CHECK, LOG_COLUMNS, UNPROVEN
+from keras_selcurr.selection.decisions.levels import LEVEL
 
 Use = Literal["split", "measured", "learnt"]
 
@@ -59,6 +60,7 @@ Use = Literal["split", "measured", "learnt"]
 _OURS = re.compile(
     "|".join([*LOG_COLUMNS, CHECK, UNPROVEN, "input_label", r"(label|probability)(_\d+)?"])
 )
+_OF_LABELS = {"votes_prefix", "tags", "tag_separator", "tolerance", "hierarchy"}
 _KEEP_EACH = " Give predict a --keep for each."
 
 
@@ -97,7 +99,7 @@ def list_table(
     if has_answers and purpose.kind != TEXT:
         table = with_logged_columns(table)
     if purpose.is_new:
-        found = found_roles(table, settings, _review_headers(table, has_answers))
+        found = found_roles(table, settings, _review_headers(table, settings, has_answers))
         settings = settings.with_columns(found)
 
     def of_columns(table: Table, settings: DataSettings) -> Inputs:
@@ -126,13 +128,15 @@ def list_table(
     if purpose.use != "learnt" and (header := table.header(settings.split_column)):
         roles["split"] = table.cells(header)
     rows = _labelled_rows(table, labels, is_silent=marks is not None)
-    if KINDS[kind].in_column:
+    if KINDS[kind].in_column and not (purpose.is_new and settings.guess_column):
         inputs = _single_input(table.take(rows), settings, kind, has_answers)
         if purpose.is_new and (header := table.header(kind_columns(settings)[kind])):
-            name_unread(table, settings, kind, header, _review_headers(table, has_answers))
+            name_unread(
+                table, settings, kind, header, _review_headers(table, settings, has_answers)
+            )
     else:
         inputs = of_columns(table.take(rows), _without_review(table, settings, has_answers))
-    usual = DataSettings(**settings.model_dump(include={"votes_prefix", "tags", "tag_separator"}))
+    usual = DataSettings(**settings.model_dump(include=_OF_LABELS))
     listing = labelled(table.having(roles).take(rows), usual, lambda: inputs, purpose.is_new)
     names = listing.names if kind == "image" else list(map(str, rows))
     context = row_context(table.take(rows), settings, purpose.is_new)
@@ -228,18 +232,21 @@ def _kind(table: Table, settings: DataSettings) -> Kind:
     return "image" if all(is_picture(cell.strip()) for cell in inputs) else "text"
 
 
-def _review_headers(table: Table, has_answers: bool) -> list[str]:
+def _review_headers(table: Table, settings: DataSettings, has_answers: bool) -> list[str]:
+    own = (TRUTH, "label", *[LEVEL] * bool(has_answers and settings.hierarchy))
     return [
         name
         for name in table.named
-        if plain(name) in (TRUTH, "label") or (has_answers and _OURS.fullmatch(plain(name)))
+        if plain(name) in own or (has_answers and _OURS.fullmatch(plain(name)))
     ]
 
 
 def _without_review(table: Table, settings: DataSettings, has_answers: bool) -> DataSettings:
     """Return the settings by which the columns of the review itself are not read."""
     ours = [
-        h for h in _review_headers(table, has_answers) if plain(h) not in reserved_columns(settings)
+        h
+        for h in _review_headers(table, settings, has_answers)
+        if plain(h) not in reserved_columns(settings)
     ]
     return settings.model_copy(update={"ignore_columns": (*settings.ignore_columns, *ours)})
 

@@ -11,6 +11,7 @@ import numpy as np
 from keras_selcurr import limits, names, tag_sets
 from keras_selcurr.data.columns import fitting, groups, times
 from keras_selcurr.data.columns.fitting import Kinds
+from keras_selcurr.data.columns.guesses import guess_kinds
 from keras_selcurr.data.columns.numbers import DURATION, WORD, list_column
 from keras_selcurr.data.columns.reading import Parsed, raw_rows
 from keras_selcurr.data.columns.roles import (
@@ -27,6 +28,7 @@ from keras_selcurr.data.columns.roles import (
 )
 from keras_selcurr.data.examples import Listing, row_names
 from keras_selcurr.data.readers import reader_class
+from keras_selcurr.data.sources.numbers import number_labels
 from keras_selcurr.data.tables import Table
 from keras_selcurr.data.vectors import Vectors, check_feature_count, single
 from keras_selcurr.errors import InputError, listed, suggestion
@@ -56,7 +58,8 @@ def found_roles(table: Table, settings: DataSettings, passed: Sequence[str] = ()
     """
     if not migrations.finds_roles(settings.migrated):
         return {}
-    taken = {*map(plain, passed), *input_columns(settings)}
+    guessing = filter(None, (settings.guess_column, settings.confidence_column))
+    taken = {*map(plain, (*passed, *guessing)), *input_columns(settings)}
     free = [h for h in _others(list(table.named), settings, []) if plain(h) not in taken]
     free = [header for header in free if not list_column(header)][: limits.MIXED_COLUMNS]
     found, given = {}, settings.given_kinds
@@ -109,8 +112,11 @@ def labelled(
     if takes_target(settings, set(map(plain, table.named))):
         say(f"{table.source} has no column {column}, so {table.header(TARGET)} is the label.")
         column = TARGET
-    tags = _tags(table, column, settings, is_new)
-    classes, labels, votes = tags or _labels(table, column, prefix)
+    if settings.is_number:
+        classes, labels, votes = number_labels(table, column)
+    else:
+        tags = None if settings.hierarchy else _tags(table, column, settings, is_new)
+        classes, labels, votes = tags or _labels(table, column, prefix)
     return Listing(
         str(table.source),
         **vars(inputs()),
@@ -142,6 +148,8 @@ def table_inputs(table: Table, settings: DataSettings, is_new: bool) -> Inputs:
 
     One that is not new is for a model of bare arrays, and has numbers there.
     """
+    if is_new and settings.guess_column:
+        return _with_guesses(table, settings)
     headers, is_read = list(table.named), reads_column(settings)
     present = set(map(plain, headers))
     read = [header for header in headers if is_read(plain(header), present)]
@@ -160,6 +168,21 @@ def table_inputs(table: Table, settings: DataSettings, is_new: bool) -> Inputs:
         kinds = times.without_trackers(table, kinds, time, {h for h in read if plain(h) in given})
     unchosen = dict.fromkeys(_others(headers, settings, read), "not in --columns")
     return _of_new_columns(table, replace(kinds, left_out=kinds.left_out | unchosen), settings)
+
+
+def _with_guesses(table: Table, settings: DataSettings) -> Inputs:
+    """Take a new table's inputs, and beside them its guesses. Pictures are read alone."""
+    guessing = guess_kinds(table, settings.guess_column, settings.confidence_column)
+    if taken := [header for header in guessing if plain(header) in reserved_columns(settings)]:
+        raise InputError(f"{taken[0]} is ignored or has another role, so it cannot be a guess's.")
+    others = [name for name in settings.columns if table.header(name.strip()) not in guessing]
+    own = settings.model_copy(update={"guess_column": None, "columns": tuple(others)})
+    found = table_inputs(table.without(guessing), own, is_new=True)
+    if found.kind == "image":
+        return replace(found, table=table)
+    kinds = {column.name: column.kind for column in found.columns}
+    kinds = kinds or {table.header(settings.text_column) or TEXT: TEXT}
+    return fitted_inputs(table, Kinds(kinds | guessing, {}, {}), _time_header(table, settings))
 
 
 def column_inputs(table: Table, columns: Sequence[Column], advice: str = "") -> Inputs:

@@ -62,14 +62,17 @@ class Blend:
 
     batch_size = None  # as a Predictor's head, it takes any number of rows
 
+    def blended(self, features: Tensor, xp: Any = np) -> tuple[Tensor, list[Tensor]]:
+        """Return the logits, and each member's. With another `xp` than NumPy, those are layers."""
+        of_views = {}
+        for name, member in self.members.items():
+            apply = member.view.scores if xp is np else member.view.layers
+            of_views[name] = member.transformed(apply(features[:, member.columns]), xp)
+        return self.weights.combine(of_views), list(of_views.values())
+
     def scores(self, features: np.ndarray) -> np.ndarray:
         """Return the logits for new rows of features."""
-        return self.weights.combine(
-            {
-                name: member.transformed(member.view.scores(features[:, member.columns]))
-                for name, member in self.members.items()
-            }
-        )
+        return self.blended(features)[0]
 
     def outputs(self, features: np.ndarray) -> HeadOutputs:
         return HeadOutputs(self.scores(features), features)
@@ -82,14 +85,8 @@ class Blend:
 
         if self.problem.is_throwaway:
             raise ValueError("A throwaway blend holds training rows, so it must not be stored.")
-        of_views, weighted = [], []
-        for name, member in self.members.items():
-            of_views.append(
-                member.transformed(member.view.layers(features[:, member.columns]), ops)
-            )
-            weighted.append(layers.Rescaling(self.weights.of_models[name])(of_views[-1]))
-        add_offsets = layers.Rescaling(1.0, self.weights.offsets.tolist(), name="prediction")
-        outputs = {"prediction": add_offsets(sum(weighted[1:], weighted[0]))}
+        logits, of_views = as_layers(self.blended, features)
+        outputs = {"prediction": layers.Identity(name="prediction")(logits)}
         if self.selection_head:
             read = signals(self.problem.target, outputs["prediction"], of_views, ops)
             outputs["selection"] = as_layers(self.selection_head, read)
@@ -147,9 +144,18 @@ def fit_blend(
 ) -> Blend:
     """Fit the default model. Without a `layout`, all the features are taken for a body's."""
     layout = layout or Layout(problem.features.shape[1])
+    blend, logits = blend_views(problem, layout, settings or SolvedSettings())
+    target, labels, blended = problem.target, problem.labels[problem.judged], blend.judged_logits
+    read = signals(target, blended, (logits[name] for name in blend.members), np)
+    head = fit_selection_head(read, ~target.wrong(target.answers(blended), labels), problem)
+    return replace(blend, selection_head=head, chosen=blend.chosen | {"selection_head": bool(head)})
+
+
+def blend_views(problem: Problem, layout: Layout, settings: SolvedSettings) -> tuple[Blend, Arrays]:
+    """Return a blend with no selection head, and each view's logits for the judged rows."""
     if not np.isfinite(problem.features[:, : layout.dense_width].sum(dtype=float)):
         raise InputError("The body gives features that are NaN or infinite. Choose another --body.")
-    members, logits = _fit_views(problem, layout, settings or SolvedSettings())
+    members, logits = _fit_views(problem, layout, settings)
     if problem.is_predictable.any():
         calibrated = [name for name, member in members.items() if member.view.is_calibrated]
         weights = choose_models(logits, problem, calibrated)
@@ -168,11 +174,8 @@ def fit_blend(
         for key, value in (member.view.chosen | {"logarithm": member.takes_logarithm}).items()
     }
     chosen["views"] = {name: round(shares.get(name, 0.0), 3) for name in members}
-    kept, blended = {name: members[name] for name in weights.of_models}, weights.combine(logits)
-    target, labels = problem.target, problem.labels[problem.judged]
-    read = signals(target, blended, (logits[name] for name in kept), np)
-    head = fit_selection_head(read, ~target.wrong(target.answers(blended), labels), problem)
-    return Blend(problem, kept, weights, blended, head, chosen | {"selection_head": bool(head)})
+    kept = {name: members[name] for name in weights.of_models}
+    return Blend(problem, kept, weights, weights.combine(logits), None, chosen), logits
 
 
 def _fit_views(
@@ -187,6 +190,7 @@ def _fit_views(
         view.fit(replace(problem, features=problem.features[:, columns]))
         scores = view.out_of_fold(problem.judged)
         may_take_logarithm = view.gives_probabilities and problem.is_predictable.any()
+        may_take_logarithm &= problem.classes > 1
         takes_logarithm = bool(may_take_logarithm and prefers_logarithm(scores, problem))
         views[name], members[name] = view, Member(view, columns, takes_logarithm)
         logits[name] = members[name].transformed(scores)

@@ -84,7 +84,9 @@ class KernelView(View):
 
         from keras_selcurr.models.blend.stock import product
 
-        cosines = product(layers.UnitNormalization()(x), self.centres.T, self.layer_name)
+        cosines = product(
+            layers.UnitNormalization()(x), self.centres.T, self.layer_name + self.layout.stage
+        )
         exponents = layers.Rescaling(self.gamma, -self.gamma)(cosines)
         return product(layers.Activation("exponential")(exponents), self.coefficients)
 

@@ -23,7 +23,8 @@ class MeansView(View):
     """
 
     def columns(self, problem: Problem) -> slice | None:
-        return self.layout.body if 0 < self.layout.body_width <= _MAX_WIDTH else None
+        suits = 0 < self.layout.body_width <= _MAX_WIDTH and problem.classes > 1
+        return self.layout.body if suits else None
 
     def fit(self, problem: Problem) -> None:
         self._problem = problem

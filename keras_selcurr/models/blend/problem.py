@@ -95,8 +95,9 @@ class Problem:
     @cached_property
     def is_predictable(self) -> np.ndarray:
         """Whether each example's class is still in the data once its group is left out."""
-        pairs = np.unique(np.column_stack([self.strata, self.groups]), axis=0)
-        return np.bincount(pairs[:, 0])[self.strata] > 1
+        strata = self.target.to_be_learnt(self.labels)
+        pairs = np.unique(np.column_stack([strata, self.groups]), axis=0)
+        return np.bincount(pairs[:, 0])[strata] > 1
 
     @cached_property
     def judged(self) -> np.ndarray:

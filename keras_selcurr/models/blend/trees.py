@@ -3,6 +3,7 @@
 import importlib.metadata
 import itertools
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -155,7 +156,8 @@ class _Boosted(NamedTuple):
         return [pair for trees in rounds for pair in zip(trees, self.owners, strict=True)]
 
     def logits(self, x: np.ndarray) -> np.ndarray:
-        return self.model.decision_function(x).reshape(len(x), -1) @ self.owners
+        scores = getattr(self.model, "decision_function", self.model.predict)(x)
+        return scores.reshape(len(x), -1) @ self.owners
 
 
 class _Grower:
@@ -200,6 +202,8 @@ class _Grower:
             differences = ours - sum(each.logits(x[rows]) for each in boosted)
             if not np.ptp(differences, axis=0).max() <= _MAX_DIFFERENCE:
                 raise _unreadable_trees()
+            if problem.classes == 1:  # for a number, that constant is part of the answer
+                forest = replace(forest, baseline=forest.baseline - np.float32(differences.mean()))
         return forest, gains
 
     def _prior(self, is_used: np.ndarray) -> np.ndarray:
@@ -217,29 +221,35 @@ class _Grower:
         settings: dict[str, Any],
     ) -> _Boosted | None:
         """Boost on the rows not `held` out, unless that leaves nothing to learn or to stop by."""
-        from sklearn.ensemble import HistGradientBoostingClassifier  # slow to import
+        from sklearn import ensemble  # slow to import
 
-        problem, present = self._problem, np.unique(labels[~held])
-        judged = held & np.isin(labels, present)
+        problem, present, is_number = self._problem, np.unique(labels[~held]), len(outputs) == 1
+        judged = held & (is_number | np.isin(labels, present))
         if len(present) < 2 or not judged.any():
             return None
         rows = np.flatnonzero(~held)
-        keys = problem.distinct[rows] * len(outputs) + labels[rows]
-        _, firsts, times = np.unique(keys, return_index=True, return_counts=True)
+        keys = problem.distinct[rows] * len(outputs) + (0 if is_number else labels[rows])
+        _, firsts, sets, times = np.unique(keys, True, True, True)
+        # The copies of a row stand as one, with the mean of their numbers.
+        wanted = np.bincount(sets, labels[rows]) / times if is_number else labels[rows[firsts]]
         rows, weights = rows[firsts], times * problem.weights[rows[firsts]]
         x = np.where(np.isnan(x[rows]).all(axis=0), 0, x)  # it cannot bin a column of gaps alone
-        model = HistGradientBoostingClassifier(
-            early_stopping=True, random_state=problem.seed, **COMMON_SETTINGS, **settings
-        ).fit(
+        kind = (
+            ensemble.HistGradientBoostingRegressor
+            if is_number
+            else ensemble.HistGradientBoostingClassifier
+        )
+        model = kind(early_stopping=True, random_state=problem.seed, **COMMON_SETTINGS, **settings)
+        model.fit(
             x[rows],
-            labels[rows],
+            wanted,
             weights if np.ptp(weights) else None,
             X_val=x[judged],
             y_val=labels[judged],
             sample_weight_val=problem.weights[judged],
         )
         # With two classes, there is one tree in each round, and it speaks for the second.
-        own = outputs[present if len(present) > 2 else present[1:]]
+        own = outputs if is_number else outputs[present if len(present) > 2 else present[1:]]
         return _Boosted(model, (own[:, None] == np.arange(problem.classes)).astype(np.float32))
 
 

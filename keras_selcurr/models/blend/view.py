@@ -8,9 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from keras_selcurr.arrays import Tensor
+from keras_selcurr.data.columns.kinds import kind_of
+from keras_selcurr.data.columns.words import FIRST_CODE
 from keras_selcurr.models.blend.columns import ColumnSpace
 from keras_selcurr.models.blend.problem import CHUNK_ROWS, Problem
+from keras_selcurr.names import find_classes, plain
 from keras_selcurr.runs.config.objectives import SolvedSettings
+from keras_selcurr.runs.facts import Facts
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,16 @@ class GuessCells:
     confidence: int | None
     classes: np.ndarray
 
+    @classmethod
+    def among(cls, facts: Facts, guess: str | None, confidence: str | None) -> "GuessCells | None":
+        """Find the cells of the columns with these names, if the model reads the first."""
+        starts = np.cumsum([0, *(kind_of(column).width for column in facts.columns)]).tolist()
+        found = {plain(c.name): (c, at) for c, at in zip(facts.columns, starts, strict=False)}
+        if (own := found.get(plain(guess or ""))) is None:
+            return None
+        classes = np.append([-1] * FIRST_CODE, find_classes(own[0].categories, facts.classes))
+        return cls(own[1], found.get(plain(confidence or ""), (None, None))[1], classes)
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -28,7 +42,8 @@ class Layout:
 
     The features of a pretrained body come first, and then the smooth features that `space` makes
     of a table's cells. Together they are the dense features. The prepared input follows: its
-    cells, some of which may hold a `guess` at the class, and then its tokens.
+    cells, some of which may hold a `guess` at the class, and then its tokens. Where a model has
+    several blends, the names of their layers end with their `stage`.
     """
 
     body_width: int = 0
@@ -36,6 +51,7 @@ class Layout:
     cell_count: int = 0
     token_count: int = 0
     guess: GuessCells | None = None
+    stage: str = ""
 
     @property
     def dense_width(self) -> int:

@@ -111,13 +111,7 @@ def scaled_loss(scores: np.ndarray, problem: Problem) -> float:
 
 
 def _smoothed_labels(problem: Problem) -> np.ndarray:
-    """Return the judged rows' labels as probabilities, smoothed by 1 / (examples + 2).
-
-    As in Platt scaling, a few examples with no error among them then do not claim certainty.
-    """
-    uniform = problem.target.probabilities(np.zeros((1, problem.classes), np.float32))
-    wanted = problem.indicators(problem.judged)
-    return wanted + (uniform - wanted) / ((len(wanted) + 2) * uniform.sum())
+    return problem.target.smoothed(problem.indicators(problem.judged))
 
 
 def prefers_logarithm(scores: np.ndarray, problem: Problem) -> bool:
@@ -156,7 +150,8 @@ def influence(weights: Weights, logits: Mapping[str, np.ndarray]) -> dict[str, f
     """Return each model's share of how much the blended logits vary between inputs."""
 
     def spread(own: np.ndarray) -> float:
-        return float(np.sqrt(np.mean(np.var(own - own.mean(axis=1, keepdims=True), axis=0))))
+        own = own - own.mean(axis=1, keepdims=True) if own.shape[1] > 1 else own
+        return float(np.sqrt(np.mean(np.var(own, axis=0))))
 
     spreads = {name: weight * spread(logits[name]) for name, weight in weights.of_models.items()}
     total = sum(spreads.values())

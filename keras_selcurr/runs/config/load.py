@@ -44,6 +44,10 @@ _SHORT_KEYS = {
     "group_column": "data.group_column",
     "segment_column": "data.segment_column",
     "tags": "data.tags",
+    **{
+        key: f"data.{key}"
+        for key in ("tolerance", "hierarchy", "guess_column", "confidence_column")
+    },
     "objective": "objective.kind",
     "smoothing": "smoothing.kind",
     "difficulty": "difficulty.kind",
@@ -61,13 +65,17 @@ _RARE_KEYS = (
     "data.segment_column",
     "data.tags",
     "data.tag_separator",
+    "data.tolerance",
+    "data.hierarchy",
+    "data.guess_column",
+    "data.confidence_column",
     "data.migrated",
 )
 _SECTIONS = {key.partition(".")[0] for key in KEYS if "." in key}
 _SOURCE_KEYS = ("data.source", "data.validation_source", "data.test_source")
 _BODY_KEYS = ("body", "difficulty.transfer_body", "objective.teacher")
 _LISTS_OF_COLUMNS = ("columns", "column_kinds")
-_NAMING_COLUMNS = ("_column", "_prefix", "_separator", *_LISTS_OF_COLUMNS)
+_NAMING_COLUMNS = ("_column", "_prefix", "_separator", "hierarchy", "tolerance", *_LISTS_OF_COLUMNS)
 _TEXT_ENDINGS = ("name", "source", "sources", "file", "revisions", *_NAMING_COLUMNS)
 
 

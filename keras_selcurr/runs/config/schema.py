@@ -35,17 +35,20 @@ from keras_selcurr.runs.config.objectives import (
 from keras_selcurr.runs.config.presets import METHODS, PACED
 from keras_selcurr.runs.migrations import FORMAT
 from keras_selcurr.selection.costs import checked_cost, checked_mistakes
-from keras_selcurr.selection.rules.goal_change import removes
+from keras_selcurr.selection.rules.goal_change import NONE, removes
 from keras_selcurr.selection.rules.rule import DELTA, Goal, checked_risks, parse_goal
 from keras_selcurr.selection.selectors import AUTO, SELECTORS
 from keras_selcurr.selection.targets import (
     SINGLE_LABEL,
     TARGETS,
     Classes,
+    Numbers,
+    Paths,
     Tags,
     Target,
-    target_named,
+    restored_target,
 )
+from keras_selcurr.selection.targets.numbers import checked_tolerance
 from keras_selcurr.tag_sets import SEPARATOR
 
 NUMBER = "number"
@@ -64,6 +67,11 @@ COLUMN_KINDS = {
 }
 # The keys under these settings are classes, and no settings.
 _BY_CLASS = ("class_risk", "max_miss", "mistake_cost")
+
+
+def _tasks() -> list[str]:
+    """List the targets that `task` can name. The others have a setting of their own."""
+    return [name for name in TARGETS if name not in (Numbers.name, Paths.name)]
 
 
 class DataSettings(Section):
@@ -94,6 +102,10 @@ class DataSettings(Section):
     tags: bool | None = None
     # Outer spaces do not survive the command line, so nothing stands for a space.
     tag_separator: Annotated[str, AfterValidator(lambda typed: typed or " ")] = SEPARATOR
+    tolerance: str | None = None
+    hierarchy: str | None = None
+    guess_column: str | None = None
+    confidence_column: str | None = None
     # The migrations' own notes on a stored run. No user sets them, and no other code reads them.
     migrated: tuple[str, ...] = ()
 
@@ -101,6 +113,24 @@ class DataSettings(Section):
     @classmethod
     def _listed(cls, columns: Any) -> Any:
         return columns.split(",") if isinstance(columns, str) else columns
+
+    @field_validator("tolerance", mode="before")
+    @classmethod
+    def _distance(cls, given: Any) -> Any:
+        return given if given is None else NONE if removes(given) else checked_tolerance(given)
+
+    @field_validator("hierarchy")
+    @classmethod
+    def _separator(cls, typed: str | None) -> str | None:
+        # Outer spaces do not survive --set, so nothing stands for a space.
+        return None if typed is None or removes(typed) else typed or " "
+
+    @model_validator(mode="after")
+    def _has_one_target(self) -> Self:
+        given = {"--tags": self.tags, "--tolerance": self.is_number, "--hierarchy": self.hierarchy}
+        if len(flags := [flag for flag, value in given.items() if value]) > 1:
+            raise ValueError(f"has one kind of label, got {' and '.join(flags)}. Give one of them.")
+        return self
 
     @field_validator("column_kinds")
     @classmethod
@@ -131,7 +161,15 @@ class DataSettings(Section):
     @property
     def target(self) -> Target:
         """The kind of label that sources are read for."""
+        if self.is_number:
+            return Numbers(tolerance=str(self.tolerance))
+        if self.hierarchy:
+            return Paths(hierarchy=self.hierarchy)
         return Tags() if self.tags else Classes()
+
+    @property
+    def is_number(self) -> bool:
+        return self.tolerance not in (None, NONE)
 
     def for_target(self, target: Target) -> Self:
         """Return the settings with which another source is read for the same kind of label."""
@@ -262,7 +300,7 @@ class SharedSettings(Section):
     format: int = FORMAT
     name: Annotated[str, Field(min_length=1, max_length=100)] | None = None
     method: Annotated[str, one_of(lambda: [AUTO, *METHODS], "a method")] = AUTO
-    task: Annotated[str, one_of(TARGETS.keys, "a task")] = SINGLE_LABEL
+    task: Annotated[str, one_of(_tasks, "a task")] = SINGLE_LABEL
     body: str | None = None
     coverage: Share = 0.8
     selector: Annotated[str, one_of(lambda: [AUTO, *SELECTORS], "a selector")] = AUTO
@@ -337,7 +375,9 @@ class SharedSettings(Section):
 
     @property
     def target(self) -> Target:
-        return self.data.target if self.data.tags else target_named(self.task)
+        return (
+            own if (own := self.data.target) != Classes() else restored_target({"task": self.task})
+        )
 
     def flat(self) -> dict[str, Any]:
         """Return the settings under dotted keys, as `--set` takes them."""
@@ -390,20 +430,42 @@ class Config(SharedSettings):
         return self
 
     def _check_target(self) -> None:
-        is_named = self.method != AUTO
-        takes_any_target = self.is_blend or self.objective.kind == "cross-entropy"
+        target, is_named, own = self.target, self.method != AUTO, self.objective
+        has_loss = self.is_blend or own.kind in target.network_losses
+        is_paced = self.curriculum.kind in PACED and self.difficulty.kind in ("mcd", "transfer")
+        is_paced &= "selective" in target.network_losses
         needs_one_class = {
-            f"The method {self.method}": is_named and not takes_any_target,
+            f"The method {self.method}": is_named and not has_loss,
             "Label smoothing": self.smoothing.kind != "none",
-            "A curriculum": is_named and self.curriculum.kind != "none",
-            "objective.class_weights": self.objective.class_weights != "none",
-            "objective.entropy": self.objective.entropy,
+            "A curriculum": is_named and self.curriculum.kind != "none" and not is_paced,
+            "curriculum.balanced": self.curriculum.balanced,
+            "curriculum.delay": self.curriculum.delay,
+            "objective.class_weights": own.class_weights != "none",
+            "objective.entropy": own.entropy,
+            "objective.teaching": own.teaching,
             "The selector mc-dropout": self.selector == "mc-dropout",
-            f"The task {self.task}": self.task not in (SINGLE_LABEL, self.target.name),
+            f"The task {self.task}": self.task not in (SINGLE_LABEL, target.name),
         }
-        fix = "Leave it out: the default, --fine-tune and the methods blend, solved and plain can."
+        methods = [
+            name
+            for name in ("plain", "selectivenet", "curriculum")
+            if METHODS[name]["objective.kind"] in target.network_losses
+        ]
+        fix = f"Leave it out: the default, --fine-tune and the methods blend, solved and {', '.join(methods)} can."
         for what in filter(needs_one_class.get, needs_one_class):
-            self.target.require_one_class(what, fix)
+            target.require_one_class(what, fix)
+        target.check_selector(self.selector)
+        if self.data.column_for("segment"):
+            target.require_flat("--segment-column", "Train a model for each segment.")
+        if self.data.confidence_column and not self.data.guess_column:
+            raise InputError("--confidence-column is that of a guess, so it needs --guess-column.")
+        if self.data.guess_column:
+            target.require_one_class("--guess-column", "To read it as a column, use --columns.")
+            if is_named and not self.objective_type.reads_input:
+                raise InputError(
+                    f"--guess-column is a view of the default blend, got the method {self.method}. "
+                    "Leave out --method and --fine-tune, or read the guess with --columns."
+                )
 
     def _check_method(self) -> None:
         own = self.objective_type

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from keras_selcurr.selection.decisions.cheapest import Cheapest
+from keras_selcurr.selection.decisions.levels import Levels
 from keras_selcurr.selection.decisions.likeliest import Decision
 from keras_selcurr.selection.decisions.sure_tags import SureTags
 from keras_selcurr.selection.records import Costs
@@ -11,6 +12,7 @@ from keras_selcurr.selection.targets import Target
 # The first one that the goal asks for is used.
 DECISIONS: list[type[Decision]] = [
     SureTags,
+    Levels,
     Cheapest,
     Decision,
 ]

@@ -34,6 +34,13 @@ class Steps(NamedTuple):
     bad: np.ndarray
 
 
+class Part(NamedTuple):
+    """The answers that one part of a promise has `counted` if they are accepted, and the `bad`."""
+
+    counted: np.ndarray
+    bad: np.ndarray
+
+
 @dataclass(frozen=True)
 class Decision:
     """Give the likeliest answer, and accept it if a selector's score reaches the threshold.
@@ -46,8 +53,8 @@ class Decision:
 
     # If true, `own_score` ranks the answers instead of a selector.
     has_own_score: ClassVar[bool] = False
-    # Text outputs that a model has beside `label`.
-    more_outputs: ClassVar[tuple[str, ...]] = ()
+    # The outputs that a model has beside `label`, with their types.
+    more_outputs: ClassVar[dict[str, str]] = {}
     # Whether the user has said which mistakes matter, so that no class is singled out for them.
     weighs_mistakes: ClassVar[bool] = False
     # Whether a higher threshold only withholds answers and changes none, as steering needs.
@@ -109,10 +116,25 @@ class Decision:
     def outputs(
         self, logits: Tensor, confidence: Tensor, thresholds: Tensor, xp: Any = np
     ) -> dict[str, Tensor]:
-        """Return the outputs that hold the answers, and `accept`. Each class has a threshold."""
+        """Return the outputs that hold the answers, and `accept`, with any other `confidence`.
+
+        There is a threshold for each of the target's `answer_names`.
+        """
         answers = self.answers(logits, xp)
         accept = confidence >= self.target.thresholds_for(answers, thresholds, xp)
         return {self.target.output: answers, "accept": accept}
+
+    def best_scores(self, logits: np.ndarray, confidence: np.ndarray) -> np.ndarray:
+        """Return the highest threshold for all answers at which each input is still accepted."""
+        return confidence
+
+    def chance(self, probabilities: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        """Return the probability of each answer that `outputs` gives."""
+        return self.target.chance(probabilities, answers)
+
+    def selector_scores(self, logits: Any, answers: np.ndarray, confidence: Any) -> np.ndarray:
+        """Return the confidence that `outputs` was given, from the one that a model has shown."""
+        return confidence
 
     # Measuring
 
@@ -122,6 +144,14 @@ class Decision:
         A label that `has_unknown` names something that the model lacks.
         """
         return has_unknown | self.target.wrong(given, labels)
+
+    def parts(self, given: np.ndarray, labels: np.ndarray, has_unknown: Any = False) -> list[Part]:
+        """Return what each of the `promises` counts."""
+        return [Part(np.ones(len(given), bool), self.errors(given, labels, has_unknown))]
+
+    def promised(self, figures: Metrics) -> list[tuple[list[float] | None, str]]:
+        """Return the interval of the risk that each of the `promises` limits, with its words."""
+        return [(figures.selective_risk_interval, self.mistakes)]
 
     def steps(self, logits: np.ndarray, confidence: np.ndarray, labels: np.ndarray) -> Steps:
         wrong = self.errors(self.answers(logits), labels)
@@ -153,6 +183,11 @@ class Decision:
     def mistakes(self) -> str:
         """The words that follow "at most 2% of" in a promise."""
         return self.target.mistakes
+
+    @property
+    def promises(self) -> list[str]:
+        """Those words for each promise that a certificate makes, with an equal share of δ."""
+        return [self.mistakes]
 
     def describe_aim(self, has_certificate: bool) -> list[str]:
         """Say what the rule aims at, beside any certificate."""

@@ -32,7 +32,7 @@ class SureTags(Decision):
     """
 
     has_own_score = True
-    more_outputs = (UNSURE,)
+    more_outputs = {UNSURE: "string"}
     can_be_steered = False
     least_threshold = 0
     share_field = "found"

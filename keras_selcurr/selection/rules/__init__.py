@@ -6,15 +6,42 @@ from dataclasses import replace
 import numpy as np
 
 from keras_selcurr.arrays import ceil_share
-from keras_selcurr.errors import InputError
+from keras_selcurr.errors import InputError, NotCertifiedError
 from keras_selcurr.selection.decisions.cheapest import Cheapest
+from keras_selcurr.selection.decisions.levels import Levels
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.ranking import ACCEPT_ALL, Curve
-from keras_selcurr.selection.rules.certificate import certified_rule
+from keras_selcurr.selection.roles import NO_SAMPLE
+from keras_selcurr.selection.rules.certificate import ThresholdCounts, refusal
+from keras_selcurr.selection.rules.levels import LevelCounts
+from keras_selcurr.selection.rules.misses import check_members
 from keras_selcurr.selection.rules.rule import Goal, Rule
 
 # In standard errors. The best of many thresholds always looks somewhat cheaper than it is.
 _CLEARLY = 2
+
+
+def counts_for(held_out: Predictions, goal: Goal) -> ThresholdCounts | LevelCounts:
+    """Count what a certificate for any overall risk is tested on."""
+    if isinstance(held_out.decision, Levels):
+        return LevelCounts.of(held_out, held_out.decision, goal)
+    return ThresholdCounts.of(held_out, goal)
+
+
+def certified_rule(held_out: Predictions, goal: Goal) -> Rule | None:
+    if goal.max_risk is None:
+        return None
+    counts = counts_for(held_out, goal)
+    if not counts.examples:
+        raise InputError(
+            "No example is left to certify with: all trained or tuned the model, are like or in a "
+            f"group with those that did, or were picked by people or by a threshold. {NO_SAMPLE}"
+        )
+    check_members(held_out, goal)
+    if (found := counts.certified(goal.max_risk)) is None:
+        refused = refusal(goal.max_risk, goal.delta, counts.examples)
+        raise NotCertifiedError(f"{refused} {counts.advice(goal.max_risk)}")
+    return found
 
 
 def coverage_rule(held_out: Predictions, goal: Goal) -> Rule | None:
@@ -24,7 +51,8 @@ def coverage_rule(held_out: Predictions, goal: Goal) -> Rule | None:
     """
     if goal.coverage is None:
         return None
-    threshold = coverage_threshold(held_out.sample().confidence, goal.coverage)
+    p = held_out.sample()
+    threshold = coverage_threshold(p.decision.best_scores(p.logits, p.confidence), goal.coverage)
     loosest = held_out.decision.least_threshold if goal.coverage == 1 else held_out.loosest
     return Rule(max(threshold, loosest), goal.coverage)
 

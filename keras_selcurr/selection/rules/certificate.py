@@ -8,13 +8,11 @@ from typing import Self
 
 import numpy as np
 
-from keras_selcurr.errors import InputError, NotCertifiedError
 from keras_selcurr.privacy import MIN_ROWS
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.ranking import Curve
 from keras_selcurr.selection.records import Projection, Promise, RepeatedInput
-from keras_selcurr.selection.roles import NO_SAMPLE
-from keras_selcurr.selection.rules.misses import check_members, raised_by_misses
+from keras_selcurr.selection.rules.misses import raised_by_misses
 from keras_selcurr.selection.rules.procedure import (
     NONE,
     PLANNED_STARTS,
@@ -258,22 +256,6 @@ class ThresholdCounts:
 
 def _at_least(cut: float | None, floor: float) -> float | None:
     return None if cut is None or floor == np.inf else max(cut, float(floor))
-
-
-def certified_rule(held_out: Predictions, goal: Goal) -> Rule | None:
-    if goal.max_risk is None:
-        return None
-    counts = ThresholdCounts.of(held_out, goal)
-    if not counts.examples:
-        raise InputError(
-            "No example is left to certify with: all trained or tuned the model, are like or in a "
-            f"group with those that did, or were picked by people or by a threshold. {NO_SAMPLE}"
-        )
-    check_members(held_out, goal)
-    if (found := counts.certified(goal.max_risk)) is None:
-        refused = refusal(goal.max_risk, goal.delta, counts.examples)
-        raise NotCertifiedError(f"{refused} {counts.advice(goal.max_risk)}")
-    return found
 
 
 def refusal(max_risk: float, delta: float, examples: int) -> str:

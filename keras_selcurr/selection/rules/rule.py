@@ -86,7 +86,8 @@ class Goal:
         """
         if self.class_risks or self.max_misses or self.costs:
             fix = "Give --max-risk or --coverage alone."
-            target.require_one_class("A goal with --class-risk, --max-miss or costs", fix)
+            target.require_one_class(what := "A goal with --class-risk, --max-miss or costs", fix)
+            target.require_flat(what, fix)
         costs = self.costs if classes is None else self.among(classes).costs
         return decision_for(target, classes or (), costs, self.accept)
 
@@ -119,17 +120,22 @@ class Rule:
             return Goal(None, *limits, self.costs, self.accept)
         return own if self.target_coverage or (self.costs and self.threshold is not None) else None
 
-    def thresholds(self, classes: Sequence[str]) -> np.ndarray:
-        """Return the threshold for the answers of each class."""
-        each = (self.class_thresholds.get(name, self.threshold) for name in classes)
+    def thresholds(self, names: Sequence[str]) -> np.ndarray:
+        """Return the threshold for the answers of each of these names."""
+        each = (self.class_thresholds.get(name, self.threshold) for name in names)
         return np.array([math.inf if value is None else value for value in each])
 
-    def accepts(self, p: Predictions) -> np.ndarray:
-        return self.passes(p.confidence, p.predicted, p.classes)
+    def outputs(self, p: Predictions) -> dict[str, np.ndarray]:
+        """Return the outputs with the answers, and `accept`, as an export with this rule does."""
+        thresholds = self.thresholds(p.target.answer_names(p.classes)).astype(p.confidence.dtype)
+        return p.decision.outputs(p.logits, p.confidence, thresholds)
 
-    def passes(self, scores: np.ndarray, answers: np.ndarray, classes: Sequence[str]) -> np.ndarray:
+    def accepts(self, p: Predictions) -> np.ndarray:
+        return self.outputs(p)["accept"]
+
+    def passes(self, scores: np.ndarray, answers: np.ndarray, names: Sequence[str]) -> np.ndarray:
         """Return which scores are accepted, compared in their own precision as a client would."""
-        thresholds = self.thresholds(classes).astype(scores.dtype)
+        thresholds = self.thresholds(names).astype(scores.dtype)
         return scores >= target_of(answers).thresholds_for(answers, thresholds)
 
 

@@ -8,8 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from keras_selcurr.arrays import Tensor
+from keras_selcurr.errors import InputError, listed
 from keras_selcurr.selection.predictor import HeadOutputs
 from keras_selcurr.selection.records import Metrics
+
+SINGLE_LABEL = "single-label"
 
 
 @dataclass(frozen=True)
@@ -18,28 +21,42 @@ class Target(ABC):
 
     Labels and answers are arrays of the same form, with one row for each example. `classes` are
     the names of the model's outputs. Methods that take `xp` also run inside the exports, where
-    `xp` is `keras.ops` instead of NumPy.
+    `xp` is `keras.ops` instead of NumPy. Any field beside `name` is a text, and is stored with it.
     """
 
     name: str
 
     # The name of the export's output that holds the answers, in formats that have no strings.
     output: ClassVar[str]
+    # The type of the output `label`.
+    label_type: ClassVar[str] = "string"
+    # The selectors that can rank its answers, if not all can.
+    selectors: ClassVar[tuple[str, ...] | None] = None
     # The value of `--accept` with which an answer is accepted as a whole, if there is a choice.
     accept: ClassVar[str | None] = None
     # Whether an empty label is an answer, and not a missing one.
     blank_is_answer: ClassVar[bool] = False
     # The settings by which a run remembers that its labels are of this kind.
     settings: ClassVar[dict[str, Any]] = {}
-    # The `module:class` of a network's loss, if the target cannot use that of the method.
-    network_loss: ClassVar[str | None] = None
+    # If the target cannot use the methods' losses, its own as `module:class`, by `objective.kind`.
+    network_losses: ClassVar[dict[str, str]] = {}
     # Words for messages: what the outputs are, what a promise limits, and what people type.
     plural: ClassVar[str]
     mistakes: ClassVar[str]
     how_to_answer: ClassVar[str]
     blank_hint: ClassVar[str] = ""
+    foreign_inputs: ClassVar[str] = "A foreign input belongs to none of the classes."
+
+    def stored(self) -> dict[str, str]:
+        """Return what a record or a predictions file must hold to restore this target."""
+        own = {"task" if key == "name" else key: value for key, value in vars(self).items()}
+        return {} if self.name == SINGLE_LABEL else own
 
     # Reading and writing
+
+    def answer_names(self, classes: Sequence[str]) -> list[str]:
+        """Return the classes, and after them any other names that an answer can have."""
+        return list(classes)
 
     @abstractmethod
     def read(
@@ -80,6 +97,10 @@ class Target(ABC):
     def strata(self, labels: np.ndarray) -> np.ndarray:
         """Return one whole number for each example, by which splits and samples are balanced."""
 
+    def to_be_learnt(self, labels: np.ndarray) -> np.ndarray:
+        """Return strata of which each must have an example in training, however late it comes."""
+        return self.strata(labels)
+
     @abstractmethod
     def check_splittable(self, labels: np.ndarray, classes: list[str], splits: int) -> None:
         """Refuse training labels from which this number of splits cannot be cut."""
@@ -87,28 +108,46 @@ class Target(ABC):
     def check_classes(self, source: object, classes: Sequence[str], examples: int) -> None:  # noqa: B027
         """Refuse classes that this target cannot have, by their names or their number."""
 
-    @abstractmethod
     def report_unlearnt(self, split: str, lacking: list[str]) -> str:
         """Refuse a held-out split with classes that training lacks, or return a warning."""
+        raise InputError(
+            f"The {split} split has classes that training lacks: {listed(lacking)}. Add training "
+            "examples, or remove these."
+        )
 
     def require_one_class(self, what: str, fix: str = "") -> None:  # noqa: B027
         """Refuse a command or an option, `what`, unless each example has exactly one class."""
+
+    def check_selector(self, name: str) -> None:
+        if self.selectors and name not in ("auto", *self.selectors):
+            raise InputError(
+                f"The selector {name} cannot rank these answers. Use auto, "
+                f"{' or '.join(self.selectors)}."
+            )
+
+    def require_flat(self, what: str, fix: str) -> None:  # noqa: B027
+        """Refuse a command or an option, `what`, if an answer may be a parent of the classes."""
 
     # Learning
 
     @abstractmethod
     def indicators(self, labels: np.ndarray, classes: int) -> np.ndarray:
-        """Return `[examples, classes]` booleans that say which classes each example has."""
+        """Return what a regression should give, such as a boolean for each example and class."""
 
-    @abstractmethod
-    def with_classes(self, labels: np.ndarray, more: np.ndarray) -> np.ndarray:
-        """Append one example for each class index in `more`."""
+    def smoothed(self, wanted: np.ndarray) -> np.ndarray:
+        """Smooth indicators by 1 / (examples + 2).
+
+        As in Platt scaling, a few examples with no error among them then do not claim certainty.
+        """
+        uniform = self.probabilities(np.zeros((1, wanted.shape[1]), np.float32))
+        return wanted + (uniform - wanted) / ((len(wanted) + 2) * uniform.sum())
 
     @abstractmethod
     def class_problems(self, labels: np.ndarray, classes: int) -> list[tuple[Any, np.ndarray]]:
         """Divide the labels into problems with one class for each example.
 
         Each problem is a vector of class indices, and the model's output for each of its classes.
+        With one output alone, the vector holds numbers.
         """
 
     @abstractmethod
@@ -119,15 +158,27 @@ class Target(ABC):
     def cross_entropy(self, logits: np.ndarray, wanted: np.ndarray) -> tuple[Any, np.ndarray]:
         """Return each example's loss against the `wanted` probabilities, and its gradient."""
 
-    @abstractmethod
+    def loss(self, probabilities: np.ndarray, answers: np.ndarray, labels: np.ndarray) -> Any:
+        """Return each example's loss, from a model's outputs."""
+        return -np.log(self.chance(probabilities, labels) + 1e-7)
+
+    def loss_against(self, logits: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """Return each example's loss, if the `others` were the true logits."""
+        return self.cross_entropy(logits, self.probabilities(others))[0]
+
     def suspects(self, logits: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
         """Judge labels by out-of-fold logits, or return nothing if the target cannot.
 
         The keys are each label's probability, `confidence`, the chance that it is wrong, `doubt`,
         and the `suggested` class.
         """
+        return {}
 
     # Answering
+
+    def tempering(self, temperature: float) -> Any:
+        """Return what the logits are divided by at this temperature."""
+        return temperature
 
     @abstractmethod
     def answers(self, logits: Tensor, xp: Any = np) -> Tensor:
@@ -136,21 +187,13 @@ class Target(ABC):
     @abstractmethod
     def probabilities(self, logits: Tensor, xp: Any = np) -> Tensor: ...
 
-    @abstractmethod
-    def logits(self, probabilities: np.ndarray) -> np.ndarray:
-        """Return finite logits that give these probabilities."""
+    def logits_behind(self, probabilities: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        """Return finite logits that give a model's probabilities and answers."""
+        return self.logits(probabilities)
 
     @abstractmethod
     def chance(self, probabilities: np.ndarray, answers: np.ndarray) -> np.ndarray:
         """Return the probability of each answer, or of each label."""
-
-    @abstractmethod
-    def margins(self, probabilities: np.ndarray) -> np.ndarray:
-        """Return how clear each likeliest answer is, from 0 to 1."""
-
-    @abstractmethod
-    def second_choice(self, logits: np.ndarray) -> np.ndarray:
-        """Return the likeliest answer that differs from the first choice."""
 
     @abstractmethod
     def for_selectors(self, outputs: HeadOutputs) -> HeadOutputs:
@@ -167,16 +210,12 @@ class Target(ABC):
         """Return which answers count as mistakes."""
 
     @abstractmethod
-    def improbable(self, probabilities: np.ndarray) -> tuple[str, np.ndarray] | None:
-        """Return the rule that someone's probabilities break, and the rows that break it."""
-
-    @abstractmethod
     def log_loss(self, logits: np.ndarray, labels: np.ndarray) -> float:
         """Return the mean negative log-likelihood of the labels."""
 
-    @abstractmethod
-    def brier(self, probabilities: np.ndarray, labels: np.ndarray) -> float:
-        """Return the mean squared error of the probabilities."""
+    def brier(self, probabilities: np.ndarray, labels: np.ndarray) -> float | None:
+        """Return the mean squared error of the probabilities, if they are of the labels."""
+        return None
 
     @abstractmethod
     def figures(
@@ -196,3 +235,25 @@ class Target(ABC):
     def describe_figures(self, figures: Metrics) -> list[str]:
         """Return any sentences about the fields that `figures` has filled in."""
         return []
+
+    # Labelling projects and other models' probabilities need these, and refuse a target without.
+
+    def logits(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return finite logits that give these probabilities."""
+        raise NotImplementedError
+
+    def improbable(self, probabilities: np.ndarray) -> tuple[str, np.ndarray] | None:
+        """Return the rule that someone's probabilities break, and the rows that break it."""
+        raise NotImplementedError
+
+    def with_classes(self, labels: np.ndarray, more: np.ndarray) -> np.ndarray:
+        """Append one example for each class index in `more`."""
+        raise NotImplementedError
+
+    def margins(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return how clear each likeliest answer is, from 0 to 1."""
+        raise NotImplementedError
+
+    def second_choice(self, logits: np.ndarray) -> np.ndarray:
+        """Return the likeliest answer that differs from the first choice."""
+        raise NotImplementedError

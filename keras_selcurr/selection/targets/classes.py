@@ -12,9 +12,8 @@ from keras_selcurr.errors import InputError, listed
 from keras_selcurr.selection.predictor import HeadOutputs
 from keras_selcurr.selection.rates import rates_by
 from keras_selcurr.selection.records import Confusion
-from keras_selcurr.selection.targets.base import Target
+from keras_selcurr.selection.targets.base import SINGLE_LABEL, Target
 
-SINGLE_LABEL = "single-label"
 LABEL_INDEX = "label_index"
 # The prior share of wrong labels. It changes the scale of `doubt`, and not its ranking.
 SUPPOSED_WRONG = 0.05
@@ -78,12 +77,6 @@ class Classes(Target):
                 f"A class needs {splits} examples to be split, and these are too small: "
                 f"{listed(small, 20)}. Add examples, merge the classes, or leave them out."
             )
-
-    def report_unlearnt(self, split: str, lacking: list[str]) -> str:
-        raise InputError(
-            f"The {split} split has classes that training lacks: {listed(lacking)}. Add training "
-            "examples, or remove these."
-        )
 
     def indicators(self, labels: np.ndarray, classes: int) -> np.ndarray:
         return labels[:, None] == np.arange(classes)

@@ -33,7 +33,7 @@ class Tags(Target):
     accept = WHOLE
     blank_is_answer = True
     settings = {"data.tags": True}
-    network_loss = "keras_selcurr.training.objectives.cross_entropy:TagEntropy"
+    network_losses = {"cross-entropy": "keras_selcurr.training.objectives.cross_entropy:TagEntropy"}
     plural = "tags"
     mistakes = "the accepted answers have a wrong or a missing tag"
     how_to_answer = f"its tags joined by {SEPARATOR}"
@@ -121,9 +121,6 @@ class Tags(Target):
 
     def cross_entropy(self, logits: np.ndarray, wanted: np.ndarray) -> tuple[Any, np.ndarray]:
         return np.sum(np.logaddexp(0, logits) - wanted * logits, axis=1), expit(logits) - wanted
-
-    def suspects(self, logits: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
-        return {}
 
     def answers(self, logits: Tensor, xp: Any = np) -> Tensor:
         return logits >= 0

@@ -13,6 +13,7 @@ from keras import ops
 from keras_selcurr.arrays import Tensor
 from keras_selcurr.data.score_files import ExampleScores
 from keras_selcurr.runs.config.resolved import NetworkConfig
+from keras_selcurr.selection.targets.numbers import Scale
 
 # In place of an example's index, and of whether it is easy, for held-out examples.
 NOT_TRAINING = UNKNOWN = -1
@@ -54,6 +55,7 @@ class Objective(ABC):
     classes: int
     coverage: float
     delay: float = 0
+    scale: Scale | None = None  # of labels that are numbers
 
     @property
     def plain_share(self) -> float:
@@ -75,9 +77,10 @@ class Objective(ABC):
         return share_metric("accuracy", right)
 
 
-def build_objective(config: NetworkConfig, classes: int) -> Objective:
-    kind = pkgutil.resolve_name(config.target.network_loss or config.objective.loss)
-    return kind(config.objective, classes, config.coverage, config.curriculum.delay)
+def build_objective(config: NetworkConfig, classes: int, scale: Scale | None = None) -> Objective:
+    own = config.objective
+    kind = pkgutil.resolve_name(config.target.network_losses.get(own.kind, own.loss))
+    return kind(own, classes, config.coverage, config.curriculum.delay, scale)
 
 
 def columns(*values: Any) -> np.ndarray:

@@ -10,7 +10,7 @@ from keras import ops
 from keras_selcurr.arrays import Tensor
 from keras_selcurr.errors import InputError, check_rate
 from keras_selcurr.models.bodies.built_in import check_features
-from keras_selcurr.models.heads import selective_heads
+from keras_selcurr.models.heads import SelectiveHeads
 from keras_selcurr.models.speed.fit_hooks import own_noise
 from keras_selcurr.training.curricula import Batches
 from keras_selcurr.training.objectives import batch_loss
@@ -67,8 +67,7 @@ class SelectiveLoss(BatchLoss):
 
     def batch_loss(self, y_true: Tensor, outputs: Tensor, weights: Tensor) -> Tensor:
         logits, selection = outputs[:, :-1], ops.sigmoid(outputs[:, -1])
-        wanted = batch_loss.smoothed_targets(y_true, logits.shape[-1], self.smoothing)
-        losses = batch_loss.cross_entropy(wanted, logits)
+        losses = self.example_losses(y_true, logits)
         if self.form == "paper":
             risk = weighted_mean(losses, selection * weights)
         else:
@@ -78,6 +77,10 @@ class SelectiveLoss(BatchLoss):
         shortfall = ops.relu(weighted_mean(self.coverage - selection, counted))
         entropy = batch_loss.entropy_term(logits, weights, self.entropy)
         return risk + self.penalty * ops.square(shortfall) + entropy
+
+    def example_losses(self, y_true: Tensor, logits: Tensor) -> Tensor:
+        wanted = batch_loss.smoothed_targets(y_true, logits.shape[-1], self.smoothing)
+        return batch_loss.cross_entropy(wanted, logits)
 
     def get_config(self) -> dict[str, Any]:
         names = ("coverage", "penalty", "form", "smoothing", "entropy")
@@ -97,8 +100,7 @@ class GuidedSelectiveLoss(SelectiveLoss):
     def batch_loss(self, y_true: Tensor, outputs: Tensor, weights: Tensor) -> Tensor:
         labels, logits, g = y_true[:, 0], outputs[:, :-1], outputs[:, -1]
         easy, selecting = ops.cast(y_true[:, 1], "float32"), ops.cast(y_true[:, 2], "float32")
-        wanted = batch_loss.smoothed_targets(labels, logits.shape[-1], self.smoothing)
-        plain = weighted_mean(batch_loss.cross_entropy(wanted, logits), weights)
+        plain = weighted_mean(self.example_losses(labels, logits), weights)
         plain += batch_loss.entropy_term(logits, weights, self.entropy)
         phase = weighted_mean(selecting, weights)
         known = weights * ops.cast(easy >= 0, "float32")
@@ -188,5 +190,5 @@ def selective_net(
     inputs = keras.tree.map_structure(
         lambda like: keras.Input(like.shape[1:], dtype=like.dtype, name=like.name), given
     )
-    outputs = selective_heads(check_features(body(inputs), body.name), classes, head, l2)
+    outputs = SelectiveHeads(None, classes).build(check_features(body(inputs), body.name), head, l2)
     return CurriculumModel(inputs, outputs, name="selective_net")
