@@ -4,7 +4,7 @@ import collections
 import json
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 from keras_selcurr import names
 from keras_selcurr.data import tables
 from keras_selcurr.data.columns import dates
+from keras_selcurr.data.columns.fitting import read_values
 from keras_selcurr.data.columns.groups import read_segments
 from keras_selcurr.data.columns.reading import read_numbers
 from keras_selcurr.data.examples import beside
@@ -27,6 +28,7 @@ from keras_selcurr.selection.decisions import Decision
 from keras_selcurr.selection.monitoring import Stream
 from keras_selcurr.selection.ranking import ALL_BUT_FOREIGN
 from keras_selcurr.selection.targets import (
+    Numbers,
     Target,
 )
 from keras_selcurr.tag_sets import SEPARATOR
@@ -72,7 +74,8 @@ def read_answers(
     header, labels = table.header("confidence"), table.texts("label")
     confidence = read_numbers(table, [header])[0] if header else np.full(len(labels), np.nan)
     accepted, decision = booleans(table, "accept"), decision or Decision()
-    target, typed = decision.target, _as_typed(labels)
+    target = decision.target
+    typed, classes = _plain(table, "label", _as_typed(labels), target), target.answer_names(classes)
     answers, is_unknown = target.read(table.source, typed, classes, SEPARATOR)
     is_empty = np.array([not cell for cell in typed], bool)  # a broken picture has no answer
     if target.blank_is_answer:
@@ -96,6 +99,9 @@ def read_answers(
         segments = read_segments(own, own.header(f"input_{name}") or name)
     written = target.written(answers, classes)
     stream = Stream(written, accepted, foreign, is_checked, wrong, truths, marks, segments)
+    if len(parts := decision.parts(answers, truth, has_unknown)) > 1:
+        counted_by, bad = (np.column_stack(own) for own in zip(*parts, strict=True))
+        stream = replace(stream, parts=np.where(counted_by, bad, np.nan))
     return AnswersFile(
         stream.take(rows),
         answers[rows],
@@ -121,11 +127,18 @@ def _as_typed(cells: list[str]) -> list[str]:
     return [typed[cell] for cell in cells]
 
 
+def _plain(table: Table, name: str, cells: list[str], target: Target) -> list[str]:
+    """Write a column's numbers as Python does, if the labels are numbers. A gap is empty."""
+    if not isinstance(target, Numbers):
+        return cells
+    return ["" if math.isnan(x) else repr(x) for x in read_values(table, name, cells).tolist()]
+
+
 def _truth(
     table: tables.Table, classes: list[str], target: Target, separator: str
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the true labels, which rows have one, and which name something the model lacks."""
-    cells = _as_typed(checked_labels(table, TRUTH, classes))
+    cells = _plain(table, TRUTH, _as_typed(checked_labels(table, TRUTH, classes)), target)
     truth, has_unknown = target.read(table.source, cells, classes, separator)
     is_checked = np.array([bool(cell) for cell in cells], bool)
     has_unknown &= is_checked

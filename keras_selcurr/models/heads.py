@@ -39,7 +39,8 @@ class Heads:
     def answering(self, features: Tensor, name: str) -> Tensor:
         """Apply a new layer that gives the logits.
 
-        For numbers, those are the standardised answer and its log-odds, which teach the body nothing.
+        For numbers, those are the standardised answer and its log-odds. Only the first teaches
+        the body.
         """
         if self.scale is None:
             return layers.Dense(self.classes, name=name)(features)
@@ -71,7 +72,7 @@ class SelectiveHeads(Heads):
     """SelectiveNet's prediction head f, selection head g and auxiliary head h."""
 
     def build(self, features: Tensor, style: str, l2: float) -> dict[str, Tensor]:
-        """`selective` joins f's logits and g's, as a Keras loss sees one output; `auxiliary` is h."""
+        """`selective` joins f's logits and g's, as a loss sees one output. `auxiliary` is h."""
         if style not in ("paper", "original"):
             raise InputError(f"head must be 'paper' or 'original', got {style!r}.")
         x = layers.Dense(512, kernel_regularizer=l2_penalty(l2), name="selection_hidden")(features)

@@ -100,7 +100,11 @@ def outcome(about: RunRecord, figures: Metrics | None) -> list[str]:
     """Say what abstaining gains, and whatever else the target has measured."""
     if figures is None:
         return []
-    return about.decision.describe_gain(figures) + about.decision.target.describe_figures(figures)
+    decision = about.decision
+    lines = decision.describe_gain(figures) + decision.target.describe_figures(figures)
+    if about.without_guesses and figures == about.test:
+        lines.append(text.guesses_gain(figures, about.without_guesses))
+    return lines
 
 
 def promised(about: RunRecord) -> list[str]:
@@ -123,15 +127,20 @@ def tested(about: RunRecord, figures: Metrics | None) -> list[str]:
     if not figures or not figures.selective_risk_interval:
         return []
     accepted = about.decision.accepted_inputs
-    low, high = errors = figures.selective_risk_interval
+    errors = figures.selective_risk_interval
     lines = [
         f"The 95% intervals are {span(figures.coverage_interval)} {accepted}, and "
         f"{span(errors, 2)} error."
     ]
     limit = about.certificate.max_risk if about.certificate else 1
-    if low > limit and about.certificate and about.certificate.unit != "group":
+    spans = [seen for seen, _ in about.decision.promised(figures) if seen]
+    if (
+        any(low > limit for low, _ in spans)
+        and about.certificate
+        and about.certificate.unit != "group"
+    ):
         lines.append(_ABOVE)
-    elif low <= limit < high:
+    elif any(low <= limit < high for low, high in spans):
         lines.append("A sample's interval can reach past the promise without breaking it.")
     for name, counts in figures.misses.items():
         lines.append(text.misses(name, counts))
@@ -146,7 +155,7 @@ def tested(about: RunRecord, figures: Metrics | None) -> list[str]:
 
 def broken(promise: Promise, decision: Decision, figures: Metrics) -> list[str]:
     """State each part of a promise that the figures exceed beyond chance."""
-    parts = [(promise.max_risk, figures.selective_risk_interval, decision.mistakes)]
+    parts = [(promise.max_risk, *part) for part in decision.promised(figures)]
     for name, risk in promise.class_risks.items():
         seen = figures.per_predicted_class[name].selective_risk_interval
         parts.append((risk, seen, f"the inputs accepted as {name} are wrong"))
@@ -228,6 +237,7 @@ def summary(about: RunRecord, figures: Metrics | None, worst: str | None, noun: 
         text.answer(about, figures, noun),
         *outcome(about, figures),
         "",
+        *([text.table(text.level_rows(figures)), ""] if figures and figures.levels else []),
         *([text.table(text.segment_rows(figures)), ""] if figures and has_segments else []),
         *labelled("Promise", promised(about)),
         *labelled("Test", tested(about, figures) + gated),

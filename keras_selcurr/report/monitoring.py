@@ -17,7 +17,9 @@ _WHOSE_RISK = {
     "risk": "The risk",
     "class-risk": "The risk of the answer {}",
     "segment-risk": "The risk in the segment {}",
+    "level-risk": "The risk at level {}",
 }
+_OVERALL = {"risk", "segment-risk", "level-risk"}
 _RECALIBRATE = (
     "Label a random sample of all recent inputs, accepted or not, and give it to calibrate RUN "
     "--data SAMPLE. Then export again, and begin a new file of answers."
@@ -37,6 +39,14 @@ class SegmentCounts(Record):
     checked: int
     errors: int
     selective_risk: float | None
+
+
+class LevelChecks(Record):
+    """The accepted answers that reach a `level` and were `checked`, and the `errors` at it."""
+
+    level: int
+    checked: int
+    errors: int
 
 
 class SteeringResult(Record):
@@ -80,6 +90,7 @@ class MonitorCounts(Record):
     marked: int | None = None
     unchecked: int = 0
     per_segment: dict[str, SegmentCounts] = {}
+    levels: list[LevelChecks] = []
     steering: SteeringResult | None = None
 
 
@@ -96,7 +107,14 @@ def summary(reasons: Sequence[str], figures: MonitorCounts, about: ModelRecord) 
     if checked:
         errors = about.decision.describe_errors(total, checked)
         promise = f" The promise is {100 * risk:g}%." if (risk := figures.max_risk) else ""
-        lines.append(f"Of {checked:,} accepted answers that were checked, {errors}.{promise}")
+        overall = "" if figures.levels else promise
+        lines.append(f"Of {checked:,} accepted answers that were checked, {errors}.{overall}")
+        lines += [
+            f"Of the {own.checked:,} that reach level {own.level}, "
+            f"{about.decision.describe_errors(own.errors, own.checked)} at that level.{promise}"
+            for own in figures.levels
+            if own.checked
+        ]
     elif figures.marked is None:
         lines.append("No row is marked for a check. Give predict or serve --check-share 0.1.")
     if waiting := figures.unchecked:
@@ -148,8 +166,9 @@ def not_steered(about: ModelRecord, has_segments: bool) -> list[str]:
             "watched. To set one, run calibrate --max-risk."
         ]
     if not about.decision.can_be_steered:
+        option = f"--accept {about.accept}" if about.accept else "--hierarchy"
         return [
-            f"The promise of --accept {about.accept} is not steered, as its threshold changes the "
+            f"The promise of {option} is not steered, as its threshold changes the "
             "answers themselves. It is still watched."
         ]
     parts = {
@@ -229,11 +248,11 @@ def advice(
     is_steered = figures.steering and figures.steering.debt is not None
     if "unchecked" in kinds:
         lines.append("Have every marked row checked, above all the hard ones.")
-    elif "miss" in kinds or (kinds & {"risk", "segment-risk"} and not is_steered):
+    elif "miss" in kinds or (kinds & _OVERALL and not is_steered):
         lines.append("Have people check the accepted answers until the model is calibrated again.")
         if "miss" not in kinds and about.certificate and about.decision.can_be_steered:
             lines.append("With --steer, the threshold tightens by itself while the error is high.")
-    elif kinds & {"risk", "segment-risk"}:
+    elif kinds & _OVERALL:
         lines.append("Steering lowers the error by accepting less. A new model may accept more.")
     elif "class-risk" in kinds:
         lines.append("Have people check the answers of that class until it is calibrated again.")

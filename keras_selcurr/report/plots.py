@@ -13,6 +13,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from keras_selcurr.report.views import View
 from keras_selcurr.runs.folder import History
+from keras_selcurr.selection.targets import Numbers
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#555555")
@@ -59,7 +60,7 @@ def risk_coverage(view: View, every_selector: bool = False) -> str:
         elif every_selector:
             axes.plot(line.coverage, line.risk, label=line.name, color=next(others), lw=1.1)
     if figures and figures.accepted:
-        point = decision.share(figures), figures.selective_risk
+        point = decision.point(figures)
         axes.plot(*point, "ko", markersize=8, zorder=4, clip_on=False, label="this threshold")
     if certificate := view.about.certificate:
         axes.axhline(certificate.max_risk, color="black", linestyle=":", label="the promise")
@@ -87,6 +88,28 @@ def over_time(view: View, of_errors: bool) -> str:
         axes.axhline(certificate.max_risk, color="black", linestyle=":", label="the promise")
     axes.set_xticks(range(start), ticks, rotation=40, ha="right", fontsize=8)
     axes.set_ylim(0, None if of_errors else 1.03)
+    return _uri(axes, columns=3)
+
+
+def answers_against_truth(view: View) -> str:
+    (truths, answers, accepted), target = view.numbers, view.about.decision.target
+    assert isinstance(target, Numbers)
+    axes = _axes("Truth", "Answer", (5.2, 5))
+    line = np.union1d(
+        np.linspace(truths.min(), truths.max()), np.clip(0, truths.min(), truths.max())
+    )
+    allowed = target.allowed(line)
+    axes.fill_between(
+        line, line - allowed, line + allowed, color="#dddddd", label="within tolerance"
+    )
+    for rows, name, colour in ((accepted, "accepted", 0), (~accepted, "passed on", 1)):
+        if rows.any():
+            axes.scatter(
+                truths[rows], answers[rows], 11, _COLOURS[colour], alpha=0.7, lw=0, label=name
+            )
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(5))
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
     return _uri(axes, columns=3)
 
 

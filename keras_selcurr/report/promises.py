@@ -8,16 +8,17 @@ from keras_selcurr.selection.rules.rule import Rule
 
 def _overall(certificate: Promise, decision: Decision) -> list[str]:
     count, risk = f"{certificate.examples:,}", f"{100 * certificate.max_risk:g}%"
-    claim = (
-        f"With {100 * (1 - certificate.delta):g}% confidence, at most {risk} of {decision.mistakes}"
-    )
+    first, *others = decision.promises
+    claim = f"With {100 * (1 - certificate.delta):g}% confidence, at most {risk} of {first}"
+    more = [f"Together with that, at most {risk} of {words}." for words in others]
     if certificate.unit == "group":
         return [
             f"{claim}, when each group counts the same.",
+            *more,
             f"Certified on one example from each of {count} groups, for groups like them.",
             "Over all inputs the error can be higher, if large groups have more errors.",
         ]
-    return [f"{claim}.", f"Certified on {count} examples, for inputs like them."]
+    return [f"{claim}.", *more, f"Certified on {count} examples, for inputs like them."]
 
 
 def promises(rule: Rule, decision: Decision) -> list[str]:
@@ -43,5 +44,5 @@ def promises(rule: Rule, decision: Decision) -> list[str]:
         for name, limit in rule.certificate.max_misses.items()
     ]
     if idle := [name for name, cut in cuts.items() if cut is None]:
-        lines.append(f"Nothing is accepted as {listed(idle, 20)}.")
+        lines.append(decision.describe_idle(idle))
     return lines + aim

@@ -26,6 +26,7 @@ from keras_selcurr.selection.records import (
     Rates,
     TagCounts,
 )
+from keras_selcurr.selection.targets.numbers import amount
 
 
 def view_description(name: str) -> str:
@@ -121,6 +122,35 @@ def segment_rows(figures: Metrics) -> list[list[str]]:
     return _rate_rows("Segment", figures.per_segment.items())
 
 
+def level_rows(figures: Metrics) -> list[list[str]]:
+    rows = [["Level", "Answers that end here", "Reach it", "Wrong at it", "95% interval"]]
+    for own in figures.levels:
+        rates = percent(own.share), percent(own.coverage), percent(own.selective_risk, 2)
+        rows.append([str(own.level), *rates, span(own.selective_risk_interval)])
+    return rows
+
+
+def guesses_gain(figures: Metrics, without: Metrics) -> str:
+    """Compare a model with the one that does not read the guesses, on the same examples."""
+    errors = (
+        f"With no abstention, {percent(1 - without.accuracy)} would be wrong, and not "
+        f"{percent(1 - figures.accuracy)}."
+    )
+    if figures.coverage is None:
+        return f"Without the guesses: {errors}"
+    gain = round(1000 * (figures.coverage - (without.coverage or 0)))
+    own = "could not be certified"
+    if without.accepted:
+        risk = percent(without.selective_risk, 2)
+        own = f"would accept {percent(without.coverage)} at {risk} error"
+    if without.cost is not None:
+        own += f", and an input would cost {without.cost:.3g}"
+    return (
+        f"Without the guesses, the model {own}. {errors} So 1,000 guesses automate {abs(gain):,} "
+        f"{'fewer' if gain < 0 else 'more'} inputs."
+    )
+
+
 def period_rows(periods: Iterable[Period]) -> list[list[str]]:
     return _rate_rows("Period", ((f"{each.first} to {each.last}", each) for each in periods))
 
@@ -190,7 +220,12 @@ def overall_rows(figures: Metrics) -> list[tuple[str, str, str]]:
         return "–" if value is None else f"{value:.4f}"
 
     whose = "Of whole sets, with" if figures.per_tag else "With"
+    squares = (
+        ("MSE", figures.mse, "Mean squared error"),
+        ("MAE", figures.mae, "Mean absolute error"),
+    )
     return [
+        *((name, amount(value), meaning) for name, value, meaning in squares if value is not None),
         ("Accuracy", percent(figures.accuracy, 2), f"{whose} no abstention"),
         ("AURC", percent(figures.aurc, 3), "Mean error over all coverages"),
         ("E-AURC", percent(figures.e_aurc, 3), "AURC above that of a perfect ranking"),

@@ -19,6 +19,7 @@ from keras_selcurr.selection.records import Metrics, Period
 
 SHOWN = 20
 FOREIGN_SHOWN = 8
+_PLOTTED = 1000
 COVERAGES = np.linspace(0.05, 1, 191)
 
 
@@ -42,6 +43,8 @@ class View:
     selectors: list[SelectorLine] = field(default_factory=list)
     reliability: tuple[np.ndarray, ...] = ()
     galleries: dict[str, list[dict[str, str]]] = field(default_factory=dict)
+    # Of numbers, some examples' truths and answers, and which of those are accepted.
+    numbers: tuple[np.ndarray, ...] = ()
     history: History = field(default_factory=list)
     importances: list[dict[str, Any]] = field(default_factory=list)
     commands: Commands = field(default_factory=Commands)
@@ -124,7 +127,13 @@ def predictions_view(
         sorted(lines, key=lambda line: line.aurc),
         () if chance is None else stats.reliability(chance, p.wrong),
         {"mistakes": shown(mistakes, True), "foreign": shown(first_foreign(p), False)},
+        _numbers(p, about) if figures.mse is not None else (),
     )
+
+
+def _numbers(p: Predictions, about: RunRecord) -> tuple[np.ndarray, ...]:
+    rows = np.random.default_rng(0).permutation(len(p))[:_PLOTTED]
+    return p.labels[rows], p.predicted[rows], about.rule.accepts(p)[rows]
 
 
 def run_view(

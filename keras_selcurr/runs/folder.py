@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from keras_selcurr import files
 from keras_selcurr.errors import DivergedError, InputError
 from keras_selcurr.progress import warn
@@ -62,6 +64,7 @@ class RunFolder:
         self.difficulty_file = path / "difficulty.csv"
         self.out_of_fold_file = path / "out_of_fold.npz"
         self.solved_file = path / "solved.json"
+        self.unaided_file = path / "without_guesses.npz"
         self.gate_file = path / "gate.npz"
         self.trained_file = path / "trained_on.npz"
         self.stages = path / "stages"
@@ -305,6 +308,11 @@ class RunFolder:
         with reading(file, remedy):
             trained = None if split == "test" else self.trained
             return checked_predictions(file, files.read_arrays(file), trained)
+
+    def unaided(self) -> dict[str, np.ndarray] | None:
+        """Read the outputs of the model that was fitted without the guesses, if there was one."""
+        with reading(self.unaided_file, DISPENSABLE):
+            return files.read_arrays(self.unaided_file) if self.unaided_file.exists() else None
 
     def held_out(self) -> Predictions | None:
         """Read the predictions that set the threshold: of any calibration data, or validation."""

@@ -28,7 +28,8 @@ class RunRecord(Provenance, ModelRecord):
 
     `reason` says why there is no threshold. `calibration` measures data that replaced validation.
     The record of a predictions file has no `method`. `columns` has the kind of each column that is
-    read, and `views` the weight of each view in a blend.
+    read, and `views` the weight of each view in a blend. `without_guesses` measures, on the test, a
+    model with the same goal that does not read the column of guesses.
     """
 
     format: int = FORMAT
@@ -45,6 +46,7 @@ class RunRecord(Provenance, ModelRecord):
     data: DataRecord | None = None
     targets: list[RiskOption] = []
     repeated_input: RepeatedInput | None = None
+    without_guesses: Metrics | None = None
 
     @property
     def held_out(self) -> Metrics | None:

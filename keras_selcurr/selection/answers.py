@@ -30,7 +30,7 @@ class Answers:
 
     With tags, `label` joins them by |. A model that gives each sure tag also has `unsure`, the tags
     for a person to check. Where `label` need not be the likeliest class, it has a `probability`.
-    With a tolerance, `label` is a number. With a hierarchy it may be a parent, at the depth `level`.
+    With a tolerance, `label` is a number. In a hierarchy, it has a `level`, and may be a parent.
     With a share to check, `check` marks the answers that chance has picked for a person to check.
     An input so large that the model's arithmetic overflows is foreign, and has NaN probabilities.
     """
@@ -73,7 +73,7 @@ class Answers:
         return [name for name in (UNSURE, LEVEL) if name in vars(self)]
 
     def sources(self, decision: Decision, classes: Sequence[str]) -> tuple[np.ndarray, ...]:
-        """Return the answers as labels, with logits and a selector's scores that would give them."""
+        """Return the answers as labels, with logits and a selector's scores that give them."""
         target = decision.target
         labels = target.parsed(self.label.tolist(), target.answer_names(classes))
         logits = target.logits_behind(self.probabilities, labels)

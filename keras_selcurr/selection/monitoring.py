@@ -35,7 +35,8 @@ class Stream:
     """A model's answers in time order, by class name. `wrong` counts only where `checked`.
 
     For sure tags, it is the share of them that is wrong. `truths` are the checked classes by name.
-    Chance has `marked` some rows to be checked, if that is not None.
+    Chance has `marked` some rows to be checked, if that is not None. In a hierarchy, `parts` says
+    for each level whether an answer is wrong there, and has NaN for one that does not reach it.
     """
 
     answers: np.ndarray
@@ -46,6 +47,7 @@ class Stream:
     truths: np.ndarray | None = None
     marked: np.ndarray | None = None
     segments: np.ndarray | None = None
+    parts: np.ndarray | None = None
 
     def take(self, rows: np.ndarray) -> "Stream":
         arrays = {name: own for name, own in vars(self).items() if own is not None}
@@ -99,8 +101,8 @@ class Stream:
 class RateTest:
     """A test that the rate of `events`, in the stream's `rows`, is at most `limit`.
 
-    `kind` is one of those in docs/monitoring.md, and `label` its class or segment. An event may
-    happen in part, and a row with one of the `weights` takes only that part of each bet.
+    `kind` is one of those in docs/monitoring.md, and `label` its class, segment or level. An event
+    may happen in part, and a row with one of the `weights` takes only that part of each bet.
     """
 
     kind: str
@@ -144,12 +146,13 @@ def alarms(
     if expected and shares:
         tests += _shares(replace(stream, accepted=stream.accepted | withheld), expected, delta / 2)
     found = [alarm for test in tests if (alarm := first_alarm(test))]
-    overall = next((test for test in tests if test.kind == "risk"), None)
+    overall = next((test for test in tests if test.kind in ("risk", "level-risk")), None)
     if not overall or any(a.test is overall for a in found) or not (late := stream.overdue).any():
         return found
     rows = np.flatnonzero(stream.accepted & (stream.checked | late))
-    events = np.where(late, 1, stream.wrong)[rows]
-    at_worst = first_alarm(replace(overall, kind="unchecked", rows=rows, events=events))
+    wrong = stream.parts[:, 0] if stream.parts is not None and certificate else stream.wrong
+    events = np.where(late, 1, wrong)[rows]
+    at_worst = first_alarm(replace(overall, kind="unchecked", rows=rows, events=events, label=None))
     return [*found, at_worst] if at_worst else found
 
 
@@ -204,6 +207,12 @@ def _risks(
             seen = expected.accepted_errors, expected.accepted
             limit = _highest_rate(*seen, expected, delta / 2)
             yield RateTest("risk", rows, stream.wrong[rows], limit, delta / 2)
+        return
+    if stream.parts is not None:
+        risk, delta = certificate.max_risk, delta / stream.parts.shape[1]
+        for level, wrong in enumerate(stream.parts.T, 1):
+            own = rows[~np.isnan(wrong[rows])]
+            yield RateTest("level-risk", own, wrong[own], risk, delta, label=str(level))
         return
     misses, weights = certificate.max_misses, stream.check_weights(expected)
     if misses and weights is not None:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from keras_selcurr.arrays import balancing_weights
+from keras_selcurr.arrays import Arrays, balancing_weights
 from keras_selcurr.data.job import Job, NetworkJob, SplitInputs
 from keras_selcurr.data.score_files import ExampleScores
 from keras_selcurr.models.blend.fitting import Blend, fit_blend
@@ -30,6 +30,7 @@ from keras_selcurr.training.difficulty import Scorer
 from keras_selcurr.training.fit import fit, new_network
 from keras_selcurr.training.inputs import training_inputs
 from keras_selcurr.training.tag_start import start_head
+from keras_selcurr.training.unaided import unaided_outputs
 
 OnEpoch = Callable[[History], None]
 
@@ -39,7 +40,8 @@ class FitResult:
     """A fitted network, and what else its fit has left. `seconds` includes a frozen body's work.
 
     A frozen body leaves its `features`. A blend leaves predictions `out_of_fold` and the settings
-    that those have `chosen`, and has no `history`.
+    that those have `chosen`, and has no `history`. With guesses, `unaided` has the outputs of a
+    blend without them.
     """
 
     network: Network
@@ -49,6 +51,7 @@ class FitResult:
     features: SplitInputs | None = None
     out_of_fold: Predictions | None = None
     chosen: dict[str, Any] | None = None
+    unaided: Arrays | None = None
 
     @classmethod
     def of_blend(
@@ -143,6 +146,16 @@ class BlendFitter(Fitter):
             blend.chosen["int8"] = True
         _announce(blend.chosen)
         result = FitResult.of_blend(job, self._encoder, blend, inputs, time.perf_counter() - began)
+        if layout.guess and len(test := job.splits.test):
+            tested = (
+                self._encoder.features(test.inputs, "Testing")
+                if inputs.test is None
+                else inputs.test
+            )
+            held_out = {"validation": inputs.validation, "test": tested}
+            say("Fitting the model once more without the guesses, to show what they add.")
+            unaided = unaided_outputs(blend.problem, layout, self._settings, held_out)
+            result = replace(result, unaided=unaided)
         if (confidence := blend.suspects.get("confidence")) is None:
             return result
         confidence = confidence[: len(job.splits.train)]
@@ -169,6 +182,7 @@ class BlendFitter(Fitter):
             job.target,
             class_weights=balancing_weights(train.labels, classes) if is_balanced else None,
             votes=None if votes is None else vote_targets(votes, train.labels)[rows],
+            parents=job.target.parents(job.facts.classes),
             seed=job.config.seed,
         )
 

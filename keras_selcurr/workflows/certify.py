@@ -41,6 +41,7 @@ from keras_selcurr.selection.selectors import (
 from keras_selcurr.selection.targets import (
     TAGS,
     Classes,
+    Numbers,
     Tags,
     Target,
 )
@@ -240,6 +241,8 @@ def calibrate_given(
     """
     fix = "Calibrate the run itself."
     p.target.require_flat("calibrate --predictions", fix)
+    if isinstance(p.target, Numbers):
+        p.target.require_one_class("calibrate --predictions", fix)
     is_computed, fitted = not p.given & {"confidence", "probabilities"}, {}
     goal = replace(goal, accept=goal.accept or p.decision.accept)
     decision = goal.decision(p.target, p.classes)

@@ -65,7 +65,10 @@ def check_roles(listing: Listing, settings: DataSettings) -> None:
 
 
 def check_labels(listing: Listing, config: Config) -> None:
-    """Refuse labels and guesses that do not suit the settings. A run's own config has settled that."""
+    """Refuse labels and guesses that do not suit the settings.
+
+    A config that a run has stored has settled that its labels are classes, whatever they look like.
+    """
     settings = config.data
     if settings.hierarchy:
         config.target.check_classes(listing.source, listing.classes, len(listing.labels))

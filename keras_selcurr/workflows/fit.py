@@ -40,6 +40,8 @@ def store_fit(run: RunFolder, fitted: FitResult) -> None:
     if fitted.out_of_fold:
         files.write_arrays(run.out_of_fold_file, fitted.out_of_fold.arrays())
         files.write_text(run.solved_file, files.to_json(fitted.chosen))
+    if fitted.unaided:
+        files.write_arrays(run.unaided_file, fitted.unaided)
     fitted.network.save(run)
 
 
@@ -67,6 +69,7 @@ def copy_fit(twin: RunFolder, run: RunFolder) -> None:
         twin.cost_file,
         twin.out_of_fold_file,
         twin.solved_file,
+        twin.unaided_file,
         twin.tokenizer,
         twin.model_file,
     )

@@ -12,7 +12,13 @@ from keras_selcurr.deploy.location import Location
 from keras_selcurr.errors import InputError
 from keras_selcurr.progress import warn
 from keras_selcurr.report import monitoring as text
-from keras_selcurr.report.monitoring import MissCounts, MonitorCounts, SegmentCounts, SteeringResult
+from keras_selcurr.report.monitoring import (
+    LevelChecks,
+    MissCounts,
+    MonitorCounts,
+    SegmentCounts,
+    SteeringResult,
+)
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.selection import steering
 from keras_selcurr.selection.model import ModelRecord
@@ -48,7 +54,7 @@ def monitor(model: Path, answers: Any, steer: bool = False) -> MonitorResult:
     settings = place.settings().with_columns({"segment": about.segment_column})
     file = read_answers(answers, about.classes, place.version, about.decision, settings)
     stream = file.stream
-    is_certified = about.certified_rule.passes(file.confidence, file.answers, about.classes)
+    is_certified = about.certified_rule.passes(file.confidence, file.answers, about.answer_names)
     withheld = is_certified & ~stream.accepted & bool(about.before_steering)
     _warn_of_other_cut(file, is_certified & ~withheld)
     checked = stream.accepted & stream.checked
@@ -70,6 +76,12 @@ def monitor(model: Path, answers: Any, steer: bool = False) -> MonitorResult:
         figures = figures.updated(accept=about.accept, risk=risk)
     if promise and promise.max_misses:
         figures = figures.updated(misses=_misses(stream, promise, expected))
+    if stream.parts is not None:
+        levels = [
+            LevelChecks(level=level, checked=np.isfinite(own).sum(), errors=int(np.nansum(own)))
+            for level, own in enumerate(stream.parts[checked].T, 1)
+        ]
+        figures = figures.updated(levels=levels)
     if stream.marked is not None:
         unchecked = np.sum(stream.unchecked & stream.accepted)
         figures = figures.updated(marked=int(stream.marked.sum()), unchecked=int(unchecked))

@@ -61,7 +61,7 @@ def predict_files(
     facts = place.facts() or load().reader.facts
     decision = (about := place.record()).decision
     if top:
-        fix = "Leave it out. Run.predict and the server give every tag's probability."
+        fix = "Leave it out. Run.predict and the server give the probabilities."
         decision.target.require_one_class("--top", fix)
     if top and top > len(facts.classes):
         say(f"The model has {len(facts.classes)} classes, so --top {top} gives that many.")

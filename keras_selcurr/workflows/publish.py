@@ -28,6 +28,7 @@ from keras_selcurr.selection.risk_options import risk_options, with_coverage
 from keras_selcurr.selection.rules.certificate import repeated_input
 from keras_selcurr.selection.rules.rule import Goal
 from keras_selcurr.workflows.audit import training_doubts
+from keras_selcurr.workflows.guesses import without_guesses
 from keras_selcurr.workflows.importance import column_importances
 from keras_selcurr.workflows.thresholds import Result
 
@@ -47,6 +48,7 @@ def publish(
     config, facts, model = run.config(), run.facts(), result.model
     test = model.ranked(result.test.unspent()) if result.test else None
     held_out = result.calibration or result.validation
+    goal = model.rule.goal or config.goal
     data = DataRecord(examples=facts.examples, fingerprint=files.digest(facts.fingerprints))
     record = RunRecord(
         format=FORMAT,
@@ -65,9 +67,11 @@ def publish(
         validation=model.measure(result.validation),
         test=model.measure(result.test),
         data=data.updated(extra=facts.extra) if facts.extra else data,
-        targets=_targets(result, model.rule.goal or config.goal, test),
+        targets=_targets(result, goal, test),
         repeated_input=repeated_input(held_out) if held_out else None,
     )
+    if unaided := without_guesses(run.unaided(), result, goal):
+        record = record.updated(without_guesses=unaided)
     page = run_page(run_view(run, record, test, record.test))
     is_shipped = export and model.rule.threshold is not None
     is_recut = is_shipped and _can_recut(run, model)

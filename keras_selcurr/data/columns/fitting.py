@@ -271,6 +271,13 @@ def fit(table: Table, kinds: Kinds) -> Parsed:
     return parsed
 
 
+def read_values(table: Table, name: str, cells: Sequence[str]) -> np.ndarray:
+    """Read one cell for each of a table's rows as its column of numbers would be. A gap is NaN."""
+    own = table.having({name: Cells(list(cells))})
+    parsed = fit(own, Kinds({name: NUMBER}, {}, {}))
+    return parsed.values(parsed.columns)[0].astype(float)
+
+
 def announce(table: Table, kinds: Kinds, settings: DataSettings) -> None:
     """List the columns by kind, and name each that is left out."""
     for kind in COLUMN_KINDS:

@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from keras_selcurr.data.columns import fitting
+from keras_selcurr.data.columns.fitting import read_values
 from keras_selcurr.data.columns.numbers import parse_numbers
 from keras_selcurr.data.examples import Listing
 from keras_selcurr.data.tables import Cells, Table
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.names import typed_rate
-from keras_selcurr.runs.config.schema import NUMBER
 from keras_selcurr.selection.targets.numbers import OUTCOMES
 
 # With no more distinct numbers than this, labels are grades or codes.
@@ -20,13 +19,6 @@ _RARE = 3  # a class with fewer examples cannot be split
 _MIN_RARE_SHARE = 0.1
 _MIN_LIKENESS = 0.7
 _LARGEST = 1e30
-
-
-def read_values(table: Table, name: str, cells: Sequence[str]) -> np.ndarray:
-    """Read one cell for each of a table's rows as its column of numbers would be. A gap is NaN."""
-    own = table.having({name: Cells(list(cells))})
-    parsed = fitting.fit(own, fitting.Kinds({name: NUMBER}, {}, {}))
-    return parsed.values(parsed.columns)[0].astype(float)
 
 
 def number_labels(table: Table, column: str) -> tuple[list[str], np.ndarray, None]:

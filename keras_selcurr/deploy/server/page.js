@@ -119,6 +119,9 @@ function reason(answer, threshold, about) {
     return answer.accept ? "This answer is expected to cost less than a review, and than any other."
       : `The cheapest answer would be ${named}${limit}.`;
   }
+  if (answer.accept && !about.classes.includes(answer.label) && about.hierarchy) {
+    return "The model is sure enough of this parent, but of no class below it. A person should choose that.";
+  }
   if (answer.accept) {
     return threshold > NEAR_GATE ? "The model rates this answer as reliable enough to use unchecked."
       : "The model is set to accept such an answer, however unsure it is.";
@@ -145,8 +148,19 @@ function showTags(answer, about, note) {
   fill($("classes"), ["Likeliest tags", "Probability"], shown.map(([name, share]) => [name, rounded(share)]));
 }
 
+function showNumber(answer, about, note) {
+  const label = answer.label.toLocaleString("en", { maximumSignificantDigits: 6 });
+  show(answer.accept ? "accepted" : "passed", answer.accept ? `Accepted: ${label}` : "Passed on to a person",
+    reason({ ...answer, label }, about.threshold, about));
+  $("note").textContent = note;
+  if (answer.foreign) return;
+  const distance = about.tolerance.endsWith("%") ? `${about.tolerance} of the truth` : about.tolerance;
+  fill($("classes"), ["Answer", `Chance that it is off by at most ${distance}`], [[label, rounded(answer.probabilities[0])]]);
+}
+
 function showAnswer(answer, about, note = "") {
   if (about.accept) return showTags(answer, about, note);
+  if (about.tolerance) return showNumber(answer, about, note);
   const own = new Map(Object.entries(about.class_thresholds ?? {}));
   const threshold = own.has(answer.label) ? own.get(answer.label) : about.threshold;
   if (answer.accept) show("accepted", `Accepted: ${answer.label}`, reason(answer, threshold, about));

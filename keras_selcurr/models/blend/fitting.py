@@ -34,13 +34,20 @@ _UNCALIBRATED_RANGE = 10.0
 
 @dataclass(frozen=True)
 class Member:
-    """A fitted view with the columns that it reads, and whether its logarithm is blended."""
+    """A fitted view with the columns that it reads, and whether its logarithm is blended.
+
+    With `parents`, a matrix that marks each class's own, a class gets the sum of the scores below
+    its parent. For a ridge, that is the very score that it would give the parent.
+    """
 
     view: View
     columns: slice
     takes_logarithm: bool = False
+    parents: np.ndarray | None = None
 
     def transformed(self, scores: Tensor, xp: Any = np) -> Tensor:
+        if self.parents is not None:
+            return xp.matmul(logarithm(xp.matmul(scores, self.parents), xp), self.parents.T)
         return logarithm(scores, xp) if self.takes_logarithm else scores
 
 
@@ -64,10 +71,12 @@ class Blend:
 
     def blended(self, features: Tensor, xp: Any = np) -> tuple[Tensor, list[Tensor]]:
         """Return the logits, and each member's. With another `xp` than NumPy, those are layers."""
-        of_views = {}
-        for name, member in self.members.items():
-            apply = member.view.scores if xp is np else member.view.layers
-            of_views[name] = member.transformed(apply(features[:, member.columns]), xp)
+        columns = {member.view: member.columns for member in self.members.values()}
+        scores = {
+            view: (view.scores if xp is np else view.layers)(features[:, own])
+            for view, own in columns.items()
+        }
+        of_views = {name: m.transformed(scores[m.view], xp) for name, m in self.members.items()}
         return self.weights.combine(of_views), list(of_views.values())
 
     def scores(self, features: np.ndarray) -> np.ndarray:
@@ -167,13 +176,16 @@ def blend_views(problem: Problem, layout: Layout, settings: SolvedSettings) -> t
         name = next(name for name, member in members.items() if member.view.gives_probabilities)
         offsets = np.full(problem.classes, -_UNCALIBRATED_RANGE / 2, np.float32)
         weights = Weights({name: _UNCALIBRATED_RANGE}, offsets, np.empty(0))
-    shares = influence(weights, logits)
+    shares, views = influence(weights, logits), {n: m for n, m in members.items() if n in VIEWS}
     chosen = {
         f"{name}_{key}": value
-        for name, member in members.items()
+        for name, member in views.items()
         for key, value in (member.view.chosen | {"logarithm": member.takes_logarithm}).items()
     }
-    chosen["views"] = {name: round(shares.get(name, 0.0), 3) for name in members}
+    chosen["views"] = {
+        name: round(sum((shares[n] for n in shares if members[n].view is member.view), 0.0), 3)
+        for name, member in views.items()
+    }
     kept = {name: members[name] for name in weights.of_models}
     return Blend(problem, kept, weights, weights.combine(logits), None, chosen), logits
 
@@ -189,9 +201,12 @@ def _fit_views(
             continue
         view.fit(replace(problem, features=problem.features[:, columns]))
         scores = view.out_of_fold(problem.judged)
-        may_take_logarithm = view.gives_probabilities and problem.is_predictable.any()
-        may_take_logarithm &= problem.classes > 1
+        are_shares = view.gives_probabilities and problem.classes > 1
+        may_take_logarithm = are_shares and problem.is_predictable.any()
         takes_logarithm = bool(may_take_logarithm and prefers_logarithm(scores, problem))
         views[name], members[name] = view, Member(view, columns, takes_logarithm)
         logits[name] = members[name].transformed(scores)
+        for place, parents in enumerate(problem.parents if may_take_logarithm else ()):
+            members[key := f"{name} {place}"] = Member(view, columns, parents=parents)
+            logits[key] = members[key].transformed(scores)
     return members, logits

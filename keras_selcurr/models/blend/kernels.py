@@ -37,6 +37,8 @@ _MAX_GAMMA = 128.0
 _MAX_SCORE_ERROR = 1e-5
 # In many dimensions few coefficients cancel, and damping them would cost accuracy.
 _MAX_SCORE_ERROR_IN_MANY_DIMENSIONS = 2e-4
+# A blend multiplies a class's score by ten or more, but takes a standardised number as it is.
+_MAX_NUMBER_ERROR = 1e-4
 _DAMPINGS = (0, 1e-3, 1e-2, 0.1, 1, 10, 100, 1e3, 1e4)
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
@@ -124,6 +126,7 @@ class KernelView(View):
         term_error = 2.0**-24 * (self.gamma + 1 + len(self.centres) ** 0.5 / 16)
         is_flat = _has_few_dimensions(measured)
         limit = _MAX_SCORE_ERROR if is_flat else _MAX_SCORE_ERROR_IN_MANY_DIMENSIONS
+        limit = max(limit, _MAX_NUMBER_ERROR) if self._ridge.outputs == 1 else limit
         for damping in _DAMPINGS:
             try:
                 coefficients = self._ridge.solve(penalty, damping * penalty)

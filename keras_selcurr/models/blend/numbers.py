@@ -11,6 +11,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from keras_selcurr.arrays import Tensor
+from keras_selcurr.errors import InputError
 from keras_selcurr.models.blend.fitting import Blend, blend_views
 from keras_selcurr.models.blend.problem import Problem
 from keras_selcurr.models.blend.view import Layout
@@ -48,7 +49,7 @@ class NumberBlend(Blend):
         raise NotImplementedError  # only the judged rows have had their errors predicted
 
     @property
-    def suspects(self) -> dict[str, np.ndarray]:  # type: ignore[override]
+    def suspects(self) -> dict[str, np.ndarray]:
         return {}
 
 
@@ -68,6 +69,8 @@ def _answers(values: Tensor, scale: Scale, rounds: bool, xp: Any) -> Tensor:
 def fit_numbers(problem: Problem, layout: Layout, settings: SolvedSettings) -> NumberBlend:
     target = problem.target
     assert isinstance(target, Numbers)
+    if not problem.is_predictable.any():
+        raise InputError("Numbers are learnt from at least two groups, and training has one.")
     scale = target.scale(problem.labels)
     first, logits = blend_views(_regression(problem, problem.labels, scale), layout, settings)
     values, labels = first.judged_logits, problem.labels[judged := problem.judged]

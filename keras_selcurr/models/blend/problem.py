@@ -32,6 +32,7 @@ class Problem:
         target: What a label is.
         class_weights: The weight of each class's examples, if they do not all count the same.
         votes: Each class's share of the votes, which a view may learn instead of the labels.
+        parents: For some levels of a hierarchy, a matrix that marks each class's parent there.
         trusted: If given, only this number of first examples were labelled by people. The others
             teach the views, but never weigh or calibrate them.
         seed: Decides the folds and the samples.
@@ -47,6 +48,7 @@ class Problem:
     target: Target = Classes()
     class_weights: np.ndarray | None = None
     votes: np.ndarray | None = None
+    parents: tuple[np.ndarray, ...] = ()
     trusted: int | None = None
     seed: int = 0
     is_throwaway: bool = False

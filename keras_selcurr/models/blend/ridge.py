@@ -66,6 +66,10 @@ class Ridge:
         self._whitening = _inverse_root(own.T)
         self._gram, self._moments = self._sums(np.arange(len(problem)), self._whitening, advance)
 
+    @property
+    def outputs(self) -> int:
+        return self._problem.classes
+
     def solve(self, penalty: float, damping: float = 0) -> np.ndarray:
         """Return the coefficients, by which the kernel with the centres gives the scores.
 

@@ -27,6 +27,8 @@ SETTINGS: list[dict[str, Any]] = [
     {"learning_rate": 0.06, "max_depth": 9, "min_samples_leaf": MIN_ROWS, "l2_regularization": 1},
 ]
 COMMON_SETTINGS = {"max_features": 0.3, "max_leaf_nodes": 40, "n_iter_no_change": 15, "tol": 1e-5}
+# The squared error of a fold is noisier than its cross-entropy, so growth stops later.
+_FOR_NUMBERS = {"n_iter_no_change": 40}
 _MAX_BINS = 255
 
 # The rounds are limited so that a fold takes about this long, for up to this many rows. The
@@ -239,7 +241,8 @@ class _Grower:
             if is_number
             else ensemble.HistGradientBoostingClassifier
         )
-        model = kind(early_stopping=True, random_state=problem.seed, **COMMON_SETTINGS, **settings)
+        settings = COMMON_SETTINGS | settings | (_FOR_NUMBERS if is_number else {})
+        model = kind(early_stopping=True, random_state=problem.seed, **settings)
         model.fit(
             x[rows],
             wanted,

@@ -446,12 +446,10 @@ class Config(SharedSettings):
             "The selector mc-dropout": self.selector == "mc-dropout",
             f"The task {self.task}": self.task not in (SINGLE_LABEL, target.name),
         }
-        methods = [
-            name
-            for name in ("plain", "selectivenet", "curriculum")
-            if METHODS[name]["objective.kind"] in target.network_losses
-        ]
-        fix = f"Leave it out: the default, --fine-tune and the methods blend, solved and {', '.join(methods)} can."
+        trained = ("plain", "selectivenet", "curriculum")
+        methods = ["blend", "solved"]
+        methods += (m for m in trained if METHODS[m]["objective.kind"] in target.network_losses)
+        fix = f"Leave it out: the default, --fine-tune and the methods {', '.join(methods)} can."
         for what in filter(needs_one_class.get, needs_one_class):
             target.require_one_class(what, fix)
         target.check_selector(self.selector)

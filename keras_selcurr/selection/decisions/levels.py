@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from keras_selcurr.arrays import Tensor, softmax
+from keras_selcurr.errors import listed
 from keras_selcurr.selection.decisions.likeliest import Decision, Part
-from keras_selcurr.selection.ranking import NEAR
+from keras_selcurr.selection.ranking import NEAR, Curve
 from keras_selcurr.selection.rates import interval, percent, ratio
 from keras_selcurr.selection.records import Costs, LevelRates, Metrics
 from keras_selcurr.selection.targets import Paths, Target
@@ -33,6 +34,7 @@ class Levels(Decision):
 
     more_outputs = {LEVEL: "int32"}
     can_be_steered = False
+    axis_titles = "Share of examples accepted", "Wrong at level 1, among accepted"
 
     @classmethod
     def if_asked(
@@ -54,7 +56,7 @@ class Levels(Decision):
 
     @cached_property
     def _steps(self) -> np.ndarray:
-        """Each class's answer at each level, as `[levels, classes]`. A short path repeats its end."""
+        """Each class's path, as `[levels, classes]`. A short one repeats its end."""
         paths = self.tree.paths[: len(self.classes)]
         return np.where(paths < 0, np.arange(len(paths))[:, None], paths).T.astype(np.int32)
 
@@ -144,6 +146,14 @@ class Levels(Decision):
             "selective_risk_interval": interval(errors, accept.sum()),
         }
 
+    def risk_curve(self, logits: Any, confidence: Any, labels: Any, shares: Any) -> Any:
+        """Trace the top level, which decides whether an input is accepted."""
+        wrong = self.parts(self.answers(logits), labels)[0].bad
+        return shares, Curve.of(self.best_scores(logits, confidence), wrong).risk_at(shares)
+
+    def point(self, figures: Metrics) -> tuple[float | None, float | None]:
+        return figures.coverage, figures.levels[0].selective_risk
+
     def promised(self, figures: Metrics) -> list[tuple[list[float] | None, str]]:
         spans = (level.selective_risk_interval for level in figures.levels)
         return list(zip(spans, self.promises, strict=False))
@@ -155,6 +165,10 @@ class Levels(Decision):
             f"the answers that reach level {level} (such as {names[level]}) are wrong at that level"
             for level in range(2, self.depth + 1)
         ]
+
+    def describe_idle(self, names: list[str]) -> str:
+        levels = np.unique(self.tree.levels[np.isin(self.tree.names, names)])
+        return f"No accepted answer ends at level {listed(levels)}, as that cannot be certified."
 
     def describe_result(self, figures: Metrics, examples: str) -> str:
         if not figures.accepted:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import betainc
 
 from keras_selcurr.arrays import Tensor
-from keras_selcurr.errors import InputError
+from keras_selcurr.errors import InputError, listed
 from keras_selcurr.selection.ranking import ACCEPT_ALL, ACCEPT_NONE, ALL_BUT_FOREIGN
 from keras_selcurr.selection.rates import percent
 from keras_selcurr.selection.records import CalibrationResult, Costs, Metrics
@@ -173,6 +173,10 @@ class Decision:
         """Return the figure that `share_header` names."""
         return getattr(figures, self.share_field)
 
+    def point(self, figures: Metrics) -> tuple[float | None, float | None]:
+        """Return where the threshold lies on the report's curve."""
+        return self.share(figures), figures.selective_risk
+
     def figures(self, outputs: dict[str, np.ndarray], labels: np.ndarray) -> dict[str, Any]:
         """Return the fields of Metrics that this decision adds or replaces."""
         return {}
@@ -192,6 +196,10 @@ class Decision:
     def describe_aim(self, has_certificate: bool) -> list[str]:
         """Say what the rule aims at, beside any certificate."""
         return []
+
+    def describe_idle(self, names: list[str]) -> str:
+        """Say that these answers are never accepted."""
+        return f"Nothing is accepted as {listed(names, 20)}."
 
     def describe_threshold(self, threshold: float, selector: str) -> str:
         shown = _NO_THRESHOLDS.get(threshold, f"{threshold:.6g}")

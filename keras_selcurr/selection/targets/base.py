@@ -134,6 +134,10 @@ class Target(ABC):
     def indicators(self, labels: np.ndarray, classes: int) -> np.ndarray:
         """Return what a regression should give, such as a boolean for each example and class."""
 
+    def parents(self, classes: Sequence[str]) -> tuple[np.ndarray, ...]:
+        """Return matrices that mark each class's parent, for the levels that are worth learning."""
+        return ()
+
     def smoothed(self, wanted: np.ndarray) -> np.ndarray:
         """Smooth indicators by 1 / (examples + 2).
 

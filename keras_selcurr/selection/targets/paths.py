@@ -13,6 +13,7 @@ from keras_selcurr.errors import InputError, listed
 from keras_selcurr.selection.targets.classes import Classes
 
 PATH = "path"
+_MAX_MATRIX = 2**22  # values in a matrix of classes and parents
 
 
 class Tree(NamedTuple):
@@ -57,6 +58,15 @@ class Paths(Classes):
 
     def answer_names(self, classes: Sequence[str]) -> list[str]:
         return self.tree(classes).names
+
+    def parents(self, classes: Sequence[str]) -> tuple[np.ndarray, ...]:
+        """Take the top level, and the one just above each class."""
+        tree, rows = self.tree(classes), np.arange(len(classes))
+        above = tree.paths[rows, np.maximum(tree.levels[rows] - 2, 0)]
+        owners = [tree.paths[rows, 0], above][: tree.depth - 1]
+        sizes = (len(classes) * len(np.unique(own)) for own in owners)
+        kept = (own for own, size in zip(owners, sizes, strict=True) if size <= _MAX_MATRIX)
+        return tuple((own[:, None] == np.unique(own)).astype(np.float32) for own in kept)
 
     def respelt(self, typed: Sequence[str], known: Sequence[str] = ()) -> list[str]:
         """Spell each path as the `known` one that differs at most in the spaces around its marks.
