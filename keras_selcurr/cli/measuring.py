@@ -171,11 +171,8 @@ def _echo_evaluation(result: "Evaluation") -> None:
     figures = result.figures
     parts = [
         "\n".join(decision.target_lines(result.about, result.figures)).rstrip(),
-        text.table(
-            text.tag_rows(figures)
-            if figures.per_tag
-            else text.class_rows(figures, "per_predicted_class")
-        ),
+        text.table(text.tag_rows(figures)) if figures.per_tag else "",
+        text.table(text.class_rows(figures, "per_predicted_class")) if figures.per_class else "",
         text.table(text.period_rows(figures.over_time)) if figures.over_time[1:] else "",
         text.table(text.confusion_rows(figures)) if figures.confusions else "",
         text.table(text.class_rows(figures)) if figures.per_class else "",

@@ -219,6 +219,7 @@ def overall_rows(figures: Metrics) -> list[tuple[str, str, str]]:
     def number(value: float | None) -> str:
         return "–" if value is None else f"{value:.4f}"
 
+    brier = "Brier", number(figures.brier), "Squared error of the probabilities"
     whose = "Of whole sets, with" if figures.per_tag else "With"
     squares = (
         ("MSE", figures.mse, "Mean squared error"),
@@ -238,7 +239,7 @@ def overall_rows(figures: Metrics) -> list[tuple[str, str, str]]:
             "The same before temperature scaling",
         ),
         ("NLL", number(figures.nll), "Negative log-likelihood"),
-        ("Brier", number(figures.brier), "Squared error of the probabilities"),
+        *([] if figures.mse is not None else [brier]),
     ]
 
 

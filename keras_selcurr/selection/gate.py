@@ -85,8 +85,6 @@ class Tradeoff(NamedTuple):
 FOR_BLENDED_TEXTS = Tradeoff(top_weights=(0, 0.5, 1))
 # Among a table's rows, those far from the others are more often rare than foreign.
 FOR_BLENDED_COLUMNS = Tradeoff(cost=0.02)
-# A model of numbers has no top logit.
-FOR_NUMBERS = Tradeoff(top_weights=(0,))
 
 
 class GateExamples(NamedTuple):
@@ -284,6 +282,8 @@ class Gate:
 
 
 def top_logit(outputs: HeadOutputs) -> Tensor:
+    if outputs.sureness is not None:
+        return outputs.sureness
     return outputs.xp.max(outputs.logits, axis=-1) - outputs.xp.mean(outputs.logits, axis=-1)
 
 

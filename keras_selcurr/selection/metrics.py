@@ -9,6 +9,7 @@ from scipy.special import bdtrc
 
 from keras_selcurr.arrays import exact_mean
 from keras_selcurr.selection.predictions import ANSWERS_ALONE, Predictions
+from keras_selcurr.selection.predictor import HeadOutputs
 from keras_selcurr.selection.ranking import Curve
 from keras_selcurr.selection.rates import are_apart, interval, rates_by
 from keras_selcurr.selection.records import Counts, Metrics, Misses, Period, Rates
@@ -186,7 +187,8 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray, target: Target) -> f
     from scipy.optimize import minimize_scalar  # slow to import
 
     def loss(log_temperature: float) -> float:
-        return target.log_loss(logits / target.tempering(math.exp(log_temperature)), labels)
+        scaled = target.tempered(HeadOutputs(logits), math.exp(log_temperature))
+        return target.log_loss(scaled.logits, labels)
 
     best = minimize_scalar(loss, bounds=_TEMPERATURES, method="bounded")
     return float(np.float32(math.exp(best.x))) if best.fun < loss(0) else 1.0

@@ -159,7 +159,7 @@ class SelectiveModel(Generic[_Predictor]):
         return record.updated(**self.target.stored())
 
     def tempered(self, outputs: HeadOutputs) -> HeadOutputs:
-        return replace(outputs, logits=outputs.logits / self.target.tempering(self.temperature))
+        return self.target.tempered(outputs, self.temperature)
 
     def usable_selectors(self, outputs: HeadOutputs) -> dict[str, Selector]:
         """Return the selectors that suit the target, and can score these outputs."""

@@ -16,7 +16,8 @@ class HeadOutputs:
     The arrays belong to `xp`, NumPy or `keras.ops`, so statistics and exports share formulas.
     A head may also give the function `classify` from its `features` to unscaled logits, and
     `select` from them to a selection head's logit. They are functions so that an export holds
-    only what its selectors call. `statistics` describe the raw inputs, for a gate.
+    only what its selectors call. For a gate, `statistics` describe the raw inputs, and `sureness`
+    stands for the top logit where the logits are not of classes.
     """
 
     logits: Tensor
@@ -25,6 +26,7 @@ class HeadOutputs:
     select: Callable[[Tensor], Tensor] | None = None
     xp: Any = np
     statistics: Tensor = None
+    sureness: Tensor = None
 
 
 def joined(batches: Sequence[HeadOutputs], rows: np.ndarray) -> HeadOutputs:

@@ -18,7 +18,6 @@ from keras_selcurr.selection.decisions import Decision
 from keras_selcurr.selection.gate import (
     FOR_BLENDED_COLUMNS,
     FOR_BLENDED_TEXTS,
-    FOR_NUMBERS,
     Distance,
     Gate,
     GateExamples,
@@ -30,7 +29,6 @@ from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.predictor import HeadOutputs, Predictor, joined
 from keras_selcurr.selection.roles import Roles
 from keras_selcurr.selection.selectors import AUTO, best_selector
-from keras_selcurr.selection.targets import Numbers
 from keras_selcurr.workflows.blanks import misleading_blanks
 from keras_selcurr.workflows.thresholds import Result, first_rule, predicted, selector_for, tuned
 
@@ -133,7 +131,8 @@ def _gate(
         statistics = statistics[:, : statistics.shape[1] - len(reader_of(job.facts).blanks)]
     if out_of_fold:
         own = None if statistics is None else statistics[: len(out_of_fold)]
-        held_out, ranked = HeadOutputs(out_of_fold.logits, statistics=own), out_of_fold.by(AUTO)
+        held_out = job.target.tempered(HeadOutputs(out_of_fold.logits, statistics=own), 1)
+        ranked = out_of_fold.by(AUTO)
         distances = Distance.out_of_fold(examples, related[rows])[: len(out_of_fold)]
         if statistics is not None:  # a limit would otherwise be the statistic of one extreme row
             statistics = blurred(statistics[first_of_each(copies)])
@@ -144,7 +143,6 @@ def _gate(
         held_out, distances = model.tempered(tune), distance(tune.features)
     blended = FOR_BLENDED_TEXTS if KINDS[job.facts.kind].form == "text" else FOR_BLENDED_COLUMNS
     tradeoff = blended if job.config.objective.reads_input else None
-    tradeoff = FOR_NUMBERS if isinstance(job.target, Numbers) else tradeoff
     gate = fit_gate(
         job.config.gate.share, distance, statistics, held_out, distances, ranked, tradeoff
     )

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -180,9 +180,9 @@ class Target(ABC):
 
     # Answering
 
-    def tempering(self, temperature: float) -> Any:
-        """Return what the logits are divided by at this temperature."""
-        return temperature
+    def tempered(self, outputs: HeadOutputs, temperature: float) -> HeadOutputs:
+        """Return a head's outputs at this temperature, as selectors and a gate read them."""
+        return replace(outputs, logits=outputs.logits / temperature)
 
     @abstractmethod
     def answers(self, logits: Tensor, xp: Any = np) -> Tensor:

@@ -183,10 +183,13 @@ class Numbers(Target):
         return np.log1p(np.minimum(self.misses(answers, labels), 1e3) ** 2)
 
     def loss_against(self, logits: np.ndarray, others: np.ndarray) -> np.ndarray:
-        return self.loss(logits, self.answers(logits), self.answers(others))
+        """Add the loss of the answer's distance to that of its chance of being right."""
+        chances = np.logaddexp(0, logits[:, 1]) - self.probabilities(others)[:, 0] * logits[:, 1]
+        return chances + self.loss(logits, self.answers(logits), self.answers(others))
 
-    def tempering(self, temperature: float) -> Any:
-        return np.array([1, temperature], np.float32)
+    def tempered(self, outputs: HeadOutputs, temperature: float) -> HeadOutputs:
+        logits = outputs.logits / np.array([1, temperature], np.float32)
+        return replace(outputs, logits=logits, sureness=logits[:, 1])
 
     def answers(self, logits: Tensor, xp: Any = np) -> Tensor:
         return logits[:, 0]
