@@ -11,8 +11,9 @@ from keras_selcurr.runs.config.resolved import BlendConfig, Resolved
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.runs.records import RunRecord
 
-# Settings with these in their names are given as flags, or decide splits, which an audit lacks.
-_NOT_PASSED = ("source", "seed", "share", "validation", "migrated")
+# Settings with these in their names are given as flags, or are of splits or guesses, which an audit
+# lacks.
+_NOT_PASSED = ("source", "seed", "share", "validation", "migrated", "guess", "confidence")
 _TO_CORRECT = "If a label is wrong, correct it there and train again."
 
 

@@ -14,7 +14,7 @@ from keras_selcurr.selection.decisions import Decision
 from keras_selcurr.selection.metrics import coverage_drifted
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.rates import are_apart, interval
-from keras_selcurr.selection.records import Metrics, Promise, RiskOption
+from keras_selcurr.selection.records import Interval, Metrics, Promise, RiskOption
 from keras_selcurr.selection.rules.certificate import describe_projection, describe_repeated
 from keras_selcurr.selection.rules.procedure import examples_needed
 from keras_selcurr.selection.rules.rule import Goal, Rule
@@ -133,7 +133,7 @@ def tested(about: RunRecord, figures: Metrics | None) -> list[str]:
         f"{span(errors, 2)} error."
     ]
     limit = about.certificate.max_risk if about.certificate else 1
-    spans = [seen for seen, _ in about.decision.promised(figures) if seen]
+    spans = list(filter(None, about.decision.risk_intervals(figures)))
     if (
         any(low > limit for low, _ in spans)
         and about.certificate
@@ -153,9 +153,15 @@ def tested(about: RunRecord, figures: Metrics | None) -> list[str]:
     return lines
 
 
-def broken(promise: Promise, decision: Decision, figures: Metrics) -> list[str]:
-    """State each part of a promise that the figures exceed beyond chance."""
-    parts = [(promise.max_risk, *part) for part in decision.promised(figures)]
+def broken(
+    promise: Promise, decision: Decision, figures: Metrics, spans: list[Interval] | None = None
+) -> list[str]:
+    """State each part of a promise that the figures exceed beyond chance.
+
+    Any `spans` stand for the figures' intervals of the decision's own promises.
+    """
+    own = zip(spans or decision.risk_intervals(figures), decision.promises, strict=False)
+    parts = [(promise.max_risk, seen, what) for seen, what in own]
     for name, risk in promise.class_risks.items():
         seen = figures.per_predicted_class[name].selective_risk_interval
         parts.append((risk, seen, f"the inputs accepted as {name} are wrong"))

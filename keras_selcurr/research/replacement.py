@@ -109,10 +109,12 @@ def _side(run: RunFolder, examples: Examples, groups: np.ndarray) -> _Side:
     reasons = []
     if promise := rule.certificate:
         judged = one_of_each_group(groups)
-        figures, counted = evaluate(p.take(judged), rule), bad[judged & accept]
+        figures, spans = evaluate(p.take(judged), rule), None
         if is_new.any():
-            figures = figures.updated(selective_risk_interval=interval(counted.sum(), len(counted)))
-        reasons = broken(promise, model.decision, figures)
+            parts = model.decision.parts(outputs[target.output], labels, is_new)
+            counted = (part.bad[judged & accept & part.counted] for part in parts)
+            spans = [interval(own.sum(), len(own)) for own in counted]
+        reasons = broken(promise, model.decision, figures, spans)
     terms = influences(p.confidence, p.wrong | is_new, accept, bad)
     return _Side(run, rule.goal or run.config().goal, terms, reasons)
 

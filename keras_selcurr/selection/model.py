@@ -156,6 +156,8 @@ class SelectiveModel(Generic[_Predictor]):
         )
         if self.segment_column:
             record = record.updated(segment_column=self.segment_column)
+        if parents := self.target.answer_names(record.classes)[len(record.classes) :]:
+            record = record.updated(parents=parents)
         return record.updated(**self.target.stored())
 
     def tempered(self, outputs: HeadOutputs) -> HeadOutputs:

@@ -55,6 +55,8 @@ def audit(config: Config, data: Any, test_data: Any = None) -> Findings:
     given = config.given()
     if unread := [key for key in given if not reads(given | _SOLVED, key)]:
         raise InputError(f"audit trains no network, so it does not read {unread[0]}. Leave it out.")
+    if config.data.guess_column:
+        raise InputError("audit takes no data.guess_column. To read the guesses, use --columns.")
     listings = _listings(config, data, test_data)
     own, classes = listings[0], listings[-1].classes
     is_raw = own.kind in ("vector", "table") or (

@@ -30,6 +30,7 @@ from keras_selcurr.selection.records import ForeignRates, Metrics
 from keras_selcurr.selection.risk_options import risk_options, with_coverage
 from keras_selcurr.selection.roles import one_of_each_group
 from keras_selcurr.selection.rules.rule import Goal, Rule
+from keras_selcurr.selection.targets import Numbers, Paths
 from keras_selcurr.workflows.checks import warn_of_picked
 from keras_selcurr.workflows.new_data import name_of, picked_to_train, read_new_data
 from keras_selcurr.workflows.thresholds import predicted, rule_for
@@ -80,7 +81,8 @@ def evaluate_file(
     if page:
         view = predictions_view(path.name, result.about, predictions, result.figures)
         calibrate = calibrate_command(result.about, "--predictions", path.resolve())
-        _write_report(page, replace(view, commands=Commands(calibrate)))
+        needs_run = isinstance(predictions.target, Numbers | Paths)
+        _write_report(page, view if needs_run else replace(view, commands=Commands(calibrate)))
     return result
 
 

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from keras_selcurr.data.columns.guesses import with_guessed_classes
 from keras_selcurr.data.columns.roles import has_usual_name
 from keras_selcurr.data.copies import with_copies
 from keras_selcurr.data.examples import Examples, Listing, Splits, unread_examples
@@ -225,7 +224,7 @@ def _load(
     if resumed:  # it goes on with the categories and statistics that it has stored
         reader = reader_of(reader.facts.standardised_like(resumed.facts))
     checks.warn_of_leaks(reader, splits.train)
-    facts = with_guessed_classes(reader.facts, settings).model_copy(update={"extra": extra})
+    facts = reader.facts.model_copy(update={"extra": extra})
     if isinstance(target := config.target, Numbers):
         facts = facts.model_copy(update={"scale": target.scale(splits.train.labels)})
     return dataset(facts, splits, seed, tunes)

@@ -10,8 +10,8 @@ from keras_selcurr.data.tables import Table
 from keras_selcurr.data.tables.table import checked_labels
 from keras_selcurr.errors import InputError, listed, suggestion
 from keras_selcurr.progress import warn
-from keras_selcurr.runs.config.schema import CATEGORY, NUMBER, DataSettings
-from keras_selcurr.runs.facts import Column, Facts
+from keras_selcurr.runs.config.schema import CATEGORY, NUMBER
+from keras_selcurr.runs.facts import Column
 
 
 def guess_kinds(table: Table, guess: str | None, confidence: str | None) -> dict[str, str]:
@@ -43,22 +43,15 @@ def guessed_classes(table: Table, guess: str, classes: list[str]) -> np.ndarray:
     return found[places]
 
 
-def with_guessed_classes(facts: Facts, settings: DataSettings) -> Facts:
-    """Add the usual spellings of each class to the guess's categories, however rare they are.
+def with_classes(column: Column, classes: Sequence[str]) -> Column:
+    """Give a column of guesses the usual spellings of each class as its categories.
 
     A model shows its classes anyway, and a guess is worth most for a class with few examples.
     """
-    guess = names.plain(settings.guess_column or "")
-    own = (_with(c, facts.classes) if names.plain(c.name) == guess else c for c in facts.columns)
-    return facts.model_copy(update={"columns": list(own)})
-
-
-def _with(column: Column, classes: Sequence[str]) -> Column:
     spelt = (
         names.plain(name).replace("_", space) if space else name
         for space in ("", " ", "_")
         for name in classes
     )
-    known = {"", *column.categories}
-    new = [key for key in dict.fromkeys(category(n, column) for n in spelt) if key not in known]
-    return column.with_(categories=column.categories + new, shares=column.shares + [0] * len(new))
+    keys = dict.fromkeys(category(name, column) for name in spelt)
+    return column.with_(categories=list(filter(None, keys)))

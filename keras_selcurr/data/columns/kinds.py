@@ -159,15 +159,18 @@ class Category(ColumnKind):
         """List the categories, the most frequent first.
 
         One of fewer than five distinct rows counts as unknown. So the model does not store it, and
-        learns what to make of unknown categories.
+        learns what to make of unknown categories. Any that the column has beforehand stay, but if
+        they are rare they come last, and have no share.
         """
         counts = collections.Counter(values)
         distinct = collections.Counter(values[first_of_each(distinct_rows(copies))])
         gaps, ranked = counts.pop("", 0), sorted(counts, key=lambda key: (-counts[key], key))
         known = [key for key in ranked if distinct[key] >= MIN_ROWS]
         sizes = [counts[key] for key in known]
-        shares = np.array([gaps, counts.total() - sum(sizes), *sizes]) / len(values)
-        return {"categories": known, "shares": shares.tolist()}
+        rare = [key for key in self.column.categories if distinct[key] < MIN_ROWS]
+        unknown = counts.total() - sum(sizes) - sum(counts[key] for key in rare)
+        shares = np.array([gaps, unknown, *sizes]) / len(values)
+        return {"categories": known + rare, "shares": shares.tolist()}
 
     def probes(self, texts: Sequence[str], count: int, random: np.random.Generator) -> np.ndarray:
         return random.choice(np.array([*self.column.categories[:20], "never seen"], object), count)

@@ -14,6 +14,7 @@ import numpy as np
 
 from keras_selcurr import limits
 from keras_selcurr.data.columns import times
+from keras_selcurr.data.columns.guesses import with_classes
 from keras_selcurr.data.columns.kinds import ColumnKind, kind_of, statistics
 from keras_selcurr.data.columns.reading import Refuse, raw_rows
 from keras_selcurr.data.columns.words import GAP_CODE, UNKNOWN_CODE
@@ -32,6 +33,7 @@ from keras_selcurr.data.readers.rows import RowReader
 from keras_selcurr.data.readers.text import ODD_TEXTS, TextReader, normalised_text
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.files import is_table
+from keras_selcurr.names import plain
 from keras_selcurr.privacy import MIN_ROWS
 from keras_selcurr.progress import say
 from keras_selcurr.runs.config.schema import CATEGORY, TEXT, Config
@@ -90,6 +92,10 @@ class MixedReader(RowReader):
     def measured(self, listing: Listing, config: Config, body: str) -> Self:
         named = zip(listing.columns, _inputs(c.name for c in listing.columns), strict=True)
         columns = [column.with_(input=own) for column, own in named]
+        guess = plain(config.data.guess_column or "")
+        columns = [
+            with_classes(c, listing.classes) if plain(c.name) == guess else c for c in columns
+        ]
         return self._with_facts(columns=columns).with_header(listing, config.data)
 
     def read(self, listing: Listing, skip_broken: bool = False) -> Examples:

@@ -17,6 +17,7 @@ from keras_selcurr.selection.targets.numbers import OUTCOMES
 _FEW_NUMBERS = 20
 _RARE = 3  # a class with fewer examples cannot be split
 _MIN_RARE_SHARE = 0.1
+_MIN_HUMP = 1.5
 _MIN_LIKENESS = 0.7
 _LARGEST = 1e30
 
@@ -83,9 +84,8 @@ def _values(names: Sequence[str]) -> np.ndarray:
 
 
 def _is_humped(sizes: np.ndarray) -> bool:
-    """Return whether neighbours have like sizes, which are much larger away from both ends."""
-    ends = max(sizes[:2].mean(), sizes[-2:].mean())
-    if np.quantile(sizes, 0.75) < 2 * ends:
+    """Return whether neighbours have like sizes, which are far larger than at both ends."""
+    ends, logs = max(sizes[:3].mean(), sizes[-3:].mean()), np.log1p(sizes)
+    if np.sort(sizes)[-5] < _MIN_HUMP * ends:
         return False
-    logs = np.log1p(sizes)
     return bool(np.corrcoef(logs[1:], logs[:-1])[0, 1] >= _MIN_LIKENESS)

@@ -175,8 +175,19 @@ def _with_guesses(table: Table, settings: DataSettings) -> Inputs:
     guessing = guess_kinds(table, settings.guess_column, settings.confidence_column)
     if taken := [header for header in guessing if plain(header) in reserved_columns(settings)]:
         raise InputError(f"{taken[0]} is ignored or has another role, so it cannot be a guess's.")
-    others = [name for name in settings.columns if table.header(name.strip()) not in guessing]
-    own = settings.model_copy(update={"guess_column": None, "columns": tuple(others)})
+    own = settings.model_copy(
+        update={
+            "guess_column": None,
+            "columns": tuple(
+                n for n in settings.columns if table.header(n.strip()) not in guessing
+            ),
+            "column_kinds": tuple(
+                pair
+                for pair in settings.column_kinds
+                if table.header(pair.rpartition("=")[0].strip()) not in guessing
+            ),
+        }
+    )
     found = table_inputs(table.without(guessing), own, is_new=True)
     if found.kind == "image":
         return replace(found, table=table)

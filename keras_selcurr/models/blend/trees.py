@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from keras_selcurr.arrays import Tensor
 from keras_selcurr.environment import cores
 from keras_selcurr.errors import SelcurrError
-from keras_selcurr.models.blend.columns import LARGEST, ColumnSpace
+from keras_selcurr.models.blend.columns import LARGEST, ColumnSpace, codes_in
 from keras_selcurr.models.blend.forest import Forest, TreeInputs
 from keras_selcurr.models.blend.problem import FOLDS, Problem, chunks
 from keras_selcurr.models.blend.view import View
@@ -276,7 +276,10 @@ class _Rating:
         rated, sizes = space.categories[is_large], space.sizes[is_large]
         starts, ranked = np.cumsum(sizes) - sizes, np.argsort(-problem.target.sizes(problem.labels))
         self.classes = min(_RATED_CLASSES, len(ranked))
-        self._rows, self._folds = problem.features[:, rated].astype(int) + starts, folds
+        self._rows, self._folds = (
+            codes_in(problem.features, rated, sizes, np).astype(int) + starts,
+            folds,
+        )
         self._counts = np.zeros((FOLDS, sizes.sum(), self.classes + 1))
         top = ranked[: self.classes]
         has = np.concatenate([problem.indicators(r)[:, top] for r in chunks(np.arange(len(folds)))])

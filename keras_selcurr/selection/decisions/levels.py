@@ -12,11 +12,12 @@ from keras_selcurr.errors import listed
 from keras_selcurr.selection.decisions.likeliest import Decision, Part
 from keras_selcurr.selection.ranking import NEAR, Curve
 from keras_selcurr.selection.rates import interval, percent, ratio
-from keras_selcurr.selection.records import Costs, LevelRates, Metrics
+from keras_selcurr.selection.records import Costs, Interval, LevelRates, Metrics
 from keras_selcurr.selection.targets import Paths, Target
 from keras_selcurr.selection.targets.paths import Tree
 
 LEVEL = "level"
+_FOR_ALL_LEVELS = 0.4  # the part of δ that the levels share equally
 _MIN_CHANCE = 1e-30  # so that no logarithm is of 0
 
 
@@ -154,9 +155,8 @@ class Levels(Decision):
     def point(self, figures: Metrics) -> tuple[float | None, float | None]:
         return figures.coverage, figures.levels[0].selective_risk
 
-    def promised(self, figures: Metrics) -> list[tuple[list[float] | None, str]]:
-        spans = (level.selective_risk_interval for level in figures.levels)
-        return list(zip(spans, self.promises, strict=False))
+    def risk_intervals(self, figures: Metrics) -> list[Interval]:
+        return [level.selective_risk_interval for level in figures.levels]
 
     @property
     def promises(self) -> list[str]:
@@ -165,6 +165,12 @@ class Levels(Decision):
             f"the answers that reach level {level} (such as {names[level]}) are wrong at that level"
             for level in range(2, self.depth + 1)
         ]
+
+    @property
+    def delta_shares(self) -> list[float]:
+        """Favour the levels at which classes end, so that parents cost the classes little."""
+        ends = np.bincount(self.tree.levels[: len(self.classes)] - 1, minlength=self.depth)
+        return (_FOR_ALL_LEVELS / self.depth + (1 - _FOR_ALL_LEVELS) * ends / ends.sum()).tolist()
 
     def describe_idle(self, names: list[str]) -> str:
         levels = np.unique(self.tree.levels[np.isin(self.tree.names, names)])

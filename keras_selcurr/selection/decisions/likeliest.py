@@ -11,7 +11,7 @@ from keras_selcurr.arrays import Tensor
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.selection.ranking import ACCEPT_ALL, ACCEPT_NONE, ALL_BUT_FOREIGN
 from keras_selcurr.selection.rates import percent
-from keras_selcurr.selection.records import CalibrationResult, Costs, Metrics
+from keras_selcurr.selection.records import CalibrationResult, Costs, Interval, Metrics
 from keras_selcurr.selection.targets import Classes, Target
 
 _SIGNIFICANCE = 0.05
@@ -149,9 +149,9 @@ class Decision:
         """Return what each of the `promises` counts."""
         return [Part(np.ones(len(given), bool), self.errors(given, labels, has_unknown))]
 
-    def promised(self, figures: Metrics) -> list[tuple[list[float] | None, str]]:
-        """Return the interval of the risk that each of the `promises` limits, with its words."""
-        return [(figures.selective_risk_interval, self.mistakes)]
+    def risk_intervals(self, figures: Metrics) -> list[Interval]:
+        """Return the interval of the risk that each of the `promises` limits."""
+        return [figures.selective_risk_interval]
 
     def steps(self, logits: np.ndarray, confidence: np.ndarray, labels: np.ndarray) -> Steps:
         wrong = self.errors(self.answers(logits), labels)
@@ -190,8 +190,13 @@ class Decision:
 
     @property
     def promises(self) -> list[str]:
-        """Those words for each promise that a certificate makes, with an equal share of δ."""
+        """Those words for each promise that a certificate makes."""
         return [self.mistakes]
+
+    @property
+    def delta_shares(self) -> list[float]:
+        """The share of δ with which each of those is tested."""
+        return [1]
 
     def describe_aim(self, has_certificate: bool) -> list[str]:
         """Say what the rule aims at, beside any certificate."""

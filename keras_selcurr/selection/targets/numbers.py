@@ -102,14 +102,14 @@ class Numbers(Target):
 
     def scale(self, labels: np.ndarray) -> Scale:
         """Fit the scale on training labels. It is logarithmic for a share of the truth."""
-        typical, knee = float(np.median(np.abs(labels[labels != 0]))), 0.0
-        if self._is_relative:
-            knee = 10.0 ** math.floor(math.log10(typical / 100))
+        knee = 0.0
+        if self._is_relative and labels.any():
+            knee = 10.0 ** math.floor(math.log10(np.median(np.abs(labels[labels != 0])) / 100))
         values = np.arcsinh(labels / knee) if knee else labels
         low, middle, high = np.quantile(values, [0.05, 0.5, 0.95])
         reach = _FARTHEST * ((high - low) / 3.3 or values.std())
         values = np.clip(values, middle - reach, middle + reach)
-        centre, spread = float(values.mean()), float(values.std())
+        centre, spread = float(values.mean()), float(values.std()) or 1
         # The limits come from single labels, so only their whole parts are kept.
         ends = (
             math.floor((middle - reach - centre) / spread),
@@ -158,7 +158,9 @@ class Numbers(Target):
             )
 
     def require_one_class(self, what: str, fix: str = "") -> None:
-        raise InputError(f"{what} needs classes, and cannot take a number with --tolerance. {fix}")
+        raise InputError(
+            f"{what} needs classes, and cannot take a number with --tolerance. {fix}".strip()
+        )
 
     def indicators(self, labels: np.ndarray, classes: int) -> np.ndarray:
         return labels[:, None]

@@ -79,8 +79,14 @@ class Paths(Classes):
             return tuple(names.identity(part) for part in name.split(mark))
 
         ranked = sorted(set(typed), key=lambda name: (len(_steps(self.hierarchy, name)), name))
-        spellings = {key(name): name for name in (*ranked, *known)}
-        return [spellings[key(name)] for name in typed]
+        spellings = {key(name): name for name in ranked}
+        places = names.find_classes(
+            map(mark.join, map(key, typed)), [mark.join(key(n)) for n in known]
+        )
+        return [
+            known[at] if at >= 0 else spellings[key(name)]
+            for name, at in zip(typed, places, strict=True)
+        ]
 
     def read(
         self, source: object, cells: Sequence[str], classes: Sequence[str], separator: str
