@@ -22,7 +22,7 @@ def risk_options(held_out: Predictions, goal: Goal, rule: Rule) -> list[RiskOpti
     """
     counts, own = counts_for(held_out, goal.among(held_out.classes)), goal.max_risk
     decision = held_out.decision
-    delta = goal.risk_delta * max(decision.delta_shares)
+    delta = goal.risk_delta / len(decision.promises)
     found, is_enough = list[RiskOption](), False
     for risk in sorted({*RISKS, own or RISKS[0]}):
         if is_enough and risk != own:

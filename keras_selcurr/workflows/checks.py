@@ -232,7 +232,7 @@ def announce_risks(job: Job) -> None:
     goal, labels = job.config.goal.among(job.facts.classes), job.splits.validation.labels
     labels, risk = labels[job.data.validation_roles.certify], goal.max_risk
     assert risk is not None
-    delta = goal.risk_delta * max(goal.decision(job.target, job.facts.classes).delta_shares)
+    delta = goal.risk_delta / len(goal.decision(job.target, job.facts.classes).promises)
     allowed, least = errors_allowed(len(labels), risk, delta), examples_needed(risk, delta)
     say(
         f"Risk: {len(labels):,} examples can certify. For {100 * risk:g}%, at least {least:,} must "

@@ -60,7 +60,8 @@ def test_the_scale_leads_back_to_the_numbers_and_a_slip_does_not_move_it(toleran
 
 def test_paths_are_known_by_their_parts_however_those_are_spaced():
     assert NAMES[len(CLASSES) :] == ["a", "a > x", "b"]
-    assert Paths(hierarchy=" - ").answer_names(["e-mail - spam", "E-mail - lost"])[2:] == ["e-mail"]
+    below_a_root = ["all - e-mail - spam", "all - E-mail - lost", "all - post"]
+    assert Paths(hierarchy=" - ").answer_names(below_a_root)[3:] == ["all - e-mail"]
     typed = ["A > Y", "a>x>2", "b > new", "b", "d > z"]
     labels, is_unknown = PATHS.read("", typed, NAMES, "|")
     assert [NAMES[label] for label in labels[:4]] == ["a > y", "a > x > 2", "b", "b"]

@@ -90,7 +90,7 @@ def test_an_export_and_its_server_give_the_runs_numbers(folder, page, tmp_path):
         page.fill("#whole", "0.5,0.2,b")
         page.locator("#row button").click()
         expect(page.locator("#verdict")).to_contain_text("Accepted: 1,")
-        expect(page.locator("#classes")).to_contain_text("off by at most 10% of the truth")
+        expect(page.locator("#reason")).to_contain_text("off by at most 10% of the truth")
     served = pd.DataFrame(reply["predictions"])
     assert served.label.tolist() == pytest.approx(own.label.tolist(), rel=1e-3)
     assert served.accept.equals(own.accept) and '"label": {"dtype": "DT_FLOAT"' in outputs

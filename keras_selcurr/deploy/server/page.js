@@ -155,7 +155,8 @@ function showNumber(answer, about, note) {
   $("note").textContent = note;
   if (answer.foreign) return;
   const distance = about.tolerance.endsWith("%") ? `${about.tolerance} of the truth` : about.tolerance;
-  fill($("classes"), ["Answer", `Chance that it is off by at most ${distance}`], [[label, rounded(answer.probabilities[0])]]);
+  $("reason").append(` It puts the chance that the answer is off by at most ${distance} at ` +
+    `${rounded(answer.probabilities[0])}.`);
 }
 
 function showAnswer(answer, about, note = "") {

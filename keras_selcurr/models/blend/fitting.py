@@ -9,6 +9,7 @@ import numpy as np
 
 from keras_selcurr.arrays import Arrays, Tensor, concatenated
 from keras_selcurr.errors import InputError
+from keras_selcurr.models.blend.parents import ParentWeights
 from keras_selcurr.models.blend.problem import Problem, chunks
 from keras_selcurr.models.blend.selection_head import SelectionHead, fit_selection_head, signals
 from keras_selcurr.models.blend.view import Layout, View
@@ -34,20 +35,13 @@ _UNCALIBRATED_RANGE = 10.0
 
 @dataclass(frozen=True)
 class Member:
-    """A fitted view with the columns that it reads, and whether its logarithm is blended.
-
-    With `parents`, a matrix that marks each class's own, a class gets the sum of the scores below
-    its parent. For a ridge, that is the very score that it would give the parent.
-    """
+    """A fitted view with the columns that it reads, and whether its logarithm is blended."""
 
     view: View
     columns: slice
     takes_logarithm: bool = False
-    parents: np.ndarray | None = None
 
     def transformed(self, scores: Tensor, xp: Any = np) -> Tensor:
-        if self.parents is not None:
-            return xp.matmul(logarithm(xp.matmul(scores, self.parents), xp), self.parents.T)
         return logarithm(scores, xp) if self.takes_logarithm else scores
 
 
@@ -57,7 +51,7 @@ class Blend:
 
     `judged_logits` are out of fold, for the rows `problem.judged`. `chosen` has what the run
     records: each view's settings, and under "views" its share of the logits, or 0 if it was
-    dropped.
+    dropped. In a hierarchy, each of the `levels` then corrects the logits.
     """
 
     problem: Problem
@@ -66,18 +60,30 @@ class Blend:
     judged_logits: np.ndarray
     selection_head: SelectionHead | None
     chosen: dict[str, Any]
+    levels: tuple[ParentWeights, ...]
 
     batch_size = None  # as a Predictor's head, it takes any number of rows
 
     def blended(self, features: Tensor, xp: Any = np) -> tuple[Tensor, list[Tensor]]:
         """Return the logits, and each member's. With another `xp` than NumPy, those are layers."""
-        columns = {member.view: member.columns for member in self.members.values()}
         scores = {
-            view: (view.scores if xp is np else view.layers)(features[:, own])
-            for view, own in columns.items()
+            name: (m.view.scores if xp is np else m.view.layers)(features[:, m.columns])
+            for name, m in self.members.items()
         }
-        of_views = {name: m.transformed(scores[m.view], xp) for name, m in self.members.items()}
-        return self.weights.combine(of_views), list(of_views.values())
+        return self.combined(scores, xp)
+
+    def combined(self, scores: dict[str, Tensor], xp: Any = np) -> tuple[Tensor, list[Tensor]]:
+        """Return the same from the scores of each member's view."""
+        of_views = {name: m.transformed(scores[name], xp) for name, m in self.members.items()}
+        logits = self.weights.combine(of_views)
+        for level in self.levels:
+            logits = level(logits, self.ridges(scores), xp)
+        return logits, list(of_views.values())
+
+    def ridges(self, scores: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {
+            name: scores[name] for name, m in self.members.items() if m.view.gives_probabilities
+        }
 
     def scores(self, features: np.ndarray) -> np.ndarray:
         """Return the logits for new rows of features."""
@@ -108,9 +114,8 @@ class Blend:
         logits = np.empty((len(rows), self.problem.classes), np.float32)
         logits[is_judged] = self.judged_logits[np.searchsorted(judged, rows[is_judged])]
         if len(others := rows[~is_judged]):
-            logits[~is_judged] = self.weights.combine(
-                {n: m.transformed(m.view.out_of_fold(others)) for n, m in self.members.items()}
-            )
+            scores = {name: m.view.out_of_fold(others) for name, m in self.members.items()}
+            logits[~is_judged] = self.combined(scores)[0]
         return logits
 
     @cached_property
@@ -164,7 +169,8 @@ def blend_views(problem: Problem, layout: Layout, settings: SolvedSettings) -> t
     """Return a blend with no selection head, and each view's logits for the judged rows."""
     if not np.isfinite(problem.features[:, : layout.dense_width].sum(dtype=float)):
         raise InputError("The body gives features that are NaN or infinite. Choose another --body.")
-    members, logits = _fit_views(problem, layout, settings)
+    members, scores = _fit_views(problem, layout, settings)
+    logits = {name: member.transformed(scores[name]) for name, member in members.items()}
     if problem.is_predictable.any():
         calibrated = [name for name, member in members.items() if member.view.is_calibrated]
         weights = choose_models(logits, problem, calibrated)
@@ -176,25 +182,27 @@ def blend_views(problem: Problem, layout: Layout, settings: SolvedSettings) -> t
         name = next(name for name, member in members.items() if member.view.gives_probabilities)
         offsets = np.full(problem.classes, -_UNCALIBRATED_RANGE / 2, np.float32)
         weights = Weights({name: _UNCALIBRATED_RANGE}, offsets, np.empty(0))
-    shares, views = influence(weights, logits), {n: m for n, m in members.items() if n in VIEWS}
+    shares = influence(weights, logits)
     chosen = {
         f"{name}_{key}": value
-        for name, member in views.items()
+        for name, member in members.items()
         for key, value in (member.view.chosen | {"logarithm": member.takes_logarithm}).items()
     }
-    chosen["views"] = {
-        name: round(sum((shares[n] for n in shares if members[n].view is member.view), 0.0), 3)
-        for name, member in views.items()
-    }
+    chosen["views"] = {name: round(shares.get(name, 0.0), 3) for name in members}
     kept = {name: members[name] for name in weights.of_models}
-    return Blend(problem, kept, weights, weights.combine(logits), None, chosen), logits
+    blend = Blend(problem, kept, weights, weights.combine(logits), None, chosen, ())
+    for parents in problem.parents if problem.is_predictable.any() else ():
+        level = ParentWeights.fit(parents, blend.judged_logits, blend.ridges(scores), problem)
+        corrected = level(blend.judged_logits, blend.ridges(scores), np)
+        blend = replace(blend, judged_logits=corrected, levels=(*blend.levels, level))
+    return blend, logits
 
 
 def _fit_views(
     problem: Problem, layout: Layout, settings: SolvedSettings
 ) -> tuple[dict[str, Member], Arrays]:
-    """Fit each view that applies. Return them with their out-of-fold logits for the judged rows."""
-    members, logits, views = {}, {}, dict[str, View]()
+    """Fit each view that applies. Return them with their out-of-fold scores for the judged rows."""
+    members, found, views = {}, {}, dict[str, View]()
     for name, entry in VIEWS.items():
         view: View = pkgutil.resolve_name(entry.estimator)(layout, settings, dict(views))
         if (columns := view.columns(problem)) is None:
@@ -205,8 +213,5 @@ def _fit_views(
         may_take_logarithm = are_shares and problem.is_predictable.any()
         takes_logarithm = bool(may_take_logarithm and prefers_logarithm(scores, problem))
         views[name], members[name] = view, Member(view, columns, takes_logarithm)
-        logits[name] = members[name].transformed(scores)
-        for place, parents in enumerate(problem.parents if may_take_logarithm else ()):
-            members[key := f"{name} {place}"] = Member(view, columns, parents=parents)
-            logits[key] = members[key].transformed(scores)
-    return members, logits
+        found[name] = scores
+    return members, found

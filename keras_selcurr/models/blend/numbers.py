@@ -91,7 +91,7 @@ def fit_numbers(problem: Problem, layout: Layout, settings: SolvedSettings) -> N
     both = np.column_stack([_answers(values, scale, rounds, np), read @ odds[:-1] + odds[-1]])
     chosen = first.chosen | {"rounds": rounds, "errors": second.chosen}
     return NumberBlend(
-        problem, first.members, first.weights, both, None, chosen, scale, rounds, second, odds
+        problem, first.members, first.weights, both, None, chosen, (), scale, rounds, second, odds
     )
 
 

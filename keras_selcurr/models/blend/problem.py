@@ -67,6 +67,12 @@ class Problem:
             trusted=None,
         )
 
+    def relabelled(self, labels: np.ndarray, classes: int) -> Self:
+        """Return a problem with other labels, whose rows are judged and weighted as these are."""
+        own = replace(self, labels=labels, classes=classes, class_weights=None)
+        vars(own).update(judged=self.judged, weights=self.weights)
+        return own
+
     def indicators(self, rows: np.ndarray) -> np.ndarray:
         """Return the labels of these rows as 0 or 1 for each class."""
         return self.target.indicators(self.labels[rows], self.classes).astype(np.float32)

@@ -17,7 +17,6 @@ from keras_selcurr.selection.targets import Paths, Target
 from keras_selcurr.selection.targets.paths import Tree
 
 LEVEL = "level"
-_FOR_ALL_LEVELS = 0.4  # the part of δ that the levels share equally
 _MIN_CHANCE = 1e-30  # so that no logarithm is of 0
 
 
@@ -165,12 +164,6 @@ class Levels(Decision):
             f"the answers that reach level {level} (such as {names[level]}) are wrong at that level"
             for level in range(2, self.depth + 1)
         ]
-
-    @property
-    def delta_shares(self) -> list[float]:
-        """Favour the levels at which classes end, so that parents cost the classes little."""
-        ends = np.bincount(self.tree.levels[: len(self.classes)] - 1, minlength=self.depth)
-        return (_FOR_ALL_LEVELS / self.depth + (1 - _FOR_ALL_LEVELS) * ends / ends.sum()).tolist()
 
     def describe_idle(self, names: list[str]) -> str:
         levels = np.unique(self.tree.levels[np.isin(self.tree.names, names)])

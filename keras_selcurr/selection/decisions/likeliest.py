@@ -190,13 +190,8 @@ class Decision:
 
     @property
     def promises(self) -> list[str]:
-        """Those words for each promise that a certificate makes."""
+        """Those words for each promise that a certificate makes, with an equal share of δ."""
         return [self.mistakes]
-
-    @property
-    def delta_shares(self) -> list[float]:
-        """The share of δ with which each of those is tested."""
-        return [1]
 
     def describe_aim(self, has_certificate: bool) -> list[str]:
         """Say what the rule aims at, beside any certificate."""

@@ -1,4 +1,4 @@
-"""A certificate for each level of a hierarchy, with its own share of δ.
+"""A certificate for each level of a hierarchy, with an equal share of δ.
 
 A level's test counts the inputs whose score for that level reaches its threshold. Those are exactly
 the answers that reach the level, as long as no deeper level has a lower threshold. A level that
@@ -30,12 +30,9 @@ class LevelCounts:
 
     @classmethod
     def of(cls, held_out: Predictions, decision: Levels, goal: Goal) -> Self:
-        p, levels = held_out, []
-        parts, scores = (
-            decision.parts(p.predicted, p.labels),
-            decision.scores(p.logits, p.confidence),
-        )
-        for part, (_, score), share in zip(parts, scores, decision.delta_shares, strict=True):
+        p, own = held_out, replace(goal, delta=goal.delta / decision.depth)
+        levels, scores = [], decision.scores(p.logits, p.confidence)
+        for part, (_, score) in zip(decision.parts(p.predicted, p.labels), scores, strict=True):
             # To the test, a level is a model that always answers "right".
             flat = replace(
                 p,
@@ -45,7 +42,7 @@ class LevelCounts:
                 labels=part.bad.astype(int),
                 confidence=np.where(part.counted, score, -np.inf),
             )
-            levels.append(ThresholdCounts.of(flat, replace(goal, delta=goal.delta * share)))
+            levels.append(ThresholdCounts.of(flat, own))
         return cls(p, decision, goal, levels)
 
     @property

@@ -1,6 +1,7 @@
 """The target of `--hierarchy`: a class whose name is a path, such as "cards > lost"."""
 
 import functools
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -60,10 +61,10 @@ class Paths(Classes):
         return self.tree(classes).names
 
     def parents(self, classes: Sequence[str]) -> tuple[np.ndarray, ...]:
-        """Take the top level, and the one just above each class."""
+        """Take the level just above each class, and then the top one."""
         tree, rows = self.tree(classes), np.arange(len(classes))
         above = tree.paths[rows, np.maximum(tree.levels[rows] - 2, 0)]
-        owners = [tree.paths[rows, 0], above][: tree.depth - 1]
+        owners = [above, tree.paths[rows, 0]][: tree.depth - 1]
         sizes = (len(classes) * len(np.unique(own)) for own in owners)
         kept = (own for own, size in zip(owners, sizes, strict=True) if size <= _MAX_MATRIX)
         return tuple((own[:, None] == np.unique(own)).astype(np.float32) for own in kept)
@@ -155,10 +156,11 @@ def _tree(separator: str, classes: tuple[str, ...]) -> Tree:
         return tuple(names.identity(part).casefold() for part in _parts(separator, name))
 
     answers, places = list(classes), {key(name): place for place, name in enumerate(classes)}
-    paths = []
+    # A parent of every class is no answer, so the levels begin below it.
+    paths, shared = [], len(os.path.commonprefix([key(name)[:-1] for name in classes]))
     for place, name in enumerate(answers):  # which grow as parents are found
         path = []
-        for parent in _steps(separator, name)[:-1]:
+        for parent in _steps(separator, name)[shared:-1]:
             path.append(places.setdefault(key(parent), len(answers)))
             if path[-1] == len(answers):
                 answers.append(parent)
