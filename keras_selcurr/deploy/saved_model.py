@@ -20,9 +20,8 @@ from keras_selcurr.tag_sets import SEPARATOR
 
 def write(model: SelectiveModel[Network], folder: Path) -> None:
     network, about = model.predictor, model.predictor.export_record(model.record())
-    selectors = list(
-        model.usable_selectors(network.head.outputs(tf.zeros([1, network.encoder.width])))
-    )
+    probe = network.head.outputs(tf.zeros([1, network.encoder.width]))
+    selectors = list(model.usable_selectors(probe))
     with tempfile.TemporaryDirectory() as assets:
         write_assets(Path(assets), selectors, about)
         module, signatures = _module(model, selectors, Path(assets))

@@ -103,7 +103,7 @@ def outcome(about: RunRecord, figures: Metrics | None) -> list[str]:
     decision = about.decision
     lines = decision.describe_gain(figures) + decision.target.describe_figures(figures)
     if about.without_guesses and figures == about.test:
-        lines.append(text.guesses_gain(figures, about.without_guesses))
+        lines.append(text.guesses_gain(figures, about.without_guesses, about.target_coverage))
     return lines
 
 

@@ -130,24 +130,23 @@ def level_rows(figures: Metrics) -> list[list[str]]:
     return rows
 
 
-def guesses_gain(figures: Metrics, without: Metrics) -> str:
-    """Compare a model with the one that does not read the guesses, on the same examples."""
-    errors = (
-        f"With no abstention, {percent(1 - without.accuracy)} would be wrong, and not "
-        f"{percent(1 - figures.accuracy)}."
-    )
-    if figures.coverage is None:
-        return f"Without the guesses: {errors}"
-    gain = round(1000 * (figures.coverage - (without.coverage or 0)))
+def guesses_gain(figures: Metrics, without: Metrics, coverage: float | None) -> str:
+    """Compare a model with the one that does not read the guesses, at any target `coverage`."""
     own = "could not be certified"
-    if without.accepted:
+    if without.coverage is not None:
         risk = percent(without.selective_risk, 2)
         own = f"would accept {percent(without.coverage)} at {risk} error"
     if without.cost is not None:
         own += f", and an input would cost {without.cost:.3g}"
+    line = (
+        f"Without the guesses, the model {own}. With no abstention, "
+        f"{percent(1 - without.accuracy)} would be wrong, and not {percent(1 - figures.accuracy)}."
+    )
+    if coverage or figures.coverage is None:
+        return line
+    gain = round(1000 * (figures.coverage - (without.coverage or 0)))
     return (
-        f"Without the guesses, the model {own}. {errors} So 1,000 guesses automate {abs(gain):,} "
-        f"{'fewer' if gain < 0 else 'more'} inputs."
+        f"{line} So 1,000 guesses automate {abs(gain):,} {'fewer' if gain < 0 else 'more'} inputs."
     )
 
 

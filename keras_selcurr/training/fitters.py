@@ -147,11 +147,8 @@ class BlendFitter(Fitter):
         _announce(blend.chosen)
         result = FitResult.of_blend(job, self._encoder, blend, inputs, time.perf_counter() - began)
         if layout.guess and len(test := job.splits.test):
-            tested = (
-                self._encoder.features(test.inputs, "Testing")
-                if inputs.test is None
-                else inputs.test
-            )
+            tested = inputs.test
+            tested = self._encoder.features(test.inputs, "Testing") if tested is None else tested
             held_out = {"validation": inputs.validation, "test": tested}
             say("Fitting the model once more without the guesses, to show what they add.")
             unaided = unaided_outputs(blend.problem, layout, self._settings, held_out)

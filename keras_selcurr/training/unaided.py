@@ -22,10 +22,8 @@ def unaided_outputs(
 ) -> Arrays:
     """Fit that blend, and return `NAME_logits` and `NAME_confidence` for each split's features."""
     features, own = _without_guesses(problem.features, layout)
-    blend, classes = (
-        fit_blend(replace(problem, features=features), own, settings),
-        [""] * problem.classes,
-    )
+    blend = fit_blend(replace(problem, features=features), own, settings)
+    classes = [""] * problem.classes
     out_of_fold = blend.predictions(classes, np.arange(len(problem)), len(problem))
     model = SelectiveModel(Predictor(blend, classes), decision=Decision(problem.target))
     model = model.tuned(HeadOutputs(out_of_fold.logits), out_of_fold.labels, scale=False)

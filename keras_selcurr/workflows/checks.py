@@ -64,7 +64,7 @@ def check_roles(listing: Listing, settings: DataSettings) -> None:
             )
 
 
-def check_labels(listing: Listing, config: Config) -> None:
+def check_labels(listing: Listing, config: Config, takes_numbers: bool) -> None:
     """Refuse labels and guesses that do not suit the settings.
 
     A config that a run has stored has settled that its labels are classes, whatever they look like.
@@ -72,7 +72,7 @@ def check_labels(listing: Listing, config: Config) -> None:
     settings = config.data
     if settings.hierarchy:
         config.target.check_classes(listing.source, listing.classes, len(listing.labels))
-    elif settings.tolerance is None and "format" not in config.model_fields_set:
+    elif takes_numbers and settings.tolerance is None and "format" not in config.model_fields_set:
         refuse_measurements(listing)
     if guess := settings.guess_column:
         if listing.table is None or listing.kind == "image":

@@ -112,8 +112,8 @@ def prepare(
             listing().target.require_one_class(given.one_label_for)
         config = _with_columns(with_target(config, listing().target), listing().found)
         checks.check_roles(listing(), config.data)
-        if not (resumed or given.one_label_for):
-            checks.check_labels(listing(), config)
+        if not resumed:
+            checks.check_labels(listing(), config, takes_numbers=not given.one_label_for)
     if is_open(config):
         config = chosen(config, listing())
     if config.max_risk and _held_out_source(given, config.data, "validation") is None:

@@ -35,14 +35,14 @@ class GuessView(View):
         assert self.layout.guess
         self._where, self._cells = self.layout.guess, problem.features
         classes, cells = problem.classes, problem.features[problem.judged]
-        class_of_code = np.append(self._where.classes, -1)
-        self._one_hot = (class_of_code[:, None] == np.arange(classes)).astype(np.float32)
+        self._class_of_code = class_of_code = np.append(self._where.classes, -1)
+        self._classes = np.arange(classes, dtype=np.float32)
         self._edges = np.empty(0, np.float32)
         if self._where.confidence is not None:
             confidence = self._cells[first_of_each(problem.distinct), self._where.confidence]
             self._edges = bin_edges(confidence, _CONFIDENCE_LEVELS)
 
-        guessed, levels = self._one_hot[self._codes(cells, np)], self._levels(cells, np)
+        guessed, levels = self._one_hot(self._codes(cells, np), np), self._levels(cells, np)
         # The scale needs no labels, and people's few were chosen for being doubtful.
         sizes = np.bincount(self._levels(self._cells, np), minlength=len(self._edges) + 1)
         normal_scores = ndtri((np.cumsum(sizes) - sizes / 2 + 0.5) / (len(self._cells) + 1))
@@ -69,7 +69,11 @@ class GuessView(View):
         trust = xp.take(self._trust_by_code, codes, axis=0)
         if len(self._edges):
             trust = trust + xp.take(self._trust_by_level, self._levels(x, xp), axis=0)
-        return xp.take(self._one_hot, codes, axis=0) * xp.expand_dims(trust, 1)
+        return self._one_hot(codes, xp) * xp.expand_dims(trust, 1)
+
+    def _one_hot(self, codes: Tensor, xp: Any) -> Tensor:
+        guessed = xp.expand_dims(xp.take(self._class_of_code, codes, axis=0), 1)
+        return xp.array(xp.equal(guessed, self._classes), "float32")
 
     def _codes(self, cells: Tensor, xp: Any) -> Tensor:
         """Return each guess's code. One that no category has gets the last, which is no class."""

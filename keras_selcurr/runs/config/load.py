@@ -44,10 +44,10 @@ _SHORT_KEYS = {
     "group_column": "data.group_column",
     "segment_column": "data.segment_column",
     "tags": "data.tags",
-    **{
-        key: f"data.{key}"
-        for key in ("tolerance", "hierarchy", "guess_column", "confidence_column")
-    },
+    "tolerance": "data.tolerance",
+    "hierarchy": "data.hierarchy",
+    "guess_column": "data.guess_column",
+    "confidence_column": "data.confidence_column",
     "objective": "objective.kind",
     "smoothing": "smoothing.kind",
     "difficulty": "difficulty.kind",

@@ -375,9 +375,8 @@ class SharedSettings(Section):
 
     @property
     def target(self) -> Target:
-        return (
-            own if (own := self.data.target) != Classes() else restored_target({"task": self.task})
-        )
+        own = self.data.target
+        return restored_target({"task": self.task}) if own == Classes() else own
 
     def flat(self) -> dict[str, Any]:
         """Return the settings under dotted keys, as `--set` takes them."""
@@ -434,15 +433,16 @@ class Config(SharedSettings):
         has_loss = self.is_blend or own.kind in target.network_losses
         is_paced = self.curriculum.kind in PACED and self.difficulty.kind in ("mcd", "transfer")
         is_paced &= "selective" in target.network_losses
+        is_selective = own.kind == "selective"
         needs_one_class = {
             f"The method {self.method}": is_named and not has_loss,
             "Label smoothing": self.smoothing.kind != "none",
             "A curriculum": is_named and self.curriculum.kind != "none" and not is_paced,
-            "curriculum.balanced": self.curriculum.balanced,
-            "curriculum.delay": self.curriculum.delay,
+            "curriculum.balanced": is_selective and self.curriculum.balanced,
+            "curriculum.delay": is_selective and self.curriculum.delay,
             "objective.class_weights": own.class_weights != "none",
             "objective.entropy": own.entropy,
-            "objective.teaching": own.teaching,
+            "objective.teaching": is_selective and own.teaching,
             "The selector mc-dropout": self.selector == "mc-dropout",
             f"The task {self.task}": self.task not in (SINGLE_LABEL, target.name),
         }
