@@ -59,7 +59,7 @@ class Heads:
             own = heads.get_layer("prediction")(features)[..., : self.classes]
             if self.scale is None:
                 return own
-            return ops.concatenate([self.scale.numbers(own[:, :1], ops), own[:, 1:]], axis=1)
+            return ops.concatenate([self.scale.answers(own[:, :1], ops), own[:, 1:]], axis=1)
 
         return lambda features: HeadOutputs(logits(features), features, logits, select, ops)
 

@@ -88,7 +88,9 @@ def fit(
     with devices.strategy().scope():
         trainer = build_trainer(network, config.model.frozen, augmented, tuned)
         losses = objective.losses(smoothing, len(train))
-        optimizer = build_optimizer(config.training, steps, per_epoch, tuned)
+        optimizer = build_optimizer(
+            config.training, steps, per_epoch, tuned, objective.max_gradient
+        )
         trainer.compile(optimizer, losses.loss, losses.loss_weights, losses.metrics)
         trainer.build_from(feed()[0])
         average = WeightAverage(trainer, steps, config.training.averaging)

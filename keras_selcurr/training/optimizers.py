@@ -44,8 +44,13 @@ class LearningRate(schedules.LearningRateSchedule):
 
 
 def build_optimizer(
-    settings: ResolvedTraining, steps: int, steps_per_epoch: int, tuned: bool
+    settings: ResolvedTraining,
+    steps: int,
+    steps_per_epoch: int,
+    tuned: bool,
+    max_gradient: float | None = None,
 ) -> keras.Optimizer:
+    """Build the optimizer. Only SGD's step grows with the gradient, so only it has a limit."""
     rate = LearningRate(settings, steps, steps_per_epoch)
     if settings.optimizer == "adamw":
         from keras_selcurr.models.speed.trainer import FusedAdamW
@@ -61,7 +66,11 @@ def build_optimizer(
         )
     else:
         optimizer = keras.optimizers.SGD(
-            rate, settings.momentum, settings.nesterov, weight_decay=settings.weight_decay or None
+            rate,
+            settings.momentum,
+            settings.nesterov,
+            weight_decay=settings.weight_decay or None,
+            global_clipnorm=max_gradient,
         )
     optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
     return optimizer

@@ -193,6 +193,16 @@ def test_stars_for_texts_are_whole_numbers(tmp_path):
     assert not (answers % 1).any() and result.test.wrong.mean() < 0.15
 
 
+@pytest.mark.slow
+def test_the_network_for_small_pictures_does_not_diverge():
+    random = np.random.default_rng(0)
+    light = random.uniform(20, 230, 200)
+    pictures = (light[:, None, None, None] + random.normal(0, 5, (200, 8, 8, 3))).astype(np.uint8)
+    settings = {"tolerance": 20, "method": "plain", "body": "small-cnn", "epochs": 40}
+    result = train_in_memory(job_of((pictures, light), **settings))
+    assert np.abs(result.test.predicted - result.test.labels).mean() < 20  # the mean is off by 52
+
+
 def test_the_selective_loss_weighs_each_squared_error_by_its_selection():
     truth, outputs = [[1.0, 0.5], [0.0, 0.5]], [[3.0, 0.0, 0.0], [0.0, 0.0, np.log(3)]]
     risk, penalty = 0.5 * 4 / (0.5 + 0.75), 32 * (0.75 - 0.625) ** 2

@@ -30,12 +30,10 @@ _SLOPE = 2.0
 class NumberBlend(Blend):
     """A blend of standardised numbers, whose logits are the answer and its log-odds of being right.
 
-    Those are the `signals` times `odds`, whose last row is the bias. Where it `rounds`, every
-    answer is a whole number.
+    Those are the `signals` times `odds`, whose last row is the bias.
     """
 
     scale: Scale
-    rounds: bool
     errors: Blend
     odds: np.ndarray
 
@@ -43,7 +41,7 @@ class NumberBlend(Blend):
         values, of_views = super().blended(features, xp)
         read = signals(values, of_views, self.errors.blended(features, xp)[0], xp)
         log_odds = xp.matmul(read, self.odds[:-1]) + self.odds[-1]
-        return xp.concatenate([_answers(values, self.scale, self.rounds, xp), log_odds], 1), []
+        return xp.concatenate([self.scale.answers(values, xp), log_odds], 1), []
 
     def out_of_fold(self, rows: np.ndarray) -> np.ndarray:
         raise NotImplementedError  # only the judged rows have had their errors predicted
@@ -61,11 +59,6 @@ def signals(values: Tensor, of_views: list[Tensor], errors: Tensor, xp: Any) -> 
     return xp.concatenate([errors, within, xp.abs(within), *disagreements], axis=1)
 
 
-def _answers(values: Tensor, scale: Scale, rounds: bool, xp: Any) -> Tensor:
-    numbers = scale.numbers(values, xp)
-    return xp.floor(numbers + 0.5) if rounds else numbers
-
-
 def fit_numbers(problem: Problem, layout: Layout, settings: SolvedSettings) -> NumberBlend:
     target = problem.target
     assert isinstance(target, Numbers)
@@ -74,11 +67,7 @@ def fit_numbers(problem: Problem, layout: Layout, settings: SolvedSettings) -> N
     scale = target.scale(problem.labels)
     first, logits = blend_views(_regression(problem, problem.labels, scale), layout, settings)
     values, labels = first.judged_logits, problem.labels[judged := problem.judged]
-
-    def wrong(rounds: bool) -> np.ndarray:
-        return target.wrong(_answers(values, scale, rounds, np)[:, 0], labels)
-
-    rounds = bool(not (problem.labels % 1).any() and wrong(True).sum() <= wrong(False).sum())
+    answers = scale.answers(values)
     misses = target.misses(scale.numbers(values[:, 0]), labels)
     roots = np.sqrt(np.minimum(misses, max(_MAX_MISS, np.median(misses))))
     spread = float(roots.std()) or 1
@@ -87,11 +76,11 @@ def fit_numbers(problem: Problem, layout: Layout, settings: SolvedSettings) -> N
         _regression(problem.take(judged), roots, own), replace(layout, stage="_2"), settings
     )
     read = signals(values, [logits[name] for name in first.members], second.judged_logits, np)
-    odds = _fit_odds(read, own.standardised(roots), ~wrong(rounds))
-    both = np.column_stack([_answers(values, scale, rounds, np), read @ odds[:-1] + odds[-1]])
-    chosen = first.chosen | {"rounds": rounds, "errors": second.chosen}
+    odds = _fit_odds(read, own.standardised(roots), ~target.wrong(answers[:, 0], labels))
+    both = np.column_stack([answers, read @ odds[:-1] + odds[-1]])
+    chosen = first.chosen | {"errors": second.chosen}
     return NumberBlend(
-        problem, first.members, first.weights, both, None, chosen, (), scale, rounds, second, odds
+        problem, first.members, first.weights, both, None, chosen, (), scale, second, odds
     )
 
 

@@ -32,7 +32,8 @@ class Scale(NamedTuple):
     """The way between numbers and the standardised values that a model learns.
 
     Above a `knee` that is not 0, the values follow the numbers' logarithm. They are learnt only
-    from `low` to `high`. `tolerance` is a typical one, in standardised values.
+    from `low` to `high`. `tolerance` is a typical one, in standardised values. If it `rounds`, every
+    answer is a whole number.
     """
 
     knee: float
@@ -41,6 +42,7 @@ class Scale(NamedTuple):
     low: float
     high: float
     tolerance: float
+    rounds: bool = False
 
     def standardised(self, numbers: np.ndarray) -> np.ndarray:
         values = np.arcsinh(numbers / self.knee) if self.knee else numbers
@@ -52,6 +54,10 @@ class Scale(NamedTuple):
             return values
         values = xp.clip(values, -_MAX_EXPONENT, _MAX_EXPONENT)
         return (xp.exp(values) - xp.exp(-values)) * (self.knee / 2)
+
+    def answers(self, standardised: Tensor, xp: Any = np) -> Tensor:
+        numbers = self.numbers(standardised, xp)
+        return xp.floor(numbers + 0.5) if self.rounds else numbers
 
 
 @dataclass(frozen=True)
@@ -115,7 +121,10 @@ class Numbers(Target):
             math.floor((middle - reach - centre) / spread),
             math.ceil((middle + reach - centre) / spread),
         )
-        return Scale(knee, centre, spread, *ends, self._size / spread)
+        # Within 1 of a whole answer lie three whole numbers, and of any other only two.
+        rounds = not (labels % 1).any() and (self._is_relative or self._size % 1 <= 0.5)
+        size = math.floor(self._size) + 0.5 if rounds and not self._is_relative else self._size
+        return Scale(knee, centre, spread, *ends, size / spread, rounds)
 
     def read(
         self, source: object, cells: Sequence[str], classes: Sequence[str], separator: str

@@ -4,7 +4,7 @@ import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 import numpy as np
@@ -56,6 +56,9 @@ class Objective(ABC):
     coverage: float
     delay: float = 0
     scale: Scale | None = None  # of labels that are numbers
+
+    # The length to which a gradient is cut, where the loss itself does not bound it.
+    max_gradient: ClassVar[float | None] = None
 
     @property
     def plain_share(self) -> float:

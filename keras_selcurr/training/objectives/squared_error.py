@@ -42,6 +42,8 @@ class SelectiveSquaredLoss(SelectiveLoss):
 
 
 class SquaredError(Objective):
+    max_gradient = 1.0  # at the rates that suit cross-entropy, SGD would otherwise diverge
+
     def losses(self, smoothing: np.ndarray, examples: int) -> Losses:
         accuracy = share_metric("accuracy", is_within)
         return Losses({"prediction": SquaredLoss()}, {"prediction": [accuracy]})
