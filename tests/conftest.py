@@ -45,6 +45,8 @@ _LONG_FILES = (
     "test_documents",
     "test_digits_run",
     "test_solved",
+    "test_numbers",
+    "test_parents_and_guesses",
     "test_seams",
     "test_server",
 )

@@ -101,12 +101,12 @@ def predictions_view(
         answers = about.rule.outputs(p)[p.target.output]
         accepted &= stats.mistakes(p, about.rule) > 0
 
+    names = p.target.answer_names(p.classes)
+
     def shown(rows: list[int], answered: bool) -> list[dict[str, str]]:
         return [
             {"name": name, **previews[name]}
-            | p.target.caption(
-                about.answer_names, p.labels[row], answers[row] if answered else None
-            )
+            | p.target.caption(names, p.labels[row], answers[row] if answered else None)
             for row in rows
             if previews and p.names is not None and (name := str(p.names[row])) in previews
         ]

@@ -43,11 +43,9 @@ class NumberBlend(Blend):
         log_odds = xp.matmul(read, self.odds[:-1]) + self.odds[-1]
         return xp.concatenate([self.scale.answers(values, xp), log_odds], 1), []
 
-    def out_of_fold(self, rows: np.ndarray) -> np.ndarray:
-        raise NotImplementedError  # only the judged rows have had their errors predicted
-
     @property
     def suspects(self) -> dict[str, np.ndarray]:
+        """No label is judged, so only the judged rows are ever predicted out of fold."""
         return {}
 
 
@@ -71,7 +69,7 @@ def fit_numbers(problem: Problem, layout: Layout, settings: SolvedSettings) -> N
     misses = target.misses(scale.numbers(values[:, 0]), labels)
     roots = np.sqrt(np.minimum(misses, max(_MAX_MISS, np.median(misses))))
     spread = float(roots.std()) or 1
-    own = Scale(0, float(roots.mean()), spread, -np.inf, np.inf, 2)
+    own = Scale(0, float(roots.mean()), spread, -np.inf, np.inf, tolerance=2)
     second, _ = blend_views(
         _regression(problem.take(judged), roots, own), replace(layout, stage="_2"), settings
     )

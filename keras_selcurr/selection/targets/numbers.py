@@ -32,8 +32,8 @@ class Scale(NamedTuple):
     """The way between numbers and the standardised values that a model learns.
 
     Above a `knee` that is not 0, the values follow the numbers' logarithm. They are learnt only
-    from `low` to `high`. `tolerance` is a typical one, in standardised values. If it `rounds`, every
-    answer is a whole number.
+    from `low` to `high`. `tolerance` is a typical one, in standardised values. If it `rounds`,
+    every answer is a whole number.
     """
 
     knee: float
