@@ -160,5 +160,9 @@ def problem_of(x, labels, **fields):
 
 def only_views(monkeypatch, *names):
     """Let a blend try only these views."""
-    for name in VIEWS.keys() - names:
+    kept = {name: entry for name, entry in VIEWS.items() if name in names}
+    # The order breaks ties between views. With all taken out from the end, undoing restores it.
+    for name in reversed(list(VIEWS)):
         monkeypatch.delitem(VIEWS, name)
+    for name, entry in kept.items():
+        monkeypatch.setitem(VIEWS, name, entry)
