@@ -1,6 +1,5 @@
 """Labels that are numbers, and labels that only look like them."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -65,7 +64,7 @@ def refuse_measurements(listing: Listing) -> None:
     if len(listing.classes) <= _FEW_NUMBERS or listing.labels.ndim > 1:
         return
     sizes = listing.target.sizes(listing.labels, len(listing.classes))
-    values = _values(listing.classes)
+    values = next(parse_numbers([Cells(list(listing.classes))])).values
     if np.mean(is_number := np.isfinite(values)) < 0.9:
         return
     values, sizes = values[is_number], sizes[is_number][np.argsort(values[is_number])]
@@ -77,10 +76,6 @@ def refuse_measurements(listing: Listing) -> None:
             "To predict the number, say how far off an answer may be, as in --tolerance 5 or "
             "--tolerance 10%. If they are classes, add --tolerance none."
         )
-
-
-def _values(names: Sequence[str]) -> np.ndarray:
-    return next(parse_numbers([Cells(list(names))])).values
 
 
 def _is_humped(sizes: np.ndarray) -> bool:

@@ -231,7 +231,9 @@ class _Grower:
             return None
         rows = np.flatnonzero(~held)
         keys = problem.distinct[rows] * len(outputs) + (0 if is_number else labels[rows])
-        _, firsts, sets, times = np.unique(keys, True, True, True)
+        _, firsts, sets, times = np.unique(
+            keys, return_index=True, return_inverse=True, return_counts=True
+        )
         # The copies of a row stand as one, with the mean of their numbers.
         wanted = np.bincount(sets, labels[rows]) / times if is_number else labels[rows[firsts]]
         rows, weights = rows[firsts], times * problem.weights[rows[firsts]]
@@ -276,10 +278,8 @@ class _Rating:
         rated, sizes = space.categories[is_large], space.sizes[is_large]
         starts, ranked = np.cumsum(sizes) - sizes, np.argsort(-problem.target.sizes(problem.labels))
         self.classes = min(_RATED_CLASSES, len(ranked))
-        self._rows, self._folds = (
-            codes_in(problem.features, rated, sizes, np).astype(int) + starts,
-            folds,
-        )
+        self._rows = codes_in(problem.features, rated, sizes, np).astype(int) + starts
+        self._folds = folds
         self._counts = np.zeros((FOLDS, sizes.sum(), self.classes + 1))
         top = ranked[: self.classes]
         has = np.concatenate([problem.indicators(r)[:, top] for r in chunks(np.arange(len(folds)))])

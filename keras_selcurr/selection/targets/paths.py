@@ -93,10 +93,14 @@ class Paths(Classes):
         self, source: object, cells: Sequence[str], classes: Sequence[str], separator: str
     ) -> tuple[np.ndarray, np.ndarray]:
         """Take a new class for its deepest known parent, as only the answers above it are right."""
-        distinct, found = list(set(cells)), {}
-        for cell, name in zip(distinct, self.respelt(distinct, classes), strict=True):
-            places = names.find_classes(_steps(self.hierarchy, name) or [name], classes)
-            found[cell] = next((place for place in places[::-1] if place >= 0), -1)
+        distinct = list(set(cells))
+        ways = [_steps(self.hierarchy, name) for name in self.respelt(distinct, classes)]
+        steps = list({step for way in ways for step in way})
+        places = dict(zip(steps, names.find_classes(steps, classes), strict=True))
+        found = {
+            cell: next((places[step] for step in reversed(way) if places[step] >= 0), -1)
+            for cell, way in zip(distinct, ways, strict=True)
+        }
         labels = np.array([found[cell] for cell in cells], int)
         return labels, labels < 0
 
