@@ -74,7 +74,7 @@ def _sparsest_first(x: np.ndarray, random: np.random.Generator) -> np.ndarray:
 def _near(anchors: np.ndarray, x: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Make a centre near each anchor, and return those that single out none of the rows `x`."""
     size = min(_NEIGHBOURS, len(x))
-    neighbours = x[np.argpartition(anchors @ -x.T, size - 1, axis=1)[:, :size]]
+    neighbours = x[np.argpartition(-anchors @ x.T, size - 1, axis=1)[:, :size]]
     means = neighbours.mean(axis=1)
     neighbours -= means[:, None]
     mixture = random.standard_normal((len(anchors), size), np.float32) / size**0.5
