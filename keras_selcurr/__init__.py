@@ -12,7 +12,9 @@ from keras_selcurr.errors import InputError, NotCertifiedError, SelcurrError
 from keras_selcurr.old_pickles import OldPackages
 
 if TYPE_CHECKING:
-    from keras_selcurr.api import LabellingProject, Run, audit, load, train
+    from keras_selcurr.api import Export, Run, load
+    from keras_selcurr.api.labelling import LabellingProject
+    from keras_selcurr.api.training import audit, train
     from keras_selcurr.blocks import load_model
     from keras_selcurr.training.curricula import (
         ConfidenceCurriculum,
@@ -30,6 +32,7 @@ __all__ = [
     "ConfidenceCurriculum",
     "CoverageCurriculum",
     "ExponentialPacing",
+    "Export",
     "InputError",
     "LabellingProject",
     "NotCertifiedError",
@@ -44,8 +47,11 @@ __all__ = [
     "selective_net",
     "train",
 ]
-_MODULES = dict.fromkeys(("LabellingProject", "Run", "audit", "load", "train"), "api") | {
-    "certify": "workflows.certify"
+_MODULES = {
+    **dict.fromkeys(("Export", "Run", "load"), "api"),
+    **dict.fromkeys(("audit", "train"), "api.training"),
+    "LabellingProject": "api.labelling",
+    "certify": "workflows.certify",
 }
 
 choose_kernels()

@@ -90,7 +90,7 @@ def start_tensorflow() -> None:
         return
     if importlib.util.find_spec("tensorflow") is None:
         raise InputError(
-            "This needs TensorFlow, which is not installed. Without it, predict and serve take "
+            "This needs TensorFlow, which is not installed. Without it, you can use "
             "only what export --format onnx or litert wrote."
         )
     choose_kernels()

@@ -182,11 +182,6 @@ def append_lines(path: Path, lines: Iterable[str]) -> None:
             raise
 
 
-def scratch_text() -> IO[str]:
-    """Open a file with no name, for text that must be whole before any of it is shown."""
-    return tempfile.TemporaryFile("w+", **_AS_TEXT)
-
-
 def to_json(value: Any) -> str:
     return json.dumps(value, indent=2, allow_nan=False) + "\n"
 

@@ -105,7 +105,7 @@ def calibrate_command(
 
 
 @click.command("evaluate")
-@click.argument("run", type=shared.PATH, required=False)
+@click.argument("run", type=shared.PATH, required=False, metavar="[RUN | EXPORT]")
 @click.option("--data", metavar="SOURCE", help="New examples, in place of the run's test split.")
 @click.option(
     "--foreign",
@@ -132,12 +132,12 @@ def evaluate_command(
     body: str | None,
     as_json: bool,
 ) -> None:
-    """Measure a run, or any model's predictions. Nothing is changed.
+    """Measure a run, an export, or any model's predictions. Nothing is changed.
 
     If the examples break the run's promise beyond chance, it exits with status 4.
     """
-    from keras_selcurr.runs.folder import RunFolder
-    from keras_selcurr.workflows.evaluate import evaluate_file, evaluate_run
+    from keras_selcurr.deploy.location import Location
+    from keras_selcurr.workflows.evaluate import evaluate_file, evaluate_model
 
     shared.check_run_or_file(run, predictions, data)
     shared.check_output(report, "--report", ".html", ".htm")
@@ -149,9 +149,9 @@ def evaluate_command(
     else:
         from keras_selcurr.workflows.predict import read_inputs
 
-        folder = RunFolder.finished(run)
-        inputs = read_inputs(folder, foreign) if foreign else None
-        result = evaluate_run(folder, data, coverage, report, body, inputs, overwrite)
+        place = Location.of(run)
+        inputs = read_inputs(place, foreign) if foreign else None
+        result = evaluate_model(place, data, coverage, report, body, inputs, overwrite)
     if as_json:
         shared.echo_json(result.as_json())
     else:

@@ -1,11 +1,12 @@
 """The commands that put a model to use: predict, export and serve."""
 
 import collections
+import itertools
 import json
 import textwrap
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import click
 
@@ -13,17 +14,26 @@ from keras_selcurr.cli import shared
 from keras_selcurr.deploy import FORMATS, SAVED_MODEL
 from keras_selcurr.errors import InputError
 
+_LINES_AT_ONCE = 1024
+
 
 @click.command("predict")
 @shared.model_argument
 @click.argument("inputs", type=shared.PATH, nargs=-1, required=True, metavar="INPUT...")
-@click.option("--out", type=shared.FILE, metavar="FILE.csv", help="[default: standard output]")
+@click.option(
+    "--out",
+    type=shared.FILE,
+    metavar="FILE",
+    help="A .csv, .parquet, .xlsx or .jsonl.  [default: CSV on standard output]",
+)
 @click.option("--append", is_flag=True, help="Add the rows to --out, under the header that it has.")
 @shared.overwrite_option
 @click.option(
     "--top", type=click.IntRange(1), metavar="K", help="Add the K likeliest classes' probabilities."
 )
-@click.option("--keep", multiple=True, metavar="COLUMN", help="Copy it from the table; repeatable.")
+@click.option(
+    "--keep", multiple=True, metavar="COLUMN|all", help="Copy it from the table; repeatable."
+)
 @shared.check_share_option
 @click.option("--skip-broken", is_flag=True, help="Give no label to inputs that cannot be read.")
 @shared.encoding_option
@@ -43,58 +53,52 @@ def predict_command(
     text a line, or an .npy of numbers.
     """
     from keras_selcurr import files
-    from keras_selcurr.data.tables.appended import continuing_lines, last_form
+    from keras_selcurr.data.outputs import Output
+    from keras_selcurr.data.tables import appended, writing
     from keras_selcurr.deploy.location import Location
     from keras_selcurr.progress import say
 
     place = Location.of(model)
-    shared.check_output(out, "--out", ".csv")
+    shared.check_output(out, "--out", *writing.WRITERS)
     if out and out.resolve() in (path.resolve() for path in inputs):
         raise InputError(f"--out would replace the input {out}. Choose another name.")
-    if append and not out:
-        raise InputError("--append adds rows to a file. Name it with --out FILE.csv.")
+    if append and not (out and out.suffix.lower() == ".csv"):
+        raise InputError("--append adds rows to a CSV file. Name it with --out FILE.csv.")
     if append and overwrite:
         raise InputError("--append keeps a file and --overwrite replaces it. Give one of them.")
-    output = shared.table_output(out, overwrite) if out and not append else None
-    form = last_form(out) if append and out and out.exists() and out.stat().st_size else None
+    output = Output(out, "predict", overwrite) if out and not append else None
+    has_rows = append and out and out.exists() and out.stat().st_size
+    form = appended.last_form(out) if out and has_rows else None
     from keras_selcurr.workflows.predict import predict_files
 
-    with files.scratch_text() as table, files.scratch_text() as objects:
-        tally = collections.Counter[bool]()
-        rows = _noted(predict_files(place, inputs, **options), tally, objects if as_json else None)
-        table.writelines(continuing_lines(out, form, rows) if out and form else _with_header(rows))
-        table.seek(0)
-        if output:
-            output.write(table)
+    def check(header: list[str], copied: Iterable[writing.Part]) -> None:
+        if out and form:
+            appended.check_continues(out, form, header)
         elif out:
-            files.append_lines(out, table)
+            writing.check_fits(out, header, copied)
+
+    # Nothing is written or shown until all the answers are there.
+    with files.Spool(predict_files(place, inputs, check, **options), at_once=1) as parts:
+        if output:
+            with output.writing() as file:
+                writing.write_table(file, parts)
+        elif out and form:
+            files.append_lines(out, appended.continuing_lines(form, writing.records(parts)))
+        elif out:
+            files.append_lines(out, writing.as_csv(parts))
         if as_json or not out:
-            shown = objects if as_json else table
-            shown.seek(0)
-            while lines := shown.readlines(2**16):
-                click.echo("".join(lines), nl=False)
+            lines = _as_json(writing.records(parts)) if as_json else writing.as_csv(parts)
+            while text := "".join(itertools.islice(lines, _LINES_AT_ONCE)):
+                click.echo(text.encode(errors="backslashreplace").decode(), nl=False)
+        tally = collections.Counter(x for part in parts for x in writing.values(part["accept"]))
     say(f"Accepted {tally[True]:,} of {tally.total():,}.")
 
 
-def _with_header(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
-    from keras_selcurr.data.tables import csv_lines
-
+def _as_json(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
     for number, row in enumerate(rows):
-        yield from csv_lines([row.values()] if number else [row, row.values()])
-
-
-def _noted(
-    rows: Iterable[dict[str, Any]], tally: collections.Counter[bool], objects: IO[str] | None
-) -> Iterator[dict[str, Any]]:
-    """Pass the rows on, count them by `accept`, and write them to any `objects` as JSON."""
-    for row in rows:
-        if objects:
-            text = textwrap.indent(json.dumps(row, indent=2, allow_nan=False), "    ")
-            objects.write((",\n" if tally else '{\n  "predictions": [\n') + text)
-        tally[row["accept"]] += 1
-        yield row
-    if objects:
-        objects.write("\n  ]\n}\n")
+        text = textwrap.indent(json.dumps(row, indent=2, allow_nan=False), "    ")
+        yield (",\n" if number else '{\n  "predictions": [\n') + text
+    yield "\n  ]\n}\n"
 
 
 @click.command("export")

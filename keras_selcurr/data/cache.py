@@ -20,7 +20,7 @@ import platformdirs
 
 from keras_selcurr import files
 from keras_selcurr.data.examples import Broken, Images, Shape, content_hash
-from keras_selcurr.environment import start_tensorflow
+from keras_selcurr.data.pixels import fit_in_numpy
 from keras_selcurr.progress import Progress, warn
 
 # Raise this when decoding or resizing changes, so that no stale pixels are read.
@@ -28,7 +28,7 @@ _VERSION = 3
 _FILES = ("pixels", "hashes.npy", "broken.json")
 _CHECKED_BYTES = 2**20
 # The cache has these folders, and a folder and a lock for each source of pictures.
-_PARTS = ("features", "heads", "written")
+_PARTS = ("features", "heads", "models", "written")
 _SLOT = re.compile(r"[0-9a-f]{16}(\.lock)?")
 # SQLite notices damage to its own structure, but not to the values, so each has a checksum.
 _TABLE = """CREATE TABLE IF NOT EXISTS vectors
@@ -152,12 +152,9 @@ def _nameless_file() -> IO[bytes]:
 def _fill(
     stream: IO[bytes], images: Images, count: int, shape: Shape
 ) -> tuple[np.ndarray, dict[int, str]]:
-    start_tensorflow()
-    from keras_selcurr.data.graph_pixels import fit_image
-
     def prepare(image: np.ndarray) -> tuple[int, bytes]:
         # Hashed before the resize, so that an example is the same one to every body.
-        return content_hash(np.ascontiguousarray(image).data), fit_image(image, shape).tobytes()
+        return content_hash(np.ascontiguousarray(image).data), fit_in_numpy(image, shape).tobytes()
 
     hashes, broken = np.zeros(count, np.uint64), {}
     with Progress("Reading images", count) as progress:

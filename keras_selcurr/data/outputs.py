@@ -1,7 +1,7 @@
 """Files that a user names as a command's output. Only our own, unchanged, are replaced."""
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,9 +28,14 @@ class Output:
         self._check()
 
     def write(self, lines: Iterable[str]) -> None:
+        with self.writing() as partial, files.open_text(partial, "w") as stream:
+            stream.writelines(lines)
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[Path]:
+        """Yield a name to write the file under. It becomes the output once the block has ended."""
         with files.atomic(files.followed(self.path)) as partial:
-            with files.open_text(partial, "w") as stream:
-                stream.writelines(lines)
+            yield partial
             mark = self._mark(partial)
             with contextlib.suppress(OSError):  # replacing the file will then take --overwrite
                 files.make_private(mark.parent)

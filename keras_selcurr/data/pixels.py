@@ -86,7 +86,7 @@ def without_alpha(image: np.ndarray) -> np.ndarray:
 
 
 def fit_in_numpy(image: np.ndarray, shape: Shape) -> np.ndarray:
-    """Resize an image exactly as `graph_pixels.fit_image` does, but without TensorFlow.
+    """Resize an image exactly as the SavedModel does, but without TensorFlow.
 
     Pillow has the same filter, but rounds some pixels the other way, and that can change a label.
     So this does TensorFlow's float32 arithmetic, in the same order.

@@ -24,6 +24,7 @@ FORMATS = {
 MODEL_FILES = {ONNX: "model.onnx", LITERT: "model.tflite"}
 ABOUT_FILE = "selcurr.json"
 EXTRA = "assets.extra"
+THRESHOLDS = "thresholds"  # an input of a run's quick form
 
 
 def about_file(folder: Path) -> Path:

@@ -1,13 +1,18 @@
 """An export, loaded in its own runtime and held against the model that it was made from."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
+from keras_selcurr.arrays import concatenated
+from keras_selcurr.data.readers import reader_of
+from keras_selcurr.deploy.runtimes import Runtime
 from keras_selcurr.errors import InputError
+from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.selection.answers import Answers
 from keras_selcurr.selection.decisions import Decision
+from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.selection.ranking import NEAR
 from keras_selcurr.selection.rules.rule import Rule
 from keras_selcurr.selection.targets import Numbers
@@ -15,6 +20,28 @@ from keras_selcurr.selection.targets import Numbers
 # Runtimes add in different orders. A wrong conversion is off by far more.
 ROUNDING = 0.01
 _DIGITS = 1e-4  # the share of a number by which they may differ
+
+
+def trial_inputs(run: RunFolder, more: Iterable[Any] = ()) -> np.ndarray:
+    """Return inputs to try an export on: some that need no data, and any `more`."""
+    gallery = run.gallery()
+    previews = [*gallery.get("mistakes", {}).values(), *gallery.get("easiest", [])]
+    inputs = [*reader_of(run.facts()).probes(previews), *more]
+    return np.array(inputs, object if isinstance(inputs[0], str) else None)
+
+
+def check_runtimes(
+    model: SelectiveModel[Any], runtimes: Mapping[str, Runtime], inputs: Any
+) -> None:
+    """Refuse the runtime of any format that answers these inputs otherwise than the model."""
+    batches = list(model.predictor.outputs(inputs, "Predicting"))
+    expected, at_gate = concatenated(map(model.answer, batches)), np.zeros(len(inputs), bool)
+    if gate := model.gate:
+        tempered = map(model.tempered, batches)
+        at_gate = np.concatenate([gate.at_boundary(outputs, ROUNDING) for outputs in tempered])
+    for format, runtime in runtimes.items():
+        got, classes = runtime.answer(inputs), model.predictor.classes
+        check_answers(format, got, expected, classes, model.rule, at_gate, model.decision)
 
 
 def check_answers(

@@ -13,7 +13,7 @@ from keras_selcurr.selection.model import SelectiveModel
 
 def write(model: SelectiveModel[Network], folder: Path, int8: bool = False) -> None:
     with portable.converting("LiteRT"), lowered(model.predictor.classifier, int8):
-        answer, module = portable.traced(model).get_concrete_function(), tf.Module()
+        answer, module = portable.traced(model, model.answer).get_concrete_function(), tf.Module()
         module.weights = list(answer.variables)
         converter = tf.lite.TFLiteConverter.from_concrete_functions([answer], module)
         # Trees tell a gap by infinity, which the converter would clamp to the largest number.

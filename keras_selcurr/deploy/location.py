@@ -68,13 +68,23 @@ class Location:
         """Return the settings by which a table of inputs is read."""
         if self.run:
             return self.run.config().data
-        described = read_about(self.folder).input
-        return DataSettings(**described.columns if described else {})
+        about = read_about(self.folder)
+        target = {
+            k: v
+            for k, v in about.decision.target.stored().items()
+            if k in DataSettings.model_fields
+        }
+        return DataSettings(**(about.input.columns if about.input else {}) | target)
 
     def load(self) -> "Runtime":
+        """Load the model in the runtime that starts soonest."""
+        from keras_selcurr.deploy.quick import quick_runtime
         from keras_selcurr.deploy.runtimes import RUNTIMES
 
-        if not self.run and (runtime := RUNTIMES.get(read_about(self.folder).export or "")):
+        if self.run:
+            if quick := quick_runtime(self.run):
+                return quick
+        elif runtime := RUNTIMES.get(read_about(self.folder).export or ""):
             return runtime(self.folder)
         start_tensorflow()
         from keras_selcurr.deploy.saved_model_runtime import SavedModelRuntime

@@ -1,7 +1,7 @@
 """A selective model as ONNX.
 
-tf2onnx converts all but a transformer's layers. Those stand in the trace as placeholders, and are
-then written with the operators that runtimes have for attention, layer norm and GELU.
+tf2onnx converts all but a transformer's layers and the lookups of trees. Those stand in the trace
+as placeholders, and are then written with the operators that runtimes have for them.
 """
 
 import functools
@@ -18,11 +18,11 @@ import tf2onnx
 from onnx import numpy_helper
 
 from keras_selcurr.arrays import Tensor
-from keras_selcurr.deploy import MODEL_FILES, ONNX, portable
+from keras_selcurr.deploy import MODEL_FILES, ONNX, THRESHOLDS, portable
 from keras_selcurr.errors import listed
 from keras_selcurr.models.network import Network
 from keras_selcurr.models.speed.folding import Calls
-from keras_selcurr.models.speed.lowering import Block, Part, lowered, parts_of
+from keras_selcurr.models.speed.lowering import Block, Part, Pick, lookups_of, lowered, parts_of
 from keras_selcurr.models.speed.onnx_parts import WITH_ATTENTION, Builder
 from keras_selcurr.selection.model import SelectiveModel
 
@@ -34,20 +34,26 @@ _MIN_WEIGHTS = 1024
 
 
 def write(model: SelectiveModel[Network], folder: Path, int8: bool = False) -> None:
+    write_function(model, portable.traced(model, model.answer), folder, int8)
+
+
+def write_function(
+    model: SelectiveModel[Network], function: Any, folder: Path, int8: bool = False
+) -> None:
+    """Write an export whose graph is a function that `portable.traced` has made of the model."""
     os.environ.setdefault("TF2ONNX_CATCH_ERRORS", "FALSE")  # or each of its passes copies the graph
     network = model.predictor
-    found = parts_of(network.body)
+    found = parts_of(network.body) | lookups_of(network.heads)
     parts = list(found.values())
     calls: Calls = {
         layer: functools.partial(_placeholder, i, parts[i]) for i, layer in enumerate(found)
     }
     with portable.converting("ONNX"), lowered(network.classifier, int8, calls):
-        answer = portable.traced(model)
         ours = dict.fromkeys((_PLACEHOLDER, "Erfc", "SelectV2"), _OURS)
         proto, _ = tf2onnx.convert.from_function(
-            answer, answer.input_signature, opset=_OPSET, custom_ops=ours
+            function, function.input_signature, opset=_OPSET, custom_ops=ours
         )
-        _embed_captures(proto.graph, answer.get_concrete_function())
+        _embed_captures(proto.graph, function.get_concrete_function())
         _complete(proto, parts, int8)
         content = proto.SerializeToString()
         onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
@@ -58,11 +64,14 @@ def write(model: SelectiveModel[Network], folder: Path, int8: bool = False) -> N
 def _placeholder(
     number: int, part: Part, x: Tensor, padding_mask: Tensor = None, **_: Any
 ) -> Tensor:
+    """Stand for a part in the trace. A Pick gets its indices as the `padding_mask`."""
     inputs = [x] if padding_mask is None else [x, tf.cast(padding_mask, tf.int32)]
+    if isinstance(part, np.ndarray):
+        inputs, shape = [tf.cast(x, tf.int32)], [*x.shape, part.shape[1]]
+    else:
+        shape = (padding_mask if isinstance(part, Pick) else x).shape
     y = tf.numpy_function(np.copy, inputs, tf.float32, stateful=False, name=f"part/{number}/run")
-    return tf.ensure_shape(
-        y, [*x.shape, part.shape[1]] if isinstance(part, np.ndarray) else x.shape
-    )
+    return tf.ensure_shape(y, shape)
 
 
 def _embed_captures(graph: onnx.GraphProto, function: Any) -> None:
@@ -98,7 +107,8 @@ def _complete(proto: onnx.ModelProto, parts: list[Part], int8: bool) -> None:
     unused = constants.keys() - _names_read(builder.nodes)
     kept = [each for each in graph.initializer if each.name not in unused]
     for value in (*graph.input, *graph.output):
-        value.type.tensor_type.shape.dim[0].dim_param = "batch"
+        if value.name != THRESHOLDS:
+            value.type.tensor_type.shape.dim[0].dim_param = "batch"
     opset = WITH_ATTENTION if any(isinstance(part, Block) for part in parts) else _OPSET
     opsets = [onnx.helper.make_opsetid("", opset)]
     whole = onnx.helper.make_graph(

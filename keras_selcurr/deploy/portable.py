@@ -2,7 +2,7 @@
 
 import contextlib
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,17 +21,24 @@ from keras_selcurr.selection.model import SelectiveModel
 ROUNDED = r"^(?!.*/resizing)(.*[/;])?(body|cosines)(_\d+)?/"
 
 
-def traced(model: SelectiveModel[Network]) -> Any:
-    """Trace the model from prepared inputs to its outputs."""
+def traced(model: SelectiveModel[Network], answer: Callable[..., Any], *more: Any) -> Any:
+    """Trace from prepared inputs to what `answer` makes of the head's outputs.
+
+    `more` has the specs of any further inputs, which `answer` gets too.
+    """
     network = model.predictor
     encoding, (like,) = network.encoding, network.encoder.run.input_signature
 
-    def answer(prepared: Tensor) -> dict[str, Tensor]:
-        features = network.encoder.run.python_function(prepared)
-        return model.answer(network.traced_outputs(prepared, features, model.gate is not None))
+    def function(given: Tensor, *others: Tensor) -> dict[str, Tensor]:
+        def of_readable(prepared: Tensor) -> dict[str, Tensor]:
+            features = network.encoder.run.python_function(prepared)
+            outputs = network.traced_outputs(prepared, features, model.gate is not None)
+            return answer(outputs, *others)
 
-    inputs = [tf.TensorSpec(like.shape, like.dtype, encoding.reader.prepared_name)]
-    return tf.function(encoding.guarded(answer), input_signature=inputs, autograph=False)
+        return encoding.guarded(of_readable)(given)
+
+    inputs = [tf.TensorSpec(like.shape, like.dtype, encoding.reader.prepared_name), *more]
+    return tf.function(function, input_signature=inputs, autograph=False)
 
 
 @contextlib.contextmanager

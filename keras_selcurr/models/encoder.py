@@ -172,7 +172,10 @@ class BodyEncoder:
 
         def run(batch: np.ndarray) -> np.ndarray:
             try:
-                with tf.device(device := free.get()), tf.experimental.function_executor_type(executor):
+                with (
+                    tf.device(device := free.get()),
+                    tf.experimental.function_executor_type(executor),
+                ):
                     return functions[device](tf.constant(batch, self.encoding.reader.dtype)).numpy()
             finally:
                 free.put(device)

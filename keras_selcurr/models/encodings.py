@@ -19,7 +19,7 @@ from keras_selcurr.arrays import Tensor
 from keras_selcurr.data.readers import reader_of
 from keras_selcurr.data.readers.base import DEFAULT_SIGNATURE
 from keras_selcurr.data.readers.image import ImageReader
-from keras_selcurr.data.readers.text import TOKENIZER_FILE
+from keras_selcurr.data.readers.tokens import TOKENIZER_FILE
 from keras_selcurr.data.readers.vectors import VectorReader
 from keras_selcurr.errors import InputError
 from keras_selcurr.models.blend.columns import LARGEST, ColumnSpace, is_finite

@@ -16,7 +16,7 @@ from keras_selcurr.data.columns.dates import DATE_PARTS
 from keras_selcurr.data.columns.words import FIRST_CODE, GAP_CODE, UNKNOWN_CODE
 from keras_selcurr.data.readers.base import DEFAULT_SIGNATURE
 from keras_selcurr.data.readers.mixed import BETWEEN_TEXTS, MixedReader, text_order
-from keras_selcurr.data.readers.text import TOKENIZER_FILE
+from keras_selcurr.data.readers.tokens import TOKENIZER_FILE
 from keras_selcurr.models.blend.columns import ColumnSpace
 from keras_selcurr.models.encodings import Answer, Encoding, TextEncoding, refusing_infinite
 from keras_selcurr.runs.config.resolved import Resolved, ResolvedModel

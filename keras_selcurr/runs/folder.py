@@ -28,7 +28,7 @@ from keras_selcurr.selection.roles import NO_HASHES, ExampleHashes
 
 History = list[dict[str, Any]]
 _NEXT = ".next"
-_OUR_FILES = {
+OUR_FILES = {
     "predictions": ("validation.npz", "test.npz", "calibration.npz"),
     "saved_model": (
         "saved_model.pb",
@@ -207,17 +207,24 @@ class RunFolder:
     def _added_files(self) -> list[Path]:
         """List the files in the run's own folders that we did not write."""
         added = []
-        for name, patterns in _OUR_FILES.items():
+        for name, patterns in OUR_FILES.items():
             ours = {file for pattern in patterns for file in (self.path / name).glob(pattern)}
             inside = (self.path / name).rglob("*")
             added += [p for p in inside if (p.is_symlink() or not p.is_dir()) and p not in ours]
         return added
 
+    def files_without_examples(self) -> list[Path]:
+        """List the files that commands need. They show no input, as the report and gallery do."""
+        shown = (self.report_file, self.gallery_file, self.difficulty_file, self.stages)
+        parts = [self.facts_file, *(path for path in self._replaceable if path not in shown)]
+        inside = {path for part in parts for path in (part, *part.rglob("*")) if path.is_file()}
+        return sorted(inside - set(self._added_files()))
+
     def remove_export(self) -> None:
         """Delete the SavedModel, but for any files that a user has put into its folder."""
         if not any(self.saved_model in file.parents for file in self._added_files()):
             files.remove(self.saved_model)
-        for pattern in _OUR_FILES[self.saved_model.name]:
+        for pattern in OUR_FILES[self.saved_model.name]:
             for file in list(self.saved_model.glob(pattern)):
                 file.unlink()
 

@@ -1,7 +1,7 @@
 """The outputs of a shipped model. The exports, the server and the tables all follow this file."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import InitVar, dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -85,8 +85,8 @@ class Answers:
             return self
         return Answers(**vars(self) | {CHECK: check_marks(len(self.accept), share)})
 
-    def rows(self, classes: list[str], top: int | None) -> Iterator[tuple[Any, ...]]:
-        """Yield each answer's cells under `table_columns`."""
+    def cells(self, classes: list[str], top: int | None) -> Arrays:
+        """Return the answers' cells under `table_columns`."""
         columns = dict(vars(self))
         labels, probabilities = self.ranked(classes, top) if top else np.empty((2, 0, 0))
         known = np.isfinite(probabilities)
@@ -95,8 +95,7 @@ class Answers:
             for name, values in (("label", labels), ("probability", probabilities)):
                 cells = np.where(known[:, rank], values[:, rank].astype(object), np.array(None))
                 columns.setdefault(name + ending, cells)
-        names = table_columns(top, self._more)
-        return zip(*(columns[name].tolist() for name in names), strict=True)
+        return {name: columns[name] for name in table_columns(top, self._more)}
 
     def ranked(self, classes: list[str], top: int) -> tuple[np.ndarray, np.ndarray]:
         """Return each input's `top` likeliest classes, `label` first, and their probabilities.

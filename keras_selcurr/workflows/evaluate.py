@@ -1,14 +1,22 @@
-"""Metrics and a report for a run's test split, new data, or a predictions file."""
+"""Metrics and a report for a run's test split, a model on new data, or a predictions file."""
 
-from collections.abc import Sequence
+import contextlib
+import functools
+import importlib.util
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
+from keras_selcurr.data.examples import Examples
 from keras_selcurr.data.outputs import Output
 from keras_selcurr.data.readers import reader_of
 from keras_selcurr.data.score_files import read_predictions
 from keras_selcurr.deploy.location import Location
+from keras_selcurr.deploy.quick import quick_runtime
+from keras_selcurr.deploy.runtimes import Runtime
 from keras_selcurr.errors import InputError, check_rate
 from keras_selcurr.models.network import load_selective
 from keras_selcurr.progress import say, warn
@@ -22,18 +30,20 @@ from keras_selcurr.report.views import (
     run_view,
 )
 from keras_selcurr.runs.config.schema import Config
+from keras_selcurr.runs.facts import Facts
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.runs.records import RunRecord
 from keras_selcurr.selection.metrics import coverage_drifted, evaluate, interval
 from keras_selcurr.selection.predictions import GIVEN, Predictions
-from keras_selcurr.selection.records import ForeignRates, Metrics
+from keras_selcurr.selection.rates import rates_by
+from keras_selcurr.selection.records import ForeignRates, Metrics, Rates
 from keras_selcurr.selection.risk_options import risk_options, with_coverage
 from keras_selcurr.selection.roles import one_of_each_group
 from keras_selcurr.selection.rules.rule import Goal, Rule
 from keras_selcurr.selection.targets import Numbers, Paths
 from keras_selcurr.workflows.checks import warn_of_picked
-from keras_selcurr.workflows.new_data import name_of, picked_to_train, read_new_data
-from keras_selcurr.workflows.thresholds import predicted, rule_for
+from keras_selcurr.workflows.new_data import name_of, picked_to_train, read_labelled
+from keras_selcurr.workflows.thresholds import of_examples, predicted, rule_for
 
 
 @dataclass(frozen=True)
@@ -65,7 +75,7 @@ class Evaluation:
 def evaluate_file(
     path: Path, coverage: float | None, report: Path | None, overwrite: bool = False
 ) -> Evaluation:
-    page = Output(report, "evaluate", overwrite) if report else None
+    page = _page(report, overwrite)
     coverage = Config().coverage if coverage is None else check_rate(coverage, "--coverage", True)
     predictions, goal = read_predictions(path), Goal(coverage)
     rule = rule_for(predictions, goal)
@@ -86,8 +96,8 @@ def evaluate_file(
     return result
 
 
-def evaluate_run(
-    run: RunFolder,
+def evaluate_model(
+    place: Location,
     source: Any,
     coverage: float | None,
     report: Path | None,
@@ -95,22 +105,31 @@ def evaluate_run(
     foreign: Sequence[Any] | None = None,
     overwrite: bool = False,
 ) -> Evaluation:
-    """Measure a run on `source`, or on its test split. `foreign` holds inputs of no class."""
-    about = run.record()
-    if report and report.resolve() == run.report_file.resolve():
+    """Measure a model on `source`, or a run on its test split. `foreign` has inputs of no class."""
+    run, load = place.run, functools.cache(place.load)
+    if run and report and report.resolve() == run.report_file.resolve():
         raise InputError(f"evaluate never changes a run, so --report cannot be {report}.")
-    page = Output(report, "evaluate", overwrite) if report else None
-    expected = about.held_out
-    if coverage is not None:
-        rule, expected = _at_coverage(run, check_rate(coverage, "--coverage", True))
-        about = about.with_rule(rule)
-    predictions, previews = (_own_test(run), None) if source is None else _new(run, source, body)
+    page = _page(report, overwrite)
+    expected: Rates | None
+    if run:
+        about, expected = (record := run.record()), record.held_out
+        if coverage is not None:
+            rule, expected = _at_coverage(run, check_rate(coverage, "--coverage", True))
+            about = about.with_rule(rule)
+    else:
+        about, expected = _of_export(place, source, coverage)
+    if run and source is None:
+        predictions, previews = _own_test(run), None
+    else:
+        facts = place.facts() or load().reader.facts
+        examples = _unseen(place, facts, source)
+        predictions = _predicted(place, load, examples, body, every_selector=bool(page))
+        previews = previews_in(collect_gallery(reader_of(facts).shown, examples, predictions))
     predictions = predictions.by(about.selector)
     result = Evaluation.of(about, predictions)
     if foreign is not None:
-        result = replace(
-            result, figures=result.figures.updated(foreign=_foreign(run, about, foreign))
-        )
+        rates = _foreign(load(), about, foreign)
+        result = replace(result, figures=result.figures.updated(foreign=rates))
     is_drifted = source is not None and expected and coverage_drifted(expected, result.figures)
     if expected and is_drifted and not result.reasons:
         warn(
@@ -119,15 +138,33 @@ def evaluate_run(
             "any certificate may not hold for it. Calibrate on data like this."
         )
     if page:
-        name = None if source is None else name_of(source)
-        _write_report(
-            page, run_view(run, result.about, predictions, result.figures, previews, name)
-        )
+        shown = result.about, predictions, result.figures, previews
+        if run:
+            view = run_view(run, *shown, None if source is None else name_of(source))
+        else:
+            view = predictions_view(place.folder.resolve().name, *shown)
+        _write_report(page, view)
     return result
 
 
-def _foreign(run: RunFolder, about: RunRecord, inputs: Sequence[Any]) -> ForeignRates:
-    answers = Location(run.path, run).load().answer(inputs)
+def _of_export(
+    place: Location, source: Any, coverage: float | None
+) -> tuple[RunRecord, Rates | None]:
+    """Return an export's record, and the rates that it had on the examples that calibrated it."""
+    if source is None or coverage is not None:
+        raise InputError(
+            f"{place.folder} is an export, which has one threshold and no examples. Give --data "
+            "SOURCE and no --coverage, or evaluate the run."
+        )
+    about = RunRecord(**place.record().as_json(), calibration=None)
+    if (own := about.expected) is None:
+        return about, None
+    accepts = np.arange(own.examples) < own.accepted
+    return about, rates_by(np.zeros(own.examples, int), 1, np.zeros_like(accepts), accepts)[0]
+
+
+def _foreign(model: Runtime, about: RunRecord, inputs: Sequence[Any]) -> ForeignRates:
+    answers = model.answer(inputs)
     accepted = int(about.passes(answers.confidence, answers.label).sum())
     return ForeignRates(
         examples=len(inputs),
@@ -156,11 +193,18 @@ def _own_test(run: RunFolder) -> Predictions:
     return test
 
 
-def _new(run: RunFolder, source: Any, body: str | None) -> tuple[Predictions, dict[str, Any]]:
-    """Predict new labelled data, and return the previews that a report may show of it."""
-    trained = run.trained()
-    examples = read_new_data(run, source, "test", run.record().segment_column)
+def _unseen(place: Location, facts: Facts, source: Any) -> Examples:
+    """Read labelled examples, less those that a run is known to have trained on."""
+    settings = place.settings().with_columns({"segment": place.record().segment_column})
+    examples = read_labelled(facts, settings, source, "test")
     warn_of_picked(examples)
+    if (run := place.run) is None:
+        say(
+            "Note: An export does not know its training examples. Any of them here flatter the "
+            "figures."
+        )
+        return examples
+    trained = run.trained()
     hashes = examples.all_hashes
     seen = trained.give_away(hashes, examples.groups)
     if seen.all():
@@ -177,9 +221,36 @@ def _new(run: RunFolder, source: Any, body: str | None) -> tuple[Predictions, di
         if not examples.marked and picked_to_train(run, trained, hashes).any():
             warn("Those were picked to train, so the rest is no random sample. Use later inputs.")
         examples = examples.take(~seen)
-    predictions = predicted(load_selective(run, body), examples)
-    gallery = collect_gallery(reader_of(run.facts()).shown, examples, predictions)
-    return predictions, previews_in(gallery)
+    return examples
+
+
+def _predicted(
+    place: Location,
+    load: Callable[[], Runtime],
+    examples: Examples,
+    body: str | None,
+    every_selector: bool,
+) -> Predictions:
+    """Predict with an export, or with a run's quick form. Only its network has `every_selector`."""
+    if (run := place.run) is None:
+        model = load()
+    elif quick := not (every_selector or body) and _quick(run):
+        model = quick
+    else:
+        return predicted(load_selective(run, body), examples)
+    return of_examples(model.predictions(examples.inputs, examples.labels), examples)
+
+
+def _quick(run: RunFolder) -> Runtime | None:
+    with contextlib.suppress(InputError):  # a run without a whole SavedModel can still be measured
+        return quick_runtime(run)
+    return None
+
+
+def _page(report: Path | None, overwrite: bool) -> Output | None:
+    if report and not all(map(importlib.util.find_spec, ("jinja2", "matplotlib"))):
+        raise InputError("A report needs two more packages. Run pip install jinja2 matplotlib.")
+    return Output(report, "evaluate", overwrite) if report else None
 
 
 def _write_report(page: Output, view: View) -> None:

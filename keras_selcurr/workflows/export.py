@@ -8,18 +8,15 @@ from typing import Any
 import numpy as np
 
 from keras_selcurr import files
-from keras_selcurr.arrays import concatenated
-from keras_selcurr.data.readers import reader_of
 from keras_selcurr.deploy import (
     FORMATS,
     LITERT,
     MODEL_FILES,
-    ONNX,
     SAVED_MODEL,
     require,
     write_export,
 )
-from keras_selcurr.deploy.checking import ROUNDING, check_answers
+from keras_selcurr.deploy.checking import check_runtimes, trial_inputs
 from keras_selcurr.deploy.folder import seal_export, write_steered
 from keras_selcurr.deploy.location import Location
 from keras_selcurr.deploy.runtimes import RUNTIMES
@@ -31,10 +28,6 @@ from keras_selcurr.selection.model import SelectiveModel
 from keras_selcurr.workflows.int8 import write_int8
 from keras_selcurr.workflows.new_data import read_new_data
 
-_NEEDS = {
-    ONNX: ("onnx", "onnxruntime", "tf2onnx", "tokenizers"),
-    LITERT: ("ai_edge_litert", "ai_edge_quantizer", "tokenizers"),
-}
 _TRIED = 256
 
 
@@ -53,7 +46,8 @@ def export_run(
         flag = "--int8" if int8 else "--data"
         raise InputError(f"{flag} needs --format {' or '.join(MODEL_FILES)}, got {format}.")
     target = _target(run.saved_model, out, version)
-    require(format, *_NEEDS.get(format, ()))
+    if format == LITERT:
+        require(LITERT, "ai_edge_litert", "ai_edge_quantizer")
     if run.holds_examples():
         warn(
             "This model was trained by an earlier version, and its training examples can be read "
@@ -79,7 +73,7 @@ def _write(
     if int8:
         write_int8(run, model, folder, format, data)
     else:
-        convert(model, folder, format, trial_inputs(run, data))
+        convert(model, folder, format, trial_inputs(run, _some_inputs(run, data)))
     seal_export(folder)
     if (record := run.record()).is_tightened:
         assert record.threshold is not None
@@ -129,26 +123,14 @@ def _identity(folder: Path) -> tuple[int, int] | None:
     return None
 
 
-def trial_inputs(run: RunFolder, data: Any) -> np.ndarray:
-    """Return inputs to try an export on: some of any `data`, and some that need none."""
-    gallery, reader = run.gallery(), reader_of(run.facts())
-    previews = [*gallery.get("mistakes", {}).values(), *gallery.get("easiest", [])]
-    inputs = list(reader.probes(previews))
-    if data is not None:
-        given = read_new_data(run, data).inputs
-        inputs += list(given[np.random.default_rng(0).permutation(len(given))[:_TRIED]])
-    return np.array(inputs, object if isinstance(inputs[0], str) else None)
+def _some_inputs(run: RunFolder, data: Any) -> Any:
+    if data is None:
+        return ()
+    given = read_new_data(run, data).inputs
+    return given[np.random.default_rng(0).permutation(len(given))[:_TRIED]]
 
 
 def convert(model: SelectiveModel[Network], folder: Path, format: str, inputs: Any) -> None:
     write_export(model, folder, format)
-    got = RUNTIMES[format](folder).answer(inputs)
-    batches = list(model.predictor.outputs(inputs, "Predicting"))
-    expected, at_gate = concatenated(map(model.answer, batches)), np.zeros(len(inputs), bool)
-    if gate := model.gate:
-        tempered = map(model.tempered, batches)
-        at_gate = np.concatenate([gate.at_boundary(outputs, ROUNDING) for outputs in tempered])
-    check_answers(
-        format, got, expected, model.predictor.classes, model.rule, at_gate, model.decision
-    )
+    check_runtimes(model, {format: RUNTIMES[format](folder)}, inputs)
     say(f"The export answers {len(inputs)} trial inputs as the run does.")

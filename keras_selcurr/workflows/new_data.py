@@ -18,6 +18,8 @@ from keras_selcurr.errors import InputError, listed
 from keras_selcurr.progress import quietly, say, warn
 from keras_selcurr.runs import migrations
 from keras_selcurr.runs.config.load import IN_MEMORY, source_name
+from keras_selcurr.runs.config.schema import DataSettings
+from keras_selcurr.runs.facts import Facts
 from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.selection.metrics import coverage_drifted
 from keras_selcurr.selection.model import SelectiveModel
@@ -59,7 +61,12 @@ def read_new_data(
     run: RunFolder, data: Any, split: str = "all", segment_column: str | None = None
 ) -> Examples:
     """Read a source's `split` where it declares one, and otherwise every row."""
-    facts, settings = run.facts(), run.config().data.with_columns({"segment": segment_column})
+    settings = run.config().data.with_columns({"segment": segment_column})
+    return read_labelled(run.facts(), settings, data, split)
+
+
+def read_labelled(facts: Facts, settings: DataSettings, data: Any, split: str) -> Examples:
+    """Read examples as `read_new_data` does, for any model with these facts and settings."""
     source = source_name(data) if isinstance(data, str | os.PathLike) else data
     listing = list_matching(source, settings, facts)
     return declared_or_all(reader_of(facts).read(listing, settings.skip_broken), split)

@@ -90,7 +90,11 @@ def predicted(
     """Predict labelled examples. Pass the predictor's `batches` for them if those are at hand."""
     if batches is None:
         batches = model.predictor.outputs(examples.inputs, "Predicting")
-    p = model.predictions(batches, examples.labels)
+    return of_examples(model.predictions(batches, examples.labels), examples, roles)
+
+
+def of_examples(p: Predictions, examples: Examples, roles: Roles | None = None) -> Predictions:
+    """Add to predictions what is known of their examples."""
     names = examples.names.astype(str)
     p = replace(p, times=examples.times, segments=examples.segments)
     return replace(p, names=names, hashes=examples.all_hashes, roles=roles or p.roles)

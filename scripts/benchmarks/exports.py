@@ -20,10 +20,9 @@ from common.rounds import Report, race, show
 from PIL import Image
 
 from keras_selcurr import files
-from keras_selcurr.data.readers import reader_of
-from keras_selcurr.data.readers.base import ReadOptions
 from keras_selcurr.deploy.location import Location
 from keras_selcurr.deploy.runtimes import Runtime
+from keras_selcurr.workflows.predict import read_inputs
 
 ROUNDS = 5
 MOST = {"image": 64, "text": 2048, "vector": 100_000}
@@ -38,7 +37,7 @@ def sample(model: Path, file: Path) -> list[Any]:
     place = Location.of(model)
     facts = place.facts()
     assert facts is not None
-    inputs = [entry.item for entry in reader_of(facts).entries(file, ReadOptions(place.settings()))]
+    inputs = read_inputs(place, [file])
     return [
         inputs[i] for i in np.random.default_rng(0).permutation(len(inputs))[: MOST[facts.kind]]
     ]

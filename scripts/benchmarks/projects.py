@@ -74,7 +74,7 @@ def simulate(seed: int, folder: Path) -> dict[str, Any]:
     models = []
     with (
         mock.patch.object(CheckedModel, "publish", lambda own, _: models.append(own.result.model)),
-        mock.patch("keras_selcurr.api.Run"),
+        mock.patch("keras_selcurr.api.labelling.Run"),
     ):
         work(project, y, habit, random)
         if habit == "tries again":

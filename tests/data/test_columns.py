@@ -61,7 +61,11 @@ def test_every_way_of_saving_gives_the_same_rows(tmp_path, name):
     job, clean = rows_of(saved(FRAME, tmp_path))
     assert rows_of(str(tmp_path / name))[1] == clean
     reader = reader_of(job.facts)
-    entries = [entry.item for entry in reader.entries(tmp_path / name, ReadOptions(DataSettings()))]
+    entries = [
+        x
+        for part in reader.entries(tmp_path / name, ReadOptions(DataSettings()))
+        for x in part.items
+    ]
     assert repr(np.stack(entries).tolist()) == repr(
         reader.from_python(FRAME, DataSettings).tolist()
     )

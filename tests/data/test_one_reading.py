@@ -37,7 +37,9 @@ def fitted(frame, folder, **options):
 
 
 def from_file(reader, path, **how):
-    return [entry.item for entry in reader.entries(path, ReadOptions(DataSettings(), **how))]
+    return [
+        x for part in reader.entries(path, ReadOptions(DataSettings(), **how)) for x in part.items
+    ]
 
 
 def from_request(reader, records):

@@ -73,7 +73,9 @@ def test_joined_files_with_columns_in_another_order(tmp_path):
 def test_an_empty_text_is_an_input(tmp_path):
     (tmp_path / "t.csv").write_text('text\ngood\n""\n\ntext\n')
     assert [
-        each.item for each in TEXTS.entries(tmp_path / "t.csv", ReadOptions(DataSettings()))
+        x
+        for part in TEXTS.entries(tmp_path / "t.csv", ReadOptions(DataSettings()))
+        for x in part.items
     ] == [
         "good",
         "",

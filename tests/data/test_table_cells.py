@@ -211,7 +211,8 @@ def test_a_column_of_lists_is_vectors(tmp_path, suffix, lists):
             assert vectors.names == NAMES and np.array_equal(vectors.values, VALUES)
     path = saved(frame.iloc[:, ::-1].assign(note="text"), tmp_path, suffix)
     assert np.array_equal(
-        [each.item for each in VECTORS.entries(path, ReadOptions(DataSettings()))], VALUES
+        [x for part in VECTORS.entries(path, ReadOptions(DataSettings())) for x in part.items],
+        VALUES,
     )
     assert np.array_equal(VECTORS.from_python(frame, DataSettings), VALUES)
     assert np.array_equal(VECTORS.from_python(pd.Series(list(VALUES)), DataSettings), VALUES)
@@ -231,7 +232,9 @@ def test_a_list_that_does_not_fit_is_named_or_skipped(tmp_path, suffix, cell, me
     with pytest.raises(InputError, match=message):
         VECTORS.read(list_source(str(path), DataSettings()))  # a model that met no gap
     first, *others = (
-        e.item for e in VECTORS.entries(path, ReadOptions(DataSettings(), skip_broken=True))
+        x
+        for part in VECTORS.entries(path, ReadOptions(DataSettings(), skip_broken=True))
+        for x in part.items
     )
     assert "1: embedding" in first.reason and np.array_equal(others, VALUES[1:])
 

@@ -8,8 +8,9 @@ import pytest
 import tensorflow as tf
 from PIL import Image, ImageOps, PngImagePlugin
 
-from keras_selcurr.data.graph_pixels import decode_batch, fit_image
+from keras_selcurr.data.graph_pixels import decode_batch
 from keras_selcurr.data.pictures import read_picture
+from keras_selcurr.data.pixels import fit_in_numpy
 from tests.helpers import digit_images
 
 PICTURE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (9, 14, 3), np.uint8))
@@ -72,7 +73,7 @@ def decode():
 def test_every_orientation_wherever_a_file_has_it(decode, form):
     files = [FILES[form](orientation) for orientation in range(1, 9)]
     turned = (ImageOps.exif_transpose(Image.open(io.BytesIO(file))) for file in files)
-    expected = [fit_image(np.asarray(picture), SHAPE) for picture in turned]
+    expected = [fit_in_numpy(np.asarray(picture), SHAPE) for picture in turned]
     assert len({pixels.tobytes() for pixels in expected}) == 8
     np.testing.assert_array_equal(decode(files), expected)
 
@@ -86,7 +87,7 @@ def test_junk_and_the_orientation_of_an_embedded_picture_are_passed_over(decode)
     files += [
         saved("JPEG", exif=b"Exif\0\0" + junk) for junk in (b"\xff" * 40, b"XX" + exif(6)[8:])
     ]
-    expected = [fit_image(read_picture(io.BytesIO(file)), SHAPE) for file in files]
+    expected = [fit_in_numpy(read_picture(io.BytesIO(file)), SHAPE) for file in files]
     np.testing.assert_array_equal(decode(files), expected)
 
 
@@ -101,7 +102,7 @@ def test_cmyk_is_decoded_alike_with_and_without_adobes_marker(decode):
     file = saved("JPEG", PICTURE.convert("CMYK"), exif=exif(6))
     start = file.index(b"\xff\xee\0\x0eAdobe")
     files = [file, file[:start] + file[start + 16 :]]
-    expected = [fit_image(read_picture(io.BytesIO(file)), SHAPE) for file in files]
+    expected = [fit_in_numpy(read_picture(io.BytesIO(file)), SHAPE) for file in files]
     np.testing.assert_allclose(decode(files).numpy().astype(int), expected, atol=1)
 
 

@@ -18,7 +18,7 @@ from scipy.stats import binom
 
 import keras_selcurr
 from keras_selcurr import InputError, NotCertifiedError
-from keras_selcurr.data.graph_pixels import fit_image
+from keras_selcurr.data.graph_pixels import resize, to_grey
 from keras_selcurr.data.pixels import fit_in_numpy
 from keras_selcurr.deploy import write_export
 from keras_selcurr.deploy.location import Location
@@ -236,8 +236,8 @@ def test_int8_when_the_data_is_gone(tmp_path, monkeypatch):
 def test_flags_and_extras_that_are_lacking(digits_run, tmp_path, monkeypatch):
     export, find = ["export", digits_run.path, "--out", tmp_path / "e"], importlib.util.find_spec
     assert "--int8 needs --format onnx or litert" in cli(*export, "--int8", status=2).stderr
-    monkeypatch.setattr(importlib.util, "find_spec", lambda n: None if n == "tf2onnx" else find(n))
-    assert 'pip install ".[onnx]"' in cli(*export, "--format", "onnx", status=2).stderr
+    monkeypatch.setattr(importlib.util, "find_spec", lambda n: None if "litert" in n else find(n))
+    assert 'pip install ".[litert]"' in cli(*export, "--format", "litert", status=2).stderr
 
 
 @pytest.mark.parametrize("name", ["model.onnx", "selcurr.json", "tokenizer.json"])
@@ -283,4 +283,6 @@ def test_the_programs_of_the_manual(texts_run, texts_onnx, digits_run, tmp_path)
 @given(*[st.tuples(st.integers(1, 90), st.integers(1, 90), st.sampled_from([1, 3]))] * 2)
 def test_numpy_resizes_as_tensorflow_does(before, after):
     image = np.random.default_rng(before).integers(0, 256, before, np.uint8)
-    np.testing.assert_array_equal(fit_in_numpy(image, after), fit_image(image, after))
+    resized = resize(image, after[:2])
+    expected = to_grey(resized) if before[2] > after[2] else np.broadcast_to(resized, after)
+    np.testing.assert_array_equal(fit_in_numpy(image, after), expected)

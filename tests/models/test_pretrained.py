@@ -9,7 +9,7 @@ import pytest
 from sklearn.datasets import load_sample_image
 
 from keras_selcurr import InputError
-from keras_selcurr.data.graph_pixels import fit_image
+from keras_selcurr.data.pixels import fit_in_numpy
 from keras_selcurr.models.bodies.pretrained import Preprocessing, from_processor
 from keras_selcurr.models.bodies.tokenizer import Tokenizer
 from keras_selcurr.models.encoder import pretrained_encoder
@@ -74,7 +74,7 @@ def test_texts(body):
 def test_pictures(body, run):
     picture = np.ascontiguousarray(load_sample_image("china.jpg")[100:324, 100:324])
     theirs, ours = reference.Published(preset_of(body)[5:]), encoder(body, picture)
-    features = ours.encode(fit_image(picture, ours.encoding.reader.shape)[None], "")[0]
+    features = ours.encode(fit_in_numpy(picture, ours.encoding.reader.shape)[None], "")[0]
     assert cosine(features, run(theirs, picture)) > 0.9999
 
 

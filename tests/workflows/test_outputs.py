@@ -32,7 +32,8 @@ def predict(digits_run, monkeypatch):
 
     def run(*flags, out="a.csv", work=lambda: [ROW], status=0):
         monkeypatch.setattr(
-            "keras_selcurr.workflows.predict.predict_files", lambda *_, **__: work()
+            "keras_selcurr.workflows.predict.predict_files",
+            lambda *_, **__: ({name: [cell] for name, cell in row.items()} for row in work()),
         )
         return cli("predict", digits_run.path, "new", "--out", out, *flags, status=status)
 

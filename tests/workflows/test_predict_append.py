@@ -11,9 +11,14 @@ from tests.helpers import cli, cli_json
 ROW = {"input": "=a; b, c", "label": "3", "confidence": 1.234, "accept": True}
 
 
+def predict_files(place, paths, check, **_):
+    check(list(ROW), [])
+    return [{name: [cell] for name, cell in ROW.items()}]
+
+
 @pytest.fixture
 def append(digits_run, tmp_path, monkeypatch):
-    monkeypatch.setattr("keras_selcurr.workflows.predict.predict_files", lambda *_, **__: [ROW])
+    monkeypatch.setattr("keras_selcurr.workflows.predict.predict_files", predict_files)
     line = ["predict", digits_run.path, "new", "--append", "--out", tmp_path / "a.csv"]
     return lambda status=0: cli(*line, status=status)
 

@@ -1,5 +1,6 @@
 """What a reader of one kind of input does, and the reading of columns that readers share."""
 
+import itertools
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, Sized
@@ -16,13 +17,16 @@ from keras_selcurr.data.columns.reading import find_headers
 from keras_selcurr.data.columns.roles import kind_columns
 from keras_selcurr.data.copies import Similarity
 from keras_selcurr.data.examples import Broken, Examples, LazyRows, Listing, row_names
+from keras_selcurr.data.tables.cells import Cells
 from keras_selcurr.data.tables.table import Layout, Table
 from keras_selcurr.errors import InputError, listed
-from keras_selcurr.names import plain, well_formed
+from keras_selcurr.names import plain
 from keras_selcurr.runs.config.schema import Config, DataSettings
 from keras_selcurr.runs.facts import Facts
 
 DEFAULT_SIGNATURE = "serving_default"
+ALL = "all"
+_GATHERED = 256
 _SHOWN_CHARACTERS = 20_000
 Preparation = Callable[[Sequence[Any]], Iterable[Any]]
 
@@ -31,7 +35,7 @@ Preparation = Callable[[Sequence[Any]], Iterable[Any]]
 class ReadOptions:
     """How files of inputs are read. The columns to `keep` are copied from a table.
 
-    Of those, a table may lack the `optional` ones, which then stay empty.
+    Of those, a table may lack the `optional` ones. The name `ALL` stands for every column.
     """
 
     settings: DataSettings
@@ -40,12 +44,37 @@ class ReadOptions:
     optional: tuple[str, ...] = ()
 
 
-class Entry(NamedTuple):
-    """An input or Broken, its name for the output, and its cells in the kept columns."""
+class Entries(NamedTuple):
+    """Some inputs of a file, with their names for the output and their cells in the kept columns.
 
-    name: str
-    item: Any
-    kept: Sequence[str] = ()
+    `items` is an array of inputs, or a list in which some may be Broken.
+    """
+
+    names: list[str]
+    items: Any
+    kept: Mapping[str, Cells] = {}
+
+    @classmethod
+    def gathered(cls, named: Iterable[tuple[str, Any]]) -> Iterator["Entries"]:
+        """Put inputs that come one at a time, each after its name, into parts."""
+        rest = iter(named)
+        while some := list(itertools.islice(rest, _GATHERED)):
+            yield cls([name for name, _ in some], [item for _, item in some])
+
+    def split(self, size: int) -> Iterator["Entries"]:
+        """Yield the same inputs in parts of at most this size."""
+        if len(self.names) <= size:
+            yield self
+            return
+        for start in range(0, len(self.names), size):
+            rows = range(len(self.names))[own := slice(start, start + size)]
+            kept = {name: cells.take(rows) for name, cells in self.kept.items()}
+            yield Entries(self.names[own], self.items[own], kept)
+
+    @property
+    def broken(self) -> dict[int, Broken]:
+        items = self.items if isinstance(self.items, list) else ()
+        return {row: item for row, item in enumerate(items) if isinstance(item, Broken)}
 
 
 class SignatureInput(NamedTuple):
@@ -178,8 +207,8 @@ class Reader(ABC):
     # Inputs to predict.
 
     @abstractmethod
-    def entries(self, path: Path, how: ReadOptions) -> Iterator[Entry]:
-        """Stream a file's inputs. None is Broken, unless those are to be skipped."""
+    def entries(self, path: Path, how: ReadOptions) -> Iterator[Entries]:
+        """Stream a file's inputs in parts. None is Broken, unless those are to be skipped."""
 
     @abstractmethod
     def from_python(self, inputs: Any, settings: Callable[[], DataSettings]) -> Sequence[Any]:
@@ -247,22 +276,21 @@ def kept_names(how: ReadOptions) -> frozenset[str]:
     return frozenset(plain(name.strip()) for name in how.keep)
 
 
-def with_kept(
-    table: Table, names: Iterable[str], items: Iterable[Any], how: ReadOptions
-) -> Iterator[Entry]:
+def with_kept(table: Table, names: list[str], items: Any, how: ReadOptions) -> Entries:
     """Make entries of a table's rows, from their names and items and the columns to keep."""
-    found = find_headers(table.named, [name.strip() for name in how.keep])
-    headers = {name: found.get(name.strip()) or table.header(name.strip()) for name in how.keep}
+    asked = [name for name in how.keep if name != ALL]
+    found = find_headers(table.named, [name.strip() for name in asked])
+    headers = {name: found.get(name.strip()) or table.header(name.strip()) for name in asked}
     if lacking := [
         name for name, header in headers.items() if not (header or name in how.optional)
     ]:
         raise InputError(
             f"--keep names {listed(lacking)}, but {table.source} has only "
-            f"{listed(table.named, 20)}. Give --keep once for each column."
+            f"{listed(table.named, 20)}. Give --keep once for each column, or --keep {ALL}."
         )
-    columns = [table.cells(h).texts if h else [""] * len(table) for h in headers.values()]
-    for name, item, *kept in zip(names, items, *columns, strict=True):
-        yield Entry(name, item, list(map(well_formed, kept)))
+    if ALL in how.keep:
+        return Entries(names, items, {header: table.cells(header) for header in table.named})
+    return Entries(names, items, {n.strip(): table.cells(h) for n, h in headers.items() if h})
 
 
 def broken_row(table: Table, row: int, problem: str, how: ReadOptions) -> Broken:

@@ -27,8 +27,7 @@ from keras_selcurr.data.pictures import (
 from keras_selcurr.data.pixels import check_brightness, fit_in_numpy
 from keras_selcurr.data.readers.base import (
     DEFAULT_SIGNATURE,
-    Entry,
-    Preparation,
+    Entries,
     Reader,
     ReadOptions,
     SignatureInput,
@@ -117,22 +116,22 @@ class ImageReader(Reader):
         x = np.stack([shrunk(inputs[row]).ravel() for row in range(len(inputs))])
         return x - x.mean(axis=0)
 
-    def entries(self, path: Path, how: ReadOptions) -> Iterator[Entry]:
+    def entries(self, path: Path, how: ReadOptions) -> Iterator[Entries]:
         if path.suffix.lower() == ".txt":
             raise InputError(f"This model reads images, got {path}. Give {self.files}.")
         if not is_table(path):
             below = only(files_below(path), is_picture, "pictures", path) if path.is_dir() else [""]
-            found = (path / name for name in below)
-            yield from (Entry(str(picture), str(picture)) for picture in found)
+            found = (str(path / name) for name in below)
+            yield from Entries.gathered((picture, picture) for picture in found)
             return
         for table, header in column_parts(path, how.settings.image_column, "image", how):
             names = [picture_path(cell) for cell in table.cells(header).texts]
             problem = f"{header} is empty. Fill it in, or delete the row."
-            items = (
+            items = [
                 str(path.parent / name) if name else broken_row(table, row, problem, how)
                 for row, name in enumerate(names)
-            )
-            yield from with_kept(table, names, items, how)
+            ]
+            yield with_kept(table, names, items, how)
 
     def from_python(self, inputs: Any, settings: Callable[[], DataSettings]) -> Sequence[Any]:
         batch = in_order(inputs, "image", lambda: settings().image_column)
@@ -144,9 +143,8 @@ class ImageReader(Reader):
         return batch
 
     def for_signature(self, items: Sequence[Any]) -> Iterable[Any]:
-        from keras_selcurr.data.graph_pixels import fit_image
-
-        return picture_objects(items, "The batch").read(lambda image: fit_image(image, self.shape))
+        pictures = picture_objects(items, "The batch")
+        return pictures.read(lambda image: fit_in_numpy(image, self.shape))
 
     @property
     def batch_size(self) -> int:
@@ -162,13 +160,8 @@ class ImageReader(Reader):
     def blank(self) -> np.ndarray:
         return np.zeros(self.shape, np.uint8)
 
-    def read_preparation(self, folder: Path) -> Preparation:
-        return lambda items: picture_objects(items, "The batch").read(
-            lambda image: fit_in_numpy(image, self.shape)
-        )
-
     def probes(self, previews: Sequence[dict[str, str]]) -> Sequence[Any]:
         shown = [Image.open(io.BytesIO(base64.b64decode(each["png"]))) for each in previews]
         noise = np.random.default_rng(0).integers(0, 256, self.shape, np.uint8)
-        fitted = self.read_preparation(Path())(shown)
+        fitted = self.for_signature(shown)
         return [*fitted, noise, np.sort(noise, axis=0), np.zeros_like(noise)]

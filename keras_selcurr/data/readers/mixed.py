@@ -23,7 +23,7 @@ from keras_selcurr.data.examples import Examples, LazyRows, Listing, content_has
 from keras_selcurr.data.readers.base import (
     DEFAULT_SIGNATURE,
     BlankCell,
-    Entry,
+    Entries,
     Preparation,
     Reader,
     ReadOptions,
@@ -31,6 +31,7 @@ from keras_selcurr.data.readers.base import (
 )
 from keras_selcurr.data.readers.rows import RowReader
 from keras_selcurr.data.readers.text import ODD_TEXTS, TextReader, normalised_text
+from keras_selcurr.data.readers.tokens import ExportedTokenizer
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.files import is_table
 from keras_selcurr.names import plain
@@ -190,7 +191,7 @@ class MixedReader(RowReader):
         numbers = [kind.numbers(values).astype(np.float32) for kind, values in own]
         return times.relative_to_time(self.columns, numbers, np)
 
-    def entries(self, path: Path, how: ReadOptions) -> Iterator[Entry]:
+    def entries(self, path: Path, how: ReadOptions) -> Iterator[Entries]:
         if not is_table(path):
             raise InputError(f"This model reads {self.describe()}, got {path}. Give {self.files}.")
         return self.table_entries(path, how)
@@ -217,7 +218,7 @@ class MixedReader(RowReader):
             self.text.register_operations()
 
     def read_preparation(self, folder: Path) -> Preparation:
-        tokenizer = self.text.read_tokenizer(folder) if self.text else None
+        tokenizer = ExportedTokenizer(folder) if self.text else None
 
         def prepare(items: Sequence[Any]) -> Iterator[np.ndarray]:
             rest = iter(items)
@@ -227,7 +228,7 @@ class MixedReader(RowReader):
                     yield from numbers
                     continue
                 for own, text in zip(numbers, self.texts(rows), strict=True):
-                    yield np.concatenate([own, tokenizer.encode(text).ids], dtype=np.float32)
+                    yield np.concatenate([own, tokenizer(text)], dtype=np.float32)
 
         return prepare
 

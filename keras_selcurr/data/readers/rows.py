@@ -1,6 +1,5 @@
 """What the readers of vectors and of mixed columns share: every route to a table's rows."""
 
-import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,7 +13,7 @@ from keras_selcurr.data.columns.numbers import list_column
 from keras_selcurr.data.columns.reading import Parsed, Refuse, read_in_parts, read_records
 from keras_selcurr.data.columns.roles import label_among
 from keras_selcurr.data.examples import Broken, Listing
-from keras_selcurr.data.readers.base import Entry, Reader, ReadOptions, broken_row, with_kept
+from keras_selcurr.data.readers.base import Entries, Reader, ReadOptions, broken_row, with_kept
 from keras_selcurr.data.tables import Layout, Table
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.names import plain
@@ -60,21 +59,22 @@ class RowReader(Reader):
         needs = f"the columns {listed(self.places())}"
         return Layout(needs, lambda header: len(wanted & header), how.settings.encoding)
 
-    def table_entries(self, path: Path, how: ReadOptions) -> Iterator[Entry]:
-        count, parts = itertools.count(), tables.read_parts(path, self.layout(how))
+    def table_entries(self, path: Path, how: ReadOptions) -> Iterator[Entries]:
+        done, parts = 0, tables.read_parts(path, self.layout(how))
         for table, values in read_in_parts(parts, lambda table: self.columns_in(table, how)):
-            names = [str(next(count)) for _ in table.lines]
-            yield from with_kept(table, names, self._rows_or_broken(table, values, how), how)
+            names = list(map(str, range(done, done := done + len(table))))
+            yield with_kept(table, names, self._rows_or_broken(table, values, how), how)
 
     def _rows_or_broken(
         self, table: Table, values: Callable[[Refuse], list[np.ndarray]], how: ReadOptions
-    ) -> list[Any]:
+    ) -> Any:
         broken: dict[int, Broken] = {}
 
         def refuse(row: int, problem: str) -> None:
             broken.setdefault(row, broken_row(table, row, problem, how))
 
-        return [broken.get(at, row) for at, row in enumerate(self.rows(values(refuse), refuse))]
+        rows = self.rows(values(refuse), refuse)
+        return [broken.get(at, row) for at, row in enumerate(rows)] if broken else rows
 
     def from_python(self, inputs: Any, settings: Callable[[], DataSettings]) -> Any:
         if hasattr(inputs, "iloc") and inputs.ndim == 2:

@@ -17,7 +17,7 @@ from keras_selcurr.data.examples import Broken, Examples, Listing, content_hash,
 from keras_selcurr.data.pictures import files_below, only
 from keras_selcurr.data.readers.base import (
     DEFAULT_SIGNATURE,
-    Entry,
+    Entries,
     Preparation,
     Reader,
     ReadOptions,
@@ -27,17 +27,17 @@ from keras_selcurr.data.readers.base import (
     in_order,
     with_kept,
 )
+from keras_selcurr.data.readers.tokens import ExportedTokenizer
 from keras_selcurr.data.tables import Table
+from keras_selcurr.data.tables.typed import parts_of_rows
 from keras_selcurr.errors import InputError, listed
 from keras_selcurr.files import is_table
 from keras_selcurr.names import spelling, well_formed
 from keras_selcurr.progress import warn
 from keras_selcurr.runs.config.schema import Config, DataSettings
-from keras_selcurr.runs.damage import reading
 
 _BATCH_SIZE = 32
 _PREVIEW_CHARACTERS = 240
-TOKENIZER_FILE = "tokenizer.json"
 ODD_TEXTS = (
     "Où est l'İstanbul Straße? It's 12.5%, isn't it…",
     "雨の日 한국어 мир 😀",
@@ -89,23 +89,18 @@ class TextReader(Reader):
             "text": example[:_PREVIEW_CHARACTERS] + ("…" if example[_PREVIEW_CHARACTERS:] else "")
         }
 
-    def entries(self, path: Path, how: ReadOptions) -> Iterator[Entry]:
+    def entries(self, path: Path, how: ReadOptions) -> Iterator[Entries]:
         if is_table(path):
-            column = self._column(how.settings)
-            for table, header in column_parts(path, column, self.facts.kind, how):
-                yield from _entries(table, table.cells(header).texts, how)
-        elif path.is_dir():
-            for name in only(files_below(path), is_document, "documents", path):
-                yield _document(path / name, how)
-        elif path.suffix.lower() == ".md":
-            yield _document(path, how)
-        elif path.suffix.lower() == ".txt":
-            for number, line in enumerate(tables.read_lines(path, how.settings.encoding), 1):
-                if line.strip():
-                    place = Table(path, [], [], np.array([number]))
-                    yield from _entries(place, [line.rstrip("\r\n")], how)
-        else:
-            raise InputError(f"This model reads {self.describe()}, got {path}. Give {self.files}.")
+            parts = column_parts(path, self._column(how.settings), self.facts.kind, how)
+            return (_entries(table, table.cells(header).texts, how) for table, header in parts)
+        if path.is_dir():
+            names = only(files_below(path), is_document, "documents", path)
+            return Entries.gathered(_document(path / name, how) for name in names)
+        if path.suffix.lower() == ".md":
+            return Entries.gathered([_document(path, how)])
+        if path.suffix.lower() == ".txt":
+            return _lines(path, how)
+        raise InputError(f"This model reads {self.describe()}, got {path}. Give {self.files}.")
 
     def from_python(self, inputs: Any, settings: Callable[[], DataSettings]) -> Sequence[Any]:
         return in_order(inputs, self.facts.kind, lambda: self._column(settings()))
@@ -127,17 +122,9 @@ class TextReader(Reader):
     def register_operations(self) -> None:
         importlib.import_module("tensorflow_text")
 
-    def read_tokenizer(self, folder: Path) -> Any:
-        import tokenizers
-
-        with reading(folder / TOKENIZER_FILE, "export the run again."):
-            return tokenizers.Tokenizer.from_file(folder / TOKENIZER_FILE).compile()
-
     def read_preparation(self, folder: Path) -> Preparation:
-        tokenizer = self.read_tokenizer(folder)
-        return lambda texts: (
-            np.array(tokenizer.encode(text).ids, np.int32) for text in _checked(texts)
-        )
+        tokenizer = ExportedTokenizer(folder)
+        return lambda texts: map(tokenizer, _checked(texts))
 
     def probes(self, previews: Sequence[dict[str, str]]) -> Sequence[Any]:
         return [*(each["text"] for each in previews if each["text"].strip()), *ODD_TEXTS]
@@ -147,21 +134,28 @@ def normalised_text(text: str) -> bytes:
     return " ".join(spelling(text).casefold().split()).encode()
 
 
-def _document(path: Path, how: ReadOptions) -> Entry:
+def _document(path: Path, how: ReadOptions) -> tuple[str, str | Broken]:
     try:
-        return Entry(str(path), read_document(path, how.settings.encoding))
+        return str(path), read_document(path, how.settings.encoding)
     except InputError as error:
         if not how.skip_broken:
             raise
-        return Entry(str(path), Broken(str(error).partition(". ")[0]))
+        return str(path), Broken(str(error).partition(". ")[0])
 
 
-def _entries(table: Table, texts: list[str], how: ReadOptions) -> Iterator[Entry]:
+def _lines(path: Path, how: ReadOptions) -> Iterator[Entries]:
+    lines = enumerate(tables.read_lines(path, how.settings.encoding), 1)
+    filled = ((number, [line.rstrip("\r\n")]) for number, line in lines if line.strip())
+    parts = parts_of_rows(path, [""], filled)
+    return (_entries(table, table.columns[0].texts, how) for table in parts)
+
+
+def _entries(table: Table, texts: list[str], how: ReadOptions) -> Entries:
     texts = list(map(well_formed, texts))
-    items = (
+    items = [
         broken_row(table, row, problem, how) if (problem := _too_long(text, "this")) else text
         for row, text in enumerate(texts)
-    )
+    ]
     return with_kept(table, texts, items, how)
 
 

@@ -28,7 +28,7 @@ from keras_selcurr.data.examples import (
 from keras_selcurr.data.readers.base import (
     DEFAULT_SIGNATURE,
     BlankCell,
-    Entry,
+    Entries,
     ReadOptions,
     SignatureInput,
     kept_names,
@@ -132,12 +132,12 @@ class VectorReader(RowReader):
         x = np.nan_to_num((inputs[:] - self.known.means) * self.rescaling).astype(np.float32)
         return np.column_stack([x, np.full(len(x), _CONSTANT, np.float32)])
 
-    def entries(self, path: Path, how: ReadOptions) -> Iterator[Entry]:
+    def entries(self, path: Path, how: ReadOptions) -> Iterator[Entries]:
         if is_table(path):
             return self.table_entries(path, how)
         if path.suffix.lower() != ".npy":
             raise InputError(f"This model reads vectors, got {path}. Give {self.files}.")
-        return (Entry(str(row), item) for row, item in enumerate(self._array_rows(path, how)))
+        return Entries.gathered((str(n), x) for n, x in enumerate(self._array_rows(path, how)))
 
     def _array_rows(self, path: Path, how: ReadOptions) -> Iterator[Any]:
         shape = files.map_array(path).shape

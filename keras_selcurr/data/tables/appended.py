@@ -113,21 +113,19 @@ def last_form(path: Path) -> RowFormat:
     return _sections(path, lines, first, line)[-1][0]
 
 
-def continuing_lines(
-    path: Path, form: RowFormat, rows: Iterable[Mapping[str, object]]
-) -> Iterator[str]:
+def check_continues(path: Path, form: RowFormat, header: Iterable[str]) -> None:
+    """Refuse new rows if the `last_form` of a file lacks any of their columns."""
+    if lacking := [name for name in map(plain, header) if name not in form.names]:
+        raise InputError(
+            f"--append needs a column in {path} for each of the answers', but it lacks "
+            f"{listed(lacking)}. Add the missing ones, or choose another --out."
+        )
+
+
+def continuing_lines(form: RowFormat, rows: Iterable[Mapping[str, object]]) -> Iterator[str]:
     """Write rows in the `last_form` of a file. Columns that only the file has stay empty."""
-
-    def cells(row: Mapping[str, object]) -> list[object]:
-        named = {plain(name): cell for name, cell in row.items()}
-        if lacking := [name for name in named if name not in form.names]:
-            raise InputError(
-                f"--append needs a column in {path} for each of the answers', but it lacks "
-                f"{listed(lacking)}. Add the missing ones, or choose another --out."
-            )
-        return [named.get(name) for name in form.names]
-
-    return csv_lines(map(cells, rows), form.separator)
+    named = ({plain(name): cell for name, cell in row.items()} for row in rows)
+    return csv_lines((map(row.get, form.names) for row in named), form.separator)
 
 
 def _sections(path: Path, whole: Iterable[str], form: RowFormat, above: int) -> list[_Section]:

@@ -43,12 +43,16 @@ class Cells:
     @cached_property
     def texts(self) -> list[str]:
         """Each cell as a CSV would have it."""
-        values = self.values
         if self.type == STRING:
-            return values.fill_null("").to_pylist()
+            return self.values.fill_null("").to_pylist()
+        return list(map(cell_text, self.objects()))
+
+    def objects(self) -> list[Any]:
+        """Return each cell as a Python value of its own type."""
+        values = self.values
         if self.type == pa.float32():  # so that 0.1 does not become 0.10000000149
             values = values.cast(STRING).cast(pa.float64())
-        return list(map(cell_text, values if isinstance(values, list) else values.to_pylist()))
+        return values if isinstance(values, list) else values.to_pylist()
 
     @property
     def strings(self) -> Any:

@@ -21,7 +21,7 @@ Row = tuple[int, Sequence[Any]]  # its line in the file, and its values
 # What pandas calls an index that has no name.
 _INDEX = re.compile(r"__index_level_\d+__")
 _PART_CELLS = 2**18
-_PART_ROWS = 1024
+_PART_ROWS = 4096
 _BUFFER_BYTES = 2**16
 
 

@@ -61,7 +61,11 @@ class Block:
     approximate: bool
 
 
-Part = Block | Norm | np.ndarray
+class Pick:
+    """`take_along_axis` on a matrix, which picks from each row by that row's own indices."""
+
+
+Part = Block | Norm | Pick | np.ndarray
 
 
 def parts_of(body: keras.Model) -> dict[keras.Layer, Part]:
@@ -79,6 +83,19 @@ def parts_of(body: keras.Model) -> dict[keras.Layer, Part]:
                 parts[layer] = Norm.of(layer)
         elif type(layer).__module__.startswith("keras_hub.") and (block := _block_of(layer)):
             parts[layer] = block
+    return parts
+
+
+def lookups_of(heads: keras.Model) -> dict[Any, Part]:
+    """Find where trees look up single numbers, which tf2onnx writes with slow general gathers."""
+    parts: dict[Any, Part] = {}
+    for step in heads.operations:
+        if type(step) is layers.Embedding and step.output_dim == 1:
+            parts[step] = np.asarray(step.embeddings)
+        elif type(step).__name__ == "TakeAlongAxis":
+            are_batches = all(x.shape[:-1] == (None,) for x in step.input)
+            if are_batches and step.axis == 1:
+                parts[step] = Pick()
     return parts
 
 

@@ -1,11 +1,11 @@
-"""Transformer layers in ONNX's own operators, with float32 or int8 products."""
+"""Transformer layers and tables in ONNX's own operators, with float32 or int8 products."""
 
 from typing import Any
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from keras_selcurr.models.speed.lowering import Block, Dense, Norm, Part, in_steps
+from keras_selcurr.models.speed.lowering import Block, Dense, Norm, Part, Pick, in_steps
 
 WITH_ATTENTION = 23  # the first opset that has it
 # Without VNNI, x86 adds two products of bytes in 16 bits. With larger weights that sum could
@@ -23,6 +23,7 @@ class Builder:
 
     def __init__(self, int8: bool) -> None:
         self.int8, self.nodes, self.constants = int8, list[Any](), list[Any]()
+        self._flat_tables: dict[int, str] = {}
 
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
         """Add one operator. An input that is not a name becomes a constant."""
@@ -39,9 +40,17 @@ class Builder:
     def part(self, part: Part, *inputs: str) -> str:
         if isinstance(part, Block):
             return self.block(part, *inputs)
+        if isinstance(part, Pick):
+            return self.op("GatherElements", *inputs, axis=1)
         return self.norm(part, *inputs) if isinstance(part, Norm) else self.look_up(part, *inputs)
 
     def look_up(self, table: np.ndarray, ids: str) -> str:
+        if table.shape[1] == 1:  # never rounded, as it may hold indices
+            if id(table) not in self._flat_tables:
+                self._flat_tables[id(table)] = self._constant(table.ravel())
+            flat = self.op("Reshape", ids, [-1])
+            found = self.op("GatherElements", self._flat_tables[id(table)], flat)
+            return self.op("Reshape", found, self.op("Concat", self.op("Shape", ids), [1], axis=0))
         if not self.int8:
             return self.op("Gather", table, ids)
         whole, steps = (self.op("Gather", each, ids) for each in in_steps(table, 0))
