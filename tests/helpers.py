@@ -1,3 +1,4 @@
+import contextlib
 import functools
 import hashlib
 import io
@@ -7,6 +8,7 @@ import os
 import subprocess
 import sys
 import tarfile
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,12 +17,14 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from keras_selcurr.cli import main
+from keras_selcurr.deploy import quick, quick_writer
 from keras_selcurr.models.blend.problem import Problem
 from keras_selcurr.models.encodings import encoding_of
 from keras_selcurr.runs.config.load import load_config
 from keras_selcurr.runs.config.recipes import DataSummary, resolve
 from keras_selcurr.runs.config.views import VIEWS
 from keras_selcurr.runs.facts import Facts
+from keras_selcurr.runs.folder import RunFolder
 from keras_selcurr.runs.records import RunRecord
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.rules.certificate import ThresholdCounts
@@ -30,6 +34,9 @@ from tests.processes import ROOT
 from tests.released.cases import HERE, WITH_PATHS
 
 TINY = "tests.bodies:tiny"
+# A program that begins so lacks the packages that requirements-onnx.txt leaves out.
+_LARGE = "tensorflow keras keras_hub sklearn matplotlib jinja2 huggingface_hub onnx tf2onnx h5py"
+SMALL_INSTALL = f"import sys; sys.modules.update(dict.fromkeys({_LARGE.split()}))"
 
 
 def shared(name):
@@ -75,9 +82,22 @@ def python(*arguments, status=0, env=None, **options):
 
 def without_tensorflow(*arguments):
     """A command line for a process that could not import it."""
-    block = "import sys; sys.modules.update(tensorflow=None, keras=None, sklearn=None)"
-    program = f"{block}; from keras_selcurr.cli import main; main()"
+    program = f"{SMALL_INSTALL}; from keras_selcurr.cli import main; main()"
     return ["-c", program, *map(str, arguments)]
+
+
+@contextlib.contextmanager
+def quickly(run):
+    """Let a run's quick form answer in this process, which has TensorFlow, and nothing else."""
+    folder = RunFolder(run)
+    if not quick.quick_folder(folder).exists():
+        quick_writer.write(folder, quick.quick_folder(folder))
+    with (
+        mock.patch.object(quick, "_prefers_tensorflow", lambda: False),
+        mock.patch("keras_selcurr.deploy.location.start_tensorflow", pytest.fail),
+        mock.patch("keras_selcurr.workflows.evaluate.load_selective", pytest.fail),
+    ):
+        yield
 
 
 def job_for(source, settings=None, **flags):

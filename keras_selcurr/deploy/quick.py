@@ -48,7 +48,7 @@ def quick_runtime(run: RunFolder) -> QuickRuntime | None:
     It does so where TensorFlow is loaded already or may have a GPU, where the model cannot be
     converted, and where the cache cannot be written.
     """
-    if sys.modules.get("tensorflow") or may_have_gpu() or not run.verify_export():
+    if _prefers_tensorflow() or not run.verify_export():
         return None
     if runtime := _cached(run):
         return runtime
@@ -56,6 +56,10 @@ def quick_runtime(run: RunFolder) -> QuickRuntime | None:
         with contextlib.suppress(OSError):
             _make(run)
     return _cached(run)
+
+
+def _prefers_tensorflow() -> bool:
+    return bool(sys.modules.get("tensorflow")) or may_have_gpu()
 
 
 def quick_folder(run: RunFolder) -> Path:

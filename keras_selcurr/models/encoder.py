@@ -165,17 +165,9 @@ class BodyEncoder:
         for device in lanes():
             free.put(device)
 
-        # Each core has a batch, so handing its operations to other threads only costs time. This
-        # executor lacks some operations, which a body of the user's own might need.
-        is_plain = bool(self.frozen_as and bodies.is_preset(self.frozen_as)) and not on_gpu()
-        executor = "SINGLE_THREADED_EXECUTOR" if is_plain else ""
-
         def run(batch: np.ndarray) -> np.ndarray:
             try:
-                with (
-                    tf.device(device := free.get()),
-                    tf.experimental.function_executor_type(executor),
-                ):
+                with tf.device(device := free.get()):
                     return functions[device](tf.constant(batch, self.encoding.reader.dtype)).numpy()
             finally:
                 free.put(device)

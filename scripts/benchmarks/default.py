@@ -25,7 +25,8 @@ import numpy as np
 import onnx
 import onnxruntime
 import pandas as pd
-from common.rounds import show
+from common import bare
+from common.rounds import processor, show
 from huggingface_hub import hf_hub_download
 from onnx import helper, numpy_helper
 from PIL import Image
@@ -142,27 +143,41 @@ def peak(int8: bool, side: int = 1536) -> float:
     return 2 * side**3 / min(times)
 
 
+def quickest_threads(model: Path, label: str, source: Path) -> int:
+    """Try the bare script's two settings of threads, twice, on a twentieth of the examples."""
+    inputs = bare.read(label, str(source), None)[0][::ADDED_EVERY]
+
+    def seconds(threads: int) -> float:
+        began = time.perf_counter()
+        bare.encode(str(model), threads, inputs)
+        return time.perf_counter() - began
+
+    return min((1, bare.CORES) * 2, key=seconds)
+
+
 def commands(settings: dict[str, Any], label: str, rounds: int) -> None:
     turns: dict[str, list[Any]] = {"First run": [], "Bare script": [], "With 5% more": []}
     sources = [settings[key] for key in ("data.source", "data.test_source") if key in settings]
+    threads = 0
     for _ in range(rounds):
         with tempfile.TemporaryDirectory() as name:
             os.environ["SELCURR_CACHE"] = str((folder := Path(name)) / "cache")
             turns["First run"].append(ours(settings, folder / "run"))
-            bare, model = (
-                Path(__file__).parent / "common/bare.py",
-                bare_model(sources[0], folder / "run"),
-            )
-            seconds, done = timed(bare, model, label, *sources)
-            turns["Bare script"].append((seconds, float(done.stdout)))
+            model = bare_model(sources[0], folder / "run")
+            threads = threads or quickest_threads(model, label, sources[0])
+            whole, done = timed(bare.__file__, model, threads, label, *sources)
+            turns["Bare script"].append((whole, *map(float, done.stdout.split())))
             more = settings | {"data.source": with_more(sources[0], folder)}
             turns["With 5% more"].append(ours(more, folder / "next"))
-    own = {turn: np.array(figures)[:, 0] for turn, figures in turns.items()}
-    for turn, figures in turns.items():
-        show(f"{turn}, at {figures[0][1]:.2%} error: seconds", own[turn], 1)
-        if turn != "Bare script":
+    own = {turn: np.transpose(figures) for turn, figures in turns.items()}
+    for turn, (seconds, errors, *parts) in own.items():
+        show(f"{turn}, at {errors[0]:.2%} error: seconds", seconds, 1)
+        if turn == "Bare script":
+            show(f"  encoding, with {threads} threads for each batch", parts[0], 1)
+            show("  fitting", parts[1], 1)
+        else:
             base = "Bare script" if turn == "First run" else "First run"
-            show(f"  over those of: {base}", own[turn] / own[base])
+            show(f"  over those of: {base}", seconds / own[base][0])
 
 
 def the_pass(settings: dict[str, Any], rounds: int) -> None:
@@ -193,6 +208,7 @@ if __name__ == "__main__":
     data: dict[str, Any] = {"data.source": asked.source}
     if asked.test:
         data |= {"data.test_source": asked.test, "data.label_column": asked.label}
+    print(processor())
     if asked.only != "pass":
         commands(data, asked.label, asked.rounds)
     if asked.only != "commands":

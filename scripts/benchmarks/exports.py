@@ -1,4 +1,4 @@
-"""A run's ONNX exports beside its SavedModel: cold start, throughput, size and fused operators.
+"""A run beside its exports and its SavedModel: cold start, throughput, size and fused operators.
 
 Usage: exports RUN INPUT [OTHER_RUN]
 
@@ -7,6 +7,7 @@ are timed in the same rounds.
 """
 
 import collections
+import os
 import subprocess
 import sys
 import tempfile
@@ -16,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common.rounds import Report, race, show
+from common.rounds import Report, processor, race, show
 from PIL import Image
 
 from keras_selcurr import files
@@ -102,7 +103,12 @@ def main(scratch: Path, run: Path, file: Path, other: Path | None = None) -> Non
         folders[f"the other's {name}"] = folder = scratch / f"other-{name}"
         command("export", other, "--out", folder, *flags[name])
     one = one_input(inputs[0], files.read_json(run / "run.json")["kind"], scratch)
-    cold = np.array([[first_answer(f, one) for f in folders.values()] for _ in range(ROUNDS)]).T
+    os.environ["SELCURR_CACHE"] = str(scratch / "cache")
+    converting, models = first_answer(run, one), [*folders.values(), run]
+    *cold, of_run = np.array([[first_answer(f, one) for f in models] for _ in range(ROUNDS)]).T
+    print(f"{processor()}\nThe run: {converting:.1f} seconds for the first call")
+    show("  seconds to the first answer in later calls", of_run)
+    show("    over the ONNX export's", of_run / cold[1])
     speeds = race({name: partial(throughput, f, inputs) for name, f in folders.items()}, ROUNDS)
     for (name, folder), seconds in zip(folders.items(), cold, strict=True):
         size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())

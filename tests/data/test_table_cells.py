@@ -15,6 +15,7 @@ from keras_selcurr.data.readers import reader_of
 from keras_selcurr.data.readers.base import ReadOptions
 from keras_selcurr.data.sources import list_source
 from keras_selcurr.data.sources.reviewed import Purpose
+from keras_selcurr.data.tables.writing import values
 from keras_selcurr.runs.config.schema import DataSettings
 from keras_selcurr.runs.facts import Column, Facts, Features
 from tests.data.reading import LAYOUT, numbers, texts
@@ -167,8 +168,8 @@ def test_half_a_character_in_a_text_is_replaced(tmp_path, half):
     frame = pd.DataFrame([list(row.values())], columns=pd.Index(row, object), dtype=object)
     for source in (str(path), frame, ([row["text"]], ["a"])):
         assert TEXTS.read(list_source(source, DataSettings())).inputs[0] == "thanks \ufffd"
-    [entry] = TEXTS.entries(path, ReadOptions(DataSettings(), keep=("note\ufffd",)))
-    assert entry == ("thanks \ufffd", "thanks \ufffd", ["\ufffd"])
+    [(names, items, kept)] = TEXTS.entries(path, ReadOptions(DataSettings(), keep=("note\ufffd",)))
+    assert names == items == ["thanks \ufffd"] and values(kept["note\ufffd"]) == ["\ufffd"]
     assert list(TEXTS.for_signature([row["text"], "\ud83d\ude00"])) == ["thanks \ufffd", "😀"]
 
 

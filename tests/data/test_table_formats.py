@@ -71,6 +71,7 @@ def test_labelled_data_and_predictions_in_any_format(tmp_path, suffix):
 def test_a_long_table_comes_in_parts(tmp_path, suffix, monkeypatch):
     monkeypatch.setattr("keras_selcurr.data.tables.typed.PART_CHARACTERS", 50_000)
     monkeypatch.setattr("keras_selcurr.data.tables.separated.PART_CHARACTERS", 1000)
+    monkeypatch.setattr("keras_selcurr.data.tables.typed._PART_ROWS", 1000)
     frame = pd.DataFrame({"a": [f"row {i}" for i in range(2500)], "n": np.arange(2500)})
     parts = list(tables.read_parts(saved(frame, tmp_path, suffix), LAYOUT))
     whole, first = tables.Table.joined(parts), 1 if suffix in (".jsonl", ".parquet") else 2

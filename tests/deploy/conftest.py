@@ -1,8 +1,11 @@
+from unittest import mock
+
 import pandas as pd
 import pytest
 
 import keras_selcurr
 from tests.helpers import ROOT, unpack_release
+from tests.mixed import customers
 from tests.text_preset import sentences, write_preset
 
 SCRIPT = "<script>document.title='run'</script>"
@@ -47,3 +50,15 @@ def digits_onnx(digits_run, made_once):
         made_once("digits-onnx", lambda to: digits_run.export(to / "digits", format="onnx"))
         / "digits"
     )
+
+
+@pytest.fixture(scope="session")
+def table_onnx(made_once):
+    """The export of a blend on mixed columns, beside its `run`, and later rows with no labels."""
+
+    def train(folder):
+        with mock.patch("keras_selcurr.models.blend.trees.MAX_ROUNDS", 20):
+            run = keras_selcurr.train(data=customers(600), out=folder / "run")
+        run.export(folder / "export", format="onnx")
+
+    return made_once("table-onnx", train) / "export", customers(600, seed=1).drop(columns="label")

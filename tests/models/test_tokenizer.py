@@ -4,6 +4,7 @@ import os
 import pytest
 import tokenizers
 
+from keras_selcurr.data.readers.tokens import ExportedTokenizer
 from keras_selcurr.data.sources import list_source
 from keras_selcurr.models.bodies.tokenizer import Tokenizer
 from keras_selcurr.models.bodies.tokenizer_file import as_hugging_face
@@ -55,7 +56,7 @@ def test_every_wikiart_title_against_hugging_face(compare):
 
 @pytest.mark.shared
 @pytest.mark.parametrize("body", ["minilm", "hf://FacebookAI/roberta-base", "minilm-multilingual"])
-def test_the_exported_file_gives_the_same_ids(body):
+def test_the_exported_file_gives_the_same_ids(body, tmp_path):
     if body != "minilm" and not os.environ.get("SELCURR_THOROUGH"):
         pytest.skip("SELCURR_THOROUGH is not set")
     hub_file(preset_of(body).removeprefix("hf://"), "config.json")
@@ -64,8 +65,11 @@ def test_the_exported_file_gives_the_same_ids(body):
         *(text.replace("\0", "") for text in ODD),  # KerasHub's byte pairs end at a NUL
         "a.\n\nB \n\n  c\r\n\r\nd",
         "a [SEP] </s>",
+        *(f"a {'п' * count} b" for count in (50, 51)),  # WordPiece gives up above 100 bytes
+        "안녕하세요" * 3 + " word" * 40,
     ]
     ours = Tokenizer.of_body(body, 30)
-    exported = tokenizers.Tokenizer.from_str(json.dumps(as_hugging_face(ours))).compile()
+    (tmp_path / "tokenizer.json").write_text(json.dumps(as_hugging_face(ours)))
+    exported = ExportedTokenizer(tmp_path)
     pairs = zip(texts, ours.encode(texts), strict=True)
-    assert [t for t, row in pairs if exported.encode(t).ids != row[row >= 0].tolist()] == []
+    assert [t for t, row in pairs if exported(t).tolist() != row[row >= 0].tolist()] == []

@@ -66,7 +66,8 @@ def documented_names():
     for name, thing in (public | {"SelectiveClassifier": SelectiveClassifier}).items():
         is_error = inspect.isclass(thing) and issubclass(thing, Exception)
         found[name] = {} if is_error else parameters(thing)
-        for member, value in vars(thing).items() if inspect.isclass(thing) else ():
+        ours = [own for own in getattr(thing, "__mro__", ()) if "keras_selcurr" in own.__module__]
+        for member, value in (pair for own in ours for pair in vars(own).items()):
             value = getattr(value, "__func__", value)
             if not member.startswith("_") and "Args:" in (value.__doc__ or ""):
                 found[f"{name}.{member}"] = parameters(getattr(thing, member))

@@ -16,7 +16,6 @@ from keras_selcurr.models.blend.problem import CHUNK_ROWS, Problem, chunks
 _JITTER = 1e-3
 # A group's fit of itself stays this far below 1, so that rounding is never divided by 0.
 _MIN_RESIDUAL = 1e-4
-_PANELS = 4
 
 
 def kernel(a: np.ndarray, b: np.ndarray, gamma: float) -> np.ndarray:
@@ -80,10 +79,10 @@ class Ridge:
         if damping:
             blas.ssyrk(damping, self._whitening, beta=1, c=matrix, lower=True, overwrite_c=True)
         matrix[np.diag_indices(len(matrix))] += penalty
-        factor = _cholesky(matrix)
+        root = _inverse_root(matrix)
         # In this basis the normal equations are the identity, so a row's leverage is its length².
-        self._basis = _solve_triangles(factor, self._whitening)
-        self._solution = blas.strsm(1, factor, self._moments, lower=True)
+        self._basis = _times(root, self._whitening)
+        self._solution = _times(root, self._moments)
         return _times(self._basis, self._solution, transposed=True)
 
     def out_of_fold(self, rows: np.ndarray) -> np.ndarray:
@@ -142,29 +141,12 @@ class Ridge:
         return gram, moments
 
 
-def _cholesky(matrix: np.ndarray) -> np.ndarray:
-    """Return the lower triangle L with LLᵀ = matrix. A matrix in Fortran's order is reused."""
+def _inverse_root(matrix: np.ndarray) -> np.ndarray:
+    """Return the lower triangle R with RᵀR = matrix⁻¹. A matrix in Fortran's order is reused."""
     factor, failed_at = lapack.spotrf(matrix, lower=True, overwrite_a=True)
     if failed_at:
         raise np.linalg.LinAlgError("The kernel is not positive definite in float32.")
-    return factor
-
-
-def _inverse_root(matrix: np.ndarray) -> np.ndarray:
-    """Return the lower triangle R with RᵀR = matrix⁻¹. A matrix in Fortran's order is reused."""
-    return lapack.strtri(_cholesky(matrix), lower=True, overwrite_c=True)[0]
-
-
-def _solve_triangles(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Return left⁻¹ · right for two lower triangles.
-
-    Panels of columns leave out the zeros above them, which halves the work.
-    """
-    solution, width = np.zeros_like(right, order="F"), 1 + len(right) // _PANELS
-    for start in range(0, len(right), width):
-        panel = np.s_[start:, start : start + width]
-        solution[panel] = blas.strsm(1, left[start:, start:], right[panel], lower=True)
-    return solution
+    return lapack.strtri(factor, lower=True, overwrite_c=True)[0]
 
 
 def _times(triangle: np.ndarray, matrix: np.ndarray, transposed: bool = False) -> np.ndarray:

@@ -10,9 +10,11 @@ import os
 import sys
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_info
 
 # A contestant calls `report` with its seconds, which returns when its next turn has come.
 Report = Callable[[Any], None]
@@ -62,3 +64,12 @@ def show(label: str, values: np.ndarray, digits: int = 2) -> None:
     """The median of the rounds, and their range."""
     low, middle, high = (f"{v:,.{digits}f}" for v in np.percentile(values, (0, 50, 100)))
     print(f"{label:<58}{middle:>8}  ({low} to {high})", flush=True)
+
+
+def processor() -> str:
+    """Describe the processor, and the kernels that NumPy's BLAS has chosen for it. Linux only."""
+    lines = (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines())
+    facts = {key.strip(): value.strip() for key, _, value in lines}
+    kernels = {each["architecture"] for each in threadpool_info() if "architecture" in each}
+    name = ", ".join(f"{key} {facts[key]}" for key in ("model name", "cpu family") if key in facts)
+    return f"Processor: {name}; {len(os.sched_getaffinity(0))} cores; BLAS for {', '.join(kernels)}"
