@@ -69,12 +69,9 @@ class Location:
         if self.run:
             return self.run.config().data
         about = read_about(self.folder)
-        target = {
-            k: v
-            for k, v in about.decision.target.stored().items()
-            if k in DataSettings.model_fields
-        }
-        return DataSettings(**(about.input.columns if about.input else {}) | target)
+        target = about.decision.target
+        own = {k: v for k, v in target.stored().items() if k in DataSettings.model_fields}
+        return DataSettings(**(about.input.columns if about.input else {}) | own).for_target(target)
 
     def load(self) -> "Runtime":
         """Load the model in the runtime that starts soonest."""

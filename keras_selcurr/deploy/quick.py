@@ -6,6 +6,7 @@ It starts without TensorFlow. Its thresholds are an input, so it outlasts a cali
 import contextlib
 import importlib.util
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -113,8 +114,8 @@ def _make(run: RunFolder) -> None:
             ],
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
         )
-        if done.returncode:
+        if done.returncode not in (0, -signal.SIGINT, -signal.SIGTERM):
             folder.mkdir(exist_ok=True)
             say("It cannot be converted, so its SavedModel answers.")

@@ -15,7 +15,17 @@ import pytest
 import keras_selcurr
 from keras_selcurr import Export, InputError, Run
 from tests.deploy.conftest import SCRIPT
-from tests.helpers import ROOT, SMALL_INSTALL, cli, cli_json, digit_images, python, snapshot
+from tests.helpers import (
+    ROOT,
+    SMALL_INSTALL,
+    cli,
+    cli_json,
+    digit_images,
+    only_views,
+    python,
+    quickly,
+    snapshot,
+)
 from tests.text_preset import WORDS
 
 X, Y = digit_images()
@@ -51,6 +61,23 @@ def test_an_export_answers_and_is_measured_as_its_run(texts_run, texts_onnx, tmp
     assert got.keys() == expected.keys() and got["examples"] > 50
     for key in ("examples", "accepted", "accuracy", "aurc", "ece", "nll", "foreign_share"):
         assert got[key] == pytest.approx(expected[key], abs=1e-3), key
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [{"tags": True}, {"tolerance": 0.5}, {"hierarchy": ">"}])
+def test_an_export_and_a_quick_form_read_every_kind_of_label(kind, tmp_path, monkeypatch):
+    only_views(monkeypatch, "smooth")
+    x = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 2)), columns=["a", "b"])
+    first, second = np.where(x.a > 0, "up", "down"), np.where(x.b > 0, "left", "right")
+    joined = first + ("|" if "tags" in kind else ">") + second
+    rows = x.assign(label=x.a + x.b**3 if "tolerance" in kind else joined)
+    run = keras_selcurr.train(data=rows[:400], out=tmp_path / "run", **kind)
+    expected, export = run.evaluate(rows[400:]), run.export(tmp_path / "e", format="onnx")
+    with quickly(run.path):
+        for model in (run, keras_selcurr.load(export)):
+            got = model.evaluate(rows[400:])
+            for key in ("examples", "accepted", "accuracy", "selective_risk"):
+                assert got[key] == pytest.approx(expected[key]), key
 
 
 def test_the_command_evaluates_an_export(digits_run, digits_onnx, tmp_path):

@@ -74,7 +74,7 @@ def test_it_follows_calibration_and_steering_with_no_new_conversion(texts_copy):
     found = [accepted()]
     texts_copy.monitor(wrong_answers(texts_copy), steer=True)
     found.append(accepted())
-    texts_copy.calibrate(coverage=0.5)
+    texts_copy.calibrate(coverage=0.95)
     found.append(accepted())
     folders, (certified, steered, calibrated) = zip(*found, strict=True)
     assert len(set(folders)) == 1 and steered < min(certified, calibrated)
