@@ -103,15 +103,9 @@ def _make(run: RunFolder) -> None:
         for unused in sorted(store.glob("*/"), key=os.path.getmtime, reverse=True)[_KEPT - 1 :]:
             files.remove(unused)
         say("Converting the model, once, so that later commands start without TensorFlow.")
+        program = [sys.executable, "-P", "-m", f"{__package__}.quick_writer"]
         done = subprocess.run(
-            [
-                sys.executable,
-                "-P",
-                "-m",
-                f"{__package__}.quick_writer",
-                run.path.absolute(),
-                folder,
-            ],
+            [*program, run.path.absolute(), folder],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},

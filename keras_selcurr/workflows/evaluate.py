@@ -234,7 +234,7 @@ def _predicted(
     """Predict with an export, or with a run's quick form. Only its network has `every_selector`."""
     if (run := place.run) is None:
         model = load()
-    elif quick := not (every_selector or body) and _quick(run):
+    elif quick := not every_selector and _quick(run):
         model = quick
     else:
         return predicted(load_selective(run, body), examples)
