@@ -10,7 +10,7 @@ from keras_selcurr.environment import start_tensorflow
 from keras_selcurr.errors import InputError
 from keras_selcurr.progress import warn
 from keras_selcurr.runs import damage
-from keras_selcurr.runs.config.schema import DataSettings
+from keras_selcurr.runs.config.schema import TEXT, DataSettings
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.selection.model import ModelRecord
 
@@ -71,6 +71,8 @@ class Location:
         about = read_about(self.folder)
         target = about.decision.target
         own = {k: v for k, v in target.stored().items() if k in DataSettings.model_fields}
+        if about.input and about.input.kind == TEXT and about.columns:  # training may have found it
+            own["text_column"] = next(iter(about.columns))
         return DataSettings(**(about.input.columns if about.input else {}) | own).for_target(target)
 
     def load(self) -> "Runtime":

@@ -93,6 +93,15 @@ def test_the_command_evaluates_an_export(digits_run, digits_onnx, tmp_path):
         assert "is an export" in cli("evaluate", digits_onnx, *flags, status=2).stderr
 
 
+@pytest.mark.slow
+def test_an_export_reads_the_column_of_texts_that_training_found(texts_run, tmp_path):
+    body, rows = texts_run.path.with_name("preset"), NEW.rename(columns={"Message": "Question"})
+    run = keras_selcurr.train(data=rows[:200], out=tmp_path / "run", body=str(body))
+    model = keras_selcurr.load(run.path / "saved_model")
+    assert_same_answers(model.predict(rows), run.predict(rows))
+    assert model.evaluate(rows[200:])["examples"] == 100
+
+
 def test_of_versions_the_highest_whole_one_is_opened(texts_onnx, tmp_path):
     for version in ("2", "10", "11"):
         shutil.copytree(texts_onnx, tmp_path / version)

@@ -113,9 +113,9 @@ class VectorReader(RowReader):
         return list(self.places()) if self.known.count >= MIN_EMBEDDING else []
 
     def preview(self, example: np.ndarray) -> dict[str, str]:
-        """Show the features that lie furthest from their means."""
+        """Show the features that lie furthest from their means or, for an export, the first."""
         known = self.known
-        unusual = np.abs(example - known.means) * self.rescaling
+        unusual = np.abs(example - known.means) * self.rescaling if known.means else 0.0 * example
         unusual[known.unread] = np.nan
         shown = np.argsort(-unusual, kind="stable")[
             : min(_PREVIEWED_FEATURES, np.sum(unusual >= 0))
