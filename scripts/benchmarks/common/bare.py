@@ -39,7 +39,7 @@ def read(label: str, source: str, test: str | None) -> tuple[list[Any], np.ndarr
 
 def encode(file: str, threads: int, inputs: list[Any]) -> np.ndarray:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
     model = onnxruntime.InferenceSession(file, options)
     are_texts = isinstance(inputs[0], str)
     order, features = (of_texts if are_texts else of_pictures)(model, inputs)
