@@ -6,7 +6,8 @@ body: cnn
 selector: head
 epochs: 300
 batch_size: 128
-model: {l2: 0.0005}
+# With no warm-up, the paper's own selection head is stuck at 1 after a few steps.
+model: {l2: 0.0005, head: original}
 curriculum: {start: 0.04, growth: 1.9, step_length: 100}
 training:
   optimizer: sgd

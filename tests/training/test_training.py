@@ -12,8 +12,8 @@ from keras_selcurr.training.confidence import class_smoothing
 from keras_selcurr.training.curricula import Batches
 from keras_selcurr.training.feeds import TrainingFeed, build_curriculum, easy_examples
 from keras_selcurr.training.objectives.base import build_objective
-from keras_selcurr.training.optimizers import LearningRate, WeightAverage
-from tests.helpers import job_for, resolved
+from keras_selcurr.training.optimizers import LearningRate, WeightAverage, build_optimizer
+from tests.helpers import ROOT, job_for, resolved
 from tests.processes import forked
 
 
@@ -51,6 +51,31 @@ def test_the_entropy_term_is_added_to_the_whole_loss(settings):
         loss = objective.loss["selective"](targets["selective"], np.zeros((2, 3)))
         totals.append(objective.loss_weights["selective"] * float(loss))
     assert totals[1] - totals[0] == pytest.approx(0.1 * np.log(2), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "file, settings",
+    [
+        (None, {"epochs": 3}),
+        (None, {"body": "vgg16"}),
+        (ROOT / "configs/curriculum-cifar10.yaml", {}),
+    ],
+)
+def test_the_first_steps_leave_the_selection_head_a_gradient(file, settings):
+    """The real heads, loss and optimizer learn from features that stand in for the body's."""
+    config = load_config(file, {"method": "selectivenet"}, settings)
+    config = resolve(config, DataSummary("image", 1149, 10, (32, 32, 3)))
+    keras.utils.set_random_seed(0)
+    random, steps = np.random.default_rng(0), config.steps(1149)
+    x, y = random.normal(size=(64, 16)).astype(np.float32), random.integers(0, 10, 64)
+    body = keras.Sequential([keras.Input((16,)), keras.layers.Identity()])
+    model = keras_selcurr.selective_net(body, 10, head=config.model.head)
+    losses = build_objective(config, 10).losses(np.zeros(10), 64)
+    optimizer = build_optimizer(config.training, steps, steps // config.epochs, tuned=False)
+    model.compile(optimizer, losses.loss, losses.loss_weights)
+    for _ in range(40):
+        model.train_on_batch(x, dict.fromkeys(losses.loss, y[:, None]))
+    assert np.min(model(x, training=True)["selective"][:, -1]) < 8
 
 
 @pytest.mark.parametrize("method", ["curriculum", "mccl-mcls"])

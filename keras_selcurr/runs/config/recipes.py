@@ -88,6 +88,7 @@ _FINE_TUNING = {
     "text": Recipe("adamw", 3e-5, 32, 3, 200, "linear", warmup=0.1, weight_decay=0.01),
 }
 _MAX_EPOCHS = 60
+_MIN_WARM_STEPS = 30
 DINOV2_SIDE = 224
 _LONGEST_SIDE = {False: 64, True: 224}  # by whether the body is pretrained
 
@@ -227,7 +228,7 @@ def _network_defaults(config: Config, body: str, data: DataSummary) -> dict[str,
         "training.optimizer": recipe.optimizer,
         "training.learning_rate": recipe.learning_rate,
         "training.schedule": recipe.schedule,
-        "training.warmup": recipe.warmup,
+        "training.warmup": _warmup(config, recipe, steps),
         "training.step_decay": recipe.step_decay,
         "training.weight_decay": recipe.weight_decay,
         "augmentation.rotation": recipe.rotation,
@@ -235,6 +236,18 @@ def _network_defaults(config: Config, body: str, data: DataSummary) -> dict[str,
         # Grey pictures are more often digits, documents or scans than photographs.
         "augmentation.flip": recipe.flip and shape is not None and shape[2] == 3,
     }
+
+
+def _warmup(config: Config, recipe: Recipe, steps: int) -> float:
+    """Give the curriculum paper's selection head a warm-up under SGD, however short the run.
+
+    At the full rate, the first steps of the coverage penalty push g to 1 for every input, where it
+    has no gradient left.
+    """
+    has_paper_head = config.objective.kind == "selective" and config.model.head == "paper"
+    if has_paper_head and (config.training.optimizer or recipe.optimizer) == "sgd":
+        return min(0.5, max(Recipe.warmup, _MIN_WARM_STEPS / steps))
+    return recipe.warmup
 
 
 def _min_side(config: Config, body: str) -> int:
