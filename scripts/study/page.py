@@ -1,4 +1,4 @@
-"""Draw tables of docs/results.md, and their plot, from the runs' figures in docs/trials/.
+"""Draw tables of docs/results.md, and their plots, from the runs' figures in docs/trials/.
 
 Each table stands between the comments `<!-- NAME -->` and `<!-- end -->`.
 """
@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
 from scipy.special import stdtrit
 
-from keras_selcurr.research.differences import paired_difference, spread
+from keras_selcurr.research.differences import differences, influences, paired_difference, spread
+from keras_selcurr.selection.ranking import Curve
 
 DOCS = Path(__file__).parents[2] / "docs"
 HEADS = [
@@ -37,28 +39,36 @@ PUBLISHED = {
     "hccl-mcls": {"error": 13.81, "ece_unscaled": 5.43},
     "hccl-hcls": {"error": 13.19, "ece_unscaled": 4.73},
 }
-CURRICULA = ["plain", "selectivenet", "curriculum", "curriculum-vanilla", "curriculum-transfer"]
+# The curriculum paper's tables 1, 8 and 7 at a coverage of 80%: error, violation and steps.
+PUBLISHED_CURRICULA = {
+    "plain": ("", "", ""),
+    "selectivenet": (" (3.47)", " (3.7)", " (115,000)"),
+    "curriculum": (" (3.02)", " (3.4)", " (74,000)"),
+}
 
 # A measure's name and its column.
 Measure = tuple[str, str]
 # A claim, its table, the arm that should be lower, the other arm, and the measure.
 Claim = tuple[str, str, str, str, Measure]
 _RISK = ("Error at 80% coverage", "{}_risk_80")
-_AURC = ("AURC", "{}_aurc")
 _ECE = ("ECE", "ece_unscaled")
 _ERROR = ("Test error", "error")
 _SN = "selectivenet"
 _CL = "curriculum"
 CURRICULUM_CLAIMS: list[Claim] = [
-    ("SelectiveNet beats a softmax threshold", "cifar10", _SN, "plain", _RISK),
-    ("It does so over all coverages", "cifar10", _SN, "plain", _AURC),
-    ("The curriculum beats SelectiveNet", "cifar10", _CL, _SN, _RISK),
-    ("It beats an easy-first curriculum", "cifar10", _CL, "curriculum-vanilla", _RISK),
+    ("The curriculum beats an easy-first one", "cifar10", _CL, "curriculum-vanilla", _RISK),
     ("MCD beats transfer difficulty", "cifar10", _CL, "curriculum-transfer", _RISK),
-    ("It keeps closer to its coverage", "cifar10", _CL, _SN, ("Violation", "violation")),
     ("On CIFAR-100, SelectiveNet beats softmax", "cifar100", _SN, "plain", _RISK),
     ("On CIFAR-100, the curriculum beats SelectiveNet", "cifar100", _CL, _SN, _RISK),
 ]
+# Each side is an arm and a selector.
+PAIRS = {
+    "`selectivenet` minus `plain`": ((_SN, "head"), ("plain", "softmax")),
+    "`curriculum` minus `plain`": ((_CL, "head"), ("plain", "softmax")),
+    "`curriculum` minus `selectivenet`": ((_CL, "head"), (_SN, "head")),
+    "`selectivenet`: head minus softmax": ((_SN, "head"), (_SN, "softmax")),
+    "`curriculum`: head minus softmax": ((_CL, "head"), (_CL, "softmax")),
+}
 _SCALED_ECE = ("ECE with a temperature", "ece")
 _HUMAN = "hccl-hcls"
 _MODEL = "mccl-mcls"
@@ -86,7 +96,13 @@ _MARKS = (("softmax", "o", "#0072B2", -0.12), ("head", "s", "#E69F00", 0.12))
 
 class Trials:
     def __init__(self, name: str) -> None:
+        self.name = name
         self.rows = list(csv.DictReader((DOCS / f"trials/{name}.csv").read_text().splitlines()))
+
+    def details(self, arm: str) -> dict[str, dict[str, np.ndarray]]:
+        """Return what `trials.py --detailed` kept of each seed."""
+        seeds = self.by_seed(arm, "error")
+        return {s: dict(np.load(DOCS / f"trials/{self.name}-{arm}-{s}.npz")) for s in seeds}
 
     def by_seed(self, arm: str, column: str) -> dict[str, float]:
         """In %."""
@@ -127,19 +143,52 @@ def own_selector(arm: str) -> str:
 
 def curricula(name: str) -> str:
     t = Trials(name)
-    return t.table(
-        CURRICULA,
-        lambda arm: {
-            "Training error": t.mean(arm, "training_error"),
-            "Test error with no abstention": t.mean(arm, "error"),
-            "Error at 90, 80 and 70% coverage": " / ".join(
-                t.mean(arm, f"{own_selector(arm)}_risk_{coverage}") for coverage in (90, 80, 70)
-            ),
-            "AURC": t.mean(arm, f"{own_selector(arm)}_aurc"),
-            "AURC by its softmax": t.mean(arm, "softmax_aurc"),
-            "Coverage violation": t.mean(arm, "violation"),
-        },
-    )
+
+    def cells(arm: str) -> dict[str, str]:
+        own, (error, violation, steps) = own_selector(arm), PUBLISHED_CURRICULA[arm]
+        accepted = [run[f"{own}_accepts"].mean() for run in t.details(arm).values()]
+        reached = [row["steps_to_converge"] for row in t.rows if row["arm"] == arm and steps]
+        return {
+            "Error with no abstention": t.mean(arm, "error", 2),
+            "Coverage reached": f"{100 * np.mean(accepted):.1f}",
+            "Error at 80% coverage": t.mean(arm, f"{own}_risk_80", 2) + error,
+            "The same by its softmax": t.mean(arm, "softmax_risk_80", 2),
+            "AURC": t.mean(arm, f"{own}_aurc", 2),
+            "AURC by its softmax": t.mean(arm, "softmax_aurc", 2),
+            "Coverage violation": t.mean(arm, "violation") + violation,
+            "Steps to converge, by seed": "; ".join(
+                f"{float(step):,.0f}" if step else "never" for step in reached
+            )
+            + steps,
+        }
+
+    return t.table(list(PUBLISHED_CURRICULA), cells)
+
+
+def pairs(name: str) -> str:
+    """Give each difference with its interval over the test examples, and any over the seeds."""
+    t, lines = Trials(name), []
+    for title, sides in PAIRS.items():
+        ours, theirs = (
+            {
+                seed: influences(run[f"{by}_rank"].astype(int), run["wrong"], run[f"{by}_accepts"])
+                for seed, run in t.details(arm).items()
+            }
+            for arm, by in sides
+        )
+        seeds, line = sorted(ours.keys() & theirs.keys()), {"Difference": title}
+        for measure, key in (("Error at 80% coverage", "selective_risk"), ("AURC", "aurc")):
+            # The influence of an example on a mean over seeds is the mean of its influences.
+            a, b = (
+                {key: [100 * np.mean([side[s][key][part] for s in seeds], 0) for part in (0, 1)]}
+                for side in (ours, theirs)
+            )
+            line[measure] = difference(differences(a, b, np.arange(len(a[key][1])))[key], 2)
+            values = ({s: 100 * side[s][key][0] for s in seeds} for side in (ours, theirs))
+            if (paired := paired_difference(*values)) and paired["interval"]:
+                line[f"{measure}, over seeds"] = difference(paired, 2)
+        lines.append(line)
+    return markdown(lines)
 
 
 def claims(rows: Sequence[Claim], beside_paper: bool = False) -> str:
@@ -207,8 +256,8 @@ def cost() -> str:
 
 def filled(page: str) -> str:
     parts = {
-        "cifar10": curricula("cifar10"),
-        "cifar100": curricula("cifar100"),
+        "cifar10_full": curricula("cifar10-full"),
+        "pairs": pairs("cifar10-full"),
         "curriculum_claims": claims(CURRICULUM_CLAIMS),
         "confidence_claims": claims(on_table("wikiart", CONFIDENCE_CLAIMS)),
         "heads": heads("cifar10"),
@@ -222,7 +271,7 @@ def filled(page: str) -> str:
     return pattern.sub(lambda found: f"{found[1]}\n{parts[found[2]]}\n\n{found[3]}", page)
 
 
-def plot(file: Path) -> None:
+def plot_heads() -> Figure:
     figure, titles = Figure((8, 3), layout="constrained"), ("CIFAR-10", "Fashion-MNIST")
     for axes, name, title in zip(
         figure.subplots(1, 2), ("cifar10", "fashion"), titles, strict=True
@@ -243,11 +292,36 @@ def plot(file: Path) -> None:
         axes.spines[["top", "right"]].set_visible(False)
     legend = axes.get_legend_handles_labels()
     figure.legend(*legend, loc="outside lower center", ncols=2, frameon=False)
-    with matplotlib.rc_context({"svg.hashsalt": "selcurr", "svg.fonttype": "none"}):
-        figure.savefig(file, metadata={"Date": None, "Creator": None})
+    return figure
+
+
+def plot_curricula(name: str) -> Figure:
+    """Draw each arm's risk-coverage curves and validation loss, as means over its seeds."""
+    t, figure = Trials(name), Figure((8, 3.4), layout="constrained")
+    risk, loss = figure.subplots(1, 2, width_ratios=(3, 2))
+    coverages = np.arange(20, 101)
+    for arm, colour in zip(PUBLISHED_CURRICULA, ("black", "#E69F00", "#0072B2"), strict=True):
+        runs = list(t.details(arm).values())
+        for selector, line in {"softmax": ":", own_selector(arm): "-"}.items():
+            curves = [Curve.of(run[f"{selector}_rank"], run["wrong"]) for run in runs]
+            errors = [100 * np.interp(coverages / 100, c.coverage, c.risk) for c in curves]
+            label = f"{arm} by {selector}"
+            risk.plot(coverages, np.mean(errors, axis=0), line, color=colour, label=label)
+        if arm != "plain":  # its loss is another function
+            losses = np.mean([run["val_loss"] for run in runs], axis=0)
+            loss.plot(runs[0]["step"], losses, color=colour)
+    risk.set(xlabel="Coverage, %", ylabel="Test error among the accepted, %", ylim=(0, None))
+    risk.legend(frameon=False)
+    loss.set(xlabel="Step", ylabel="Validation loss", ylim=(None, 1))
+    for axes in (risk, loss):
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure
 
 
 if __name__ == "__main__":
     results = DOCS / "results.md"
     results.write_text(filled(results.read_text("utf-8")), "utf-8")
-    plot(DOCS / "trials/heads.svg")
+    plots = {"heads": plot_heads(), "cifar10-full": plot_curricula("cifar10-full")}
+    with matplotlib.rc_context({"svg.hashsalt": "selcurr", "svg.fonttype": "none"}):
+        for stem, plot in plots.items():
+            plot.savefig(DOCS / f"trials/{stem}.svg", metadata={"Date": None, "Creator": None})

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 from keras_selcurr.research.sweep import load_sweep
 from keras_selcurr.runs.changes import Store
@@ -64,6 +65,23 @@ def figures(run: RunFolder, earlier: list[Row]) -> Row:
     }
 
 
+def details(run: RunFolder) -> Row:
+    """Return the validation losses, and what pairs this run with another on each test example.
+
+    That is whether the example is wrong, its rank by each selector, and whether that accepts it.
+    """
+    validation, test = run.predictions("validation"), run.predictions("test")
+    assert validation and test
+    found = {key: [row[key] for row in run.history()] for key in ("step", "val_loss")}
+    arrays = found | {"wrong": test.wrong}
+    for selector in (name for name in ("softmax", "head") if name in test.scores):
+        rule = fit_rule(validation.by(selector), Goal(run.config().coverage))
+        ranks = np.unique(test.scores[selector], return_inverse=True)[1]
+        arrays[f"{selector}_rank"] = ranks.astype(np.min_scalar_type(len(ranks)))
+        arrays[f"{selector}_accepts"] = rule.accepts(test.by(selector))
+    return arrays
+
+
 def read(table: Path) -> list[Row]:
     return list(csv.DictReader(table.read_text().splitlines())) if table.exists() else []
 
@@ -74,8 +92,14 @@ def read(table: Path) -> list[Row]:
 @click.option("--out", required=True, type=click.Path(path_type=Path), help="For the run folders.")
 @click.option("--seed", "seeds", multiple=True, type=int, help="Only these.")
 @click.option("--arm", "arms", multiple=True, help="Only these.")
+@click.option("--detailed", is_flag=True, help="Also keep each run's answers, beside the table.")
 def main(
-    sweep: Path, table: Path, out: Path, seeds: tuple[int, ...], arms: tuple[str, ...]
+    sweep: Path,
+    table: Path,
+    out: Path,
+    seeds: tuple[int, ...],
+    arms: tuple[str, ...],
+    detailed: bool,
 ) -> None:
     loaded: Datasets = {}
     for name, config in load_sweep(sweep, {}).items():
@@ -88,6 +112,8 @@ def main(
         train_run(config, run, resume=True, sweep=part)
         row = figures(run, read(table)) | {"core_seconds": round(time.process_time() - began)}
         table.parent.mkdir(parents=True, exist_ok=True)
+        if detailed:
+            np.savez_compressed(table.with_name(f"{table.stem}-{arm}-{seed}.npz"), **details(run))
         with table.open("a") as file:
             writer = csv.DictWriter(file, list(row), lineterminator="\n")
             if not file.tell():

@@ -4,6 +4,7 @@ import runpy
 import pytest
 from scipy.stats import binom
 
+from keras_selcurr.selection.ranking import Curve
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -31,6 +32,18 @@ def test_the_results_are_those_of_the_stored_runs():
     emptied = re.sub(r"(<!-- \w+ -->\n).*?(<!-- end -->)", r"\1\2", page, flags=re.DOTALL)
     assert emptied != page
     assert runpy.run_path(ROOT / "scripts/study/page.py")["filled"](emptied) == page
+
+
+@pytest.mark.parametrize("arm", ["plain", "selectivenet", "curriculum"])
+def test_the_stored_answers_give_the_stored_figures(arm):
+    trials = runpy.run_path(ROOT / "scripts/study/page.py")["Trials"]("cifar10-full")
+    assert (runs := trials.details(arm))
+    for seed, run in runs.items():
+        for selector in ("softmax",) if arm == "plain" else ("softmax", "head"):
+            risk = run["wrong"][run[f"{selector}_accepts"]].mean()
+            aurc = Curve.of(run[f"{selector}_rank"], run["wrong"]).aurc
+            stored = [trials.by_seed(arm, f"{selector}_{key}")[seed] for key in ("risk_80", "aurc")]
+            assert [100 * risk, 100 * aurc] == pytest.approx(stored, rel=1e-4)
 
 
 def test_the_table_of_examples_needed():
