@@ -178,17 +178,18 @@ def pairs(name: str) -> str:
         )
         seeds, line = sorted(ours.keys() & theirs.keys()), {"Difference": title}
         for measure, key in (("Error at 80% coverage", "selective_risk"), ("AURC", "aurc")):
-            # The influence of an example on a mean over seeds is the mean of its influences.
-            a, b = (
-                {key: [100 * np.mean([side[s][key][part] for s in seeds], 0) for part in (0, 1)]}
-                for side in (ours, theirs)
-            )
+            a, b = ({key: _averaged([side[s][key] for s in seeds])} for side in (ours, theirs))
             line[measure] = difference(differences(a, b, np.arange(len(a[key][1])))[key], 2)
             values = ({s: 100 * side[s][key][0] for s in seeds} for side in (ours, theirs))
             if (paired := paired_difference(*values)) and paired["interval"]:
                 line[f"{measure}, over seeds"] = difference(paired, 2)
         lines.append(line)
     return markdown(lines)
+
+
+def _averaged(runs: Sequence[tuple[float, np.ndarray]]) -> list[Any]:
+    """Return the mean of some runs' measure in %, and each example's influence on that mean."""
+    return [100 * np.mean(part, axis=0) for part in zip(*runs, strict=True)]
 
 
 def claims(rows: Sequence[Claim], beside_paper: bool = False) -> str:
