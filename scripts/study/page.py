@@ -100,8 +100,8 @@ class Trials:
         self.rows = list(csv.DictReader((DOCS / f"trials/{name}.csv").read_text().splitlines()))
 
     def details(self, arm: str) -> dict[str, dict[str, np.ndarray]]:
-        """Return what `trials.py --detailed` kept of each seed."""
-        seeds = self.by_seed(arm, "error")
+        """Return what `trials.py --detailed` kept of each seed, in the seeds' order."""
+        seeds = sorted(self.by_seed(arm, "error"), key=int)
         return {s: dict(np.load(DOCS / f"trials/{self.name}-{arm}-{s}.npz")) for s in seeds}
 
     def by_seed(self, arm: str, column: str) -> dict[str, float]:
@@ -141,13 +141,21 @@ def own_selector(arm: str) -> str:
     return "softmax" if arm == "plain" else "head"
 
 
+def steps_to_converge(t: Trials, arm: str) -> str:
+    """List, by seed, the step at which the validation loss first reaches SelectiveNet's lowest."""
+    lowest = {seed: run["val_loss"].min() for seed, run in t.details(_SN).items()}
+    runs = ((run, lowest[seed]) for seed, run in t.details(arm).items() if seed in lowest)
+    reached = (run["step"][run["val_loss"] <= target] for run, target in runs)
+    return "; ".join(f"{steps[0]:,.0f}" if len(steps) else "never" for steps in reached)
+
+
 def curricula(name: str) -> str:
     t = Trials(name)
 
     def cells(arm: str) -> dict[str, str]:
         own, (error, violation, steps) = own_selector(arm), PUBLISHED_CURRICULA[arm]
         accepted = [run[f"{own}_accepts"].mean() for run in t.details(arm).values()]
-        reached = [row["steps_to_converge"] for row in t.rows if row["arm"] == arm and steps]
+        reached = steps_to_converge(t, arm) if own == "head" else ""  # `plain` has another loss
         return {
             "Error with no abstention": t.mean(arm, "error", 2),
             "Coverage reached": f"{100 * np.mean(accepted):.1f}",
@@ -156,10 +164,7 @@ def curricula(name: str) -> str:
             "AURC": t.mean(arm, f"{own}_aurc", 2),
             "AURC by its softmax": t.mean(arm, "softmax_aurc", 2),
             "Coverage violation": t.mean(arm, "violation") + violation,
-            "Steps to converge, by seed": "; ".join(
-                f"{float(step):,.0f}" if step else "never" for step in reached
-            )
-            + steps,
+            "Steps to converge, by seed": reached + steps,
         }
 
     return t.table(list(PUBLISHED_CURRICULA), cells)

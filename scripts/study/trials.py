@@ -38,18 +38,12 @@ def by_selector(run: RunFolder, selector: str) -> Row:
     return {f"{selector}_{name}": value for name, value in zip(names, values, strict=True)}
 
 
-def figures(run: RunFolder, earlier: list[Row]) -> Row:
+def figures(run: RunFolder) -> Row:
     config, record, history = run.config(), run.record(), run.history()
     assert (test := record.test) and record.speed and isinstance(config, NetworkConfig)
-    arm, lowest = config.name or config.method, min(row["val_loss"] for row in history)
-    yardsticks = {r["seed"]: r["lowest_loss"] for r in earlier if r["arm"] == "selectivenet"}
-    target = lowest if arm == "selectivenet" else float(yardsticks.get(str(config.seed), 0))
     selective = config.objective.aims_at_coverage
-    # Only runs with SelectiveNet's own loss can be held against its lowest.
-    same = config.objective.kind == "selective" and not config.is_taught
-    reached = (row["step"] for row in history if same and row["val_loss"] <= target)
     return {
-        "arm": arm,
+        "arm": config.name or config.method,
         "seed": config.seed,
         "steps": history[-1]["step"],
         "precision": record.speed["precision"],
@@ -58,8 +52,6 @@ def figures(run: RunFolder, earlier: list[Row]) -> Row:
         **by_selector(run, "softmax"),
         **by_selector(run, "head"),
         "violation": abs((test.head_coverage or 0) - config.coverage) if selective else None,
-        "lowest_loss": lowest,
-        "steps_to_converge": next(reached, None),
         "ece_unscaled": test.ece_unscaled,
         "ece": test.ece,
     }
@@ -110,7 +102,7 @@ def main(
         began, run = time.process_time(), RunFolder(out / name)
         part = SweepPart(Store(out / "shared"), False, loaded, [])
         train_run(config, run, resume=True, sweep=part)
-        row = figures(run, read(table)) | {"core_seconds": round(time.process_time() - began)}
+        row = figures(run) | {"core_seconds": round(time.process_time() - began)}
         table.parent.mkdir(parents=True, exist_ok=True)
         if detailed:
             np.savez_compressed(table.with_name(f"{table.stem}-{arm}-{seed}.npz"), **details(run))
