@@ -310,7 +310,7 @@ def plot_curricula(name: str) -> Figure:
         runs = list(t.details(arm).values())
         for selector, line in {"softmax": ":", own_selector(arm): "-"}.items():
             curves = [Curve.of(run[f"{selector}_rank"], run["wrong"]) for run in runs]
-            errors = [100 * np.interp(coverages / 100, c.coverage, c.risk) for c in curves]
+            errors = [100 * curve.risk_at(coverages / 100) for curve in curves]
             label = f"{arm} by {selector}"
             risk.plot(coverages, np.mean(errors, axis=0), line, color=colour, label=label)
         if arm != "plain":  # its loss is another function
