@@ -8,37 +8,43 @@ has each run's validation and test predictions, for `selcurr-keras evaluate --pr
 import os
 
 os.environ["KERAS_BACKEND"] = "jax"
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the runs share a GPU
 
 import functools
+import multiprocessing
 import tarfile
 import time
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import click
+import jax
 import keras
 import numpy as np
 
 from keras_selcurr import files
-from keras_selcurr.arrays import ceil_share
+from keras_selcurr.arrays import Arrays, ceil_share
 from keras_selcurr.data.pictures import is_picture, read_picture
 from keras_selcurr.data.splitting import set_aside
 from keras_selcurr.models.encodings import encoding_of
 from keras_selcurr.models.heads import build_body, build_classifier, heads_for
+from keras_selcurr.models.precision import in_precision
 from keras_selcurr.runs.config.load import load_config, parse_assignments
 from keras_selcurr.runs.config.recipes import resolve
 from keras_selcurr.runs.config.resolved import NetworkConfig
 from keras_selcurr.runs.config.schema import DataSettings
 from keras_selcurr.runs.facts import Facts
 from keras_selcurr.training.curricula import Batches
-from keras_selcurr.training.feeds import TrainingFeed, build_curriculum
+from keras_selcurr.training.feeds import TrainingFeed, ValidationFeed, build_curriculum
 from keras_selcurr.training.mcd import mcd_difficulty
 from keras_selcurr.training.objectives.base import build_objective
 from keras_selcurr.training.optimizers import build_optimizer
 
 RECIPE = Path(__file__).parents[2] / "configs/curriculum-cifar10.yaml"
-METHODS = ("plain", "selectivenet", "curriculum")
+PRECISION = "mixed_bfloat16"
 Split = tuple[np.ndarray, np.ndarray]
 
 
@@ -87,16 +93,18 @@ class Study:
         assert isinstance(resolved, NetworkConfig)
         return resolved
 
-    def trained(self, config: NetworkConfig, name: str, difficulty: Any = None) -> keras.Model:
-        """From its checkpoint on. At least one epoch is trained before time runs out."""
+    def trained(
+        self, config: NetworkConfig, difficulty: Any = None, share: float = 1
+    ) -> tuple[keras.Model, Arrays]:
+        """Train from the checkpoint up to a share of the steps, and return each epoch's figures.
+
+        At least one epoch is trained before time runs out.
+        """
         keras.utils.set_random_seed(config.seed)
         encoding, (x, y) = encoding_of(self.facts), self.splits["train"]
-        objective, heads = (
-            build_objective(config, len(self.facts.classes)),
-            heads_for(config, self.facts),
-        )
+        objective = build_objective(config, len(self.facts.classes))
         body = build_body(encoding, config)
-        classifier = build_classifier(encoding, body, heads, config.model)
+        classifier = build_classifier(encoding, body, heads_for(config, self.facts), config.model)
         shapes = {"input": x.shape[1:], "transform": (8,)}
         inputs = {key: keras.Input(shape, name=key) for key, shape in shapes.items()}
         moved = keras.ops.image.affine_transform(*inputs.values(), fill_mode="nearest")
@@ -104,49 +112,85 @@ class Study:
         uniform = Batches(x, y, batch_size=config.batch_size, seed=config.seed)
         batches = build_curriculum(config.curriculum, uniform, difficulty, config.coverage, steps)
         feed = functools.partial(TrainingFeed, batches, objective, config.augmentation, steps)
+        held_out = ValidationFeed(*self.splits["validation"], objective, config.batch_size, True)
         losses = objective.losses(np.zeros(objective.classes), len(y))
         optimizer = build_optimizer(config.training, steps, len(batches), tuned=False)
-        trainer.compile(optimizer, losses.loss, losses.loss_weights)
+        trainer.compile(optimizer, losses.loss, losses.loss_weights, losses.metrics)
         optimizer.build(trainer.trainable_variables)
-        state, file = [*trainer.variables, *optimizer.variables], self.out / f"{name}-state.npz"
-        for place, values in files.read_arrays(file).items() if file.exists() else ():
-            state[int(place)].assign(values)
-        while (step := int(optimizer.iterations)) < steps:
-            count = min(len(batches), steps - step)
-            trainer.fit(feed(first_step=step), steps_per_epoch=count, shuffle=False, verbose=0)
-            files.write_arrays(file, {str(i): np.asarray(v) for i, v in enumerate(state)})
-            if time.monotonic() > self.deadline and step + count < steps:
-                raise OutOfTime(f"{name} is at step {step + count:,} of {steps:,}.")
-        return classifier
+        state = {str(i): v for i, v in enumerate([*trainer.variables, *optimizer.variables])}
+        file, history = self.file(config, "state"), np.zeros((0, 3))
+        if file.exists():
+            history = (stored := files.read_arrays(file))["history"]
+            for place, variable in state.items():
+                variable.assign(stored[place])
+        step, last = int(optimizer.iterations), ceil_share(steps, share)
+        with in_precision(body, PRECISION):
+            while step < last:
+                count = min(len(batches) - step % len(batches), last - step)
+                logs = trainer.fit(
+                    feed(first_step=step),
+                    steps_per_epoch=count,
+                    validation_data=held_out,
+                    shuffle=False,
+                    verbose=0,
+                ).history
+                step += count
+                accuracy = next(logs[key] for key in sorted(logs) if key.endswith("accuracy"))
+                history = np.vstack([history, [step, *accuracy, *logs["val_loss"]]])
+                arrays = {place: np.asarray(variable) for place, variable in state.items()}
+                files.write_arrays(file, arrays | {"history": history})
+                if time.time() > self.deadline and step < last:
+                    raise OutOfTime(f"{config.method}-{config.seed} is at step {step:,} of {steps:,}.")
+        return classifier, dict(zip(("step", "accuracy", "val_loss"), history.T, strict=True))
+
+    def file(self, config: NetworkConfig, part: str) -> Path:
+        return self.out / f"{config.method}-{config.seed}-{part}.npz"
 
     def difficulty(self, seed: int) -> np.ndarray:
-        """By MCD, on the features of a plain run of half the steps."""
-        (x, y), file = self.splits["train"], self.out / f"difficulty-{seed}.npz"
-        if not file.exists():
-            plain, name = self.config("plain", seed), f"reference-{seed}"
-            steps = ceil_share(plain.steps(len(y)), plain.difficulty.reference_share)
-            reference = self.trained(plain.updated({"training.max_steps": steps}), name)
+        """By MCD, on the features that `plain` has part of the way through its run."""
+        (x, y), plain = self.splits["train"], self.config("plain", seed)
+        if not (file := self.file(plain, "difficulty")).exists():
+            reference, _ = self.trained(plain, share=plain.difficulty.reference_share)
             features = reference.get_layer("body").predict(x, 500, verbose=0)
             scores = mcd_difficulty(features, y, plain.difficulty.dimensions, seed)
             files.write_arrays(file, {"difficulty": scores})
-            files.remove(self.out / f"{name}-state.npz")
         return files.read_arrays(file)["difficulty"]
 
     def run(self, method: str, seed: int) -> None:
-        name, config = f"{method}-{seed}", self.config(method, seed)
-        if (self.out / f"{name}-test.npz").exists():
+        config = self.config(method, seed)
+        if self.file(config, "test").exists():
             return
-        classifier = self.trained(config, name, self.difficulty(seed) if config.scored_by else None)
+        difficulty = self.difficulty(seed) if config.scored_by else None
+        classifier, history = self.trained(config, difficulty)
+        files.write_arrays(self.file(config, "history"), history)
         for split in ("validation", "test"):
             x, y = self.splits[split]
-            outputs = classifier.predict(x, 500, verbose=0)
+            with jax.default_matmul_precision("float32"):
+                outputs = classifier.predict(x, 500, verbose=0)
             if (both := outputs.get("selective")) is None:
                 arrays = {"logits": outputs["prediction"]}
             else:
                 arrays = {"logits": both[:, :-1], "confidence": both[:, -1]}
             labelled = {"labels": y, "classes": np.array(self.facts.classes)}
-            files.write_arrays(self.out / f"{name}-{split}.npz", arrays | labelled)
-        files.remove(self.out / f"{name}-state.npz")
+            files.write_arrays(self.file(config, split), arrays | labelled)
+        files.remove(self.file(config, "state"))
+
+    def run_all(self, seeds: Sequence[int]) -> list[str]:
+        """Return where the unfinished runs stand. Each has a process, as one leaves a GPU idle."""
+        with ProcessPoolExecutor(3 * len(seeds), multiprocessing.get_context("spawn")) as pool:
+            references = {pool.submit(self.difficulty, seed): seed for seed in seeds}
+            runs = [pool.submit(self.run, "selectivenet", seed) for seed in seeds]
+            for reference in as_completed(references):
+                if not reference.exception():
+                    seed = references[reference]
+                    runs += [pool.submit(self.run, name, seed) for name in ("plain", "curriculum")]
+        unfinished = []
+        for job in (*references, *runs):
+            try:
+                job.result()
+            except OutOfTime as stop:
+                unfinished.append(str(stop))
+        return unfinished
 
 
 @click.command(help=__doc__)
@@ -160,16 +204,10 @@ class Study:
 def main(
     archive: Path, out: Path, minutes: float, seeds: tuple[int, ...], assignments: tuple[str, ...]
 ) -> None:
-    deadline = time.monotonic() + 60 * minutes
-    study = Study(*read(archive), out, deadline, parse_assignments(assignments))
-    try:
-        for seed in seeds:
-            for method in METHODS:
-                study.run(method, seed)
-    except OutOfTime as stop:
-        click.echo(f"{stop} Run the same command again.")
-    else:
-        click.echo("All runs have finished.")
+    deadline = time.time() + 60 * minutes
+    unfinished = Study(*read(archive), out, deadline, parse_assignments(assignments)).run_all(seeds)
+    last = "Run the same command again." if unfinished else "All runs have finished."
+    click.echo("\n".join([*unfinished, last]))
 
 
 if __name__ == "__main__":
