@@ -1,4 +1,4 @@
-"""Full float32 for every score that meets a threshold, and fewer bits for training.
+"""Products in full float32, for every score that a threshold is set on or compared with.
 
 NVIDIA's GPUs since Ampere multiply with 10 bits by default (TF32), which gives other scores than a
 CPU. Training keeps that default.
@@ -9,7 +9,6 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-import keras
 from keras import ops
 
 from keras_selcurr.arrays import Tensor
@@ -46,14 +45,3 @@ class _FullPrecisionOps:
 
 
 FULL_PRECISION_OPS = _FullPrecisionOps()
-
-
-@contextlib.contextmanager
-def in_precision(body: keras.Model, precision: str) -> Iterator[None]:
-    """Compute the body in a lower precision inside the block. Its weights stay in float32."""
-    with contextlib.ExitStack() as undo:
-        for layer in body._flatten_layers():
-            if layer.dtype_policy.name == "float32":
-                undo.callback(setattr, layer, "dtype_policy", layer.dtype_policy)
-                layer.dtype_policy = keras.DTypePolicy(precision)
-        yield

@@ -14,8 +14,8 @@ import tensorflow as tf
 
 from keras_selcurr.environment import may_have_gpu
 from keras_selcurr.models.placement import devices, on_gpu
-from keras_selcurr.models.precision import in_precision
 from keras_selcurr.models.speed.layers import tuned_layers
+from keras_selcurr.models.speed.mixed_precision import in_precision
 from keras_selcurr.models.speed.trainer import untuned_options, without_autotuning
 from keras_selcurr.progress import warn
 from keras_selcurr.runs.config.bodies import is_custom

@@ -2,7 +2,8 @@
 
 ARCHIVE is a tar file of train/CLASS/PICTURE and test/CLASS/PICTURE. Each call works for some
 minutes and stores its state in OUT. Repeat it until it says that all runs have finished. OUT then
-has each run's validation and test predictions, for `selcurr-keras evaluate --predictions`.
+has each run's validation and test predictions, for `selcurr-keras evaluate --predictions`, and the
+runs' figures are in a new table.
 """
 
 import os
@@ -15,7 +16,7 @@ import multiprocessing
 import tarfile
 import time
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import Future, ProcessPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -24,6 +25,7 @@ import click
 import jax
 import keras
 import numpy as np
+from tables import Outcome
 
 from keras_selcurr import files
 from keras_selcurr.arrays import Arrays, ceil_share
@@ -31,12 +33,15 @@ from keras_selcurr.data.pictures import is_picture, read_picture
 from keras_selcurr.data.splitting import set_aside
 from keras_selcurr.models.encodings import encoding_of
 from keras_selcurr.models.heads import build_body, build_classifier, heads_for
-from keras_selcurr.models.precision import in_precision
+from keras_selcurr.models.speed.mixed_precision import in_precision
 from keras_selcurr.runs.config.load import load_config, parse_assignments
 from keras_selcurr.runs.config.recipes import resolve
 from keras_selcurr.runs.config.resolved import NetworkConfig
 from keras_selcurr.runs.config.schema import DataSettings
 from keras_selcurr.runs.facts import Facts
+from keras_selcurr.selection.predictions import Predictions
+from keras_selcurr.selection.predictor import HeadOutputs
+from keras_selcurr.selection.selectors import Softmax
 from keras_selcurr.training.curricula import Batches
 from keras_selcurr.training.feeds import TrainingFeed, ValidationFeed, build_curriculum
 from keras_selcurr.training.mcd import mcd_difficulty
@@ -44,6 +49,7 @@ from keras_selcurr.training.objectives.base import build_objective
 from keras_selcurr.training.optimizers import build_optimizer
 
 RECIPE = Path(__file__).parents[2] / "configs/curriculum-cifar10.yaml"
+METHODS = ("plain", "selectivenet", "curriculum")
 PRECISION = "mixed_bfloat16"
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -135,12 +141,14 @@ class Study:
                     verbose=0,
                 ).history
                 step += count
-                accuracy = next(logs[key] for key in sorted(logs) if key.endswith("accuracy"))
+                accuracy = logs.get("selective_accuracy") or logs["accuracy"]
                 history = np.vstack([history, [step, *accuracy, *logs["val_loss"]]])
                 arrays = {place: np.asarray(variable) for place, variable in state.items()}
                 files.write_arrays(file, arrays | {"history": history})
                 if time.time() > self.deadline and step < last:
-                    raise OutOfTime(f"{config.method}-{config.seed} is at step {step:,} of {steps:,}.")
+                    raise OutOfTime(
+                        f"{config.method}-{config.seed} is at step {step:,} of {steps:,}."
+                    )
         return classifier, dict(zip(("step", "accuracy", "val_loss"), history.T, strict=True))
 
     def file(self, config: NetworkConfig, part: str) -> Path:
@@ -176,21 +184,36 @@ class Study:
         files.remove(self.file(config, "state"))
 
     def run_all(self, seeds: Sequence[int]) -> list[str]:
-        """Return where the unfinished runs stand. Each has a process, as one leaves a GPU idle."""
-        with ProcessPoolExecutor(3 * len(seeds), multiprocessing.get_context("spawn")) as pool:
+        """Train side by side, as one run cannot keep a GPU busy. Return where the rest stand."""
+        fresh = multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(len(METHODS) * len(seeds), fresh) as pool:
             references = {pool.submit(self.difficulty, seed): seed for seed in seeds}
             runs = [pool.submit(self.run, "selectivenet", seed) for seed in seeds]
             for reference in as_completed(references):
                 if not reference.exception():
                     seed = references[reference]
                     runs += [pool.submit(self.run, name, seed) for name in ("plain", "curriculum")]
+        jobs: list[Future[Any]] = [*references, *runs]
         unfinished = []
-        for job in (*references, *runs):
+        for job in jobs:
             try:
                 job.result()
             except OutOfTime as stop:
                 unfinished.append(str(stop))
         return unfinished
+
+    def outcome(self, method: str, seed: int) -> Outcome:
+        config = self.config(method, seed)
+
+        def predictions(split: str) -> Predictions:
+            stored = files.read_arrays(self.file(config, split))
+            labels, logits = stored["labels"], stored["logits"]
+            scores = {"softmax": Softmax().score(HeadOutputs(logits))}
+            scores |= {"head": stored["confidence"]} if "confidence" in stored else {}
+            return Predictions.from_logits(self.facts.classes, labels, logits, scores=scores)
+
+        history = files.read_arrays(self.file(config, "history"))
+        return Outcome(config, PRECISION, history, predictions("validation"), predictions("test"))
 
 
 @click.command(help=__doc__)
@@ -199,15 +222,27 @@ class Study:
 @click.option(
     "--minutes", default=8.0, show_default=True, help="It ends with the epoch after that."
 )
-@click.option("--seed", "seeds", multiple=True, default=[0], show_default=True)
+@click.option("--seed", "seeds", multiple=True, default=[0, 1, 2], show_default=True)
 @click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Keep these fixed.")
+@click.option("--table", type=click.Path(path_type=Path), help="By default, OUT/full-length.csv.")
 def main(
-    archive: Path, out: Path, minutes: float, seeds: tuple[int, ...], assignments: tuple[str, ...]
+    archive: Path,
+    out: Path,
+    minutes: float,
+    seeds: tuple[int, ...],
+    assignments: tuple[str, ...],
+    table: Path | None,
 ) -> None:
-    deadline = time.time() + 60 * minutes
-    unfinished = Study(*read(archive), out, deadline, parse_assignments(assignments)).run_all(seeds)
-    last = "Run the same command again." if unfinished else "All runs have finished."
-    click.echo("\n".join([*unfinished, last]))
+    deadline, table = time.time() + 60 * minutes, table or out / "full-length.csv"
+    study = Study(*read(archive), out, deadline, parse_assignments(assignments))
+    if unfinished := study.run_all(seeds):
+        click.echo("\n".join([*sorted(unfinished), "Run the same command again."]))
+        return
+    table.unlink(missing_ok=True)
+    for seed in seeds:
+        for method in METHODS:
+            study.outcome(method, seed).add_to(table, detailed=True)
+    click.echo(f"All runs have finished. Their figures are in {table}.")
 
 
 if __name__ == "__main__":

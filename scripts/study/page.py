@@ -4,6 +4,7 @@ Each table stands between the comments `<!-- NAME -->` and `<!-- end -->`.
 """
 
 import csv
+import itertools
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import stdtrit
 
@@ -46,20 +48,20 @@ PUBLISHED_CURRICULA = {
     "curriculum": (" (3.02)", " (3.4)", " (74,000)"),
 }
 
-# A measure's name and its column.
-Measure = tuple[str, str]
-# A claim, its table, the arm that should be lower, the other arm, and the measure.
-Claim = tuple[str, str, str, str, Measure]
-_RISK = ("Error at 80% coverage", "{}_risk_80")
+# The tables of that paper's runs, by their epochs. The paper's own have 300.
+LENGTHS = {300: "full-length", 60: "cifar10-full"}
+
+# Each measure has a name and a column.
 _ECE = ("ECE", "ece_unscaled")
 _ERROR = ("Test error", "error")
 _SN = "selectivenet"
 _CL = "curriculum"
-CURRICULUM_CLAIMS: list[Claim] = [
-    ("The curriculum beats an easy-first one", "cifar10", _CL, "curriculum-vanilla", _RISK),
-    ("MCD beats transfer difficulty", "cifar10", _CL, "curriculum-transfer", _RISK),
-    ("On CIFAR-100, SelectiveNet beats softmax", "cifar100", _SN, "plain", _RISK),
-    ("On CIFAR-100, the curriculum beats SelectiveNet", "cifar100", _CL, _SN, _RISK),
+# A claim, its table, the arm that should be lower, and the other arm.
+CURRICULUM_CLAIMS = [
+    ("The curriculum beats an easy-first one", "cifar10", _CL, "curriculum-vanilla"),
+    ("MCD beats transfer difficulty", "cifar10", _CL, "curriculum-transfer"),
+    ("On CIFAR-100, SelectiveNet beats softmax", "cifar100", _SN, "plain"),
+    ("On CIFAR-100, the curriculum beats SelectiveNet", "cifar100", _CL, _SN),
 ]
 # Each side is an arm and a selector.
 PAIRS = {
@@ -72,6 +74,7 @@ PAIRS = {
 _SCALED_ECE = ("ECE with a temperature", "ece")
 _HUMAN = "hccl-hcls"
 _MODEL = "mccl-mcls"
+# A claim, the arm that should be lower, the other arm, and the measure.
 CONFIDENCE_CLAIMS = [
     ("Smoothing improves calibration", "ls", "plain", _ECE),
     ("It still does after a temperature", "ls", "plain", _SCALED_ECE),
@@ -82,10 +85,6 @@ CONFIDENCE_CLAIMS = [
     ("It raises accuracy further", _HUMAN, "hcls", _ERROR),
     ("Human confidence calibrates better than the model's", _HUMAN, _MODEL, _ECE),
     ("It is more accurate than the model's", _HUMAN, _MODEL, _ERROR),
-]
-# The images have all eight methods, and so more claims.
-IMAGE_CLAIMS = [
-    *CONFIDENCE_CLAIMS,
     ("Smoothing by model confidence calibrates better", "mcls", "ls", _ECE),
     ("It is more accurate too", "mcls", "ls", _ERROR),
     ("The whole method calibrates better than plain training", _HUMAN, "plain", _ECE),
@@ -100,7 +99,7 @@ class Trials:
         self.rows = list(csv.DictReader((DOCS / f"trials/{name}.csv").read_text().splitlines()))
 
     def details(self, arm: str) -> dict[str, dict[str, np.ndarray]]:
-        """Return what `trials.py --detailed` kept of each seed, in the seeds' order."""
+        """Return the losses and test answers of each seed, in the seeds' order."""
         seeds = sorted(self.by_seed(arm, "error"), key=int)
         return {s: dict(np.load(DOCS / f"trials/{self.name}-{arm}-{s}.npz")) for s in seeds}
 
@@ -149,14 +148,16 @@ def steps_to_converge(t: Trials, arm: str) -> str:
     return "; ".join(f"{steps[0]:,.0f}" if len(steps) else "never" for steps in reached)
 
 
-def curricula(name: str) -> str:
-    t = Trials(name)
-
-    def cells(arm: str) -> dict[str, str]:
-        own, (error, violation, steps) = own_selector(arm), PUBLISHED_CURRICULA[arm]
+def curricula() -> str:
+    lines = []
+    for (epochs, name), arm in itertools.product(LENGTHS.items(), PUBLISHED_CURRICULA):
+        t, own = Trials(name), own_selector(arm)
+        error, violation, steps = PUBLISHED_CURRICULA[arm] if epochs == 300 else ("", "", "")
         accepted = [run[f"{own}_accepts"].mean() for run in t.details(arm).values()]
         reached = steps_to_converge(t, arm) if own == "head" else ""  # `plain` has another loss
-        return {
+        line = {
+            "Epochs": str(epochs),
+            "Method": f"`{arm}`",
             "Error with no abstention": t.mean(arm, "error", 2),
             "Coverage reached": f"{100 * np.mean(accepted):.1f}",
             "Error at 80% coverage": t.mean(arm, f"{own}_risk_80", 2) + error,
@@ -166,14 +167,15 @@ def curricula(name: str) -> str:
             "Coverage violation": t.mean(arm, "violation") + violation,
             "Steps to converge, by seed": reached + steps,
         }
+        lines.append(line)
+    return markdown(lines)
 
-    return t.table(list(PUBLISHED_CURRICULA), cells)
 
-
-def pairs(name: str) -> str:
-    """Give each difference with its interval over the test examples, and any over the seeds."""
-    t, lines = Trials(name), []
-    for title, sides in PAIRS.items():
+def pairs() -> str:
+    """Give each difference with its intervals over the test examples, and over the seeds."""
+    lines = {title: {"Difference in the error at 80% coverage": title} for title in PAIRS}
+    for (epochs, name), (title, sides) in itertools.product(LENGTHS.items(), PAIRS.items()):
+        t = Trials(name)
         ours, theirs = (
             {
                 seed: influences(run[f"{by}_rank"].astype(int), run["wrong"], run[f"{by}_accepts"])
@@ -181,15 +183,13 @@ def pairs(name: str) -> str:
             }
             for arm, by in sides
         )
-        seeds, line = sorted(ours.keys() & theirs.keys()), {"Difference": title}
-        for measure, key in (("Error at 80% coverage", "selective_risk"), ("AURC", "aurc")):
-            a, b = ({key: _averaged([side[s][key] for s in seeds])} for side in (ours, theirs))
-            line[measure] = difference(differences(a, b, np.arange(len(a[key][1])))[key], 2)
-            values = ({s: 100 * side[s][key][0] for s in seeds} for side in (ours, theirs))
-            if (paired := paired_difference(*values)) and paired["interval"]:
-                line[f"{measure}, over seeds"] = difference(paired, 2)
-        lines.append(line)
-    return markdown(lines)
+        seeds, key = sorted(ours.keys() & theirs.keys()), "selective_risk"
+        a, b = ({key: _averaged([side[s][key] for s in seeds])} for side in (ours, theirs))
+        first, second = ((arm, f"{by}_risk_80") for arm, by in sides)
+        over_images = differences(a, b, np.arange(len(a[key][1])))[key]
+        lines[title][f"{epochs} epochs, over images"] = difference(over_images, 2)
+        lines[title][f"{epochs} epochs, over seeds"] = t.minus(first, second, 2)
+    return markdown(list(lines.values()))
 
 
 def _averaged(runs: Sequence[tuple[float, np.ndarray]]) -> list[Any]:
@@ -197,25 +197,42 @@ def _averaged(runs: Sequence[tuple[float, np.ndarray]]) -> list[Any]:
     return [100 * np.mean(part, axis=0) for part in zip(*runs, strict=True)]
 
 
-def claims(rows: Sequence[Claim], beside_paper: bool = False) -> str:
+def verdict(t: Trials, ours: str, theirs: str, column: str) -> str:
+    """Say whether our arm is the lower one, with the difference. `{}` stands for its selector."""
+    sides = (t.by_seed(arm, column.format(own_selector(arm))) for arm in (ours, theirs))
+    if not (paired := paired_difference(*sides)):
+        return ""
+    said = "Too few seeds"
+    if paired["interval"]:
+        low, high = paired["interval"]
+        said = "**Yes**" if high < 0 else "**No, the reverse**" if low > 0 else "Not seen"
+    return f"{said}: {difference(paired)}"
+
+
+def curriculum_claims() -> str:
+    lines = [
+        {
+            "Claim": claim,
+            "Error at 80% coverage": f"`{ours}` minus `{theirs}`",
+            "Verdict": verdict(Trials(name), ours, theirs, "{}_risk_80"),
+        }
+        for claim, name, ours, theirs in CURRICULUM_CLAIMS
+    ]
+    return markdown(lines)
+
+
+def confidence_claims() -> str:
     lines = []
-    for claim, name, ours, theirs, (measure, column) in rows:
-        t = Trials(name)
-        first, second = ((arm, column.format(own_selector(arm))) for arm in (ours, theirs))
-        paired = paired_difference(t.by_seed(*first), t.by_seed(*second))
-        verdict = "Too few seeds"
-        if paired and paired["interval"]:
-            low, high = paired["interval"]
-            verdict = "**Yes**" if high < 0 else "**No, the reverse**" if low > 0 else "Not seen"
+    for claim, ours, theirs, (measure, column) in CONFIDENCE_CLAIMS:
+        a, b = PUBLISHED[ours], PUBLISHED[theirs]
         line = {
             "Claim": claim,
             "Measure": f"{measure}: `{ours}` minus `{theirs}`",
-            "Difference": difference(paired) if paired else "",
+            "On texts": verdict(Trials("wikiart"), ours, theirs, column),
+            "On images": verdict(Trials("cifar10h"), ours, theirs, column),
+            "The paper's, on images": f"{a[column] - b[column]:+.1f}" if column in a else "",
         }
-        if beside_paper:
-            a, b = PUBLISHED[ours], PUBLISHED[theirs]
-            line["The paper's"] = f"{a[column] - b[column]:+.1f}" if column in a else ""
-        lines.append(line | {"Verdict": verdict})
+        lines.append(line)
     return markdown(lines)
 
 
@@ -250,27 +267,22 @@ def confidence(name: str, beside_paper: bool = False) -> str:
     return t.table(list(PUBLISHED), cells)
 
 
-def on_table(name: str, rows: Sequence[tuple[str, str, str, Measure]]) -> list[Claim]:
-    return [(claim, name, ours, theirs, measure) for claim, ours, theirs, measure in rows]
-
-
 def cost() -> str:
     rows = [row for file in (DOCS / "trials").glob("*.csv") for row in Trials(file.stem).rows]
-    hours = sum(float(row["core_seconds"]) for row in rows) / 3600
-    return f"The {len(rows)} runs in `docs/trials/` took {hours:.1f} core-hours."
+    seconds = [float(row["core_seconds"]) for row in rows if row["core_seconds"]]
+    return f"The {len(seconds)} runs on processors took {sum(seconds) / 3600:.1f} core-hours."
 
 
 def filled(page: str) -> str:
     parts = {
-        "cifar10_full": curricula("cifar10-full"),
-        "pairs": pairs("cifar10-full"),
-        "curriculum_claims": claims(CURRICULUM_CLAIMS),
-        "confidence_claims": claims(on_table("wikiart", CONFIDENCE_CLAIMS)),
+        "curricula": curricula(),
+        "pairs": pairs(),
+        "curriculum_claims": curriculum_claims(),
+        "confidence_claims": confidence_claims(),
         "heads": heads("cifar10"),
         "fashion": heads("fashion"),
         "wikiart": confidence("wikiart"),
         "cifar10h": confidence("cifar10h", beside_paper=True),
-        "image_claims": claims(on_table("cifar10h", IMAGE_CLAIMS), beside_paper=True),
         "cost": cost(),
     }
     pattern = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -301,10 +313,18 @@ def plot_heads() -> Figure:
     return figure
 
 
-def plot_curricula(name: str) -> Figure:
+def plot_curricula() -> Figure:
+    figure = Figure((8, 6), layout="constrained")
+    rows = figure.subplots(len(LENGTHS), 2, width_ratios=(3, 2))
+    for (epochs, name), (risk, loss) in zip(LENGTHS.items(), rows, strict=True):
+        _draw_curricula(Trials(name), risk, loss)
+        risk.set_title(f"{epochs} epochs", loc="left")
+    rows[0, 0].legend(frameon=False)
+    return figure
+
+
+def _draw_curricula(t: Trials, risk: Axes, loss: Axes) -> None:
     """Draw each arm's risk-coverage curves and validation loss, as means over its seeds."""
-    t, figure = Trials(name), Figure((8, 3.4), layout="constrained")
-    risk, loss = figure.subplots(1, 2, width_ratios=(3, 2))
     coverages = np.arange(20, 101)
     for arm, colour in zip(PUBLISHED_CURRICULA, ("black", "#E69F00", "#0072B2"), strict=True):
         runs = list(t.details(arm).values())
@@ -317,17 +337,16 @@ def plot_curricula(name: str) -> Figure:
             losses = np.mean([run["val_loss"] for run in runs], axis=0)
             loss.plot(runs[0]["step"], losses, color=colour)
     risk.set(xlabel="Coverage, %", ylabel="Test error among the accepted, %", ylim=(0, None))
-    risk.legend(frameon=False)
-    loss.set(xlabel="Step", ylabel="Validation loss", ylim=(None, 1))
+    loss.set(xlabel="Step", ylabel="Validation loss", ylim=(0.2, 1))
+    loss.locator_params("x", nbins=4)
     for axes in (risk, loss):
         axes.spines[["top", "right"]].set_visible(False)
-    return figure
 
 
 if __name__ == "__main__":
     results = DOCS / "results.md"
     results.write_text(filled(results.read_text("utf-8")), "utf-8")
-    plots = {"heads": plot_heads(), "cifar10-full": plot_curricula("cifar10-full")}
+    plots = {"heads": plot_heads(), "curricula": plot_curricula()}
     with matplotlib.rc_context({"svg.hashsalt": "selcurr", "svg.fonttype": "none"}):
         for stem, plot in plots.items():
             plot.savefig(DOCS / f"trials/{stem}.svg", metadata={"Date": None, "Creator": None})

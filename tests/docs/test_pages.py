@@ -35,8 +35,9 @@ def test_the_results_are_those_of_the_stored_runs():
 
 
 @pytest.mark.parametrize("arm", ["plain", "selectivenet", "curriculum"])
-def test_the_stored_answers_give_the_stored_figures(arm):
-    trials = runpy.run_path(ROOT / "scripts/study/page.py")["Trials"]("cifar10-full")
+@pytest.mark.parametrize("table", ["cifar10-full", "full-length"])
+def test_the_stored_answers_give_the_stored_figures(arm, table):
+    trials = runpy.run_path(ROOT / "scripts/study/page.py")["Trials"](table)
     assert (runs := trials.details(arm))
     for seed, run in runs.items():
         for selector in ("softmax",) if arm == "plain" else ("softmax", "head"):
