@@ -89,7 +89,7 @@ class TrainingCallback(keras.callbacks.Callback):
         self._began = time.perf_counter()
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        position, means = self.position, _figures(logs)
+        position, means = self.position, logged_figures(logs)
         if not math.isfinite(means["loss"]):
             raise diverged(f"The loss became {means['loss']} at step {position.step + 1}")
         seconds = time.perf_counter() - self._began
@@ -112,8 +112,8 @@ class TrainingCallback(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         position, sums = self.position, self.position.sums
         row: dict[str, float] = {"epoch": len(position.history) + 1, "step": position.step}
-        row |= {key: sums[key] / sums["steps"] for key in (*_figures(logs), "in_play")}
-        row |= {f"val_{key}": value for key, value in _figures(logs, "val_").items()}
+        row |= {key: sums[key] / sums["steps"] for key in (*logged_figures(logs), "in_play")}
+        row |= {f"val_{key}": value for key, value in logged_figures(logs, "val_").items()}
         # The first step also builds the graph, so it is left out unless it was the only one.
         rate = (sums["timed_steps"] or sums["steps"]) / (sums["timed_seconds"] or sums["seconds"])
         row["examples_per_second"] = rate * self.batches.batch_size
@@ -148,7 +148,7 @@ class TrainingCallback(keras.callbacks.Callback):
             raise Stopped(self._signal)
 
 
-def _figures(logs: dict[str, Any], prefix: str = "") -> dict[str, float]:
+def logged_figures(logs: dict[str, Any], prefix: str = "") -> dict[str, float]:
     """Pick the loss, the accuracy and the coverage from Keras's logs.
 
     Keras puts the output's name before a metric's where a model has several outputs.

@@ -12,6 +12,7 @@ os.environ["KERAS_BACKEND"] = "jax"
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the runs share a GPU
 
 import functools
+import json
 import multiprocessing
 import tarfile
 import time
@@ -28,7 +29,7 @@ import numpy as np
 from tables import Outcome
 
 from keras_selcurr import files
-from keras_selcurr.arrays import Arrays, ceil_share
+from keras_selcurr.arrays import ceil_share
 from keras_selcurr.data.pictures import is_picture, read_picture
 from keras_selcurr.data.splitting import set_aside
 from keras_selcurr.models.encodings import encoding_of
@@ -39,12 +40,14 @@ from keras_selcurr.runs.config.recipes import resolve
 from keras_selcurr.runs.config.resolved import NetworkConfig
 from keras_selcurr.runs.config.schema import DataSettings
 from keras_selcurr.runs.facts import Facts
+from keras_selcurr.runs.folder import History
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.predictor import HeadOutputs
 from keras_selcurr.selection.selectors import Softmax
 from keras_selcurr.training.curricula import Batches
 from keras_selcurr.training.feeds import TrainingFeed, ValidationFeed, build_curriculum
 from keras_selcurr.training.mcd import mcd_difficulty
+from keras_selcurr.training.monitor import Checkpoint, logged_figures
 from keras_selcurr.training.objectives.base import build_objective
 from keras_selcurr.training.optimizers import build_optimizer
 
@@ -101,7 +104,7 @@ class Study:
 
     def trained(
         self, config: NetworkConfig, difficulty: Any = None, share: float = 1
-    ) -> tuple[keras.Model, Arrays]:
+    ) -> tuple[keras.Model, History]:
         """Train from the checkpoint up to a share of the steps, and return each epoch's figures.
 
         At least one epoch is trained before time runs out.
@@ -123,36 +126,31 @@ class Study:
         optimizer = build_optimizer(config.training, steps, len(batches), tuned=False)
         trainer.compile(optimizer, losses.loss, losses.loss_weights, losses.metrics)
         optimizer.build(trainer.trainable_variables)
-        state = {str(i): v for i, v in enumerate([*trainer.variables, *optimizer.variables])}
-        file, history = self.file(config, "state"), np.zeros((0, 3))
-        if file.exists():
-            history = (stored := files.read_arrays(file))["history"]
-            for place, variable in state.items():
-                variable.assign(stored[place])
-        step, last = int(optimizer.iterations), ceil_share(steps, share)
+        state = [*trainer.variables, *optimizer.variables]
+        checkpoint = Checkpoint(self.file(config, "state"), state)
+        position, last = checkpoint.restore(), ceil_share(steps, share)
         with in_precision(body, PRECISION):
-            while step < last:
-                count = min(len(batches) - step % len(batches), last - step)
-                logs = trainer.fit(
-                    feed(first_step=step),
+            while position.step < last:
+                count = min(len(batches) - position.step % len(batches), last - position.step)
+                fitted = trainer.fit(
+                    feed(first_step=position.step),
                     steps_per_epoch=count,
                     validation_data=held_out,
                     shuffle=False,
                     verbose=0,
-                ).history
-                step += count
-                accuracy = logs.get("selective_accuracy") or logs["accuracy"]
-                history = np.vstack([history, [step, *accuracy, *logs["val_loss"]]])
-                arrays = {place: np.asarray(variable) for place, variable in state.items()}
-                files.write_arrays(file, arrays | {"history": history})
-                if time.time() > self.deadline and step < last:
-                    raise OutOfTime(
-                        f"{config.method}-{config.seed} is at step {step:,} of {steps:,}."
-                    )
-        return classifier, dict(zip(("step", "accuracy", "val_loss"), history.T, strict=True))
+                )
+                logs = {key: value for key, (value,) in fitted.history.items()}
+                position.step += count
+                row = {"step": position.step, "val_loss": logs["val_loss"]}
+                position.history.append(row | logged_figures(logs))
+                checkpoint.save(position)
+                if time.time() > self.deadline and position.step < last:
+                    name = f"{config.method}-{config.seed}"
+                    raise OutOfTime(f"{name} is at step {position.step:,} of {steps:,}.")
+        return classifier, position.history
 
-    def file(self, config: NetworkConfig, part: str) -> Path:
-        return self.out / f"{config.method}-{config.seed}-{part}.npz"
+    def file(self, config: NetworkConfig, part: str, kind: str = "npz") -> Path:
+        return self.out / f"{config.method}-{config.seed}-{part}.{kind}"
 
     def difficulty(self, seed: int) -> np.ndarray:
         """By MCD, on the features that `plain` has part of the way through its run."""
@@ -170,7 +168,7 @@ class Study:
             return
         difficulty = self.difficulty(seed) if config.scored_by else None
         classifier, history = self.trained(config, difficulty)
-        files.write_arrays(self.file(config, "history"), history)
+        files.write_text(self.file(config, "history", "json"), json.dumps(history))
         for split in ("validation", "test"):
             x, y = self.splits[split]
             with jax.default_matmul_precision("float32"):
@@ -212,7 +210,7 @@ class Study:
             scores |= {"head": stored["confidence"]} if "confidence" in stored else {}
             return Predictions.from_logits(self.facts.classes, labels, logits, scores=scores)
 
-        history = files.read_arrays(self.file(config, "history"))
+        history = files.read_json(self.file(config, "history", "json"))
         return Outcome(config, PRECISION, history, predictions("validation"), predictions("test"))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from keras_selcurr.runs.config.resolved import NetworkConfig
+from keras_selcurr.runs.folder import History
 from keras_selcurr.selection.metrics import evaluate
 from keras_selcurr.selection.predictions import Predictions
 from keras_selcurr.selection.rules import fit_rule
@@ -28,7 +29,7 @@ class Outcome:
 
     config: NetworkConfig
     precision: str
-    history: Row
+    history: History
     validation: Predictions
     test: Predictions
     core_seconds: int | None = None
@@ -65,9 +66,9 @@ class Outcome:
         return {
             "arm": config.name or config.method,
             "seed": config.seed,
-            "steps": int(self.history["step"][-1]),
+            "steps": self.history[-1]["step"],
             "precision": self.precision,
-            "training_error": 1 - self.history["accuracy"][-1],
+            "training_error": 1 - self.history[-1]["accuracy"],
             "error": 1 - test.accuracy,
             **self._by_selector("softmax"),
             **self._by_selector("head"),
@@ -82,7 +83,7 @@ class Outcome:
 
         That is whether it is wrong, its rank by each selector, and whether that accepts it.
         """
-        arrays = {key: self.history[key] for key in ("step", "val_loss")}
+        arrays: Row = {key: [row[key] for row in self.history] for key in ("step", "val_loss")}
         arrays["wrong"] = self.test.wrong
         for selector in (name for name in SELECTORS if name in self.test.scores):
             rule = self._rule(selector, self.config.coverage)

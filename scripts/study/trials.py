@@ -18,10 +18,9 @@ from keras_selcurr.workflows.train import SweepPart, train_run
 
 
 def outcome(run: RunFolder, core_seconds: int) -> Outcome:
-    config, speed, epochs = run.config(), run.record().speed, run.history()
+    config, speed, history = run.config(), run.record().speed, run.history()
     validation, test = run.predictions("validation"), run.predictions("test")
     assert validation and test and speed and isinstance(config, NetworkConfig)
-    history = {key: [epoch[key] for epoch in epochs] for key in epochs[0]}
     return Outcome(config, str(speed["precision"]), history, validation, test, core_seconds)
 
 
